@@ -1,0 +1,170 @@
+"""YAML or JSON read with every scalar as text, and errors that name file, line and field."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import yaml
+
+from iofleet_agent.contract.errors import InputError, suggestion
+
+MAX_BYTES = 1024 * 1024
+MAX_VALUES = 200_000
+MAX_DEPTH = 20
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Node:
+    """One value of a document, and where it stands. `value` is None where it was left empty."""
+
+    value: str | list[Node] | dict[str, Node] | None
+    source: str
+    line: int
+    field: str
+
+    @property
+    def key(self) -> str:
+        return self.field.rsplit(".", 1)[-1].split("[")[0] or "the document"
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.source}:{self.line}: {message}", field=self.field, line=self.line)
+
+    def text(self) -> str:
+        if self.value is None:
+            raise self.error(f"{self.key} has no value; give it one or remove it")
+        if not isinstance(self.value, str):
+            raise self.error(f"{self.key} must be a single value, not a list or mapping")
+        return self.value
+
+    def parse(self, parser: Callable[[str], T]) -> T:
+        text = self.text()
+        try:
+            return parser(text)
+        except ValueError as problem:
+            raise self.error(f'{self.key} "{text[:80]}" {problem}') from None
+
+    def items(self) -> list[Node]:
+        """The members of a list. Anything else stands for a list of one."""
+        if self.value is None:
+            return []
+        return self.value if isinstance(self.value, list) else [self]
+
+    def mapping(
+        self, known: Collection[str] | None = None, required: Collection[str] = ()
+    ) -> dict[str, Node]:
+        entries = {} if self.value is None else self.value
+        if not isinstance(entries, dict):
+            raise self.error(f'{self.key} must be a mapping, with lines like "key: value"')
+        for key, child in entries.items():
+            if known is not None and key not in known:
+                raise child.error(f'unknown key "{key[:80]}"; {suggestion(key, known)}')
+        for key in required:
+            if key not in entries:
+                raise self.error(f'{self.key} lacks "{key}"; add it')
+        return entries
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """Text as editors save it: UTF-8 with or without a mark, or UTF-16 with one."""
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{source}: larger than the limit of 1 MiB; is it the right file?")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as problem:
+        line = data.count(b"\n", 0, problem.start) + 1
+        raise InputError(f"{source}:{line}: not UTF-8 text; save it as UTF-8", line=line) from None
+
+
+def read_document(data: bytes, source: str) -> Node:
+    text = decode_text(data, source)
+    try:
+        root = yaml.compose(_json_as_yaml(text), Loader=yaml.BaseLoader)
+    except yaml.MarkedYAMLError as problem:
+        line = problem.problem_mark.line + 1 if problem.problem_mark else 1
+        raise InputError(f"{source}:{line}: {_syntax_complaint(problem)}", line=line) from None
+    except yaml.reader.ReaderError as problem:
+        line = text.count("\n", 0, problem.position) + 1
+        message = f"{source}:{line}: holds a control character; remove it"
+        raise InputError(message, line=line) from None
+    except (RecursionError, ValueError, OverflowError):
+        raise InputError(f"{source}: nested too deeply, or holds a bad escape") from None
+    if root is None:
+        raise InputError(f"{source}: the document is empty")
+    return _Converter(source).convert(root, "", 0, root.start_mark.line + 1)
+
+
+def _json_as_yaml(text: str) -> str:
+    """JSON is YAML, but for tabs between values. Inside its strings a tab is always escaped."""
+    try:
+        json.loads(text)
+    except ValueError:
+        return text
+    return text.replace("\t", " ")
+
+
+def _syntax_complaint(problem: yaml.MarkedYAMLError) -> str:
+    if "'\\t'" in (problem.problem or ""):
+        return "YAML does not allow a tab here; use spaces"
+    if "block scalar" in (problem.context or "") or "character '>'" in (problem.problem or ""):
+        return 'a value that starts with ">" needs quotes; write ">= 5k"'
+    return f"not valid YAML ({problem.problem}); check the indentation, quotes and brackets"
+
+
+class _Converter:
+    """Expands aliases and merge keys, within the limits."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.values = 0
+
+    def convert(self, node: Any, field: str, depth: int, line: int) -> Node:
+        here = Node(None, self.source, line, field)
+        self.values += 1
+        if depth > MAX_DEPTH or self.values > MAX_VALUES:
+            raise here.error(f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values; simplify it")
+        if isinstance(node, yaml.SequenceNode):
+            members = [
+                self.convert(member, f"{field}[{index}]", depth + 1, member.start_mark.line + 1)
+                for index, member in enumerate(node.value)
+            ]
+            return Node(members, self.source, line, field)
+        if isinstance(node, yaml.MappingNode):
+            return Node(self._entries(node, here, depth), self.source, line, field)
+        if not node.style and node.value in ("", "~", "null"):
+            return here
+        return Node(self._text(node, here), self.source, line, field)
+
+    def _entries(self, node: Any, here: Node, depth: int) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise here.error("a key must be a plain word; check the brackets")
+            key, line = self._text(key_node, here), key_node.start_mark.line + 1
+            if key == "<<":
+                for base in self.convert(value_node, here.field, depth + 1, line).items():
+                    merged = base.mapping() | merged
+                continue
+            child = self.convert(value_node, f"{here.field}.{key}".lstrip("."), depth + 1, line)
+            if key in own:
+                raise child.error(f'"{key}" is already set on line {own[key].line}; keep one')
+            own[key] = child
+        return merged | own
+
+    @staticmethod
+    def _text(node: Any, here: Node) -> str:
+        # JSON writes a character beyond 16 bits as two escapes, which YAML leaves apart.
+        try:
+            text = str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise here.error("holds a broken character escape; remove it") from None
+        if "\0" in text:
+            raise here.error("holds a NUL character; remove it")
+        return text

@@ -1,0 +1,26 @@
+"""The errors that both sides raise."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class IofleetError(Exception):
+    """The base of our errors. A message says where, what, and what to do."""
+
+
+class InputError(IofleetError):
+    """Something that a person wrote can't be used. Nothing has started."""
+
+    def __init__(self, message: str, *, field: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+        self.line = line
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The second half of a message about an unknown word: the near one, or else all of them."""
+    choices = sorted(known)
+    near = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f'did you mean "{near[0]}"?' if near else f"use one of {', '.join(choices)}"

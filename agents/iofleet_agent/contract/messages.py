@@ -1,0 +1,199 @@
+"""The messages between an agent and the orchestrator, all under /api/v1/agent.
+
+    POST /register   Registration -> 204
+    GET  /clock                   -> Clock
+    POST /poll       Poll         -> Orders    (held for up to POLL_S; it is the heartbeat too)
+    POST /report     Report       -> 204       (idempotent)
+    POST /leave      Farewell     -> 204
+
+Times that end in `_at` are seconds since the epoch on the orchestrator's clock. A reader ignores
+fields that it doesn't know, so a new field needs a default and no new protocol version.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, Optional
+
+from iofleet_agent.contract.options import Value
+
+PROTOCOL = 1
+POLL_S = 5.0
+# No fill job runs for longer than this, and an agent begins none unless the orchestrator has
+# answered within as long. So a fill ends at most twice this after the agent was last heard.
+FILL_CHUNK_S = 30
+
+
+@dataclass(frozen=True)
+class TargetFacts:
+    """A target as its owner offered it, and as it was last found."""
+
+    path: str
+    writable: bool
+    # "unknown": not looked at yet, or the look failed.
+    kind: Literal["block", "file", "missing", "unknown"] = "unknown"
+    # The bytes that a load may use. For a missing file, the size that it will be made with.
+    size_bytes: Optional[int] = None
+    sector_bytes: Optional[int] = None
+    # The device's serial or WWID.
+    identity: Optional[str] = None
+    # Whether it opens with O_DIRECT; for a missing file, whether its file system allows that.
+    direct: Optional[bool] = None
+    # A file that iofleet made.
+    ours: bool = False
+    # iofleet wrote it in full, and nothing suggests that this was undone.
+    filled: bool = False
+    # Why no load at all can use it, and the fix.
+    problem: Optional[str] = None
+    # Why it must not be written though it is offered as writable, and the fix.
+    write_refusal: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class WorkerFacts:
+    name: str
+    # HOST:PORT of its fio server, or None for the agent's own machine.
+    server: Optional[str]
+    labels: dict[str, str]
+    targets: list[TargetFacts]
+    fio_version: Optional[str] = None
+    cpus: Optional[int] = None
+    memory_bytes: Optional[int] = None
+    # The I/O engines that its fio has; empty if unknown.
+    engines: list[str] = field(default_factory=list)
+    # Why it can't take a load, and the fix.
+    problem: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Registration:
+    protocol: int
+    version: str
+    host: str
+    cluster: str
+    # Random for each agent process. A newer instance displaces an older one.
+    instance: str
+    workers: list[WorkerFacts]
+    # The agent lives for one command, and its workers leave the fleet with it.
+    transient: bool = False
+
+
+@dataclass(frozen=True)
+class Clock:
+    now_at: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """One section of a job file. Its I/Os go round its targets."""
+
+    # These select among the worker's targets; the agent refuses any other path.
+    targets: list[str]
+    options: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One piece of work for one worker.
+
+    inspect: look at the worker and its targets, and run the guard; write nothing.
+    fill:    write each of `targets` in full, making the files that are missing.
+    load:    run `jobs` until told to stop, or for `runtime_s`.
+    """
+
+    id: int
+    worker: str
+    action: Literal["inspect", "fill", "load"]
+    # The campaign's consent. Without it, only a file that iofleet makes or made may be filled.
+    allow_writes: bool = False
+    targets: list[str] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    runtime_s: int = 0
+    # fio must not be started after this time: the lease on the cluster reckons with it.
+    start_by_at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Poll:
+    host: str
+    instance: str
+    # The ids in the last Orders. The answer comes as soon as either set differs.
+    assignments: list[int]
+    stopped: list[int]
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that should be running. The agent starts what is new and stops what is absent.
+
+    `stopped` are those that were called off and still lack an Outcome: the agent answers one that
+    it never began with an Outcome "stopped".
+    """
+
+    assignments: list[Assignment]
+    stopped: list[int]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The I/Os of one direction that completed in one interval."""
+
+    ios: int
+    bytes: int
+    latency_sum_ns: int
+    # Total latency, packed (see histogram.py), in base64.
+    histogram: str
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one worker did in one interval. In a load, each begins where the last one ended."""
+
+    assignment: int
+    # From 0, without gaps.
+    sequence: int
+    start_at: float
+    end_at: float
+    # The interval's length by fio's own clock. It only serves to spot snapshots that came late.
+    own_s: float
+    # User and system time of fio's jobs.
+    cpu_ms: int
+    read: Optional[Flow]
+    write: Optional[Flow]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The end of an assignment. It is sent after all of its samples.
+
+    finished: it ran to its own end.          stopped: it ended because it was told to.
+    refused:  no load began; see `error`.     failed:  fio reported an error.
+    lost:     fio vanished or stopped answering.
+    """
+
+    assignment: int
+    status: Literal["finished", "stopped", "refused", "failed", "lost"]
+    error: Optional[str] = None
+    # How many samples were sent.
+    samples: int = 0
+    # The end of its I/O was not seen, so the cluster stays leased until the job's runtime is up.
+    may_still_run: bool = False
+    job_file: str = ""
+    messages: list[str] = field(default_factory=list)
+    # After inspect and fill.
+    facts: Optional[WorkerFacts] = None
+
+
+@dataclass(frozen=True)
+class Report:
+    host: str
+    samples: list[Sample] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    # Workers whose facts changed between assignments.
+    facts: list[WorkerFacts] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Farewell:
+    host: str
+    instance: str

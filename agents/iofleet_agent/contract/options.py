@@ -1,0 +1,125 @@
+"""The allow-list of fio options. Nothing else, and no other text, reaches a job file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Union
+
+from iofleet_agent.contract.errors import InputError, suggestion
+from iofleet_agent.contract.units import parse_count, parse_flag, parse_size
+
+Value = Union[bool, int, str]
+Parser = Callable[[str], Value]
+
+READ_PATTERNS = ("read", "randread")
+WRITE_PATTERNS = ("write", "randwrite")
+MIXED_PATTERNS = ("rw", "randrw")
+SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "mmap", "null")
+ASYNCHRONOUS_ENGINES = ("libaio", "io_uring", "posixaio")
+
+
+def _choice(*names: str, **aliases: str) -> Parser:
+    def parse(text: str) -> Value:
+        name = aliases.get(text.strip().lower(), text.strip().lower())
+        if name not in names:
+            raise ValueError(f"is not allowed; {suggestion(name, names)}")
+        return name
+
+    return parse
+
+
+def within(parser: Callable[[str], int], low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        value = parser(text)
+        if not low <= value <= high:
+            raise ValueError(f"is out of range; use {low:,} to {high:,}")
+        return value
+
+    return parse
+
+
+def _matching(pattern: str, example: str) -> Parser:
+    def parse(text: str) -> Value:
+        if not re.fullmatch(pattern, text.strip().lower()):
+            raise ValueError(f"is not understood; write it like {example}")
+        return text.strip().lower()
+
+    return parse
+
+
+_percent = within(lambda text: parse_count(text.strip().removesuffix("%")), 0, 100)
+_block_size = within(parse_size, 512, 2**30)
+_depth = within(parse_count, 1, 65536)
+
+
+def block_split(text: str) -> list[tuple[int, int]]:
+    """The (bytes, percent) pairs of a `bssplit`."""
+    try:
+        pairs = [part.split("/") for part in text.split(":")]
+        split = [(_block_size(size), _percent(share)) for size, share in pairs]
+    except ValueError:
+        raise ValueError("is not a split of block sizes; write 8k/90:32k/10") from None
+    if sum(share for _, share in split) != 100:
+        raise ValueError("has shares that don't add up to 100; write 8k/90:32k/10")
+    return split
+
+
+# What a spec may set. Each parser returns plain bytes and numbers, and accepts its own output.
+SPEC_OPTIONS: Mapping[str, Parser] = {
+    "rw": _choice(*READ_PATTERNS, *WRITE_PATTERNS, *MIXED_PATTERNS, readwrite="rw"),
+    "bs": _block_size,
+    "bssplit": lambda text: ":".join(f"{size}/{share}" for size, share in block_split(text)),
+    "blockalign": _block_size,
+    "iodepth": _depth,
+    "iodepth_batch_submit": _depth,
+    "iodepth_batch_complete_min": _depth,
+    "iodepth_batch_complete_max": _depth,
+    "numjobs": within(parse_count, 1, 2048),
+    "rwmixread": _percent,
+    "percentage_random": _percent,
+    "random_distribution": _matching(
+        r"random|(zipf|pareto|normal):[0-9]{1,3}(\.[0-9]{1,6})?|zoned(:[0-9]{1,3}/[0-9]{1,3}){1,64}",
+        "zipf:1.2 or zoned:95/5:5/95",
+    ),
+    "ioengine": _choice(*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES),
+    "direct": parse_flag,
+    "sync": parse_flag,
+    "fsync": within(parse_count, 0, 10**9),
+    "fdatasync": within(parse_count, 0, 10**9),
+    "invalidate": parse_flag,
+    "randrepeat": parse_flag,
+    "norandommap": parse_flag,
+    "rate_iops": within(parse_count, 1, 10**9),
+    "rate": within(parse_size, 512, 2**40),
+    "rate_process": _choice("linear", "poisson"),
+    "offset": within(parse_size, 0, 2**62),
+    "size": within(parse_size, 512, 2**62),
+    "refill_buffers": parse_flag,
+    "buffer_compress_percentage": _percent,
+    "dedupe_percentage": _percent,
+}
+
+# What the orchestrator's planner may add.
+JOB_OPTIONS: Mapping[str, Parser] = {
+    **SPEC_OPTIONS,
+    "offset_increment": within(parse_size, 0, 2**62),
+    "cpus_allowed": _matching(r"[0-9]{1,4}(,[0-9]{1,4})*", "0,1,2"),
+    "cpus_allowed_policy": _choice("shared", "split"),
+}
+
+
+def job_line(name: str, value: Value) -> str:
+    """One option as fio reads it. The value is parsed again, whoever sent it."""
+    if name not in JOB_OPTIONS:
+        raise InputError(f'the fio option "{name}" is not allowed by this agent; upgrade it')
+    try:
+        checked = JOB_OPTIONS[name](str(value))
+    except ValueError as problem:
+        raise InputError(f'{name} "{value}" {problem}') from None
+    return f"{name}={int(checked) if isinstance(checked, bool) else checked}"
+
+
+def writes(options: Mapping[str, Value]) -> bool:
+    """Whether fio would open the target for writing. A mix with 100% reads still does."""
+    return options.get("rw") not in READ_PATTERNS

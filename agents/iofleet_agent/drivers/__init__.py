@@ -1,0 +1,1 @@
+"""Load generators behind one interface: an assignment in, samples out."""

@@ -1,0 +1,1 @@
+"""The iofleet orchestrator and its command line."""
