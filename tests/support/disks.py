@@ -1,0 +1,178 @@
+"""Real block devices for tests: loop disks, mounts and I/O caps. All of them need root."""
+
+import errno
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def unavailable(reason):
+    """Skip the test, except in CI, where a skip would hide that nothing was tried."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def require_root():
+    if os.geteuid() != 0:
+        unavailable("this test needs root")
+
+
+def system_program(name):
+    found = shutil.which(name, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
+    return found or unavailable(f"this test needs {name}")
+
+
+def run(program, *arguments):
+    done = subprocess.run(
+        [system_program(program), *map(str, arguments)],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise RuntimeError(f"{program} failed: {done.stderr.strip()}")
+    return done.stdout.strip()
+
+
+@dataclass(frozen=True)
+class Counters:
+    reads: int
+    read_bytes: int
+    writes: int
+    written_bytes: int
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: str
+    image: Path
+
+    @property
+    def sysfs(self):
+        return (Path("/sys/class/block") / Path(self.path).name).resolve()
+
+    @property
+    def number(self):
+        """MAJOR:MINOR."""
+        return (self.sysfs / "dev").read_text().strip()
+
+    def counters(self):
+        """Completed I/Os. They carry over from the device's last user, so take differences."""
+        fields = [int(field) for field in (self.sysfs / "stat").read_text().split()]
+        return Counters(fields[0], fields[2] * 512, fields[4], fields[6] * 512)
+
+
+@contextmanager
+def loop_disk(directory, size_bytes, *, sector_bytes=512, read_only=False):
+    """A blank disk, backed by a sparse file in `directory`."""
+    require_root()
+    if not Path("/dev/loop-control").exists():
+        unavailable("this test needs loop devices")
+    descriptor, name = tempfile.mkstemp(dir=directory, prefix="disk-", suffix=".img")
+    os.ftruncate(descriptor, size_bytes)
+    os.close(descriptor)
+    # With --partscan, the kernel forgets a test's partitions when the disk is detached.
+    options = ["--find", "--show", "--partscan", f"--sector-size={sector_bytes}"]
+    try:
+        path = _retried("losetup", *options, *(["--read-only"] if read_only else []), name)
+        try:
+            yield Disk(path, Path(name))
+        finally:
+            run("losetup", "--detach", path)
+    finally:
+        Path(name).unlink()
+
+
+@contextmanager
+def mounted(device, directory, *, make=True):
+    """Mount a Disk or device path on `directory`, after making an ext4 file system on it."""
+    require_root()
+    path, directory = getattr(device, "path", device), Path(directory)
+    if make:
+        # Lazy initialisation would go on writing in the background.
+        run("mkfs.ext4", "-q", "-F", "-E", "lazy_itable_init=0,lazy_journal_init=0", path)
+    directory.mkdir(parents=True, exist_ok=True)
+    run("mount", path, directory)
+    try:
+        yield directory
+    finally:
+        _retried("umount", directory)
+
+
+@dataclass(frozen=True)
+class Cap:
+    """Limits the processes whose ids are written to `cgroup / "cgroup.procs"`."""
+
+    cgroup: Path
+    number: str
+
+    def set(self, *, read_iops=None, write_iops=None):
+        """Replace both limits. None is no limit."""
+        if (self.cgroup / "io.max").exists():
+            limits = f"riops={read_iops or 'max'} wiops={write_iops or 'max'}"
+            (self.cgroup / "io.max").write_text(f"{self.number} {limits}")
+            return
+        for direction, iops in (("read", read_iops), ("write", write_iops)):
+            limit = self.cgroup / f"blkio.throttle.{direction}_iops_device"
+            limit.write_text(f"{self.number} {iops or 0}")
+
+
+@contextmanager
+def capped(disk, *, read_iops=None, write_iops=None):
+    """A cgroup in which `disk` serves no more than the given rates."""
+    require_root()
+    cap = Cap(_io_controller() / f"iofleet-test-{uuid.uuid4().hex}", disk.number)
+    cap.cgroup.mkdir()
+    try:
+        cap.set(read_iops=read_iops, write_iops=write_iops)
+        yield cap
+    finally:
+        _remove_cgroup(cap.cgroup)
+
+
+def _io_controller():
+    if (CGROUPS / "blkio/blkio.throttle.read_iops_device").exists():
+        return CGROUPS / "blkio"
+    try:
+        (CGROUPS / "cgroup.subtree_control").write_text("+io")
+    except OSError as problem:
+        unavailable(f"this test needs the blkio or io cgroup controller: {problem}")
+    return CGROUPS
+
+
+def _remove_cgroup(cgroup):
+    """Whatever still runs in it, such as a server that outlives the cap, moves to the parent."""
+    deadline = time.monotonic() + 20
+    while True:
+        try:
+            for pid in (cgroup / "cgroup.procs").read_text().split():
+                (cgroup.parent / "cgroup.procs").write_text(pid)
+            cgroup.rmdir()
+            return
+        except OSError as problem:
+            if problem.errno not in (errno.EBUSY, errno.ESRCH) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def _retried(program, *arguments):
+    """For commands that lose to a parallel test: it took the free device, or looked at a file."""
+    deadline = time.monotonic() + 10
+    while True:
+        try:
+            return run(program, *arguments)
+        except RuntimeError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
