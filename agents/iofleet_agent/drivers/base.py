@@ -1,0 +1,106 @@
+"""What every driver offers: a job file goes in, cumulative snapshots come out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Union
+
+from iofleet_agent.contract.errors import IofleetError
+
+
+class DriverError(IofleetError):
+    """fio can't be reached, started or understood."""
+
+
+class SilenceError(DriverError):
+    """fio vanished, or did not answer."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The I/Os of one direction since the job began."""
+
+    # Completed. fio's own `total_ios` is `issued`, which includes those in flight.
+    ios: int = 0
+    issued: int = 0
+    # I/Os that moved fewer bytes than were asked for.
+    short: int = 0
+    bytes: int = 0
+    latency_sum_ns: int = 0
+    # Total latency: a count for every bucket, or empty while `ios` is 0.
+    histogram: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class JobStats:
+    """One job, or with `group_reporting` one group, since it began."""
+
+    name: str
+    description: str = ""
+    # An errno, or 0.
+    error: int = 0
+    error_text: str = ""
+    runtime_ms: int = 0
+    cpu_ms: int = 0
+    read: Totals = Totals()
+    write: Totals = Totals()
+
+    @property
+    def ios(self) -> int:
+        return self.read.ios + self.write.ios
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    jobs: Sequence[JobStats]
+
+
+@dataclass(frozen=True)
+class Text:
+    """Something that fio printed. It need not be a whole line."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Exit:
+    """fio has ended, and so has its I/O."""
+
+    status: int
+    signal: int = 0
+
+
+Event = Union[Snapshot, Text, Exit]
+
+
+@dataclass(frozen=True)
+class Launch:
+    job_file: str
+    read_only: bool
+    # A snapshot every second, and not only at the end.
+    live: bool = True
+
+    @property
+    def arguments(self) -> list[str]:
+        wanted = {"--readonly": self.read_only, "--status-interval=1": self.live}
+        return ["--output-format=json+", *(name for name, on in wanted.items() if on)]
+
+
+class Session(Protocol):
+    """One run of fio. `start` and `read` raise DriverError; the others never raise."""
+
+    # The subject of messages, such as "fio at 192.0.2.11:8765".
+    name: str
+
+    def start(self, launch: Launch, wanted: Callable[[], bool]) -> bool:
+        """Hand the job over, unless `wanted` turns false first. If this raises, no I/O began."""
+
+    def read(self, timeout_s: float) -> list[Event]:
+        """What has arrived, waiting up to `timeout_s` for anything at all."""
+
+    def interrupt(self) -> None:
+        """Ask fio to end its I/O and report."""
+
+    def close(self) -> bool:
+        """Let go, ending the I/O if that is possible. Returns whether it is known to be over."""

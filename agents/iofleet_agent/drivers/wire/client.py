@@ -1,0 +1,68 @@
+"""Short questions to a fio server. Each raises DriverError if it gets no usable answer."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet_agent.config import Address
+from iofleet_agent.drivers.base import DriverError, Exit, JobStats, Snapshot, Text
+from iofleet_agent.drivers.wire import payloads
+from iofleet_agent.drivers.wire.connection import Patience, misunderstood, open_connection
+from iofleet_agent.drivers.wire.frames import Opcode, WireError
+from iofleet_agent.drivers.wire.payloads import ServerInfo
+from iofleet_agent.drivers.wire.session import WireSession
+
+__all__ = ["DriverError", "JobStats", "ServerInfo", "Transcript", "exchange", "probe"]
+
+MAX_TEXT_CHARACTERS = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Transcript:
+    # The final statistics, in the order of the job file.
+    jobs: Sequence[JobStats]
+    # What fio printed, line by line.
+    messages: list[str]
+    # Both 0 after a clean end, and when there was no job.
+    status: int
+    signal: int
+
+
+def probe(address: Address, timeout_s: float) -> ServerInfo:
+    patience = Patience(timeout_s)
+    with contextlib.closing(open_connection(address, patience)) as connection:
+        connection.send((Opcode.PROBE, payloads.PROBE_REQUEST))
+        try:
+            reply = connection.first(Opcode.PROBE, patience)
+            return payloads.read_probe(reply.version, reply.payload)
+        except WireError as problem:
+            raise misunderstood(address, problem) from None
+
+
+def exchange(
+    address: Address, job_text: str | None, args: Sequence[str], timeout_s: float
+) -> Transcript:
+    """Run a short job to its end, or with None just `fio ARGS`. A rejected job is an error."""
+    patience = Patience(timeout_s)
+    session = WireSession(address)
+    # The format silences fio's greetings.
+    session.submit(job_text, ["--output-format=json", *args], patience)
+    jobs: Sequence[JobStats] = ()
+    text = ""
+    end: Exit | None = None
+    with contextlib.closing(session):
+        while end is None:
+            for event in session.read(patience.next_wait_s(address)):
+                if isinstance(event, Snapshot):
+                    jobs = event.jobs
+                elif isinstance(event, Text):
+                    text += event.text
+                else:
+                    end = event
+            if len(text) > MAX_TEXT_CHARACTERS:
+                raise misunderstood(address, WireError("printed more than 1 MiB of text"))
+            if job_text is None and session.conversation.acknowledged:
+                end = Exit(0)
+    return Transcript(jobs, text.splitlines(), end.status, end.signal)

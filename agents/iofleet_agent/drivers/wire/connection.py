@@ -1,0 +1,177 @@
+"""One TCP connection to a fio server. No call on it waits for longer than it is told to."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+
+from iofleet_agent.config import Address
+from iofleet_agent.drivers.base import DriverError, SilenceError
+from iofleet_agent.drivers.wire import payloads
+from iofleet_agent.drivers.wire.frames import Decoder, Message, Opcode, WireError, encode
+
+_SLICE_S = 0.2
+_SEND_TIMEOUT_S = 2.0
+_READ_BYTES = 512 * 1024
+# fio writes each fragment by itself. Waking for every one would cost more than decoding them.
+_GATHER_S = 0.003
+# No fio speaks this version, so every server answers it with an error in its own.
+_NO_VERSION = 1
+
+
+class Abandoned(Exception):
+    """The caller lost interest while we waited."""
+
+
+class Patience:
+    """A time limit for several waits together, which `wanted` can cut short."""
+
+    def __init__(self, limit_s: float, wanted: Callable[[], bool] = lambda: True) -> None:
+        self.limit_s = limit_s
+        self._deadline = time.monotonic() + limit_s
+        self._wanted = wanted
+
+    def next_wait_s(self, address: Address) -> float:
+        if not self._wanted():
+            raise Abandoned
+        left_s = self._deadline - time.monotonic()
+        if left_s <= 0:
+            raise SilenceError(
+                f"fio at {address} did not answer within {self.limit_s:g} s; check that its "
+                "machine is running, that no firewall drops the port and that `fio --server` has it"
+            )
+        return min(left_s, _SLICE_S)
+
+
+class Connection:
+    def __init__(self, address: Address, version: int, patience: Patience) -> None:
+        self.address = address
+        self.version = version
+        # The server has closed its end.
+        self.ended = False
+        self._decoder = Decoder()
+        self._socket = _connect(address, patience)
+        self._readable = select.poll()
+        self._readable.register(self._socket, select.POLLIN)
+
+    def send(self, *messages: tuple[Opcode, bytes]) -> None:
+        """One write for all: an idle server sleeps for a second whenever it finds nothing."""
+        data = b"".join(encode(self.version, *message) for message in messages)
+        # A server that rejects one message hangs up on the rest. Reading then tells why.
+        with contextlib.suppress(OSError):
+            self._socket.sendall(data)
+
+    def receive(self, timeout_s: float) -> list[Message]:
+        """The messages that one read completes. Raises WireError."""
+        if not self._readable.poll(timeout_s * 1000):
+            return []
+        if self._decoder.mid_message:
+            time.sleep(_GATHER_S)
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except OSError:
+            data = b""
+        self.ended = not data
+        return list(self._decoder.feed(data))
+
+    def first(self, opcode: Opcode, patience: Patience) -> Message:
+        while not self.ended:
+            for message in self.receive(patience.next_wait_s(self.address)):
+                if message.opcode == opcode:
+                    return message
+        raise SilenceError(
+            f"fio at {self.address} hung up without an answer; check that the port belongs to "
+            "`fio --server`, and restart that"
+        )
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def abandon(self, linger_s: float) -> None:
+        """Leave a QUIT for a server that may wake up, and go on reading in the background.
+
+        Closing at once could lose the QUIT, and a server that is blocked on sending never sees it.
+        """
+        self.send((Opcode.QUIT, b""))
+        name = f"drain {self.address}"
+        threading.Thread(target=self._drain, args=(linger_s,), name=name, daemon=True).start()
+
+    def _drain(self, linger_s: float) -> None:
+        deadline = time.monotonic() + linger_s
+        with self._socket, contextlib.suppress(OSError):
+            # The server reads the QUIT, then the end of the stream, and hangs up.
+            self._socket.shutdown(socket.SHUT_WR)
+            while time.monotonic() < deadline:
+                if self._readable.poll(1000) and not self._socket.recv(_READ_BYTES):
+                    return
+                time.sleep(0.05)
+
+
+def open_connection(address: Address, patience: Patience) -> Connection:
+    """A connection in the server's own protocol version, if that is one we have the layout of."""
+    with contextlib.closing(Connection(address, _NO_VERSION, patience)) as scout:
+        # Without a payload: unread bytes would turn the server's close into a reset.
+        scout.send((Opcode.PROBE, b""))
+        try:
+            version = scout.first(Opcode.TEXT, patience).version
+        except WireError as problem:
+            raise misunderstood(address, problem) from None
+    known = payloads.layouts()
+    if version not in known:
+        oldest, newest = known[min(known)].releases[0], known[max(known)].releases[-1]
+        raise DriverError(
+            f"fio at {address} speaks protocol version {version}, which this agent does not know; "
+            f"install a fio release from {oldest} to {newest} there, upgrade the agent, or run an "
+            "agent on that machine"
+        )
+    return Connection(address, version, patience)
+
+
+def misunderstood(address: Address, problem: WireError) -> DriverError:
+    return DriverError(
+        f"fio at {address} {problem}; check that the port belongs to an unmodified `fio --server`"
+    )
+
+
+def _connect(address: Address, patience: Patience) -> socket.socket:
+    try:
+        candidates = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as problem:
+        raise DriverError(
+            f"can't find the host of fio at {address} ({problem}); check the workers file"
+        ) from None
+    reason = ""
+    for family, kind, protocol, _, target in candidates:
+        try:
+            with contextlib.ExitStack() as unless_connected:
+                peer = unless_connected.enter_context(socket.socket(family, kind, protocol))
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                peer.setblocking(False)
+                code = peer.connect_ex(target)
+                if code == errno.EINPROGRESS:
+                    _await_writable(peer, address, patience)
+                    code = peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+                if code:
+                    raise OSError(code, os.strerror(code))
+                peer.settimeout(_SEND_TIMEOUT_S)
+                unless_connected.pop_all()
+                return peer
+        except OSError as problem:
+            reason = problem.strerror or str(problem)
+    raise SilenceError(
+        f"can't connect to fio at {address} ({reason}); start `fio --server` there, or correct "
+        "the address in the workers file"
+    )
+
+
+def _await_writable(peer: socket.socket, address: Address, patience: Patience) -> None:
+    writable = select.poll()
+    writable.register(peer, select.POLLOUT)
+    while not writable.poll(patience.next_wait_s(address) * 1000):
+        pass

@@ -1,0 +1,144 @@
+"""The contents of fio's messages.
+
+Only the statistics change between releases. layouts.json holds, for each protocol version, the size
+of that payload and the offsets of the fields that we read, named as in fio's `struct thread_stat`.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import pkgutil
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet_agent.contract.histogram import BUCKETS
+from iofleet_agent.drivers.base import Exit, JobStats, Text, Totals
+from iofleet_agent.drivers.wire.frames import WireError
+
+_COMMAND_LINE_CLIENT = 1
+_SYSTEMS = dict(enumerate(["Linux", "AIX", "FreeBSD", "HP-UX", "macOS", "NetBSD", "OpenBSD"], 1))
+_SYSTEMS |= {8: "Solaris", 9: "Windows", 10: "Android", 11: "DragonFly"}
+
+_U32 = struct.Struct("<I")
+_U64 = struct.Struct("<Q")
+_PROBE_REPLY = struct.Struct("<64sx32sBxxI8x")
+_STOP = struct.Struct("<II")
+_TEXT = struct.Struct("<4xI16x")
+# Of a latency statistic: the number of samples and their mean.
+_LATENCY = struct.Struct("<16xQd24x")
+_HISTOGRAM = struct.Struct(f"<{BUCKETS}Q")
+# Histograms run [slat, clat, lat][read, write, trim].
+_FIRST_TOTAL_HISTOGRAM = 2 * 3
+
+PROBE_REQUEST = bytes(136)
+
+
+@dataclass(frozen=True)
+class ServerInfo:
+    protocol: int
+    # Such as "3.33".
+    fio_version: str
+    cpus: int
+    hostname: str
+    # Such as "Linux".
+    os: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    releases: list[str]
+    size: int
+    name: int
+    verror: int
+    error: int
+    description: int
+    lat_stat: int
+    usr_time: int
+    sys_time: int
+    io_u_plat: int
+    total_io_u: int
+    short_io_u: int
+    io_bytes: int
+    runtime: int
+
+
+@functools.cache
+def layouts() -> dict[int, Layout]:
+    table = json.loads(pkgutil.get_data(__package__, "layouts.json") or b"")
+    return {int(version): Layout(**fields) for version, fields in table.items()}
+
+
+def jobline(arguments: Sequence[str]) -> bytes:
+    words = [word.encode() + b"\0" for word in ("fio", *arguments)]
+    counted = b"".join(struct.pack("<H", len(word)) + word for word in words)
+    return struct.pack("<HH", len(words), _COMMAND_LINE_CLIENT) + counted
+
+
+def job(text: str) -> bytes:
+    data = text.encode() + b"\0"
+    return struct.pack("<II", len(data), _COMMAND_LINE_CLIENT) + data
+
+
+def read_probe(protocol: int, payload: bytes) -> ServerInfo:
+    _expect_size("a description of itself", payload, _PROBE_REPLY.size)
+    hostname, release, system, cpus = _PROBE_REPLY.unpack(payload)
+    version = _string(release).removeprefix("fio-")
+    return ServerInfo(protocol, version, cpus, _string(hostname), _SYSTEMS.get(system, "unknown"))
+
+
+def read_stop(payload: bytes) -> Exit:
+    _expect_size("an exit status", payload, _STOP.size)
+    return Exit(*_STOP.unpack(payload))
+
+
+def read_text(payload: bytes) -> Text:
+    if len(payload) < _TEXT.size:
+        raise WireError(f"sent a text message of only {len(payload)} bytes")
+    (length,) = _TEXT.unpack_from(payload)
+    return Text(_string(payload[_TEXT.size : _TEXT.size + length]))
+
+
+def read_stats(layout: Layout, payload: bytes) -> JobStats:
+    # fio appends data only for options that we never set, such as `steadystate`.
+    _expect_size("statistics", payload, layout.size)
+    return JobStats(
+        name=_string(payload[layout.name : layout.name + 128]),
+        description=_string(payload[layout.description : layout.description + 256]),
+        error=_U32.unpack_from(payload, layout.error)[0],
+        error_text=_string(payload[layout.verror : layout.verror + 128]),
+        runtime_ms=max(_number(payload, layout.runtime, 0), _number(payload, layout.runtime, 1)),
+        cpu_ms=_number(payload, layout.usr_time) + _number(payload, layout.sys_time),
+        read=_totals(layout, payload, 0),
+        write=_totals(layout, payload, 1),
+    )
+
+
+def _totals(layout: Layout, payload: bytes, direction: int) -> Totals:
+    ios, mean_ns = _LATENCY.unpack_from(payload, layout.lat_stat + direction * _LATENCY.size)
+    if ios and not (mean_ns >= 0 and math.isfinite(mean_ns * ios)):
+        raise WireError(f"sent a mean latency of {mean_ns} ns")
+    buckets = layout.io_u_plat + (_FIRST_TOTAL_HISTOGRAM + direction) * _HISTOGRAM.size
+    return Totals(
+        ios=ios,
+        issued=_number(payload, layout.total_io_u, direction),
+        short=_number(payload, layout.short_io_u, direction),
+        bytes=_number(payload, layout.io_bytes, direction),
+        latency_sum_ns=round(mean_ns * ios) if ios else 0,
+        histogram=_HISTOGRAM.unpack_from(payload, buckets) if ios else (),
+    )
+
+
+def _number(payload: bytes, offset: int, index: int = 0) -> int:
+    return int(_U64.unpack_from(payload, offset + index * _U64.size)[0])
+
+
+def _string(data: bytes) -> str:
+    return data.partition(b"\0")[0].decode(errors="replace")
+
+
+def _expect_size(what: str, payload: bytes, size: int) -> None:
+    if len(payload) != size:
+        raise WireError(f"sent {what} of {len(payload):,} bytes, where {size:,} were expected")

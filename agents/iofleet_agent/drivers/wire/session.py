@@ -1,0 +1,132 @@
+"""The wire driver: one job on a stock `fio --server`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from iofleet_agent.config import Address
+from iofleet_agent.drivers.base import DriverError, Event, JobStats, Launch, SilenceError, Snapshot
+from iofleet_agent.drivers.wire import payloads
+from iofleet_agent.drivers.wire.connection import (
+    Abandoned,
+    Connection,
+    Patience,
+    misunderstood,
+    open_connection,
+)
+from iofleet_agent.drivers.wire.frames import Message, Opcode, WireError
+
+HANDSHAKE_S = 15.0
+LINGER_S = 600.0
+# Each report takes up to 100 KB once decoded.
+MAX_REPORTS = 1024
+
+
+class Conversation:
+    """Turns a server's messages into events. It does no I/O."""
+
+    def __init__(self, version: int) -> None:
+        self._version = version
+        self._layout = payloads.layouts()[version]
+        self._batch: list[JobStats] = []
+        self._last_words = ""
+        # The server acknowledges the command line, then the job file.
+        self.acknowledged = 0
+        self.stopped = False
+        self._quit = False
+
+    def hear(self, message: Message) -> Event | None:
+        version, opcode, payload = message
+        if version != self._version:
+            raise WireError(f"changed from protocol version {self._version} to {version}")
+        if opcode == Opcode.TS:
+            if len(self._batch) >= MAX_REPORTS:
+                raise WireError(f"reported on more than {MAX_REPORTS:,} jobs at once")
+            self._batch.append(payloads.read_stats(self._layout, payload))
+        elif opcode == Opcode.GS and self._batch:
+            batch, self._batch = self._batch, []
+            return Snapshot(batch)
+        elif opcode == Opcode.TEXT:
+            said = payloads.read_text(payload)
+            self._last_words = (self._last_words + said.text)[-500:]
+            return said
+        elif opcode == Opcode.START:
+            self.acknowledged += 1
+        elif opcode == Opcode.STOP:
+            self.stopped = True
+            return payloads.read_stop(payload)
+        elif opcode == Opcode.QUIT:
+            self._quit = True
+        elif opcode == Opcode.SENDFILE:
+            raise WireError("asked for a file from this machine, which the agent never serves")
+        return None
+
+    def rejection(self) -> str | None:
+        """Once the server has hung up: its reason, if it did so instead of running the job."""
+        if self.acknowledged < 2 and (self._quit or self._last_words):
+            lines = [line.strip() for line in self._last_words.splitlines()]
+            return " / ".join(filter(None, lines)) or "no reason given"
+        return None
+
+
+class WireSession:
+    def __init__(self, address: Address) -> None:
+        self.name = f"fio at {address}"
+        self._address = address
+        self._over = False
+        self._connection: Connection
+        self.conversation: Conversation
+
+    def start(self, launch: Launch, wanted: Callable[[], bool]) -> bool:
+        try:
+            self.submit(launch.job_file, launch.arguments, Patience(HANDSHAKE_S, wanted))
+        except Abandoned:
+            return False
+        return True
+
+    def submit(self, job_file: str | None, arguments: Sequence[str], patience: Patience) -> None:
+        messages = [(Opcode.JOBLINE, payloads.jobline(arguments))]
+        if job_file is not None:
+            messages += [(Opcode.JOB, payloads.job(job_file)), (Opcode.RUN, b"")]
+        self._connection = open_connection(self._address, patience)
+        try:
+            patience.next_wait_s(self._address)
+        except (Abandoned, DriverError):
+            self._connection.close()
+            raise
+        self.conversation = Conversation(self._connection.version)
+        self._over = job_file is None
+        self._connection.send(*messages)
+
+    def read(self, timeout_s: float) -> list[Event]:
+        if self._connection.ended:
+            raise self._hung_up()
+        try:
+            heard = [self.conversation.hear(each) for each in self._connection.receive(timeout_s)]
+        except WireError as problem:
+            raise misunderstood(self._address, problem) from None
+        return [event for event in heard if event is not None]
+
+    def interrupt(self) -> None:
+        self._connection.send((Opcode.QUIT, b""))
+
+    def close(self) -> bool:
+        over = self._over or self.conversation.stopped
+        if over or self._connection.ended:
+            self._connection.close()
+        else:
+            self._connection.abandon(LINGER_S)
+        return over
+
+    def _hung_up(self) -> DriverError:
+        reason = self.conversation.rejection()
+        if reason is not None:
+            self._over = True
+            return DriverError(
+                f"{self.name} rejected the job ({reason}); change the option, or install a fio "
+                "there that supports it"
+            )
+        return SilenceError(
+            f"{self.name} hung up before the job's end (killed, or its machine restarted?); "
+            "check that `fio --server` runs there"
+        )
