@@ -8,12 +8,13 @@ VENV=$ROOT/.venv
 say() { printf 'iofleet: %s\n' "$*" >&2; }
 die() { say "$*"; exit 2; }
 have() { command -v "$1" >/dev/null 2>&1; }
+new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 
 # Sets PYTHON.
 find_python() {
     local candidate
     for candidate in ${IOFLEET_PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do
-        if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        if new_enough "$candidate"; then
             PYTHON=$("$candidate" -c 'import sys; print(sys.executable)')
             return
         fi

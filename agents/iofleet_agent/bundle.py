@@ -1,0 +1,70 @@
+"""Packs the agent and PyYAML into one file that runs on a bare Python."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+from iofleet_agent.contract.errors import InputError
+
+_LICENCE = "yaml/LICENSE"
+_LEFT_OUT = ("__pycache__", ".pyc", ".so", ".pyd", ".dylib", "cyaml.py")
+# It must parse on any Python, to tell an old one so.
+_START = b"""\
+import sys
+
+if sys.version_info < (3, 9):
+    sys.stderr.write("iofleet agent: needs Python 3.9 or later, not %s\\n" % sys.version.split()[0])
+    sys.exit(2)
+
+from iofleet_agent.main import main
+
+sys.exit(main())
+"""
+
+
+def build(output: Path) -> None:
+    """The same packages always give the same bytes, so a copy can be checked by its hash."""
+    files = {"__main__.py": _START}
+    for package in ("iofleet_agent", "yaml"):
+        files.update(_walk(resources.files(package), package))
+    if _LICENCE not in files:
+        files[_LICENCE] = _yaml_licence()
+    packed = io.BytesIO()
+    packed.write(b"#!/usr/bin/env python3\n")
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name in sorted(files):
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED)
+    # Renamed into place: an agent that runs from the old file must never see half of the new.
+    partial = output.parent / f"{output.name}.partial"
+    try:
+        if output.exists() and not output.is_file():
+            raise InputError(f"{output} is not a regular file; name one, as in -o agent.pyz")
+        partial.write_bytes(packed.getvalue())
+        partial.chmod(0o755)
+        partial.replace(output)
+    except OSError as problem:
+        raise InputError(f"can't write {output}: {problem.strerror}; choose another -o") from None
+
+
+def _walk(folder: Any, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for entry in folder.iterdir():
+        if entry.name.startswith(".") or entry.name.endswith(_LEFT_OUT):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, f"{prefix}/{entry.name}")
+        else:
+            yield f"{prefix}/{entry.name}", entry.read_bytes()
+
+
+def _yaml_licence() -> bytes:
+    for file in metadata.files("PyYAML") or []:
+        if file.name == "LICENSE":
+            return file.read_binary()
+    raise InputError("this PyYAML came without its licence; install it with pip, and build again")

@@ -1,0 +1,94 @@
+"""Carries the spool to the orchestrator."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from typing import Any
+
+from iofleet_agent.link import Away, Link, Refused
+from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
+
+LINGER_S = 0.15
+REPORT_TIMEOUT_S = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class Courier:
+    def __init__(self, host: str, spool: Spool, link: Link) -> None:
+        self._host = host
+        self._spool = spool
+        self._link = link
+        self._sending = threading.Lock()
+        # Why samples were rejected, by assignment.
+        self._spoiled: dict[object, str] = {}
+
+    def run(self) -> None:
+        while True:
+            self._spool.wait(LINGER_S)
+            self._link.persist(self._send_oldest)
+
+    def flush(self) -> None:
+        """Send all that is spooled. Raises Away if the orchestrator is."""
+        while self._send_oldest():
+            pass
+
+    def _send_oldest(self) -> bool:
+        with self._sending:
+            batch = self._spool.oldest()
+            if batch is None:
+                return False
+            if batch.records:
+                self._send(batch)
+            self._spool.remove(batch)
+            return True
+
+    def _send(self, batch: Batch) -> None:
+        try:
+            rejected = self._post(batch.records)
+        except Refused as refusal:
+            if refusal.status in (401, 403):
+                raise
+            if refusal.status != 404:
+                raise Away(f"HTTP {refusal.status}: {refusal}") from None
+            log.warning("dropped %d spooled records: %s", len(batch.records), refusal)
+            return
+        if rejected:
+            self._spool.set_aside([record for record, _ in rejected])
+            log.error(
+                "the orchestrator rejected %d records (%s); they are set aside in %s",
+                len(rejected),
+                rejected[0][1],
+                self._spool.folder / REJECTED_FILE,
+            )
+
+    def _post(self, records: list[Record]) -> list[tuple[Record, str]]:
+        """Returns those rejected for good, with the reasons.
+
+        A rejected request is halved, so that one bad record or a proxy's limit on bodies doesn't
+        cost the other workers their samples.
+        """
+        try:
+            self._link.call("/report", self._report(records), REPORT_TIMEOUT_S)
+        except Refused as refusal:
+            if refusal.status not in (400, 413, 422):
+                raise
+            if len(records) > 1:
+                half = len(records) // 2
+                return self._post(records[:half]) + self._post(records[half:])
+            kind, message = records[0]
+            if kind == "samples":
+                self._spoiled.setdefault(message.get("assignment"), str(refusal))
+            return [(records[0], str(refusal))]
+        return []
+
+    def _report(self, records: list[Record]) -> dict[str, Any]:
+        report: dict[str, Any] = {"host": self._host, "samples": [], "outcomes": [], "facts": []}
+        for kind, message in records:
+            reason = self._spoiled.get(message.get("assignment")) if kind == "outcomes" else None
+            if reason and message.get("status") in ("finished", "stopped"):
+                error = f"the orchestrator rejected some of its samples: {reason}"
+                message = {**message, "status": "failed", "error": error}
+            report[kind].append(message)
+        return report

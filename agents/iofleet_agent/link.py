@@ -1,0 +1,216 @@
+"""HTTP to the orchestrator."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import http.client
+import ipaddress
+import json
+import logging
+import random
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.errors import InputError, IofleetError
+
+TIMEOUT_S = 15.0
+MAX_BACKOFF_S = 2.0
+MAX_ANSWER_BYTES = 64 * 1024 * 1024
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Away(IofleetError):
+    """No real answer came. The same request may succeed later."""
+
+
+class Refused(IofleetError):
+    """The orchestrator said no."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+def check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not all("!" <= character <= "~" for character in url):
+        raise InputError(f"{url[:80]!r} is not the orchestrator's URL; write http://HOST:8080")
+    return url.rstrip("/")
+
+
+class Link:
+    """Any thread may call it. Connections are kept open between calls.
+
+    `locate` gives the URL for each new connection: an embedded orchestrator may come back on
+    another port.
+    """
+
+    def __init__(self, locate: Callable[[], str], token: str) -> None:
+        self._locate = locate
+        self._token = token
+        self._lock = threading.Lock()
+        self._idle: list[_Connection] = []
+        self._answered = False
+        self._away = False
+
+    @property
+    def url(self) -> str:
+        return self._locate()
+
+    def call(self, path: str, message: object = None, timeout_s: float = TIMEOUT_S) -> Any:
+        """POST the message, or GET without one. Returns the answer's JSON, or None for a 204."""
+        body = None if message is None else json.dumps(message, separators=(",", ":")).encode()
+        try:
+            status, data = self._exchange(path, body, timeout_s)
+        except ssl.SSLCertVerificationError as problem:
+            if self._answered:
+                raise Away(str(problem)) from None
+            raise InputError(
+                f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
+                "name its authority's certificate in SSL_CERT_FILE"
+            ) from None
+        except (OSError, http.client.HTTPException) as problem:
+            raise Away(str(problem) or type(problem).__name__) from None
+        return self._interpret(status, data)
+
+    def persist(self, attempt: Callable[[], T]) -> T:
+        """Repeat `attempt` for as long as the orchestrator is away."""
+        backoff_s = 0.1
+        while True:
+            try:
+                result = attempt()
+            except Away as problem:
+                if self._note_away(True):
+                    log.warning("no answer from %s (%s); trying again", self.url, problem)
+                # Unevenly, so that a fleet doesn't come back in one burst.
+                time.sleep(backoff_s * random.uniform(0.5, 1))
+                backoff_s = min(2 * backoff_s, MAX_BACKOFF_S)
+            else:
+                if self._note_away(False):
+                    log.info("%s answers", self.url)
+                return result
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close()
+
+    def _note_away(self, away: bool) -> bool:
+        with self._lock:
+            changed, self._away = self._away != away, away
+        return changed
+
+    def _exchange(self, path: str, body: bytes | None, timeout_s: float) -> tuple[int, bytes]:
+        with self._lock:
+            kept = self._idle.pop() if self._idle else None
+        if kept is not None:
+            # The far end may have closed it meanwhile. Every request is safe to repeat.
+            with contextlib.suppress(ConnectionError, ssl.SSLError):
+                return self._use(kept, path, body, timeout_s)
+        return self._use(_Connection(self.url, self._token), path, body, timeout_s)
+
+    def _use(
+        self, connection: _Connection, path: str, body: bytes | None, timeout_s: float
+    ) -> tuple[int, bytes]:
+        try:
+            answer = connection.request(path, body, timeout_s)
+        except BaseException:
+            connection.close()
+            raise
+        with self._lock:
+            self._idle.append(connection)
+        return answer
+
+    def _interpret(self, status: int, data: bytes) -> Any:
+        try:
+            document = json.loads(data)
+        except (ValueError, RecursionError):
+            document = None
+        if status == 204 or (status == 200 and isinstance(document, dict)):
+            self._answered = True
+            return document
+        detail = document.get("detail") if isinstance(document, dict) else None
+        if status >= 500 or status in (408, 429):
+            raise Away(f"HTTP {status}")
+        if detail is not None and status >= 400:
+            raise Refused(status, " ".join(str(detail).split())[:1000])
+        if status in (401, 403, 413):
+            raise Refused(status, f"HTTP {status}")
+        # A proxy's own page must not pass for an answer: a 404 would drop samples.
+        if self._answered:
+            raise Away(f"HTTP {status}, not from iofleet")
+        raise InputError(f"{self.url} doesn't answer like iofleet (HTTP {status}); check the URL")
+
+
+class _Connection:
+    def __init__(self, url: str, token: str) -> None:
+        parts = urlsplit(url)
+        secure = parts.scheme == "https"
+        host, port = parts.hostname or "", parts.port or (443 if secure else 80)
+        self._prefix = f"{parts.path}/api/v1/agent"
+        self._headers = {
+            "Authorization": f"Bearer {token}",
+            "Content-Type": "application/json",
+            "User-Agent": f"iofleet-agent/{VERSION}",
+        }
+        connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        proxy = _proxy_for(parts.scheme, host)
+        if proxy is None:
+            self._http = connect(host, port)
+            return
+        self._http = connect(proxy.hostname or "", proxy.port or 80)
+        if secure:
+            self._http.set_tunnel(host, port, _proxy_login(proxy))
+        else:
+            self._prefix = f"{url}/api/v1/agent"
+            self._headers.update(_proxy_login(proxy))
+
+    def request(self, path: str, body: bytes | None, timeout_s: float) -> tuple[int, bytes]:
+        self._http.timeout = timeout_s
+        if self._http.sock is not None:
+            self._http.sock.settimeout(timeout_s)
+        method = "GET" if body is None else "POST"
+        # A server that refuses a large body may hang up before it is all sent, its answer waiting.
+        with contextlib.suppress(BrokenPipeError):
+            self._http.request(method, self._prefix + path, body, self._headers)
+        with self._http.getresponse() as response:
+            data = response.read(MAX_ANSWER_BYTES)
+            if not response.isclosed() and response.read(1):
+                raise http.client.HTTPException("the answer is too long")
+            return response.status, data
+
+    def close(self) -> None:
+        self._http.close()
+
+
+def _proxy_for(scheme: str, host: str) -> SplitResult | None:
+    try:
+        loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        loopback = host == "localhost"
+    proxy = getproxies().get(scheme)
+    if loopback or not proxy or proxy_bypass(host):
+        return None
+    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _proxy_login(proxy: SplitResult) -> dict[str, str]:
+    if proxy.username is None:
+        return {}
+    login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
+    return {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}

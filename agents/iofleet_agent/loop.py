@@ -1,0 +1,260 @@
+"""An agent's life: send what was left, register, take orders, leave."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import math
+import queue
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from iofleet_agent import clock
+from iofleet_agent.config import HostConfig
+from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.contract.messages import (
+    FILL_CHUNK_S,
+    POLL_S,
+    PROTOCOL,
+    Assignment,
+    Farewell,
+    Job,
+    Orders,
+    Poll,
+    Registration,
+)
+from iofleet_agent.courier import Courier
+from iofleet_agent.crew import Crew, Tools
+from iofleet_agent.link import Away, Link, Refused
+from iofleet_agent.spool import Spool
+
+PROBE_EVERY_S = 15.0
+CLOCK_EVERY_S = 30.0
+# The least time between two polls that bring no news.
+PAUSE_S = 0.25
+# These three bound a shutdown.
+STOP_PATIENCE_S = 3.0
+FLUSH_PATIENCE_S = 1.2
+LEAVE_PATIENCE_S = 0.6
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(
+        self,
+        config: HostConfig,
+        link: Link,
+        spool: Spool,
+        tools: Tools,
+        *,
+        transient: bool = False,
+        on_registered: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._config = config
+        self._link = link
+        self._transient = transient
+        self._on_registered = on_registered
+        self._instance = secrets.token_hex(8)
+        self._courier = Courier(config.host, spool, link)
+        self._crew = Crew(config.workers, tools, spool, self._in_touch)
+        self._offset: clock.Offset
+        self._heard_s = -math.inf
+        self._may_be_registered = False
+        self._leaving = threading.Event()
+        self._endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def ask_to_end(self) -> None:
+        """Safe in a signal handler, as setting an Event is not."""
+        self._endings.put(None)
+
+    def run(self) -> None:
+        """Work until asked to end. Raises the reason if it ends for any other."""
+        self._spawn(self._serve)
+        problem = self._wait_for_ending()
+        self._leaving.set()
+        reason = f"the agent on {self._config.host} was shut down"
+        self._crew.shut_down(f"{reason} ({problem})" if problem else reason, STOP_PATIENCE_S)
+        if self._may_be_registered:
+            farewell = dataclasses.asdict(Farewell(self._config.host, self._instance))
+            _try_for(FLUSH_PATIENCE_S, self._courier.flush)
+            if not isinstance(problem, IofleetError):
+                _try_for(LEAVE_PATIENCE_S, lambda: self._link.call("/leave", farewell))
+        if problem is not None:
+            raise problem
+
+    def _wait_for_ending(self) -> Exception | None:
+        # A signal that lands on another thread is handled only once this one wakes.
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._endings.get(timeout=0.25)
+
+    def _spawn(self, duty: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                duty()
+            except Refused as refusal:
+                fix = "; check the agent's token" if refusal.status == 401 else ""
+                self._endings.put(IofleetError(f"{self._link.url} refused: {refusal}{fix}"))
+            except Exception as problem:
+                self._endings.put(problem)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def _serve(self) -> None:
+        self._offset = self._link.persist(self._first_offset)
+        self._send_leftovers()
+        self._crew.inspect_all()
+        if self._register():
+            # The other agent's campaign will have changed the targets.
+            self._crew.inspect_all()
+            self._register()
+        if self._leaving.is_set():
+            return
+        for facts in self._crew.facts():
+            if facts.problem:
+                log.info("%s: %s", facts.name, facts.problem)
+        self._on_registered()
+        for duty in (self._courier.run, self._keep_time, self._watch_workers):
+            self._spawn(duty)
+        self._take_orders()
+
+    def _send_leftovers(self) -> None:
+        """Before registering, which gives up on whatever the last instance had running."""
+        try:
+            self._link.persist(self._courier.flush)
+        except Refused as refusal:
+            # A new token has the host only once it has registered. The spool waits until then.
+            if refusal.status != 403:
+                raise
+
+    def _register(self) -> bool:
+        """Returns whether it had to wait for another agent."""
+        waited = False
+        while not self._leaving.is_set():
+            try:
+                self._link.persist(self._send_registration)
+            except Refused as refusal:
+                self._may_be_registered = False
+                if refusal.status != 423 or not self._transient:
+                    raise
+                if not waited:
+                    log.warning("waiting for another run on %s to end", self._config.host)
+                waited = True
+                self._leaving.wait(0.5)
+            else:
+                log.info("%s is registered with %s", self._config.host, self._link.url)
+                break
+        return waited
+
+    def _send_registration(self) -> None:
+        if self._leaving.is_set():
+            return
+        registration = Registration(
+            protocol=PROTOCOL,
+            version=VERSION,
+            host=self._config.host,
+            cluster=self._config.cluster,
+            instance=self._instance,
+            workers=self._crew.facts(),
+            transient=self._transient,
+        )
+        self._may_be_registered = True
+        self._link.call("/register", dataclasses.asdict(registration))
+
+    def _take_orders(self) -> None:
+        last = Poll(self._config.host, self._instance, [], [])
+        while not self._leaving.is_set():
+            asked_s = clock.steady_s()
+            orders = self._next_orders(last)
+            news = False
+            if orders is not None:
+                # Each assignment keeps this offset to its end.
+                self._crew.obey(orders, self._offset.now)
+                ids = [assignment.id for assignment in orders.assignments]
+                poll = dataclasses.replace(last, assignments=ids, stopped=orders.stopped)
+                news, last = poll != last, poll
+            if not news:
+                time.sleep(max(0, asked_s + PAUSE_S - clock.steady_s()))
+
+    def _next_orders(self, poll: Poll) -> Orders | None:
+        try:
+            return self._link.persist(lambda: self._poll(poll))
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+        self._crew.start_afresh()
+        self._offset = self._link.persist(self._measure_offset)
+        self._register()
+        return None
+
+    def _poll(self, poll: Poll) -> Orders | None:
+        if self._leaving.is_set():
+            return None
+        asked_s = clock.steady_s()
+        orders = _orders(self._link.call("/poll", dataclasses.asdict(poll), POLL_S + 5))
+        # The time of asking: the orchestrator heard from us no earlier, and reckons from then.
+        self._heard_s = asked_s
+        return orders
+
+    def _in_touch(self) -> bool:
+        return clock.steady_s() - self._heard_s < FILL_CHUNK_S
+
+    def _first_offset(self) -> clock.Offset:
+        try:
+            return self._measure_offset()
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            raise InputError(f"{self._link.url} has no iofleet API; check the URL") from None
+
+    def _measure_offset(self) -> clock.Offset:
+        def ask() -> float:
+            try:
+                return float(self._link.call("/clock")["now_at"])
+            except (KeyError, TypeError, ValueError):
+                raise Away("its clock's answer holds no time") from None
+
+        return clock.measure(ask)
+
+    def _keep_time(self) -> None:
+        while not self._leaving.wait(CLOCK_EVERY_S):
+            measured = self._link.persist(self._measure_offset)
+            self._offset = clock.better(self._offset, measured)
+
+    def _watch_workers(self) -> None:
+        while not self._leaving.wait(PROBE_EVERY_S):
+            self._crew.probe_all()
+
+
+def _try_for(patience_s: float, action: Callable[[], object]) -> None:
+    def run() -> None:
+        with contextlib.suppress(IofleetError):
+            action()
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(patience_s)
+
+
+def _orders(document: Any) -> Orders:
+    try:
+        assignments = [
+            _build(Assignment, {**entry, "jobs": [_build(Job, j) for j in entry.get("jobs", [])]})
+            for entry in document["assignments"]
+        ]
+        return Orders(assignments, list(document["stopped"]))
+    except (AttributeError, KeyError, TypeError) as problem:
+        raise Away(f"its orders can't be read: {problem!r}") from None
+
+
+def _build(message: type[T], fields: dict[str, Any]) -> T:
+    """A message from the fields that this release knows."""
+    return message(**{k: v for k, v in fields.items() if k in message.__annotations__})

@@ -1,0 +1,188 @@
+"""The agent's command line."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import logging
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from iofleet_agent import bundle
+from iofleet_agent.config import HostConfig
+from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
+from iofleet_agent.link import Link, check_url
+from iofleet_agent.loop import Agent
+from iofleet_agent.spool import Spool
+from iofleet_agent.state import hold_state
+from iofleet_agent.work import Workshop
+from iofleet_agent.workers_file import load_workers
+
+PROGRAM = "iofleet agent"
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if argv is None else argv
+    try:
+        if arguments[:1] == ["build"]:
+            output = _build_parser().parse_args(arguments[1:]).output
+            bundle.build(output)
+            print(output)
+        else:
+            _run(_run_parser().parse_args(arguments))
+    except IofleetError as problem:
+        print(f"{PROGRAM}: {problem}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        pass
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def _run_parser() -> _Parser:
+    parser = _Parser(
+        prog=PROGRAM,
+        description="Offer this host's workers to an orchestrator, and drive them.",
+        epilog=f'"{PROGRAM} build -o FILE" packs the agent into one file for other hosts.',
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--workers", type=Path, required=True, metavar="FILE", help="workers file or fio host list")
+    add("--url", help="the orchestrator (default: IOFLEET_URL, else the one that runs on DIR)")
+    add("--token-file", type=Path, metavar="FILE", help="holds the token (default: IOFLEET_TOKEN)")
+    add("--data-dir", type=Path, metavar="DIR", help=f"for state (default: {default_data_dir()})")
+    add("--target", action="append", metavar="PATH", help="a host list's target; may be repeated")
+    add("--allow-writes", action="store_true", help="offer a host list's targets as writable")
+    add("--transient", action="store_true", help="serve one command: end when standard input does")
+    add("--version", action="version", version=f"iofleet-agent {VERSION}")
+    return parser
+
+
+def _build_parser() -> _Parser:
+    parser = _Parser(
+        prog=f"{PROGRAM} build",
+        description="Pack the agent into one file that runs on Python 3.9 or later, offline.",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("iofleet-agent.pyz"),
+        metavar="FILE",
+        help="default: %(default)s",
+    )
+    return parser
+
+
+def _run(options: argparse.Namespace) -> None:
+    config = load_workers(
+        options.workers, targets=options.target or (), allow_writes=options.allow_writes
+    )
+    data_dir = (options.data_dir or default_data_dir()).absolute()
+    link = Link(_locator(options.url, data_dir), _token(options.token_file, data_dir))
+    _start_logging(options.transient)
+    _on_signals(_interrupt)
+    if options.transient:
+        threading.Thread(target=_end_with_input, daemon=True).start()
+    with hold_state(data_dir, config.host, transient=options.transient) as state:
+        try:
+            spool, workshop = Spool(state / "spool"), Workshop(state)
+        except OSError as problem:
+            raise InputError(f"can't keep state in {state}: {problem.strerror}") from None
+        agent = Agent(
+            config,
+            link,
+            spool,
+            workshop,
+            transient=options.transient,
+            on_registered=lambda: _announce(config) if options.transient else None,
+        )
+        _on_signals(agent.ask_to_end)
+        with contextlib.closing(link), contextlib.closing(spool):
+            agent.run()
+
+
+def _locator(option: str | None, data_dir: Path) -> Callable[[], str]:
+    given = option or os.environ.get("IOFLEET_URL")
+    if given:
+        url = check_url(given)
+        return lambda: url
+    path = data_dir / ADDRESS_FILE
+    url = check_url(_read_word(path, "give --url, or start `iofleet serve` on that folder"))
+
+    def locate() -> str:
+        nonlocal url
+        # The file is gone while the orchestrator restarts.
+        with contextlib.suppress(InputError):
+            url = check_url(_read_word(path, ""))
+        return url
+
+    return locate
+
+
+def _token(token_file: Path | None, data_dir: Path) -> str:
+    how = "`iofleet token create --role agent` makes one"
+    if token_file is not None:
+        token = _read_word(token_file, "check --token-file")
+    else:
+        token = os.environ.get("IOFLEET_TOKEN", "").strip() or _read_word(
+            data_dir / AGENT_TOKEN_FILE, f"give a token in IOFLEET_TOKEN or --token-file ({how})"
+        )
+    if not re.fullmatch(r"[!-~]{1,1000}", token):
+        raise InputError(f"the token is empty, or more than one word; {how}")
+    return token
+
+
+def _read_word(path: Path, fix: str) -> str:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(4096).strip()
+    except OSError as problem:
+        raise InputError(f"{path}: {problem.strerror}; {fix}") from None
+
+
+def _start_logging(transient: bool) -> None:
+    logging.basicConfig(
+        level=logging.WARNING if transient else logging.INFO,
+        format=f"{PROGRAM}: %(message)s" if transient else "%(asctime)s %(levelname)s %(message)s",
+    )
+
+
+def _announce(config: HostConfig) -> None:
+    # If nobody reads it the parent is gone, and the end of standard input will say so.
+    with contextlib.suppress(BrokenPipeError):
+        os.write(1, json.dumps({"host": config.host, "cluster": config.cluster}).encode() + b"\n")
+
+
+def _on_signals(action: Callable[[], None]) -> None:
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    # nohup has it ignored.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, lambda *_: action())
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+def _end_with_input() -> None:
+    # Not through sys.stdin: a thread blocked on its lock aborts the interpreter at exit.
+    with contextlib.suppress(OSError):
+        while os.read(0, 4096):
+            pass
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

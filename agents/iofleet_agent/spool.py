@@ -1,0 +1,189 @@
+"""What the agent has to report, kept on disk until the orchestrator has it.
+
+The spool is a folder of numbered segments, each the size of one request at most. docs/agent.md
+gives the format. Nothing is synced: that would add I/O to the host that is being measured, and the
+page cache outlives the agent.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import json
+import logging
+import threading
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Union
+
+from iofleet_agent.contract.errors import IofleetError
+from iofleet_agent.contract.messages import Outcome, Sample, WorkerFacts
+
+FORMAT = 1
+MAX_RECORDS = 2000
+MAX_BYTES = 4_000_000
+REJECTED_FILE = "rejected.jsonl"
+
+Message = Union[Sample, Outcome, WorkerFacts]
+# The field of a Report that it belongs in, and the message as JSON.
+Record = tuple[str, dict[str, Any]]
+
+_KINDS = {Sample: "samples", Outcome: "outcomes", WorkerFacts: "facts"}
+_HEADER = b'{"iofleet_spool":%d}\n' % FORMAT
+
+log = logging.getLogger(__name__)
+
+
+class SpoolError(IofleetError):
+    """A message could not be stored."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    records: list[Record]
+    # Its segment; None for a message that the disk had no room for.
+    path: Path | None
+
+
+class Spool:
+    """Any thread may add to it. One thread at a time takes from it."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder = folder
+        self._changed = threading.Condition()
+        found = sorted(folder.glob("[0-9]" * 12 + ".jsonl"))
+        self._queue: deque[Path | Record] = deque(found)
+        self._number = int(found[-1].stem) if found else 0
+        # The segment at the end of the queue, while it takes more.
+        self._file: io.FileIO | None = None
+        self._records = 0
+        self._bytes = 0
+        self._urgent = bool(found)
+
+    def add_sample(self, sample: Sample) -> None:
+        """Raises SpoolError if the disk doesn't take it."""
+        line = _line(_record(sample))
+        with self._changed:
+            idle = not self._queue
+            try:
+                self._write(line)
+            except OSError as problem:
+                raise SpoolError(
+                    f"the agent can't write its spool {self.folder}: {problem.strerror}; "
+                    "make room there, or give it another --data-dir"
+                ) from None
+            if idle:
+                self._changed.notify_all()
+
+    def add(self, message: Outcome | WorkerFacts) -> None:
+        """These are few, and may be the news of a full disk: then they wait in memory."""
+        record = _record(message)
+        with self._changed:
+            try:
+                self._write(_line(record))
+            except OSError:
+                self._queue.append(record)
+            self._urgent = True
+            self._changed.notify_all()
+
+    def wait(self, linger_s: float) -> None:
+        """Wait for something to send, and then up to `linger_s` for more samples to join it."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue)
+            self._changed.wait_for(lambda: self._urgent or len(self._queue) > 1, linger_s)
+            self._urgent = False
+
+    def oldest(self) -> Batch | None:
+        """The next batch to send. It stays the oldest until it is removed."""
+        while True:
+            with self._changed:
+                if not self._queue:
+                    return None
+                if len(self._queue) == 1:
+                    self._seal()
+                entry = self._queue[0]
+            if not isinstance(entry, Path):
+                return Batch([entry], None)
+            try:
+                return Batch(_read(entry), entry)
+            except (OSError, ValueError) as problem:
+                log.error("%s is left unsent: %s", entry, problem)
+                with self._changed:
+                    self._queue.popleft()
+
+    def remove(self, batch: Batch) -> None:
+        if batch.path is not None:
+            # At worst the next instance sends it again, which is harmless.
+            with contextlib.suppress(OSError):
+                batch.path.unlink()
+        with self._changed:
+            self._queue.popleft()
+
+    def set_aside(self, records: list[Record]) -> None:
+        path = self.folder / REJECTED_FILE
+        try:
+            with path.open("ab") as file:
+                file.write((b"" if file.tell() else _HEADER) + b"".join(map(_line, records)))
+        except OSError as problem:
+            log.error("can't keep the rejected records in %s: %s", path, problem.strerror)
+
+    def close(self) -> None:
+        with self._changed:
+            self._seal()
+
+    def _write(self, line: bytes) -> None:
+        if self._records >= MAX_RECORDS or self._bytes + len(line) > MAX_BYTES:
+            self._seal()
+        if self._file is None:
+            self._number += 1
+            path = self.folder / f"{self._number:012}.jsonl"
+            self._file = io.FileIO(path, "x")
+            self._queue.append(path)
+            line = _HEADER + line
+        try:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+        except OSError:
+            # Nothing may follow a torn line.
+            self._seal()
+            raise
+        self._records += 1
+        self._bytes += len(line)
+
+    def _seal(self) -> None:
+        file, self._file = self._file, None
+        self._records = self._bytes = 0
+        if file is not None:
+            with contextlib.suppress(OSError):
+                file.close()
+
+
+def _record(message: Message) -> Record:
+    return _KINDS[type(message)], dataclasses.asdict(message)
+
+
+def _line(record: Record) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def _read(path: Path) -> list[Record]:
+    *lines, torn = path.read_bytes().split(b"\n")
+    if lines and lines[0] + b"\n" != _HEADER:
+        raise ValueError(f"it is not in spool format {FORMAT}; a newer agent may read it")
+    records = [record for record in map(_parse, lines[1:]) if record is not None]
+    damaged = len(lines[1:]) - len(records) + bool(torn)
+    if damaged:
+        log.warning("%s: skipped %d torn or damaged lines", path, damaged)
+    return records
+
+
+def _parse(line: bytes) -> Record | None:
+    try:
+        kind, message = json.loads(line)
+    except (ValueError, TypeError, RecursionError):
+        return None
+    return (kind, message) if kind in _KINDS.values() and isinstance(message, dict) else None

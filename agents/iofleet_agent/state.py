@@ -1,0 +1,67 @@
+"""The folder in which an agent keeps its state, which one agent holds at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import logging
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from iofleet_agent.contract.errors import InputError
+
+RETRY_S = 0.1
+# A new holder needs a moment to say what it is.
+TRIES = 10
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def hold_state(data_dir: Path, host: str, *, transient: bool) -> Iterator[Path]:
+    """A transient agent waits for another transient one. Any other clash is an error."""
+    folder = data_dir / "agents" / host
+    try:
+        for level in (data_dir, folder.parent, folder):
+            level.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as problem:
+        raise _unusable(folder, problem) from None
+    try:
+        _acquire(lock, folder, transient)
+        # The note only improves a message, so a full disk doesn't matter here.
+        with contextlib.suppress(OSError):
+            os.ftruncate(lock, 0)
+            os.pwrite(lock, f"{os.getpid()} {'transient' if transient else 'lasting'}".encode(), 0)
+        yield folder
+    finally:
+        os.close(lock)
+
+
+def _acquire(lock: int, folder: Path, transient: bool) -> None:
+    tries, waiting = TRIES, False
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            process, _, kind = os.pread(lock, 64, 0).decode(errors="replace").partition(" ")
+        except OSError as problem:
+            raise _unusable(folder, problem) from None
+        if transient and kind == "transient":
+            if not waiting:
+                log.warning("waiting for another run on %s to end", folder.name)
+            tries, waiting = TRIES, True
+        elif not (tries := tries - 1):
+            fix = "leave out --workers to use it" if transient else "set another host name"
+            raise InputError(
+                f'an agent for "{folder.name}" already runs on {folder} (process {process}); '
+                f"stop it, or {fix}"
+            )
+        time.sleep(RETRY_S)
+
+
+def _unusable(folder: Path, problem: OSError) -> InputError:
+    return InputError(f"can't keep state in {folder}: {problem.strerror}; use another --data-dir")

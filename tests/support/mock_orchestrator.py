@@ -1,0 +1,143 @@
+"""The orchestrator's side of the agent protocol, on loopback, with faults to order."""
+
+import dataclasses
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+TOKEN = "agent-token"
+# Far from this machine's wall clock, which an agent must not use.
+EPOCH_AT = 1_000_000_000.0
+
+
+def eventually(condition, timeout_s=30):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+class MockOrchestrator:
+    def __init__(self):
+        self.calls = []
+        self.registrations = []
+        self.samples = {}
+        self.outcomes = {}
+        self.facts = []
+        # By path: a function of the request's body that returns a status to fail with, or None.
+        self.faults = {}
+        # Whether an assignment leaves the orders once its outcome is in.
+        self.retires = True
+        self._assignments = {}
+        self._stopped = set()
+        self._changed = threading.Condition()
+        self._offset_s = EPOCH_AT - time.monotonic()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.mock = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def now(self):
+        return time.monotonic() + self._offset_s
+
+    def assign(self, assignment, **unknown_fields):
+        fields = dataclasses.asdict(assignment) | {"start_by_at": self.now() + 60}
+        with self._changed:
+            self._assignments[assignment.id] = fields | unknown_fields
+            self._changed.notify_all()
+
+    def stop(self, assignment_id):
+        with self._changed:
+            self._assignments.pop(assignment_id, None)
+            self._stopped.add(assignment_id)
+            self._changed.notify_all()
+
+    def fail(self, path, *statuses):
+        """Answer the next requests with these statuses."""
+        pending = list(statuses)
+        self.faults[path] = lambda _: pending.pop(0) if pending else None
+
+    def outcome(self, assignment_id):
+        return eventually(lambda: self.outcomes.get(assignment_id))
+
+    def sequences(self, assignment_id):
+        with self._changed:
+            return [sequence for owner, sequence in self.samples if owner == assignment_id]
+
+    def wait_for_calls(self, path, count=2):
+        goal = self.calls.count(path) + count
+        eventually(lambda: self.calls.count(path) >= goal)
+
+    def answer(self, path, body):
+        self.calls.append(path)
+        if status := self.faults.get(path, lambda _: None)(body):
+            return status, {"detail": f"mock refusal {status}"}
+        with self._changed:
+            if path == "/clock":
+                return 200, {"now_at": self.now()}
+            if path == "/poll":
+                known = (set(body["assignments"]), set(body["stopped"]))
+                self._changed.wait_for(
+                    lambda: known != (set(self._assignments), self._stopped), timeout=0.1
+                )
+                orders = {"assignments": [*self._assignments.values()], "stopped": [*self._stopped]}
+                return 200, orders
+            if path == "/register":
+                self.registrations.append(body)
+            elif path == "/report":
+                self._take(body)
+            elif path != "/leave":
+                return 404, {"detail": "Not Found"}
+            return 204, None
+
+    def _take(self, report):
+        for sample in report["samples"]:
+            self.samples.setdefault((sample["assignment"], sample["sequence"]), sample)
+        for outcome in report["outcomes"]:
+            self.outcomes.setdefault(outcome["assignment"], outcome)
+            if self.retires:
+                self._assignments.pop(outcome["assignment"], None)
+                self._stopped.discard(outcome["assignment"])
+        self.facts += report["facts"]
+        self._changed.notify_all()
+
+
+class _Server(ThreadingHTTPServer):
+    def handle_error(self, *_):
+        """Agents get killed in mid-request."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        if self.headers["Authorization"] == f"Bearer {TOKEN}":
+            status, answer = self.server.mock.answer(self.path.removeprefix("/api/v1/agent"), body)
+        else:
+            status, answer = 401, {"detail": "the token is not valid"}
+        if status == "hang up":
+            self.close_connection = True
+            return
+        data = b"" if answer is None else json.dumps(answer).encode()
+        if status == "proxy's page":
+            status, data = 404, b"<h1>No such backend</h1>"
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_POST
+
+    def log_message(self, *_):
+        pass

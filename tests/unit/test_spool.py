@@ -1,0 +1,114 @@
+import contextlib
+import io
+import json
+
+import pytest
+
+from iofleet_agent import spool as spool_module
+from iofleet_agent.contract.messages import Flow, Outcome, Sample
+from iofleet_agent.spool import Spool, SpoolError
+
+# As release 0.1.0 wrote it. Every later release must read it.
+STORED = (
+    '{"iofleet_spool":1}\n'
+    '["samples",{"assignment":7,"sequence":0,"start_at":1.5,"end_at":2.5,"own_s":1.0,"cpu_ms":3,'
+    '"read":{"ios":1,"bytes":4096,"latency_sum_ns":100,"histogram":"ZAABAQ=="},"write":null}]\n'
+    '["outcomes",{"assignment":7,"status":"stopped","error":null,"samples":1,'
+    '"may_still_run":false,"job_file":"","messages":[],"facts":null}]\n'
+)
+
+
+def sample(sequence, histogram=""):
+    return Sample(1, sequence, 0.0, 1.0, 1.0, 0, Flow(1, 4096, 100, histogram), None)
+
+
+def drain(spool):
+    batches = []
+    while batch := spool.oldest():
+        batches.append(batch.records)
+        spool.remove(batch)
+    return batches
+
+
+def contents(spool):
+    return [message.get("sequence", kind) for batch in drain(spool) for kind, message in batch]
+
+
+@pytest.fixture
+def spool(tmp_path):
+    with contextlib.closing(Spool(tmp_path)) as spool:
+        yield spool
+
+
+def test_a_batch_stays_until_it_is_removed(spool, tmp_path):
+    spool.add_sample(sample(0))
+    first = spool.oldest()
+    spool.add_sample(sample(1))
+    spool.add(Outcome(1, "stopped"))
+    assert spool.oldest() == first
+    assert contents(spool) == [0, 1, "outcomes"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_new_instance_goes_on_after_what_the_last_one_left(spool, tmp_path):
+    spool.add_sample(sample(0))
+    spool.oldest()
+    spool.add_sample(sample(1))
+    successor = Spool(tmp_path)
+    successor.add_sample(sample(2))
+    assert contents(successor) == [0, 1, 2]
+
+
+def test_batches_are_bounded_in_number_and_bytes(spool):
+    for sequence in range(4500):
+        spool.add_sample(sample(sequence))
+    assert [len(batch) for batch in drain(spool)] == [2000, 2000, 500]
+    for sequence in range(9):
+        spool.add_sample(sample(sequence, "A" * 900_000))
+    assert [len(batch) for batch in drain(spool)] == [4, 4, 1]
+
+
+def test_a_stored_spool_opens_wherever_it_was_cut(tmp_path):
+    records = [tuple(json.loads(line)) for line in STORED.splitlines()[1:]]
+    for length in range(len(STORED) + 1):
+        (tmp_path / "000000000001.jsonl").write_text(STORED[:length])
+        assert drain(Spool(tmp_path)) == [records[: max(0, STORED[:length].count("\n") - 1)]]
+
+
+@pytest.mark.parametrize("damage", ["\0\0\0", "5", '["samples",5]', '["other",{}]', "[[],{}]"])
+def test_a_damaged_line_costs_only_itself(tmp_path, caplog, damage):
+    (tmp_path / "000000000001.jsonl").write_text(STORED.replace("\n", f"\n{damage}\n", 1))
+    assert contents(Spool(tmp_path)) == [0, "outcomes"]
+    assert "skipped 1 torn or damaged lines" in caplog.text
+
+
+def test_a_later_format_is_left_alone_and_blocks_nothing(tmp_path, caplog):
+    later = tmp_path / "000000000001.jsonl"
+    later.write_text(STORED.replace('spool":1', 'spool":2'))
+    spool = Spool(tmp_path)
+    spool.add_sample(sample(5))
+    assert contents(spool) == [5]
+    assert later.exists()
+    assert "a newer agent may read it" in caplog.text
+
+
+def test_a_disk_that_fills_in_mid_line_is_an_error_and_the_outcome_survives(spool, monkeypatch):
+    class Filling(io.FileIO):
+        room = 500
+
+        def write(self, data):
+            if not Filling.room:
+                raise OSError(28, "No space left on device")
+            written = super().write(data[: Filling.room])
+            Filling.room -= written
+            return written
+
+    monkeypatch.setattr(spool_module.io, "FileIO", Filling)
+    spool.add_sample(sample(0))
+    spool.add_sample(sample(1))
+    with pytest.raises(SpoolError, match="No space left on device; make room"):
+        spool.add_sample(sample(2))
+    spool.add(Outcome(1, "failed"))
+    Filling.room = 500
+    spool.add_sample(sample(9))
+    assert contents(spool) == [0, 1, "outcomes", 9]
