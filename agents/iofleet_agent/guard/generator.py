@@ -1,0 +1,71 @@
+"""What a worker's fio is and can do."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from iofleet_agent.config import Worker
+from iofleet_agent.drivers.base import DriverError
+from iofleet_agent.drivers.wire.client import exchange, probe
+
+PROBE_TIMEOUT_S = 4.0
+_ANSWER_TIMEOUT_S = 15.0
+
+
+@dataclass(frozen=True)
+class Generator:
+    fio_version: str
+    cpus: int | None
+
+
+def greet(worker: Worker) -> Generator:
+    """Raises DriverError, within seconds, if the worker has no fio that answers."""
+    if worker.server is not None:
+        server = probe(worker.server, PROBE_TIMEOUT_S)
+        if server.os != "Linux":
+            raise DriverError(
+                f"fio at {worker.server} runs on {server.os}, where its targets can't be checked; "
+                "use a Linux guest"
+            )
+        return Generator(server.fio_version, server.cpus)
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    version = _ask_local_fio("--version").strip().removeprefix("fio-")
+    return Generator(version, len(usable) if usable else os.cpu_count())
+
+
+def engines(worker: Worker) -> list[str]:
+    """Empty if fio won't say."""
+    try:
+        if worker.server is None:
+            return _engine_names(_ask_local_fio("--enghelp").splitlines())
+        answer = exchange(worker.server, None, ["--enghelp"], _ANSWER_TIMEOUT_S)
+        return _engine_names(answer.messages)
+    except DriverError:
+        return []
+
+
+def _engine_names(lines: Iterable[str]) -> list[str]:
+    return sorted({line.strip() for line in lines if re.fullmatch(r"\t[\w.+-]+\s*", line)})
+
+
+def _ask_local_fio(option: str) -> str:
+    try:
+        return subprocess.run(
+            ["fio", option],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_ANSWER_TIMEOUT_S,
+            check=True,
+        ).stdout
+    except FileNotFoundError:
+        raise DriverError("fio is not installed on the agent's machine; install it") from None
+    except (OSError, subprocess.SubprocessError) as problem:
+        raise DriverError(
+            f"fio does not run on the agent's machine ({problem}); repair it"
+        ) from None

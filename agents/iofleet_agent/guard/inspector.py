@@ -1,0 +1,130 @@
+"""Puts a survey, the rules and the ledger together."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from iofleet_agent.config import Target, Worker
+from iofleet_agent.contract.errors import IofleetError
+from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
+from iofleet_agent.guard import generator
+from iofleet_agent.guard.ledger import Entry, Ledger, LedgerError
+from iofleet_agent.guard.refusals import passing_uses
+from iofleet_agent.guard.shell import ShellError
+from iofleet_agent.guard.survey import Observations, Survey, survey
+from iofleet_agent.guard.targets import describe, fingerprint, identities, machine_problem
+
+_MOST_LOOKS = 4
+_BETWEEN_LOOKS_S = 0.5
+
+
+@dataclass(frozen=True)
+class Finding:
+    facts: TargetFacts
+    # All of it, where `facts` has the part that a load may use. 0 if it is missing.
+    whole_bytes: int
+    fingerprint: str
+
+
+def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
+    return WorkerFacts(
+        name=worker.name,
+        server=None if worker.server is None else str(worker.server),
+        labels=dict(worker.labels),
+        targets=[TargetFacts(target.path, target.writable) for target in worker.targets],
+        problem=problem,
+    )
+
+
+def inspect_worker(worker: Worker, ledger: Ledger) -> WorkerFacts:
+    facts = unexamined(worker)
+    try:
+        fio = generator.greet(worker)
+        facts = replace(facts, fio_version=fio.fio_version, cpus=fio.cpus)
+        found = _settled_survey(worker, worker.targets, ledger, thorough=True)
+    except IofleetError as problem:
+        return replace(facts, problem=str(problem))
+    memory_kib = found.machine.number("memory_kib")
+    return replace(
+        facts,
+        targets=[_finding(worker, target, found, ledger).facts for target in worker.targets],
+        memory_bytes=memory_kib and memory_kib * 1024,
+        engines=generator.engines(worker),
+    )
+
+
+def examine(
+    worker: Worker, targets: Sequence[Target], ledger: Ledger, *, thorough: bool
+) -> Mapping[str, Finding]:
+    """The guard: a fresh look at `targets`, by path. Raises IofleetError if it can't be had.
+
+    Unless it is thorough, `direct` is unknown and `filled` is false.
+    """
+    found = _settled_survey(worker, targets, ledger, thorough=thorough)
+    return {target.path: _finding(worker, target, found, ledger) for target in targets}
+
+
+def _settled_survey(
+    worker: Worker, targets: Sequence[Target], ledger: Ledger, *, thorough: bool
+) -> Survey:
+    """Looks again while something has a target open, until that is gone or is seen to stay."""
+    filled_bytes = {}
+    with contextlib.suppress(LedgerError):
+        filled_bytes = {t.path: ledger.entry(worker.name, t.path).filled_bytes for t in targets}
+    before: list[str] = []
+    for looks in range(1, _MOST_LOOKS + 1):
+        found = survey(worker, targets, filled_bytes, thorough=thorough)
+        if problem := machine_problem(found.machine):
+            raise ShellError(problem)
+        uses = [
+            use
+            for target in targets
+            if target.writable
+            for use in passing_uses(target.path, found.targets[target.path], found.machine)
+        ]
+        if not uses or uses == before or looks == _MOST_LOOKS:
+            break
+        before = uses
+        time.sleep(_BETWEEN_LOOKS_S)
+    return found
+
+
+def _finding(worker: Worker, target: Target, found: Survey, ledger: Ledger) -> Finding:
+    seen = found.targets[target.path]
+    entry, refusal = Entry(), None
+    try:
+        entry = ledger.entry(worker.name, target.path)
+    except LedgerError as problem:
+        refusal = str(problem)
+    same = entry.fingerprint == fingerprint(seen)
+    facts = describe(target, found, entry.filled_bytes if same else 0)
+    if target.writable and facts.kind == "block":
+        refusal = refusal or _check_pin(worker, target, seen, entry.pin, facts, ledger)
+        facts = replace(facts, write_refusal=facts.write_refusal or refusal)
+    return Finding(facts, seen.number("size") or 0, fingerprint(seen))
+
+
+def _check_pin(
+    worker: Worker, target: Target, seen: Observations, pin: str, facts: TargetFacts, ledger: Ledger
+) -> str | None:
+    """Pins a device that is new here, or that the owner has named by its serial."""
+    if pin in identities(seen):
+        return None
+    if pin and not target.serial:
+        if facts.identity is None:
+            accept = f"delete the path's entry in {ledger.file}"
+        else:
+            accept = f'set serial: "{facts.identity}" on the target'
+        return (
+            f'{target.path} was the drive "{pin}" and is now another; drives may have been '
+            f"renumbered. Correct the path, or if this is the right drive, {accept}"
+        )
+    if facts.identity and not (target.serial and facts.problem):
+        try:
+            ledger.update(worker.name, target.path, pin=facts.identity)
+        except LedgerError as problem:
+            return str(problem)
+    return None

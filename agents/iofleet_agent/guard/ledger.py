@@ -1,0 +1,76 @@
+"""What the agent remembers of targets that can't carry a marker: their pins and their fills."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from iofleet_agent.contract.errors import IofleetError
+
+
+class LedgerError(IofleetError):
+    """Without the ledger a swapped drive can't be noticed, so no device is written."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    # The serial or WWID that the device had when it was first offered as writable.
+    pin: str = ""
+    filled_bytes: int = 0
+    # Of the target when it was filled.
+    fingerprint: str = ""
+
+
+class Ledger:
+    """A JSON file, by worker and path. It is read afresh each time, so an owner may edit it."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._lock = threading.Lock()
+
+    def entry(self, worker: str, path: str) -> Entry:
+        return self._read().get(worker, {}).get(path, Entry())
+
+    def update(self, worker: str, path: str, **fields: Any) -> None:
+        with self._lock:
+            entries = self._read()
+            before = entries.setdefault(worker, {}).get(path, Entry())
+            entries[worker][path] = replace(before, **fields)
+            if entries[worker][path] != before:
+                self._write(entries)
+
+    def _read(self) -> dict[str, dict[str, Entry]]:
+        try:
+            return {
+                worker: {
+                    path: Entry(str(each["pin"]), int(each["filled_bytes"]), each["fingerprint"])
+                    for path, each in paths.items()
+                }
+                for worker, paths in json.loads(self.file.read_bytes()).items()
+            }
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, TypeError, KeyError, AttributeError) as problem:
+            raise LedgerError(
+                f"{self.file} can't be read ({problem}); repair it, or check that each path is "
+                "still the right drive and delete it"
+            ) from None
+
+    def _write(self, entries: dict[str, dict[str, Entry]]) -> None:
+        draft = self.file.with_suffix(f".{os.getpid()}.new")
+        try:
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("w", encoding="utf-8") as stream:
+                json.dump(entries, stream, default=asdict, indent=2)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(self.file)
+        except OSError as problem:
+            raise LedgerError(
+                f"{self.file} can't be written ({problem.strerror}); give the agent a writable "
+                "data directory"
+            ) from None

@@ -1,0 +1,176 @@
+# shellcheck shell=sh
+# What a target is. Needs POSIX sh, and coreutils or busybox.
+#
+# These scripts only define functions; survey.py appends the calls. Lines that are comments are
+# dropped before sending. An observation is "SUBJECT KEY VALUE" and a NUL, which no value can hold.
+
+export LC_ALL=C PATH="${PATH:-/usr/bin}:/usr/bin:/bin:/usr/sbin:/sbin"
+subject=machine
+
+say() { printf '%s %s\000' "$subject" "$*"; }
+
+# Arguments: the programs that the following calls need.
+machine() {
+    say os "$(uname -s)"
+    for tool; do
+        command -v "$tool" >/dev/null || say lacks "$tool"
+    done
+    while read -r key value _; do
+        [ "$key" = MemTotal: ] && say memory_kib "$value"
+    done </proc/meminfo
+}
+
+# What tells a device or file from all others, under whatever name.
+node() {
+    if [ -b "$1" ]; then
+        # shellcheck disable=SC2046
+        set -- $(stat -L -c '0x%t 0x%T' "$1")
+        [ -n "$2" ] && printf '%d:%d' "$1" "$2"
+    else
+        stat -L -c 'file:%d:%i' "$1"
+    fi
+}
+
+# Sets $device to the sysfs directory of MAJOR:MINOR, and $disk to that of its whole disk.
+find_device() {
+    [ -r "/sys/dev/block/$1/size" ] || return
+    device=$(readlink -f "/sys/dev/block/$1")
+    disk=$device
+    if [ -e "$device/partition" ]; then disk=$(dirname "$device"); fi
+}
+
+# Inodes are reused, so a file's stamp adds its birth time, or else its inode's generation.
+stamp() {
+    born=$(stat -L -c %.9W "$path")
+    case $born in
+    [1-9]*) ;;
+    *) born=g$(lsattr -v "$real" | cut -d ' ' -f 1) ;;
+    esac
+    echo "$(stat -L -c %i "$path")/$born"
+}
+
+# Sets $path, $real and $marker.
+select_target() {
+    subject=$1
+    path=$2
+    real=$(readlink -f "$path")
+    marker=$real.iofleet
+}
+
+# Sets $marked_stamp, $marked_size and $marked_state.
+read_marker() {
+    [ -f "$marker" ] && [ ! -L "$marker" ] || return
+    read -r magic marked_stamp marked_size marked_state <"$marker"
+    [ "$magic" = iofleet-scratch-file ]
+}
+
+marker_is_foreign() {
+    { [ -e "$marker" ] || [ -L "$marker" ]; } && ! read_marker
+}
+
+# A copy over our file keeps its stamp, so the size must match too. An empty file holds nothing.
+is_ours() {
+    [ -f "$path" ] && read_marker && [ "$marked_stamp" = "$(stamp)" ] || return
+    [ "$(stat -c %u "$marker")" = "$(stat -L -c %u "$path")" ] || return
+    [ ! -s "$path" ] || [ "$marked_size" = "$(stat -L -c %s "$path")" ]
+}
+
+# Sets $directory, and $place to "free" if the missing $path may be made.
+find_place() {
+    directory=$(dirname "$path")
+    place=free
+    [ -w "$directory" ] || place=unwritable
+    marker_is_foreign && place=marker
+    [ -d "$directory" ] && [ -n "$real" ] || place=absent
+    for name in "$path" "$real"; do
+        case $name in /dev/* | /proc/* | /sys/*) place=system ;; esac
+    done
+}
+
+file_system() {
+    say file_system "$(stat -L -c %d "$1")"
+    # Blocks in all, blocks free, and bytes per block.
+    say space "$(stat -f -c '%b %a %S' "$1")"
+    number=$(stat -L -c %d "$1")
+    major=$(((number >> 8) & 4095))
+    minor=$(((number & 255) | ((number >> 12) & 1048320)))
+    find_device "$major:$minor" && say sector "$(cat "$disk/queue/logical_block_size")"
+}
+
+# Arguments: dd's. Says nothing if it fails for another reason, such as a dd without the flag.
+try_direct() {
+    if complaint=$(dd "$@" count=0 2>&1); then
+        say direct yes
+    else
+        case $complaint in *': Invalid argument'*) say direct no ;; esac
+    fi
+}
+
+# Counts, of 16 blocks spread over $1 bytes, those that read as a discarded block does.
+sample() {
+    last=$(($1 / 4096 - 1))
+    blank=0
+    for step in 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; do
+        [ "$last" -ge 0 ] || break
+        set -- if="$path" bs=4096 count=1 skip=$((last * step / 15))
+        kept=$({ dd "$@" iflag=direct || dd "$@"; } | tr -d '\000\377' | wc -c)
+        [ "$kept" -gt 0 ] || blank=$((blank + 1))
+    done
+    say blank_samples "$blank"
+}
+
+look_at_block() {
+    say kind block
+    find_device "$(node "$path")" || return
+    say size $(($(cat "$device/size") * 512))
+    say sector "$(cat "$disk/queue/logical_block_size")"
+    say read_only "$(cat "$device/ro")"
+    [ "$disk" = "$device" ] || say partition "$(cat "$device/partition")"
+    # WWIDs first: the namespaces of an NVMe drive share its serial.
+    for name in wwid device/wwid dm/uuid md/uuid serial device/serial; do
+        say identity "$(cat "$disk/$name")"
+    done
+    say identity "$(tail -c +5 "$disk/device/vpd_pg80" | tr -d '\000')"
+}
+
+look_at_file() {
+    say kind file
+    say size "$(stat -L -c %s "$path")"
+    say allocated $(($(stat -L -c '%b * %B' "$path")))
+    say stamp "$(stamp)"
+    file_system "$path"
+    if is_ours; then
+        say ours "$marked_state"
+        [ "$marked_state" = filled ] && filled_bytes=$marked_size
+    fi
+}
+
+# Arguments: subject, path, "thorough" or "quick", "make" if a missing file is to be made, and how
+# many bytes the ledger says were filled.
+look() {
+    select_target "$1" "$2"
+    filled_bytes=$5
+    if [ -b "$path" ] || [ -f "$path" ]; then
+        if [ -b "$path" ]; then look_at_block; else look_at_file; fi
+        say node "$(node "$path")"
+        [ -w "$path" ] && say may_write yes
+        complaint=$(dd if="$path" of=/dev/null bs=512 count=1 2>&1) || say unreadable "$complaint"
+        [ "$3" = thorough ] || return
+        try_direct if="$path" of=/dev/null iflag=direct
+        [ "$filled_bytes" -gt 0 ] && sample "$filled_bytes"
+    elif [ -e "$path" ]; then
+        say kind other
+        say type "$(stat -L -c %F "$path")"
+    elif [ -L "$path" ]; then
+        say kind dangling
+    else
+        say kind missing
+        find_place
+        say place "$place"
+        [ "$place $3 $4" = "free thorough make" ] || return
+        file_system "$directory"
+        trial=$(mktemp "$directory/.iofleet-XXXXXX") || return
+        try_direct if=/dev/null of="$trial" oflag=direct
+        rm -f "$trial"
+    fi
+}

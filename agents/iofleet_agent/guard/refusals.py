@@ -1,0 +1,131 @@
+"""Whether an existing target may be written. No I/O here.
+
+Each check needs the script's word that it ran: silence is a refusal too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iofleet_agent.config import Target
+from iofleet_agent.guard.survey import GUARD_TOOLS, Observations
+
+# These are recognised by two to four bytes, or by none, so random data sometimes passes for them.
+_WEAK_SIGNATURES = frozenset(
+    {"atari", "ext2", "ext3", "ext4", "ext4dev", "jbd", "minix", "hfs", "hfsplus", "nilfs2"}
+    | {"sysv", "xenix", "sun"}
+)
+# A sector of fio's data has about 2 zero bytes, and up to 32 more where fio stamps it with its
+# time and offset. The headers of those formats have hundreds.
+_MOST_ZEROS_IN_NOISE = 63
+_BUSY = "Device or resource busy", "Resource busy"
+_DESTROY = "choose another target, or set destroy_existing_data: true to overwrite it"
+
+
+def write_refusal(target: Target, seen: Observations, machine: Observations) -> str | None:
+    """The first reason not to write. Only the last kind can be lifted by the workers file."""
+    reasons = [
+        *_lasting_uses(target.path, seen, machine),
+        *passing_uses(target.path, seen, machine),
+        *_obstacles(target.path, seen, machine),
+        *([] if target.destroy_existing_data else _existing_data(target.path, seen)),
+    ]
+    return reasons[0] if reasons else None
+
+
+def lacking_tools(path: str, machine: Observations) -> str | None:
+    lacking = [tool for tool in GUARD_TOOLS if tool in machine.every("lacks")]
+    if not lacking:
+        return None
+    return (
+        f"{path} can't be checked for existing data without {' and '.join(lacking)}; install "
+        "util-linux and coreutils on the worker"
+    )
+
+
+def passing_uses(path: str, seen: Observations, machine: Observations) -> list[str]:
+    """Uses that may be udev's, or another worker's check, and gone at the next look."""
+    uses = [
+        f"{subject} is held open by process {pid} ({command}); stop that, or choose another target"
+        for node, subject in _family(path, seen).items()
+        for pid, _, command in (each.partition(" ") for each in machine.about("open", node))
+    ]
+    if (seen.text("claim") or "").endswith(_BUSY):
+        uses.append(
+            f"{path} is in use, says the kernel: it or a partition may be mounted in a container, "
+            "or belong to a btrfs, ZFS or RAID volume; release it, or choose another target"
+        )
+    return uses
+
+
+def _family(path: str, seen: Observations) -> dict[str, str]:
+    """The nodes whose use is a use of the target, each as the subject of a sentence."""
+    family = {seen.text("node") or "unknown": path}
+    for node, relation, name in _relatives(seen):
+        if relation == "partition":
+            family[node] = f"{path} has a partition, {name}, that"
+        elif relation == "disk":
+            family[node] = f"{path} is part of {name}, which"
+    return family
+
+
+def _relatives(seen: Observations) -> list[list[str]]:
+    return [fields for fields in map(str.split, seen.every("relative")) if len(fields) == 3]
+
+
+def _lasting_uses(path: str, seen: Observations, machine: Observations) -> Iterator[str]:
+    other = "or choose another target"
+    for node, subject in _family(path, seen).items():
+        for point in machine.about("mount", node):
+            yield f"{subject} is mounted on {point}; unmount it, {other}"
+        if node in machine.every("swap"):
+            yield f"{subject} is in use as swap; run swapoff, {other}"
+        for holder in seen.about("holder", node):
+            yield f"{subject} is held by {holder} (RAID, LVM or the like); take that down, {other}"
+        for loop in machine.about("loop", node):
+            yield f"{subject} backs the loop device {loop}; detach that, {other}"
+
+
+def _obstacles(path: str, seen: Observations, machine: Observations) -> Iterator[str]:
+    """What keeps a check from running, or the write from working."""
+    block = seen.text("kind") == "block"
+    sight = machine.text("sight")
+    if lacking := lacking_tools(path, machine):
+        yield lacking
+    if block and seen.text("read_only") != "0":
+        yield f"{path} is a read-only device; make it writable, or remove writable: true"
+    if block and sight == "container":
+        yield (
+            f"{path} may be open in a process outside this container, which can't be seen; give "
+            "the container the host's process ids (--pid=host, or hostPID: true)"
+        )
+    if block and sight == "denied":
+        yield (
+            f"{path} may be open in another user's process, which can't be seen; run the worker "
+            "as root, with CAP_SYS_PTRACE"
+        )
+    if sight not in ("full", "container", "denied") or not seen.text("node"):
+        yield f"{path} can't be checked for other users; mount /proc on the worker"
+    if seen.text("may_write") != "yes":
+        yield f"{path} is not writable for the worker's user; change its permissions or its mount"
+    if seen.text("probed") != "yes":
+        yield f"{path} can't be checked for existing data; see why `wipefs {path}` fails"
+    if block and (seen.text("claim") != "free" or not _relatives(seen)):
+        why = seen.text("claim") or "no answer"
+        yield f"{path} can't be opened exclusively ({why}); run the worker as root"
+
+
+def _existing_data(path: str, seen: Observations) -> Iterator[str]:
+    kinds = [each.partition(" ") for each in seen.every("signature")]
+    real = sorted({kind for kind, _, zeros in kinds if not _is_noise(kind, zeros)})
+    if real:
+        yield f"{path} holds data (signature: {', '.join(real)}); {_DESTROY}"
+    partitions = [name for _, relation, name in _relatives(seen) if relation == "partition"]
+    if partitions:
+        yield f"{path} has partitions ({', '.join(partitions)}); {_DESTROY}"
+    if seen.text("kind") == "file" and not seen.text("ours"):
+        yield f"{path} is an existing file that iofleet didn't make; {_DESTROY}"
+
+
+def _is_noise(kind: str, zeros: str) -> bool:
+    return kind in _WEAK_SIGNATURES and zeros.isdecimal() and int(zeros) <= _MOST_ZEROS_IN_NOISE

@@ -1,0 +1,41 @@
+# shellcheck shell=sh disable=SC2154
+# Making scratch files and their markers. Needs look.sh. Each function checks again that the file
+# is missing or ours, since it may have changed after the last look.
+
+# Arguments: size and state. With noclobber, a redirection is an exclusive create.
+write_marker() {
+    draft=$marker.$$
+    (set -C && true >"$draft") || return
+    echo "iofleet-scratch-file $(stamp 2>/dev/null) $1 $2" >>"$draft" &&
+        mv -f "$draft" "$marker" && return
+    rm -f "$draft"
+    return 1
+}
+
+# The file is empty whenever its marker changes size, so that it stays ours after a crash.
+make_sparse() {
+    if [ -e "$path" ] || [ -L "$path" ]; then
+        is_ours || { echo "it is no longer the file that iofleet made" && return 1; }
+        truncate -s 0 "$path" && write_marker "$1" unfilled || return
+    else
+        find_place
+        [ "$place" = free ] || { echo "its directory has changed" && return 1; }
+        (set -C && true >"$path") && [ -f "$path" ] || return
+        write_marker "$1" unfilled || { rm -f "$path" && return 1; }
+    fi
+    truncate -s "$1" "$path"
+}
+
+record_filled() {
+    if is_ours && [ "$marked_size" = "$1" ]; then
+        write_marker "$1" filled
+    else
+        echo "it changed during the fill" && return 1
+    fi
+}
+
+# Arguments: subject, path, make_sparse or record_filled, and size.
+change() {
+    select_target "$1" "$2"
+    if complaint=$("$3" "$4" 2>&1); then say changed yes; else say unchanged "$complaint"; fi
+}

@@ -1,0 +1,123 @@
+"""One visit to a worker: the script that is sent, and the observations that come back."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Literal
+
+from iofleet_agent.config import PATH_PATTERN, Target, Worker
+from iofleet_agent.guard.shell import run_script
+
+LOOK_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut", "tail", "mktemp")
+GUARD_TOOLS = ("basename", "wipefs")
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What the script said of one subject. A key that it didn't get to is absent."""
+
+    values: dict[str, list[str]] = field(default_factory=dict)
+
+    def every(self, key: str) -> list[str]:
+        return [value for value in self.values.get(key, []) if value]
+
+    def text(self, key: str) -> str | None:
+        return next(iter(self.values.get(key, [])), None)
+
+    def number(self, key: str) -> int | None:
+        text = self.text(key) or ""
+        return int(text) if text.isdecimal() else None
+
+    def about(self, key: str, node: str) -> list[str]:
+        """The rest of each value that starts with `node`."""
+        split = (value.partition(" ") for value in self.every(key))
+        return [rest for first, _, rest in split if first == node]
+
+
+@dataclass(frozen=True)
+class Survey:
+    offered: Sequence[Target]
+    machine: Observations
+    # By path.
+    targets: Mapping[str, Observations]
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Literal["make_sparse", "record_filled"]
+    path: str
+    size_bytes: int
+
+
+def is_plain(path: str) -> bool:
+    """Whether the path may be shown to a shell."""
+    return path.startswith("/") and re.fullmatch(PATH_PATTERN, path) is not None
+
+
+def survey(
+    worker: Worker, targets: Sequence[Target], filled_bytes: Mapping[str, int], *, thorough: bool
+) -> Survey:
+    """Look at `targets`, and at who uses the writable ones. Raises IofleetError.
+
+    Only a thorough survey tries O_DIRECT, measures the room for missing files, and samples what
+    was filled: our files, and the first `filled_bytes` of other targets.
+    """
+    plain = {number: target for number, target in enumerate(targets) if is_plain(target.path)}
+    guarded = {number: target.path for number, target in plain.items() if target.writable}
+    depth = "thorough" if thorough else "quick"
+    lines = [_source("look.sh"), " ".join(["machine", *LOOK_TOOLS, *GUARD_TOOLS])]
+    for number, target in plain.items():
+        intent = "make" if target.writable and target.size_bytes else "leave"
+        filled = filled_bytes.get(target.path, 0)
+        lines.append(f"look {number} {target.path} {depth} {intent} {filled:d}")
+    if guarded:
+        lines += [_source("usage.sh"), " ".join(["users", *guarded.values()])]
+        lines += [f"guard {number} {path}" for number, path in guarded.items()]
+    heard = _parse(run_script(worker, "\n".join(lines)))
+    return Survey(
+        targets,
+        heard.get("machine", Observations()),
+        {each.path: heard.get(str(number), Observations()) for number, each in enumerate(targets)},
+    )
+
+
+def change_scratch_files(worker: Worker, changes: Sequence[Change]) -> list[str]:
+    """Returns a complaint for each change that was not made. Raises IofleetError."""
+    if not changes:
+        return []
+    lines = [_source("look.sh"), _source("scratch.sh")] + [
+        f"change {number} {change.path} {change.action} {change.size_bytes:d}"
+        for number, change in enumerate(changes)
+        if is_plain(change.path)
+    ]
+    heard = _parse(run_script(worker, "\n".join(lines)))
+    complaints = []
+    for number, change in enumerate(changes):
+        seen = heard.get(str(number), Observations())
+        if seen.text("changed") != "yes":
+            what = "made" if change.action == "make_sparse" else "marked as filled"
+            why = seen.text("unchanged") or "no reason was given"
+            complaints.append(f"{change.path} could not be {what}: {why}; look at it and try again")
+    return complaints
+
+
+@functools.cache
+def _source(name: str) -> str:
+    text = (resources.files("iofleet_agent.guard") / name).read_text(encoding="utf-8")
+    lines = (line.strip() for line in text.splitlines())
+    return "\n".join(line for line in lines if line and not line.startswith("#"))
+
+
+def _parse(output: bytes) -> dict[str, Observations]:
+    heard: dict[str, Observations] = {}
+    for record in output.decode(errors="replace").split("\0"):
+        subject, _, rest = record.partition(" ")
+        key, _, value = rest.partition(" ")
+        # Serials come padded, and the names of processes and mount points may hold anything.
+        tidy = " ".join("".join(c if c.isprintable() else " " for c in value).split())
+        heard.setdefault(subject, Observations()).values.setdefault(key, []).append(tidy)
+    return heard

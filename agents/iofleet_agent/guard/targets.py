@@ -1,0 +1,173 @@
+"""From observations to a target's facts. No I/O here."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from iofleet_agent.config import Target
+from iofleet_agent.contract.messages import TargetFacts
+from iofleet_agent.contract.units import format_size
+from iofleet_agent.guard.refusals import lacking_tools, write_refusal
+from iofleet_agent.guard.survey import LOOK_TOOLS, Observations, Survey, is_plain
+
+SMALLEST_SECTOR = 512
+# For the marker, and for the file system's record of the file.
+_SPARE_BYTES = 1024 * 1024
+_PLACES = {
+    "system": "and no file is made under /dev, /proc or /sys; check the device's name",
+    "absent": "nor can its directory be found; make or mount that, or check the path",
+    "unwritable": "and its directory is not writable for the worker's user; change that",
+    "marker": "and something else has the name of its marker (its own, plus .iofleet); move that",
+}
+
+
+def machine_problem(machine: Observations) -> str | None:
+    if machine.text("os") != "Linux":
+        return f"its targets can be checked only on Linux, not on {machine.text('os') or 'this'}"
+    lacking = [tool for tool in LOOK_TOOLS if tool in machine.every("lacks")]
+    if lacking:
+        return f"its targets can't be checked without {', '.join(lacking)}; install coreutils"
+    return None
+
+
+def identities(seen: Observations) -> list[str]:
+    """The device's WWIDs and serials, the most telling first."""
+    number = seen.text("partition")
+    return [f"{name}-part{number}" if number else name for name in seen.every("identity")]
+
+
+def fingerprint(seen: Observations) -> str:
+    """What must stay the same for a fill in the ledger to count."""
+    name = seen.text("stamp") or next(iter(identities(seen)), "anonymous")
+    return f"{name}, {seen.text('size')} bytes"
+
+
+def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
+    """`filled_bytes` is how much of this very target the ledger says was filled."""
+    seen = found.targets[target.path]
+    facts = TargetFacts(
+        target.path,
+        target.writable,
+        sector_bytes=seen.number("sector"),
+        direct={"yes": True, "no": False}.get(seen.text("direct") or ""),
+    )
+    kind = seen.text("kind")
+    if kind == "missing":
+        return replace(
+            facts,
+            kind="missing",
+            size_bytes=target.size_bytes,
+            problem=_missing_problem(target, seen) or _room_problem(target, found),
+            write_refusal=lacking_tools(target.path, found.machine) if target.writable else None,
+        )
+    size = seen.number("size")
+    if kind not in ("block", "file") or size is None:
+        return replace(facts, problem=_unusable(target.path, seen))
+
+    ours = seen.text("ours") is not None
+    remade = ours and target.writable and target.size_bytes not in (None, size)
+    usable = target.size_bytes if remade else min(size, target.size_bytes or size)
+    if ours:
+        filled_bytes = size if seen.text("ours") == "filled" and not remade else 0
+    has_holes = kind == "file" and (seen.number("allocated") or 0) < filled_bytes
+    filled = 0 < (usable or 0) <= filled_bytes and seen.number("blank_samples") == 0
+    wrong_drive = _wrong_serial(target, seen)
+    refusal = wrong_drive or write_refusal(target, seen, found.machine)
+    return replace(
+        facts,
+        kind="block" if kind == "block" else "file",
+        size_bytes=usable,
+        identity=next(iter(identities(seen)), None),
+        ours=ours,
+        filled=filled and not has_holes,
+        problem=wrong_drive
+        or _existing_problem(target, seen, size, remade)
+        or _room_problem(target, found),
+        write_refusal=refusal if target.writable else None,
+    )
+
+
+def _unusable(path: str, seen: Observations) -> str:
+    if not is_plain(path):
+        return f"{path!r} must be an absolute path of letters, digits and _./:+@=-"
+    if seen.text("kind") == "dangling":
+        return f"{path} is a symbolic link to nothing; attach the drive, or correct the link"
+    if seen.text("kind") == "other":
+        return f"{path} is a {seen.text('type')}; name a block device or a regular file"
+    return f"{path} has no size that can be found; check that it exists and /sys is mounted"
+
+
+def _missing_problem(target: Target, seen: Observations) -> str | None:
+    place = seen.text("place")
+    if place in ("system", "absent"):
+        why = _PLACES[place]
+    elif not target.writable or not target.size_bytes:
+        why = "so check the path, or give it a size and writable: true to have it made"
+    elif target.path.endswith("/"):
+        why = "and ends in a slash; name a file"
+    elif target.serial:
+        why = "and a file has no serial; check the path, or remove serial:"
+    elif place != "free":
+        why = _PLACES.get(place or "", "and its directory could not be checked; try again")
+    else:
+        return _too_small(target.path, target.size_bytes, seen)
+    return f"{target.path} does not exist, {why}"
+
+
+def _existing_problem(target: Target, seen: Observations, size: int, remade: bool) -> str | None:
+    if (complaint := seen.text("unreadable")) is not None:
+        # The error comes first, and dd's statistics may follow.
+        why = complaint.partition(" 0+")[0].rpartition(": ")[2]
+        return f"{target.path} can't be read ({why}); repair it, or give the worker's user access"
+    if not remade and (target.size_bytes or 0) > size:
+        return (
+            f"{target.path} has {size:,} bytes, fewer than its size: of {target.size_bytes:,}; "
+            "lower that or remove it"
+        )
+    return _too_small(target.path, target.size_bytes or size, seen)
+
+
+def _too_small(path: str, size: int, seen: Observations) -> str | None:
+    if size >= (seen.number("sector") or SMALLEST_SECTOR):
+        return None
+    return f"{path} has {size} bytes, less than a sector; check the path, or give it a larger size"
+
+
+def _wrong_serial(target: Target, seen: Observations) -> str | None:
+    known = identities(seen)
+    if not target.serial or " ".join(target.serial.split()) in [*known, *seen.every("identity")]:
+        return None
+    has = " or ".join(f'"{name}"' for name in dict.fromkeys(known)) or "no serial or WWID"
+    return (
+        f'{target.path} should be the drive "{target.serial}", but has {has}; correct the path, '
+        "or serial: if this is the right drive"
+    )
+
+
+def _bytes_to_allocate(target: Target, seen: Observations) -> int:
+    """The room that a fill of this target will take from its file system."""
+    if not target.writable or not (seen.text("kind") == "missing" or seen.text("ours")):
+        return 0
+    size = target.size_bytes or seen.number("size") or 0
+    return max(0, size - (seen.number("allocated") or 0))
+
+
+def _room_problem(target: Target, found: Survey) -> str | None:
+    seen = found.targets[target.path]
+    space = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
+    # ramfs and some network file systems report no size at all.
+    if len(space) != 3 or not space[0] or not _bytes_to_allocate(target, seen):
+        return None
+    # The worker's files on one file system must fit together.
+    needed = sum(
+        _bytes_to_allocate(other, found.targets[other.path])
+        for other in found.offered
+        if found.targets[other.path].text("file_system") == seen.text("file_system")
+    )
+    free = space[1] * space[2]
+    if needed + needed // 1000 + _SPARE_BYTES <= free:
+        return None
+    return (
+        f"{target.path} has no room: the worker's files there need {format_size(needed)} more and "
+        f"a little to spare, and {format_size(free)} is free; lower size: or make room"
+    )

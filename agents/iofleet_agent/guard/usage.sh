@@ -1,0 +1,103 @@
+# shellcheck shell=sh disable=SC2034,SC2154
+# Who uses a target, and what is on it. Needs look.sh, and wipefs from util-linux.
+
+say_open() {
+    read -r command <"$process/comm"
+    say open "$(node "$1") $(basename "$process") $command"
+}
+
+# Every open block device, and those of the files "$@" that are open. Tests that the shell has
+# built in come first, because a host may have a hundred thousand descriptors.
+descriptors() {
+    # The kernel gives its first PID namespace this fixed number.
+    [ "$(readlink /proc/self/ns/pid)" = 'pid:[4026531836]' ] || sight=container
+    [ -r /proc/1/fd ] || sight=denied
+    for process in /proc/[0-9]*; do
+        if [ ! -r "$process/fd" ] && [ -d "$process" ]; then sight=denied; fi
+        for descriptor in "$process"/fd/*; do
+            if [ -f "$descriptor" ]; then
+                for file; do
+                    # shellcheck disable=SC3013
+                    [ "$descriptor" -ef "$file" ] && say_open "$file"
+                done
+            elif [ -b "$descriptor" ]; then
+                say_open "$descriptor"
+            elif [ "$sight" = full ] && [ ! -e "$descriptor" ] && [ -L "$descriptor" ]; then
+                # Root without CAP_SYS_PTRACE may list descriptors, but not follow them.
+                case $(stat -L "$process/ns/pid" 2>&1) in *'Permission denied') sight=denied ;; esac
+            fi
+        done
+    done
+}
+
+# Arguments: the paths that are to be written.
+users() {
+    subject=machine
+    # udev opens a device for a moment after each writer closes it.
+    udevadm settle --timeout=2 >/dev/null
+    [ -r /proc/self/mountinfo ] || return
+    while read -r _ _ number _ point _; do
+        case $number in 0:*) ;; *) say mount "$number $point" ;; esac
+    done </proc/self/mountinfo
+    [ -e /proc/swaps ] && while read -r name _; do
+        case $name in /*) say swap "$(node "$(printf %b "$name")")" ;; esac
+    done </proc/swaps
+    for loop in /sys/block/loop*; do
+        [ -e "$loop/loop/backing_file" ] || continue
+        say loop "$(node "$(cat "$loop/loop/backing_file")") $(basename "$loop")"
+    done
+    sight=full
+    descriptors "$@"
+    say sight "$sight"
+}
+
+# Arguments: how the device is related to the target, and its sysfs directory.
+relative() {
+    read -r number <"$2/dev"
+    say relative "$number $1 $(basename "$2")"
+    for holder in "$2"/holders/*; do
+        if [ -e "$holder" ] || [ -L "$holder" ]; then say holder "$number $(basename "$holder")"; fi
+    done
+}
+
+# Each comes with the number of zero bytes in its sector, which tells a header from noise.
+signatures() {
+    found=$(wipefs --no-act --parsable "$path") || return
+    echo "$found" | while IFS=, read -r offset _ _ type; do
+        case $offset in 0x*) ;; *) continue ;; esac
+        # Counted by what is left, so that a failed read doesn't pass for noise.
+        kept=$(dd if="$path" bs=512 count=1 skip=$((offset / 512)) | tr -d '\000' | wc -c)
+        say signature "${type:-unknown} $((512 - kept))"
+    done
+    # util-linux before 2.33 doesn't know BlueStore.
+    label=$(dd if="$path" bs=22 count=1 | tr -d '\000')
+    [ "$label" = 'bluestore block device' ] && say signature ceph_bluestore 512
+    say probed yes
+}
+
+# The kernel refuses an O_EXCL open of a device that is claimed in any way, in any namespace. No
+# shell tool opens one for its own sake, but wipefs does before it erases. It is held back twice:
+# by --no-act, and by a type that doesn't exist.
+claim() {
+    if complaint=$(wipefs --no-act --all --types iofleet "$path" 2>&1); then
+        say claim free
+    else
+        say claim "$complaint"
+    fi
+}
+
+# Arguments: subject and path.
+guard() {
+    select_target "$1" "$2"
+    if [ -b "$path" ] && find_device "$(node "$path")"; then
+        relative self "$device"
+        [ "$disk" = "$device" ] || relative disk "$disk"
+        for part in "$device"/*; do
+            [ -e "$part/partition" ] && [ ! -L "$part" ] && relative partition "$part"
+        done
+        signatures
+        claim
+    elif [ -f "$path" ]; then
+        signatures
+    fi
+}

@@ -1,0 +1,261 @@
+"""Carries out one assignment. Every write that the agent causes is decided here."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from iofleet_agent.config import Target, Worker
+from iofleet_agent.contract.errors import IofleetError
+from iofleet_agent.contract.messages import Assignment, Job, Outcome, Sample, WorkerFacts
+from iofleet_agent.contract.options import job_line, writes
+from iofleet_agent.drivers.run import Extent, run_fill, run_load
+from iofleet_agent.guard import generator
+from iofleet_agent.guard.inspector import Finding, examine, inspect_worker, unexamined
+from iofleet_agent.guard.ledger import Ledger
+from iofleet_agent.guard.survey import Change, change_scratch_files
+from iofleet_agent.guard.targets import SMALLEST_SECTOR
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_TICK_S = 0.05
+
+
+class RefusalError(IofleetError):
+    """The assignment must not be carried out."""
+
+
+class _StoppedError(Exception):
+    """The assignment was called off before any load began."""
+
+
+class Workshop:
+    """Its methods never raise, and may be called for several workers at once."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._ledger = Ledger(data_dir / "ledger.json")
+
+    def inspect(self, worker: Worker) -> WorkerFacts:
+        """Writes nothing to any target."""
+        try:
+            return inspect_worker(worker, self._ledger)
+        except Exception as problem:
+            log.exception("inspecting %s failed", worker.name)
+            return unexamined(worker, _our_fault(problem))
+
+    def reachable(self, worker: Worker) -> bool:
+        try:
+            generator.greet(worker)
+        except IofleetError:
+            return False
+        return True
+
+    def perform(
+        self,
+        worker: Worker,
+        assignment: Assignment,
+        *,
+        now: Callable[[], float],
+        emit: Callable[[Sample], None],
+        stop: threading.Event,
+        in_touch: Callable[[], bool],
+    ) -> Outcome:
+        samples, begun = 0, False
+
+        def counted(sample: Sample) -> None:
+            nonlocal samples
+            emit(sample)
+            samples += 1
+
+        try:
+            if assignment.action == "inspect":
+                facts = _unless_stopped(stop, lambda: self.inspect(worker))
+                return Outcome(assignment.id, "finished", facts=facts)
+            if assignment.action == "load":
+                self._clear_load(worker, assignment, stop)
+                begun = True
+                return run_load(worker, assignment, now=now, emit=counted, stop=stop)
+            if assignment.action != "fill":
+                raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
+            findings = self._clear_fill(worker, assignment, stop)
+            begun = True
+            extents = [_extent(finding) for finding in findings]
+            outcome = run_fill(
+                worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=in_touch
+            )
+            return self._conclude_fill(worker, findings, outcome)
+        except _StoppedError:
+            return Outcome(assignment.id, "stopped")
+        except Exception as problem:
+            error = str(problem)
+            if not isinstance(problem, IofleetError):
+                log.exception("assignment %s on %s failed", assignment.id, worker.name)
+                error = _our_fault(problem)
+            if not begun:
+                return Outcome(assignment.id, "refused", error)
+            return Outcome(assignment.id, "failed", error, samples, may_still_run=True)
+
+    def _clear_load(self, worker: Worker, assignment: Assignment, stop: threading.Event) -> None:
+        """Raises unless the load may start. One that only reads needs no look at the worker."""
+        _select(worker, (path for job in assignment.jobs for path in job.targets))
+        writers = [job for job in assignment.jobs if writes(job.options)]
+        if not writers:
+            return
+        targets = _select(worker, (path for job in writers for path in job.targets))
+        _require_writable(targets)
+        if not assignment.allow_writes:
+            raise _no_consent(target.path for target in targets)
+        findings = self._guard(worker, targets, stop, thorough=False)
+        for job in writers:
+            for path in job.targets:
+                _require_within(job, findings[path])
+
+    def _clear_fill(
+        self, worker: Worker, assignment: Assignment, stop: threading.Event
+    ) -> list[Finding]:
+        """Raises unless the fill may start. Returns what to fill, all of it there at full size."""
+        targets = _select(worker, assignment.targets)
+        _require_writable(targets)
+        findings = list(self._guard(worker, targets, stop, thorough=True).values())
+        if not assignment.allow_writes:
+            if foreign := [each.facts.path for each in findings if not _is_scratch(each)]:
+                raise _no_consent(foreign)
+            findings = [each for each in findings if not each.facts.filled]
+        for finding in findings:
+            if not _is_scratch(finding):
+                self._ledger.update(worker.name, finding.facts.path, filled_bytes=0)
+        changes = [
+            Change("make_sparse", each.facts.path, each.facts.size_bytes or 0)
+            for each in findings
+            if _is_scratch(each)
+        ]
+        if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
+            raise RefusalError(_together(complaints))
+        return findings
+
+    def _guard(
+        self, worker: Worker, targets: Sequence[Target], stop: threading.Event, *, thorough: bool
+    ) -> Mapping[str, Finding]:
+        findings = _unless_stopped(
+            stop, lambda: examine(worker, targets, self._ledger, thorough=thorough)
+        )
+        reasons = [each.facts.problem or each.facts.write_refusal for each in findings.values()]
+        if any(reasons):
+            raise RefusalError(_together(filter(None, reasons)))
+        return findings
+
+    def _conclude_fill(
+        self, worker: Worker, findings: Sequence[Finding], outcome: Outcome
+    ) -> Outcome:
+        if outcome.status != "finished":
+            # Someone waits for this answer, and the worker may be gone. The next look will tell.
+            return outcome
+        changes = []
+        try:
+            for finding in findings:
+                path, size = finding.facts.path, finding.facts.size_bytes or 0
+                if _is_scratch(finding):
+                    changes.append(Change("record_filled", path, size))
+                else:
+                    self._ledger.update(
+                        worker.name, path, filled_bytes=size, fingerprint=finding.fingerprint
+                    )
+            if complaints := change_scratch_files(worker, changes):
+                outcome = replace(outcome, status="failed", error=_together(complaints))
+        except IofleetError as problem:
+            return replace(outcome, status="failed", error=f"the fill was not recorded: {problem}")
+        return replace(outcome, facts=self.inspect(worker))
+
+
+def _select(worker: Worker, paths: Iterable[str]) -> list[Target]:
+    offered = {target.path: target for target in worker.targets}
+    wanted = list(dict.fromkeys(paths))
+    for path in wanted:
+        if path not in offered:
+            raise RefusalError(
+                f"{path[:200]!r} is not a target of {worker.name}; only the host's workers file "
+                "can add one"
+            )
+    return [offered[path] for path in wanted]
+
+
+def _require_writable(targets: Sequence[Target]) -> None:
+    if paths := [target.path for target in targets if not target.writable]:
+        raise RefusalError(
+            f"{', '.join(paths)} is not offered for writing; if its data may be destroyed, set "
+            "writable: true in the host's workers file"
+        )
+
+
+def _no_consent(paths: Iterable[str]) -> RefusalError:
+    return RefusalError(
+        f"this would overwrite {', '.join(paths)}, and the campaign does not allow "
+        "writes; run it with --allow-writes, or set allow_writes: true"
+    )
+
+
+def _require_within(job: Job, finding: Finding) -> None:
+    """What lies beyond a target's `size` was not offered, and a file must not grow."""
+    path, usable = finding.facts.path, finding.facts.size_bytes or 0
+    if finding.whole_bytes < usable:
+        raise RefusalError(f"{path} has not been made at its size yet; start the campaign again")
+
+    def option(name: str, default: int) -> int:
+        if name not in job.options:
+            return default
+        return int(job_line(name, job.options[name]).partition("=")[2])
+
+    start = option("offset", 0) + option("offset_increment", 0) * (option("numjobs", 1) - 1)
+    end = start + option("size", max(1, finding.whole_bytes - start))
+    if end > usable:
+        raise RefusalError(
+            f"the load would write up to byte {end:,} of {path}, of which {usable:,} are offered; "
+            "lower the test's size or offset"
+        )
+
+
+def _is_scratch(finding: Finding) -> bool:
+    return finding.facts.kind == "missing" or finding.facts.ours
+
+
+def _extent(finding: Finding) -> Extent:
+    facts = finding.facts
+    sector_bytes = facts.sector_bytes or SMALLEST_SECTOR
+    return Extent(facts.path, facts.size_bytes or 0, sector_bytes, bool(facts.direct))
+
+
+def _together(reasons: Iterable[str]) -> str:
+    return ". ".join(reasons)
+
+
+def _our_fault(problem: Exception) -> str:
+    return f"the agent failed with {problem!r}; please report this, with the agent's log"
+
+
+def _unless_stopped(stop: threading.Event, task: Callable[[], T]) -> T:
+    """Waits for `task`, or else for `stop`. A task that is left behind ends by its own time-out."""
+    results: queue.SimpleQueue[tuple[T] | Exception] = queue.SimpleQueue()
+
+    def attempt() -> None:
+        try:
+            results.put((task(),))
+        except Exception as problem:
+            results.put(problem)
+
+    if not stop.is_set():
+        threading.Thread(target=attempt, name="guard", daemon=True).start()
+    while not stop.is_set():
+        try:
+            result = results.get(timeout=_TICK_S)
+        except queue.Empty:
+            continue
+        if isinstance(result, Exception):
+            raise result
+        return result[0]
+    raise _StoppedError
