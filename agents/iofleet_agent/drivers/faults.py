@@ -1,0 +1,123 @@
+"""What fio said, and what went wrong in plain words."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from collections.abc import Sequence
+
+from iofleet_agent.drivers.base import Exit, JobStats
+
+MAX_MESSAGES = 50
+MAX_MESSAGE_CHARACTERS = 400
+
+# fio lets the other jobs run on when one fails to start, and its statistics may not show it.
+_FATAL = re.compile(
+    r"io_u error|err=\s*[1-9]|you need to specify|blocksize is larger than|creation disallowed"
+    r"|refusing extend|end_fsync failed|failed to start|startup hung|pthread_create|got signal"
+    r"|appears mounted|smalloc: OOM|forcibly exiting|failed to create dir|failed allocating"
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+
+# The first pattern that matches what fio said gives the remedy.
+_REMEDIES = (
+    ("No space left|quota exceeded", "free some space, or make the target smaller"),
+    ("Too many open files", "lower numjobs, or raise fio's limit on open files (LimitNOFILE)"),
+    (
+        "does not support direct=1",
+        "its file system lacks O_DIRECT: move the target, or set direct: false",
+    ),
+    (
+        "first direct IO errored|io_u error.*Invalid argument",
+        "with O_DIRECT, bs and offset must be multiples of the target's sector size",
+    ),
+    ("io_queue_init|io_setup", "lower iodepth or numjobs, or raise the sysctl fs.aio-max-nr"),
+    ("not loadable|failed to load engine", "choose another ioengine, or install a fio that has it"),
+    ("No such file|creation disallowed", "the target is gone: check its path"),
+    (
+        "full resid|No data available|valid offset",
+        "the target is shorter than it was: restore it, or correct its size in the workers file",
+    ),
+    ("blocksize is larger than|size too small", "use a smaller bs, or a larger target"),
+    ("Permission denied|not permitted|Read-only", "give fio's user access to the target"),
+    ("appears mounted", "unmount the target, or choose another"),
+    ("stat_sem|deadlock", "one job's I/O stalled for more than 5 s: check the storage"),
+    ("pthread_create|allocat|OOM", "lower numjobs, iodepth or bs, or add memory"),
+    ("Input/output error", "check the target and the worker's kernel log"),
+    ("terminating on signal", "something else on its machine ended it: find out what"),
+    ("Bad option|dropped|failed parsing", "change the option, or install a fio that supports it"),
+)
+
+
+class Log:
+    """fio's messages, line by line. Repeats are dropped, and so is all that exceeds the limits."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._partial = ""
+        self._dropped = 0
+        # The first line that means that a job has failed.
+        self.fatal: str | None = None
+
+    def add(self, text: str) -> None:
+        *whole, partial = (self._partial + text).split("\n")
+        self._partial = partial[:MAX_MESSAGE_CHARACTERS]
+        for line in whole:
+            self._keep(clean(line))
+
+    def end(self) -> None:
+        self.add("\n")
+
+    @property
+    def lines(self) -> list[str]:
+        return self._lines + ([f"... and {self._dropped:,} more"] if self._dropped else [])
+
+    def _keep(self, line: str) -> None:
+        if self.fatal is None and _FATAL.search(line):
+            self.fatal = line
+        if line and line not in self._lines:
+            if len(self._lines) < MAX_MESSAGES - 1:
+                self._lines.append(line)
+            else:
+                self._dropped += 1
+
+
+def clean(text: str, limit: int = MAX_MESSAGE_CHARACTERS) -> str:
+    return _CONTROL.sub("", text[:limit]).strip()
+
+
+def has_failed(jobs: Sequence[JobStats], log: Log) -> bool:
+    return log.fatal is not None or any(job.error for job in jobs)
+
+
+def diagnose(name: str, jobs: Sequence[JobStats], log: Log, end: Exit | None) -> str | None:
+    """The fault that fio reported, if it reported any."""
+    broken = next((job for job in jobs if job.error), None)
+    if log.fatal is not None:
+        cause = log.fatal
+    elif broken is not None:
+        cause = broken.error_text or os.strerror(broken.error & 0xFFFF)
+    elif end is not None and end.status:
+        cause = " / ".join(log.lines[-3:]) or f"exit status {end.status}"
+    else:
+        return None
+    # Our own signal, sent because of the fault, explains nothing.
+    said = "\n".join([cause, *(line for line in log.lines if "terminating on" not in line)])
+    remedy = next(
+        (remedy for pattern, remedy in _REMEDIES if re.search(pattern, said)),
+        "see fio's messages, which are kept with the step",
+    )
+    return f"{name} failed ({cause.removeprefix('fio: ')}); {remedy}"
+
+
+def explain_signal(name: str, number: int) -> str:
+    if number == signal.SIGSEGV:
+        return (
+            f"{name} crashed with signal 11; a server does that once jobs whose client vanished "
+            "have used up its memory, so restart `fio --server` there"
+        )
+    return (
+        f"{name} was killed by signal {number}; look in that machine's log for the cause, such as "
+        "a lack of memory"
+    )

@@ -1,0 +1,61 @@
+"""Which bytes a fill has yet to write, by fio's own counts. Nothing here does I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from iofleet_agent.drivers.base import DriverError, JobStats
+from iofleet_agent.drivers.jobfile import Span, fill_name
+
+BLOCK_BYTES = 1024 * 1024
+# A file system may need this alignment for O_DIRECT, whatever its disk's sectors are.
+_PAGE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The first `size_bytes` of a file or device, which is at least that long already."""
+
+    path: str
+    size_bytes: int
+    sector_bytes: int
+    direct: bool
+
+
+def plan(extents: Sequence[Extent]) -> list[Span]:
+    """fio writes only whole blocks, so what is left over at the end is a block of its own."""
+    spans = []
+    for extent in extents:
+        tail = extent.size_bytes % BLOCK_BYTES
+        body = extent.size_bytes - tail
+        if body:
+            spans.append(Span(extent.path, 0, body, BLOCK_BYTES, extent.direct))
+        if tail:
+            aligned = tail % max(extent.sector_bytes, _PAGE_BYTES) == 0
+            spans.append(Span(extent.path, body, tail, tail, extent.direct and aligned))
+    return spans
+
+
+def remaining(spans: Sequence[Span], jobs: Sequence[JobStats], name: str) -> list[Span]:
+    """What is left after a chunk. Raises DriverError if the counts prove no progress.
+
+    A job writes in order, so if every write that it issued was completed in full, there is no gap.
+    """
+    written = {job.name: job.write for job in jobs}
+    left = []
+    for number, span in enumerate(spans):
+        done = written.get(fill_name(number))
+        if done is None or not done.bytes:
+            raise DriverError(f"{name} wrote nothing to {span.path}; check the target")
+        whole = done.ios == done.issued and done.bytes == done.ios * span.block_bytes
+        if not whole or done.short or done.bytes > span.length:
+            raise DriverError(
+                f"{name} completed {done.ios:,} of {done.issued:,} writes to {span.path}, "
+                f"{done.bytes:,} bytes in all, which may leave gaps; check the target and its space"
+            )
+        if done.bytes < span.length:
+            left.append(
+                replace(span, offset=span.offset + done.bytes, length=span.length - done.bytes)
+            )
+    return left

@@ -1,0 +1,188 @@
+"""The job files that fio is given. Only checked paths and allowed options get into them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from iofleet_agent.config import PATH_PATTERN
+from iofleet_agent.contract.errors import InputError
+from iofleet_agent.contract.messages import Job
+from iofleet_agent.contract.options import (
+    MIXED_PATTERNS,
+    READ_PATTERNS,
+    WRITE_PATTERNS,
+    job_line,
+    writes,
+)
+
+# fio's limit on the threads of one run.
+MAX_THREADS = 4096
+# fio cuts a longer line in two without a word.
+MAX_LINE = 4000
+FILL_DEPTH = 8
+# Bounds what the last flush of a buffered fill has to do.
+FILL_BLOCKS_PER_FLUSH = 64
+
+_ALWAYS = (
+    "[global]",
+    # A job process would go on writing after its parent was killed. A thread can't.
+    "thread=1",
+    "lat_percentiles=1",
+    "clat_percentiles=0",
+    "disk_util=0",
+    # fio unlinks a file that is shorter than the job needs, and lays out a new one. The first
+    # option alone only stops the second half of that. With both it opens the file as it is.
+    "allow_file_create=0",
+    "create_on_open=1",
+    "exitall_on_error=1",
+    "exit_what=all",
+    # Only then does fio take its seeds, for offsets and for data, from the system's randomness.
+    "randrepeat=0",
+    # By default each write is the same buffer with a few bytes changed, which compresses well.
+    "refill_buffers=1",
+)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A part of one target to write from end to end, in blocks that divide it evenly."""
+
+    path: str
+    offset: int
+    length: int
+    block_bytes: int
+    direct: bool
+
+
+def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
+    """Raises InputError if the jobs hold anything that must not reach fio."""
+    if not jobs or runtime_s < 1:
+        raise InputError("the load has no jobs or no runtime; give it both")
+    sections, ends, threads = [], [], 0
+    for number, job in enumerate(jobs):
+        options = _checked(job)
+        copies = int(options.get("numjobs", 1))
+        threads += copies
+        if "size" in options:
+            size = int(options["size"])
+            # fio shares `size` out among a job's files.
+            options["size"] = str(size * len(job.targets))
+            if writes(options) and options.get("ioengine") != "null":
+                end = int(options.get("offset", 0)) + size
+                end += int(options.get("offset_increment", 0)) * (copies - 1)
+                ends += [(path, end) for path in job.targets]
+        sections.append(
+            [
+                f"[job{number}]",
+                _filename(job.targets),
+                *(job_line(name, value) for name, value in options.items()),
+                "time_based=1",
+                f"runtime={runtime_s:d}",
+                "group_reporting=1",
+            ]
+        )
+    if threads > MAX_THREADS:
+        raise InputError(
+            f"the load needs {threads:,} jobs on one worker and fio runs at most {MAX_THREADS:,}; "
+            "lower numjobs, or use fewer targets"
+        )
+    return _assemble(sections, ends)
+
+
+def fill_job_file(spans: Sequence[Span], runtime_s: int) -> str:
+    """One job for each span, named by `fill_name`. It ends with its span or after `runtime_s`."""
+    sections = [
+        [
+            f"[{fill_name(number)}]",
+            _filename([span.path]),
+            "rw=write",
+            f"bs={span.block_bytes:d}",
+            f"offset={span.offset:d}",
+            f"size={span.length:d}",
+            *(
+                ("direct=1", "ioengine=libaio", f"iodepth={FILL_DEPTH}")
+                if span.direct
+                else ("direct=0", "ioengine=psync", f"fsync={FILL_BLOCKS_PER_FLUSH}")
+            ),
+            "end_fsync=1",
+            f"runtime={runtime_s:d}",
+        ]
+        for number, span in enumerate(spans)
+    ]
+    return _assemble(sections, [(span.path, span.offset + span.length) for span in spans])
+
+
+def fill_name(number: int) -> str:
+    return f"fill{number}"
+
+
+def fixed_block_sizes(jobs: Sequence[Job]) -> tuple[int | None, int | None]:
+    """The size of every read and of every write, or None where it varies."""
+    checked = [_checked(job) for job in jobs]
+
+    def common(patterns: Sequence[str]) -> int | None:
+        sizes = {
+            None if "bssplit" in options else int(options.get("bs", 4096))
+            for options in checked
+            if options["rw"] in (*patterns, *MIXED_PATTERNS)
+        }
+        return sizes.pop() if len(sizes) == 1 else None
+
+    return common(READ_PATTERNS), common(WRITE_PATTERNS)
+
+
+def _checked(job: Job) -> dict[str, str]:
+    """The options in their plain form: bytes, numbers and lower case."""
+    if "rw" not in job.options or not job.targets:
+        raise InputError("a job lacks rw or targets; give it both")
+    return {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
+
+
+def _filename(paths: Sequence[str]) -> str:
+    for path in paths:
+        if not (path.startswith("/") and re.fullmatch(PATH_PATTERN, path)):
+            raise InputError(
+                f"the path {path[:200]!r} can't be given to fio; use an absolute path of "
+                "letters, digits and _./:+@=-"
+            )
+    line = "filename=" + ":".join(path.replace(":", "\\:") for path in paths)
+    if len(line) > MAX_LINE:
+        raise InputError(
+            f"the paths of one job take {len(line):,} characters and fio reads at most "
+            f"{MAX_LINE:,}; use fewer targets for each worker, or shorter paths"
+        )
+    return line
+
+
+def _assemble(sections: list[list[str]], ends: Iterable[tuple[str, int]]) -> str:
+    checks = _length_checks(dict(sorted(ends)))
+    if checks:
+        sections[0].append("stonewall=1")
+    return "\n\n".join("\n".join(lines) for lines in (_ALWAYS, *checks, *sections)) + "\n"
+
+
+def _length_checks(ends: Mapping[str, int]) -> list[list[str]]:
+    """Jobs that read the last byte that will be written, before anything is.
+
+    A write beyond the end of a file that shrank would lengthen it. The read fails instead, and
+    takes every other job with it.
+    """
+    return [
+        [
+            f"[length{number}]",
+            _filename([path]),
+            "rw=read",
+            "ioengine=psync",
+            "bs=1",
+            "size=1",
+            f"offset={end - 1:d}",
+            "fadvise_hint=random",
+            "invalidate=0",
+            "stats=0",
+            # Without this fio still makes a report for the job, and crashes on it.
+            "group_reporting=1",
+        ]
+        for number, (path, end) in enumerate(ends.items())
+    ]

@@ -1,0 +1,81 @@
+"""The output of `fio --output-format=json+`: JSON documents, with plain text between them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
+from iofleet_agent.drivers.base import Event, JobStats, Snapshot, Text, Totals
+
+MAX_DOCUMENT_BYTES = 64 * 1024 * 1024
+# fio indents everything but a document's own braces.
+_OPEN, _CLOSE = b'{\n  "', b"\n}\n"
+_BUCKETS = {str(midpoint_ns(bucket)): bucket for bucket in range(BUCKETS)}
+
+
+class JsonStream:
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def feed(self, data: bytes) -> list[Event]:
+        """The events that `data` completes. Raises ValueError if it is not what fio prints."""
+        events: list[Event] = []
+        rest = self._unread + data
+        while True:
+            start = rest.find(_OPEN)
+            if start < 0:
+                # Holds back what may turn out to be the opening.
+                start = len(rest) - next(
+                    length for length in range(len(_OPEN), -1, -1) if rest.endswith(_OPEN[:length])
+                )
+            if start:
+                events.append(Text(rest[:start].decode(errors="replace")))
+            document, closed, following = rest[start:].partition(_CLOSE)
+            if not closed:
+                break
+            events.append(_snapshot(document + closed))
+            rest = following
+        if len(document) > MAX_DOCUMENT_BYTES:
+            raise ValueError("a report has no end")
+        self._unread = document
+        return events
+
+
+def _snapshot(document: bytes) -> Snapshot:
+    try:
+        report = json.loads(document.decode(errors="replace"), strict=False)
+        return Snapshot([job_stats(job) for job in report["jobs"]])
+    except (KeyError, TypeError, AttributeError, OverflowError) as problem:
+        raise ValueError(f"a report lacks or misstates {problem}") from None
+
+
+def job_stats(job: Mapping[str, Any]) -> JobStats:
+    return JobStats(
+        name=job["jobname"],
+        description=job.get("desc", ""),
+        error=job["error"],
+        runtime_ms=max(job["read"]["runtime"], job["write"]["runtime"]),
+        # The percentages are of the sum of the jobs' runtimes.
+        cpu_ms=round((job["usr_cpu"] + job["sys_cpu"]) * job["job_runtime"] / 100),
+        read=_totals(job["read"]),
+        write=_totals(job["write"]),
+    )
+
+
+def _totals(direction: Mapping[str, Any]) -> Totals:
+    latency = direction["lat_ns"]
+    ios = latency["N"]
+    counts = [0] * BUCKETS if ios else []
+    if ios:
+        for midpoint, count in latency["bins"].items():
+            counts[_BUCKETS[midpoint]] = count
+    return Totals(
+        ios=ios,
+        issued=direction["total_ios"],
+        short=direction["short_ios"],
+        bytes=direction["io_bytes"],
+        latency_sum_ns=round(latency["mean"] * ios),
+        histogram=counts,
+    )

@@ -1,0 +1,205 @@
+"""Loads and fills, from assignment to outcome.
+
+Both calls block, and report a fault in the outcome. The caller has settled that the targets may be
+used. `now` is a monotonic clock on the orchestrator's time.
+"""
+
+from __future__ import annotations
+
+import errno
+import threading
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from iofleet_agent.config import Worker
+from iofleet_agent.contract.errors import InputError
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, Sample
+from iofleet_agent.contract.options import writes
+from iofleet_agent.drivers import faults, fill, jobfile, supervisor
+from iofleet_agent.drivers.base import DriverError, Launch, Snapshot
+from iofleet_agent.drivers.fill import Extent
+from iofleet_agent.drivers.sampling import Sampler
+from iofleet_agent.drivers.supervisor import Ending
+
+__all__ = ["Extent", "run_fill", "run_load"]
+
+# The rest of a chunk's time is for starting, draining and flushing.
+FILL_RUNTIME_S = FILL_CHUNK_S - 10
+# fio's runtime leaves out the moments between two passes over a target.
+_RUNTIME_SHARE, _RUNTIME_SLACK_S = 0.98, 0.25
+_MAX_ERROR_CHARACTERS = 2000
+
+Status = Literal["finished", "stopped", "refused", "failed", "lost"]
+
+
+def run_load(
+    worker: Worker,
+    assignment: Assignment,
+    *,
+    now: Callable[[], float],
+    emit: Callable[[Sample], None],
+    stop: threading.Event,
+) -> Outcome:
+    work = _Work(worker, assignment, now, emit, stop)
+    try:
+        job_file = jobfile.load_job_file(assignment.jobs, assignment.runtime_s)
+    except InputError as problem:
+        return work.outcome("refused", str(problem))
+    ending = work.run(
+        Launch(job_file, read_only=not any(writes(job.options) for job in assignment.jobs)),
+        runtime_s=assignment.runtime_s,
+        may_start=lambda: now() <= assignment.start_by_at,
+        block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
+    )
+    if ending.kind not in ("ended", "overran"):
+        return work.cut_short(ending)
+    # fio's exit status is 0 after a signal from someone else, and after a job that it skipped.
+    if not any(job.ios for job in ending.jobs):
+        return work.outcome("failed", f"{work.name} ended without any I/O; see fio's messages")
+    ran_s = max(job.runtime_ms for job in ending.jobs) / 1000
+    if ran_s < _RUNTIME_SHARE * assignment.runtime_s - _RUNTIME_SLACK_S:
+        cause = "took too long to start" if ending.kind == "overran" else "was ended from outside"
+        return work.outcome(
+            "failed",
+            f"{work.name} ran for only {ran_s:.1f} of {assignment.runtime_s} s, so it probably "
+            f"{cause}; check its machine",
+        )
+    return work.outcome("finished")
+
+
+def run_fill(
+    worker: Worker,
+    assignment: Assignment,
+    extents: Sequence[Extent],
+    *,
+    now: Callable[[], float],
+    emit: Callable[[Sample], None],
+    stop: threading.Event,
+    in_touch: Callable[[], bool],
+) -> Outcome:
+    """Write every byte of the extents. Out of touch, it waits for FILL_CHUNK_S, then gives up."""
+    work = _Work(worker, assignment, now, emit, stop)
+    spans = fill.plan(extents)
+    live = True
+
+    def in_time() -> bool:
+        # The deadline is for the first chunk. Being in touch vouches for the others.
+        return work.begun or now() <= assignment.start_by_at
+
+    while spans:
+        give_up_at = now() + FILL_CHUNK_S
+        while in_time() and not in_touch() and not stop.wait(supervisor.TICK_S):
+            if now() > give_up_at:
+                return work.outcome(
+                    "failed" if work.begun else "refused",
+                    "the agent lost touch with the orchestrator and gave up the fill; check the "
+                    "network, and run the campaign again",
+                )
+        try:
+            job_file = jobfile.fill_job_file(spans, FILL_RUNTIME_S)
+        except InputError as problem:
+            return work.outcome("refused", str(problem))
+        ending = work.run(
+            Launch(job_file, read_only=False, live=live),
+            runtime_s=FILL_RUNTIME_S,
+            overrun_s=FILL_CHUNK_S - FILL_RUNTIME_S,
+            may_start=lambda: in_time() and in_touch(),
+        )
+        if ending.kind == "unstarted" and in_time():
+            continue
+        if live and not ending.may_still_run and _tripped_by_snapshots(ending):
+            live = False
+            continue
+        if ending.kind not in ("ended", "overran"):
+            return work.cut_short(ending)
+        try:
+            spans = fill.remaining(spans, ending.jobs, work.name)
+        except DriverError as problem:
+            return work.outcome("failed", str(problem))
+    return work.outcome("finished")
+
+
+def _tripped_by_snapshots(ending: Ending) -> bool:
+    """Before 3.42, a job that ends while a snapshot waits 5 s for another one's flush fails."""
+    return {job.error for job in ending.jobs if job.error} == {errno.EDEADLK}
+
+
+class _Work:
+    """What the runs of fio for one assignment have in common."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        assignment: Assignment,
+        now: Callable[[], float],
+        emit: Callable[[Sample], None],
+        stop: threading.Event,
+    ) -> None:
+        self._worker = worker
+        self._assignment = assignment
+        self._now = now
+        self._emit = emit
+        self._stop = stop
+        self._samples = 0
+        self._job_file = ""
+        self._log = faults.Log()
+        self.name = "fio"
+        self.begun = False
+
+    def run(
+        self,
+        launch: Launch,
+        *,
+        runtime_s: int,
+        may_start: Callable[[], bool],
+        overrun_s: float = supervisor.OVERRUN_S,
+        block_sizes: tuple[int | None, int | None] = (None, None),
+    ) -> Ending:
+        session = supervisor.session_for(self._worker)
+        sampler = Sampler(self._assignment.id, block_sizes, self._samples)
+        self.name, self._job_file = session.name, launch.job_file
+        self._log.fatal = None
+
+        def on_snapshot(snapshot: Snapshot) -> None:
+            self._pass_on(sampler.add(snapshot, self._now()))
+
+        ending = supervisor.supervise(
+            session,
+            launch,
+            runtime_s=runtime_s,
+            overrun_s=overrun_s,
+            may_start=may_start,
+            stopped=self._stop.is_set,
+            on_snapshot=on_snapshot,
+            log=self._log,
+        )
+        self._pass_on(sampler.finish())
+        self.begun = self.begun or ending.kind != "unstarted"
+        return ending
+
+    def cut_short(self, ending: Ending) -> Outcome:
+        if ending.kind in ("stopped", "failed", "lost"):
+            return self.outcome(ending.kind, ending.error, may_still_run=ending.may_still_run)
+        return self.outcome(
+            "refused",
+            f"{self.name} could not be started before the step's start_timeout; check that "
+            "the agent and the worker are reachable and not overloaded",
+        )
+
+    def outcome(
+        self, status: Status, error: str | None = None, *, may_still_run: bool = False
+    ) -> Outcome:
+        return Outcome(
+            assignment=self._assignment.id,
+            status=status,
+            error=error and faults.clean(error, _MAX_ERROR_CHARACTERS),
+            samples=self._samples,
+            may_still_run=may_still_run,
+            job_file=self._job_file,
+            messages=self._log.lines,
+        )
+
+    def _pass_on(self, sample: Sample | None) -> None:
+        if sample is not None:
+            self._samples += 1
+            self._emit(sample)

@@ -1,0 +1,112 @@
+"""From fio's cumulative snapshots to samples. Nothing here does I/O or reads a clock."""
+
+from __future__ import annotations
+
+import base64
+import operator
+from collections.abc import Sequence
+
+from iofleet_agent.contract import histogram
+from iofleet_agent.contract.messages import Flow, Sample
+from iofleet_agent.drivers.base import JobStats, Snapshot, Totals
+
+# No interval is empty, even if two snapshots arrive together: rates are divided by it.
+_SHORTEST_S = 1e-6
+
+
+class _Direction:
+    """What the samples so far hold of one direction.
+
+    fio copies its counters while the jobs run, so one may seem to fall back. It then stays at its
+    highest value until fio's count passes that again, which keeps the sums exact.
+    """
+
+    def __init__(self, block_bytes: int | None) -> None:
+        self._block_bytes = block_bytes
+        self._ios = self._bytes = self._latency_ns = 0
+        self._counts: Sequence[int] = (0,) * histogram.BUCKETS
+
+    def advance(self, parts: Sequence[Totals], *, final: bool) -> Flow | None:
+        total_ios = sum(part.ios for part in parts)
+        ios = max(total_ios - self._ios, 0)
+        if not ios and not final:
+            return None
+        # fio notes the bytes before it waits for a stalled job, and the latencies after.
+        if self._block_bytes is None or any(part.short for part in parts):
+            total_bytes = sum(part.bytes for part in parts)
+        else:
+            total_bytes = total_ios * self._block_bytes
+        size = max(total_bytes - self._bytes, 0)
+        latency_ns = max(sum(part.latency_sum_ns for part in parts) - self._latency_ns, 0)
+        packed = self._advance_histogram([part.histogram for part in parts if part.histogram])
+        self._ios += ios
+        self._bytes += size
+        self._latency_ns += latency_ns
+        if not (ios or size or latency_ns or packed):
+            return None
+        return Flow(ios, size, latency_ns, base64.b64encode(packed).decode())
+
+    def _advance_histogram(self, parts: Sequence[Sequence[int]]) -> bytes:
+        if not parts:
+            return b""
+        counts = parts[0] if len(parts) == 1 else [sum(bucket) for bucket in zip(*parts)]
+        change = list(map(operator.sub, counts, self._counts))
+        if min(change) < 0:
+            counts = list(map(max, counts, self._counts))
+            change = list(map(operator.sub, counts, self._counts))
+        self._counts = counts
+        return histogram.pack(change)
+
+
+class Sampler:
+    """The samples of one run of fio. Each begins where the last one ended."""
+
+    def __init__(
+        self,
+        assignment: int,
+        block_sizes: tuple[int | None, int | None] = (None, None),
+        sequence: int = 0,
+    ) -> None:
+        self._assignment = assignment
+        self._read, self._write = map(_Direction, block_sizes)
+        # The next sample's number.
+        self.sequence = sequence
+        self._jobs: Sequence[JobStats] = ()
+        self._arrived_at = 0.0
+        self._end_at: float | None = None
+        self._runtime_ms = self._cpu_ms = 0
+
+    def add(self, snapshot: Snapshot, arrived_at: float) -> Sample | None:
+        self._jobs, self._arrived_at = snapshot.jobs, arrived_at
+        # The runtime stays 0 until fio has noted some bytes, though it may have counted I/Os.
+        if self._end_at is None and not any(job.ios and job.runtime_ms for job in self._jobs):
+            return None
+        return self._sample(final=False)
+
+    def finish(self) -> Sample | None:
+        """What the last snapshot held beyond the samples, such as bytes that trailed their I/Os."""
+        return self._sample(final=True) if any(job.ios for job in self._jobs) else None
+
+    def _sample(self, *, final: bool) -> Sample | None:
+        jobs = self._jobs
+        read = self._read.advance([job.read for job in jobs], final=final)
+        write = self._write.advance([job.write for job in jobs], final=final)
+        own_ms = max([0, *(job.runtime_ms - self._runtime_ms for job in jobs)])
+        cpu_ms = max(sum(job.cpu_ms for job in jobs) - self._cpu_ms, 0)
+        if not (read or write or own_ms or (final and cpu_ms)):
+            return None
+        start_at = self._arrived_at - own_ms / 1000 if self._end_at is None else self._end_at
+        self._end_at = max(self._arrived_at, start_at + _SHORTEST_S)
+        self._runtime_ms += own_ms
+        self._cpu_ms += cpu_ms
+        self.sequence += 1
+        return Sample(
+            assignment=self._assignment,
+            sequence=self.sequence - 1,
+            start_at=start_at,
+            end_at=self._end_at,
+            own_s=own_ms / 1000,
+            cpu_ms=cpu_ms,
+            read=read,
+            write=write,
+        )

@@ -1,0 +1,160 @@
+"""Sees one run of fio through to its end, whichever driver carries it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from iofleet_agent.config import Worker
+from iofleet_agent.drivers import faults
+from iofleet_agent.drivers.base import (
+    DriverError,
+    Exit,
+    JobStats,
+    Launch,
+    Session,
+    SilenceError,
+    Snapshot,
+    Text,
+)
+from iofleet_agent.drivers.local import LocalSession
+from iofleet_agent.drivers.wire.session import WireSession
+
+# How soon a stop is noticed.
+TICK_S = 0.2
+# How long fio may be silent once it has been asked to end, and how long it may take in all.
+ANSWER_S = 3.0
+WIND_DOWN_S = 10.0
+# How long fio may take to begin, and to report once its runtime is up.
+START_UP_S = 10.0
+OVERRUN_S = 2.0
+
+
+@dataclass(frozen=True)
+class Ending:
+    """unstarted: fio never got the job.     ended: it came to an end by itself.
+    overran:   it had to be ended.        The others are as in an Outcome.
+    """
+
+    kind: Literal["unstarted", "ended", "overran", "stopped", "failed", "lost"]
+    error: str | None = None
+    may_still_run: bool = False
+    # The last snapshot.
+    jobs: Sequence[JobStats] = ()
+
+
+def session_for(worker: Worker) -> Session:
+    return LocalSession() if worker.server is None else WireSession(worker.server)
+
+
+def supervise(
+    session: Session,
+    launch: Launch,
+    *,
+    runtime_s: float,
+    overrun_s: float,
+    may_start: Callable[[], bool],
+    stopped: Callable[[], bool],
+    on_snapshot: Callable[[Snapshot], None],
+    log: faults.Log,
+) -> Ending:
+    try:
+        if not session.start(launch, lambda: may_start() and not stopped()):
+            return Ending("stopped" if stopped() else "unstarted")
+    except DriverError as problem:
+        return Ending(_blame(problem), str(problem))
+    watch = _Watch(session, runtime_s, overrun_s, log)
+    trouble = None
+    try:
+        watch.follow(stopped, on_snapshot)
+    except DriverError as problem:
+        trouble = problem
+    finally:
+        over = session.close()
+    log.end()
+
+    end = watch.end
+    if (fault := faults.diagnose(session.name, watch.jobs, log, end)) is not None:
+        return Ending("failed", fault, not over, watch.jobs)
+    if trouble is not None:
+        return Ending(_blame(trouble), str(trouble), not over, watch.jobs)
+    if end is not None and end.signal:
+        return Ending("failed", faults.explain_signal(session.name, end.signal), False, watch.jobs)
+    return Ending(watch.reason, jobs=watch.jobs)
+
+
+def _blame(problem: DriverError) -> Literal["failed", "lost"]:
+    return "lost" if isinstance(problem, SilenceError) else "failed"
+
+
+class _Watch:
+    def __init__(
+        self, session: Session, runtime_s: float, overrun_s: float, log: faults.Log
+    ) -> None:
+        self._session = session
+        self._limit_s = runtime_s + overrun_s
+        self._log = log
+        self._heard = time.monotonic()
+        self._deadline = self._heard + START_UP_S + runtime_s
+        self._interrupted: float | None = None
+        self.jobs: Sequence[JobStats] = ()
+        self.end: Exit | None = None
+        self.reason: Literal["ended", "overran", "stopped", "failed"] = "ended"
+
+    def follow(self, stopped: Callable[[], bool], on_snapshot: Callable[[Snapshot], None]) -> None:
+        while self.end is None:
+            if self._interrupted is None:
+                self._interrupt_if_due(stopped())
+            else:
+                self._insist_on_an_answer(self._interrupted)
+            for event in self._session.read(TICK_S):
+                self._heard = time.monotonic()
+                if isinstance(event, Snapshot):
+                    self._note(event)
+                    on_snapshot(event)
+                elif isinstance(event, Text):
+                    self._log.add(event.text)
+                else:
+                    self.end = event
+
+    def _note(self, snapshot: Snapshot) -> None:
+        self.jobs = snapshot.jobs
+        if done_ms := max((job.runtime_ms for job in self.jobs), default=0):
+            self._deadline = min(self._deadline, self._heard - done_ms / 1000 + self._limit_s)
+
+    def _interrupt_if_due(self, stopped: bool) -> None:
+        if faults.has_failed(self.jobs, self._log):
+            self.reason = "failed"
+        elif stopped:
+            self.reason = "stopped"
+        elif time.monotonic() > self._deadline:
+            self.reason = "overran"
+        else:
+            return
+        self._session.interrupt()
+        self._interrupted = time.monotonic()
+
+    def _insist_on_an_answer(self, interrupted: float) -> None:
+        now = time.monotonic()
+        # fio is silent while its queues drain, which takes about as long as one I/O does.
+        latencies_s = (
+            totals.latency_sum_ns / totals.ios / 1e9
+            for job in self.jobs
+            for totals in (job.read, job.write)
+            if totals.ios
+        )
+        patience_s = ANSWER_S + 2 * max(latencies_s, default=0)
+        if self.reason == "failed":
+            patience_s = WIND_DOWN_S
+        if now > max(interrupted, self._heard) + patience_s:
+            raise SilenceError(
+                f"{self._session.name} stopped answering {now - self._heard:.0f} s ago (frozen or "
+                "cut off?); check its machine, its storage and the network"
+            )
+        if now > interrupted + WIND_DOWN_S:
+            raise SilenceError(
+                f"{self._session.name} did not end within {WIND_DOWN_S:g} s of being told to; "
+                "check its storage, and end it by hand"
+            )
