@@ -1,0 +1,3 @@
+from iofleet.cli.main import main
+
+main()

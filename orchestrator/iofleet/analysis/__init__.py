@@ -1,0 +1,1 @@
+"""From samples to numbers. Nothing here does I/O."""

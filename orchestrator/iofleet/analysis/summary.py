@@ -1,0 +1,185 @@
+"""What a step comes to: its status, its figures, and who is missing from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from iofleet.analysis import figures, histograms
+from iofleet.analysis.figures import Measurement
+from iofleet.analysis.intervals import Interval, Window, counted, longest_pause_s
+from iofleet.planning.members import Member, listing
+from iofleet_agent.contract.messages import Outcome
+
+StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
+Verdict = Literal["valid", "suspect", "invalid"]
+
+
+@dataclass(frozen=True)
+class WorkerRun:
+    """All that one worker handed in for a step."""
+
+    member: Member
+    intervals: list[Interval]
+    # How many samples are stored, and whether their sequence numbers have no gap.
+    stored: int
+    contiguous: bool
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Literal["pass", "warn", "fail", "skipped"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Attendance:
+    expected: int
+    reported: int
+    missing: list[str]
+
+
+@dataclass(frozen=True)
+class Summary:
+    workers: Attendance
+    measurement: Measurement = field(default_factory=Measurement)
+    window_s: float | None = None
+    longest_pause_s: float | None = None
+    # The window's merged histograms by direction, packed, in base64.
+    histograms: dict[str, str] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostResult(Measurement):
+    host: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerResult(Measurement):
+    worker: str
+    host: str
+    fio_version: str | None
+    # Why it is missing from the step's figures.
+    error: str | None
+    counted_s: float | None = None
+    longest_pause_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    hosts: list[HostResult]
+    workers: list[WorkerResult]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    status: StepStatus
+    error: str | None
+    summary: Summary
+    breakdown: Breakdown
+
+
+def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
+    """A fill has no figures: it never counts as a result."""
+    results = [
+        _result(run, None if run.outcome.status == "finished" else _fault(run) or _CUT_SHORT)
+        for run in runs
+    ]
+    return _conclusion(runs, results, cancelled, Summary(_attendance(results)), [])
+
+
+def conclude_load(
+    runs: Sequence[WorkerRun], window: Window | None, *, cancelled: bool
+) -> Conclusion:
+    """Only workers that were measured through the whole window count."""
+    results = []
+    by_host: dict[str, list[figures.Tallies]] = {}
+    for run in runs:
+        error = _absence(run, window)
+        if error or window is None:
+            results.append(_result(run, error))
+            continue
+        intervals = counted(run.intervals, window)
+        tallies = figures.of_worker(intervals)
+        by_host.setdefault(run.member.host, []).append(tallies)
+        results.append(
+            replace(
+                _result(run, None),
+                **vars(tallies.measurement()),
+                counted_s=sum(interval.length_s for interval in intervals),
+                longest_pause_s=longest_pause_s(intervals, run.intervals),
+            )
+        )
+    hosts = {host: figures.merge(tallies) for host, tallies in by_host.items()}
+    summary = Summary(_attendance(results))
+    if hosts and window is not None:
+        cluster = figures.merge(hosts.values())
+        summary = Summary(
+            summary.workers,
+            cluster.measurement(),
+            window.length_s,
+            max(result.longest_pause_s or 0.0 for result in results),
+            {name: histograms.to_text(tally.counts) for name, tally in vars(cluster).items()},
+        )
+    host_results = [HostResult(host=name, **vars(t.measurement())) for name, t in hosts.items()]
+    return _conclusion(runs, results, cancelled, summary, host_results)
+
+
+_CUT_SHORT = "it was stopped before the step's end"
+
+
+def _fault(run: WorkerRun) -> str | None:
+    if run.outcome.status in ("finished", "stopped"):
+        return None
+    return run.outcome.error or f"its load was {run.outcome.status}"
+
+
+def _absence(run: WorkerRun, window: Window | None) -> str | None:
+    """Why the worker can't be counted. Losing sight of it after the window doesn't matter."""
+    covers = bool(window and run.intervals and run.intervals[-1].end_at >= window.end_at)
+    lost = run.outcome.status == "lost"
+    if _fault(run) and not (covers and lost):
+        return _fault(run)
+    if not run.contiguous or run.stored < run.outcome.samples:
+        return "some of its samples never arrived; see its agent's log"
+    if not run.intervals:
+        return "its load never began; check its agent and its fio server"
+    if not covers:
+        return _CUT_SHORT if run.outcome.status == "stopped" else "its fio ended before the window"
+    return None
+
+
+def _result(run: WorkerRun, error: str | None) -> WorkerResult:
+    member = run.member
+    version = member.facts.fio_version
+    return WorkerResult(worker=member.name, host=member.host, fio_version=version, error=error)
+
+
+def _attendance(results: Sequence[WorkerResult]) -> Attendance:
+    missing = [result.worker for result in results if result.error]
+    return Attendance(len(results), len(results) - len(missing), missing)
+
+
+def _conclusion(
+    runs: Sequence[WorkerRun],
+    results: list[WorkerResult],
+    cancelled: bool,
+    summary: Summary,
+    hosts: list[HostResult],
+) -> Conclusion:
+    absent = [result for result in results if result.error]
+    # A worker that was only stopped because of another is not the cause.
+    causes = [result for result in absent if result.error != _CUT_SHORT] or absent
+    error = listing((f"{result.worker}: {result.error}" for result in causes), separator="\n")
+    breakdown = Breakdown(hosts, results)
+    if not absent:
+        return Conclusion("completed", None, summary, breakdown)
+    if cancelled:
+        return Conclusion("cancelled", None, summary, breakdown)
+    failed = any(run.outcome.status in ("failed", "refused") for run in runs)
+    return Conclusion("failed" if failed else "incomplete", error, summary, breakdown)

@@ -1,0 +1,53 @@
+"""Assembles the routes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastapi import FastAPI
+
+from iofleet.api import problems
+from iofleet.api.context import VIEWER, AppServices
+from iofleet.api.gate import Gate
+from iofleet.auth import routes as auth
+from iofleet.campaigns import routes as campaigns
+from iofleet.fleet import agent_routes
+from iofleet.fleet import routes as fleet
+from iofleet.results import routes as results
+from iofleet_agent.contract import VERSION
+
+PREFIX = "/api/v1"
+_PROBLEM: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": "An RFC 9457 problem document.",
+        "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
+    }
+    for status in ("4XX", "5XX")
+}
+
+
+def create_app(services: AppServices) -> FastAPI:
+    app = FastAPI(
+        title="iofleet",
+        version=VERSION,
+        description="Expect new fields and new enum values in every document.",
+        openapi_url=None,
+    )
+    app.state.services = services
+    app.add_middleware(Gate, pool=services.pool)
+    problems.install(app)
+    for feature in (campaigns, results, fleet, auth, agent_routes):
+        app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
+
+    @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])
+    @app.get(f"{PREFIX}/openapi.json", include_in_schema=False, dependencies=[VIEWER])
+    def openapi() -> dict[str, Any]:
+        return app.openapi()
+
+    @app.get("/healthz", summary="Say whether the orchestrator and its database answer")
+    def health() -> dict[str, str]:
+        with services.pool.connection() as db:
+            db.execute("SELECT 1")
+        return {"status": "ok"}
+
+    return app

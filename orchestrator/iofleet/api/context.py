@@ -1,0 +1,55 @@
+"""What a route may ask for: the shared services, the caller, and a role."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+
+from iofleet.auth.store import Role, Token
+from iofleet.db.pool import Pool
+from iofleet.db.signals import Signals
+from iofleet.errors import ForbiddenError
+
+
+@dataclass(frozen=True)
+class AppServices:
+    pool: Pool
+    signals: Signals
+
+
+async def _services(request: Request) -> AppServices:
+    services: AppServices = request.app.state.services
+    return services
+
+
+# The gate has checked the token already; HTTPBearer only puts the scheme into OpenAPI.
+async def _caller(
+    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+) -> Token:
+    token: Token = request.state.token
+    return token
+
+
+Services = Annotated[AppServices, Depends(_services)]
+Caller = Annotated[Token, Depends(_caller)]
+
+
+def _requiring(*roles: Role) -> Callable[[Token], Coroutine[Any, Any, None]]:
+    async def check(caller: Caller) -> None:
+        if caller.role not in roles:
+            raise ForbiddenError(
+                f"this needs a token with the role {' or '.join(roles)}, and yours is "
+                f"{caller.role}; ask an admin for `iofleet token create --role {roles[0]}`"
+            )
+
+    return check
+
+
+VIEWER = Depends(_requiring("viewer", "operator", "admin"))
+OPERATOR = Depends(_requiring("operator", "admin"))
+ADMIN = Depends(_requiring("admin"))
+AGENT = Depends(_requiring("agent"))

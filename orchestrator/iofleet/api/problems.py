@@ -1,0 +1,94 @@
+"""Every error becomes an RFC 9457 problem document here."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import psycopg
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from iofleet import errors
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+_KINDS: list[tuple[type[Exception], int, str]] = [
+    (errors.InputError, 422, "bad-input"),
+    (errors.WorkersNotReadyError, 409, "workers-not-ready"),
+    (errors.RefusedError, 422, "refused"),
+    (errors.NotFoundError, 404, "not-found"),
+    (errors.ForbiddenError, 403, "forbidden"),
+    (errors.ConflictError, 409, "conflict"),
+    (errors.BusyError, 423, "busy"),
+]
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="Where, what, and what to do.")
+    field: str | None = None
+    line: int | None = None
+
+
+def problem_response(
+    status: int,
+    detail: str,
+    *,
+    kind: str | None = None,
+    field: str | None = None,
+    line: int | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> JSONResponse:
+    problem = Problem(
+        type=f"urn:iofleet:{kind}" if kind else "about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail.encode(errors="replace").decode(),
+        field=field,
+        line=line,
+    )
+    return JSONResponse(problem.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def response_for(error: Exception) -> JSONResponse:
+    for error_type, status, kind in _KINDS:
+        if isinstance(error, error_type):
+            field, line = getattr(error, "field", None), getattr(error, "line", None)
+            return problem_response(status, str(error), kind=kind, field=field, line=line)
+    if isinstance(error, HTTPException):
+        return problem_response(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        field = ".".join(str(part) for part in first["loc"])
+        return problem_response(422, f"{field}: {first['msg']}", kind="bad-input", field=field)
+    if isinstance(error, psycopg.DataError):
+        detail = f"a value can't be stored: {error.diag.message_primary or error}"
+        return problem_response(422, detail, kind="bad-input")
+    if isinstance(error, psycopg.OperationalError):
+        log.warning("the database is unavailable: %s", error)
+        reason = error.diag.message_primary or "it can't be reached"
+        return problem_response(503, f"the database is unavailable ({reason}); try again shortly")
+    return problem_response(500, "iofleet hit a fault of its own; see the orchestrator's log")
+
+
+def install(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> JSONResponse:
+        return response_for(error)
+
+    for error_type in (
+        errors.IofleetError,
+        HTTPException,
+        RequestValidationError,
+        psycopg.DataError,
+        psycopg.OperationalError,
+        Exception,
+    ):
+        app.add_exception_handler(error_type, handle)

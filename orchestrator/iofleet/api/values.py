@@ -1,0 +1,25 @@
+"""Field types that the routes and documents share."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import PlainSerializer, WithJsonSchema
+
+PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
+
+
+def _iso(epoch_s: float) -> str:
+    return datetime.fromtimestamp(epoch_s, UTC).isoformat(timespec="milliseconds")
+
+
+# Seconds since the epoch in our code, RFC 3339 in a document.
+Time = Annotated[
+    float,
+    PlainSerializer(_iso, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+RowId = Annotated[int, Path(ge=0, lt=2**63)]
+Name = Annotated[str, Path(pattern=PRINTABLE, max_length=200)]

@@ -1,0 +1,57 @@
+"""Tokens. Only their SHA-256 is stored; 256 random bits need no slower hash."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from typing import Literal
+
+from iofleet.db.pool import Connection, one
+from iofleet.errors import NotFoundError
+
+Role = Literal["viewer", "operator", "admin", "agent"]
+_COLUMNS = "id, role, name, created_at, revoked_at"
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    role: Role
+    name: str
+    created_at: float
+    revoked_at: float | None
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def create_token(db: Connection, role: Role, name: str) -> tuple[Token, str]:
+    secret = f"iof_{secrets.token_hex(32)}"
+    inserted = db.execute(
+        f"INSERT INTO tokens (digest, role, name) VALUES (%s, %s, %s) RETURNING {_COLUMNS}",
+        (_digest(secret), role, name),
+    )
+    return Token(**one(inserted)), secret
+
+
+def find_token(db: Connection, secret: str) -> Token | None:
+    row = db.execute(
+        f"SELECT {_COLUMNS} FROM tokens WHERE digest = %s AND revoked_at IS NULL",
+        (_digest(secret),),
+    ).fetchone()
+    return Token(**row) if row else None
+
+
+def list_tokens(db: Connection) -> list[Token]:
+    return [Token(**row) for row in db.execute(f"SELECT {_COLUMNS} FROM tokens ORDER BY id")]
+
+
+def revoke_token(db: Connection, token_id: int) -> None:
+    revoked = db.execute(
+        "UPDATE tokens SET revoked_at = coalesce(revoked_at, epoch_now()) WHERE id = %s",
+        (token_id,),
+    )
+    if not revoked.rowcount:
+        raise NotFoundError(f"there is no token {token_id}; see `iofleet token list`")

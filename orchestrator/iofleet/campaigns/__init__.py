@@ -1,0 +1,1 @@
+"""A campaign's life: admission, queueing, steps and cancellation."""

@@ -1,0 +1,88 @@
+"""Decides whether a spec may join the queue, and says what it would do."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from iofleet.campaigns import leases, store
+from iofleet.db.pool import Connection, Pool, now
+from iofleet.errors import ConflictError, RefusedError, WorkersNotReadyError
+from iofleet.fleet import assignments, inspection
+from iofleet.fleet.store import list_workers
+from iofleet.planning import preflight
+from iofleet.planning.members import Member, listing, select
+from iofleet.planning.steps import check_size
+from iofleet.specs.model import Spec
+
+
+@dataclass(frozen=True)
+class Admitted:
+    spec: Spec
+    members: list[Member]
+    notes: list[str]
+
+
+def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Admitted:
+    """Raises if the campaign would be refused. It is checked again when its turn comes.
+
+    A refusal never rests on old facts, unless the cluster is in use: a look would disturb it.
+    """
+    check_size(spec)
+    spec, notes = preflight.apply_consent(spec)
+    with pool.connection() as db:
+        members = _online_members(db, spec, min_workers)
+        in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}
+    try:
+        preflight.check_fleet(spec, members)
+    except RefusedError:
+        if in_use and look_afresh:
+            raise
+        look_afresh = True
+    if look_afresh and not in_use:
+        members = _inspected(pool, members)
+        preflight.check_fleet(spec, members)
+    return Admitted(spec, members, notes + preflight.unfilled_note(spec, members))
+
+
+def submit(pool: Pool, spec: Spec, receipt: store.Receipt, *, min_workers: int) -> str:
+    """The campaign's id. A repeat under the same idempotency key gives the first one's."""
+    with pool.connection() as db:
+        earlier = store.find_by_key(db, receipt)
+    if earlier is None:
+        admitted = admit(pool, spec, min_workers=min_workers, look_afresh=False)
+        with pool.connection() as db:
+            created = store.create(db, admitted.spec, admitted.members, admitted.notes, receipt)
+            earlier = (created, receipt.digest) if created else store.find_by_key(db, receipt)
+    if earlier is None or earlier[1] != receipt.digest:
+        raise ConflictError("that Idempotency-Key was used for another request; send a new one")
+    return earlier[0]
+
+
+def _online_members(db: Connection, spec: Spec, min_workers: int) -> list[Member]:
+    fleet = list_workers(db)
+    members = select(spec, [worker.member for worker in fleet])
+    online = {worker.member.id for worker in fleet if worker.online}
+    offline = [f"{m.host}/{m.facts.name}" for m in members if m.id not in online]
+    if offline:
+        raise WorkersNotReadyError(
+            f"only {len(members) - len(offline)} of {len(members)} workers are online; missing: "
+            f"{listing(offline)}. Start their agents, or `iofleet retire {offline[0]}`"
+        )
+    if len(members) < min_workers:
+        raise WorkersNotReadyError(
+            f"only {len(members)} of the {min_workers} workers asked for have registered; "
+            "start the other agents"
+        )
+    return members
+
+
+def _inspected(pool: Pool, members: list[Member]) -> list[Member]:
+    with pool.connection() as db:
+        ids = inspection.begin(db, members, now(db))
+    while True:
+        with pool.connection() as db:
+            progress = assignments.progress_of(db, ids)
+            if inspection.is_over(progress, now(db)):
+                return inspection.conclude(db, members, progress)
+        time.sleep(0.1)

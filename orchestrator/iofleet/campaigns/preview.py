@@ -1,0 +1,71 @@
+"""What a campaign would do: the answer to a dry run."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from iofleet.campaigns.admission import Admitted
+from iofleet.planning.preflight import targets_written, test_writes
+from iofleet.planning.steps import remaining_steps, targets_to_fill
+from iofleet_agent.contract.options import Value
+
+
+class PlannedStep(BaseModel):
+    kind: Literal["measure", "probe", "prepare"]
+    test: str
+    repeat: int
+    params: dict[str, Value]
+    swept: list[str]
+    warmup_s: float
+    duration_s: float
+
+
+class PlannedTarget(BaseModel):
+    worker: str
+    host: str
+    path: str
+    kind: str
+    size_bytes: int | None
+    use: Literal["read", "create", "overwrite"]
+    filled_first: bool
+
+
+class Preview(BaseModel):
+    name: str
+    writes: bool = Field(description="Whether any test writes.")
+    steps: list[PlannedStep]
+    targets: list[PlannedTarget]
+    fill_bytes: int = Field(description="What is written in full first.")
+    estimated_s: float = Field(description="Without the fill, whose speed is not known yet.")
+    notes: list[str]
+
+
+def preview_of(admitted: Admitted) -> Preview:
+    spec = admitted.spec
+    plans = list(remaining_steps(spec, admitted.members, []))
+    targets = []
+    for member in admitted.members:
+        written, filled = targets_written(spec, member), targets_to_fill(spec, member)
+        for target in member.facts.targets:
+            change: Literal["create", "overwrite"]
+            change = "create" if target.kind == "missing" else "overwrite"
+            targets.append(
+                PlannedTarget(
+                    **vars(target),
+                    worker=member.name,
+                    host=member.host,
+                    use=change if target in written else "read",
+                    filled_first=target in filled,
+                )
+            )
+    return Preview(
+        name=spec.name,
+        writes=any(test_writes(test) for test in spec.tests),
+        steps=[PlannedStep(**vars(plan)) for plan in plans],
+        targets=targets,
+        fill_bytes=sum(target.size_bytes or 0 for target in targets if target.filled_first),
+        estimated_s=sum(plan.expected_s for plan in plans),
+        notes=admitted.notes,
+    )

@@ -1,0 +1,163 @@
+"""How far a campaign has come, and what its workers are doing this second."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from iofleet.analysis.series import series_of
+from iofleet.campaigns import leases, store
+from iofleet.campaigns.store import Campaign, CampaignStatus, Step
+from iofleet.db.pool import Connection, now
+from iofleet.fleet import assignments
+from iofleet.planning.steps import remaining_steps, targets_to_fill
+from iofleet.results import samples
+from iofleet_agent.contract.options import Value
+
+Phase = Literal[
+    "waiting", "inspecting", "filling", "starting", "warming", "measuring", "stopping", "done"
+]
+# A worker that is further behind than this doesn't hold the live figures back.
+_LAG_S = 3
+
+
+class Live(BaseModel):
+    """The latest second that the workers have reported whole."""
+
+    iops: float
+    bytes_per_s: float
+    p50_us: float | None
+    p99_us: float | None
+    workers: int = Field(description="How many workers these figures cover.")
+
+
+class CurrentStep(BaseModel):
+    id: str
+    number: int
+    test: str
+    params: dict[str, Value]
+    swept: list[str]
+    workers: int
+    faults: list[str] = Field(description="Workers that have dropped out, with the cause.")
+
+
+class Progress(BaseModel):
+    status: CampaignStatus
+    phase: Phase
+    waiting_for: str | None = None
+    steps_done: int
+    steps_total: int
+    elapsed_s: float
+    left_s: float | None
+    step: CurrentStep | None = None
+    live: Live | None = None
+
+
+def progress_of(db: Connection, campaign_id: str) -> Progress:
+    campaign, steps = store.get(db, campaign_id), store.steps_of(db, campaign_id)
+    now_at = campaign.finished_at or now(db)
+    step = next((step for step in steps if step.status == "running"), None)
+    done = [step.plan.key for step in steps if step.status == "completed"]
+    ahead = list(
+        remaining_steps(campaign.spec, campaign.members, done + ([step.plan.key] if step else []))
+    )
+    progress = Progress(
+        status=campaign.status,
+        phase="waiting" if campaign.status == "queued" or campaign.inspected else "inspecting",
+        steps_done=len(done),
+        steps_total=len(done) + bool(step) + len(ahead),
+        elapsed_s=now_at - (campaign.started_at or now_at),
+        left_s=sum(plan.expected_s for plan in ahead),
+    )
+    if campaign.status not in store.ACTIVE:
+        progress.phase, progress.left_s = "done", None
+    elif step is not None:
+        _add_step(db, progress, campaign, step, now_at)
+    elif progress.phase == "waiting":
+        progress.waiting_for = _obstacle(db, campaign, now_at)
+    return progress
+
+
+def _obstacle(db: Connection, campaign: Campaign, now_at: float) -> str | None:
+    for lease in leases.in_force(db):
+        own = lease.campaign_id == campaign.id
+        if lease.cluster not in campaign.clusters:
+            continue
+        if own and leases.own_jobs_may_run(db, campaign.id):
+            return "a job of an earlier step was not seen to end, and may still be running"
+        if not own and lease.renewed:
+            return f"campaign {lease.campaign_id} is using the cluster {lease.cluster}"
+        if not own:
+            left_s = math.ceil((lease.until_at - now_at) / 10) * 10
+            return (
+                f"a job of campaign {lease.campaign_id} was not seen to end, and may load the "
+                f"cluster {lease.cluster} for up to {left_s} s more"
+            )
+    return None
+
+
+def _add_step(
+    db: Connection, progress: Progress, campaign: Campaign, step: Step, now_at: float
+) -> None:
+    workers = assignments.progress_of_step(db, step.id)
+    names = {member.id: member.name for member in campaign.members}
+    progress.step = CurrentStep(
+        id=step.id,
+        number=step.number,
+        test=step.plan.test,
+        params=step.plan.params,
+        swept=step.plan.swept,
+        workers=len(workers),
+        faults=[
+            f"{names[each.worker_id]}: {each.outcome.error}"
+            for each in workers
+            if each.outcome and each.outcome.error
+        ],
+    )
+    progress.live = _live(db, step, workers)
+    left_s: float | None
+    if step.stopped_at is not None:
+        progress.phase, left_s = "stopping", 0.0
+    elif step.plan.kind == "prepare":
+        progress.phase, left_s = "filling", _fill_left_s(db, campaign, step, now_at)
+    elif step.window is None:
+        progress.phase, left_s = "starting", step.plan.expected_s
+    else:
+        progress.phase = "warming" if now_at < step.window.start_at else "measuring"
+        left_s = max(0.0, step.window.end_at + 1 - now_at)
+    progress.left_s = None if left_s is None else left_s + (progress.left_s or 0.0)
+
+
+def _fill_left_s(db: Connection, campaign: Campaign, step: Step, now_at: float) -> float | None:
+    """By the worker that is furthest behind."""
+    written = samples.bytes_written(db, step.id)
+    left = []
+    for member in campaign.members:
+        wanted = sum(target.size_bytes or 0 for target in targets_to_fill(campaign.spec, member))
+        if wanted and not written.get(member.id):
+            return None
+        if wanted:
+            left.append((now_at - step.started_at) * max(0.0, wanted / written[member.id] - 1))
+    return max(left, default=None)
+
+
+def _live(db: Connection, step: Step, workers: Sequence[assignments.Progress]) -> Live | None:
+    reached = [each.last_at for each in workers if each.last_at and each.outcome is None]
+    if not reached:
+        return None
+    newest_at = max(reached)
+    second = math.floor(min(at for at in reached if at > newest_at - _LAG_S)) - 1
+    recent = samples.intervals_of(db, step.id, since_at=second - _LAG_S)
+    series = series_of(list(recent.values()), range(second, second + 1))
+    if series.iops[0] is None or any((each.first_at or 0) > second for each in workers):
+        return None
+    return Live(
+        iops=series.iops[0],
+        bytes_per_s=series.bytes_per_s[0] or 0.0,
+        p50_us=series.p50_us[0],
+        p99_us=series.p99_us[0],
+        workers=round(series.workers[0]),
+    )

@@ -1,0 +1,120 @@
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+
+from iofleet.api.context import OPERATOR, VIEWER, Caller, Services
+from iofleet.api.values import PRINTABLE, Name
+from iofleet.campaigns import admission, store
+from iofleet.campaigns.preview import Preview, preview_of
+from iofleet.campaigns.progress import Progress, progress_of
+from iofleet.errors import ConflictError
+from iofleet.results.documents import CampaignDocument, campaign_document
+from iofleet.specs.model import Spec
+from iofleet.specs.parser import Overrides, parse_spec
+from iofleet_agent.contract.document import decode_text
+
+router = APIRouter(prefix="/campaigns", tags=["campaigns"])
+
+_EXAMPLE = {"name": "nightly", "tests": [{"rw": "randread", "bs": "4k", "iodepth": [1, 16]}]}
+_SPEC_BODY = {
+    "requestBody": {
+        "required": True,
+        "description": 'A spec, or {"preset": NAME}.',
+        "content": {
+            media_type: {"schema": {"type": "object"}, "example": _EXAMPLE}
+            for media_type in ("application/json", "application/yaml")
+        },
+    }
+}
+_Text = Annotated[str | None, Query(pattern=PRINTABLE, max_length=255)]
+
+
+@dataclass(frozen=True)
+class Submission:
+    body: bytes
+    filename: str
+    overrides: Overrides
+    min_workers: int
+
+    def spec(self) -> Spec:
+        return parse_spec(self.body, self.filename, self.overrides)
+
+
+async def _submission(
+    request: Request,
+    allow_writes: Annotated[bool, Query(description="Consent to overwrite targets.")] = False,
+    host: _Text = None,
+    warmup: _Text = None,
+    duration: _Text = None,
+    repeats: _Text = None,
+    filename: _Text = None,
+    min_workers: Annotated[int, Query(description="Refuse with fewer workers than this.")] = 0,
+) -> Submission:
+    overrides = Overrides(allow_writes, host, warmup, duration, repeats)
+    return Submission(await request.body(), filename or "spec", overrides, min_workers)
+
+
+Submitted = Annotated[Submission, Depends(_submission)]
+
+
+@router.post(
+    "",
+    status_code=201,
+    summary="Queue a campaign",
+    dependencies=[OPERATOR],
+    openapi_extra=_SPEC_BODY,
+)
+def submit(
+    submission: Submitted,
+    caller: Caller,
+    services: Services,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(pattern=PRINTABLE, max_length=255)] = None,
+) -> CampaignDocument:
+    spec = submission.spec()
+    receipt = store.Receipt(
+        caller.id,
+        decode_text(submission.body, submission.filename),
+        hashlib.sha256(repr(spec).encode()).digest(),
+        idempotency_key,
+    )
+    campaign_id = admission.submit(services.pool, spec, receipt, min_workers=submission.min_workers)
+    response.headers["Location"] = f"/api/v1/campaigns/{campaign_id}"
+    with services.pool.connection() as db:
+        return campaign_document(db, campaign_id)
+
+
+@router.post(
+    "/preview",
+    summary="Say what a campaign would do, without starting it",
+    dependencies=[OPERATOR],
+    openapi_extra=_SPEC_BODY,
+)
+def preview(submission: Submitted, services: Services) -> Preview:
+    return preview_of(
+        admission.admit(
+            services.pool, submission.spec(), min_workers=submission.min_workers, look_afresh=True
+        )
+    )
+
+
+@router.get("/{campaign_id}/progress", summary="Follow a campaign", dependencies=[VIEWER])
+def progress(campaign_id: Name, services: Services) -> Progress:
+    with services.pool.connection() as db:
+        return progress_of(db, campaign_id)
+
+
+@router.post(
+    "/{campaign_id}/cancel", status_code=202, summary="Stop a campaign", dependencies=[OPERATOR]
+)
+def cancel(campaign_id: Name, services: Services) -> CampaignDocument:
+    with services.pool.connection() as db:
+        store.request_cancel(db, campaign_id)
+        document = campaign_document(db, campaign_id)
+    if document.status in ("completed", "failed"):
+        raise ConflictError(f"campaign {campaign_id} has {document.status}; nothing to cancel")
+    return document

@@ -1,0 +1,279 @@
+"""The rows of campaigns and steps. They are a campaign's whole state."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from iofleet.analysis.intervals import Window
+from iofleet.analysis.summary import Breakdown, Conclusion, StepStatus, Summary
+from iofleet.db.pool import Connection, from_json, one, to_json
+from iofleet.db.signals import SCHEDULER, notify
+from iofleet.errors import NotFoundError
+from iofleet.planning.members import Member
+from iofleet.planning.steps import StepPlan
+from iofleet.specs.model import Spec
+
+CampaignStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
+ACTIVE = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Campaign:
+    id: str
+    name: str
+    spec: Spec
+    members: list[Member]
+    clusters: list[str]
+    notes: list[str]
+    status: CampaignStatus
+    error: str | None
+    refused: bool
+    inspected: bool
+    created_at: float
+    queued_at: float
+    started_at: float | None
+    cancelled_at: float | None
+    finished_at: float | None
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    number: int
+    attempt: int
+    plan: StepPlan
+    status: StepStatus
+    error: str | None
+    started_at: float
+    window_start_at: float | None
+    stopped_at: float | None
+    finished_at: float | None
+    summary: Summary | None
+    breakdown: Breakdown | None = None
+
+    @property
+    def window(self) -> Window | None:
+        if self.window_start_at is None:
+            return None
+        return Window(self.window_start_at, self.window_start_at + self.plan.duration_s)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Who asked for a campaign, and with what."""
+
+    token_id: int
+    source: str
+    digest: bytes
+    idempotency_key: str | None
+
+
+_CAMPAIGN = ", ".join(Campaign.__annotations__)
+_STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
+
+
+def create(
+    db: Connection, spec: Spec, members: list[Member], notes: list[str], receipt: Receipt
+) -> str | None:
+    """The new campaign's id, or None if the idempotency key is taken."""
+    row = db.execute(
+        """
+        INSERT INTO campaigns (id, name, spec, members, clusters, notes,
+                               source, token_id, idempotency_key, request_digest)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
+        ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id
+        """,
+        (
+            secrets.token_hex(6),
+            spec.name,
+            to_json(spec),
+            to_json(members, list[Member]),
+            sorted({member.cluster for member in members}),
+            to_json(notes),
+            receipt.source,
+            receipt.token_id,
+            receipt.idempotency_key,
+            receipt.digest,
+        ),
+    ).fetchone()
+    notify(db, SCHEDULER)
+    return row["id"] if row else None
+
+
+def find_by_key(db: Connection, receipt: Receipt) -> tuple[str, bytes] | None:
+    """The campaign that was made under this idempotency key, and its request's digest."""
+    row = db.execute(
+        "SELECT id, request_digest FROM campaigns WHERE token_id = %s AND idempotency_key = %s",
+        (receipt.token_id, receipt.idempotency_key),
+    ).fetchone()
+    return (row["id"], row["request_digest"]) if row else None
+
+
+def get(db: Connection, campaign_id: str) -> Campaign:
+    row = db.execute(f"SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s", (campaign_id,)).fetchone()
+    if row is None:
+        raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
+    return from_json(Campaign, row)
+
+
+def active_ids(db: Connection, since_at: float) -> list[str]:
+    """Those that the scheduler is to advance: the running ones first, then the queue in order."""
+    rows = db.execute(
+        """
+        SELECT id FROM campaigns
+        WHERE status IN ('queued', 'running') AND (queued_at >= %s OR cancelled_at IS NOT NULL)
+        ORDER BY status = 'queued', queued_at
+        """,
+        (since_at,),
+    )
+    return [row["id"] for row in rows]
+
+
+def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
+    """None if it has ended, or another orchestrator is advancing it."""
+    row = db.execute(
+        f"""
+        SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s AND status IN ('queued', 'running')
+        FOR NO KEY UPDATE SKIP LOCKED
+        """,
+        (campaign_id,),
+    ).fetchone()
+    return from_json(Campaign, row) if row else None
+
+
+def queued_ahead(db: Connection, campaign: Campaign, since_at: float) -> bool:
+    ahead = db.execute(
+        """
+        SELECT FROM campaigns
+        WHERE status = 'queued' AND queued_at >= %s AND queued_at < %s AND clusters && %s LIMIT 1
+        """,
+        (since_at, campaign.queued_at, campaign.clusters),
+    )
+    return bool(ahead.rowcount)
+
+
+def request_cancel(db: Connection, campaign_id: str) -> None:
+    db.execute(
+        """
+        UPDATE campaigns SET cancelled_at = coalesce(cancelled_at, epoch_now())
+        WHERE id = %s AND status IN ('queued', 'running')
+        """,
+        (campaign_id,),
+    )
+    notify(db, SCHEDULER)
+
+
+def mark_running(db: Connection, campaign_id: str) -> None:
+    db.execute(
+        """
+        UPDATE campaigns SET status = 'running', inspected = false,
+            started_at = coalesce(started_at, epoch_now())
+        WHERE id = %s
+        """,
+        (campaign_id,),
+    )
+
+
+def mark_inspected(db: Connection, campaign_id: str, members: Sequence[Member]) -> None:
+    db.execute(
+        "UPDATE campaigns SET inspected = true, members = %s WHERE id = %s",
+        (to_json(members, list[Member]), campaign_id),
+    )
+
+
+def finish(
+    db: Connection, campaign_id: str, status: CampaignStatus, error: str | None, *, refused: bool
+) -> None:
+    db.execute(
+        """
+        UPDATE campaigns SET status = %s, error = %s, refused = %s, finished_at = epoch_now()
+        WHERE id = %s
+        """,
+        (status, error, refused, campaign_id),
+    )
+    notify(db, SCHEDULER)
+
+
+def steps_of(db: Connection, campaign_id: str, *, breakdown: bool = False) -> list[Step]:
+    rows = db.execute(
+        f"""
+        SELECT {_STEP}{", breakdown" if breakdown else ""} FROM steps
+        WHERE campaign_id = %s ORDER BY number
+        """,
+        (campaign_id,),
+    )
+    return [from_json(Step, row) for row in rows]
+
+
+def running_step(db: Connection, campaign_id: str) -> Step | None:
+    row = db.execute(
+        f"SELECT {_STEP} FROM steps WHERE campaign_id = %s AND status = 'running'", (campaign_id,)
+    ).fetchone()
+    return from_json(Step, row) if row else None
+
+
+def get_step(db: Connection, campaign_id: str, step: str) -> Step:
+    """By its id or its number."""
+    row = db.execute(
+        f"""
+        SELECT {_STEP}, breakdown FROM steps WHERE campaign_id = %s AND %s IN (id, number::text)
+        """,
+        (campaign_id, step),
+    ).fetchone()
+    if row is None:
+        raise NotFoundError(f'campaign {campaign_id} has no step "{step}"; see `iofleet show`')
+    return from_json(Step, row)
+
+
+def add_step(db: Connection, campaign_id: str, plan: StepPlan, now_at: float) -> str:
+    step_id: str = one(
+        db.execute(
+            """
+            INSERT INTO steps (id, campaign_id, number, attempt, plan, started_at)
+            SELECT %(campaign)s || '-' || count(*) + 1, %(campaign)s, count(*) + 1,
+                   count(*) FILTER (WHERE plan->>'key' = %(key)s) + 1, %(plan)s, %(now)s
+            FROM steps WHERE campaign_id = %(campaign)s RETURNING id
+            """,
+            {"campaign": campaign_id, "key": plan.key, "plan": to_json(plan), "now": now_at},
+        )
+    )["id"]
+    return step_id
+
+
+def open_window(db: Connection, step_id: str, start_at: float) -> None:
+    db.execute("UPDATE steps SET window_start_at = %s WHERE id = %s", (start_at, step_id))
+
+
+def mark_stopped(db: Connection, step_id: str, now_at: float) -> None:
+    db.execute("UPDATE steps SET stopped_at = %s WHERE id = %s", (now_at, step_id))
+
+
+def close_step(db: Connection, step_id: str, conclusion: Conclusion) -> None:
+    db.execute(
+        """
+        UPDATE steps SET status = %s, error = %s, summary = %s, breakdown = %s,
+            finished_at = epoch_now()
+        WHERE id = %s
+        """,
+        (
+            conclusion.status,
+            conclusion.error,
+            to_json(conclusion.summary),
+            to_json(conclusion.breakdown),
+            step_id,
+        ),
+    )
+
+
+def fail_running_step(db: Connection, campaign_id: str, error: str) -> str | None:
+    row = db.execute(
+        """
+        UPDATE steps SET status = 'failed', error = %s, finished_at = epoch_now()
+        WHERE campaign_id = %s AND status = 'running' RETURNING id
+        """,
+        (error, campaign_id),
+    ).fetchone()
+    return row["id"] if row else None

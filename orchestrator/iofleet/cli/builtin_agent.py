@@ -1,0 +1,60 @@
+"""An agent that lives as long as one command."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from iofleet.cli.client import Client
+from iofleet.errors import IofleetError, RefusedError
+
+_FAREWELL_S = 15
+
+
+@contextlib.contextmanager
+def builtin_agent(client: Client, data_dir: Path, arguments: Sequence[str]) -> Iterator[str]:
+    """Yields its host's name once it has registered.
+
+    It is a process of its own, so that our work never delays the timing of its samples.
+    """
+    request = {"role": "agent", "name": "built-in agent"}
+    try:
+        token = client.request("POST", "tokens", json=request)
+    except RefusedError as problem:
+        raise RefusedError(f"--workers needs to make a token for its agent: {problem}") from None
+    command = [sys.executable, "-P", "-m", "iofleet_agent", "--transient", *arguments]
+    with contextlib.ExitStack() as stack:
+        stack.callback(_revoke, client, token["id"])
+        agent = subprocess.Popen(
+            [*command, f"--url={client.url}", f"--data-dir={data_dir}"],
+            env=os.environ | {"IOFLEET_TOKEN": token["token"]},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Ctrl-C must not reach it: the campaign has to be cancelled first.
+            start_new_session=True,
+        )
+        stack.enter_context(agent)
+        stack.callback(_end, agent)
+        announcement = agent.stdout.readline() if agent.stdout else b""
+        if not announcement:
+            raise RefusedError("the built-in agent did not start, and nothing was run")
+        yield json.loads(announcement)["host"]
+
+
+def _end(agent: subprocess.Popen[bytes]) -> None:
+    agent.terminate()
+    try:
+        agent.wait(_FAREWELL_S)
+    except subprocess.TimeoutExpired:
+        agent.kill()
+
+
+def _revoke(client: Client, token_id: int) -> None:
+    # If the orchestrator is away, nobody holds the token any more either.
+    with contextlib.suppress(IofleetError):
+        client.request("DELETE", "tokens", str(token_id))

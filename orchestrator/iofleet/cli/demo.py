@@ -1,0 +1,127 @@
+"""`iofleet demo`: a whole fleet on this machine, on scratch files."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from iofleet.cli import interrupts, stack
+from iofleet.cli.builtin_agent import builtin_agent
+from iofleet.cli.following import follow, report
+from iofleet.cli.run import submit
+from iofleet.cli.terminal import say
+from iofleet.errors import InputError, UnavailableError
+from iofleet.processes import signal_on_our_death
+
+HOSTS = {"demo-1": ("vm1", "vm2"), "demo-2": ("vm3", "vm4")}
+TARGET_SIZE = "128MiB"
+_SERVER_START_S = 30
+
+
+def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> int:
+    fio = shutil.which("fio")
+    if fio is None:
+        raise UnavailableError("the demo needs fio; install it with the system's package manager")
+    say("Starting PostgreSQL, the orchestrator, two agents and four fio servers on loopback.")
+    with contextlib.ExitStack() as parts:
+        url = parts.enter_context(stack.serve(folder, _listener(address), None))
+        client = parts.enter_context(contextlib.closing(stack.local_client(folder, url)))
+        scratch = parts.enter_context(_scratch(folder / "demo"))
+        for host, names in HOSTS.items():
+            ports = [parts.enter_context(_fio_server(fio, scratch)) for _ in names]
+            workers = _workers_file(scratch, host, dict(zip(names, ports, strict=True)))
+            parts.enter_context(builtin_agent(client, scratch, [f"--workers={workers}"]))
+        spec = {
+            "preset": "envelope",
+            "workers": {"cluster": "demo", "host": list(HOSTS)},
+            "allow_writes": True,
+            "warmup": "1s",
+            "duration": "4s",
+        }
+        with interrupts.deferred():
+            campaign = submit(client, json.dumps(spec).encode(), {})
+            code = report(follow(client, campaign["id"]), as_json=as_json)
+        say("These are short runs on small files that share one disk: a tour, not a benchmark.")
+        if not leave and not interrupts.told_to_stop():
+            say(f"\nServing at {url}, with the token in {folder / stack.ADMIN_TOKEN_FILE}.")
+            where = "" if folder == stack.Place(None, None).data_dir else f" --data-dir {folder}"
+            say(f"Try `iofleet show {campaign['id']} --step 2{where}`. Ctrl-C stops the demo.")
+            interrupts.wait()
+        return code
+
+
+def _listener(address: str | None) -> socket.socket:
+    with contextlib.suppress(InputError):
+        return stack.listen(address or "127.0.0.1:8080")
+    return stack.listen(address or "127.0.0.1:0")
+
+
+@contextlib.contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """Removes afterwards only what the demo makes, in case the folder was someone's already."""
+    folder.mkdir(exist_ok=True)
+    try:
+        yield folder
+    finally:
+        for host, names in HOSTS.items():
+            made = [f"{name}.scratch{end}" for name in names for end in ("", ".iofleet")]
+            for name in (f"{host}.json", *made):
+                (folder / name).unlink(missing_ok=True)
+            shutil.rmtree(folder / "agents" / host, ignore_errors=True)
+
+
+def _workers_file(scratch: Path, host: str, ports: dict[str, int]) -> Path:
+    workers = [
+        {
+            "name": name,
+            "server": f"127.0.0.1:{port}",
+            "labels": {"role": "vm"},
+            "targets": [
+                {"path": f"{scratch}/{name}.scratch", "size": TARGET_SIZE, "writable": True}
+            ],
+        }
+        for name, port in ports.items()
+    ]
+    path = scratch / f"{host}.json"
+    path.write_text(json.dumps({"host": host, "cluster": "demo", "workers": workers}, indent=2))
+    return path
+
+
+@contextlib.contextmanager
+def _fio_server(fio: str, folder: Path) -> Iterator[int]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = subprocess.Popen(
+        [fio, f"--server=ip:127.0.0.1,{port}"],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=signal_on_our_death(signal.SIGKILL),
+    )
+    try:
+        _await_listening(server, port)
+        yield port
+    finally:
+        # Each connection is a process of its own, in the server's group.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def _await_listening(server: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + _SERVER_START_S
+    while server.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+            return
+        time.sleep(0.02)
+    raise UnavailableError(f"`fio --server` did not start on port {port}; try `fio --version`")

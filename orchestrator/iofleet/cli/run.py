@@ -1,0 +1,128 @@
+"""`iofleet run`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from iofleet.cli import exits, interrupts
+from iofleet.cli.builtin_agent import builtin_agent
+from iofleet.cli.client import Client, Document
+from iofleet.cli.following import follow, report
+from iofleet.cli.stack import Place, connect
+from iofleet.cli.tables import show_preview
+from iofleet.cli.terminal import say, show_json
+from iofleet.errors import InputError, WorkersNotReadyError
+from iofleet.specs import presets
+from iofleet.specs.parser import Overrides, parse_spec
+from iofleet_agent.contract.document import MAX_BYTES
+from iofleet_agent.contract.units import parse_seconds
+
+_WAIT_FOR_COUNT_S = 300
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    spec: str
+    overrides: Overrides
+    workers: Path | None
+    targets: list[str]
+    dry_run: bool
+    wait_for_workers: str | None
+    timeout: str | None
+    strict: bool
+    as_json: bool
+
+
+def run(place: Place, request: RunRequest) -> int:
+    started = time.monotonic()
+    deadline = started + _seconds("--timeout", request.timeout) if request.timeout else math.inf
+    min_workers, patience_s = _patience(request.wait_for_workers)
+    if request.targets and not request.workers:
+        raise InputError("--target names the target of a host list; give one with --workers")
+    body, filename = _read_spec(request.spec)
+    overrides = request.overrides
+    # Mistakes in the spec are found before anything is started.
+    parse_spec(body, filename, overrides)
+    with contextlib.ExitStack() as stack:
+        client = stack.enter_context(connect(place))
+        if request.workers:
+            arguments = [
+                f"--workers={request.workers}",
+                *(f"--target={t}" for t in request.targets),
+            ]
+            arguments += ["--allow-writes"] if request.targets and overrides.allow_writes else []
+            host = stack.enter_context(builtin_agent(client, place.data_dir, arguments))
+            overrides = replace(overrides, host=host)
+        params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
+        stack.enter_context(interrupts.deferred())
+        answer = _when_workers_are_ready(
+            lambda: submit(client, body, params, dry_run=request.dry_run),
+            min(deadline, time.monotonic() + patience_s),
+        )
+        if request.dry_run:
+            (show_json if request.as_json else show_preview)(answer)
+            return exits.PASSED
+        result = follow(client, answer["id"], deadline)
+        return report(result, as_json=request.as_json, strict=request.strict)
+
+
+def submit(client: Client, body: bytes, params: Document, *, dry_run: bool = False) -> Document:
+    route = ("campaigns", "preview") if dry_run else ("campaigns",)
+    headers = {"Content-Type": "application/yaml", "Idempotency-Key": str(uuid.uuid4())}
+    answer: Document = client.request("POST", *route, content=body, params=params, headers=headers)
+    if not dry_run:
+        say(f"Campaign {answer['id']} ({answer['name']})")
+        for note in answer["notes"]:
+            say(note)
+    return answer
+
+
+def _read_spec(argument: str) -> tuple[bytes, str]:
+    path = Path(argument)
+    if argument in presets.names() and not path.is_file():
+        return json.dumps({"preset": argument}).encode(), argument
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1), argument
+    except OSError as problem:
+        raise InputError(
+            f"{argument}: {problem.strerror}; give a spec file, or a preset: "
+            f"{', '.join(presets.names())}"
+        ) from None
+
+
+def _seconds(flag: str, text: str) -> float:
+    try:
+        return parse_seconds(text)
+    except ValueError as problem:
+        raise InputError(f'{flag} "{text}" {problem}') from None
+
+
+def _patience(text: str | None) -> tuple[int, float]:
+    """How many workers to wait for, and how long."""
+    if text is None:
+        return 0, 0.0
+    if text.isascii() and text.isdigit():
+        return int(text), _WAIT_FOR_COUNT_S
+    return 0, _seconds("--wait-for-workers", text)
+
+
+def _when_workers_are_ready(attempt: Callable[[], Document], deadline: float) -> Document:
+    last_reason = None
+    while True:
+        try:
+            return attempt()
+        except WorkersNotReadyError as problem:
+            if time.monotonic() >= deadline or interrupts.told_to_stop():
+                raise
+            if str(problem) != last_reason:
+                last_reason = str(problem)
+                say(f"Waiting for workers: {problem}")
+        time.sleep(0.5)

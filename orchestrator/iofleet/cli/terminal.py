@@ -1,0 +1,50 @@
+"""Output. Results go to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def text(words: object, style: str = "") -> Text:
+    """Names and fio's messages stay text: no markup, and no escape sequences."""
+    return Text(_CONTROL.sub("\ufffd", str(words)), style=style)
+
+
+def say(words: str, style: str = "") -> None:
+    err.print(text(words, style))
+
+
+def show(words: str = "", style: str = "") -> None:
+    out.print(text(words, style))
+
+
+def show_json(document: object) -> None:
+    sys.stdout.write(json.dumps(document, indent=2) + "\n")
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """A heading that starts with ">" is aligned to the right. No figure is ever cut short."""
+    cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    width = 0
+    for index, heading in enumerate(headings):
+        name = heading.lstrip(">")
+        table.add_column(name, justify="right" if heading != name else "left", no_wrap=True)
+        width += max([cell_len(name), *(row[index].cell_len for row in cells)]) + 3
+    for row in cells:
+        table.add_row(*row)
+    Console(width=max(width, out.width), markup=False, emoji=False, highlight=False).print(table)

@@ -1,0 +1,48 @@
+"""The orchestrator's errors. api/problems.py gives them statuses, and cli/main.py exit codes."""
+
+from iofleet_agent.contract.errors import InputError, IofleetError
+
+__all__ = [
+    "BusyError",
+    "ConflictError",
+    "ForbiddenError",
+    "InputError",
+    "IofleetError",
+    "LostTouchError",
+    "NotFoundError",
+    "RefusedError",
+    "UnavailableError",
+    "WorkersNotReadyError",
+]
+
+
+class NotFoundError(IofleetError):
+    pass
+
+
+class ForbiddenError(IofleetError):
+    pass
+
+
+class ConflictError(IofleetError):
+    pass
+
+
+class BusyError(IofleetError):
+    """Someone else holds it for now; the same request will work later."""
+
+
+class RefusedError(IofleetError):
+    """The spec is sound, but this fleet can't or may not run it. Nothing has started."""
+
+
+class WorkersNotReadyError(RefusedError):
+    """A refusal that waiting may cure: workers are absent, offline or unreachable."""
+
+
+class UnavailableError(IofleetError):
+    """The database or the orchestrator can't be started or reached."""
+
+
+class LostTouchError(IofleetError):
+    """A campaign was started, and how it ended can't be learnt."""

@@ -1,0 +1,1 @@
+"""Hosts, their workers, and the work handed to their agents."""

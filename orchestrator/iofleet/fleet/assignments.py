@@ -1,0 +1,174 @@
+"""Work handed to agents, and how it ended.
+
+`busy_until` is the latest time at which an assignment's I/O may still be going on. It is set when
+an agent takes the work and cleared only when the agent has seen it end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from iofleet.db.pool import Connection, from_json, one, to_json
+from iofleet.db.signals import SCHEDULER, host_topic, notify
+from iofleet.fleet.store import Host
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Orders, Outcome
+
+# Between a job's runtime being up and its last I/O completing.
+DRAIN_S = 5
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one assignment has come."""
+
+    id: int
+    worker_id: int
+    first_at: float | None
+    last_at: float | None
+    host_seen_at: float
+    start_by_at: float
+    outcome: Outcome | None
+
+
+def assign(
+    db: Connection,
+    work: Mapping[int, Assignment],
+    *,
+    campaign_id: str | None = None,
+    step_id: str | None = None,
+) -> list[int]:
+    """Queues an assignment for each worker id; the database replaces the assignment's own id."""
+    ids, hosts = [], set()
+    for worker_id, assignment in work.items():
+        row = one(
+            db.execute(
+                """
+                INSERT INTO assignments
+                    (campaign_id, step_id, worker_id, host_id, action, body, start_by_at)
+                SELECT %s, %s, id, host_id, %s, %s, %s FROM workers WHERE id = %s
+                RETURNING id, host_id
+                """,
+                (
+                    campaign_id,
+                    step_id,
+                    assignment.action,
+                    to_json(assignment),
+                    assignment.start_by_at,
+                    worker_id,
+                ),
+            )
+        )
+        ids.append(row["id"])
+        hosts.add(row["host_id"])
+    for host_id in hosts:
+        notify(db, host_topic(host_id))
+    return ids
+
+
+def take_orders(db: Connection, host: Host) -> Orders:
+    """What the host's agent should be running. No other instance is ever handed the same work."""
+    db.execute(
+        """
+        UPDATE assignments SET taken_by = %(instance)s, busy_until = CASE action
+            WHEN 'load' THEN start_by_at + (body->>'runtime_s')::int + %(drain)s
+            WHEN 'fill' THEN epoch_now() + %(fill)s + %(drain)s END
+        WHERE id IN (
+            SELECT id FROM assignments
+            WHERE host_id = %(host)s AND outcome IS NULL AND NOT stopped
+              AND (taken_by IS NULL AND start_by_at > epoch_now()
+                   OR taken_by = %(instance)s AND action = 'fill')
+            FOR NO KEY UPDATE SKIP LOCKED)
+        """,
+        {"host": host.id, "instance": host.instance, "drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
+    )
+    rows = db.execute(
+        """
+        SELECT id, body, stopped FROM assignments
+        WHERE host_id = %s AND taken_by = %s AND (outcome IS NULL OR presumed) ORDER BY id
+        """,
+        (host.id, host.instance),
+    ).fetchall()
+    return Orders(
+        [replace(from_json(Assignment, r["body"]), id=r["id"]) for r in rows if not r["stopped"]],
+        [row["id"] for row in rows if row["stopped"]],
+    )
+
+
+def stop(db: Connection, ids: Sequence[int]) -> None:
+    """Calls work off. What no agent has taken yet ends here."""
+    rows = db.execute(
+        """
+        UPDATE assignments SET stopped = true, outcome = CASE WHEN taken_by IS NULL
+            THEN json_build_object('assignment', id, 'status', 'stopped') END
+        WHERE id IN (SELECT id FROM assignments WHERE id = ANY(%s) AND outcome IS NULL
+                     ORDER BY id FOR NO KEY UPDATE)
+        RETURNING host_id
+        """,
+        (list(ids),),
+    )
+    for host_id in {row["host_id"] for row in rows}:
+        notify(db, host_topic(host_id))
+
+
+def presume_lost(db: Connection, ids: Sequence[int], reason: str) -> None:
+    """Ends work for which no outcome came. Its `busy_until` stands until one does."""
+    stop(db, ids)
+    db.execute(
+        """
+        UPDATE assignments SET presumed = true, outcome = json_build_object(
+            'assignment', id, 'status', 'lost', 'error', %s::text, 'may_still_run', true)
+        WHERE id = ANY(%s) AND outcome IS NULL
+        """,
+        (reason, list(ids)),
+    )
+    notify(db, SCHEDULER)
+
+
+def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) -> None:
+    """Ends the work that an agent which is now gone had taken."""
+    rows = db.execute(
+        "SELECT id FROM assignments WHERE host_id = %s AND outcome IS NULL AND taken_by <> %s",
+        (host_id, unless_taken_by),
+    )
+    presume_lost(db, [row["id"] for row in rows], reason)
+
+
+def record_outcome(db: Connection, outcome: Outcome) -> None:
+    db.execute(
+        """
+        UPDATE assignments SET outcome = %s, presumed = false,
+            busy_until = CASE WHEN %s THEN busy_until END
+        WHERE id = %s AND (outcome IS NULL OR presumed)
+        """,
+        (to_json(replace(outcome, facts=None)), outcome.may_still_run, outcome.assignment),
+    )
+
+
+def progress_of_step(db: Connection, step_id: str) -> list[Progress]:
+    return _progress(db, "a.step_id = %s", step_id)
+
+
+def progress_of_inspection(db: Connection, campaign_id: str) -> list[Progress]:
+    return _progress(db, "a.campaign_id = %s AND a.step_id IS NULL", campaign_id)
+
+
+def progress_of(db: Connection, ids: Sequence[int]) -> list[Progress]:
+    return _progress(db, "a.id = ANY(%s)", list(ids))
+
+
+def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
+    rows = db.execute(
+        f"""
+        SELECT a.id, a.worker_id, a.first_at, a.last_at, a.start_by_at, a.outcome,
+               h.seen_at AS host_seen_at
+        FROM assignments a JOIN hosts h ON h.id = a.host_id WHERE {condition} ORDER BY a.id
+        """,
+        (value,),
+    )
+    return [from_json(Progress, row) for row in rows]
+
+
+def forget(db: Connection, ids: Sequence[int]) -> None:
+    """Deletes inspections that have served their purpose."""
+    db.execute("DELETE FROM assignments WHERE id = ANY(%s)", (list(ids),))

@@ -1,0 +1,61 @@
+"""A fresh look at workers and their targets, before anything is decided about them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from iofleet.db.pool import Connection
+from iofleet.fleet import assignments, store
+from iofleet.fleet.assignments import Progress
+from iofleet.planning.members import Member, refreshed
+from iofleet_agent.contract.messages import Assignment
+
+# Facts as young as this are not asked for again. The guard runs before each write regardless.
+FRESH_S = 2
+TIMEOUT_S = 60
+
+
+def begin(
+    db: Connection, members: Sequence[Member], now_at: float, campaign_id: str | None = None
+) -> list[int]:
+    skipped = {
+        worker.member.id
+        for worker in store.list_workers(db)
+        if worker.inspected_at > now_at - FRESH_S or not worker.online
+    }
+    work = {
+        member.id: Assignment(0, member.facts.name, "inspect", start_by_at=now_at + TIMEOUT_S)
+        for member in members
+        if member.id not in skipped
+    }
+    return assignments.assign(db, work, campaign_id=campaign_id)
+
+
+def is_over(progress: Sequence[Progress], now_at: float) -> bool:
+    return all(each.outcome is not None or now_at > each.start_by_at for each in progress)
+
+
+def conclude(
+    db: Connection, members: Sequence[Member], progress: Sequence[Progress]
+) -> list[Member]:
+    """The members with their newest facts. One that gave no answer has that as its problem."""
+    fleet = {worker.member.id: worker for worker in store.list_workers(db)}
+    unanswered = {
+        each.worker_id: each.outcome and each.outcome.error
+        for each in progress
+        if each.outcome is None or each.outcome.status != "finished"
+    }
+    assignments.forget(db, [each.id for each in progress])
+    fresh = []
+    for member in members:
+        worker = fleet.get(member.id)
+        if worker is None:
+            facts = replace(member.facts, problem="it has left the fleet; start its agent again")
+        elif not worker.online or member.id in unanswered:
+            silent = f"its agent on {member.host} doesn't answer; check that it is running"
+            facts = replace(member.facts, problem=unanswered.get(member.id) or silent)
+        else:
+            facts = worker.member.facts
+        fresh.append(refreshed(member, facts))
+    return fresh

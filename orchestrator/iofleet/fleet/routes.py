@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from iofleet.api.context import ADMIN, VIEWER, Services
+from iofleet.api.values import Name, Time
+from iofleet.campaigns import leases
+from iofleet.fleet import store
+from iofleet_agent.contract.messages import TargetFacts
+
+router = APIRouter(prefix="/workers", tags=["fleet"])
+
+
+class WorkerDocument(BaseModel):
+    name: str
+    host: str
+    cluster: str
+    online: bool = Field(description="Whether its agent is in touch.")
+    problem: str | None = Field(description="Why it can't take a load.")
+    held_by: str | None = Field(description="The campaign that has leased its cluster.")
+    server: str | None = Field(description="Its fio server; null for the agent's own machine.")
+    labels: dict[str, str]
+    targets: list[TargetFacts]
+    fio_version: str | None
+    agent_version: str
+    cpus: int | None
+    memory_bytes: int | None
+    seen_at: Time
+
+
+@router.get("", summary="List the fleet", dependencies=[VIEWER])
+def list_workers(services: Services) -> list[WorkerDocument]:
+    with services.pool.connection() as db:
+        holders = {lease.cluster: lease.campaign_id for lease in leases.in_force(db)}
+        return [
+            WorkerDocument(
+                **vars(worker.member.facts),
+                host=worker.member.host,
+                cluster=worker.member.cluster,
+                online=worker.online,
+                held_by=holders.get(worker.member.cluster),
+                agent_version=worker.agent_version,
+                seen_at=worker.seen_at,
+            )
+            for worker in store.list_workers(db)
+        ]
+
+
+@router.delete(
+    "/{host}/{name}",
+    status_code=204,
+    summary="Retire a worker, so that campaigns run without it",
+    dependencies=[ADMIN],
+)
+def retire_worker(host: Name, name: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        store.retire_worker(db, host, name)

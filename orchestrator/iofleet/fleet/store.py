@@ -1,0 +1,163 @@
+"""Hosts and their workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from iofleet.db.pool import Connection, from_json, one, to_json
+from iofleet.errors import BusyError, ConflictError, ForbiddenError, NotFoundError
+from iofleet.planning.members import Member
+from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Registration, WorkerFacts
+
+OFFLINE_AFTER_S = 3 * POLL_S
+_ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
+
+
+@dataclass(frozen=True)
+class Host:
+    id: int
+    name: str
+    instance: str | None
+
+
+@dataclass(frozen=True)
+class FleetWorker:
+    member: Member
+    online: bool
+    transient: bool
+    agent_version: str
+    seen_at: float
+    inspected_at: float
+
+
+def register(db: Connection, token_id: int, registration: Registration) -> int:
+    """Records a host and its workers. A host belongs to one token until that is revoked."""
+    name = registration.host
+    if registration.protocol != PROTOCOL:
+        raise ConflictError(
+            f"the agent on {name} is release {registration.version} and speaks protocol "
+            f"{registration.protocol}, but this orchestrator speaks {PROTOCOL}; "
+            "install the agent that `iofleet agent build` makes on the orchestrator"
+        )
+    db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (name,))
+    _check_claim(db, token_id, registration)
+    host_id: int = one(
+        db.execute(
+            """
+            INSERT INTO hosts (name, cluster, token_id, instance, version, transient)
+            VALUES (%(host)s, %(cluster)s, %(token)s, %(instance)s, %(version)s, %(transient)s)
+            ON CONFLICT (name) DO UPDATE SET
+                cluster = excluded.cluster, token_id = excluded.token_id,
+                instance = excluded.instance, version = excluded.version,
+                transient = excluded.transient, seen_at = excluded.seen_at
+            RETURNING id
+            """,
+            vars(registration) | {"token": token_id},
+        )
+    )["id"]
+    db.execute(
+        "UPDATE workers SET retired_at = epoch_now() WHERE host_id = %s AND retired_at IS NULL",
+        (host_id,),
+    )
+    db.cursor().executemany(
+        """
+        INSERT INTO workers (host_id, name, facts) VALUES (%s, %s, %s)
+        ON CONFLICT (host_id, name) DO UPDATE SET
+            facts = excluded.facts, inspected_at = excluded.inspected_at, retired_at = NULL
+        """,
+        [(host_id, facts.name, to_json(facts)) for facts in registration.workers],
+    )
+    return host_id
+
+
+def _check_claim(db: Connection, token_id: int, registration: Registration) -> None:
+    held = db.execute(
+        f"""
+        SELECT h.token_id, h.transient, h.instance, {_ONLINE} AS online
+        FROM hosts h JOIN tokens t ON t.id = h.token_id
+        WHERE h.name = %s AND t.revoked_at IS NULL
+        """,
+        (registration.host,),
+    ).fetchone()
+    if held is None:
+        return
+    if held["transient"]:
+        if held["online"] and held["instance"] != registration.instance:
+            raise BusyError(f"another `iofleet run` is using the host {registration.host}")
+    elif held["token_id"] != token_id:
+        raise ForbiddenError(
+            f"the host {registration.host} belongs to the agent with token {held['token_id']}; "
+            f"set another `host` in the workers file, or `iofleet token revoke {held['token_id']}`"
+        )
+
+
+def own_host(db: Connection, token_id: int, name: str) -> Host:
+    row = db.execute("SELECT id, instance, token_id FROM hosts WHERE name = %s", (name,)).fetchone()
+    if row is None:
+        raise NotFoundError(f"no host {name} has registered; register first")
+    if row["token_id"] != token_id:
+        raise ForbiddenError(f"the host {name} belongs to another agent's token")
+    return Host(row["id"], name, row["instance"])
+
+
+def record_heartbeat(db: Connection, host_id: int) -> None:
+    db.execute("UPDATE hosts SET seen_at = epoch_now() WHERE id = %s", (host_id,))
+
+
+def record_departure(db: Connection, host_id: int) -> None:
+    db.execute("UPDATE hosts SET instance = NULL WHERE id = %s", (host_id,))
+
+
+def record_facts(db: Connection, host_id: int, workers: Iterable[WorkerFacts]) -> None:
+    for facts in workers:
+        db.execute(
+            """
+            UPDATE workers SET facts = %s, inspected_at = epoch_now()
+            WHERE host_id = %s AND name = %s
+            """,
+            (to_json(facts), host_id, facts.name),
+        )
+
+
+def list_workers(db: Connection) -> list[FleetWorker]:
+    """The fleet, offline workers included. Those of a transient agent leave with it."""
+    rows = db.execute(
+        f"""
+        SELECT w.id, w.facts, w.inspected_at, h.name AS host, h.cluster, h.version, h.seen_at,
+               h.transient, {_ONLINE} AS online
+        FROM workers w JOIN hosts h ON h.id = w.host_id
+        WHERE w.retired_at IS NULL AND ({_ONLINE} OR NOT h.transient)
+        ORDER BY h.name, w.name
+        """
+    )
+    return [
+        FleetWorker(
+            Member(
+                row["id"],
+                row["facts"]["name"],
+                row["host"],
+                row["cluster"],
+                from_json(WorkerFacts, row["facts"]),
+            ),
+            row["online"],
+            row["transient"],
+            row["version"],
+            row["seen_at"],
+            row["inspected_at"],
+        )
+        for row in rows
+    ]
+
+
+def retire_worker(db: Connection, host: str, name: str) -> None:
+    """Takes a worker out of the fleet, until its agent registers it again."""
+    retired = db.execute(
+        """
+        UPDATE workers SET retired_at = epoch_now()
+        WHERE name = %s AND retired_at IS NULL AND host_id = (SELECT id FROM hosts WHERE name = %s)
+        """,
+        (name, host),
+    )
+    if not retired.rowcount:
+        raise NotFoundError(f"there is no worker {host}/{name}; see `iofleet workers`")

@@ -1,0 +1,104 @@
+"""Whether a fleet can and may run a spec. All refusals before the load are decided here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from iofleet.errors import InputError, RefusedError, WorkersNotReadyError
+from iofleet.planning.jobs import assignments_for
+from iofleet.planning.members import Member, listing
+from iofleet.planning.steps import FILL, remaining_steps, targets_to_fill
+from iofleet.specs.model import Spec, Test
+from iofleet_agent.contract.messages import TargetFacts
+from iofleet_agent.contract.options import writes
+
+_CONSENT = "add --allow-writes, or allow_writes: true"
+
+
+def test_writes(test: Test) -> bool:
+    return any(writes({"rw": rw}) for rw in test.values("rw"))
+
+
+def apply_consent(spec: Spec) -> tuple[Spec, list[str]]:
+    """The spec without the optional tests that lack consent, and a note on what was left out."""
+    barred = [] if spec.allow_writes else [test for test in spec.tests if test_writes(test)]
+    for test in barred:
+        if not test.optional or len(barred) == len(spec.tests):
+            raise InputError(
+                f'test "{test.name}" overwrites its targets; if you mean that, {_CONSENT}',
+                field="allow_writes",
+            )
+    if not barred:
+        return spec, []
+    names = ", ".join(test.name for test in barred)
+    kept = [test for test in spec.tests if test not in barred]
+    return replace(spec, tests=kept), [f"Left out the tests that write ({names}); {_CONSENT}."]
+
+
+def targets_written(spec: Spec, member: Member) -> list[TargetFacts]:
+    if any(test_writes(test) for test in spec.tests):
+        return member.facts.targets
+    return targets_to_fill(spec, member)
+
+
+def check_fleet(spec: Spec, members: Sequence[Member]) -> None:
+    down = [f"{m.name}: {m.facts.problem}" for m in members if m.facts.problem]
+    if down:
+        raise WorkersNotReadyError(listing(down, separator="\n"))
+    refusals = [f"{m.name}: {reason}" for m in members for reason in _refusals(spec, m)]
+    if refusals:
+        raise RefusedError(listing(refusals, separator="\n"))
+    unlike = {_geometry(member): member for member in members}
+    for plan in remaining_steps(spec, members, [FILL.key]):
+        if plan.repeat > 1:
+            break
+        assignments_for(plan, spec, list(unlike.values()), 0)
+
+
+def _geometry(member: Member) -> tuple[object, ...]:
+    return tuple((target.size_bytes, target.sector_bytes) for target in member.facts.targets)
+
+
+def _refusals(spec: Spec, member: Member) -> Iterator[str]:
+    engines = {str(engine) for test in spec.tests for engine in test.values("ioengine")}
+    if member.facts.engines:
+        for engine in sorted(engines - set(member.facts.engines)):
+            yield f"its fio lacks the engine {engine}; set another ioengine, or install it"
+    direct = any(True in test.values("direct") for test in spec.tests)
+    written = targets_written(spec, member)
+    for target in member.facts.targets:
+        reason = target.problem or (_write_refusal(target) if target in written else None)
+        if not reason and direct and target.direct is False:
+            reason = (
+                "its file system has no O_DIRECT, so a load would measure memory; "
+                "move it to another one, or set direct: false"
+            )
+        if reason:
+            yield reason if target.path in reason else f"{target.path}: {reason}"
+
+
+def _write_refusal(target: TargetFacts) -> str | None:
+    if not target.writable:
+        return (
+            "it is not offered for writing; set writable: true in the workers file "
+            "(with a host list, --allow-writes), or leave it out with `targets` in the spec"
+        )
+    return target.write_refusal
+
+
+def unfilled_note(spec: Spec, members: Sequence[Member]) -> list[str]:
+    unfilled = [
+        f"{member.name} {target.path}"
+        for member in members
+        for target in member.facts.targets
+        if target.kind == "block"
+        and not target.filled
+        and target not in targets_to_fill(spec, member)
+    ]
+    if not unfilled:
+        return []
+    return [
+        f"Read as found, not written first: {listing(unfilled, 4)}. "
+        "Blocks that were never written may answer from memory."
+    ]

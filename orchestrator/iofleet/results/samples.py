@@ -1,0 +1,48 @@
+"""Reads stored samples back."""
+
+from __future__ import annotations
+
+from iofleet.analysis.intervals import Interval, Traffic, join_bunched
+from iofleet.db.pool import Connection
+
+_OF_STEP = "FROM samples s JOIN assignments a ON a.id = s.assignment_id WHERE a.step_id = %s"
+
+
+def intervals_of(db: Connection, step_id: str, since_at: float = 0.0) -> dict[int, list[Interval]]:
+    """By worker id, in order."""
+    rows = db.execute(
+        f"SELECT a.worker_id, s.* {_OF_STEP} AND s.end_at > %s ORDER BY a.id, s.sequence",
+        (step_id, float(since_at)),
+        binary=True,
+    )
+    workers: dict[int, list[Interval]] = {}
+    for row in rows:
+        read, write = (
+            Traffic(
+                row[f"{way}_ios"],
+                row[f"{way}_bytes"],
+                row[f"{way}_latency_ns"],
+                (row[f"{way}_histogram"],),
+            )
+            for way in ("read", "write")
+        )
+        interval = Interval(
+            row["start_at"], row["end_at"], row["own_s"], row["cpu_ms"], read, write
+        )
+        workers.setdefault(row["worker_id"], []).append(interval)
+    return {worker_id: join_bunched(intervals) for worker_id, intervals in workers.items()}
+
+
+def stock_of(db: Connection, step_id: str) -> dict[int, tuple[int, bool]]:
+    """By worker id: how many samples are stored, and whether their sequence has no gap."""
+    rows = db.execute(
+        f"SELECT a.worker_id, count(*), max(s.sequence) {_OF_STEP} GROUP BY a.worker_id", (step_id,)
+    )
+    return {row["worker_id"]: (row["count"], row["count"] == row["max"] + 1) for row in rows}
+
+
+def bytes_written(db: Connection, step_id: str) -> dict[int, int]:
+    rows = db.execute(
+        f"SELECT a.worker_id, sum(s.write_bytes) {_OF_STEP} GROUP BY a.worker_id", (step_id,)
+    )
+    return {row["worker_id"]: int(row["sum"]) for row in rows}

@@ -1,0 +1,63 @@
+"""Reads limits such as `p99: "<= 2ms"`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import cast
+
+from iofleet.specs.model import Bound, Comparison, Direction
+from iofleet_agent.contract.document import Node
+from iofleet_agent.contract.errors import suggestion
+from iofleet_agent.contract.units import parse_microseconds, parse_number, parse_size
+
+_KEY = re.compile(r"(?:(read|write)[._])?(.*)", re.DOTALL)
+_PERCENTILE = re.compile(r"p[0-9]{1,2}(\.[0-9]{1,6})?")
+_LIMIT = re.compile(r"\s*(>=|<=|>|<|≥|≤)(.*)", re.DOTALL)
+_ALIASES = {"bandwidth": "bytes_per_s", "bw": "bytes_per_s"}
+
+
+def _parse_bandwidth(text: str) -> float:
+    return parse_size(text.strip().removesuffix("/s"))
+
+
+_PARSERS: dict[str, Callable[[str], float]] = {
+    "iops": parse_number,
+    "bytes_per_s": _parse_bandwidth,
+    "mean": parse_microseconds,
+    "max": parse_microseconds,
+}
+
+
+def parse_expectations(node: Node) -> list[Bound]:
+    """A figure may have a list of bounds, to hold it from both sides."""
+    return [
+        _bound(key, item)
+        for key, entry in node.mapping().items()
+        for item in entry.items() or [entry]
+    ]
+
+
+def _figure(key: str, node: Node) -> tuple[Direction, str, Callable[[str], float]]:
+    direction, name = cast(re.Match[str], _KEY.fullmatch(key.lower())).groups()
+    name = _ALIASES.get(name, name)
+    if _PERCENTILE.fullmatch(name) and float(name[1:]) > 0:
+        return cast(Direction, direction or "total"), name, parse_microseconds
+    if name not in _PARSERS:
+        known = [*_PARSERS, "bandwidth", "p50", "p95", "p99", "p99.9", "p99.99"]
+        raise node.error(f'unknown figure "{key[:80]}"; {suggestion(name, known)}')
+    return cast(Direction, direction or "total"), name, _PARSERS[name]
+
+
+def _bound(key: str, node: Node) -> Bound:
+    direction, metric, parser = _figure(key, node)
+    text = node.text().strip()
+    match = _LIMIT.fullmatch(text)
+    if match is None:
+        raise node.error(f'{key} "{text[:80]}" has no comparison; write ">= 5k" or "<= 2ms"')
+    try:
+        limit = parser(match[2])
+    except ValueError as problem:
+        raise node.error(f'{key} "{match[2].strip()[:80]}" {problem}') from None
+    comparison = cast(Comparison, {"≥": ">=", "≤": "<="}.get(match[1], match[1]))
+    return Bound(f"{key} {text}", direction, metric, comparison, limit)

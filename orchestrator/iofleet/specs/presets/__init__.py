@@ -1,0 +1,16 @@
+"""The presets: specs that come with iofleet, one commented YAML file each."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def source(name: str) -> bytes:
+    """The text of one of `names()`."""
+    return (_FOLDER / f"{name}.yaml").read_bytes()

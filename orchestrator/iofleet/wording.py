@@ -1,0 +1,86 @@
+"""Figures in words, for terminals and pages alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from iofleet_agent.contract.options import Value
+
+NOTHING = "–"
+
+
+def _three_digits(value: float) -> str:
+    return (
+        f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+    )
+
+
+def iops(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}"
+
+
+def bandwidth(bytes_per_s: float | None) -> str:
+    """In powers of ten, as drives and networks are rated."""
+    if bytes_per_s is None:
+        return NOTHING
+    if bytes_per_s >= 999.5e6:
+        return f"{_three_digits(bytes_per_s / 1e9)} GB/s"
+    return f"{_three_digits(bytes_per_s / 1e6)} MB/s"
+
+
+def latency(microseconds: float | None) -> str:
+    if microseconds is None:
+        return NOTHING
+    if microseconds >= 999.5e3:
+        return f"{_three_digits(microseconds / 1e6)} s"
+    if microseconds >= 999.5:
+        return f"{_three_digits(microseconds / 1e3)} ms"
+    return f"{_three_digits(microseconds)} µs"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    if minutes:
+        return f"{minutes} min {rest:02} s" if rest else f"{minutes} min"
+    return f"{seconds:.1f} s" if seconds < 10 and round(seconds, 1) % 1 else f"{rest} s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def metric(name: str, value: float | None) -> str:
+    """A figure that a bound is about."""
+    return {"iops": iops, "bytes_per_s": bandwidth}.get(name, latency)(value)
+
+
+def option(name: str, value: Value) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if name in ("bs", "size", "offset", "blockalign", "rate") and isinstance(value, int) and value:
+        for unit, power in (("G", 30), ("M", 20), ("k", 10)):
+            if value % (1 << power) == 0:
+                return f"{value >> power}{unit}"
+    return str(value)
+
+
+def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
+    """A step's load in brief, such as "randrw 70/30 4k qd16"."""
+    words = [str(params["rw"])]
+    if "rwmixread" in params:
+        words.append(f"{params['rwmixread']}/{100 - int(params['rwmixread'])}")
+    if "bs" in params:
+        words.append(option("bs", params["bs"]))
+    if "iodepth" in params:
+        words.append(f"qd{params['iodepth']}")
+    if params.get("numjobs", 1) != 1 or "numjobs" in swept:
+        words.append(f"×{params['numjobs']}")
+    shown = ("rw", "rwmixread", "bs", "iodepth", "numjobs")
+    for name, value in params.items():
+        if name not in shown and (name in swept or name in ("rate_iops", "rate")):
+            words.append(f"{name}={option(name, value)}")
+    return " ".join(words)
