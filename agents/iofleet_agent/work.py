@@ -50,11 +50,7 @@ class Workshop:
             return unexamined(worker, _our_fault(problem))
 
     def reachable(self, worker: Worker) -> bool:
-        try:
-            generator.greet(worker)
-        except IofleetError:
-            return False
-        return True
+        return generator.answers(worker)
 
     def perform(
         self,
@@ -86,20 +82,22 @@ class Workshop:
             findings = self._clear_fill(worker, assignment, stop)
             begun = True
             extents = [_extent(finding) for finding in findings]
+            targets = _select(worker, (extent.path for extent in extents))
+            may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
             outcome = run_fill(
-                worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=in_touch
+                worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=may_go_on
             )
             return self._conclude_fill(worker, findings, outcome)
         except _StoppedError:
-            return Outcome(assignment.id, "stopped")
+            return Outcome(assignment.id, "stopped", samples=samples)
         except Exception as problem:
-            error = str(problem)
-            if not isinstance(problem, IofleetError):
+            error, foreseen = str(problem), isinstance(problem, IofleetError)
+            if not foreseen:
                 log.exception("assignment %s on %s failed", assignment.id, worker.name)
                 error = _our_fault(problem)
             if not begun:
                 return Outcome(assignment.id, "refused", error)
-            return Outcome(assignment.id, "failed", error, samples, may_still_run=True)
+            return Outcome(assignment.id, "failed", error, samples, may_still_run=not foreseen)
 
     def _clear_load(self, worker: Worker, assignment: Assignment, stop: threading.Event) -> None:
         """Raises unless the load may start. One that only reads needs no look at the worker."""
@@ -150,9 +148,32 @@ class Workshop:
             raise RefusalError(_together(filter(None, reasons)))
         return findings
 
+    def _guarded_after_a_pause(
+        self,
+        worker: Worker,
+        targets: Sequence[Target],
+        stop: threading.Event,
+        in_touch: Callable[[], bool],
+    ) -> Callable[[], bool]:
+        """A fill that is out of touch waits with its targets closed, and they may find new uses."""
+        paused = False
+
+        def may_go_on() -> bool:
+            nonlocal paused
+            if stop.is_set() or not in_touch():
+                paused = True
+            elif paused:
+                self._guard(worker, targets, stop, thorough=False)
+                paused = False
+            return not paused
+
+        return may_go_on
+
     def _conclude_fill(
         self, worker: Worker, findings: Sequence[Finding], outcome: Outcome
     ) -> Outcome:
+        if outcome.status == "failed":
+            return replace(outcome, facts=self.inspect(worker))
         if outcome.status != "finished":
             # Someone waits for this answer, and the worker may be gone. The next look will tell.
             return outcome

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,6 +108,10 @@ def mounted(device, directory, *, make=True):
         yield directory
     finally:
         _retried("umount", directory)
+        # A mount namespace that a parallel test made has a copy of the mount. This ends that too.
+        with suppress(OSError):
+            directory.rmdir()
+            directory.mkdir()
 
 
 @dataclass(frozen=True)

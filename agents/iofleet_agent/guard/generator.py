@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,6 +36,16 @@ def greet(worker: Worker) -> Generator:
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     version = _ask_local_fio("--version").strip().removeprefix("fio-")
     return Generator(version, len(usable) if usable else os.cpu_count())
+
+
+def answers(worker: Worker) -> bool:
+    if worker.server is None:
+        return shutil.which("fio") is not None
+    try:
+        greet(worker)
+    except DriverError:
+        return False
+    return True
 
 
 def engines(worker: Worker) -> list[str]:

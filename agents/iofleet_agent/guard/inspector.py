@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from time import sleep
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
@@ -88,7 +88,7 @@ def _settled_survey(
         if not uses or uses == before or looks == _MOST_LOOKS:
             break
         before = uses
-        time.sleep(_BETWEEN_LOOKS_S)
+        sleep(_BETWEEN_LOOKS_S)
     return found
 
 

@@ -45,6 +45,8 @@ def lacking_tools(path: str, machine: Observations) -> str | None:
 
 def passing_uses(path: str, seen: Observations, machine: Observations) -> list[str]:
     """Uses that may be udev's, or another worker's check, and gone at the next look."""
+    if any(_lasting_uses(path, seen, machine)):
+        return []
     uses = [
         f"{subject} is held open by process {pid} ({command}); stop that, or choose another target"
         for node, subject in _family(path, seen).items()

@@ -16,7 +16,8 @@ write_marker() {
 make_sparse() {
     if [ -e "$path" ] || [ -L "$path" ]; then
         is_ours || { echo "it is no longer the file that iofleet made" && return 1; }
-        truncate -s 0 "$path" && write_marker "$1" unfilled || return
+        [ "$marked_size" = "$1" ] || truncate -s 0 "$path" || return
+        write_marker "$1" unfilled || return
     else
         find_place
         [ "$place" = free ] || { echo "its directory has changed" && return 1; }

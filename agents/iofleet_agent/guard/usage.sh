@@ -14,6 +14,8 @@ descriptors() {
     [ -r /proc/1/fd ] || sight=denied
     for process in /proc/[0-9]*; do
         if [ ! -r "$process/fd" ] && [ -d "$process" ]; then sight=denied; fi
+        # Some systems shield init even from root. It is the one process that may go unseen.
+        if [ "$process" = /proc/1 ] && [ ! -e /proc/1/ns/pid ]; then continue; fi
         for descriptor in "$process"/fd/*; do
             if [ -f "$descriptor" ]; then
                 for file; do
@@ -24,7 +26,10 @@ descriptors() {
                 say_open "$descriptor"
             elif [ "$sight" = full ] && [ ! -e "$descriptor" ] && [ -L "$descriptor" ]; then
                 # Root without CAP_SYS_PTRACE may list descriptors, but not follow them.
-                case $(stat -L "$process/ns/pid" 2>&1) in *'Permission denied') sight=denied ;; esac
+                # A process that is just ending gives the same error, and then has none.
+                case $(stat -L "$process/ns/pid" 2>&1) in
+                *'Permission denied') [ -L "$descriptor" ] && sight=denied ;;
+                esac
             fi
         done
     done
