@@ -41,7 +41,9 @@ class JobStats:
     # An errno, or 0.
     error: int = 0
     error_text: str = ""
+    # Of a group's jobs, the longest runtime and the sum of all.
     runtime_ms: int = 0
+    thread_ms: int = 0
     cpu_ms: int = 0
     read: Totals = Totals()
     write: Totals = Totals()

@@ -18,7 +18,14 @@ _FATAL = re.compile(
     r"|refusing extend|end_fsync failed|failed to start|startup hung|pthread_create|got signal"
     r"|appears mounted|smalloc: OOM|forcibly exiting|failed to create dir|failed allocating"
 )
+# Such as "fio: pid=7, err=2/file:filesetup.c:805, func=open(/a), error=No such", cut at 128 bytes.
+_JOB_ERROR = re.compile(r"err=\s*([0-9]{1,4})/.*?func=(.*?)(?:, error=.*)?$")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+
+NO_OFFSETS = (
+    "fio ends a job that finds no offset to use, so try a larger size, or leave out blockalign, "
+    "bssplit or random_distribution"
+)
 
 # The first pattern that matches what fio said gives the remedy.
 _REMEDIES = (
@@ -83,6 +90,38 @@ class Log:
                 self._dropped += 1
 
 
+class Headcount:
+    """Notices that some jobs of a timed load have ended while the rest run on.
+
+    fio reports no error for a job that finds no more offsets to use. But from then on the sum of
+    the jobs' runtimes falls behind, by one second a second for each job that is gone.
+    """
+
+    def __init__(self, threads: int, runtime_s: int) -> None:
+        self._threads = threads
+        self._runtime_ms = runtime_s * 1000
+        self._last: JobStats | None = None
+        self._gone = self._behind_ms = self._intervals = 0
+
+    def __call__(self, jobs: Sequence[JobStats]) -> str | None:
+        group, last = jobs[0] if jobs else None, self._last
+        if group is None or not 0 < group.runtime_ms < self._runtime_ms:
+            return None
+        self._last = group
+        if last is None or (passed_ms := group.runtime_ms - last.runtime_ms) <= 0:
+            return None
+        behind_ms = self._threads * passed_ms - (group.thread_ms - last.thread_ms)
+        gone = round(behind_ms / passed_ms)
+        if gone != self._gone:
+            self._gone, self._behind_ms, self._intervals = gone, 0, 0
+        self._behind_ms += behind_ms
+        self._intervals += 1
+        # Each job's runtime is rounded to a millisecond, and one snapshot may be torn.
+        if gone < 1 or self._intervals < 2 or self._behind_ms < 1500 + 2 * self._threads:
+            return None
+        return f"{gone:,} of its {self._threads:,} jobs ended early; {NO_OFFSETS}"
+
+
 def clean(text: str, limit: int = MAX_MESSAGE_CHARACTERS) -> str:
     return _CONTROL.sub("", text[:limit]).strip()
 
@@ -95,7 +134,8 @@ def diagnose(name: str, jobs: Sequence[JobStats], log: Log, end: Exit | None) ->
     """The fault that fio reported, if it reported any."""
     broken = next((job for job in jobs if job.error), None)
     if log.fatal is not None:
-        cause = log.fatal
+        parts = _JOB_ERROR.search(log.fatal)
+        cause = f"{parts[2]}: {os.strerror(int(parts[1]))}" if parts else log.fatal
     elif broken is not None:
         cause = broken.error_text or os.strerror(broken.error & 0xFFFF)
     elif end is not None and end.status:

@@ -13,6 +13,7 @@ from iofleet_agent.contract.options import (
     MIXED_PATTERNS,
     READ_PATTERNS,
     WRITE_PATTERNS,
+    block_split,
     job_line,
     writes,
 )
@@ -24,6 +25,7 @@ MAX_LINE = 4000
 FILL_DEPTH = 8
 # Bounds what the last flush of a buffered fill has to do.
 FILL_BLOCKS_PER_FLUSH = 64
+_DEFAULT_BLOCK_BYTES = 4096
 
 _ALWAYS = (
     "[global]",
@@ -60,18 +62,16 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
     """Raises InputError if the jobs hold anything that must not reach fio."""
     if not jobs or runtime_s < 1:
         raise InputError("the load has no jobs or no runtime; give it both")
-    sections, ends, threads = [], [], 0
+    sections, ends = [], []
     for number, job in enumerate(jobs):
         options = _checked(job)
-        copies = int(options.get("numjobs", 1))
-        threads += copies
         if "size" in options:
-            size = int(options["size"])
+            size = _usable_bytes(options)
             # fio shares `size` out among a job's files.
             options["size"] = str(size * len(job.targets))
             if writes(options) and options.get("ioengine") != "null":
                 end = int(options.get("offset", 0)) + size
-                end += int(options.get("offset_increment", 0)) * (copies - 1)
+                end += int(options.get("offset_increment", 0)) * (thread_count([job]) - 1)
                 ends += [(path, end) for path in job.targets]
         sections.append(
             [
@@ -83,7 +83,7 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
                 "group_reporting=1",
             ]
         )
-    if threads > MAX_THREADS:
+    if (threads := thread_count(jobs)) > MAX_THREADS:
         raise InputError(
             f"the load needs {threads:,} jobs on one worker and fio runs at most {MAX_THREADS:,}; "
             "lower numjobs, or use fewer targets"
@@ -118,26 +118,60 @@ def fill_name(number: int) -> str:
     return f"fill{number}"
 
 
+def thread_count(jobs: Sequence[Job]) -> int:
+    return sum(int(_checked(job).get("numjobs", 1)) for job in jobs)
+
+
 def fixed_block_sizes(jobs: Sequence[Job]) -> tuple[int | None, int | None]:
     """The size of every read and of every write, or None where it varies."""
     checked = [_checked(job) for job in jobs]
 
     def common(patterns: Sequence[str]) -> int | None:
         sizes = {
-            None if "bssplit" in options else int(options.get("bs", 4096))
+            size
             for options in checked
             if options["rw"] in (*patterns, *MIXED_PATTERNS)
+            for size in _block_sizes(options)
         }
         return sizes.pop() if len(sizes) == 1 else None
 
     return common(READ_PATTERNS), common(WRITE_PATTERNS)
 
 
+def _block_sizes(options: Mapping[str, str]) -> set[int]:
+    if "bssplit" in options:
+        return {size for size, _ in block_split(options["bssplit"])}
+    return {int(options.get("bs", _DEFAULT_BLOCK_BYTES))}
+
+
+def _usable_bytes(options: Mapping[str, str]) -> int:
+    """The `size` with which no I/O reaches beyond the size that was asked for.
+
+    Where all blocks are alike, fio only makes sure that each one begins within its range.
+    """
+    size, blocks = int(options["size"]), _block_sizes(options)
+    block = max(blocks)
+    usable = size
+    if len(blocks) == 1:
+        usable -= size % block
+        if int(options.get("blockalign", block)) % block:
+            usable -= block
+    if usable < block:
+        raise InputError(
+            f"{size:,} bytes of each target are too few for blocks of {block:,}; use a smaller "
+            "bs, or a larger size"
+        )
+    return usable
+
+
 def _checked(job: Job) -> dict[str, str]:
     """The options in their plain form: bytes, numbers and lower case."""
     if "rw" not in job.options or not job.targets:
         raise InputError("a job lacks rw or targets; give it both")
-    return {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
+    plain = {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
+    if "bssplit" in plain:
+        plain.pop("bs", None)
+    return plain
 
 
 def _filename(paths: Sequence[str]) -> str:

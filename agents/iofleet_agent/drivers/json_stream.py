@@ -57,6 +57,7 @@ def job_stats(job: Mapping[str, Any]) -> JobStats:
         description=job.get("desc", ""),
         error=job["error"],
         runtime_ms=max(job["read"]["runtime"], job["write"]["runtime"]),
+        thread_ms=job["job_runtime"],
         # The percentages are of the sum of the jobs' runtimes.
         cpu_ms=round((job["usr_cpu"] + job["sys_cpu"]) * job["job_runtime"] / 100),
         read=_totals(job["read"]),

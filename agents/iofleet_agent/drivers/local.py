@@ -17,7 +17,7 @@ from typing import IO
 from iofleet_agent.drivers.base import DriverError, Event, Exit, Launch, Text
 from iofleet_agent.drivers.json_stream import JsonStream
 
-_READ_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024
 _KILL_WAIT_S = 1.0
 # The pipe to this shell closes when the agent dies, however it dies.
 _WATCHDOG = 'read -r line; kill -s KILL -- "-$0"'

@@ -23,8 +23,9 @@ from iofleet_agent.drivers.supervisor import Ending
 
 __all__ = ["Extent", "run_fill", "run_load"]
 
-# The rest of a chunk's time is for starting, draining and flushing.
-FILL_RUNTIME_S = FILL_CHUNK_S - 10
+# The end of a chunk's time is for draining and flushing.
+FILL_OVERRUN_S = 10
+FILL_RUNTIME_S = FILL_CHUNK_S - FILL_OVERRUN_S
 # fio's runtime leaves out the moments between two passes over a target.
 _RUNTIME_SHARE, _RUNTIME_SLACK_S = 0.98, 0.25
 _MAX_ERROR_CHARACTERS = 2000
@@ -48,7 +49,9 @@ def run_load(
     ending = work.run(
         Launch(job_file, read_only=not any(writes(job.options) for job in assignment.jobs)),
         runtime_s=assignment.runtime_s,
+        overrun_s=supervisor.OVERRUN_S,
         may_start=lambda: now() <= assignment.start_by_at,
+        audit=faults.Headcount(jobfile.thread_count(assignment.jobs), assignment.runtime_s),
         block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
     )
     if ending.kind not in ("ended", "overran"):
@@ -58,11 +61,11 @@ def run_load(
         return work.outcome("failed", f"{work.name} ended without any I/O; see fio's messages")
     ran_s = max(job.runtime_ms for job in ending.jobs) / 1000
     if ran_s < _RUNTIME_SHARE * assignment.runtime_s - _RUNTIME_SLACK_S:
-        cause = "took too long to start" if ending.kind == "overran" else "was ended from outside"
+        cause = f"check that it was not ended from outside. Also, {faults.NO_OFFSETS}"
+        if ending.kind == "overran":
+            cause = "it took too long to start, so check the load on its machine"
         return work.outcome(
-            "failed",
-            f"{work.name} ran for only {ran_s:.1f} of {assignment.runtime_s} s, so it probably "
-            f"{cause}; check its machine",
+            "failed", f"{work.name} ran for only {ran_s:.1f} of {assignment.runtime_s} s; {cause}"
         )
     return work.outcome("finished")
 
@@ -102,7 +105,7 @@ def run_fill(
         ending = work.run(
             Launch(job_file, read_only=False, live=live),
             runtime_s=FILL_RUNTIME_S,
-            overrun_s=FILL_CHUNK_S - FILL_RUNTIME_S,
+            overrun_s=FILL_OVERRUN_S,
             may_start=lambda: in_time() and in_touch(),
         )
         if ending.kind == "unstarted" and in_time():
@@ -151,8 +154,9 @@ class _Work:
         launch: Launch,
         *,
         runtime_s: int,
+        overrun_s: float,
         may_start: Callable[[], bool],
-        overrun_s: float = supervisor.OVERRUN_S,
+        audit: supervisor.Audit = lambda jobs: None,
         block_sizes: tuple[int | None, int | None] = (None, None),
     ) -> Ending:
         session = supervisor.session_for(self._worker)
@@ -172,6 +176,7 @@ class _Work:
             stopped=self._stop.is_set,
             on_snapshot=on_snapshot,
             log=self._log,
+            audit=audit,
         )
         self._pass_on(sampler.finish())
         self.begun = self.begun or ending.kind != "unstarted"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import Flow, Sample
@@ -24,7 +25,7 @@ class _Direction:
     def __init__(self, block_bytes: int | None) -> None:
         self._block_bytes = block_bytes
         self._ios = self._bytes = self._latency_ns = 0
-        self._counts: Sequence[int] = (0,) * histogram.BUCKETS
+        self._counts = [0] * histogram.BUCKETS
 
     def advance(self, parts: Sequence[Totals], *, final: bool) -> Flow | None:
         total_ios = sum(part.ios for part in parts)
@@ -50,12 +51,18 @@ class _Direction:
         if not parts:
             return b""
         counts = parts[0] if len(parts) == 1 else [sum(bucket) for bucket in zip(*parts)]
-        change = list(map(operator.sub, counts, self._counts))
-        if min(change) < 0:
-            counts = list(map(max, counts, self._counts))
-            change = list(map(operator.sub, counts, self._counts))
-        self._counts = counts
-        return histogram.pack(change)
+        used = slice(_leading_zeros(counts), len(counts) - _leading_zeros(reversed(counts)))
+        new, old = counts[used], self._counts[used]
+        change = list(map(operator.sub, new, old))
+        if min(change, default=0) < 0:
+            new = list(map(max, new, old))
+            change = list(map(operator.sub, new, old))
+        self._counts[used] = new
+        return histogram.pack(change, used.start)
+
+
+def _leading_zeros(counts: Iterable[int]) -> int:
+    return next(itertools.compress(itertools.count(), counts), 0)
 
 
 class Sampler:

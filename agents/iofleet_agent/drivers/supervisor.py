@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Optional
 
 from iofleet_agent.config import Worker
 from iofleet_agent.drivers import faults
@@ -23,13 +23,16 @@ from iofleet_agent.drivers.local import LocalSession
 from iofleet_agent.drivers.wire.session import WireSession
 
 # How soon a stop is noticed.
-TICK_S = 0.2
+TICK_S = 0.3
 # How long fio may be silent once it has been asked to end, and how long it may take in all.
 ANSWER_S = 3.0
 WIND_DOWN_S = 10.0
 # How long fio may take to begin, and to report once its runtime is up.
 START_UP_S = 10.0
 OVERRUN_S = 2.0
+
+# Looks at each snapshot of a running fio for a fault that fio keeps quiet about.
+Audit = Callable[[Sequence[JobStats]], Optional[str]]
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,14 @@ def supervise(
     stopped: Callable[[], bool],
     on_snapshot: Callable[[Snapshot], None],
     log: faults.Log,
+    audit: Audit,
 ) -> Ending:
     try:
         if not session.start(launch, lambda: may_start() and not stopped()):
             return Ending("stopped" if stopped() else "unstarted")
     except DriverError as problem:
         return Ending(_blame(problem), str(problem))
-    watch = _Watch(session, runtime_s, overrun_s, log)
+    watch = _Watch(session, runtime_s, overrun_s, log, audit)
     trouble = None
     try:
         watch.follow(stopped, on_snapshot)
@@ -78,6 +82,8 @@ def supervise(
     end = watch.end
     if (fault := faults.diagnose(session.name, watch.jobs, log, end)) is not None:
         return Ending("failed", fault, not over, watch.jobs)
+    if watch.finding is not None:
+        return Ending("failed", f"{session.name} failed: {watch.finding}", not over, watch.jobs)
     if trouble is not None:
         return Ending(_blame(trouble), str(trouble), not over, watch.jobs)
     if end is not None and end.signal:
@@ -91,11 +97,13 @@ def _blame(problem: DriverError) -> Literal["failed", "lost"]:
 
 class _Watch:
     def __init__(
-        self, session: Session, runtime_s: float, overrun_s: float, log: faults.Log
+        self, session: Session, runtime_s: float, overrun_s: float, log: faults.Log, audit: Audit
     ) -> None:
         self._session = session
         self._limit_s = runtime_s + overrun_s
         self._log = log
+        self._audit = audit
+        self.finding: str | None = None
         self._heard = time.monotonic()
         self._deadline = self._heard + START_UP_S + runtime_s
         self._interrupted: float | None = None
@@ -121,11 +129,13 @@ class _Watch:
 
     def _note(self, snapshot: Snapshot) -> None:
         self.jobs = snapshot.jobs
+        if self._interrupted is None:
+            self.finding = self.finding or self._audit(self.jobs)
         if done_ms := max((job.runtime_ms for job in self.jobs), default=0):
             self._deadline = min(self._deadline, self._heard - done_ms / 1000 + self._limit_s)
 
     def _interrupt_if_due(self, stopped: bool) -> None:
-        if faults.has_failed(self.jobs, self._log):
+        if self.finding or faults.has_failed(self.jobs, self._log):
             self.reason = "failed"
         elif stopped:
             self.reason = "stopped"

@@ -90,10 +90,6 @@ class Decoder:
         # all, has the right CRCs too.
         self._verified: dict[bytes, _Fragment] = {}
 
-    @property
-    def mid_message(self) -> bool:
-        return bool(self._unread or self._parts)
-
     def feed(self, data: bytes) -> Iterator[Message]:
         """Yields the messages that `data` completes. Raises WireError at the first bad byte."""
         data = self._unread + data

@@ -63,6 +63,7 @@ class Layout:
     short_io_u: int
     io_bytes: int
     runtime: int
+    total_run_time: int
 
 
 @functools.cache
@@ -110,6 +111,7 @@ def read_stats(layout: Layout, payload: bytes) -> JobStats:
         error=_U32.unpack_from(payload, layout.error)[0],
         error_text=_string(payload[layout.verror : layout.verror + 128]),
         runtime_ms=max(_number(payload, layout.runtime, 0), _number(payload, layout.runtime, 1)),
+        thread_ms=_number(payload, layout.total_run_time),
         cpu_ms=_number(payload, layout.usr_time) + _number(payload, layout.sys_time),
         read=_totals(layout, payload, 0),
         write=_totals(layout, payload, 1),
