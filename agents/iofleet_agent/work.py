@@ -80,8 +80,9 @@ class Workshop:
             if assignment.action != "fill":
                 raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
             findings = self._clear_fill(worker, assignment, stop)
+            engines = _unless_stopped(stop, lambda: generator.engines(worker))
+            extents = [_extent(finding, engines) for finding in findings]
             begun = True
-            extents = [_extent(finding) for finding in findings]
             targets = _select(worker, (extent.path for extent in extents))
             may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
             outcome = run_fill(
@@ -245,10 +246,12 @@ def _is_scratch(finding: Finding) -> bool:
     return finding.facts.kind == "missing" or finding.facts.ours
 
 
-def _extent(finding: Finding) -> Extent:
+def _extent(finding: Finding, engines: Sequence[str]) -> Extent:
     facts = finding.facts
     sector_bytes = facts.sector_bytes or SMALLEST_SECTOR
-    return Extent(facts.path, facts.size_bytes or 0, sector_bytes, bool(facts.direct))
+    # A direct fill uses libaio, which some distributions package apart from fio.
+    direct = bool(facts.direct) and (not engines or "libaio" in engines)
+    return Extent(facts.path, facts.size_bytes or 0, sector_bytes, direct)
 
 
 def _together(reasons: Iterable[str]) -> str:

@@ -148,4 +148,7 @@ def test_a_frozen_server_delays_neither_a_stop_nor_an_inspection_for_long(tmp_pa
         assert time.monotonic() - began < 15
         server.thaw()
         # The guard that was left behind ends now, and no load may follow it.
+        for thread in threading.enumerate():
+            if thread.name == "guard":
+                thread.join()
         assert bench.look(Target(thesis)).kind == "file"
