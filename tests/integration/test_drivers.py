@@ -209,9 +209,9 @@ def test_a_load_without_a_writing_job_runs_fio_read_only(bench, monkeypatch):
 @everywhere
 @pytest.mark.parametrize("rw", ["write", "read", "rw"])
 def test_a_file_that_shrank_is_left_as_it_is_and_ends_the_whole_load(bench, rw):
-    shrunk = bench.directory / "shrunk"
+    sound, shrunk = bench.target("sound"), bench.directory / "shrunk"
     shrunk.write_bytes(b"precious" * 512)
-    outcome = bench.load((bench.target(), GENTLE), (shrunk, {"rw": rw, "size": MIB}))
+    outcome = bench.load((bench.target(), GENTLE), (sound, shrunk, {"rw": rw, "size": MIB}))
     assert (outcome.status, outcome.may_still_run) == ("failed", False)
     assert "shorter than it was" in outcome.error
     assert shrunk.read_bytes() == b"precious" * 512
@@ -376,6 +376,13 @@ def test_a_fill_writes_every_byte_with_data_that_never_repeats(bench):
     assert all(data.endswith(bytes(4096)) and bytes(24) not in data[:-4096] for data in contents)
     pieces = [data[at : at + 32] for data in contents for at in range(0, len(data) - 4096, 4096)]
     assert len(set(pieces)) == len(pieces)
+
+
+@both_drivers
+def test_a_fill_does_not_lengthen_a_file(bench):
+    target = bench.target()
+    outcome = bench.fill(Extent(str(target), 2 * MIB, 512, True))
+    assert (outcome.status, target.read_bytes()) == ("failed", bytes(MIB))
 
 
 @pytest.fixture

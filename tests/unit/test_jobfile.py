@@ -26,7 +26,6 @@ def test_a_job_is_one_section_in_plain_numbers_with_size_for_each_target():
         "direct": "1",
         "time_based": "1",
         "runtime": "70",
-        "group_reporting": "1",
     }
 
 
@@ -34,10 +33,9 @@ def test_the_furthest_byte_to_be_written_is_read_first():
     spread = {"rw": "write", "offset": 512, "size": 8192, "offset_increment": 8192, "numjobs": 3}
     jobs = [Job(["/a"], spread), Job(["/a"], {"rw": "write", "size": 4096})]
     found = sections(load_job_file(jobs, 1))
-    assert list(found) == ["[global]", "[length0]", "[job0]", "[job1]"]
+    assert list(found) == ["[global]", "[length0]", "[job0]", "[length1]", "[job1]"]
     assert found["[length0]"]["offset"] == str(512 + 3 * 8192 - 1)
-    assert "stonewall" in found["[job0]"]
-    assert "stonewall" not in found["[job1]"]
+    assert [found[f"[job{n}]"]["wait_for"] for n in (0, 1)] == ["length0", "length1"]
 
 
 @pytest.mark.parametrize(

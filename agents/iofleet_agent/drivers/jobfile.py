@@ -31,6 +31,8 @@ _ALWAYS = (
     "[global]",
     # A job process would go on writing after its parent was killed. A thread can't.
     "thread=1",
+    # For every job: fio crashes on one that has `stats=0` without it.
+    "group_reporting=1",
     "lat_percentiles=1",
     "clat_percentiles=0",
     "disk_util=0",
@@ -39,7 +41,6 @@ _ALWAYS = (
     "allow_file_create=0",
     "create_on_open=1",
     "exitall_on_error=1",
-    "exit_what=all",
     # Only then does fio take its seeds, for offsets and for data, from the system's randomness.
     "randrepeat=0",
     # By default each write is the same buffer with a few bytes changed, which compresses well.
@@ -62,60 +63,65 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
     """Raises InputError if the jobs hold anything that must not reach fio."""
     if not jobs or runtime_s < 1:
         raise InputError("the load has no jobs or no runtime; give it both")
-    sections, ends = [], []
+    # In a load that writes, the readers wait for a check too, so that all begin together.
+    careful = is_writing(jobs)
+    sections = []
     for number, job in enumerate(jobs):
         options = _checked(job)
+        lines = [f"[job{number}]", _filename(job.targets)]
         if "size" in options:
             size = _usable_bytes(options)
             # fio shares `size` out among a job's files.
             options["size"] = str(size * len(job.targets))
-            if writes(options) and options.get("ioengine") != "null":
+            if careful and options.get("ioengine") != "null":
                 end = int(options.get("offset", 0)) + size
                 end += int(options.get("offset_increment", 0)) * (thread_count([job]) - 1)
-                ends += [(path, end) for path in job.targets]
-        sections.append(
-            [
-                f"[job{number}]",
-                _filename(job.targets),
-                *(job_line(name, value) for name, value in options.items()),
-                "time_based=1",
-                f"runtime={runtime_s:d}",
-                "group_reporting=1",
-            ]
-        )
+                sections.append(_length_check(number, job.targets, end))
+                lines.append(f"wait_for=length{number}")
+        lines += [job_line(name, value) for name, value in options.items()]
+        sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
     if (threads := thread_count(jobs)) > MAX_THREADS:
         raise InputError(
             f"the load needs {threads:,} jobs on one worker and fio runs at most {MAX_THREADS:,}; "
             "lower numjobs, or use fewer targets"
         )
-    return _assemble(sections, ends)
+    return _assemble(sections)
 
 
 def fill_job_file(spans: Sequence[Span], runtime_s: int) -> str:
     """One job for each span, named by `fill_name`. It ends with its span or after `runtime_s`."""
-    sections = [
-        [
-            f"[{fill_name(number)}]",
-            _filename([span.path]),
-            "rw=write",
-            f"bs={span.block_bytes:d}",
-            f"offset={span.offset:d}",
-            f"size={span.length:d}",
-            *(
-                ("direct=1", "ioengine=libaio", f"iodepth={FILL_DEPTH}")
-                if span.direct
-                else ("direct=0", "ioengine=psync", f"fsync={FILL_BLOCKS_PER_FLUSH}")
-            ),
-            "end_fsync=1",
-            f"runtime={runtime_s:d}",
-        ]
-        for number, span in enumerate(spans)
-    ]
-    return _assemble(sections, [(span.path, span.offset + span.length) for span in spans])
+    sections = []
+    for number, span in enumerate(spans):
+        check = _length_check(number, [span.path], span.offset + span.length)
+        # A group of its own gives the span a report of its own.
+        sections.append([*check, "new_group=1"])
+        sections.append(
+            [
+                f"[{fill_name(number)}]",
+                _filename([span.path]),
+                f"wait_for=length{number}",
+                "rw=write",
+                f"bs={span.block_bytes:d}",
+                f"offset={span.offset:d}",
+                f"size={span.length:d}",
+                *(
+                    ("direct=1", "ioengine=libaio", f"iodepth={FILL_DEPTH}")
+                    if span.direct
+                    else ("direct=0", "ioengine=psync", f"fsync={FILL_BLOCKS_PER_FLUSH}")
+                ),
+                "end_fsync=1",
+                f"runtime={runtime_s:d}",
+            ]
+        )
+    return _assemble(sections)
 
 
 def fill_name(number: int) -> str:
     return f"fill{number}"
+
+
+def is_writing(jobs: Sequence[Job]) -> bool:
+    return any(writes(_checked(job)) for job in jobs)
 
 
 def thread_count(jobs: Sequence[Job]) -> int:
@@ -190,33 +196,25 @@ def _filename(paths: Sequence[str]) -> str:
     return line
 
 
-def _assemble(sections: list[list[str]], ends: Iterable[tuple[str, int]]) -> str:
-    checks = _length_checks(dict(sorted(ends)))
-    if checks:
-        sections[0].append("stonewall=1")
-    return "\n\n".join("\n".join(lines) for lines in (_ALWAYS, *checks, *sections)) + "\n"
+def _assemble(sections: Iterable[Sequence[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in (_ALWAYS, *sections)) + "\n"
 
 
-def _length_checks(ends: Mapping[str, int]) -> list[list[str]]:
-    """Jobs that read the last byte that will be written, before anything is.
+def _length_check(number: int, paths: Sequence[str], end: int) -> list[str]:
+    """A job that reads the byte before `end`, for another job of its group to wait for.
 
     A write beyond the end of a file that shrank would lengthen it. The read fails instead, and
-    takes every other job with it.
+    takes the group with it. `stonewall` would need `exit_what=all`, which is broken before 3.22.
     """
     return [
-        [
-            f"[length{number}]",
-            _filename([path]),
-            "rw=read",
-            "ioengine=psync",
-            "bs=1",
-            "size=1",
-            f"offset={end - 1:d}",
-            "fadvise_hint=random",
-            "invalidate=0",
-            "stats=0",
-            # Without this fio still makes a report for the job, and crashes on it.
-            "group_reporting=1",
-        ]
-        for number, (path, end) in enumerate(ends.items())
+        f"[length{number}]",
+        _filename(paths),
+        "rw=read",
+        "ioengine=psync",
+        "bs=1",
+        f"size={len(paths)}",
+        f"offset={end - 1:d}",
+        "fadvise_hint=random",
+        "invalidate=0",
+        "stats=0",
     ]

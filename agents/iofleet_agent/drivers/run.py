@@ -14,7 +14,6 @@ from typing import Literal
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, Sample
-from iofleet_agent.contract.options import writes
 from iofleet_agent.drivers import faults, fill, jobfile, supervisor
 from iofleet_agent.drivers.base import DriverError, Launch, Snapshot
 from iofleet_agent.drivers.fill import Extent
@@ -47,7 +46,7 @@ def run_load(
     except InputError as problem:
         return work.outcome("refused", str(problem))
     ending = work.run(
-        Launch(job_file, read_only=not any(writes(job.options) for job in assignment.jobs)),
+        Launch(job_file, read_only=not jobfile.is_writing(assignment.jobs)),
         runtime_s=assignment.runtime_s,
         overrun_s=supervisor.OVERRUN_S,
         may_start=lambda: now() <= assignment.start_by_at,
