@@ -112,6 +112,8 @@ CREATE TABLE assignments (
     presumed     boolean NOT NULL DEFAULT false,  -- the outcome is ours: the agent gave none
     UNIQUE (step_id, worker_id)
 );
+-- So that a spool that was meant for another database names none of these assignments.
+SELECT setval(pg_get_serial_sequence('assignments', 'id'), 1 + (random() * 1e15)::bigint);
 CREATE INDEX assignments_open ON assignments (host_id) WHERE outcome IS NULL OR presumed;
 CREATE INDEX assignments_campaign ON assignments (campaign_id, step_id);
 CREATE INDEX assignments_busy ON assignments (campaign_id) WHERE busy_until IS NOT NULL;

@@ -43,7 +43,7 @@ _REMEDIES = (
     ("not loadable|failed to load engine", "choose another ioengine, or install a fio that has it"),
     ("No such file|creation disallowed", "the target is gone: check its path"),
     (
-        "full resid|No data available|valid offset",
+        "full resid|moved less data|No data available|valid offset",
         "the target is shorter than it was: restore it, or correct its size in the workers file",
     ),
     ("blocksize is larger than|size too small", "use a smaller bs, or a larger target"),
@@ -127,7 +127,12 @@ def clean(text: str, limit: int = MAX_MESSAGE_CHARACTERS) -> str:
 
 
 def has_failed(jobs: Sequence[JobStats], log: Log) -> bool:
-    return log.fatal is not None or any(job.error for job in jobs)
+    return log.fatal is not None or any(job.error for job in jobs) or bool(_short_ios(jobs))
+
+
+def _short_ios(jobs: Sequence[JobStats]) -> int:
+    """With libaio, fio counts a read beyond the end of its target as one more, very fast, I/O."""
+    return sum(job.read.short + job.write.short for job in jobs)
 
 
 def diagnose(name: str, jobs: Sequence[JobStats], log: Log, end: Exit | None) -> str | None:
@@ -138,6 +143,8 @@ def diagnose(name: str, jobs: Sequence[JobStats], log: Log, end: Exit | None) ->
         cause = f"{parts[2]}: {os.strerror(int(parts[1]))}" if parts else log.fatal
     elif broken is not None:
         cause = broken.error_text or os.strerror(broken.error & 0xFFFF)
+    elif short := _short_ios(jobs):
+        cause = f"{short:,} I/Os moved less data than they asked for"
     elif end is not None and end.status:
         cause = " / ".join(log.lines[-3:]) or f"exit status {end.status}"
     else:

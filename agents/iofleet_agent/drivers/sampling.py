@@ -33,7 +33,7 @@ class _Direction:
         if not ios and not final:
             return None
         # fio notes the bytes before it waits for a stalled job, and the latencies after.
-        if self._block_bytes is None or any(part.short for part in parts):
+        if self._block_bytes is None:
             total_bytes = sum(part.bytes for part in parts)
         else:
             total_bytes = total_ios * self._block_bytes

@@ -11,7 +11,7 @@ from iofleet.db.pool import Connection, now
 from iofleet.errors import RefusedError
 from iofleet.fleet import assignments, inspection
 from iofleet.planning.jobs import assignments_for
-from iofleet.planning.preflight import check_fleet
+from iofleet.planning.preflight import check_fleet, targets_written
 from iofleet.planning.steps import next_step
 from iofleet.results.closing import conclude_step
 
@@ -74,7 +74,8 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:
     """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
     if campaign.status == "queued":
         store.mark_running(db, campaign.id)
-        inspection.begin(db, campaign.members, now_at, campaign.id)
+        writing = any(targets_written(campaign.spec, member) for member in campaign.members)
+        inspection.begin(db, campaign.members, now_at, campaign.id, before_writing=writing)
     members = campaign.members
     if campaign.status == "queued" or not campaign.inspected:
         progress = assignments.progress_of_inspection(db, campaign.id)

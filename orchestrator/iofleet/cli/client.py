@@ -44,7 +44,7 @@ class Client:
             response = self._http.request(method, route, **options)
         except httpx.TransportError as problem:
             raise UnavailableError(
-                f"can't reach the orchestrator at {self.url} ({problem}); is `iofleet serve` running?"
+                f"can't reach the orchestrator at {self.url} ({problem}); is it running?"
             ) from None
         if response.status_code == httpx.codes.NO_CONTENT:
             return None

@@ -44,7 +44,7 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
             "workers": {"cluster": "demo", "host": list(HOSTS)},
             "allow_writes": True,
             "warmup": "1s",
-            "duration": "4s",
+            "duration": "3s",
         }
         with interrupts.deferred():
             campaign = submit(client, json.dumps(spec).encode(), {})

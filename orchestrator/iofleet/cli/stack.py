@@ -94,7 +94,7 @@ def listen(address: str) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, int(port)), family=family, backlog=1024)
     except OSError as problem:
-        reason = os.strerror(problem.errno) if (problem.errno or 0) > 0 else problem
+        reason = os.strerror(problem.errno) if problem.errno and problem.errno > 0 else problem
         raise InputError(f"can't listen on {address}: {reason}; give another --listen") from None
     # Inherited by each connection. Without it a response waits for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -11,18 +11,23 @@ from iofleet.fleet.assignments import Progress
 from iofleet.planning.members import Member, refreshed
 from iofleet_agent.contract.messages import Assignment
 
-# Facts as young as this are not asked for again. The guard runs before each write regardless.
+# Facts as young as this are not asked for again, unless a write is about to rest on them.
 FRESH_S = 2
 TIMEOUT_S = 60
 
 
 def begin(
-    db: Connection, members: Sequence[Member], now_at: float, campaign_id: str | None = None
+    db: Connection,
+    members: Sequence[Member],
+    now_at: float,
+    campaign_id: str | None = None,
+    *,
+    before_writing: bool = False,
 ) -> list[int]:
     skipped = {
         worker.member.id
         for worker in store.list_workers(db)
-        if worker.inspected_at > now_at - FRESH_S or not worker.online
+        if not worker.online or (worker.inspected_at > now_at - FRESH_S and not before_writing)
     }
     work = {
         member.id: Assignment(0, member.facts.name, "inspect", start_by_at=now_at + TIMEOUT_S)

@@ -85,7 +85,7 @@ def _check_claim(db: Connection, token_id: int, registration: Registration) -> N
     if held["transient"]:
         if held["online"] and held["instance"] != registration.instance:
             raise BusyError(f"another `iofleet run` is using the host {registration.host}")
-    elif held["token_id"] != token_id:
+    elif held["token_id"] != token_id or (registration.transient and held["online"]):
         raise ForbiddenError(
             f"the host {registration.host} belongs to the agent with token {held['token_id']}; "
             f"set another `host` in the workers file, or `iofleet token revoke {held['token_id']}`"

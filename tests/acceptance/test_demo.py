@@ -1,0 +1,71 @@
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.fio import CHECKOUT, require
+from tests.support.product import IOFLEET, Command, measured
+
+DEMO = ("demo", "--listen=127.0.0.1:0", "--json")
+
+
+def start_demo(directory, *flags, program=IOFLEET):
+    require("fio")
+    arguments = [*DEMO, f"--data-dir={directory / 'data'}", *flags]
+    return contextlib.closing(Command(directory, arguments, program=program))
+
+
+def assert_envelope(campaign):
+    assert len(measured(campaign)) == 7
+    for step in measured(campaign):
+        assert (step["status"], step["workers"]["reported"]) == ("completed", 4)
+        assert len(step["per_host"]) == 2
+        assert step["total"]["ios"] > 0
+
+
+def interrupt(demo):
+    family = demo.family()
+    assert sum(process.name() == "fio" for process in family) >= 4
+    os.killpg(demo.process.pid, signal.SIGINT)
+    finished = demo.finish()
+    assert not demo.family()
+    assert not psutil.wait_procs([p for p in family if p.name() == "postgres"], 0)[1]
+    return finished
+
+
+@pytest.mark.alone
+def test_the_demo_measures_the_envelope_and_serves_until_ctrl_c(tmp_path):
+    with start_demo(tmp_path) as demo:
+        demo.await_text("Serving at")
+        listed = Command(tmp_path, ["list", f"--data-dir={tmp_path / 'data'}"]).finish()
+        assert "envelope" in listed.stdout
+        assert_envelope(interrupt(demo).json())
+    assert not list(tmp_path.rglob("*.scratch"))
+
+
+@pytest.mark.alone
+def test_ctrl_c_in_the_middle_of_the_demo_leaves_no_process(tmp_path):
+    with start_demo(tmp_path) as demo:
+        demo.await_text("measuring")
+        assert interrupt(demo).json(3)["status"] == "cancelled"
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_iofleet_runs_the_demo_outside_the_checkout(tmp_path, source):
+    wanted = f"git+file://{CHECKOUT}"
+    if source == "wheel":
+        build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+        subprocess.run(build, cwd=CHECKOUT, check=True)
+        (wanted,) = tmp_path.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", wanted], check=True)
+    with start_demo(tmp_path, "--exit", program=tmp_path / "venv/bin/iofleet") as demo:
+        assert_envelope(demo.finish().json())
+    shutil.rmtree(tmp_path / "venv")

@@ -1,0 +1,100 @@
+import json
+
+import pytest
+
+from iofleet.errors import InputError
+from iofleet.specs.parser import parse_spec
+from tests.support.models import spec
+
+CLEAN = """\
+name: nightly
+warmup: 30s
+tests:
+  - name: read
+    rw: randread
+    bs: 4k
+    iodepth: [1, 16]
+    expect: {iops: ">= 5k", p99: "<= 2ms"}
+"""
+
+
+def test_a_spec_becomes_plain_numbers_with_the_defaults():
+    (test,) = spec(CLEAN).tests
+    assert test.options == {
+        "rw": "randread",
+        "bs": 4096,
+        "numjobs": 1,
+        "ioengine": "libaio",
+        "direct": True,
+        "randrepeat": False,
+    }
+    assert test.sweeps == {"iodepth": [1, 16]}
+    assert (test.warmup_s, test.duration_s) == (30, 60)
+    bounds = [(bound.metric, bound.comparison, bound.limit) for bound in test.expect]
+    assert bounds == [("iops", ">=", 5000), ("p99", "<=", 2000)]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        *(CLEAN.replace("4k", size).encode() for size in ("4K", "4KB", "4KiB", "4 KiB", "4096")),
+        CLEAN.replace("randread", "RandRead").encode(),
+        CLEAN.replace("16]", "016]").encode(),
+    ],
+)
+def test_files_as_people_save_them_read_as_the_clean_one(saved):
+    assert parse_spec(saved, "s.yaml") == spec(CLEAN)
+
+
+def test_json_reads_as_yaml_does():
+    document = {"tests": [{"rw": "read", "bs": 8192, "direct": False}], "duration": 2.5}
+    same = "duration: 2500ms\ntests: [{rw: read, bs: 8k, direct: no}]"
+    assert spec(json.dumps(document, indent="\t")) == spec(same)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("bs: 4k", "bs: 4kk", 's.yaml:6: bs "4kk" is not a size; write 4k or 4096'),
+        ("iodepth:", "iodpeth:", 's.yaml:7: unknown key "iodpeth"; did you mean "iodepth"?'),
+        ("warmup: 30s", "warmup: soon", 's.yaml:2: warmup "soon" is not a duration'),
+        ("bs: 4k", "bs: 4k\n    bs: 8k", 's.yaml:7: "bs" is already set on line 6'),
+        ("bs: 4k", "exec_prerun: reboot", 's.yaml:6: unknown key "exec_prerun"'),
+        ("bs: 4k", "filename: /dev/sda", "paths come from the workers file"),
+        ("bs: 4k", "ioengine: external:x.so", 'ioengine "external:x.so" is not allowed'),
+        ("bs: 4k", "ioengine: psync", "s.yaml:7: ioengine psync keeps one I/O in flight"),
+        ("bs: 4k", "rwmixread: 70", "s.yaml:6: rwmixread has no effect with rw randread"),
+        ("randread", "randraed", 'did you mean "randread"?'),
+        ("[1, 16]", "[]", "s.yaml:7: iodepth is an empty list"),
+        ("[1, 16]", "[1, 0]", 'iodepth "0" is out of range'),
+        ('"<= 2ms"', '"<= 2"', 's.yaml:8: p99 "2" is not a latency; write 500us or 2ms'),
+        ('">= 5k"', "5k", 'iops "5k" has no comparison'),
+        ("    rw: randread\n", "", 'lacks "rw"'),
+    ],
+)
+def test_a_mistake_is_named_with_its_line_and_fix(old, new, message):
+    with pytest.raises(InputError) as caught:
+        spec(CLEAN.replace(old, new))
+    assert message in str(caught.value)
+
+
+def test_timing_comes_from_the_flag_then_the_test_then_the_spec():
+    text = "warmup: 5s\nduration: 9s\ntests: [{rw: read, duration: 7s}, {rw: randread}]"
+    assert [(t.warmup_s, t.duration_s) for t in spec(text).tests] == [(5, 7), (5, 9)]
+    assert [t.duration_s for t in spec(text, duration="2m").tests] == [120, 120]
+
+
+def test_the_envelope_is_the_published_seven():
+    loads = [t.options for t in spec("preset: envelope").tests]
+    assert [(o["rw"], o["bs"], o["iodepth"], o.get("sync", False)) for o in loads] == [
+        ("randread", 4096, 64, False),
+        ("randrw", 4096, 64, True),
+        ("randwrite", 4096, 64, True),
+        ("read", 2**20, 64, False),
+        ("write", 2**20, 64, True),
+        ("randread", 4096, 1, False),
+        ("randwrite", 4096, 1, True),
+    ]

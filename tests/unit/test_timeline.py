@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+from iofleet.campaigns import timeline
+from iofleet.campaigns.store import Step
+from iofleet.fleet.assignments import Progress
+from iofleet.planning.steps import StepPlan
+from iofleet_agent.contract.messages import Outcome
+
+PLAN = StepPlan("k", "measure", "t", 1, {"rw": "read"}, warmup_s=5, duration_s=10)
+STARTED = Step("c-1", 1, 1, PLAN, "running", None, 100.0, None, None, None, None)
+OPEN = replace(STARTED, window_start_at=108.0)
+
+
+def worker(first_at=None, last_at=None, status=None):
+    return Progress(1, 1, first_at, last_at, 100.0, 160.0, status and Outcome(1, status))
+
+
+def test_the_warm_up_counts_from_the_last_worker_that_can_still_start():
+    assert timeline.loaded_at([worker(101, 102), worker()]) is None
+    assert timeline.loaded_at([worker(101, 104), worker(103, 104)]) == 103
+    assert timeline.loaded_at([worker(101, 104), worker(status="failed")]) == 101
+
+
+def test_a_load_that_never_begins_is_stopped_at_the_start_timeout():
+    progress = [worker(101, 159), worker()]
+    assert not timeline.should_stop_load(STARTED, progress, 159)
+    assert timeline.should_stop_load(STARTED, progress, 161)
+
+
+def test_the_load_stays_on_until_all_have_passed_the_end_or_are_overdue():
+    late = [worker(101, 119), worker(103, 117.5)]
+    assert not timeline.should_stop_load(OPEN, late, 127)
+    assert timeline.should_stop_load(OPEN, late, 129)
+    assert timeline.should_stop_load(OPEN, [worker(101, 119), worker(103, 118.1)], 119)
+
+
+def test_a_silent_agent_gets_a_minute_past_the_end_in_which_we_were_listening():
+    stopped = replace(OPEN, stopped_at=128.0)
+    assert not timeline.should_give_up(stopped, 177, awake_at=0, cancelled=False)
+    assert timeline.should_give_up(stopped, 179, awake_at=0, cancelled=False)
+    assert not timeline.should_give_up(stopped, 500, awake_at=490, cancelled=False)
