@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.fio import CHECKOUT, require
-from tests.support.product import IOFLEET, Command, measured
+from tests.support.product import IOFLEET, Command, measured, wait_for
 
 DEMO = ("demo", "--listen=127.0.0.1:0", "--json")
 
@@ -29,12 +29,13 @@ def assert_envelope(campaign):
 
 
 def interrupt(demo):
-    family = demo.family()
-    assert sum(process.name() == "fio" for process in family) >= 4
+    # The agents, PostgreSQL and the fio servers.
+    children = psutil.Process(demo.process.pid).children()
+    assert len(children) == 2 + 1 + 4
     os.killpg(demo.process.pid, signal.SIGINT)
     finished = demo.finish()
-    assert not demo.family()
-    assert not psutil.wait_procs([p for p in family if p.name() == "postgres"], 0)[1]
+    assert not any(child.is_running() for child in children)
+    wait_for(lambda: not demo.family(), "the killed fio processes to go", 2)
     return finished
 
 

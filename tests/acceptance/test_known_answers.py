@@ -73,6 +73,8 @@ def test_a_worker_frozen_for_three_seconds_lowers_the_iops_accordingly(lab):
     frozen_s = time.monotonic() - frozen_at
     (step,) = measured(run.finish().json())
     print(step["total"], step["longest_pause_s"])
-    assert step["total"]["iops"] == pytest.approx(1000 * (10 - frozen_s) / 10, rel=0.08)
+    counted_s = step["per_worker"][0]["counted_s"]
+    assert counted_s == pytest.approx(10, abs=1.5)
+    assert step["total"]["iops"] == pytest.approx(1000 * (1 - frozen_s / counted_s), rel=0.05)
     assert step["longest_pause_s"] == pytest.approx(frozen_s, abs=0.5)
     assert step["verdict"] == "suspect"
