@@ -47,6 +47,21 @@ class TargetFacts:
     problem: Optional[str] = None
     # Why it must not be written though it is offered as writable, and the fix.
     write_refusal: Optional[str] = None
+    # Of the drive behind the device or file.
+    numa_node: Optional[int] = None
+    # Whether a purge can work on it.
+    discards: Optional[bool] = None
+
+
+@dataclass(frozen=True)
+class Core:
+    """A CPU that a worker's fio may run on."""
+
+    cpu: int
+    # 0 without NUMA.
+    node: int
+    # A second hardware thread of a core that is listed before it.
+    sibling: bool
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,10 @@ class WorkerFacts:
     engines: list[str] = field(default_factory=list)
     # Why it can't take a load, and the fix.
     problem: Optional[str] = None
+    # Those that are online and within its affinity; empty if unknown.
+    cores: list[Core] = field(default_factory=list)
+    # The kernel's boot id. Workers that have the same one share their CPUs.
+    machine: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -98,12 +117,13 @@ class Assignment:
 
     inspect: look at the worker and its targets, and run the guard; write nothing.
     fill:    write each of `targets` in full, making the files that are missing.
+    purge:   discard all that is offered of each of `targets`, skipping the files that are missing.
     load:    run `jobs` until told to stop, or for `runtime_s`.
     """
 
     id: int
     worker: str
-    action: Literal["inspect", "fill", "load"]
+    action: Literal["inspect", "fill", "purge", "load"]
     # The campaign's consent. Without it, only a file that iofleet makes or made may be filled.
     allow_writes: bool = False
     targets: list[str] = field(default_factory=list)
@@ -111,6 +131,8 @@ class Assignment:
     runtime_s: int = 0
     # fio must not be started after this time: the lease on the cluster reckons with it.
     start_by_at: float = 0.0
+    # A fill's block size, if it matters.
+    block_bytes: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +182,8 @@ class Sample:
     cpu_ms: int
     read: Optional[Flow]
     write: Optional[Flow]
+    # Some of the load's jobs may not have begun by `start_at`, so it must not be measured.
+    ramping: bool = False
 
 
 @dataclass(frozen=True)
@@ -180,7 +204,7 @@ class Outcome:
     may_still_run: bool = False
     job_file: str = ""
     messages: list[str] = field(default_factory=list)
-    # After inspect and fill.
+    # After inspect, fill and purge.
     facts: Optional[WorkerFacts] = None
 
 

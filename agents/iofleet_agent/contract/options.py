@@ -50,6 +50,7 @@ def _matching(pattern: str, example: str) -> Parser:
 
 _percent = within(lambda text: parse_count(text.strip().removesuffix("%")), 0, 100)
 _block_size = within(parse_size, 512, 2**30)
+_iops = within(parse_count, 1, 10**9)
 _depth = within(parse_count, 1, 65536)
 
 
@@ -63,6 +64,16 @@ def block_split(text: str) -> list[tuple[int, int]]:
     if sum(share for _, share in split) != 100:
         raise ValueError("has shares that don't add up to 100; write 8k/90:32k/10")
     return split
+
+
+def _iops_by_direction(text: str) -> Value:
+    """One rate for each direction alike, or READS,WRITES."""
+    reads, comma, writes = text.partition(",")
+    if not comma:
+        return _iops(text)
+    if not re.fullmatch(r"[0-9]+,[0-9]+", text):
+        raise ValueError("is not a rate of reads and one of writes; write 700,300")
+    return f"{_iops(reads)},{_iops(writes)}"
 
 
 # What a spec may set. Each parser returns plain bytes and numbers, and accepts its own output.
@@ -90,7 +101,7 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
     "invalidate": parse_flag,
     "randrepeat": parse_flag,
     "norandommap": parse_flag,
-    "rate_iops": within(parse_count, 1, 10**9),
+    "rate_iops": _iops,
     "rate": within(parse_size, 512, 2**40),
     "rate_process": _choice("linear", "poisson"),
     "offset": within(parse_size, 0, 2**62),
@@ -103,6 +114,7 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
 # What the orchestrator's planner may add.
 JOB_OPTIONS: Mapping[str, Parser] = {
     **SPEC_OPTIONS,
+    "rate_iops": _iops_by_direction,
     "offset_increment": within(parse_size, 0, 2**62),
     "cpus_allowed": _matching(r"[0-9]{1,4}(,[0-9]{1,4})*", "0,1,2"),
     "cpus_allowed_policy": _choice("shared", "split"),
