@@ -116,6 +116,8 @@ def _points(trials: Sequence[Trial]) -> list[_Point]:
                 iops = sustained
             if missed := [t.strain for t in fulls if not t.strain <= 1]:
                 strain = max(missed)
+            elif not strain <= 1:
+                strain = max(t.strain for t in fulls)
         points.append(_Point(level, iops, strain, len(probes), len(fulls)))
     return points
 
