@@ -82,6 +82,8 @@ class Launch:
     read_only: bool
     # A snapshot every second, and not only at the end.
     live: bool = True
+    # fio may abort instead of giving its last report. See `jobfile.aborts_at_its_end`.
+    may_abort: bool = False
 
     @property
     def arguments(self) -> list[str]:

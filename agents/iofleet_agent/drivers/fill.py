@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from iofleet_agent.contract.errors import InputError
 from iofleet_agent.drivers.base import DriverError, JobStats
 from iofleet_agent.drivers.jobfile import Span, fill_name
 
 BLOCK_BYTES = 1024 * 1024
+_MOST_BLOCK_BYTES = 64 * BLOCK_BYTES
 # A file system may need this alignment for O_DIRECT, whatever its disk's sectors are.
 _PAGE_BYTES = 4096
 
@@ -23,14 +25,25 @@ class Extent:
     direct: bool
 
 
-def plan(extents: Sequence[Extent]) -> list[Span]:
+def block_size(wanted_bytes: int | None) -> int:
+    """Raises InputError if a fill can't use blocks of that size."""
+    if wanted_bytes is None:
+        return BLOCK_BYTES
+    if not 0 < wanted_bytes <= _MOST_BLOCK_BYTES or wanted_bytes % _PAGE_BYTES:
+        raise InputError(
+            f"a fill can't use blocks of {wanted_bytes:,} bytes; use a multiple of 4k, up to 64M"
+        )
+    return wanted_bytes
+
+
+def plan(extents: Sequence[Extent], block_bytes: int = BLOCK_BYTES) -> list[Span]:
     """fio writes only whole blocks, so what is left over at the end is a block of its own."""
     spans = []
     for extent in extents:
-        tail = extent.size_bytes % BLOCK_BYTES
+        tail = extent.size_bytes % block_bytes
         body = extent.size_bytes - tail
         if body:
-            spans.append(Span(extent.path, 0, body, BLOCK_BYTES, extent.direct))
+            spans.append(Span(extent.path, 0, body, block_bytes, extent.direct))
         if tail:
             aligned = tail % max(extent.sector_bytes, _PAGE_BYTES) == 0
             spans.append(Span(extent.path, body, tail, tail, extent.direct and aligned))

@@ -22,6 +22,9 @@ from iofleet_agent.contract.options import (
 MAX_THREADS = 4096
 # fio cuts a longer line in two without a word.
 MAX_LINE = 4000
+# From here on, making the threads takes long enough to meet a snapshot. See `_snapshot_gate`.
+MANY_THREADS = 128
+_GATE_LEAD_MS, _GATE_HOLD_MS = 1500, 3500
 FILL_DEPTH = 8
 # Bounds what the last flush of a buffered fill has to do.
 FILL_BLOCKS_PER_FLUSH = 64
@@ -65,7 +68,9 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
         raise InputError("the load has no jobs or no runtime; give it both")
     # In a load that writes, the readers wait for a check too, so that all begin together.
     careful = is_writing(jobs)
+    threads = thread_count(jobs)
     sections = []
+    last_wait: list[str] = []
     for number, job in enumerate(jobs):
         options = _checked(job)
         lines = [f"[job{number}]", _filename(job.targets)]
@@ -77,10 +82,15 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
                 end = int(options.get("offset", 0)) + size
                 end += int(options.get("offset_increment", 0)) * (thread_count([job]) - 1)
                 sections.append(_length_check(number, job.targets, end))
-                lines.append(f"wait_for=length{number}")
+                last_wait = [f"wait_for=length{number}"]
+                lines += last_wait
+        if threads >= MANY_THREADS:
+            lines.append(f"startdelay={_GATE_LEAD_MS}ms")
         lines += [job_line(name, value) for name, value in options.items()]
         sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
-    if (threads := thread_count(jobs)) > MAX_THREADS:
+    if threads >= MANY_THREADS:
+        sections.append([*_snapshot_gate(), *last_wait])
+    if threads > MAX_THREADS:
         raise InputError(
             f"the load needs {threads:,} jobs on one worker and fio runs at most {MAX_THREADS:,}; "
             "lower numjobs, or use fewer targets"
@@ -122,6 +132,16 @@ def fill_name(number: int) -> str:
 
 def is_writing(jobs: Sequence[Job]) -> bool:
     return any(writes(_checked(job)) for job in jobs)
+
+
+def aborts_at_its_end(jobs: Sequence[Job]) -> bool:
+    """A mixed job that ends while it waits for its rate goes on to its next file, and aborts."""
+    return any(
+        len(job.targets) > 1
+        and _checked(job)["rw"] in MIXED_PATTERNS
+        and ("rate" in job.options or "rate_iops" in job.options)
+        for job in jobs
+    )
 
 
 def thread_count(jobs: Sequence[Job]) -> int:
@@ -198,6 +218,25 @@ def _filename(paths: Sequence[str]) -> str:
 
 def _assemble(sections: Iterable[Sequence[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in (_ALWAYS, *sections)) + "\n"
+
+
+def _snapshot_gate() -> list[str]:
+    """A last job that sleeps, and so holds one snapshot up while fio makes the others' threads.
+
+    A snapshot asks all jobs for their CPU time at once. But it asks those that were made meanwhile
+    one by one, and waits for the next I/O of each: minutes, with thousands of slow jobs. The hold
+    is under the 5 s after which a job that waits for the snapshot fails.
+    """
+    return [
+        "[gate]",
+        "ioengine=null",
+        "rw=read",
+        "bs=512",
+        "size=1024",
+        f"thinktime={_GATE_HOLD_MS}ms",
+        "thinktime_blocks=2",
+        "stats=0",
+    ]
 
 
 def _length_check(number: int, paths: Sequence[str], end: int) -> list[str]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from iofleet_agent.config import Worker
@@ -17,6 +18,7 @@ from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, S
 from iofleet_agent.drivers import faults, fill, jobfile, supervisor
 from iofleet_agent.drivers.base import DriverError, Launch, Snapshot
 from iofleet_agent.drivers.fill import Extent
+from iofleet_agent.drivers.ramp import Ramp
 from iofleet_agent.drivers.sampling import Sampler
 from iofleet_agent.drivers.supervisor import Ending
 
@@ -45,12 +47,18 @@ def run_load(
         job_file = jobfile.load_job_file(assignment.jobs, assignment.runtime_s)
     except InputError as problem:
         return work.outcome("refused", str(problem))
+    threads = jobfile.thread_count(assignment.jobs)
     ending = work.run(
-        Launch(job_file, read_only=not jobfile.is_writing(assignment.jobs)),
+        Launch(
+            job_file,
+            read_only=not jobfile.is_writing(assignment.jobs),
+            may_abort=jobfile.aborts_at_its_end(assignment.jobs),
+        ),
         runtime_s=assignment.runtime_s,
         overrun_s=supervisor.OVERRUN_S,
         may_start=lambda: now() <= assignment.start_by_at,
-        audit=faults.Headcount(jobfile.thread_count(assignment.jobs), assignment.runtime_s),
+        audit=faults.Headcount(threads, assignment.runtime_s),
+        threads=threads,
         block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
     )
     if ending.kind not in ("ended", "overran"):
@@ -59,7 +67,7 @@ def run_load(
     if not any(job.ios for job in ending.jobs):
         return work.outcome("failed", f"{work.name} ended without any I/O; see fio's messages")
     ran_s = max(job.runtime_ms for job in ending.jobs) / 1000
-    if ran_s < _RUNTIME_SHARE * assignment.runtime_s - _RUNTIME_SLACK_S:
+    if not ending.aborted and ran_s < _RUNTIME_SHARE * assignment.runtime_s - _RUNTIME_SLACK_S:
         cause = f"check that it was not ended from outside. Also, {faults.NO_OFFSETS}"
         if ending.kind == "overran":
             cause = "it took too long to start, so check the load on its machine"
@@ -81,7 +89,7 @@ def run_fill(
 ) -> Outcome:
     """Write every byte of the extents. Out of touch, it waits for FILL_CHUNK_S, then gives up."""
     work = _Work(worker, assignment, now, emit, stop)
-    spans = fill.plan(extents)
+    spans = fill.plan(extents, fill.block_size(assignment.block_bytes))
     live = True
 
     def in_time() -> bool:
@@ -157,14 +165,17 @@ class _Work:
         may_start: Callable[[], bool],
         audit: supervisor.Audit = lambda jobs: None,
         block_sizes: tuple[int | None, int | None] = (None, None),
+        threads: int = 1,
     ) -> Ending:
         session = supervisor.session_for(self._worker)
         sampler = Sampler(self._assignment.id, block_sizes, self._samples)
+        ramp = Ramp(threads)
         self.name, self._job_file = session.name, launch.job_file
         self._log.fatal = None
 
         def on_snapshot(snapshot: Snapshot) -> None:
-            self._pass_on(sampler.add(snapshot, self._now()))
+            ramp.add(snapshot.jobs)
+            self._pass_on(sampler.add(snapshot, self._now()), ramp)
 
         ending = supervisor.supervise(
             session,
@@ -177,7 +188,7 @@ class _Work:
             log=self._log,
             audit=audit,
         )
-        self._pass_on(sampler.finish())
+        self._pass_on(sampler.finish(), ramp)
         self.begun = self.begun or ending.kind != "unstarted"
         return ending
 
@@ -203,7 +214,7 @@ class _Work:
             messages=self._log.lines,
         )
 
-    def _pass_on(self, sample: Sample | None) -> None:
+    def _pass_on(self, sample: Sample | None, ramp: Ramp) -> None:
         if sample is not None:
             self._samples += 1
-            self._emit(sample)
+            self._emit(replace(sample, ramping=ramp.ramping))

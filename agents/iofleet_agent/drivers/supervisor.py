@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ WIND_DOWN_S = 10.0
 # How long fio may take to begin, and to report once its runtime is up.
 START_UP_S = 10.0
 OVERRUN_S = 2.0
+# The most of its runtime that may go unreported when fio aborts at its end.
+LAST_REPORT_S = 1.5
 
 # Looks at each snapshot of a running fio for a fault that fio keeps quiet about.
 Audit = Callable[[Sequence[JobStats]], Optional[str]]
@@ -46,6 +49,8 @@ class Ending:
     may_still_run: bool = False
     # The last snapshot.
     jobs: Sequence[JobStats] = ()
+    # It came to its end, but without a last snapshot.
+    aborted: bool = False
 
 
 def session_for(worker: Worker) -> Session:
@@ -86,6 +91,10 @@ def supervise(
         return Ending("failed", f"{session.name} failed: {watch.finding}", not over, watch.jobs)
     if trouble is not None:
         return Ending(_blame(trouble), str(trouble), not over, watch.jobs)
+    if end is not None and end.signal == signal.SIGABRT and launch.may_abort:
+        left_s = runtime_s - max((job.runtime_ms for job in watch.jobs), default=0) / 1000
+        if watch.reason == "stopped" or left_s <= LAST_REPORT_S:
+            return Ending(watch.reason, jobs=watch.jobs, aborted=True)
     if end is not None and end.signal:
         return Ending("failed", faults.explain_signal(session.name, end.signal), False, watch.jobs)
     return Ending(watch.reason, jobs=watch.jobs)
