@@ -133,7 +133,7 @@ class Crew:
         self._remember(assignment.id, assignment.start_by_at)
         if assignment.worker not in self._workers:
             error = f'this agent has no worker "{assignment.worker}"; check its workers file'
-        elif assignment.action not in ("inspect", "fill", "load"):
+        elif assignment.action not in ("inspect", "fill", "purge", "load"):
             error = f'this agent doesn\'t know the action "{assignment.action}"; upgrade it'
         else:
             earlier = [t for t in self._tasks.values() if t.assignment.worker == assignment.worker]

@@ -14,12 +14,14 @@ from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Assignment, Job, Outcome, Sample, WorkerFacts
 from iofleet_agent.contract.options import job_line, writes
+from iofleet_agent.drivers.fill import block_size
 from iofleet_agent.drivers.run import Extent, run_fill, run_load
 from iofleet_agent.guard import generator
 from iofleet_agent.guard.inspector import Finding, examine, inspect_worker, unexamined
 from iofleet_agent.guard.ledger import Ledger
-from iofleet_agent.guard.survey import Change, change_scratch_files
+from iofleet_agent.guard.survey import Change, Discard, change_scratch_files
 from iofleet_agent.guard.targets import SMALLEST_SECTOR
+from iofleet_agent.purge import run_purge
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +79,17 @@ class Workshop:
                 self._clear_load(worker, assignment, stop)
                 begun = True
                 return run_load(worker, assignment, now=now, emit=counted, stop=stop)
+            if assignment.action == "purge":
+                ranges = self._clear_purge(worker, assignment, stop)
+                begun = True
+                targets = _select(worker, (each.path for each in ranges))
+                may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
+                outcome = run_purge(
+                    worker, assignment, ranges, now=now, emit=counted, stop=stop, in_touch=may_go_on
+                )
+                if outcome.status not in ("finished", "failed"):
+                    return outcome
+                return replace(outcome, facts=self.inspect(worker))
             if assignment.action != "fill":
                 raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
             findings = self._clear_fill(worker, assignment, stop)
@@ -119,6 +132,7 @@ class Workshop:
         self, worker: Worker, assignment: Assignment, stop: threading.Event
     ) -> list[Finding]:
         """Raises unless the fill may start. Returns what to fill, all of it there at full size."""
+        block_size(assignment.block_bytes)
         targets = _select(worker, assignment.targets)
         _require_writable(targets)
         findings = list(self._guard(worker, targets, stop, thorough=True).values())
@@ -138,6 +152,27 @@ class Workshop:
             raise RefusalError(_together(complaints))
         return findings
 
+    def _clear_purge(
+        self, worker: Worker, assignment: Assignment, stop: threading.Event
+    ) -> list[Discard]:
+        """Raises unless the purge may start. Returns what to discard, now marked as unfilled."""
+        targets = _select(worker, assignment.targets)
+        _require_writable(targets)
+        if not assignment.allow_writes:
+            raise _no_consent(target.path for target in targets)
+        found = self._guard(worker, targets, stop, thorough=False).values()
+        findings = [each for each in found if each.facts.kind != "missing"]
+        if unable := [_no_discards(each) for each in findings if each.facts.discards is False]:
+            raise RefusalError(_together(unable))
+        for finding in findings:
+            self._ledger.update(worker.name, finding.facts.path, filled_bytes=0)
+        changes = [
+            Change("forget_fill", each.facts.path, 0) for each in findings if each.facts.ours
+        ]
+        if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
+            raise RefusalError(_together(complaints))
+        return [_offered_range(finding) for finding in findings]
+
     def _guard(
         self, worker: Worker, targets: Sequence[Target], stop: threading.Event, *, thorough: bool
     ) -> Mapping[str, Finding]:
@@ -156,7 +191,7 @@ class Workshop:
         stop: threading.Event,
         in_touch: Callable[[], bool],
     ) -> Callable[[], bool]:
-        """A fill that is out of touch waits with its targets closed, and they may find new uses."""
+        """Work that is out of touch waits with its targets closed, and they may find new uses."""
         paused = False
 
         def may_go_on() -> bool:
@@ -240,6 +275,21 @@ def _require_within(job: Job, finding: Finding) -> None:
             f"the load would write up to byte {end:,} of {path}, of which {usable:,} are offered; "
             "lower the test's size or offset"
         )
+
+
+def _no_discards(finding: Finding) -> str:
+    needs = "a file system that can punch holes, and util-linux's fallocate"
+    if finding.facts.kind == "block":
+        needs = "a device that takes discards (see lsblk --discard), and blkdiscard"
+    return f"{finding.facts.path} can't be purged, which needs {needs}; do without the purge"
+
+
+def _offered_range(finding: Finding) -> Discard:
+    facts = finding.facts
+    end = min(facts.size_bytes or 0, finding.whole_bytes)
+    if facts.kind == "block":
+        end -= end % (facts.sector_bytes or SMALLEST_SECTOR)
+    return Discard(facts.path, finding.instance, 0, end)
 
 
 def _is_scratch(finding: Finding) -> bool:

@@ -10,7 +10,7 @@ from time import sleep
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.guard import generator
+from iofleet_agent.guard import generator, topology
 from iofleet_agent.guard.ledger import Entry, Ledger, LedgerError
 from iofleet_agent.guard.refusals import passing_uses
 from iofleet_agent.guard.shell import ShellError
@@ -27,6 +27,8 @@ class Finding:
     # All of it, where `facts` has the part that a load may use. 0 if it is missing.
     whole_bytes: int
     fingerprint: str
+    # Tells it from whatever may take its path later.
+    instance: str
 
 
 def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
@@ -53,6 +55,8 @@ def inspect_worker(worker: Worker, ledger: Ledger) -> WorkerFacts:
         targets=[_finding(worker, target, found, ledger).facts for target in worker.targets],
         memory_bytes=memory_kib and memory_kib * 1024,
         engines=generator.engines(worker),
+        cores=topology.cores(found.machine),
+        machine=found.machine.text("boot_id") or None,
     )
 
 
@@ -104,7 +108,7 @@ def _finding(worker: Worker, target: Target, found: Survey, ledger: Ledger) -> F
     if target.writable and facts.kind == "block":
         refusal = refusal or _check_pin(worker, target, seen, entry.pin, facts, ledger)
         facts = replace(facts, write_refusal=facts.write_refusal or refusal)
-    return Finding(facts, seen.number("size") or 0, fingerprint(seen))
+    return Finding(facts, seen.number("size") or 0, fingerprint(seen), seen.text("instance") or "")
 
 
 def _check_pin(

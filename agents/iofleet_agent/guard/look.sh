@@ -20,6 +20,26 @@ machine() {
     done </proc/meminfo
 }
 
+# Arguments: a key, and a file of one line. It starts no process, as there may be hundreds.
+say_line() {
+    read -r line <"$2" && say "$1" "$line"
+}
+
+# This shell has the affinity that fio's jobs will inherit.
+processors() {
+    say_line boot_id /proc/sys/kernel/random/boot_id
+    while read -r key value; do
+        [ "$key" = Cpus_allowed_list: ] && say cpus_allowed "$value"
+    done </proc/self/status
+    say_line cpus_online /sys/devices/system/cpu/online
+    for each in /sys/devices/system/node/node[0-9]*; do
+        say_line "node_cpus ${each##*/node}" "$each/cpulist"
+    done
+    for each in /sys/devices/system/cpu/cpu[0-9]*; do
+        say_line core_cpus "$each/topology/thread_siblings_list"
+    done
+}
+
 # What tells a device or file from all others, under whatever name.
 node() {
     if [ -b "$1" ]; then
@@ -48,6 +68,30 @@ stamp() {
     esac
     echo "$(stat -L -c %i "$path")/$born"
 }
+
+# What must stay the same between the guard's look and a discard.
+instance() {
+    if [ -b "$path" ]; then
+        echo "$(node "$path")/$(cat "/sys/dev/block/$(node "$path")/diskseq")"
+    else
+        echo "$(node "$path")/$(stamp)"
+    fi
+}
+
+# Says the NUMA node of each drive behind the sysfs directory $1, or -1.
+numa_nodes() (
+    at=$(readlink -f "$1")
+    [ -e "$at/partition" ] && at=${at%/*}
+    # The members of a RAID or mapped volume, and the controllers of a multipath NVMe namespace.
+    for member in "$at"/slaves/* "$at"/device/nvme*/numa_node; do
+        [ -e "$member" ] || continue
+        numa_nodes "${member%/numa_node}"
+        at=
+    done
+    [ -n "$at" ] || return
+    while [ -n "$at" ] && [ ! -e "$at/numa_node" ]; do at=${at%/*}; done
+    say_line numa_node "$at/numa_node" || say numa_node -1
+)
 
 # Sets $path, $real and $marker.
 select_target() {
@@ -94,7 +138,12 @@ file_system() {
     number=$(stat -L -c %d "$1")
     major=$(((number >> 8) & 4095))
     minor=$(((number & 255) | ((number >> 12) & 1048320)))
-    find_device "$major:$minor" && say sector "$(cat "$disk/queue/logical_block_size")"
+    say file_system_magic "$(stat -f -c %t "$1")"
+    # busybox has a fallocate that can't.
+    case $(fallocate --help 2>&1) in *--punch-hole*) say discarder yes ;; esac
+    find_device "$major:$minor" || return
+    say sector "$(cat "$disk/queue/logical_block_size")"
+    numa_nodes "$disk"
 }
 
 # Arguments: dd's. Says nothing if it fails for another reason, such as a dd without the flag.
@@ -125,6 +174,9 @@ look_at_block() {
     say size $(($(cat "$device/size") * 512))
     say sector "$(cat "$disk/queue/logical_block_size")"
     say read_only "$(cat "$device/ro")"
+    say_line discard_bytes "$disk/queue/discard_max_bytes"
+    command -v blkdiscard >/dev/null && say discarder yes
+    numa_nodes "$disk"
     [ "$disk" = "$device" ] || say partition "$(cat "$device/partition")"
     # WWIDs first: the namespaces of an NVMe drive share its serial.
     for name in wwid device/wwid dm/uuid md/uuid serial device/serial; do
@@ -153,6 +205,7 @@ look() {
     if [ -b "$path" ] || [ -f "$path" ]; then
         if [ -b "$path" ]; then look_at_block; else look_at_file; fi
         say node "$(node "$path")"
+        say instance "$(instance)"
         [ -w "$path" ] && say may_write yes
         complaint=$(dd if="$path" of=/dev/null bs=512 count=1 2>&1) || say unreadable "$complaint"
         [ "$3" = thorough ] || return

@@ -35,7 +35,12 @@ record_filled() {
     fi
 }
 
-# Arguments: subject, path, make_sparse or record_filled, and size.
+forget_fill() {
+    is_ours || { echo "it is no longer the file that iofleet made" && return 1; }
+    write_marker "$marked_size" unfilled
+}
+
+# Arguments: subject, path, one of the three changes above, and size.
 change() {
     select_target "$1" "$2"
     if complaint=$("$3" "$4" 2>&1); then say changed yes; else say unchanged "$complaint"; fi

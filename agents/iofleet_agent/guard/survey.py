@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
@@ -14,6 +15,11 @@ from iofleet_agent.guard.shell import run_script
 
 LOOK_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut", "tail", "mktemp")
 GUARD_TOOLS = ("basename", "wipefs")
+_CHANGES = {
+    "make_sparse": "made",
+    "record_filled": "marked as filled",
+    "forget_fill": "marked as unfilled",
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,19 @@ class Survey:
 
 @dataclass(frozen=True)
 class Change:
-    action: Literal["make_sparse", "record_filled"]
+    action: Literal["make_sparse", "record_filled", "forget_fill"]
     path: str
     size_bytes: int
+
+
+@dataclass(frozen=True)
+class Discard:
+    """The bytes from `start` up to `end`, if the path still leads to what the guard saw."""
+
+    path: str
+    instance: str
+    start: int
+    end: int
 
 
 def is_plain(path: str) -> bool:
@@ -70,6 +86,8 @@ def survey(
     guarded = {number: target.path for number, target in plain.items() if target.writable}
     depth = "thorough" if thorough else "quick"
     lines = [_source("look.sh"), " ".join(["machine", *LOOK_TOOLS, *GUARD_TOOLS])]
+    if thorough:
+        lines.append("processors")
     for number, target in plain.items():
         intent = "make" if target.writable and target.size_bytes else "leave"
         filled = filled_bytes.get(target.path, 0)
@@ -99,10 +117,33 @@ def change_scratch_files(worker: Worker, changes: Sequence[Change]) -> list[str]
     for number, change in enumerate(changes):
         seen = heard.get(str(number), Observations())
         if seen.text("changed") != "yes":
-            what = "made" if change.action == "make_sparse" else "marked as filled"
+            what = _CHANGES[change.action]
             why = seen.text("unchanged") or "no reason was given"
             complaints.append(f"{change.path} could not be {what}: {why}; look at it and try again")
     return complaints
+
+
+def discard_some(
+    worker: Worker, ranges: Sequence[Discard], piece_bytes: int, round_s: int
+) -> tuple[list[int], list[str]]:
+    """Works on all at once. Returns where each got to, and complaints. Raises IofleetError."""
+    calls = [
+        f"discard {number} {shlex.quote(each.path)} {shlex.quote(each.instance)} "
+        f"{each.start:d} {each.end:d} {piece_bytes:d} {round_s:d} &"
+        for number, each in enumerate(ranges)
+    ]
+    script = "\n".join([_source("look.sh"), _source("purge.sh"), *calls, "wait"])
+    heard = _parse(run_script(worker, script))
+    reached, complaints = [], []
+    for number, each in enumerate(ranges):
+        seen = heard.get(str(number), Observations())
+        reached.append(seen.number("reached") or each.start)
+        if seen.text("complaint") or reached[-1] <= each.start:
+            why = seen.text("complaint") or "no reason was given"
+            complaints.append(
+                f"{each.path} could not be discarded ({why}); check it, or do without the purge"
+            )
+    return reached, complaints
 
 
 @functools.cache

@@ -9,10 +9,23 @@ from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.units import format_size
 from iofleet_agent.guard.refusals import lacking_tools, write_refusal
 from iofleet_agent.guard.survey import LOOK_TOOLS, Observations, Survey, is_plain
+from iofleet_agent.guard.topology import numa_node
 
 SMALLEST_SECTOR = 512
 # For the marker, and for the file system's record of the file.
 _SPARE_BYTES = 1024 * 1024
+# By statfs's magic number. Only a write could tell for the others, such as NFS and FUSE.
+_PUNCHES_HOLES = {
+    "ef53": True,  # ext4
+    "58465342": True,  # XFS
+    "9123683e": True,  # btrfs
+    "f2f52010": True,  # F2FS
+    "2fc12fc1": True,  # ZFS
+    "1021994": True,  # tmpfs
+    "858458f6": False,  # ramfs
+    "4d44": False,  # FAT
+    "2011bab0": False,  # exFAT
+}
 _PLACES = {
     "system": "and no file is made under /dev, /proc or /sys; check the device's name",
     "absent": "nor can its directory be found; make or mount that, or check the path",
@@ -50,6 +63,8 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
         target.writable,
         sector_bytes=seen.number("sector"),
         direct={"yes": True, "no": False}.get(seen.text("direct") or ""),
+        numa_node=numa_node(seen),
+        discards=_discards(seen),
     )
     kind = seen.text("kind")
     if kind == "missing":
@@ -85,6 +100,15 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
         or _room_problem(target, found),
         write_refusal=refusal if target.writable else None,
     )
+
+
+def _discards(seen: Observations) -> bool | None:
+    most_bytes, magic = seen.number("discard_bytes"), seen.text("file_system_magic")
+    if most_bytes is None and magic is None:
+        return None
+    if seen.text("discarder") is None or seen.text("read_only") == "1":
+        return False
+    return _PUNCHES_HOLES.get(magic or "") if most_bytes is None else most_bytes > 0
 
 
 def _unusable(path: str, seen: Observations) -> str:
