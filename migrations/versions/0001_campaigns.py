@@ -81,10 +81,14 @@ CREATE TABLE steps (
     number           integer NOT NULL,
     attempt          integer NOT NULL,
     plan             json NOT NULL,
+    shape            json NOT NULL,
     status           text NOT NULL DEFAULT 'running'
         CHECK (status IN ('running', 'completed', 'incomplete', 'failed', 'cancelled')),
     error            text,
     started_at       float8 NOT NULL,
+    loaded_at        float8,
+    rounds           float8[] NOT NULL DEFAULT '{}',  -- the IOPS of an automatic warm-up
+    warmed_at        float8,
     window_start_at  float8,
     stopped_at       float8,
     finished_at      float8,
@@ -102,7 +106,9 @@ CREATE TABLE assignments (
     host_id      bigint NOT NULL REFERENCES hosts,
     action       text NOT NULL,
     body         json NOT NULL,
-    start_by_at  float8 NOT NULL,
+    group_name   text,
+    delay_s      float8 NOT NULL,
+    start_by_at  float8,  -- null until its group's turn comes
     taken_by     text,    -- the agent instance that was handed it
     stopped      boolean NOT NULL DEFAULT false,
     busy_until   float8,  -- its I/O may go on until then
@@ -117,6 +123,14 @@ SELECT setval(pg_get_serial_sequence('assignments', 'id'), 1 + (random() * 1e15)
 CREATE INDEX assignments_open ON assignments (host_id) WHERE outcome IS NULL OR presumed;
 CREATE INDEX assignments_campaign ON assignments (campaign_id, step_id);
 CREATE INDEX assignments_busy ON assignments (campaign_id) WHERE busy_until IS NOT NULL;
+
+CREATE TABLE events (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    campaign_id  text NOT NULL REFERENCES campaigns ON DELETE CASCADE,
+    at           float8 NOT NULL DEFAULT epoch_now(),
+    text         text NOT NULL
+);
+CREATE INDEX events_campaign ON events (campaign_id, at);
 
 CREATE TABLE samples (
     assignment_id     bigint NOT NULL REFERENCES assignments ON DELETE CASCADE,

@@ -8,7 +8,7 @@ __all__ = [
     "ForbiddenError",
     "InputError",
     "IofleetError",
-    "LostTouchError",
+    "NoAnswerError",
     "NotFoundError",
     "RefusedError",
     "UnavailableError",
@@ -44,5 +44,5 @@ class UnavailableError(IofleetError):
     """The database or the orchestrator can't be started or reached."""
 
 
-class LostTouchError(IofleetError):
-    """A campaign was started, and how it ended can't be learnt."""
+class NoAnswerError(IofleetError):
+    """The input was sound, but time ran out or the campaign's end can't be learnt."""

@@ -38,7 +38,7 @@ def orchestrator(
             since = 0.0 if continue_old else now(db)
         signals = Signals(database_url)
         config = uvicorn.Config(
-            create_app(AppServices(pool, signals)),
+            create_app(AppServices(pool, signals, since)),
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from iofleet.specs.loads import CLUSTER_OPTIONS
+from iofleet.specs.model import plain
 from iofleet_agent.contract.options import Value
 
 NOTHING = "–"
@@ -55,6 +58,8 @@ def count(number: int, noun: str) -> str:
 
 def metric(name: str, value: float | None) -> str:
     """A figure that a bound is about."""
+    if name == "longest_pause":
+        return NOTHING if value is None else f"{value:.1f} s"
     return {"iops": iops, "bytes_per_s": bandwidth}.get(name, latency)(value)
 
 
@@ -70,6 +75,9 @@ def option(name: str, value: Value) -> str:
 
 def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     """A step's load in brief, such as "randrw 70/30 4k qd16"."""
+    if "rw" not in params or any("." in name for name in params):
+        groups = dict.fromkeys(name.split(".")[0] for name in params if "." in name)
+        return " ".join([" + ".join(groups), *settings({name: params[name] for name in swept})])
     words = [str(params["rw"])]
     if "rwmixread" in params:
         words.append(f"{params['rwmixread']}/{100 - int(params['rwmixread'])}")
@@ -80,7 +88,55 @@ def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     if params.get("numjobs", 1) != 1 or "numjobs" in swept:
         words.append(f"×{params['numjobs']}")
     shown = ("rw", "rwmixread", "bs", "iodepth", "numjobs")
-    for name, value in params.items():
-        if name not in shown and (name in swept or name in ("rate_iops", "rate")):
-            words.append(f"{name}={option(name, value)}")
-    return " ".join(words)
+    notable = (*swept, "rate_iops", "rate", *CLUSTER_OPTIONS)
+    rest = {name: value for name, value in params.items() if name in notable and name not in shown}
+    return " ".join(words + settings(rest))
+
+
+def settings(params: Mapping[str, Value]) -> list[str]:
+    return [f"{name}={option(plain(name), value)}" for name, value in params.items()]
+
+
+def percent(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:.1f}%"
+
+
+def margin(point: Mapping[str, Any]) -> str:
+    """Half the width of the 95% interval of a point's IOPS."""
+    return iops(point["ci95"]["iops"][1] - point["iops"]) if point["ci95"] else NOTHING
+
+
+def curve_title(curve: Mapping[str, Any]) -> str:
+    return " · ".join([curve["test"], *settings(curve["fixed"])])
+
+
+def marks(curve: Mapping[str, Any], point: Mapping[str, Any]) -> list[str]:
+    names = ["answer"] if point == curve["best"] else []
+    if point["total_iops"] is None:
+        names += [name for name in ("knee", "peak", "collapse") if curve[name] == point["x"]]
+    return names + (["over the limit"] if point["within_limit"] is False else [])
+
+
+def settling(found: Mapping[str, Any], warmup_s: float) -> str:
+    rounds = ""
+    if found["range_pct"] is not None:
+        rounds = (
+            f": the last five rounds had a range of {found['range_pct']:.1f}% and a drift of "
+            f"{found['drift_pct']:+.1f}%"
+        )
+    if found["steady"]:
+        return f"steady after {duration(warmup_s)}{rounds}"
+    return f"the warm-up hit its bound of {duration(warmup_s)} and was not steady{rounds}"
+
+
+def event(impact: Mapping[str, Any]) -> str:
+    heading = f'"{impact["text"]}" at {impact["offset_s"]:.0f} s'
+    if impact["dip_pct"] is None:
+        return f"{heading}: too near the step's start or end to measure"
+    recovery_s = impact["recovery_s"]
+    recovery = "not recovered" if recovery_s is None else f"recovered after {recovery_s:.0f} s"
+    return (
+        f"{heading}: IOPS dipped by {impact['dip_pct']:.0f}%, from {iops(impact['baseline_iops'])} "
+        f"to {iops(impact['lowest_iops'])}; longest pause {impact['longest_pause_s']:.1f} s"
+        + (f"; {recovery}" if recovery_s != 0 else "")
+    )

@@ -33,8 +33,10 @@ def test_one_command_runs_a_campaign_and_later_ones_find_it(lab):
 
 def test_a_second_run_on_the_same_folder_waits_its_turn(lab):
     worker = scratch_worker(lab.directory, "w")
-    first = lab.start_run(paced(duration="4s"), [worker], embedded=True)
+    first = lab.start_run(paced(duration="8s"), [worker], embedded=True)
     first.campaign_id()
+    impatient = lab.run(paced(), [worker], "--timeout=0.5s", embedded=True)
+    assert "--timeout was up" in impatient.json(3)["error"]
     second = lab.run(paced(), [worker], embedded=True).json()
     assert first.finish().json()["finished_at"] <= second["started_at"]
 

@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from tests.support.disks import capped, loop_disk
 from tests.support.fio import fio_server, new_fio
 from tests.support.product import measured, paced, scratch_worker
 
@@ -12,13 +11,7 @@ pytestmark = pytest.mark.alone
 
 
 def test_three_capped_disks_measure_their_sum_and_littles_latency(lab):
-    workers = []
-    for iops in (500, 1000, 1500):
-        disk = lab.stack.enter_context(loop_disk(lab.directory, 64 * 2**20))
-        cap = lab.stack.enter_context(capped(disk, read_iops=iops))
-        server = lab.stack.enter_context(fio_server(lab.directory, cgroup=cap.cgroup))
-        target = {"path": disk.path, "writable": True}
-        workers.append({"name": f"at{iops}", "server": server.address, "targets": [target]})
+    workers = [lab.capped_worker(f"at{iops}", read_iops=iops)[0] for iops in (500, 1000, 1500)]
     spec = {"warmup": "1s", "duration": "10s", "tests": [{"rw": "randread", "iodepth": 16}]}
     (step,) = measured(lab.run(spec, workers, "--allow-writes").json())
     print(step["total"])
@@ -54,14 +47,8 @@ def test_two_fio_releases_and_local_fio_serve_one_campaign_from_two_hosts(lab):
 
 
 def test_a_worker_frozen_for_three_seconds_lowers_the_iops_accordingly(lab):
-    disk = lab.stack.enter_context(loop_disk(lab.directory, 64 * 2**20))
-    cap = lab.stack.enter_context(capped(disk, read_iops=1000))
-    server = lab.stack.enter_context(fio_server(lab.directory, cgroup=cap.cgroup))
-    worker = {
-        "name": "vm",
-        "server": server.address,
-        "targets": [{"path": disk.path, "writable": True}],
-    }
+    worker, _ = lab.capped_worker("vm", read_iops=1000)
+    server = lab.fio_servers["vm"]
     spec = {"warmup": "1s", "duration": "10s", "tests": [{"rw": "randread", "iodepth": 4}]}
     run = lab.start_run(spec, [worker], "--allow-writes")
     lab.server.await_phase(run.campaign_id(), "measuring")

@@ -78,7 +78,7 @@ def submit(server, spec):
 def allowed_roles(method, path):
     if "/agent/" in path:
         return {"agent"}
-    if "/tokens" in path or method == "delete":
+    if "/tokens" in path or method == "delete" or path.endswith("/release"):
         return {"admin"}
     return {"viewer", "operator", "admin"} if method == "get" else {"operator", "admin"}
 
@@ -144,7 +144,8 @@ def test_samples_that_are_sent_twice_count_once(server, play):
     assert step["total"]["iops"] == pytest.approx(700)
 
 
-def test_a_cluster_stays_leased_while_a_job_may_still_run(server, play):
+@pytest.mark.parametrize("freed_by", ["its agent", "an admin"])
+def test_a_cluster_stays_leased_while_a_job_may_still_run(server, play, freed_by):
     first = play()
     neighbour, elsewhere = play(first.cluster), play()
     running = submit(server, first.spec())
@@ -160,7 +161,10 @@ def test_a_cluster_stays_leased_while_a_job_may_still_run(server, play):
     assert waiting["status"] == "queued"
     assert "not seen to end" in waiting["waiting_for"]
 
-    first.report(outcomes=[{"assignment": assignment["id"], "status": "stopped"}])
+    if freed_by == "its agent":
+        first.report(outcomes=[{"assignment": assignment["id"], "status": "stopped"}])
+    else:
+        server.api.post(f"campaigns/{running}/release").raise_for_status()
     neighbour.await_load()
     assert server.get(f"campaigns/{queued}")["status"] == "running"
 

@@ -41,6 +41,6 @@ def steady(start_at, seconds, iops, latency_us=100):
     return [interval(start_at + n, start_at + n + 1, iops, latency_us) for n in range(seconds)]
 
 
-def worker_run(who, intervals, status="stopped", error=None):
+def worker_run(who, intervals, status="stopped", error=None, group=None):
     outcome = Outcome(who.id, status, error, samples=len(intervals))
-    return WorkerRun(who, intervals, len(intervals), True, outcome)
+    return WorkerRun(who, intervals, len(intervals), True, outcome, group)

@@ -13,6 +13,9 @@ from pathlib import Path
 import httpx
 import psutil
 
+from tests.support.disks import capped, loop_disk
+from tests.support.fio import fio_server
+
 IOFLEET = str(Path(sys.executable).with_name("iofleet"))
 MARK = "IOFLEET_TEST_MARK"
 
@@ -165,6 +168,16 @@ class Lab:
     def __init__(self, server, directory, stack):
         self.server, self.directory, self.stack = server, directory, stack
         self.cluster = f"c{uuid.uuid4().hex[:8]}"
+        self.fio_servers = {}
+
+    def capped_worker(self, name, **limits):
+        """A fio server on a loop disk that serves no more than the limits; and its cap."""
+        disk = self.stack.enter_context(loop_disk(self.directory, 64 * 2**20))
+        cap = self.stack.enter_context(capped(disk, **limits))
+        server = self.stack.enter_context(fio_server(self.directory, cgroup=cap.cgroup))
+        self.fio_servers[name] = server
+        target = {"path": disk.path, "writable": True}
+        return {"name": name, "server": server.address, "targets": [target]}, cap
 
     def start(self, *arguments, token=None, embedded=False):
         env = {"IOFLEET_DATA_DIR": str(self.directory / "data")}

@@ -1,10 +1,11 @@
 import pytest
 
 from iofleet.errors import InputError, RefusedError
-from iofleet.planning.jobs import assignments_for
+from iofleet.planning.jobs import work_for
 from iofleet.planning.members import select
 from iofleet.planning.preflight import apply_consent, check_fleet
-from iofleet.planning.steps import next_step, targets_to_fill
+from iofleet.planning.preparation import targets_to_fill
+from iofleet.planning.steps import next_step
 from tests.support.models import GIB, member, spec, target
 
 READ = "tests: [{rw: randread}]"
@@ -58,7 +59,7 @@ def test_a_load_that_does_not_fit_is_refused(text, facts, words):
 def test_a_disk_in_use_may_still_be_read():
     worker = member(targets=[target(write_refusal="it is mounted", filled=False)])
     check_fleet(spec(READ), [worker])
-    assert next_step(spec(READ), [worker], []).kind == "measure"
+    assert next_step(spec(READ), [worker], {}).kind == "measure"
 
 
 def test_a_selector_that_matches_nothing_says_what_there_is():
@@ -73,7 +74,7 @@ def test_workers_of_one_name_are_told_apart_by_host():
 
 def test_sequential_jobs_get_disjoint_regions_and_end_by_themselves():
     wanted = spec("warmup: 5s\nduration: 20s\ntests: [{rw: read, bs: 1M, numjobs: 4}]")
-    (work,) = assignments_for(next_step(wanted, [member()], []), wanted, [member()], 0).values()
-    (job,) = work.jobs
+    (work,) = work_for(next_step(wanted, [member()], {}), wanted, [member()]).values()
+    (job,) = work.assignment.jobs
     assert job.options["size"] == job.options["offset_increment"] == GIB // 4
-    assert work.runtime_s == 60 + 5 + 20 + 10
+    assert work.assignment.runtime_s == 60 + 5 + 20 + 10

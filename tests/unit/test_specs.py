@@ -72,6 +72,9 @@ def test_json_reads_as_yaml_does():
         ("[1, 16]", "[1, 0]", 'iodepth "0" is out of range'),
         ('"<= 2ms"', '"<= 2"', 's.yaml:8: p99 "2" is not a latency; write 500us or 2ms'),
         ('">= 5k"', "5k", 'iops "5k" has no comparison'),
+        ("warmup: 30s", "targets:", "s.yaml:2: targets is empty"),
+        ("warmup: 30s", "workers:", "s.yaml:2: workers is empty"),
+        ("bs: 4k", "latency_limit: {p99: 1ms}", "s.yaml:7: iodepth can't stand beside"),
         ("    rw: randread\n", "", 'lacks "rw"'),
     ],
 )
@@ -98,3 +101,9 @@ def test_the_envelope_is_the_published_seven():
         ("randread", 4096, 1, False),
         ("randwrite", 4096, 1, True),
     ]
+
+
+@pytest.mark.parametrize(("limit", "expected"), [("2MB/s", 2e6), ("2 MiB/s", 2 * 2**20)])
+def test_bandwidth_is_read_as_the_tables_print_it(limit, expected):
+    (test,) = spec(f"tests: [{{rw: read, expect: {{bandwidth: '>= {limit}'}}}}]").tests
+    assert test.expect[0].limit == expected

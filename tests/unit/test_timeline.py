@@ -1,13 +1,13 @@
 from dataclasses import replace
 
 from iofleet.campaigns import timeline
-from iofleet.campaigns.store import Step
+from iofleet.campaigns.step_store import Step
 from iofleet.fleet.assignments import Progress
-from iofleet.planning.steps import StepPlan
+from iofleet.planning.plan import Shape, StepPlan
 from iofleet_agent.contract.messages import Outcome
 
 PLAN = StepPlan("k", "measure", "t", 1, {"rw": "read"}, warmup_s=5, duration_s=10)
-STARTED = Step("c-1", 1, 1, PLAN, "running", None, 100.0, None, None, None, None)
+STARTED = Step("c-1", 1, 1, PLAN, "running", None, 100.0, Shape(2, 2, 2, 2, None))
 OPEN = replace(STARTED, window_start_at=108.0)
 
 
@@ -39,3 +39,18 @@ def test_a_silent_agent_gets_a_minute_past_the_end_in_which_we_were_listening():
     assert not timeline.should_give_up(stopped, 177, awake_at=0, cancelled=False)
     assert timeline.should_give_up(stopped, 179, awake_at=0, cancelled=False)
     assert not timeline.should_give_up(stopped, 500, awake_at=490, cancelled=False)
+
+
+def test_an_automatic_warm_up_ends_when_steady_or_else_at_its_bound():
+    step = replace(STARTED, plan=replace(PLAN, round_s=2, warmup_s=16))
+    falling = [2000, 1700, 1400, 1100, 800, 600, 400, 200]
+    assert timeline.warmed_at(replace(step, rounds=[900] * 4), 101, 110) is None
+    assert timeline.warmed_at(replace(step, rounds=[2000, *[900] * 5]), 101, 114) == 113
+    assert timeline.warmed_at(replace(step, rounds=falling[:7]), 101, 116) is None
+    assert timeline.warmed_at(replace(step, rounds=falling), 101, 118) == 117
+
+
+def test_a_fill_that_no_agent_took_in_time_is_stopped():
+    untaken = replace(worker(), taken=False, host_seen_at=170.0)
+    assert not timeline.should_stop_fill([untaken], 150, awake_at=0)
+    assert timeline.should_stop_fill([untaken], 171, awake_at=0)

@@ -14,7 +14,12 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": ope
 
 def measured(summary: Summary, bound: Bound) -> float | None:
     """The figure that the bound is about, or None if the step has none."""
-    figures: Figures | None = getattr(summary.measurement, bound.direction)
+    group = (summary.groups or {}).get(bound.group or "")
+    if bound.group and group is None:
+        return None
+    if bound.metric == "longest_pause":
+        return (group or summary).longest_pause_s
+    figures: Figures | None = getattr(group or summary.measurement, bound.direction)
     if figures is None:
         return None
     if bound.metric in ("iops", "bytes_per_s"):
@@ -22,7 +27,7 @@ def measured(summary: Summary, bound: Bound) -> float | None:
     if bound.metric in figures.latency_us:
         return figures.latency_us[bound.metric]
     counts = histograms.empty()
-    for direction, text in summary.histograms.items():
+    for direction, text in (group or summary).histograms.items():
         if bound.direction in ("total", direction):
             counts += histograms.from_text(text)
     return histograms.percentile_us(counts, float(bound.metric[1:]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Snapshots come each second. An interval longer than this holds a stall.
 LATE_S = 1.5
@@ -92,19 +92,35 @@ def counted(intervals: Sequence[Interval], window: Window) -> list[Interval]:
     return chosen or touching
 
 
-def longest_pause_s(intervals: Sequence[Interval], around: Sequence[Interval]) -> float:
-    """The longest time without I/O: a late interval, less what its I/Os take at the usual rate."""
+def pauses_apart(intervals: Sequence[Interval], around: Sequence[Interval]) -> list[Interval]:
+    """Splits each late interval into the time that its I/Os take at the usual rate, and a pause.
+
+    The I/Os come first: had the stall begun later than a second in, the snapshot was on time.
+    """
+    if all(interval.length_s <= LATE_S for interval in intervals):
+        return list(intervals)
     rates = [i.ios / i.length_s for i in around if i.ios and 0.5 < i.length_s <= LATE_S]
     usual = statistics.median(rates) if rates else None
-    longest = current = 0.0
+    parts = []
     for interval in intervals:
-        if not interval.ios:
-            current += interval.length_s
-        elif interval.length_s > LATE_S:
-            current += max(0.0, interval.length_s - (interval.ios / usual if usual else 1.0))
+        busy_s = interval.ios / usual if usual else 1.0
+        if interval.length_s > LATE_S and interval.ios and interval.length_s - busy_s > LATE_S - 1:
+            stalled_at = interval.start_at + busy_s
+            parts.append(replace(interval, end_at=stalled_at))
+            parts.append(Interval(stalled_at, interval.end_at, 0.0, 0, Traffic(), Traffic()))
         else:
-            current = 0.0
+            parts.append(interval)
+    return parts
+
+
+def longest_pause_s(intervals: Sequence[Interval], around: Sequence[Interval]) -> float:
+    """The longest time without I/O."""
+    return longest_idle_s(pauses_apart(intervals, around))
+
+
+def longest_idle_s(parts: Iterable[Interval]) -> float:
+    longest = current = 0.0
+    for part in parts:
+        current = 0.0 if part.ios else current + part.length_s
         longest = max(longest, current)
-        if interval.ios:
-            current = 0.0
     return longest

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import Interval
+from iofleet.analysis.intervals import Interval, pauses_apart
 from iofleet_agent.contract.histogram import BUCKETS
 
 Column = list[float | None]
@@ -60,7 +60,7 @@ def series_of(
     covered, reads, writes, moved, latency = ([0.0] * len(grid) for _ in range(5))
     counts = np.zeros((len(grid) if percentiles else 0, BUCKETS), np.float32)
     for intervals in workers:
-        for interval in intervals:
+        for interval in pauses_apart(intervals, intervals):
             read, write = interval.read, interval.write
             packed = read.histograms + write.histograms if percentiles else ()
             parts = [histograms.used_part(each) for each in packed if each]

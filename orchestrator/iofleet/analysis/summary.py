@@ -7,13 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from iofleet.analysis import figures, histograms
+from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Measurement
 from iofleet.analysis.intervals import Interval, Window, counted, longest_pause_s
+from iofleet.analysis.steadiness import Steadiness
 from iofleet.planning.members import Member, listing
 from iofleet_agent.contract.messages import Outcome
 
 StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
 Verdict = Literal["valid", "suspect", "invalid"]
+# From the best to the worst.
+VERDICTS: tuple[Verdict, ...] = ("valid", "suspect", "invalid")
+_CUT_SHORT = "it was stopped before the step's end"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class WorkerRun:
     stored: int
     contiguous: bool
     outcome: Outcome
+    group: str | None = None
+    # Its group's turn never came.
+    held: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,32 @@ class Attendance:
     missing: list[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Phase(Measurement):
+    # The groups that were running.
+    running: list[str]
+    # From the end of the warm-up.
+    from_s: float
+    to_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupResult(Measurement):
+    workers: list[str]
+    start_s: float
+    longest_pause_s: float | None = None
+    phases: list[Phase] = field(default_factory=list)
+    histograms: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settling(Steadiness):
+    """How an automatic warm-up went. If it is not steady, it ended at its bound."""
+
+    round_s: float
+    rounds_iops: list[float]
+
+
 @dataclass(frozen=True)
 class Summary:
     workers: Attendance
@@ -50,6 +84,9 @@ class Summary:
     longest_pause_s: float | None = None
     # The window's merged histograms by direction, packed, in base64.
     histograms: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, GroupResult] | None = None
+    settling: Settling | None = None
+    events: list[Impact] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     verdict: Verdict | None = None
 
@@ -124,13 +161,14 @@ def conclude_load(
             cluster.measurement(),
             window.length_s,
             max(result.longest_pause_s or 0.0 for result in results),
-            {name: histograms.to_text(tally.counts) for name, tally in vars(cluster).items()},
+            packed(cluster),
         )
     host_results = [HostResult(host=name, **vars(t.measurement())) for name, t in hosts.items()]
     return _conclusion(runs, results, cancelled, summary, host_results)
 
 
-_CUT_SHORT = "it was stopped before the step's end"
+def packed(tallies: figures.Tallies) -> dict[str, str]:
+    return {name: histograms.to_text(tally.counts) for name, tally in vars(tallies).items()}
 
 
 def _fault(run: WorkerRun) -> str | None:
@@ -147,7 +185,7 @@ def _absence(run: WorkerRun, window: Window | None) -> str | None:
         return _fault(run)
     if not run.contiguous or run.stored < run.outcome.samples:
         return "some of its samples never arrived; see its agent's log"
-    if not run.intervals:
+    if not run.intervals and not run.held:
         return "its load never began; check its agent and its fio server"
     if not covers:
         return _CUT_SHORT if run.outcome.status == "stopped" else "its fio ended before the window"

@@ -19,6 +19,8 @@ from iofleet.errors import ForbiddenError
 class AppServices:
     pool: Pool
     signals: Signals
+    # Campaigns that were queued before this are not advanced here.
+    since_at: float
 
 
 async def _services(request: Request) -> AppServices:

@@ -11,7 +11,9 @@ from iofleet.errors import ConflictError, RefusedError, WorkersNotReadyError
 from iofleet.fleet import assignments, inspection
 from iofleet.fleet.store import list_workers
 from iofleet.planning import preflight
+from iofleet.planning.fitting import fit
 from iofleet.planning.members import Member, listing, select
+from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.steps import check_size
 from iofleet.specs.model import Spec
 
@@ -34,15 +36,23 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
         members = _online_members(db, spec, min_workers)
         in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}
     try:
-        preflight.check_fleet(spec, members)
-    except RefusedError:
-        if in_use and look_afresh:
+        fitted, fit_notes = _fitted(spec, members)
+    except RefusedError as refusal:
+        # No new look would change how many workers, targets or CPUs there are.
+        if isinstance(refusal, BeyondFleetError) or (in_use and look_afresh):
             raise
-        look_afresh = True
+        fitted, fit_notes, look_afresh = spec, [], True
     if look_afresh and not in_use:
         members = _inspected(pool, members)
-        preflight.check_fleet(spec, members)
-    return Admitted(spec, members, notes + preflight.unfilled_note(spec, members))
+        fitted, fit_notes = _fitted(spec, members)
+    return Admitted(fitted, members, notes + fit_notes + preflight.unfilled_note(spec, members))
+
+
+def _fitted(spec: Spec, members: list[Member]) -> tuple[Spec, list[str]]:
+    preflight.check_workers(spec, members)
+    fitted, notes = fit(spec, members)
+    preflight.check_fleet(fitted, members)
+    return fitted, notes
 
 
 def submit(pool: Pool, spec: Spec, receipt: store.Receipt, *, min_workers: int) -> str:

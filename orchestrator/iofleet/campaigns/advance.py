@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from iofleet.analysis.summary import Conclusion
-from iofleet.campaigns import leases, store, timeline
-from iofleet.campaigns.store import Campaign, CampaignStatus, Step
+from iofleet.campaigns import leases, step_store, store
+from iofleet.campaigns.store import Campaign, CampaignStatus
+from iofleet.campaigns.tending import tend
 from iofleet.db.pool import Connection, now
 from iofleet.errors import RefusedError
 from iofleet.fleet import assignments, inspection
-from iofleet.planning.jobs import assignments_for
-from iofleet.planning.preflight import check_fleet, targets_written
+from iofleet.planning import preflight, preparation
+from iofleet.planning.jobs import shape_of, work_for
+from iofleet.planning.plan import START_TIMEOUT_S
 from iofleet.planning.steps import next_step
-from iofleet.results.closing import conclude_step
+
+_ENDINGS = {"failed": "failed", "incomplete": "is incomplete"}
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,25 @@ def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
     cancelled = campaign.cancelled_at is not None
     waiting = campaign.status == "queued" and store.queued_ahead(db, campaign, watch.since_at)
     leased = not (waiting or cancelled) and leases.hold(db, campaign.id, campaign.clusters)
-    step = store.running_step(db, campaign.id)
+    step = step_store.running_step(db, campaign.id)
     if step is not None:
-        conclusion = _tend(db, campaign, step, now_at, watch)
+        conclusion = tend(db, campaign, step, now_at, watch.awake_at)
         if conclusion is None:
             return
-        if conclusion.status != "completed" and not cancelled:
+        if conclusion.status == "completed" and step.plan.action != "load":
+            members = [preparation.after(step.plan, campaign.spec, m) for m in campaign.members]
+            store.save_members(db, campaign.id, members)
+            campaign = replace(campaign, members=members)
+        # A step from before the campaign was resumed is simply run again.
+        elif (
+            conclusion.status in _ENDINGS and step.started_at > campaign.queued_at and not cancelled
+        ):
             error = f"step {step.number} ({step.plan.test}) {_ENDINGS[conclusion.status]}"
-            end(db, campaign.id, "failed", f"{error}: {conclusion.error}")
+            refused = not assignments.any_io(db, campaign.id) and any(
+                each.outcome and each.outcome.status == "refused"
+                for each in assignments.progress_of_step(db, step.id)
+            )
+            end(db, campaign.id, "failed", f"{error}: {conclusion.error}", refused=refused)
             return
     if cancelled:
         end(db, campaign.id, "cancelled")
@@ -49,11 +62,10 @@ def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
         try:
             _proceed(db, campaign, now_at)
         except RefusedError as refusal:
-            refused = not store.steps_of(db, campaign.id)
-            end(db, campaign.id, "failed", str(refusal), refused=refused)
-
-
-_ENDINGS = {"failed": "failed", "incomplete": "is incomplete"}
+            loaded = any(
+                s.started_at > campaign.queued_at for s in step_store.steps_of(db, campaign.id)
+            )
+            end(db, campaign.id, "failed", str(refusal), refused=not loaded)
 
 
 def end(
@@ -72,58 +84,34 @@ def end(
 
 def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:
     """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
+    if leases.own_jobs_may_run(db, campaign.id) and _has_steps_left(db, campaign):
+        return
+    spec, members = campaign.spec, campaign.members
     if campaign.status == "queued":
         store.mark_running(db, campaign.id)
-        writing = any(targets_written(campaign.spec, member) for member in campaign.members)
-        inspection.begin(db, campaign.members, now_at, campaign.id, before_writing=writing)
-    members = campaign.members
+        writing = any(preflight.targets_written(spec, member) for member in members)
+        inspection.begin(db, members, now_at, campaign.id, before_writing=writing)
+    history = step_store.history_of(db, campaign.id)
     if campaign.status == "queued" or not campaign.inspected:
         progress = assignments.progress_of_inspection(db, campaign.id)
         if not inspection.is_over(progress, now_at):
             return
         members = inspection.conclude(db, members, progress)
-        check_fleet(campaign.spec, members)
-        store.mark_inspected(db, campaign.id, members)
-    done = {step.plan.key for step in store.steps_of(db, campaign.id) if step.status == "completed"}
-    plan = next_step(campaign.spec, members, done)
+        preflight.check_fleet(spec, members)
+        if history:
+            preflight.check_unchanged(campaign.members, members)
+        store.save_members(db, campaign.id, members)
+    plan = next_step(spec, members, history)
     if plan is None:
         end(db, campaign.id, "completed")
-    elif not leases.own_jobs_may_run(db, campaign.id):
-        work = assignments_for(plan, campaign.spec, members, now_at)
-        step_id = store.add_step(db, campaign.id, plan, now_at)
-        assignments.assign(db, work, campaign_id=campaign.id, step_id=step_id)
+        return
+    work = work_for(plan, spec, members)
+    step_id = step_store.add_step(db, campaign.id, plan, shape_of(work, members), now_at)
+    assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)
 
 
-def _tend(
-    db: Connection, campaign: Campaign, step: Step, now_at: float, watch: Watch
-) -> Conclusion | None:
-    """Opens the window, stops the load and closes the step, each when its time has come."""
-    cancelled = campaign.cancelled_at is not None
-    progress = assignments.progress_of_step(db, step.id)
-    ids = [each.id for each in progress]
-    if step.plan.kind == "prepare":
-        due = timeline.should_stop_fill(progress, now_at, watch.awake_at)
-    else:
-        step = _with_window(db, step, progress)
-        due = timeline.should_stop_load(step, progress, now_at)
-    if step.stopped_at is None and (due or cancelled):
-        assignments.stop(db, ids)
-        store.mark_stopped(db, step.id, now_at)
-    elif timeline.should_give_up(step, now_at, watch.awake_at, cancelled=cancelled):
-        assignments.presume_lost(db, ids, "its agent went silent; check the host and the network")
-    progress = assignments.progress_of_step(db, step.id)
-    if any(each.outcome is None for each in progress):
-        return None
-    if step.plan.kind != "prepare":
-        step = _with_window(db, step, progress)
-    conclusion = conclude_step(db, campaign, step)
-    store.close_step(db, step.id, conclusion)
-    return conclusion
-
-
-def _with_window(db: Connection, step: Step, progress: list[assignments.Progress]) -> Step:
-    loaded_at = timeline.loaded_at(progress)
-    if step.window is not None or loaded_at is None:
-        return step
-    store.open_window(db, step.id, loaded_at + step.plan.warmup_s)
-    return replace(step, window_start_at=loaded_at + step.plan.warmup_s)
+def _has_steps_left(db: Connection, campaign: Campaign) -> bool:
+    return (
+        next_step(campaign.spec, campaign.members, step_store.history_of(db, campaign.id))
+        is not None
+    )

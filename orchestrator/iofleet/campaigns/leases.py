@@ -57,6 +57,11 @@ def release(db: Connection, campaign_id: str) -> None:
     db.execute("UPDATE leases SET held_until = 0 WHERE campaign_id = %s", (campaign_id,))
 
 
+def vouch_idle(db: Connection, campaign_id: str) -> None:
+    db.execute("UPDATE assignments SET busy_until = NULL WHERE campaign_id = %s", (campaign_id,))
+    release(db, campaign_id)
+
+
 def own_jobs_may_run(db: Connection, campaign_id: str) -> bool:
     busy = db.execute(
         "SELECT FROM assignments WHERE campaign_id = %s AND busy_until > epoch_now() LIMIT 1",

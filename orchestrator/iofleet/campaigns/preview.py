@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from iofleet.campaigns.admission import Admitted
 from iofleet.planning.preflight import targets_written, test_writes
-from iofleet.planning.steps import remaining_steps, targets_to_fill
+from iofleet.planning.preparation import targets_of
+from iofleet.planning.steps import remaining_steps
 from iofleet_agent.contract.options import Value
 
 
@@ -18,7 +19,9 @@ class PlannedStep(BaseModel):
     repeat: int
     params: dict[str, Value]
     swept: list[str]
-    warmup_s: float
+    action: str
+    warmup_s: float = Field(description="If `round_s` is set, the automatic warm-up's bound.")
+    round_s: float | None
     duration_s: float
 
 
@@ -35,19 +38,24 @@ class PlannedTarget(BaseModel):
 class Preview(BaseModel):
     name: str
     writes: bool = Field(description="Whether any test writes.")
-    steps: list[PlannedStep]
+    steps: list[PlannedStep] = Field(description="For a search, a guess at how many it takes.")
     targets: list[PlannedTarget]
     fill_bytes: int = Field(description="What is written in full first.")
-    estimated_s: float = Field(description="Without the fill, whose speed is not known yet.")
+    estimated_s: float = Field(
+        description="Without fills, and with automatic warm-ups at their shortest."
+    )
     notes: list[str]
 
 
 def preview_of(admitted: Admitted) -> Preview:
     spec = admitted.spec
-    plans = list(remaining_steps(spec, admitted.members, []))
-    targets = []
+    plans = list(remaining_steps(spec, admitted.members, {}))
+    fills = [plan for plan in plans if plan.action == "fill"]
+    targets, fill_bytes = [], 0
     for member in admitted.members:
-        written, filled = targets_written(spec, member), targets_to_fill(spec, member)
+        written = targets_written(spec, member)
+        filled = [target for plan in fills for target in targets_of(plan, spec, member)]
+        fill_bytes += sum(target.size_bytes or 0 for target in filled)
         for target in member.facts.targets:
             change: Literal["create", "overwrite"]
             change = "create" if target.kind == "missing" else "overwrite"
@@ -65,7 +73,7 @@ def preview_of(admitted: Admitted) -> Preview:
         writes=any(test_writes(test) for test in spec.tests),
         steps=[PlannedStep(**vars(plan)) for plan in plans],
         targets=targets,
-        fill_bytes=sum(target.size_bytes or 0 for target in targets if target.filled_first),
+        fill_bytes=fill_bytes,
         estimated_s=sum(plan.expected_s for plan in plans),
         notes=admitted.notes,
     )

@@ -9,16 +9,28 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.series import series_of
-from iofleet.campaigns import leases, store
-from iofleet.campaigns.store import Campaign, CampaignStatus, Step
+from iofleet.analysis.steadiness import ROUNDS
+from iofleet.campaigns import leases, step_store, store
+from iofleet.campaigns.step_store import Step
+from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.db.pool import Connection, now
 from iofleet.fleet import assignments
-from iofleet.planning.steps import remaining_steps, targets_to_fill
+from iofleet.planning.preparation import targets_of
+from iofleet.planning.steps import remaining_steps
 from iofleet.results import samples
 from iofleet_agent.contract.options import Value
 
 Phase = Literal[
-    "waiting", "inspecting", "filling", "starting", "warming", "measuring", "stopping", "done"
+    "waiting",
+    "inspecting",
+    "purging",
+    "filling",
+    "starting",
+    "warming",
+    "settling",
+    "measuring",
+    "stopping",
+    "done",
 ]
 # A worker that is further behind than this doesn't hold the live figures back.
 _LAG_S = 3
@@ -42,6 +54,8 @@ class CurrentStep(BaseModel):
     swept: list[str]
     workers: int
     faults: list[str] = Field(description="Workers that have dropped out, with the cause.")
+    rounds: int = Field(description="How many rounds an automatic warm-up has had.")
+    done_pct: float | None = Field(default=None, description="Of a fill or purge.")
 
 
 class Progress(BaseModel):
@@ -51,25 +65,22 @@ class Progress(BaseModel):
     steps_done: int
     steps_total: int
     elapsed_s: float
-    left_s: float | None
+    left_s: float | None = Field(description="Without fills that are yet to begin.")
     step: CurrentStep | None = None
     live: Live | None = None
 
 
 def progress_of(db: Connection, campaign_id: str) -> Progress:
-    campaign, steps = store.get(db, campaign_id), store.steps_of(db, campaign_id)
+    campaign, history = store.get(db, campaign_id), step_store.history_of(db, campaign_id)
     now_at = campaign.finished_at or now(db)
-    step = next((step for step in steps if step.status == "running"), None)
-    done = [step.plan.key for step in steps if step.status == "completed"]
-    ahead = list(
-        remaining_steps(campaign.spec, campaign.members, done + ([step.plan.key] if step else []))
-    )
+    step = step_store.running_step(db, campaign_id)
+    ahead = list(remaining_steps(campaign.spec, campaign.members, history))[bool(step) :]
     progress = Progress(
         status=campaign.status,
         phase="waiting" if campaign.status == "queued" or campaign.inspected else "inspecting",
-        steps_done=len(done),
-        steps_total=len(done) + bool(step) + len(ahead),
-        elapsed_s=now_at - (campaign.started_at or now_at),
+        steps_done=len(history),
+        steps_total=len(history) + bool(step) + len(ahead),
+        elapsed_s=max(0.0, now_at - max(campaign.started_at or now_at, campaign.queued_at)),
         left_s=sum(plan.expected_s for plan in ahead),
     )
     if campaign.status not in store.ACTIVE:
@@ -83,18 +94,16 @@ def progress_of(db: Connection, campaign_id: str) -> Progress:
 
 def _obstacle(db: Connection, campaign: Campaign, now_at: float) -> str | None:
     for lease in leases.in_force(db):
-        own = lease.campaign_id == campaign.id
         if lease.cluster not in campaign.clusters:
             continue
-        if own and leases.own_jobs_may_run(db, campaign.id):
-            return "a job of an earlier step was not seen to end, and may still be running"
-        if not own and lease.renewed:
+        if lease.campaign_id != campaign.id and lease.renewed:
             return f"campaign {lease.campaign_id} is using the cluster {lease.cluster}"
-        if not own:
+        if lease.campaign_id != campaign.id or leases.own_jobs_may_run(db, campaign.id):
             left_s = math.ceil((lease.until_at - now_at) / 10) * 10
             return (
                 f"a job of campaign {lease.campaign_id} was not seen to end, and may load the "
-                f"cluster {lease.cluster} for up to {left_s} s more"
+                f"cluster {lease.cluster} for up to {left_s} s more; if you know that it has, "
+                f"`iofleet release {lease.campaign_id}`"
             )
     return None
 
@@ -110,7 +119,8 @@ def _add_step(
         test=step.plan.test,
         params=step.plan.params,
         swept=step.plan.swept,
-        workers=len(workers),
+        workers=sum(each.start_by_at is not None for each in workers),
+        rounds=len(step.rounds),
         faults=[
             f"{names[each.worker_id]}: {each.outcome.error}"
             for each in workers
@@ -121,27 +131,33 @@ def _add_step(
     left_s: float | None
     if step.stopped_at is not None:
         progress.phase, left_s = "stopping", 0.0
-    elif step.plan.kind == "prepare":
-        progress.phase, left_s = "filling", _fill_left_s(db, campaign, step, now_at)
-    elif step.window is None:
+    elif step.plan.action != "load":
+        progress.phase = "filling" if step.plan.action == "fill" else "purging"
+        progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
+    elif step.loaded_at is None:
         progress.phase, left_s = "starting", step.plan.expected_s
+    elif step.warmed_at is None:
+        progress.phase = "settling"
+        left_s = max(1, ROUNDS - len(step.rounds)) * (step.plan.round_s or 0) + step.plan.duration_s
     else:
-        progress.phase = "warming" if now_at < step.window.start_at else "measuring"
-        left_s = max(0.0, step.window.end_at + 1 - now_at)
+        progress.phase = "warming" if now_at < step.warmed_at else "measuring"
+        end_at = step.window.end_at if step.window else step.warmed_at + step.plan.duration_s
+        left_s = max(0.0, end_at + 1 - now_at)
     progress.left_s = None if left_s is None else left_s + (progress.left_s or 0.0)
 
 
-def _fill_left_s(db: Connection, campaign: Campaign, step: Step, now_at: float) -> float | None:
-    """By the worker that is furthest behind."""
+def _fill_progress(
+    db: Connection, campaign: Campaign, step: Step, now_at: float
+) -> tuple[float, float | None]:
+    """The percentage done and the seconds left, by the worker that is furthest behind."""
     written = samples.bytes_written(db, step.id)
-    left = []
-    for member in campaign.members:
-        wanted = sum(target.size_bytes or 0 for target in targets_to_fill(campaign.spec, member))
-        if wanted and not written.get(member.id):
-            return None
-        if wanted:
-            left.append((now_at - step.started_at) * max(0.0, wanted / written[member.id] - 1))
-    return max(left, default=None)
+    shares = [
+        written.get(member.id, 0) / wanted
+        for member in campaign.members
+        if (wanted := sum(t.size_bytes or 0 for t in targets_of(step.plan, campaign.spec, member)))
+    ]
+    share = min([1.0, *shares])
+    return 100 * share, (now_at - step.started_at) * (1 / share - 1) if share else None
 
 
 def _live(db: Connection, step: Step, workers: Sequence[assignments.Progress]) -> Live | None:
@@ -150,7 +166,7 @@ def _live(db: Connection, step: Step, workers: Sequence[assignments.Progress]) -
         return None
     newest_at = max(reached)
     second = math.floor(min(at for at in reached if at > newest_at - _LAG_S)) - 1
-    recent = samples.intervals_of(db, step.id, since_at=second - _LAG_S)
+    recent = samples.intervals_of(db, step.id, since_at=second - 3 * _LAG_S)
     series = series_of(list(recent.values()), range(second, second + 1))
     if series.iops[0] is None or any((each.first_at or 0) > second for each in workers):
         return None

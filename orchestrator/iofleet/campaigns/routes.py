@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from pydantic import BaseModel, Field
 
-from iofleet.api.context import OPERATOR, VIEWER, Caller, Services
+from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Services
 from iofleet.api.values import PRINTABLE, Name
-from iofleet.campaigns import admission, store
+from iofleet.campaigns import admission, events, leases, step_store, store
 from iofleet.campaigns.preview import Preview, preview_of
 from iofleet.campaigns.progress import Progress, progress_of
 from iofleet.errors import ConflictError
-from iofleet.results.documents import CampaignDocument, campaign_document
+from iofleet.results.documents import CampaignDocument, EventDocument, campaign_document
 from iofleet.specs.model import Spec
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet_agent.contract.document import decode_text
@@ -118,3 +119,47 @@ def cancel(campaign_id: Name, services: Services) -> CampaignDocument:
     if document.status in ("completed", "failed"):
         raise ConflictError(f"campaign {campaign_id} has {document.status}; nothing to cancel")
     return document
+
+
+@router.post(
+    "/{campaign_id}/resume",
+    status_code=202,
+    summary="Take a campaign up where it stopped",
+    dependencies=[OPERATOR],
+)
+def resume(campaign_id: Name, services: Services) -> CampaignDocument:
+    with services.pool.connection() as db:
+        store.requeue(db, campaign_id, services.since_at)
+        document = campaign_document(db, campaign_id)
+    if document.status == "completed":
+        raise ConflictError(f"campaign {campaign_id} has completed; nothing to resume")
+    return document
+
+
+@router.post(
+    "/{campaign_id}/release",
+    status_code=204,
+    summary="Vouch that the lost jobs of a campaign have ended, which frees its cluster",
+    dependencies=[ADMIN],
+)
+def release(campaign_id: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        advanced = store.get(db, campaign_id).queued_at >= services.since_at
+        if advanced and step_store.running_step(db, campaign_id):
+            raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
+        leases.vouch_idle(db, campaign_id)
+
+
+class EventRequest(BaseModel):
+    text: str = Field(min_length=1, max_length=500, pattern=PRINTABLE, examples=["node 3 off"])
+
+
+@router.post(
+    "/{campaign_id}/events",
+    status_code=201,
+    summary="Mark this moment in a running campaign",
+    dependencies=[OPERATOR],
+)
+def post_event(campaign_id: Name, request: EventRequest, services: Services) -> EventDocument:
+    with services.pool.connection() as db:
+        return EventDocument(**vars(events.post(db, campaign_id, request.text)))

@@ -7,7 +7,7 @@ import threading
 
 import psycopg
 
-from iofleet.campaigns import store
+from iofleet.campaigns import step_store, store
 from iofleet.campaigns.advance import Watch, advance, end
 from iofleet.db.pool import Pool, now
 from iofleet.db.signals import SCHEDULER, Signals
@@ -54,7 +54,7 @@ def _advance_one(pool: Pool, campaign_id: str, watch: Watch) -> None:
         log.exception("campaign %s can't be advanced", campaign_id)
         reason = f"iofleet hit a fault of its own ({type(error).__name__}); see its log"
         with pool.connection() as db:
-            step_id = store.fail_running_step(db, campaign_id, reason)
+            step_id = step_store.fail_running_step(db, campaign_id, reason)
             running = assignments.progress_of_step(db, step_id) if step_id else []
             assignments.stop(db, [each.id for each in running])
             end(db, campaign_id, "failed", reason)

@@ -1,4 +1,4 @@
-"""The rows of campaigns and steps. They are a campaign's whole state."""
+"""The rows of campaigns. With those of their steps, they are a campaign's whole state."""
 
 from __future__ import annotations
 
@@ -7,13 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from iofleet.analysis.intervals import Window
-from iofleet.analysis.summary import Breakdown, Conclusion, StepStatus, Summary
-from iofleet.db.pool import Connection, from_json, one, to_json
+from iofleet.db.pool import Connection, from_json, to_json
 from iofleet.db.signals import SCHEDULER, notify
 from iofleet.errors import NotFoundError
 from iofleet.planning.members import Member
-from iofleet.planning.steps import StepPlan
 from iofleet.specs.model import Spec
 
 CampaignStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -40,28 +37,6 @@ class Campaign:
 
 
 @dataclass(frozen=True)
-class Step:
-    id: str
-    number: int
-    attempt: int
-    plan: StepPlan
-    status: StepStatus
-    error: str | None
-    started_at: float
-    window_start_at: float | None
-    stopped_at: float | None
-    finished_at: float | None
-    summary: Summary | None
-    breakdown: Breakdown | None = None
-
-    @property
-    def window(self) -> Window | None:
-        if self.window_start_at is None:
-            return None
-        return Window(self.window_start_at, self.window_start_at + self.plan.duration_s)
-
-
-@dataclass(frozen=True)
 class Receipt:
     """Who asked for a campaign, and with what."""
 
@@ -72,7 +47,6 @@ class Receipt:
 
 
 _CAMPAIGN = ", ".join(Campaign.__annotations__)
-_STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
 
 
 def create(
@@ -166,6 +140,20 @@ def request_cancel(db: Connection, campaign_id: str) -> None:
     notify(db, SCHEDULER)
 
 
+def requeue(db: Connection, campaign_id: str, since_at: float) -> None:
+    """Takes up a campaign that ended early, or that nobody is advancing."""
+    db.execute(
+        """
+        UPDATE campaigns SET status = 'queued', queued_at = epoch_now(), error = NULL,
+            refused = false, cancelled_at = NULL, finished_at = NULL
+        WHERE id = %s AND (status IN ('failed', 'cancelled')
+                           OR status IN ('queued', 'running') AND queued_at < %s)
+        """,
+        (campaign_id, since_at),
+    )
+    notify(db, SCHEDULER)
+
+
 def mark_running(db: Connection, campaign_id: str) -> None:
     db.execute(
         """
@@ -177,7 +165,7 @@ def mark_running(db: Connection, campaign_id: str) -> None:
     )
 
 
-def mark_inspected(db: Connection, campaign_id: str, members: Sequence[Member]) -> None:
+def save_members(db: Connection, campaign_id: str, members: Sequence[Member]) -> None:
     db.execute(
         "UPDATE campaigns SET inspected = true, members = %s WHERE id = %s",
         (to_json(members, list[Member]), campaign_id),
@@ -195,85 +183,3 @@ def finish(
         (status, error, refused, campaign_id),
     )
     notify(db, SCHEDULER)
-
-
-def steps_of(db: Connection, campaign_id: str, *, breakdown: bool = False) -> list[Step]:
-    rows = db.execute(
-        f"""
-        SELECT {_STEP}{", breakdown" if breakdown else ""} FROM steps
-        WHERE campaign_id = %s ORDER BY number
-        """,
-        (campaign_id,),
-    )
-    return [from_json(Step, row) for row in rows]
-
-
-def running_step(db: Connection, campaign_id: str) -> Step | None:
-    row = db.execute(
-        f"SELECT {_STEP} FROM steps WHERE campaign_id = %s AND status = 'running'", (campaign_id,)
-    ).fetchone()
-    return from_json(Step, row) if row else None
-
-
-def get_step(db: Connection, campaign_id: str, step: str) -> Step:
-    """By its id or its number."""
-    row = db.execute(
-        f"""
-        SELECT {_STEP}, breakdown FROM steps WHERE campaign_id = %s AND %s IN (id, number::text)
-        """,
-        (campaign_id, step),
-    ).fetchone()
-    if row is None:
-        raise NotFoundError(f'campaign {campaign_id} has no step "{step}"; see `iofleet show`')
-    return from_json(Step, row)
-
-
-def add_step(db: Connection, campaign_id: str, plan: StepPlan, now_at: float) -> str:
-    step_id: str = one(
-        db.execute(
-            """
-            INSERT INTO steps (id, campaign_id, number, attempt, plan, started_at)
-            SELECT %(campaign)s || '-' || count(*) + 1, %(campaign)s, count(*) + 1,
-                   count(*) FILTER (WHERE plan->>'key' = %(key)s) + 1, %(plan)s, %(now)s
-            FROM steps WHERE campaign_id = %(campaign)s RETURNING id
-            """,
-            {"campaign": campaign_id, "key": plan.key, "plan": to_json(plan), "now": now_at},
-        )
-    )["id"]
-    return step_id
-
-
-def open_window(db: Connection, step_id: str, start_at: float) -> None:
-    db.execute("UPDATE steps SET window_start_at = %s WHERE id = %s", (start_at, step_id))
-
-
-def mark_stopped(db: Connection, step_id: str, now_at: float) -> None:
-    db.execute("UPDATE steps SET stopped_at = %s WHERE id = %s", (now_at, step_id))
-
-
-def close_step(db: Connection, step_id: str, conclusion: Conclusion) -> None:
-    db.execute(
-        """
-        UPDATE steps SET status = %s, error = %s, summary = %s, breakdown = %s,
-            finished_at = epoch_now()
-        WHERE id = %s
-        """,
-        (
-            conclusion.status,
-            conclusion.error,
-            to_json(conclusion.summary),
-            to_json(conclusion.breakdown),
-            step_id,
-        ),
-    )
-
-
-def fail_running_step(db: Connection, campaign_id: str, error: str) -> str | None:
-    row = db.execute(
-        """
-        UPDATE steps SET status = 'failed', error = %s, finished_at = epoch_now()
-        WHERE campaign_id = %s AND status = 'running' RETURNING id
-        """,
-        (error, campaign_id),
-    ).fetchone()
-    return row["id"] if row else None

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
+import select
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO, cast
 
 from iofleet.cli.client import Client
-from iofleet.errors import IofleetError, RefusedError
+from iofleet.errors import IofleetError, NoAnswerError, RefusedError
 
 _FAREWELL_S = 15
 
 
 @contextlib.contextmanager
-def builtin_agent(client: Client, data_dir: Path, arguments: Sequence[str]) -> Iterator[str]:
+def builtin_agent(
+    client: Client, data_dir: Path, arguments: Sequence[str], deadline: float = math.inf
+) -> Iterator[str]:
     """Yields its host's name once it has registered.
 
     It is a process of its own, so that our work never delays the timing of its samples.
@@ -40,7 +46,11 @@ def builtin_agent(client: Client, data_dir: Path, arguments: Sequence[str]) -> I
         )
         stack.enter_context(agent)
         stack.callback(_end, agent)
-        announcement = agent.stdout.readline() if agent.stdout else b""
+        output = cast(IO[bytes], agent.stdout)
+        while not select.select([output], [], [], 0.2)[0]:
+            if time.monotonic() > deadline:
+                raise NoAnswerError("--timeout was up before the campaign could start")
+        announcement = output.readline()
         if not announcement:
             raise RefusedError("the built-in agent did not start, and nothing was run")
         yield json.loads(announcement)["host"]

@@ -9,9 +9,9 @@ import time
 from iofleet.cli import exits, interrupts
 from iofleet.cli.client import Client, Document
 from iofleet.cli.meter import Meter
-from iofleet.cli.tables import show_campaign
+from iofleet.cli.result_tables import show_campaign
 from iofleet.cli.terminal import say, show_json
-from iofleet.errors import IofleetError, LostTouchError, RefusedError, UnavailableError
+from iofleet.errors import IofleetError, NoAnswerError, RefusedError, UnavailableError
 
 _POLL_S = 0.3
 # How long a cancellation is tried against an orchestrator that can't be reached.
@@ -42,7 +42,7 @@ def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Docu
                 meter.update(progress)
             except IofleetError as problem:
                 if time.monotonic() > give_up_at or not isinstance(problem, UnavailableError):
-                    raise LostTouchError(
+                    raise NoAnswerError(
                         f"{problem}\ncampaign {campaign_id} may go on; "
                         f"`iofleet cancel {campaign_id}` stops it"
                     ) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import sys
+import textwrap
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -13,8 +14,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from iofleet.cli import exits, interrupts
-from iofleet.errors import IofleetError, LostTouchError
+from iofleet.errors import InputError, IofleetError, NoAnswerError
 from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.errors import suggestion
 
 if TYPE_CHECKING:
     from iofleet.cli.client import Client
@@ -137,7 +139,7 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show steps, targets and time; start nothing.")
     ] = False,
-    warmup: Annotated[str | None, _option("Override each test's warm-up.", "TIME")] = None,
+    warmup: Annotated[str | None, _option("Override each test's warm-up.", "TIME|auto")] = None,
     duration: Annotated[str | None, _option("Override each test's duration.", "TIME")] = None,
     repeats: Annotated[str | None, _option("Override each test's repeats.", "N")] = None,
     wait_for_workers: Annotated[
@@ -188,7 +190,7 @@ def show(
     data_dir: DataDir = None,
 ) -> None:
     """Print a campaign's result."""
-    from iofleet.cli import following, tables, terminal
+    from iofleet.cli import following, result_tables, terminal
 
     with _client(url, data_dir) as client:
         if step is None:
@@ -199,7 +201,7 @@ def show(
         if as_json:
             terminal.show_json(found | {"logs": logs, "series": client.get(*route, "series")})
         else:
-            tables.show_step(found, logs)
+            result_tables.show_step(found, logs)
 
 
 @app.command()
@@ -212,6 +214,60 @@ def cancel(
     with _client(url, data_dir) as client:
         client.request("POST", "campaigns", campaign_id, "cancel")
         following.report(following.follow(client, campaign_id), as_json=as_json)
+
+
+@app.command()
+def release(campaign_id: CampaignId, url: Url = None, data_dir: DataDir = None) -> None:
+    """Vouch that the lost jobs of a campaign have ended, which frees its cluster."""
+    with _client(url, data_dir) as client:
+        client.request("POST", "campaigns", campaign_id, "release")
+
+
+@app.command()
+def resume(
+    campaign_id: CampaignId,
+    workers: Annotated[
+        Path | None, _option("For a built-in agent. Default: as the run had it.", "FILE")
+    ] = None,
+    strict: Strict = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Go on with a campaign from its last finished step."""
+    from iofleet.cli.resume import resume
+    from iofleet.cli.stack import Place
+
+    place = Place(url, data_dir)
+    raise typer.Exit(resume(place, campaign_id, workers, as_json=as_json, strict=strict))
+
+
+@app.command()
+def event(
+    campaign_id: CampaignId,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Mark this moment in a running campaign, such as "node 3 powered off"."""
+    with _client(url, data_dir) as client:
+        client.request("POST", "campaigns", campaign_id, "events", json={"text": text})
+
+
+@app.command("presets")
+def show_presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one to save and edit."""
+    from iofleet.specs import presets
+
+    if name is None:
+        for each in presets.names():
+            print(
+                textwrap.fill(f"{each:17}{presets.summary(each)}", 100, subsequent_indent=" " * 17)
+            )
+    elif name in presets.names():
+        print(presets.source(name).decode(), end="")
+    else:
+        raise InputError(f'there is no preset "{name}"; {suggestion(name, presets.names())}')
 
 
 @app.command()
@@ -285,10 +341,12 @@ def main() -> None:
     try:
         app(prog_name="iofleet")
     except IofleetError as problem:
-        from iofleet.cli.terminal import say
+        from iofleet.cli.terminal import say, show_json
 
         say(f"iofleet: {problem}", "red")
-        sys.exit(exits.NO_ANSWER if isinstance(problem, LostTouchError) else exits.REFUSED)
+        if "--json" in sys.argv:
+            show_json({"error": str(problem), "refused": not isinstance(problem, NoAnswerError)})
+        sys.exit(exits.NO_ANSWER if isinstance(problem, NoAnswerError) else exits.REFUSED)
     except SystemExit as leaving:
         # Typer has its own codes for an interruption.
         stopped = interrupts.told_to_stop() and leaving.code in (1, 130)

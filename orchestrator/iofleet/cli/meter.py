@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from types import TracebackType
 
-from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 from iofleet import wording
 from iofleet.cli.client import Document
@@ -51,12 +51,17 @@ class Meter:
                 None if progress["left_s"] is None else progress["elapsed_s"] + progress["left_s"]
             )
             bar = ProgressBar(total, progress["elapsed_s"], width=min(err.width, 72))
-            self._live.update(Group(text(heading, "bold"), bar, text(figures)), refresh=True)
+            lines = Table.grid()
+            for line in (text(heading, "bold"), bar, text(figures)):
+                lines.add_row(line)
+            self._live.update(lines, refresh=True)
             return
         state = (heading, progress["live"] is not None)
         # These pass in a moment, and would only pad a log.
         fleeting = progress["phase"] in ("starting", "stopping") or state[0] == "waiting"
-        fleeting |= progress["phase"] in ("warming", "measuring") and not progress["live"]
+        fleeting |= (
+            progress["phase"] in ("warming", "settling", "measuring") and not progress["live"]
+        )
         overdue = time.monotonic() > self._last_line_at + _LINE_EVERY_S > _LINE_EVERY_S
         if overdue or (state != self._last_state and not fleeting):
             self._last_state, self._last_line_at = state, time.monotonic()
@@ -76,7 +81,13 @@ def _heading(progress: Document) -> str:
 def _figures(progress: Document) -> str:
     parts = []
     live, step = progress["live"], progress["step"]
-    if live:
+    if step and step["done_pct"] is not None:
+        parts.append(f"{step['done_pct']:.0f}%")
+    if progress["phase"] == "settling":
+        parts.append(f"round {step['rounds'] + 1}")
+    if live and step["done_pct"] is not None:
+        parts.append(wording.bandwidth(live["bytes_per_s"]))
+    elif live:
         parts += [f"{wording.iops(live['iops'])} IOPS", wording.bandwidth(live["bytes_per_s"])]
         parts.append(f"p99 {wording.latency(live['p99_us'])}")
         if live["workers"] < step["workers"]:

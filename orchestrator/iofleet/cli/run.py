@@ -14,7 +14,8 @@ from pathlib import Path
 from iofleet.cli import exits, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
-from iofleet.cli.following import follow, report
+from iofleet.cli.following import report
+from iofleet.cli.resume import remember_agent, see_through
 from iofleet.cli.stack import Place, connect
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
@@ -52,13 +53,14 @@ def run(place: Place, request: RunRequest) -> int:
     parse_spec(body, filename, overrides)
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(connect(place))
+        arguments = []
         if request.workers:
             arguments = [
-                f"--workers={request.workers}",
+                f"--workers={request.workers.absolute()}",
                 *(f"--target={t}" for t in request.targets),
             ]
             arguments += ["--allow-writes"] if request.targets and overrides.allow_writes else []
-            host = stack.enter_context(builtin_agent(client, place.data_dir, arguments))
+            host = stack.enter_context(builtin_agent(client, place.data_dir, arguments, deadline))
             overrides = replace(overrides, host=host)
         params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
         stack.enter_context(interrupts.deferred())
@@ -69,7 +71,9 @@ def run(place: Place, request: RunRequest) -> int:
         if request.dry_run:
             (show_json if request.as_json else show_preview)(answer)
             return exits.PASSED
-        result = follow(client, answer["id"], deadline)
+        if arguments:
+            remember_agent(place, answer["id"], arguments)
+        result = see_through(place, client, answer["id"], deadline)
         return report(result, as_json=request.as_json, strict=request.strict)
 
 

@@ -1,4 +1,4 @@
-"""Results, previews and lists as tables."""
+"""Previews and lists as tables."""
 
 from __future__ import annotations
 
@@ -9,96 +9,12 @@ from rich.text import Text
 
 from iofleet import wording
 from iofleet.cli.client import Document
-from iofleet.cli.terminal import show, show_table, text
+from iofleet.cli.terminal import marked, show, show_table, text
 from iofleet_agent.contract.units import format_size
-
-_FIGURES = (">IOPS", ">bandwidth", ">mean", ">p99", ">p99.9")
-_STYLES = {
-    **dict.fromkeys(("valid", "pass", "completed", "ready"), "green"),
-    **dict.fromkeys(("suspect", "warn", "inconclusive", "cancelled"), "yellow"),
-    **dict.fromkeys(("invalid", "fail", "failed", "incomplete", "offline"), "red"),
-}
-
-
-def _marked(word: str, rest: str = "") -> Text:
-    return text(word + rest, _STYLES.get(word, ""))
-
-
-def _figures(figures: Document | None) -> list[str]:
-    if figures is None:
-        return [wording.NOTHING] * len(_FIGURES)
-    latencies = [wording.latency(figures["latency_us"][name]) for name in ("mean", "p99", "p99.9")]
-    return [wording.iops(figures["iops"]), wording.bandwidth(figures["bytes_per_s"]), *latencies]
-
-
-def _verdict(step: Document) -> Text:
-    if step["status"] == "completed":
-        return _marked(step["verdict"])
-    workers = step["workers"]
-    return _marked(step["status"], f", {workers['reported']} of {workers['expected']} workers")
 
 
 def _local(time: str | None) -> str:
     return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M") if time else ""
-
-
-def show_campaign(campaign: Document) -> None:
-    show(f"{campaign['name']} · {campaign['id']} · {campaign['status']}", "bold")
-    steps = [step for step in campaign["steps"] if step["kind"] != "prepare"]
-    rows: list[list[str | Text]] = []
-    for step in steps:
-        load = wording.load(step["params"], step["swept"])
-        rows.append([str(step["number"]), step["test"], load, *_figures(step["total"])])
-        rows[-1].append(_verdict(step))
-        if step["read"] and step["write"]:
-            rows += [["", "", f"  {way}s", *_figures(step[way]), ""] for way in ("read", "write")]
-    if rows:
-        show_table((">#", "test", "load", *_FIGURES, "verdict"), rows)
-    for step in steps:
-        for check in step["checks"]:
-            if check["outcome"] in ("warn", "fail") and step["status"] == "completed":
-                show(f"#{step['number']} {check['name']}: {check['detail']}", "yellow")
-    for note in campaign["notes"]:
-        show(note)
-    if campaign["gate"]:
-        _show_gate(campaign["gate"], {step["id"]: step["number"] for step in steps})
-
-
-def _show_gate(gate: Document, numbers: dict[str, int]) -> None:
-    unmet = [each for each in gate["expectations"] if each["outcome"] != "pass"]
-    for each in unmet:
-        found = wording.metric(each["metric"], each["measured"])
-        show(
-            f"#{numbers[each['step_id']]} {each['test']}: expected {each['bound']}, "
-            f"measured {found} ({each['outcome']})",
-            _STYLES[each["outcome"]],
-        )
-    held = f"{len(gate['expectations']) - len(unmet)} of {len(gate['expectations'])} held"
-    show(f"Expectations: {gate['outcome']} ({held})", _STYLES[gate["outcome"]])
-
-
-def show_step(step: Document, logs: list[Document]) -> None:
-    load = wording.load(step["params"], step["swept"])
-    show(f"#{step['number']} {step['test']} · {load} · {step['status']}", "bold")
-    if step["kind"] != "prepare":
-        rows = [["cluster", *_figures(step["total"])]]
-        for host in dict.fromkeys(worker["host"] for worker in step["per_worker"] or []):
-            total = next((each["total"] for each in step["per_host"] if each["host"] == host), None)
-            rows.append([f"  {host}", *_figures(total)])
-            rows += [
-                [f"    {worker['worker']}", *_figures(worker["total"])]
-                for worker in step["per_worker"]
-                if worker["host"] == host
-            ]
-        show_table(("", *_FIGURES), rows)
-    for check in step["checks"]:
-        show(
-            f"{check['outcome']:8}{check['name']}: {check['detail']}",
-            _STYLES.get(check["outcome"], ""),
-        )
-    for log in logs:
-        show(f"\n{log['worker']} on {log['host']}: {log['error'] or log['status']}", "bold")
-        show("\n".join([log["job_file"].rstrip(), *(f"fio: {line}" for line in log["messages"])]))
 
 
 def show_preview(preview: Document) -> None:
@@ -106,15 +22,8 @@ def show_preview(preview: Document) -> None:
     show_table(
         (">#", "test", "load", ">warm-up", ">duration"),
         (
-            [
-                str(number),
-                step["test"],
-                wording.load(step["params"], step["swept"]),
-                *(wording.duration(step[key]) for key in ("warmup_s", "duration_s")),
-            ]
-            if step["kind"] != "prepare"
-            else [str(number), step["test"], f"fill {format_size(preview['fill_bytes'])}", "", ""]
-            for number, step in enumerate(preview["steps"], start=1)
+            [str(n), step["test"], *_planned(step)]
+            for n, step in enumerate(preview["steps"], start=1)
         ),
     )
     show()
@@ -132,9 +41,25 @@ def show_preview(preview: Document) -> None:
     )
     fill = f", after writing {format_size(preview['fill_bytes'])}" if preview["fill_bytes"] else ""
     steps = wording.count(len(preview["steps"]), "step")
-    show(f"\n{steps} in about {wording.duration(preview['estimated_s'])}{fill}.")
+    automatic = any(step["round_s"] for step in preview["steps"])
+    time = f"{'at least' if automatic else 'about'} {wording.duration(preview['estimated_s'])}"
+    show(f"\n{steps} in {time}{fill}.")
+    if any(step["kind"] == "probe" for step in preview["steps"]):
+        show("A search chooses its probes as it goes; their number here is a guess.")
     for note in preview["notes"]:
         show(note)
+
+
+def _planned(step: Document) -> list[str]:
+    if step["action"] != "load":
+        return ["write in full" if step["action"] == "fill" else "discard", "", ""]
+    load = wording.load(step["params"], step["swept"])
+    warmup = wording.duration(step["warmup_s"])
+    return [
+        f"{load} (probe)" if step["kind"] == "probe" else load,
+        f"auto, up to {warmup}" if step["round_s"] else warmup,
+        wording.duration(step["duration_s"]),
+    ]
 
 
 def show_campaigns(campaigns: list[Document]) -> None:
@@ -147,13 +72,15 @@ def show_campaigns(campaigns: list[Document]) -> None:
             [
                 c["id"],
                 c["name"],
-                _marked(c["status"]),
+                marked("interrupted" if c["interrupted"] else c["status"]),
                 ", ".join(c["clusters"]),
                 _local(c["created_at"]),
             ]
             for c in campaigns
         ),
     )
+    if any(campaign["interrupted"] for campaign in campaigns):
+        show("An interrupted campaign goes on under `iofleet resume ID` or `iofleet serve`.")
 
 
 def show_workers(workers: list[Document]) -> None:
@@ -163,10 +90,10 @@ def show_workers(workers: list[Document]) -> None:
 
     def state(worker: Document) -> Text:
         if not worker["online"]:
-            return _marked("offline")
+            return marked("offline")
         if worker["held_by"]:
             return text(f"held by {worker['held_by']}")
-        return text("faulty", "red") if worker["problem"] else _marked("ready")
+        return text("faulty", "red") if worker["problem"] else marked("ready")
 
     def target(facts: Document) -> str:
         return str(facts["path"]) + (" (writable)" if facts["writable"] else "")

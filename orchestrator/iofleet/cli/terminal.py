@@ -14,6 +14,11 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STYLES = {
+    **dict.fromkeys(("valid", "pass", "completed", "ready"), "green"),
+    **dict.fromkeys(("suspect", "warn", "inconclusive", "cancelled", "interrupted"), "yellow"),
+    **dict.fromkeys(("invalid", "fail", "failed", "incomplete", "offline"), "red"),
+}
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -22,6 +27,15 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 def text(words: object, style: str = "") -> Text:
     """Names and fio's messages stay text: no markup, and no escape sequences."""
     return Text(_CONTROL.sub("\ufffd", str(words)), style=style)
+
+
+def style_of(word: str) -> str:
+    """The colour of a status, verdict or outcome."""
+    return _STYLES.get(word, "")
+
+
+def marked(word: str, rest: str = "") -> Text:
+    return text(word + rest, style_of(word))
 
 
 def say(words: str, style: str = "") -> None:

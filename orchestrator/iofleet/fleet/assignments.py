@@ -6,12 +6,13 @@ an agent takes the work and cleared only when the agent has seen it end.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.db.pool import Connection, from_json, one, to_json
 from iofleet.db.signals import SCHEDULER, host_topic, notify
 from iofleet.fleet.store import Host
+from iofleet.planning.jobs import Work
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Orders, Outcome
 
 # Between a job's runtime being up and its last I/O completing.
@@ -27,43 +28,57 @@ class Progress:
     first_at: float | None
     last_at: float | None
     host_seen_at: float
-    start_by_at: float
+    # None until its group's turn comes.
+    start_by_at: float | None
     outcome: Outcome | None
+    taken: bool = True
+    group_name: str | None = None
+    delay_s: float = 0.0
 
 
 def assign(
     db: Connection,
-    work: Mapping[int, Assignment],
+    work: Mapping[int, Work],
+    start_by_at: float,
     *,
     campaign_id: str | None = None,
     step_id: str | None = None,
 ) -> list[int]:
-    """Queues an assignment for each worker id; the database replaces the assignment's own id."""
-    ids, hosts = [], set()
-    for worker_id, assignment in work.items():
-        row = one(
-            db.execute(
-                """
-                INSERT INTO assignments
-                    (campaign_id, step_id, worker_id, host_id, action, body, start_by_at)
-                SELECT %s, %s, id, host_id, %s, %s, %s FROM workers WHERE id = %s
-                RETURNING id, host_id
-                """,
-                (
-                    campaign_id,
-                    step_id,
-                    assignment.action,
-                    to_json(assignment),
-                    assignment.start_by_at,
-                    worker_id,
-                ),
-            )
+    """Queues work for each worker id. What has a delay waits for `release`."""
+    ids = {}
+    for worker_id, each in work.items():
+        inserted = db.execute(
+            """
+            INSERT INTO assignments
+                (campaign_id, step_id, worker_id, host_id, action, body, group_name, delay_s)
+            SELECT %s, %s, id, host_id, %s, %s, %s, %s FROM workers WHERE id = %s RETURNING id
+            """,
+            (
+                campaign_id,
+                step_id,
+                each.assignment.action,
+                to_json(each.assignment),
+                each.group,
+                each.delay_s,
+                worker_id,
+            ),
         )
-        ids.append(row["id"])
-        hosts.add(row["host_id"])
-    for host_id in hosts:
+        ids[one(inserted)["id"]] = each
+    release(db, [key for key, each in ids.items() if not each.delay_s], start_by_at)
+    return list(ids)
+
+
+def release(db: Connection, ids: Sequence[int], start_by_at: float) -> None:
+    rows = db.execute(
+        "UPDATE assignments SET start_by_at = %s WHERE id = ANY(%s) RETURNING host_id",
+        (start_by_at, list(ids)),
+    )
+    _wake_hosts(db, rows)
+
+
+def _wake_hosts(db: Connection, rows: Iterable[Mapping[str, int]]) -> None:
+    for host_id in {row["host_id"] for row in rows}:
         notify(db, host_topic(host_id))
-    return ids
 
 
 def take_orders(db: Connection, host: Host) -> Orders:
@@ -72,25 +87,30 @@ def take_orders(db: Connection, host: Host) -> Orders:
         """
         UPDATE assignments SET taken_by = %(instance)s, busy_until = CASE action
             WHEN 'load' THEN start_by_at + (body->>'runtime_s')::int + %(drain)s
-            WHEN 'fill' THEN epoch_now() + %(fill)s + %(drain)s END
+            WHEN 'inspect' THEN NULL
+            ELSE epoch_now() + %(fill)s + %(drain)s END
         WHERE id IN (
             SELECT id FROM assignments
             WHERE host_id = %(host)s AND outcome IS NULL AND NOT stopped
               AND (taken_by IS NULL AND start_by_at > epoch_now()
-                   OR taken_by = %(instance)s AND action = 'fill')
+                   OR taken_by = %(instance)s AND action IN ('fill', 'purge'))
             FOR NO KEY UPDATE SKIP LOCKED)
         """,
         {"host": host.id, "instance": host.instance, "drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
     )
     rows = db.execute(
         """
-        SELECT id, body, stopped FROM assignments
+        SELECT id, body, start_by_at, stopped FROM assignments
         WHERE host_id = %s AND taken_by = %s AND (outcome IS NULL OR presumed) ORDER BY id
         """,
         (host.id, host.instance),
     ).fetchall()
     return Orders(
-        [replace(from_json(Assignment, r["body"]), id=r["id"]) for r in rows if not r["stopped"]],
+        [
+            replace(from_json(Assignment, r["body"]), id=r["id"], start_by_at=r["start_by_at"])
+            for r in rows
+            if not r["stopped"]
+        ],
         [row["id"] for row in rows if row["stopped"]],
     )
 
@@ -107,8 +127,7 @@ def stop(db: Connection, ids: Sequence[int]) -> None:
         """,
         (list(ids),),
     )
-    for host_id in {row["host_id"] for row in rows}:
-        notify(db, host_topic(host_id))
+    _wake_hosts(db, rows)
 
 
 def presume_lost(db: Connection, ids: Sequence[int], reason: str) -> None:
@@ -161,12 +180,20 @@ def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
     rows = db.execute(
         f"""
         SELECT a.id, a.worker_id, a.first_at, a.last_at, a.start_by_at, a.outcome,
-               h.seen_at AS host_seen_at
+               a.taken_by IS NOT NULL AS taken, a.group_name, a.delay_s, h.seen_at AS host_seen_at
         FROM assignments a JOIN hosts h ON h.id = a.host_id WHERE {condition} ORDER BY a.id
         """,
         (value,),
     )
     return [from_json(Progress, row) for row in rows]
+
+
+def any_io(db: Connection, campaign_id: str) -> bool:
+    found = db.execute(
+        "SELECT FROM assignments WHERE campaign_id = %s AND first_at IS NOT NULL LIMIT 1",
+        (campaign_id,),
+    )
+    return bool(found.rowcount)
 
 
 def forget(db: Connection, ids: Sequence[int]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments, store
 from iofleet.fleet.assignments import Progress
+from iofleet.planning.jobs import Work
 from iofleet.planning.members import Member, refreshed
 from iofleet_agent.contract.messages import Assignment
 
@@ -30,15 +31,15 @@ def begin(
         if not worker.online or (worker.inspected_at > now_at - FRESH_S and not before_writing)
     }
     work = {
-        member.id: Assignment(0, member.facts.name, "inspect", start_by_at=now_at + TIMEOUT_S)
+        member.id: Work(Assignment(0, member.facts.name, "inspect"))
         for member in members
         if member.id not in skipped
     }
-    return assignments.assign(db, work, campaign_id=campaign_id)
+    return assignments.assign(db, work, now_at + TIMEOUT_S, campaign_id=campaign_id)
 
 
 def is_over(progress: Sequence[Progress], now_at: float) -> bool:
-    return all(each.outcome is not None or now_at > each.start_by_at for each in progress)
+    return all(each.outcome is not None or now_at > (each.start_by_at or 0) for each in progress)
 
 
 def conclude(

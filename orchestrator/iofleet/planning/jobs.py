@@ -1,52 +1,146 @@
-"""Turns a step into each worker's fio jobs."""
+"""Turns a step into each worker's assignment."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from iofleet.errors import RefusedError
-from iofleet.planning.members import Member
-from iofleet.planning.steps import START_TIMEOUT_S, StepPlan, targets_to_fill
-from iofleet.specs.model import Spec
+from iofleet.planning.members import Member, explain_no_match, matches
+from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
+from iofleet.planning.plan import Shape, StepPlan
+from iofleet.planning.preparation import targets_of
+from iofleet.specs.loads import CLUSTER_OPTIONS
+from iofleet.specs.model import Group, Spec, load_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import Value, block_split
+from iofleet_agent.contract.options import MIXED_PATTERNS, Value, block_split
 from iofleet_agent.contract.units import format_size
 
 
-def assignments_for(
-    plan: StepPlan, spec: Spec, members: Sequence[Member], now_at: float
-) -> dict[int, Assignment]:
-    """By worker id. Raises RefusedError if the load doesn't fit a target."""
-    work = {}
-    for member in members:
-        fill = targets_to_fill(spec, member) if plan.kind == "prepare" else []
-        if fill or plan.kind != "prepare":
-            work[member.id] = Assignment(
-                id=0,
-                worker=member.facts.name,
-                action="fill" if fill else "load",
-                allow_writes=spec.allow_writes,
-                targets=[target.path for target in fill],
-                jobs=[] if fill else [_job(plan, member, each) for each in member.facts.targets],
-                runtime_s=plan.runtime_s,
-                start_by_at=now_at + START_TIMEOUT_S,
+@dataclass(frozen=True)
+class Work:
+    assignment: Assignment
+    group: str | None = None
+    # How long after the warm-up it is to begin; at 0 it runs from the first.
+    delay_s: float = 0.0
+
+
+def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int, Work]:
+    """By worker id. Raises RefusedError if the load doesn't fit the fleet."""
+    blank = Assignment(0, "", plan.action, spec.allow_writes, runtime_s=plan.runtime_s)
+    if plan.action != "load":
+        block_bytes = int(plan.params["bs"]) if "bs" in plan.params else None
+        return {
+            member.id: Work(
+                replace(blank, worker=member.facts.name, targets=paths, block_bytes=block_bytes)
             )
-    return work
+            for member in members
+            if (paths := [target.path for target in targets_of(plan, spec, member)])
+        }
+    try:
+        return {
+            member.id: Work(
+                replace(blank, worker=member.facts.name, jobs=jobs),
+                group.name or None,
+                group.start_s,
+            )
+            for group, load, workers in _claims(plan, members)
+            for member, jobs in _jobs(load, workers)
+        }
+    except RefusedError as refusal:
+        refusal.args = (f'test "{plan.test}": {refusal}',)
+        raise
 
 
-def block_sizes(params: Mapping[str, Value]) -> list[int]:
-    if "bssplit" in params:
-        return [size for size, _ in block_split(str(params["bssplit"]))]
-    return [int(params["bs"])]
+def shape_of(work: Mapping[int, Work], members: Sequence[Member]) -> Shape:
+    machines = {member.id: member.facts.machine or member.name for member in members}
+    jobs = [(worker_id, job) for worker_id, each in work.items() for job in each.assignment.jobs]
+    pinned = {
+        (machines[worker_id], cpu)
+        for worker_id, job in jobs
+        if "cpus_allowed" in job.options
+        for cpu in str(job.options["cpus_allowed"]).split(",")
+    }
+    all_pinned = bool(jobs) and all("cpus_allowed" in job.options for _, job in jobs)
+    return Shape(
+        workers=len(work),
+        targets=sum(len(job.targets) for _, job in jobs)
+        + sum(len(each.assignment.targets) for each in work.values()),
+        jobs=sum(int(job.options["numjobs"]) for _, job in jobs),
+        in_flight=sum(int(job.options["numjobs"]) * int(job.options["iodepth"]) for _, job in jobs),
+        cores=len(pinned) if all_pinned else None,
+    )
 
 
-def _job(plan: StepPlan, member: Member, target: TargetFacts) -> Job:
-    options = dict(plan.params)
-    where = f'test "{plan.test}" on {member.name} {target.path}'
-    _check_alignment(options, target, where)
-    block = max(block_sizes(options))
-    offered = target.size_bytes or 0
-    offset = int(options.get("offset", 0))
+def _claims(
+    plan: StepPlan, members: Sequence[Member]
+) -> Iterator[tuple[Group, dict[str, Value], list[Member]]]:
+    """A worker belongs to the first group that takes it."""
+    free = list(members)
+    for group in plan.groups or [Group("", {}, 0.0)]:
+        matching = [member for member in free if matches(member, group.workers)]
+        if not any(matches(member, group.workers) for member in members):
+            raise RefusedError(f"group {group.name}: {explain_no_match(group.workers, members)}")
+        if not matching:
+            raise RefusedError(
+                f"the groups before {group.name} leave it no worker; add workers, or narrow those "
+                "groups with workers or worker_count"
+            )
+        load = load_of(plan.params, group.name)
+        workers = choose_workers(load, matching)
+        taken = {member.id for member in workers}
+        free = [member for member in free if member.id not in taken]
+        yield group, load, workers
+
+
+def _jobs(
+    load: Mapping[str, Value], workers: Sequence[Member]
+) -> Iterator[tuple[Member, list[Job]]]:
+    lanes = place(load, workers)
+    options = {name: value for name, value in load.items() if name not in CLUSTER_OPTIONS}
+    if "total_iops" in load:
+        jobs = sum(lane.jobs for placed in lanes.values() for lane in placed)
+        options["rate_iops"] = _rate_of_each(load, jobs)
+    for member in workers:
+        if member.id in lanes:
+            yield member, [_job(options, lane, member) for lane in lanes[member.id]]
+
+
+def direction_shares(load: Mapping[str, Value]) -> list[float]:
+    """The share of the I/Os that each direction in use has, reads first."""
+    reads = int(load.get("rwmixread", 50)) / 100 if load["rw"] in MIXED_PATTERNS else 1.0
+    return [share for share in (reads, 1 - reads) if share]
+
+
+def _rate_of_each(load: Mapping[str, Value], jobs: int) -> Value:
+    """fio takes a whole rate for each job and direction."""
+    rates = [round(int(load["total_iops"]) * share / jobs) for share in direction_shares(load)]
+    if not all(rates):
+        raise BeyondFleetError(
+            f"total_iops {load['total_iops']} is less than one for each of {jobs:,} jobs and each "
+            "direction; raise it",
+            "total_iops",
+        )
+    return rates[0] if len(rates) == 1 else f"{rates[0]},{rates[1]}"
+
+
+def block_sizes(options: Mapping[str, Value]) -> list[int]:
+    if "bssplit" in options:
+        return [size for size, _ in block_split(str(options["bssplit"]))]
+    return [int(options["bs"])]
+
+
+def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
+    options = dict(shared) | {"numjobs": lane.jobs, "iodepth": lane.depth}
+    if lane.cpus:
+        options["cpus_allowed"] = ",".join(map(str, lane.cpus))
+        options["cpus_allowed_policy"] = "shared" if lane.jobs % len(lane.cpus) else "split"
+    for target in lane.targets:
+        _check_alignment(options, target, f"{member.name} {target.path}")
+    # fio gives all the targets of a job one size.
+    smallest = min(lane.targets, key=lambda target: target.size_bytes or 0)
+    where, offered = f"{member.name} {smallest.path}", smallest.size_bytes or 0
+    block, offset = max(block_sizes(options)), int(options.get("offset", 0))
     span = int(options.get("size", offered - offset))
     if offset + max(span, block) > offered:
         raise RefusedError(
@@ -54,7 +148,7 @@ def _job(plan: StepPlan, member: Member, target: TargetFacts) -> Job:
             f"has {format_size(offered)}; lower size, offset or bs"
         )
     # Sequential jobs on the same blocks would serve one another from any cache on the way.
-    regions = 1 if str(options["rw"]).startswith("rand") else int(options["numjobs"])
+    regions = 1 if str(options["rw"]).startswith("rand") else lane.jobs
     options["size"] = span // regions // block * block
     if not options["size"]:
         raise RefusedError(
@@ -63,7 +157,7 @@ def _job(plan: StepPlan, member: Member, target: TargetFacts) -> Job:
         )
     if regions > 1:
         options["offset_increment"] = options["size"]
-    return Job([target.path], options)
+    return Job([target.path for target in lane.targets], options)
 
 
 def _check_alignment(options: Mapping[str, Value], target: TargetFacts, where: str) -> None:
@@ -72,7 +166,8 @@ def _check_alignment(options: Mapping[str, Value], target: TargetFacts, where: s
     sizes += [(name, int(options[name])) for name in ("offset", "blockalign") if name in options]
     for name, size in sizes:
         if options["direct"] and size % sector:
-            raise RefusedError(
+            raise BeyondFleetError(
                 f"{where}: direct I/O needs whole sectors of {sector} bytes, and {name} is {size}; "
-                f"use a multiple of {sector}"
+                f"use a multiple of {sector}",
+                name,
             )

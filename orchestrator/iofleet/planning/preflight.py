@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.errors import InputError, RefusedError, WorkersNotReadyError
-from iofleet.planning.jobs import assignments_for
+from iofleet.planning.jobs import work_for
 from iofleet.planning.members import Member, listing
-from iofleet.planning.steps import FILL, remaining_steps, targets_to_fill
+from iofleet.planning.preparation import targets_to_fill
+from iofleet.planning.steps import points
 from iofleet.specs.model import Spec, Test
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import writes
@@ -22,6 +23,11 @@ def test_writes(test: Test) -> bool:
 
 def apply_consent(spec: Spec) -> tuple[Spec, list[str]]:
     """The spec without the optional tests that lack consent, and a note on what was left out."""
+    if spec.precondition != "none" and not spec.allow_writes:
+        raise InputError(
+            f"preconditioning overwrites the targets; if you mean that, {_CONSENT}",
+            field="allow_writes",
+        )
     barred = [] if spec.allow_writes else [test for test in spec.tests if test_writes(test)]
     for test in barred:
         if not test.optional or len(barred) == len(spec.tests):
@@ -37,27 +43,36 @@ def apply_consent(spec: Spec) -> tuple[Spec, list[str]]:
 
 
 def targets_written(spec: Spec, member: Member) -> list[TargetFacts]:
-    if any(test_writes(test) for test in spec.tests):
+    if spec.precondition != "none" or any(test_writes(test) for test in spec.tests):
         return member.facts.targets
     return targets_to_fill(spec, member)
 
 
-def check_fleet(spec: Spec, members: Sequence[Member]) -> None:
+def check_workers(spec: Spec, members: Sequence[Member]) -> None:
     down = [f"{m.name}: {m.facts.problem}" for m in members if m.facts.problem]
     if down:
         raise WorkersNotReadyError(listing(down, separator="\n"))
     refusals = [f"{m.name}: {reason}" for m in members for reason in _refusals(spec, m)]
     if refusals:
         raise RefusedError(listing(refusals, separator="\n"))
-    unlike = {_geometry(member): member for member in members}
-    for plan in remaining_steps(spec, members, [FILL.key]):
-        if plan.repeat > 1:
-            break
-        assignments_for(plan, spec, list(unlike.values()), 0)
 
 
-def _geometry(member: Member) -> tuple[object, ...]:
-    return tuple((target.size_bytes, target.sector_bytes) for target in member.facts.targets)
+def check_fleet(spec: Spec, members: Sequence[Member]) -> None:
+    check_workers(spec, members)
+    for test in spec.tests:
+        for plan in points(test):
+            work_for(plan, spec, members)
+
+
+def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:
+    """A campaign that resumes on other targets would join unlike steps into one curve."""
+    for old, new in zip(before, now, strict=True):
+        for was, target in zip(old.facts.targets, new.facts.targets, strict=True):
+            if (was.size_bytes, was.identity) != (target.size_bytes, target.identity):
+                raise RefusedError(
+                    f"{new.name}: {target.path} has another size or serial than in the finished "
+                    "steps; start a new campaign"
+                )
 
 
 def _refusals(spec: Spec, member: Member) -> Iterator[str]:
@@ -74,6 +89,8 @@ def _refusals(spec: Spec, member: Member) -> Iterator[str]:
                 "its file system has no O_DIRECT, so a load would measure memory; "
                 "move it to another one, or set direct: false"
             )
+        if not reason and spec.precondition == "snia" and target.discards is False:
+            reason = "it can't discard, so it can't be purged; use precondition: fill"
         if reason:
             yield reason if target.path in reason else f"{target.path}: {reason}"
 
@@ -92,8 +109,8 @@ def unfilled_note(spec: Spec, members: Sequence[Member]) -> list[str]:
         f"{member.name} {target.path}"
         for member in members
         for target in member.facts.targets
-        if target.kind == "block"
-        and not target.filled
+        if not target.filled
+        and spec.precondition == "none"
         and target not in targets_to_fill(spec, member)
     ]
     if not unfilled:

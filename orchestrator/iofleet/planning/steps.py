@@ -4,66 +4,25 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterator, Sequence
 
 from iofleet.errors import InputError
+from iofleet.planning import preparation
 from iofleet.planning.members import Member
-from iofleet.specs.model import Spec, Test
-from iofleet_agent.contract.messages import TargetFacts
-from iofleet_agent.contract.options import MIXED_PATTERNS, Value
+from iofleet.planning.plan import History, StepPlan
+from iofleet.planning.searching import Searcher
+from iofleet.specs.model import Spec, Test, load_of
 
 MAX_STEPS = 10_000
-START_TIMEOUT_S = 60
-# How long after the window's end the load stays on for a worker that is late.
-GRACE_S = 10
-# A step's start and stop, for estimates.
-OVERHEAD_S = 3
-
-
-@dataclass(frozen=True)
-class StepPlan:
-    # The same for every attempt at this step, and for no other step of the campaign.
-    key: str
-    kind: Literal["measure", "probe", "prepare"]
-    test: str
-    repeat: int
-    params: dict[str, Value]
-    warmup_s: float = 0.0
-    duration_s: float = 0.0
-    # The params that vary within its test.
-    swept: list[str] = field(default_factory=list)
-
-    @property
-    def runtime_s(self) -> int:
-        """After this long its jobs end by themselves."""
-        return math.ceil(START_TIMEOUT_S + self.warmup_s + self.duration_s + GRACE_S)
-
-    @property
-    def expected_s(self) -> float:
-        return self.warmup_s + self.duration_s + OVERHEAD_S
-
-
-FILL = StepPlan("fill", "prepare", "prepare", 1, {"rw": "write"})
-
-
-def targets_to_fill(spec: Spec, member: Member) -> list[TargetFacts]:
-    """Reads of blocks that were never written are answered from memory, so they are written first.
-
-    Our own files need no consent for that; anything else does.
-    """
-    return [
-        target
-        for target in member.facts.targets
-        if target.writable
-        and not target.filled
-        and (spec.allow_writes or target.kind == "missing" or target.ours)
-    ]
+# What a search is reckoned to take.
+_PROBES = 12
 
 
 def check_size(spec: Spec) -> None:
-    count = sum(math.prod(map(len, test.sweeps.values())) * test.repeats for test in spec.tests)
+    count = sum(
+        math.prod(map(len, test.sweeps.values())) * (test.repeats + (_PROBES if test.search else 0))
+        for test in spec.tests
+    )
     if count > MAX_STEPS:
         raise InputError(
             f"the spec makes {count:,} steps, and the limit is {MAX_STEPS:,}; "
@@ -71,37 +30,43 @@ def check_size(spec: Spec) -> None:
         )
 
 
-def points(test: Test) -> Iterator[dict[str, Value]]:
-    for values in itertools.product(*test.sweeps.values()):
+def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
+    """A step for each combination of the test's sweeps. The last list turns fastest."""
+    seen = set()
+    for point, values in enumerate(itertools.product(*test.sweeps.values())):
         params = test.options | dict(zip(test.sweeps, values, strict=True))
-        if params["rw"] not in MIXED_PATTERNS:
-            params.pop("rwmixread", None)
-        yield params
+        params = params if test.groups else load_of(params)
+        # A list of mixes says nothing about a pure pattern that is swept beside it.
+        if (identity := tuple(params.items())) in seen:
+            continue
+        seen.add(identity)
+        yield StepPlan(
+            key=f"{point}/{repeat}/{test.name}",
+            kind="measure",
+            test=test.name,
+            repeat=repeat,
+            params=params,
+            warmup_s=test.warmup_s,
+            duration_s=test.duration_s,
+            round_s=test.round_s,
+            swept=[name for name in test.sweeps if name in params],
+            groups=test.groups,
+            point=point,
+        )
 
 
-def remaining_steps(
-    spec: Spec, members: Sequence[Member], done: Collection[str]
-) -> Iterator[StepPlan]:
+def remaining_steps(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
     """The steps still to run, in order. Repeats go round all points, so drift favours none."""
-    if FILL.key not in done and any(targets_to_fill(spec, member) for member in members):
-        yield FILL
+    yield from preparation.remaining(spec, members, history)
+    searched = [each for each in history.values() if each.plan.level]
     for repeat in range(1, max(test.repeats for test in spec.tests) + 1):
-        for number, test in enumerate(spec.tests):
-            for index, params in enumerate(points(test) if repeat <= test.repeats else ()):
-                key = f"{number}/{index}/{repeat}"
-                if key not in done:
-                    swept = [name for name in test.sweeps if name in params]
-                    yield StepPlan(
-                        key,
-                        "measure",
-                        test.name,
-                        repeat,
-                        params,
-                        test.warmup_s,
-                        test.duration_s,
-                        swept,
-                    )
+        for test in spec.tests:
+            if test.search is None and repeat <= test.repeats:
+                yield from (plan for plan in points(test, repeat) if plan.key not in history)
+            elif test.search is not None and repeat == 1:
+                for base in points(test):
+                    yield from Searcher(test, test.search, base, members, searched).remaining()
 
 
-def next_step(spec: Spec, members: Sequence[Member], done: Collection[str]) -> StepPlan | None:
-    return next(remaining_steps(spec, members, done), None)
+def next_step(spec: Spec, members: Sequence[Member], history: History) -> StepPlan | None:
+    return next(remaining_steps(spec, members, history), None)

@@ -2,27 +2,50 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Figures
 from iofleet.analysis.summary import (
     Attendance,
     Check,
     HostResult,
+    Phase,
+    Settling,
     StepStatus,
     Summary,
     Verdict,
     WorkerResult,
 )
 from iofleet.api.values import Time
-from iofleet.campaigns import store
-from iofleet.campaigns.store import CampaignStatus, Step
+from iofleet.campaigns import events, step_store, store
+from iofleet.campaigns.step_store import Step
+from iofleet.campaigns.store import CampaignStatus
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments
+from iofleet.planning.plan import Shape
+from iofleet.results.curves import Curve, curves_of
 from iofleet.results.gate import Gate, gate_of
 from iofleet_agent.contract.options import Value
+
+
+class GroupDocument(BaseModel):
+    """Its figures are those of the window, in which all groups ran."""
+
+    workers: list[str]
+    start_s: float
+    total: Figures | None
+    read: Figures | None
+    write: Figures | None
+    longest_pause_s: float | None
+    phases: list[Phase] = Field(description="Its figures as one group after another joined.")
+
+
+class EventDocument(BaseModel):
+    at: Time
+    text: str
 
 
 class StepDocument(BaseModel):
@@ -39,14 +62,17 @@ class StepDocument(BaseModel):
     started_at: Time
     window_start_at: Time | None
     finished_at: Time | None
-    warmup_s: float
+    warmup_s: float = Field(description="Once it is over, how long it really was.")
     window_s: float | None
     longest_pause_s: float | None
     workers: Attendance
     total: Figures | None = Field(description="Of the workers that reported; see `workers`.")
     read: Figures | None
     write: Figures | None
-    groups: None = None
+    groups: dict[str, GroupDocument] | None = Field(description="A mixed load's results.")
+    shape: Shape
+    settling: Settling | None = Field(description="How an automatic warm-up went.")
+    events: list[Impact]
     verdict: Verdict | None
     checks: list[Check]
     per_host: list[HostResult] | None
@@ -60,33 +86,46 @@ class CampaignHeading(BaseModel):
     error: str | None
     refused: bool = Field(description="It failed before any load, on a check of the fleet.")
     clusters: list[str]
+    queued_at: Time
     created_at: Time
     started_at: Time | None
     finished_at: Time | None
 
 
+class CampaignListing(CampaignHeading):
+    interrupted: bool = Field(description="It is unfinished, and waits for `serve` or `resume`.")
+
+
 class CampaignDocument(CampaignHeading):
     notes: list[str]
     steps: list[StepDocument]
-    curves: list[dict[str, Any]]
+    curves: list[Curve]
+    events: list[EventDocument]
     gate: Gate | None
 
 
 def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) -> CampaignDocument:
     campaign = store.get(db, campaign_id)
-    steps = store.steps_of(db, campaign_id, breakdown=detail)
+    steps = step_store.steps_of(db, campaign_id, breakdown=detail)
+    curves = curves_of(campaign, steps)
     return CampaignDocument(
         **vars(campaign),
         steps=[step_document(db, step) for step in steps],
-        curves=[],
-        gate=gate_of(campaign, steps),
+        curves=curves,
+        events=[EventDocument(**vars(event)) for event in events.of_campaign(db, campaign_id)],
+        gate=gate_of(campaign, steps, curves),
     )
 
 
 def step_document(db: Connection, step: Step) -> StepDocument:
     summary = step.summary or _summary_so_far(db, step)
+    fields = vars(step.plan) | vars(step) | vars(summary) | vars(summary.measurement)
+    if step.warmed_at is not None and step.loaded_at is not None:
+        fields["warmup_s"] = round(step.warmed_at - step.loaded_at, 3)
+    if summary.groups is not None:
+        fields["groups"] = {name: vars(group) for name, group in summary.groups.items()}
     return StepDocument(
-        **vars(step.plan) | vars(step) | vars(summary) | vars(summary.measurement),
+        **fields,
         per_host=step.breakdown.hosts if step.breakdown else None,
         per_worker=step.breakdown.workers if step.breakdown else None,
     )
@@ -100,8 +139,8 @@ def _summary_so_far(db: Connection, step: Step) -> Summary:
 
 
 def campaign_headings(
-    db: Connection, status: CampaignStatus | None, limit: int, offset: int
-) -> list[CampaignHeading]:
+    db: Connection, status: CampaignStatus | None, limit: int, offset: int, since_at: float
+) -> list[CampaignListing]:
     rows = db.execute(
         f"""
         SELECT {", ".join(CampaignHeading.model_fields)} FROM campaigns
@@ -109,4 +148,9 @@ def campaign_headings(
         """,
         (status, limit, offset),
     )
-    return [CampaignHeading(**row) for row in rows]
+    return [
+        CampaignListing(
+            **row, interrupted=row["status"] in store.ACTIVE and row["queued_at"] < since_at
+        )
+        for row in rows
+    ]

@@ -8,7 +8,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.expectations import holds, measured
-from iofleet.campaigns.store import Campaign, Step
+from iofleet.campaigns.step_store import Step
+from iofleet.campaigns.store import Campaign
+from iofleet.results.curves import Curve
 
 GateOutcome = Literal["pass", "fail", "inconclusive"]
 
@@ -18,7 +20,7 @@ class Expectation(BaseModel):
     test: str
     bound: str = Field(description="As it stands in the spec.")
     metric: str
-    measured: float | None = Field(description="In IOPS, bytes per second or µs.")
+    measured: float | None = Field(description="In IOPS, bytes per second, µs or, for a pause, s.")
     outcome: GateOutcome
 
 
@@ -27,14 +29,18 @@ class Gate(BaseModel):
     expectations: list[Expectation]
 
 
-def gate_of(campaign: Campaign, steps: Sequence[Step]) -> Gate | None:
+def gate_of(campaign: Campaign, steps: Sequence[Step], curves: Sequence[Curve]) -> Gate | None:
     """Only a figure that can be believed passes or fails; without one the gate is inconclusive."""
     bounds = {test.name: test.expect for test in campaign.spec.tests}
-    if not any(bounds.values()):
+    if not any(test.expect or test.search for test in campaign.spec.tests):
         return None
-    expectations = []
+    expectations = [_limit_met(curve) for curve in curves if curve.answer]
+    answers = {step_id for curve in curves if curve.best for step_id in curve.best.step_ids}
     for step in steps:
         if step.plan.kind != "measure" or step.status != "completed" or step.summary is None:
+            continue
+        # Of a search, only the answer is held to the bounds.
+        if step.plan.level and step.id not in answers:
             continue
         for bound in bounds[step.plan.test]:
             value = measured(step.summary, bound)
@@ -45,7 +51,7 @@ def gate_of(campaign: Campaign, steps: Sequence[Step]) -> Gate | None:
                 Expectation(
                     step_id=step.id,
                     test=step.plan.test,
-                    bound=bound.text,
+                    bound=f"{bound.group} {bound.text}" if bound.group else bound.text,
                     metric=bound.metric,
                     measured=value,
                     outcome=outcome,
@@ -55,3 +61,16 @@ def gate_of(campaign: Campaign, steps: Sequence[Step]) -> Gate | None:
     if campaign.status != "completed" or "inconclusive" in outcomes:
         return Gate(outcome="inconclusive", expectations=expectations)
     return Gate(outcome="fail" if "fail" in outcomes else "pass", expectations=expectations)
+
+
+def _limit_met(curve: Curve) -> Expectation:
+    point = curve.best or curve.points[0]
+    outcome: GateOutcome = "pass" if curve.best else "fail"
+    return Expectation(
+        step_id=point.step_ids[-1],
+        test=curve.test,
+        bound="a load within latency_limit",
+        metric="iops",
+        measured=curve.best.iops if curve.best else None,
+        outcome="inconclusive" if point.verdict == "invalid" else outcome,
+    )

@@ -38,8 +38,8 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     ids = {s.assignment for s in report.samples} | {o.assignment for o in report.outcomes}
     rows = db.execute(
         """
-        SELECT id, host_id, start_by_at, epoch_now() AS now_at FROM assignments
-        WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
+        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at, epoch_now() AS now_at
+        FROM assignments WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
         """,
         (list(ids),),
     )

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from iofleet.analysis.series import Series, grid_of, series_of
 from iofleet.api.context import VIEWER, Services
 from iofleet.api.values import Name, Time
-from iofleet.campaigns import store
+from iofleet.campaigns import events, step_store, store
 from iofleet.fleet import assignments
 from iofleet.results import documents, samples
 
@@ -18,6 +18,7 @@ router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
 class StepSeries(BaseModel):
     start_at: Time | None = Field(description="The start of the first second.")
     window_s: tuple[float, float] | None = Field(description="The window, in seconds from then.")
+    events: list[tuple[float, str]] = Field(description="Each one's time from then, and text.")
     cluster: Series
     hosts: dict[str, Series]
     workers: dict[str, Series] = Field(description="Without percentiles.")
@@ -38,9 +39,9 @@ def list_campaigns(
     status: store.CampaignStatus | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> list[documents.CampaignHeading]:
+) -> list[documents.CampaignListing]:
     with services.pool.connection() as db:
-        return documents.campaign_headings(db, status, limit, offset)
+        return documents.campaign_headings(db, status, limit, offset, services.since_at)
 
 
 @router.get("/{campaign_id}", summary="Read a campaign's result")
@@ -56,20 +57,22 @@ def get_campaign(
 @router.get("/{campaign_id}/steps/{step}", summary="Read one step, by id or number")
 def get_step(campaign_id: Name, step: Name, services: Services) -> documents.StepDocument:
     with services.pool.connection() as db:
-        return documents.step_document(db, store.get_step(db, campaign_id, step))
+        return documents.step_document(db, step_store.get_step(db, campaign_id, step))
 
 
 @router.get("/{campaign_id}/steps/{step}/series", summary="Read a step second by second")
 def get_series(campaign_id: Name, step: Name, services: Services) -> StepSeries:
     with services.pool.connection() as db:
         members = store.get(db, campaign_id).members
-        found = store.get_step(db, campaign_id, step)
+        found = step_store.get_step(db, campaign_id, step)
         intervals = samples.intervals_of(db, found.id)
+        posted = events.of_campaign(db, campaign_id, found.started_at)
     grid, window = grid_of(list(intervals.values())), found.window
     members = [member for member in members if member.id in intervals]
     return StepSeries(
         start_at=grid.start if grid else None,
         window_s=(window.start_at - grid.start, window.end_at - grid.start) if window else None,
+        events=[(each.at - grid.start, each.text) for each in posted if each.at < grid.stop],
         cluster=series_of(list(intervals.values()), grid),
         hosts={
             host: series_of([intervals[m.id] for m in members if m.host == host], grid)
@@ -83,7 +86,7 @@ def get_series(campaign_id: Name, step: Name, services: Services) -> StepSeries:
 def get_logs(campaign_id: Name, step: Name, services: Services) -> list[WorkerLog]:
     with services.pool.connection() as db:
         members = {member.id: member for member in store.get(db, campaign_id).members}
-        progress = assignments.progress_of_step(db, store.get_step(db, campaign_id, step).id)
+        progress = assignments.progress_of_step(db, step_store.get_step(db, campaign_id, step).id)
     return [
         WorkerLog(
             **vars(each.outcome),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from iofleet.analysis.intervals import Interval, Traffic, join_bunched
-from iofleet.db.pool import Connection
+from iofleet.db.pool import Connection, one
 
 _OF_STEP = "FROM samples s JOIN assignments a ON a.id = s.assignment_id WHERE a.step_id = %s"
 
@@ -46,3 +46,16 @@ def bytes_written(db: Connection, step_id: str) -> dict[int, int]:
         f"SELECT a.worker_id, sum(s.write_bytes) {_OF_STEP} GROUP BY a.worker_id", (step_id,)
     )
     return {row["worker_id"]: int(row["sum"]) for row in rows}
+
+
+def ios_between(db: Connection, step_id: str, start_at: float, end_at: float) -> float:
+    """Of all workers. A sample that reaches beyond the span counts in proportion."""
+    summed = db.execute(
+        f"""
+        SELECT coalesce(sum((read_ios + write_ios) / (end_at - start_at)
+                            * (least(end_at, %s) - greatest(start_at, %s))), 0) AS ios
+        {_OF_STEP} AND end_at > greatest(start_at, %s) AND start_at < %s
+        """,
+        (end_at, start_at, step_id, start_at, end_at),
+    )
+    return float(one(summed)["ios"])

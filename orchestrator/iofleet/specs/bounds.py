@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
 
 from iofleet.specs.model import Bound, Comparison, Direction
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.errors import suggestion
-from iofleet_agent.contract.units import parse_microseconds, parse_number, parse_size
+from iofleet_agent.contract.units import parse_microseconds, parse_number, parse_seconds, parse_size
 
 _KEY = re.compile(r"(?:(read|write)[._])?(.*)", re.DOTALL)
 _PERCENTILE = re.compile(r"p[0-9]{1,2}(\.[0-9]{1,6})?")
@@ -18,7 +19,9 @@ _ALIASES = {"bandwidth": "bytes_per_s", "bw": "bytes_per_s"}
 
 
 def _parse_bandwidth(text: str) -> float:
-    return parse_size(text.strip().removesuffix("/s"))
+    """MB/s and GB/s are powers of ten, as in our tables. Anything else is read as a size."""
+    decimal = re.fullmatch(r"(.*[kmg])b/s", text.strip().lower())
+    return parse_number(decimal[1]) if decimal else parse_size(text.strip().removesuffix("/s"))
 
 
 _PARSERS: dict[str, Callable[[str], float]] = {
@@ -26,16 +29,30 @@ _PARSERS: dict[str, Callable[[str], float]] = {
     "bytes_per_s": _parse_bandwidth,
     "mean": parse_microseconds,
     "max": parse_microseconds,
+    "longest_pause": parse_seconds,
 }
 
 
-def parse_expectations(node: Node) -> list[Bound]:
+def parse_expectations(node: Node, group: str | None = None) -> list[Bound]:
     """A figure may have a list of bounds, to hold it from both sides."""
     return [
-        _bound(key, item)
+        replace(_bound(key, item), group=group)
         for key, entry in node.mapping().items()
         for item in entry.items() or [entry]
     ]
+
+
+def parse_latency_limits(node: Node) -> list[Bound]:
+    if not node.mapping():
+        raise node.error("latency_limit is empty; write it like {p99: 1ms}")
+    limits = []
+    for key, entry in node.mapping().items():
+        text = entry.text().strip().removeprefix("<=").removeprefix("≤").strip()
+        bound = _bound(key, replace(entry, value=f"<= {text}"))
+        if _figure(key, entry)[2] is not parse_microseconds or not bound.limit:
+            raise entry.error(f'{key} "{text[:80]}" is no latency limit; write mean or p99, as 1ms')
+        limits.append(bound)
+    return limits
 
 
 def _figure(key: str, node: Node) -> tuple[Direction, str, Callable[[str], float]]:

@@ -1,18 +1,36 @@
-"""Reads the fio options of a test, and refuses those that fio would quietly ignore."""
+"""Reads the options of a load, and refuses those that fio would quietly ignore."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
+from iofleet.specs.model import ALL
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import (
     MIXED_PATTERNS,
     SPEC_OPTIONS,
     SYNCHRONOUS_ENGINES,
+    Parser,
     Value,
+    within,
 )
+from iofleet_agent.contract.units import parse_count
 
-LOAD_KEYS = (*SPEC_OPTIONS, "rwmixwrite")
+
+def _count_or_all(text: str) -> Value:
+    return ALL if text.strip().lower() == ALL else within(parse_count, 1, 10**6)(text)
+
+
+# These shape the load over the cluster, and never reach fio.
+CLUSTER_OPTIONS: Mapping[str, Parser] = {
+    "worker_count": _count_or_all,
+    "target_count": _count_or_all,
+    "cores": _count_or_all,
+    "concurrency": within(parse_count, 1, 10**7),
+    "total_iops": within(parse_count, 1, 10**10),
+}
+_PARSERS = {**SPEC_OPTIONS, **CLUSTER_OPTIONS}
+LOAD_KEYS = (*_PARSERS, "rwmixwrite")
 DEFAULTS: Mapping[str, Value] = {
     "bs": 4096,
     "iodepth": 1,
@@ -21,7 +39,15 @@ DEFAULTS: Mapping[str, Value] = {
     "direct": True,
     "randrepeat": False,
 }
-_EXCLUSIVE = (("bs", "bssplit"), ("rwmixread", "rwmixwrite"), ("rate", "rate_iops"))
+_EXCLUSIVE = (
+    ("bs", "bssplit"),
+    ("rwmixread", "rwmixwrite"),
+    ("rate", "rate_iops"),
+    ("rate", "total_iops"),
+    ("rate_iops", "total_iops"),
+    ("iodepth", "concurrency"),
+    ("numjobs", "concurrency"),
+)
 
 
 def parse_load(entries: Mapping[str, Node]) -> tuple[dict[str, Value], dict[str, list[Value]]]:
@@ -29,45 +55,57 @@ def parse_load(entries: Mapping[str, Node]) -> tuple[dict[str, Value], dict[str,
     for first, second in _EXCLUSIVE:
         if first in entries and second in entries:
             raise entries[second].error(f"{first} and {second} set the same thing; keep one")
-    nodes, values = {}, {}
+    nodes: dict[str, Node] = {"rw": entries["rw"]}
     for key, node in entries.items():
         if key in LOAD_KEYS:
-            name = "rwmixread" if key == "rwmixwrite" else key
-            nodes[name], values[name] = node, _values(name, node)
+            nodes["rwmixread" if key == "rwmixwrite" else key] = node
+    values = {name: _values(name, node) for name, node in nodes.items()}
     if "rwmixwrite" in entries:
         values["rwmixread"] = [100 - int(share) for share in values["rwmixread"]]
+    displaced = {first for first, second in _EXCLUSIVE if second in values}
     for name, default in DEFAULTS.items():
-        if name != "bs" or "bssplit" not in values:
+        if name not in displaced:
             values.setdefault(name, [default])
     _check_combination(values, nodes)
     swept = [name for name, node in nodes.items() if isinstance(node.value, list)]
     fixed = {name: given[0] for name, given in values.items() if name not in swept}
-    return {"rw": fixed["rw"]} | fixed if "rw" in fixed else fixed, {n: values[n] for n in swept}
+    return fixed, {name: values[name] for name in swept}
 
 
 def _values(name: str, node: Node) -> list[Value]:
     if node.value == []:
         raise node.error(f"{node.key} is an empty list; give it values or remove it")
-    values: list[Value] = []
+    values: dict[Value, None] = {}
     for item in node.items() or [node]:
-        value = item.parse(SPEC_OPTIONS[name])
+        value = item.parse(_PARSERS[name])
         if value in values:
             raise item.error(f'{node.key} lists "{item.text()}" twice; to repeat, set repeats')
-        values.append(value)
-    return values
+        values[value] = None
+    return list(values)
+
+
+def is_synchronous(engine: Value) -> bool:
+    """The null engine is listed with those, but it does queue."""
+    return engine in SYNCHRONOUS_ENGINES and engine != "null"
 
 
 def _check_combination(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
-    synchronous = [engine for engine in values["ioengine"] if engine in SYNCHRONOUS_ENGINES]
-    if set(synchronous) - {"null"} and values["iodepth"] != [1]:
+    synchronous = [engine for engine in values["ioengine"] if is_synchronous(engine)]
+    if synchronous and values.get("iodepth", [1]) != [1]:
         raise nodes["iodepth"].error(
             f"ioengine {synchronous[0]} keeps one I/O in flight whatever iodepth says; "
-            "raise numjobs instead, or use libaio"
+            "use numjobs or concurrency instead, or libaio"
         )
     if "rwmixread" in values and not set(values["rw"]) & set(MIXED_PATTERNS):
         raise nodes["rwmixread"].error(
             f"{nodes['rwmixread'].key} has no effect with rw {values['rw'][0]}; use randrw or rw"
         )
+    if set(values.get("rwmixread", [])) - {0, 50, 100}:
+        for name in {"rate", "rate_iops"} & set(values):
+            raise nodes[name].error(
+                f"fio holds reads and writes each to {name}, which would undo the mix; "
+                "use total_iops, which keeps it"
+            )
     for name in ("percentage_random", "random_distribution"):
         if name in values and not any(str(rw).startswith("rand") for rw in values["rw"]):
             raise nodes[name].error(

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import MIXED_PATTERNS, Value
 
 Direction = Literal["total", "read", "write"]
 Comparison = Literal[">=", "<=", ">", "<"]
+Precondition = Literal["none", "fill", "snia"]
+Selector = dict[str, list[str]]
+
+# The value of worker_count, target_count or cores that stands for as many as there are.
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -18,30 +24,55 @@ class Bound:
     # As the user wrote it.
     text: str
     direction: Direction
-    # iops, bytes_per_s, or a latency in µs: mean, max, or a percentile such as p99.9.
+    # iops, bytes_per_s, longest_pause in seconds, or a latency in µs: mean, max, p99.9 and so on.
     metric: str
     comparison: Comparison
     limit: float
+    # Of a mixed load, the group that it is about.
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """Those workers of a mixed load that run one of its loads."""
+
+    name: str
+    workers: Selector
+    # After the warm-up.
+    start_s: float
+
+
+@dataclass(frozen=True)
+class Search:
+    limits: list[Bound]
+    probe_s: float
+    max_depth: int
 
 
 @dataclass(frozen=True)
 class Test:
     name: str
+    # In a mixed load, a group's options are named GROUP.OPTION.
     options: dict[str, Value]
     # The options that were given as lists, in the order in which they were written.
     sweeps: dict[str, list[Value]]
+    # With `round_s` set, the warm-up ends once the load is steady, and this is its bound.
     warmup_s: float
     duration_s: float
     repeats: int = 1
+    round_s: float | None = None
     expect: list[Bound] = field(default_factory=list)
     # Without consent to write, it is left out rather than refused.
     optional: bool = False
+    # The sweep that its curves run along, if the user chose one.
+    axis: str | None = None
+    search: Search | None = None
+    groups: list[Group] = field(default_factory=list)
 
     def values(self, option: str) -> list[Value]:
-        """Every value that the option takes in this test."""
-        if option in self.sweeps:
-            return self.sweeps[option]
-        return [self.options[option]] if option in self.options else []
+        """Every value that the option takes in this test, in any of its groups."""
+        given = {name: [value] for name, value in self.options.items()} | self.sweeps
+        return [v for name, values in given.items() if plain(name) == option for v in values]
 
 
 @dataclass(frozen=True)
@@ -49,7 +80,24 @@ class Spec:
     name: str
     tests: list[Test]
     # A worker is selected if, for each label, it has one of the values.
-    workers: dict[str, list[str]] = field(default_factory=dict)
+    workers: Selector = field(default_factory=dict)
     # Patterns that select among the targets that the workers offer; none means all.
     targets: list[str] = field(default_factory=list)
     allow_writes: bool = False
+    precondition: Precondition = "none"
+    # Sweep values that are beyond this fleet are left out, rather than refused.
+    fit: bool = False
+
+
+def plain(name: str) -> str:
+    """An option's name without its group's."""
+    return name.rpartition(".")[2]
+
+
+def load_of(params: Mapping[str, Value], group: str | None = None) -> dict[str, Value]:
+    """The options of one group, or of a test that has none."""
+    load = {name: value for name, value in params.items() if "." not in name}
+    load |= {plain(name): value for name, value in params.items() if name.startswith(f"{group}.")}
+    if "rw" in load and load["rw"] not in MIXED_PATTERNS:
+        load.pop("rwmixread", None)
+    return load

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
-from typing import TypeVar
+from typing import cast, get_args
 
-from iofleet.specs import presets
-from iofleet.specs.bounds import parse_expectations
-from iofleet.specs.loads import LOAD_KEYS, parse_load
-from iofleet.specs.model import Spec, Test
+from iofleet.specs import fields, presets
+from iofleet.specs.bounds import parse_expectations, parse_latency_limits
+from iofleet.specs.groups import Mix, parse_mix
+from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
+from iofleet.specs.model import Precondition, Search, Spec, Test
+from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet_agent.contract.document import Node, read_document
-from iofleet_agent.contract.errors import InputError, suggestion
+from iofleet_agent.contract.errors import suggestion
 from iofleet_agent.contract.options import within
-from iofleet_agent.contract.units import parse_count, parse_flag, parse_seconds
+from iofleet_agent.contract.units import parse_count, parse_flag
 
-T = TypeVar("T")
-
-LONGEST_S = 7 * 24 * 3600
-_TIMING_KEYS = ("warmup", "duration", "repeats")
-_SPEC_KEYS = ("name", "preset", "workers", "targets", "allow_writes", "tests", *_TIMING_KEYS)
-_TEST_KEYS = ("name", "expect", "optional", *_TIMING_KEYS, *LOAD_KEYS)
+_SPEC_KEYS = ("name", "preset", "workers", "targets", "allow_writes", "precondition", "fit")
+_SEARCH_KEYS = ("latency_limit", "probe_duration", "max_depth")
+_TEST_KEYS = ("name", "expect", "optional", "axis", "groups", *_SEARCH_KEYS, *LOAD_KEYS)
 # fio options that people reach for, and what stands in their place.
 _REPLACED = {
     "runtime": "use duration",
@@ -31,7 +29,10 @@ _REPLACED = {
     "filename": "paths come from the workers file; select among them with targets",
     "directory": "paths come from the workers file; select among them with targets",
     "group_reporting": "jobs are always reported together; remove it",
+    "latency_target": "use latency_limit",
+    "steadystate": "use warmup: auto",
 }
+_SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops")
 
 
 @dataclass(frozen=True)
@@ -51,43 +52,32 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     root = read_document(data, source)
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')
-    entries = root.mapping(_SPEC_KEYS)
-    forced = {key: _given(key, getattr(overrides, key)) for key in _TIMING_KEYS}
-    if "preset" in entries:
-        # Beside a preset, these stand for the flags of the same name.
-        forced = {key: node or entries.get(key) for key, node in forced.items()}
-        entries = _preset(entries["preset"]) | entries
-    if not (entries.get("tests") and entries["tests"].items()):
+    own = root.mapping((*_SPEC_KEYS, "tests", *TIMING_KEYS))
+    entries = _preset(own["preset"]) | own if "preset" in own else own
+    if not ("tests" in entries and entries["tests"].items()):
         raise root.error('the spec has no tests; add "tests:" with a load such as "- rw: randread"')
-    defaults = {key: entries[key] for key in _TIMING_KEYS if key in entries}
-    tests: list[Test] = []
+    flags = {k: from_flag(k, v) for k, v in vars(overrides).items() if k in TIMING_KEYS and v}
+    # Beside a preset, the spec's own timing outranks the tests' as flags do.
+    forced = (own if "preset" in own and "tests" not in own else {}) | flags
+    tests: dict[str, Test] = {}
     for node in entries["tests"].items():
-        tests.append(_test(node, defaults, {k: n for k, n in forced.items() if n}, tests))
+        test = _test(node, entries, forced, tests)
+        tests[test.name] = test
     spec = Spec(
-        name=_optional(entries, "name", _parse_name, PurePath(source).stem[:200]),
-        tests=tests,
-        workers=_selector(entries["workers"]) if "workers" in entries else {},
-        targets=[item.text() for item in entries["targets"].items()]
-        if "targets" in entries
-        else [],
-        allow_writes=_optional(entries, "allow_writes", parse_flag, False)
+        name=fields.optional(entries, "name", fields.parse_name, PurePath(source).stem[:200]),
+        tests=list(tests.values()),
+        workers=fields.selector(entries),
+        targets=fields.target_patterns(entries),
+        allow_writes=fields.optional(entries, "allow_writes", parse_flag, False)
         or overrides.allow_writes,
+        precondition=fields.optional(entries, "precondition", _parse_precondition, "none"),
+        fit=fields.optional(entries, "fit", parse_flag, False),
     )
-    if overrides.host and overrides.host in spec.workers.get("host", [overrides.host]):
-        return replace(spec, workers=spec.workers | {"host": [overrides.host]})
-    if overrides.host:
+    if overrides.host is None:
+        return spec
+    if overrides.host not in spec.workers.get("host", [overrides.host]):
         raise entries["workers"].error(f"the selector leaves out {overrides.host}; change its host")
-    return spec
-
-
-def _given(key: str, text: str | None) -> Node | None:
-    if text is None:
-        return None
-    try:
-        _TIMING_PARSERS[key](text)
-    except ValueError as problem:
-        raise InputError(f'--{key} "{text[:80]}" {problem}', field=key) from None
-    return Node(text, f"--{key}", 1, key)
+    return replace(spec, workers=spec.workers | {"host": [overrides.host]})
 
 
 def _preset(node: Node) -> dict[str, Node]:
@@ -97,65 +87,60 @@ def _preset(node: Node) -> dict[str, Node]:
     return read_document(presets.source(name), name).mapping()
 
 
-def _selector(node: Node) -> dict[str, list[str]]:
-    return {
-        label: [item.text() for item in values.items() or [values]]
-        for label, values in node.mapping().items()
-    }
+def _parse_precondition(text: str) -> Precondition:
+    name = text.strip().lower()
+    if name not in get_args(Precondition):
+        raise ValueError(f"is not known; {suggestion(name, get_args(Precondition))}")
+    return cast(Precondition, name)
 
 
 def _test(
-    node: Node, defaults: Mapping[str, Node], forced: Mapping[str, Node], earlier: list[Test]
+    node: Node, spec: Mapping[str, Node], forced: Mapping[str, Node], earlier: Mapping[str, Test]
 ) -> Test:
     for key, child in node.mapping().items():
         if key in _REPLACED:
             raise child.error(f'"{key}" can\'t be set in a spec; {_REPLACED[key]}')
-    entries = node.mapping(_TEST_KEYS, required=["rw"])
-    options, sweeps = parse_load(entries)
-    taken = {test.name for test in earlier}
-    unnamed = str(options.get("rw", "test"))
-    unnamed = f"{unnamed}-{len(earlier) + 1}" if unnamed in taken else unnamed
-    name = _optional(entries, "name", _parse_name, unnamed)
-    if name in taken:
+    mixed = "groups" in node.mapping()
+    entries = node.mapping((*_TEST_KEYS, *TIMING_KEYS), required=[] if mixed else ["rw"])
+    timing = parse_timing([spec, entries, forced])
+    mix = parse_mix(entries, timing.duration_s) if mixed else Mix([], *parse_load(entries))
+    unnamed = str(mix.options.get("rw", "test"))
+    unnamed = f"{unnamed}-{len(earlier) + 1}" if unnamed in earlier else unnamed
+    name = fields.optional(entries, "name", fields.parse_name, unnamed)
+    if name in earlier:
         raise entries.get("name", node).error(f'two tests are named "{name}"; rename one')
-    # All are read, so that a flag doesn't hide a mistake in the file.
-    timing = {"warmup": 30.0, "duration": 60.0, "repeats": 1.0}
-    for layer in (defaults, entries, forced):
-        timing |= {k: layer[k].parse(_TIMING_PARSERS[k]) for k in _TIMING_KEYS if k in layer}
-    return Test(
+    axis = entries["axis"].text() if "axis" in entries else None
+    if axis is not None and axis not in mix.sweeps:
+        raise entries["axis"].error(f'axis "{axis[:80]}" is not swept; name an option with a list')
+    test = Test(
         name=name,
-        options=options,
-        sweeps=sweeps,
-        warmup_s=timing["warmup"],
-        duration_s=timing["duration"],
-        repeats=int(timing["repeats"]),
-        expect=parse_expectations(entries["expect"]) if "expect" in entries else [],
-        optional=_optional(entries, "optional", parse_flag, False),
+        options=mix.options,
+        sweeps=mix.sweeps,
+        **vars(timing),
+        expect=(parse_expectations(entries["expect"]) if "expect" in entries else []) + mix.expect,
+        optional=fields.optional(entries, "optional", parse_flag, False),
+        axis=axis,
+        groups=mix.groups,
     )
+    return replace(test, search=_search(entries, test))
 
 
-def _optional(entries: Mapping[str, Node], key: str, parser: Callable[[str], T], default: T) -> T:
-    return entries[key].parse(parser) if key in entries else default
-
-
-def _parse_name(text: str) -> str:
-    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,200}", text.strip()):
-        raise ValueError("must be one line of 1 to 200 characters")
-    return text.strip()
-
-
-def _seconds_from(shortest_s: int) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        seconds = parse_seconds(text)
-        if not shortest_s <= seconds <= LONGEST_S:
-            raise ValueError(f"is out of range; use {shortest_s}s to {LONGEST_S // 3600}h")
-        return seconds
-
-    return parse
-
-
-_TIMING_PARSERS: Mapping[str, Callable[[str], float]] = {
-    "warmup": _seconds_from(0),
-    "duration": _seconds_from(1),
-    "repeats": within(parse_count, 1, 1000),
-}
+def _search(entries: Mapping[str, Node], test: Test) -> Search | None:
+    if "latency_limit" not in entries:
+        for key in set(_SEARCH_KEYS) & set(entries):
+            raise entries[key].error(f"{key} has no effect without latency_limit; remove it")
+        return None
+    synchronous = any(is_synchronous(engine) for engine in test.values("ioengine"))
+    for key in (*_SEARCHED, *(["numjobs"] if synchronous else []), "groups", "axis"):
+        if key in entries:
+            raise entries[key].error(
+                f"{key} can't stand beside latency_limit, which chooses the load by itself; "
+                "remove it (max_depth bounds the search)"
+            )
+    usual_s = min(test.duration_s, max(5.0, test.duration_s / 4))
+    probe_s = fields.optional(entries, "probe_duration", fields.seconds_from(1), usual_s)
+    return Search(
+        parse_latency_limits(entries["latency_limit"]),
+        min(probe_s, test.duration_s),
+        fields.optional(entries, "max_depth", within(parse_count, 1, 65536), 1024),
+    )

@@ -1,0 +1,85 @@
+"""What an event did to the load: the depth of the dip, the longest pause, the time to recover."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet.analysis.intervals import Interval, Window, longest_idle_s, pauses_apart
+from iofleet.analysis.series import series_of
+
+BASELINE_S = 30
+RECOVERED_PCT = 90
+RECOVERED_FOR_S = 3
+
+
+@dataclass(frozen=True)
+class Event:
+    at: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Impact:
+    """Figures are null where the step had no whole second of full load before or after it."""
+
+    text: str
+    # From the opening of the step's window; negative in the warm-up.
+    offset_s: float
+    # The median of up to 30 s before it.
+    baseline_iops: float | None = None
+    lowest_iops: float | None = None
+    dip_pct: float | None = None
+    longest_pause_s: float | None = None
+    # Until the IOPS are back at 90% of the baseline and stay there for 3 s: 0 if they never left,
+    # and null if they had not returned when the next event came or the window ended.
+    recovery_s: float | None = None
+
+
+def impacts(
+    events: Sequence[Event], workers: Sequence[Sequence[Interval]], window: Window
+) -> list[Impact]:
+    loaded_at = max((own[0].start_at for own in workers if own), default=window.end_at)
+    ends = [event.at for event in events[1:]] + [math.inf]
+    return [
+        _impact(event, workers, Window(loaded_at, min(next_at, window.end_at)), window)
+        for event, next_at in zip(events, ends, strict=False)
+    ]
+
+
+def _impact(
+    event: Event, workers: Sequence[Sequence[Interval]], span: Window, window: Window
+) -> Impact:
+    second, offset_s = math.floor(event.at), round(event.at - window.start_at, 3)
+    grid = range(max(math.ceil(span.start_at), second - BASELINE_S), math.floor(span.end_at))
+    if not grid.start < second < grid.stop:
+        return Impact(event.text, offset_s)
+    iops = [value or 0.0 for value in series_of(workers, grid, percentiles=False).iops]
+    baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
+    parts = [pauses_apart(own, own) for own in workers]
+    pause_s = max(
+        longest_idle_s(i for i in own if i.end_at > event.at and i.start_at < span.end_at)
+        for own in parts
+    )
+    recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
+    return Impact(
+        event.text,
+        offset_s,
+        baseline,
+        min(after),
+        max(0.0, 100 * (1 - min(after) / baseline)) if baseline else None,
+        pause_s,
+        None if recovered is None else round(max(0.0, second + recovered - event.at), 3),
+    )
+
+
+def _recovered(iops: Sequence[float], enough: float) -> int | None:
+    """The first second, from the deepest one on, that begins a run of good ones."""
+    if min(iops) >= enough:
+        return 0
+    for index in range(iops.index(min(iops)), len(iops) - RECOVERED_FOR_S + 1):
+        if min(iops[index : index + RECOVERED_FOR_S]) >= enough:
+            return index
+    return None

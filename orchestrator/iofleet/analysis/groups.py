@@ -1,0 +1,78 @@
+"""A mixed load's results by group, and by phase as one group after another joins in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet.analysis import figures
+from iofleet.analysis.intervals import Window, counted, longest_pause_s
+from iofleet.analysis.summary import GroupResult, Phase, WorkerRun, packed
+from iofleet.specs.model import Group
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    running: list[str]
+    window: Window
+
+
+def group_results(
+    groups: Sequence[Group], runs: Sequence[WorkerRun], warmed_at: float, window: Window
+) -> dict[str, GroupResult]:
+    """`runs` are those that count. A group's own figures are the window's, in which all ran."""
+    earlier = _earlier_stretches(groups, runs, warmed_at)
+    results = {}
+    for group in groups:
+        own = [run for run in runs if run.group == group.name]
+        names = [run.member.name for run in own]
+        if not own:
+            results[group.name] = GroupResult(workers=names, start_s=group.start_s)
+            continue
+        whole = figures.merge(figures.of_worker(counted(run.intervals, window)) for run in own)
+        phases = [
+            _phase(stretch, warmed_at, _before_the_next(own, stretch.window))
+            for stretch in earlier
+            if group.name in stretch.running
+        ]
+        phases.append(_phase(_Stretch([g.name for g in groups], window), warmed_at, whole))
+        results[group.name] = GroupResult(
+            **vars(whole.measurement()),
+            workers=names,
+            start_s=group.start_s,
+            longest_pause_s=max(
+                longest_pause_s(counted(run.intervals, window), run.intervals) for run in own
+            ),
+            phases=phases,
+            histograms=packed(whole),
+        )
+    return results
+
+
+def _earlier_stretches(
+    groups: Sequence[Group], runs: Sequence[WorkerRun], warmed_at: float
+) -> list[_Stretch]:
+    """Each lasts from when the last of its workers began until the first of any other did."""
+    stretches = []
+    for start_s in sorted({group.start_s for group in groups})[:-1]:
+        running = [group.name for group in groups if group.start_s <= start_s]
+        begun = [run.intervals[0].start_at for run in runs if run.group in running]
+        others = [run.intervals[0].start_at for run in runs if run.group not in running]
+        if others and max([warmed_at, *begun]) < min(others):
+            stretches.append(_Stretch(running, Window(max([warmed_at, *begun]), min(others))))
+    return stretches
+
+
+def _before_the_next(runs: Sequence[WorkerRun], window: Window) -> figures.Tallies | None:
+    """An interval that reaches into the next phase would bring that phase's latencies with it."""
+    inside = [[i for i in counted(r.intervals, window) if i.end_at <= window.end_at] for r in runs]
+    return figures.merge(map(figures.of_worker, inside)) if all(inside) else None
+
+
+def _phase(stretch: _Stretch, warmed_at: float, tallies: figures.Tallies | None) -> Phase:
+    return Phase(
+        **(vars(tallies.measurement()) if tallies else {}),
+        running=stretch.running,
+        from_s=round(stretch.window.start_at - warmed_at, 3),
+        to_s=round(stretch.window.end_at - warmed_at, 3),
+    )

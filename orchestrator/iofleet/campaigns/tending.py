@@ -1,0 +1,61 @@
+"""Sees a running step through: opens its window, stops its load and closes it, each in its time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from iofleet.analysis.summary import Conclusion
+from iofleet.campaigns import step_store, timeline
+from iofleet.campaigns.step_store import Step
+from iofleet.campaigns.store import Campaign
+from iofleet.db.pool import Connection
+from iofleet.fleet import assignments
+from iofleet.fleet.assignments import Progress
+from iofleet.planning.plan import START_TIMEOUT_S
+from iofleet.results import samples
+from iofleet.results.closing import conclude_step
+
+
+def tend(
+    db: Connection, campaign: Campaign, step: Step, now_at: float, awake_at: float
+) -> Conclusion | None:
+    """None while the step goes on."""
+    cancelled = campaign.cancelled_at is not None
+    progress = assignments.progress_of_step(db, step.id)
+    ids = [each.id for each in progress]
+    if step.plan.action == "load":
+        step = _with_times(db, step, progress, now_at)
+        due = timeline.should_stop_load(step, progress, now_at)
+    else:
+        due = timeline.should_stop_fill(progress, now_at, awake_at)
+    if all(each.outcome is not None for each in progress):
+        conclusion = conclude_step(db, campaign, step)
+        step_store.close_step(db, step.id, conclusion)
+        return conclusion
+    if step.stopped_at is None and (due or cancelled):
+        assignments.stop(db, ids)
+        step_store.save_times(db, replace(step, stopped_at=now_at))
+    elif timeline.should_give_up(step, now_at, awake_at, cancelled=cancelled):
+        assignments.presume_lost(db, ids, "its agent went silent; check the host and the network")
+    elif joining := timeline.due_to_join(step, progress, now_at):
+        assignments.release(db, [each.id for each in joining], now_at + START_TIMEOUT_S)
+    return None
+
+
+def _with_times(db: Connection, before: Step, progress: list[Progress], now_at: float) -> Step:
+    step, leading = before, timeline.leading(progress)
+    since_at = timeline.loaded_at(leading)
+    if step.warmed_at is None and since_at is not None:
+        while (warmed_at := timeline.warmed_at(step, since_at, now_at)) is None:
+            round_s = step.plan.round_s or 0.0
+            start_at = since_at + len(step.rounds) * round_s
+            if timeline.reported_until(leading) < start_at + round_s:
+                break
+            iops = samples.ios_between(db, step.id, start_at, start_at + round_s) / round_s
+            step = replace(step, rounds=[*step.rounds, round(iops, 2)])
+        step = replace(step, loaded_at=since_at, warmed_at=warmed_at)
+    if step.window_start_at is None:
+        step = replace(step, window_start_at=timeline.window_start_at(step, progress))
+    if step != before:
+        step_store.save_times(db, step)
+    return step

@@ -1,0 +1,162 @@
+"""A campaign's result as tables."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from iofleet import wording
+from iofleet.cli.client import Document
+from iofleet.cli.terminal import marked, show, show_table, style_of, text
+
+_FIGURES = (">IOPS", ">bandwidth", ">mean", ">p99", ">p99.9")
+Row = list[str | Text]
+
+
+def _figures(figures: Document | None) -> list[str]:
+    if figures is None:
+        return [wording.NOTHING] * len(_FIGURES)
+    latencies = [wording.latency(figures["latency_us"][name]) for name in ("mean", "p99", "p99.9")]
+    return [wording.iops(figures["iops"]), wording.bandwidth(figures["bytes_per_s"]), *latencies]
+
+
+def _directions(result: Document) -> list[tuple[str, list[str]]]:
+    both = result["read"] and result["write"]
+    return [(f"  {way}s", _figures(result[way])) for way in ("read", "write") if both]
+
+
+def _verdict(step: Document) -> Text:
+    if step["status"] == "completed":
+        return marked(step["verdict"])
+    workers = step["workers"]
+    return marked(step["status"], f", {workers['reported']} of {workers['expected']} workers")
+
+
+def show_campaign(campaign: Document) -> None:
+    show(f"{campaign['name']} · {campaign['id']} · {campaign['status']}", "bold")
+    steps = campaign["steps"]
+    on_curves = {i for c in campaign["curves"] for point in c["points"] for i in point["step_ids"]}
+    rows: list[Row] = []
+    for step in steps:
+        if step["kind"] != "prepare" and step["id"] not in on_curves:
+            load = wording.load(step["params"], step["swept"])
+            rows.append([str(step["number"]), step["test"], load, *_figures(step["total"])])
+            rows[-1].append(_verdict(step))
+            rows += [["", "", way, *figures, ""] for way, figures in _directions(step)]
+    if rows:
+        show_table((">#", "test", "load", *_FIGURES, "verdict"), rows)
+    numbers = {step["id"]: step["number"] for step in steps}
+    for curve in campaign["curves"]:
+        _show_curve(curve, numbers)
+    for step in steps:
+        if step["groups"]:
+            _show_groups(step)
+    remarks = [(step, remark) for step in steps for remark in _remarks(step)]
+    if remarks or campaign["notes"] or campaign["gate"]:
+        show()
+    for step, (remark, style) in remarks:
+        show(f"#{step['number']} {remark}", style)
+    for note in campaign["notes"]:
+        show(note)
+    if campaign["gate"]:
+        _show_gate(campaign["gate"], numbers)
+
+
+def _remarks(step: Document) -> list[tuple[str, str]]:
+    remarks = [(wording.event(event), "") for event in step["events"]]
+    if step["settling"] and not step["settling"]["steady"]:
+        remarks.append((wording.settling(step["settling"], step["warmup_s"]), "yellow"))
+    return remarks + [
+        (f"{check['name']}: {check['detail']}", style_of(check["outcome"]))
+        for check in step["checks"]
+        if check["outcome"] in ("warn", "fail") and step["status"] == "completed"
+    ]
+
+
+def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
+    points, axis = curve["points"], curve["axis"]
+    show(f"\n{wording.curve_title(curve)}", "bold")
+    extras = {
+        ">± IOPS": [wording.margin(point) for point in points],
+        ">linear": [wording.percent(point["linear_pct"]) for point in points],
+        ">per core": [wording.iops(point["iops_per_core"]) for point in points],
+        ">per target": [
+            wording.iops(p["iops_per_target"] if axis == "target_count" else None) for p in points
+        ],
+    }
+    extras = {name: cells for name, cells in extras.items() if set(cells) != {wording.NOTHING}}
+    rows: list[Row] = []
+    for index, point in enumerate(points):
+        x = wording.option(axis.rpartition(".")[2], point["x"])
+        rows.append(
+            [
+                ",".join(str(numbers[step_id]) for step_id in point["step_ids"]),
+                f"{x} at {point['total_iops']:,}/s" if point["total_iops"] else x,
+                *_figures(point),
+                *(cells[index] for cells in extras.values()),
+                marked(point["verdict"]),
+                text(", ".join(wording.marks(curve, point)), "bold"),
+            ]
+        )
+        rows += [
+            ["", way, *figures, *[""] * (len(extras) + 2)] for way, figures in _directions(point)
+        ]
+    show_table((">#", f">{axis}", *_FIGURES, *extras, "verdict", ""), rows)
+    if curve["answer"]:
+        show(curve["answer"], "bold")
+
+
+def _show_groups(step: Document) -> None:
+    show(f"\n#{step['number']} {step['test']}, by group", "bold")
+    rows: list[Row] = []
+    for name, group in step["groups"].items():
+        for phase in group["phases"]:
+            others = [other for other in phase["running"] if other != name]
+            rows.append(
+                [
+                    name,
+                    str(len(group["workers"])),
+                    f"{phase['from_s']:.0f}–{phase['to_s']:.0f} s",
+                    f"with {', '.join(others)}" if others else "alone",
+                    *_figures(phase["total"]),
+                ]
+            )
+    show_table(("group", ">workers", ">time", "running", *_FIGURES), rows)
+
+
+def _show_gate(gate: Document, numbers: dict[str, int]) -> None:
+    unmet = [each for each in gate["expectations"] if each["outcome"] != "pass"]
+    for each in unmet:
+        found = wording.metric(each["metric"], each["measured"])
+        found = "found none" if each["measured"] is None else f"measured {found}"
+        show(
+            f"#{numbers[each['step_id']]} {each['test']}: expected {each['bound']}, "
+            f"{found} ({each['outcome']})",
+            style_of(each["outcome"]),
+        )
+    held = f"{len(gate['expectations']) - len(unmet)} of {len(gate['expectations'])} held"
+    show(f"Expectations: {gate['outcome']} ({held})", style_of(gate["outcome"]))
+
+
+def show_step(step: Document, logs: list[Document]) -> None:
+    load = wording.load(step["params"], step["swept"])
+    show(f"#{step['number']} {step['test']} · {load} · {step['status']}", "bold")
+    if step["kind"] != "prepare":
+        rows = [["cluster", *_figures(step["total"])]]
+        for host in dict.fromkeys(worker["host"] for worker in step["per_worker"] or []):
+            total = next((each["total"] for each in step["per_host"] if each["host"] == host), None)
+            rows.append([f"  {host}", *_figures(total)])
+            rows += [
+                [f"    {worker['worker']}", *_figures(worker["total"])]
+                for worker in step["per_worker"]
+                if worker["host"] == host
+            ]
+        show_table(("", *_FIGURES), rows)
+    if step["settling"]:
+        show(wording.settling(step["settling"], step["warmup_s"]))
+    for event in step["events"]:
+        show(wording.event(event))
+    for check in step["checks"]:
+        show(f"{check['outcome']:8}{check['name']}: {check['detail']}", style_of(check["outcome"]))
+    for log in logs:
+        show(f"\n{log['worker']} on {log['host']}: {log['error'] or log['status']}", "bold")
+        show("\n".join([log["job_file"].rstrip(), *(f"fio: {line}" for line in log["messages"])]))

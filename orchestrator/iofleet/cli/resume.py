@@ -1,0 +1,56 @@
+"""`iofleet resume`, and what `run` leaves behind for it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+from pathlib import Path
+
+from iofleet.cli import interrupts
+from iofleet.cli.builtin_agent import builtin_agent
+from iofleet.cli.client import Client, Document
+from iofleet.cli.following import follow, report
+from iofleet.cli.stack import Place, connect
+from iofleet.cli.terminal import say
+
+
+def _record(place: Place, campaign_id: str) -> Path:
+    """Kept on this machine, since an orchestrator must never be the one to name a path."""
+    return place.data_dir / "unfinished" / f"{Path(campaign_id).name}.json"
+
+
+def remember_agent(place: Place, campaign_id: str, arguments: list[str]) -> None:
+    path = _record(place, campaign_id)
+    # The campaign is under way, and a full disk here is no reason to abandon it.
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(arguments))
+
+
+def see_through(
+    place: Place, client: Client, campaign_id: str, deadline: float = math.inf
+) -> Document:
+    campaign = follow(client, campaign_id, deadline)
+    if campaign["status"] == "completed":
+        _record(place, campaign_id).unlink(missing_ok=True)
+    elif any(step["status"] == "completed" and step["total"] for step in campaign["steps"]):
+        say(f"`iofleet resume {campaign_id}` goes on from the last finished step.")
+    return campaign
+
+
+def resume(
+    place: Place, campaign_id: str, workers: Path | None, *, as_json: bool, strict: bool
+) -> int:
+    path = _record(place, campaign_id)
+    arguments: list[str] = json.loads(path.read_text()) if path.exists() else []
+    if workers is not None:
+        arguments = [f"--workers={workers.absolute()}", *arguments[1:]]
+    with contextlib.ExitStack() as stack:
+        client = stack.enter_context(connect(place))
+        if arguments:
+            stack.enter_context(builtin_agent(client, place.data_dir, arguments))
+        stack.enter_context(interrupts.deferred())
+        campaign = client.request("POST", "campaigns", campaign_id, "resume")
+        say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
+        return report(see_through(place, client, campaign_id), as_json=as_json, strict=strict)
