@@ -145,6 +145,7 @@ CREATE TABLE samples (
     write_bytes       bigint NOT NULL,
     write_latency_ns  float8 NOT NULL,
     sequence          integer NOT NULL,
+    ramping           boolean NOT NULL,  -- not all of its jobs had begun
     read_histogram    bytea NOT NULL,
     write_histogram   bytea NOT NULL,
     PRIMARY KEY (assignment_id, sequence)

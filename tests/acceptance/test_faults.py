@@ -8,7 +8,6 @@ from datetime import datetime
 import pytest
 
 from tests.support.disks import loop_disk
-from tests.support.disks import run as system
 from tests.support.fio import FioServer, fio_server
 from tests.support.product import measured, paced, scratch_worker, wait_for
 
@@ -44,20 +43,18 @@ def test_a_lost_server_is_named_and_the_others_data_is_kept(lab, fault, cause):
 
 
 @pytest.mark.parametrize("wire", [True, False], ids=["wire", "local"])
-def test_a_job_that_fails_is_named_with_fios_reason(lab, wire):
-    disk = lab.stack.enter_context(loop_disk(lab.directory, 16 * 2**20))
-    bad = {"name": "bad", "targets": [disk.path]}
-    if wire:
-        bad["server"] = lab.stack.enter_context(fio_server(lab.directory)).address
+def test_a_job_that_fails_is_named_with_its_cause(lab, wire):
+    bad = scratch_worker(
+        lab.directory, "bad", wire and lab.stack.enter_context(fio_server(lab.directory))
+    )
     run = lab.start_run(paced(duration="6s"), [scratch_worker(lab.directory, "ok"), bad])
     lab.server.await_phase(run.campaign_id(), "warming", "measuring")
-    os.truncate(disk.image, 0)
-    system("losetup", "--set-capacity", disk.path)
+    # fio goes on, and counts each read of nothing as an I/O.
+    os.truncate(lab.directory / "bad.dat", 0)
     (step,) = measured(run.finish().json(3))
     print(step["error"])
     assert (step["status"], step["workers"]["missing"]) == ("failed", ["bad"])
-    # Which of the two fio meets first depends on whether the disk has shrunk yet.
-    assert "Input/output error" in step["error"] or "shorter than it was" in step["error"]
+    assert "shorter than it was" in step["error"]
     assert step["total"]["ios"] > 0
 
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.options import Value
 
 PROTOCOL = 1
@@ -51,6 +52,13 @@ class TargetFacts:
     numa_node: Optional[int] = None
     # Whether a purge can work on it.
     discards: Optional[bool] = None
+    # MAJOR:MINOR, on the worker's machine, of the device or of the file's file system.
+    device: Optional[str] = None
+    # Of a file's offered bytes, those proven to be holes or unwritten extents; None if not known.
+    unwritten_bytes: Optional[int] = None
+    # How many blocks were sampled evenly over it, and how many of those held only zeros.
+    sampled_blocks: int = 0
+    blank_blocks: int = 0
 
 
 @dataclass(frozen=True)
@@ -118,12 +126,13 @@ class Assignment:
     inspect: look at the worker and its targets, and run the guard; write nothing.
     fill:    write each of `targets` in full, making the files that are missing.
     purge:   discard all that is offered of each of `targets`, skipping the files that are missing.
+    verify:  read all of each of `targets` back, and compare each block with its checksum.
     load:    run `jobs` until told to stop, or for `runtime_s`.
     """
 
     id: int
     worker: str
-    action: Literal["inspect", "fill", "purge", "load"]
+    action: Literal["inspect", "fill", "purge", "load", "verify"]
     # The campaign's consent. Without it, only a file that iofleet makes or made may be filled.
     allow_writes: bool = False
     targets: list[str] = field(default_factory=list)
@@ -133,6 +142,8 @@ class Assignment:
     start_by_at: float = 0.0
     # A fill's block size, if it matters.
     block_bytes: Optional[int] = None
+    # A fill or load puts a checksum and its offset into every block that it writes.
+    checksums: bool = False
 
 
 @dataclass(frozen=True)
@@ -142,6 +153,7 @@ class Poll:
     # The ids in the last Orders. The answer comes as soon as either set differs.
     assignments: list[int]
     stopped: list[int]
+    recording: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -154,6 +166,9 @@ class Orders:
 
     assignments: list[Assignment]
     stopped: list[int]
+    # While this is set the agent records its host under that id: a snapshot "before", a sample
+    # each second and, once it changes, a snapshot "after".
+    recording: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -187,6 +202,13 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class ReadBack:
+    checked_bytes: int
+    # The first few, such as "/dev/vdb at byte 4,096: wrong checksum". Empty if all was intact.
+    mismatches: list[str]
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The end of an assignment. It is sent after all of its samples.
 
@@ -206,6 +228,8 @@ class Outcome:
     messages: list[str] = field(default_factory=list)
     # After inspect, fill and purge.
     facts: Optional[WorkerFacts] = None
+    # After a verify, which is "finished" whether or not the data was intact.
+    read_back: Optional[ReadBack] = None
 
 
 @dataclass(frozen=True)
@@ -215,6 +239,8 @@ class Report:
     outcomes: list[Outcome] = field(default_factory=list)
     # Workers whose facts changed between assignments.
     facts: list[WorkerFacts] = field(default_factory=list)
+    host_samples: list[HostSample] = field(default_factory=list)
+    snapshots: list[HostSnapshot] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ _FATAL = re.compile(
 _JOB_ERROR = re.compile(r"err=\s*([0-9]{1,4})/.*?func=(.*?)(?:, error=.*)?$")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
+SHRUNK = "the target is shorter than it was: restore it, or correct its size in the workers file"
 NO_OFFSETS = (
     "fio ends a job that finds no offset to use, so try a larger size, or leave out blockalign, "
     "bssplit or random_distribution"
@@ -44,7 +45,7 @@ _REMEDIES = (
     ("No such file|creation disallowed", "the target is gone: check its path"),
     (
         "full resid|moved less data|No data available|valid offset",
-        "the target is shorter than it was: restore it, or correct its size in the workers file",
+        SHRUNK,
     ),
     ("blocksize is larger than|size too small", "use a smaller bs, or a larger target"),
     ("Permission denied|not permitted|Read-only", "give fio's user access to the target"),
@@ -122,6 +123,31 @@ class Headcount:
         return f"{gone:,} of its {self._threads:,} jobs ended early; {NO_OFFSETS}"
 
 
+class Shortfall:
+    """Notices I/Os that moved no data.
+
+    With libaio, fio counts a read beyond the end of its target as one more, very fast, I/O, and
+    not as a short one. Only its bytes tell, and in a snapshot those trail the I/Os.
+    """
+
+    def __init__(self, smallest_block_bytes: int) -> None:
+        self._block_bytes = smallest_block_bytes
+        self._earlier_ios = 0
+
+    def __call__(self, jobs: Sequence[JobStats]) -> str | None:
+        ios, self._earlier_ios = self._earlier_ios, sum(job.ios for job in jobs)
+        # fio notes no bytes until it notes a runtime.
+        return self._judge(jobs, ios) if any(job.runtime_ms for job in jobs) else None
+
+    def at_the_end(self, jobs: Sequence[JobStats]) -> str | None:
+        return self._judge(jobs, sum(job.ios for job in jobs))
+
+    def _judge(self, jobs: Sequence[JobStats], ios: int) -> str | None:
+        if sum(job.read.bytes + job.write.bytes for job in jobs) >= ios * self._block_bytes:
+            return None
+        return f"its I/Os moved less data than they asked for; {SHRUNK}"
+
+
 def clean(text: str, limit: int = MAX_MESSAGE_CHARACTERS) -> str:
     return _CONTROL.sub("", text[:limit]).strip()
 
@@ -131,7 +157,6 @@ def has_failed(jobs: Sequence[JobStats], log: Log) -> bool:
 
 
 def _short_ios(jobs: Sequence[JobStats]) -> int:
-    """With libaio, fio counts a read beyond the end of its target as one more, very fast, I/O."""
     return sum(job.read.short + job.write.short for job in jobs)
 
 

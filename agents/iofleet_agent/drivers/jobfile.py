@@ -164,6 +164,10 @@ def fixed_block_sizes(jobs: Sequence[Job]) -> tuple[int | None, int | None]:
     return common(READ_PATTERNS), common(WRITE_PATTERNS)
 
 
+def smallest_block_size(jobs: Sequence[Job]) -> int:
+    return min(size for job in jobs for size in _block_sizes(_checked(job)))
+
+
 def _block_sizes(options: Mapping[str, str]) -> set[int]:
     if "bssplit" in options:
         return {size for size, _ in block_split(options["bssplit"])}

@@ -48,6 +48,8 @@ def run_load(
     except InputError as problem:
         return work.outcome("refused", str(problem))
     threads = jobfile.thread_count(assignment.jobs)
+    headcount = faults.Headcount(threads, assignment.runtime_s)
+    shortfall = faults.Shortfall(jobfile.smallest_block_size(assignment.jobs))
     ending = work.run(
         Launch(
             job_file,
@@ -57,10 +59,13 @@ def run_load(
         runtime_s=assignment.runtime_s,
         overrun_s=supervisor.OVERRUN_S,
         may_start=lambda: now() <= assignment.start_by_at,
-        audit=faults.Headcount(threads, assignment.runtime_s),
+        audit=lambda jobs: shortfall(jobs) or headcount(jobs),
         threads=threads,
         block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
     )
+    has_totals = ending.kind in ("ended", "overran", "stopped") and not ending.aborted
+    if has_totals and (fault := shortfall.at_the_end(ending.jobs)):
+        return work.outcome("failed", f"{work.name} failed: {fault}")
     if ending.kind not in ("ended", "overran"):
         return work.cut_short(ending)
     # fio's exit status is 0 after a signal from someone else, and after a job that it skipped.

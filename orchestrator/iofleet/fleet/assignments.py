@@ -25,6 +25,7 @@ class Progress:
 
     id: int
     worker_id: int
+    # When all of its jobs were running.
     first_at: float | None
     last_at: float | None
     host_seen_at: float
@@ -190,7 +191,7 @@ def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
 
 def any_io(db: Connection, campaign_id: str) -> bool:
     found = db.execute(
-        "SELECT FROM assignments WHERE campaign_id = %s AND first_at IS NOT NULL LIMIT 1",
+        "SELECT FROM assignments WHERE campaign_id = %s AND last_at IS NOT NULL LIMIT 1",
         (campaign_id,),
     )
     return bool(found.rowcount)

@@ -20,6 +20,7 @@ _COLUMNS = {
     "end_at": "float8",
     "own_s": "float8",
     "cpu_ms": "bigint",
+    "ramping": "boolean",
     "read_ios": "bigint",
     "read_bytes": "bigint",
     "read_latency_ns": "float8",
@@ -68,9 +69,10 @@ def _store_samples(db: Connection, samples: Sequence[Sample]) -> None:
         f"""
         WITH added AS (
             INSERT INTO samples ({", ".join(_COLUMNS)}) SELECT * FROM unnest({arrays})
-            ON CONFLICT DO NOTHING RETURNING assignment_id, start_at, end_at
+            ON CONFLICT DO NOTHING RETURNING assignment_id, start_at, end_at, ramping
         ), span AS (
-            SELECT assignment_id, min(start_at) AS first_at, max(end_at) AS last_at
+            SELECT assignment_id, min(start_at) FILTER (WHERE NOT ramping) AS first_at,
+                   max(end_at) AS last_at
             FROM added GROUP BY assignment_id
         )
         UPDATE assignments a SET
@@ -90,6 +92,7 @@ def _row(sample: Sample) -> tuple[object, ...]:
         raise _malformed(sample, "a number is negative or not finite")
     row: list[object] = [sample.assignment, sample.sequence]
     row += [float(sample.start_at), float(sample.end_at), float(sample.own_s), sample.cpu_ms]
+    row.append(sample.ramping)
     for flow in (sample.read or _NO_FLOW, sample.write or _NO_FLOW):
         if not all(0 <= value < 2**63 for value in (flow.ios, flow.bytes, flow.latency_sum_ns)):
             raise _malformed(sample, "a count is out of range")
