@@ -40,7 +40,36 @@ class WorkerRun:
 class Check:
     name: str
     outcome: Literal["pass", "warn", "fail", "skipped"]
+    # Its figures and, unless it passed, what to change or what evidence it needs.
     detail: str
+    # The user's reason, if it is not to count towards the verdict.
+    waived: str | None = None
+    # The numbers in `detail`, with their units in their names.
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Figures that follow from a step's results, the hosts' counters and the declarations."""
+
+    # What the load comes to behind the storage software: reads once, writes once for each copy.
+    backend_iops: float | None = None
+    backend_bytes_per_s: float | None = None
+    # What the drives' own counters show.
+    drive_iops: float | None = None
+    drive_bytes_per_s: float | None = None
+    iops_per_worker: float | None = None
+    # Back-end IOPS.
+    iops_per_drive: float | None = None
+    # For each CPU of the hosts, or for each pinned one in a sweep of cores.
+    iops_per_core: float | None = None
+    # Of everything on the hosts, and of fio's jobs alone.
+    cpu_us_per_io: float | None = None
+    fio_cpu_us_per_io: float | None = None
+    # The storage software's share of the hosts' CPUs and memory.
+    storage_cpu_pct: float | None = None
+    storage_memory_pct: float | None = None
+    price_per_iops: float | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +118,9 @@ class Summary:
     events: list[Impact] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     verdict: Verdict | None = None
+    derived: Derived | None = None
+    # One sentence: what most likely limited it, and the evidence; or that this is unknown.
+    limit: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,12 +34,13 @@ class StepPlan:
     round_s: float | None = None
     # The params that vary within its test.
     swept: list[str] = field(default_factory=list)
-    action: Literal["load", "fill", "purge"] = "load"
+    action: Literal["load", "fill", "purge", "verify"] = "load"
     groups: list[Group] = field(default_factory=list)
     # Which of its test's combinations of sweep values it is at.
     point: int = 0
     # Where a search stands.
     level: Level | None = None
+    checksums: bool = False
 
     @property
     def last_start_s(self) -> float:

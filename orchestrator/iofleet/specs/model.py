@@ -50,6 +50,27 @@ class Search:
 
 
 @dataclass(frozen=True)
+class System:
+    """What the user declares about the storage, since no agent can see it. None is undeclared."""
+
+    replicas: int | None = None
+    # Data and parity blocks in a stripe.
+    erasure_coding: tuple[int, int] | None = None
+    # It compresses or deduplicates, so its drives may see less than the load.
+    data_reduction: bool = False
+    # These two are for the whole cluster.
+    cache_bytes: int | None = None
+    capacity_bytes: int | None = None
+    # Rated IOPS, of each drive and of each controller.
+    drive_iops: int | None = None
+    drive_write_iops: int | None = None
+    controller_iops: int | None = None
+    controllers: int | None = None
+    price: float | None = None
+    currency: str = ""
+
+
+@dataclass(frozen=True)
 class Test:
     name: str
     # In a mixed load, a group's options are named GROUP.OPTION.
@@ -68,6 +89,10 @@ class Test:
     axis: str | None = None
     search: Search | None = None
     groups: list[Group] = field(default_factory=list)
+    # Its blocks carry checksums, and are read back after each step.
+    verify: bool = False
+    # The checks that don't count towards its verdicts, each with the user's reason.
+    waive: dict[str, str] = field(default_factory=dict)
 
     def values(self, option: str) -> list[Value]:
         """Every value that the option takes in this test, in any of its groups."""
@@ -87,6 +112,7 @@ class Spec:
     precondition: Precondition = "none"
     # Sweep values that are beyond this fleet are left out, rather than refused.
     fit: bool = False
+    system: System = System()
 
 
 def plain(name: str) -> str:

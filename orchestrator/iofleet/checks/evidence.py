@@ -1,0 +1,51 @@
+"""All that is known about one step when it is judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from iofleet.analysis.figures import Tallies
+from iofleet.analysis.intervals import Interval, Window
+from iofleet.analysis.summary import Conclusion
+from iofleet.planning.members import Member
+from iofleet.planning.plan import StepPlan
+from iofleet.specs.model import System
+from iofleet_agent.contract.hosts import HostFacts, HostSample
+from iofleet_agent.contract.messages import Job
+
+
+@dataclass(frozen=True)
+class WorkerEvidence:
+    member: Member
+    # In a mixed load.
+    group: str | None
+    jobs: list[Job]
+    # All of its intervals, and those that the window counts.
+    intervals: list[Interval]
+    counted: list[Interval]
+    tallies: Tallies
+
+
+@dataclass(frozen=True)
+class HostEvidence:
+    """A host of the campaign's clusters, whether or not it had a worker in the step."""
+
+    name: str
+    # None if its agent is offline, or sent nothing.
+    facts: HostFacts | None
+    # In order, from the start of `Evidence.quiet` to the step's end. Some may be missing.
+    samples: list[HostSample]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    plan: StepPlan
+    conclusion: Conclusion
+    window: Window
+    # Those that were measured through the whole window: at least one.
+    workers: list[WorkerEvidence]
+    hosts: list[HostEvidence]
+    system: System
+    # Up to five seconds before its first I/O, in which no load of ours ran. It is often under a
+    # second long. Before a write, the guard reads a little of each target in it.
+    quiet: Window | None
