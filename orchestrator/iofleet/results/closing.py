@@ -19,7 +19,7 @@ from iofleet.analysis.summary import (
 from iofleet.campaigns import events
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
-from iofleet.checks import judge
+from iofleet.checks import judge_unmeasured
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments
 from iofleet.results import samples
@@ -30,12 +30,12 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     runs = _runs(db, campaign, step)
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
-        return judge(conclude_fill(runs, cancelled=cancelled))
+        return judge_unmeasured(conclude_fill(runs, cancelled=cancelled))
     conclusion = conclude_load(runs, step.window, cancelled=cancelled)
     summary = replace(conclusion.summary, settling=_settling(step))
     if step.plan.kind == "prepare":
         bare = Summary(summary.workers, settling=summary.settling)
-        return judge(replace(conclusion, summary=bare, breakdown=Breakdown([], [])))
+        return judge_unmeasured(replace(conclusion, summary=bare, breakdown=Breakdown([], [])))
     if step.window is not None and step.warmed_at is not None:
         posted = events.of_campaign(db, campaign.id, step.started_at)
         found = impacts(posted, [run.intervals for run in runs], step.window)
@@ -44,7 +44,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
             present = [run for run in runs if run.member.name not in summary.workers.missing]
             groups = group_results(step.plan.groups, present, step.warmed_at, step.window)
             summary = replace(summary, groups=groups)
-    return judge(replace(conclusion, summary=summary))
+    return judge_unmeasured(replace(conclusion, summary=summary))
 
 
 def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
