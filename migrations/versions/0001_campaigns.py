@@ -30,7 +30,8 @@ CREATE TABLE hosts (
     instance    text,  -- null once the agent has left
     version     text NOT NULL,
     transient   boolean NOT NULL,
-    seen_at     float8 NOT NULL DEFAULT epoch_now()
+    seen_at     float8 NOT NULL DEFAULT epoch_now(),
+    retired_at  float8
 );
 
 CREATE TABLE workers (
@@ -46,6 +47,7 @@ CREATE TABLE workers (
 CREATE TABLE campaigns (
     id               text PRIMARY KEY,
     name             text NOT NULL,
+    version          text NOT NULL,  -- of iofleet
     source           text NOT NULL,  -- the spec as it was submitted
     spec             json NOT NULL,
     members          json NOT NULL,
@@ -131,6 +133,25 @@ CREATE TABLE events (
     text         text NOT NULL
 );
 CREATE INDEX events_campaign ON events (campaign_id, at);
+
+CREATE TABLE recordings (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    campaign_id  text NOT NULL REFERENCES campaigns ON DELETE CASCADE,
+    host_id      bigint NOT NULL REFERENCES hosts,
+    before       json,
+    after        json,
+    stopped_at   float8
+);
+SELECT setval(pg_get_serial_sequence('recordings', 'id'), 1 + (random() * 1e15)::bigint);
+CREATE UNIQUE INDEX recordings_one_running ON recordings (host_id) WHERE stopped_at IS NULL;
+CREATE INDEX recordings_campaign ON recordings (campaign_id);
+
+CREATE TABLE host_samples (
+    recording_id  bigint NOT NULL REFERENCES recordings ON DELETE CASCADE,
+    end_at        float8 NOT NULL,
+    body          json NOT NULL,
+    PRIMARY KEY (recording_id, end_at)
+);
 
 CREATE TABLE samples (
     assignment_id     bigint NOT NULL REFERENCES assignments ON DELETE CASCADE,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from iofleet.specs.loads import CLUSTER_OPTIONS
@@ -140,3 +141,32 @@ def event(impact: Mapping[str, Any]) -> str:
         f"to {iops(impact['lowest_iops'])}; longest pause {impact['longest_pause_s']:.1f} s"
         + (f"; {recovery}" if recovery_s != 0 else "")
     )
+
+
+def step_numbers(numbers: Sequence[int]) -> str:
+    """Such as "#2–5, 8"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return "#" + ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def derived(figures: Mapping[str, float | None]) -> list[tuple[str, str]]:
+    """The name and value of each derived figure that is known."""
+    words: dict[str, tuple[str, Callable[[float], str]]] = {
+        "backend_iops": ("Back-end IOPS", iops),
+        "backend_bytes_per_s": ("Back-end bandwidth", bandwidth),
+        "drive_iops": ("IOPS that the drives saw", iops),
+        "drive_bytes_per_s": ("Bandwidth that the drives saw", bandwidth),
+        "iops_per_worker": ("IOPS per worker", iops),
+        "iops_per_drive": ("IOPS per drive", iops),
+        "iops_per_core": ("IOPS per core", iops),
+        "cpu_us_per_io": ("CPU per I/O, whole hosts", latency),
+        "fio_cpu_us_per_io": ("CPU per I/O, fio alone", latency),
+        "storage_cpu_pct": ("Storage software's share of CPU", percent),
+        "storage_memory_pct": ("Storage software's share of memory", percent),
+        "price_per_iops": ("Price per IOPS", lambda price: f"{price:.3g}"),
+    }
+    return [
+        (name, form(value))
+        for key, (name, form) in words.items()
+        if (value := figures.get(key)) is not None
+    ]

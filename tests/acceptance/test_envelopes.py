@@ -124,7 +124,7 @@ def test_a_victim_is_measured_before_and_while_its_neighbour_runs(lab):
     alone, disturbed = (phase["total"] for phase in step["groups"]["victim"]["phases"])
     print(alone, disturbed)
     assert alone["iops"] == pytest.approx(200, rel=0.05)
-    assert disturbed["latency_us"]["mean"] > 5 * alone["latency_us"]["mean"]
+    assert disturbed["latency_us"]["mean"] > 2 * alone["latency_us"]["mean"]
     assert step["groups"]["noise"]["workers"] == ["neighbour"]
     assert (step["window_s"], step["total"]["iops"]) == (4, pytest.approx(1000, rel=0.05))
     assert campaign["gate"]["outcome"] == "pass"

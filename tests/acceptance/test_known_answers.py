@@ -64,4 +64,4 @@ def test_a_worker_frozen_for_three_seconds_lowers_the_iops_accordingly(lab):
     assert counted_s == pytest.approx(10, abs=1.5)
     assert step["total"]["iops"] == pytest.approx(1000 * (1 - frozen_s / counted_s), rel=0.05)
     assert step["longest_pause_s"] == pytest.approx(frozen_s, abs=0.5)
-    assert step["verdict"] == "suspect"
+    assert (step["checks"][0]["outcome"], step["verdict"]) == ("warn", "suspect")

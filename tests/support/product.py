@@ -213,7 +213,7 @@ class Lab:
         path = self.workers_file(workers, host, **more)
         state = f"--data-dir={self.directory / 'agent'}"
         command = self.start("agent", f"--workers={path}", state, token=self.server.token("agent"))
-        wait_for(lambda: any(w["host"] == path.stem for w in self.fleet()), "the agent")
+        wait_for(lambda: any(h["name"] == path.stem for h in self.server.get("hosts")), "the agent")
         return command
 
     def fleet(self):

@@ -75,6 +75,10 @@ def test_json_reads_as_yaml_does():
         ("warmup: 30s", "targets:", "s.yaml:2: targets is empty"),
         ("warmup: 30s", "workers:", "s.yaml:2: workers is empty"),
         ("bs: 4k", "latency_limit: {p99: 1ms}", "s.yaml:7: iodepth can't stand beside"),
+        ("warmup: 30s", "waive: [steady]", "a waiver needs its reason"),
+        ("warmup: 30s", "waive: {stedy: x}", 'did you mean "steady"?'),
+        ("warmup: 30s", "waive: {complete: x}", "complete can't be waived"),
+        ("warmup: 30s", "system: {price: 18.000}", "is not a price"),
         ("    rw: randread\n", "", 'lacks "rw"'),
     ],
 )
@@ -107,3 +111,9 @@ def test_the_envelope_is_the_published_seven():
 def test_bandwidth_is_read_as_the_tables_print_it(limit, expected):
     (test,) = spec(f"tests: [{{rw: read, expect: {{bandwidth: '>= {limit}'}}}}]").tests
     assert test.expect[0].limit == expected
+
+
+def test_declarations_are_read():
+    system = spec(CLEAN + "system: {erasure_coding: 4+2, cache: 1.5TiB, price: 18k EUR}").system
+    assert (system.erasure_coding, system.cache_bytes) == ((4, 2), 3 * 2**39)
+    assert (system.price, system.currency) == (18000, "EUR")

@@ -170,3 +170,19 @@ def test_snia_preconditioning_is_a_purge_two_passes_and_rounds():
         ("load", 4096),
     ]
     assert (plans[3].round_s, plans[3].warmup_s, len(plans)) == (60, 25 * 60, 4 + 5 * 56)
+
+
+def test_checksums_are_written_again_after_anything_that_may_have_spoilt_them():
+    tests = (
+        "{name: a, rw: randwrite, verify: true, iodepth: [1, 2]}, {name: b, rw: write}, "
+        "{name: c, rw: read, verify: true}"
+    )
+    wanted, members = spec(f"tests: [{tests}]", allow_writes=True), fleet(1, 1)
+    planned = list(remaining_steps(wanted, members, {}))
+    stamp, back = "write checksums", "read back"
+    assert [plan.test for plan in planned] == [stamp, "a", back, "a", back, "b", stamp, "c", back]
+    for done in range(len(planned)):
+        history = {plan.key: Finished(plan) for plan in planned[:done]}
+        assert list(remaining_steps(wanted, members, history)) == planned[done:]
+    resumed = {plan.key: Finished(plan, before_resuming=True) for plan in planned[:3]}
+    assert next_step(wanted, members, resumed).test == stamp

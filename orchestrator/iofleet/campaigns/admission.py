@@ -45,7 +45,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
     if look_afresh and not in_use:
         members = _inspected(pool, members)
         fitted, fit_notes = _fitted(spec, members)
-    return Admitted(fitted, members, notes + fit_notes + preflight.unfilled_note(spec, members))
+    return Admitted(fitted, members, notes + fit_notes)
 
 
 def _fitted(spec: Spec, members: list[Member]) -> tuple[Spec, list[str]]:

@@ -9,7 +9,7 @@ from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.campaigns.tending import tend
 from iofleet.db.pool import Connection, now
 from iofleet.errors import RefusedError
-from iofleet.fleet import assignments, inspection
+from iofleet.fleet import assignments, inspection, recordings
 from iofleet.planning import preflight, preparation
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.plan import START_TIMEOUT_S
@@ -41,7 +41,7 @@ def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
         conclusion = tend(db, campaign, step, now_at, watch.awake_at)
         if conclusion is None:
             return
-        if conclusion.status == "completed" and step.plan.action != "load":
+        if conclusion.status == "completed" and step.plan.action in ("fill", "purge"):
             members = [preparation.after(step.plan, campaign.spec, m) for m in campaign.members]
             store.save_members(db, campaign.id, members)
             campaign = replace(campaign, members=members)
@@ -79,6 +79,7 @@ def end(
     inspections = assignments.progress_of_inspection(db, campaign_id)
     assignments.forget(db, [each.id for each in inspections])
     store.finish(db, campaign_id, status, error, refused=refused)
+    recordings.stop(db, campaign_id)
     leases.release(db, campaign_id)
 
 
@@ -103,8 +104,11 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:
         store.save_members(db, campaign.id, members)
     plan = next_step(spec, members, history)
     if plan is None:
-        end(db, campaign.id, "completed")
+        recordings.stop(db, campaign.id)
+        if not recordings.awaits_smart(db, campaign.id):
+            end(db, campaign.id, "completed")
         return
+    recordings.ensure(db, campaign.id, campaign.clusters, {member.host for member in members})
     work = work_for(plan, spec, members)
     step_id = step_store.add_step(db, campaign.id, plan, shape_of(work, members), now_at)
     assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)

@@ -25,6 +25,7 @@ Phase = Literal[
     "inspecting",
     "purging",
     "filling",
+    "verifying",
     "starting",
     "warming",
     "settling",
@@ -32,6 +33,7 @@ Phase = Literal[
     "stopping",
     "done",
 ]
+_PASSES: dict[str, Phase] = {"fill": "filling", "purge": "purging", "verify": "verifying"}
 # A worker that is further behind than this doesn't hold the live figures back.
 _LAG_S = 3
 
@@ -55,7 +57,7 @@ class CurrentStep(BaseModel):
     workers: int
     faults: list[str] = Field(description="Workers that have dropped out, with the cause.")
     rounds: int = Field(description="How many rounds an automatic warm-up has had.")
-    done_pct: float | None = Field(default=None, description="Of a fill or purge.")
+    done_pct: float | None = Field(default=None, description="Of a fill, purge or read-back.")
 
 
 class Progress(BaseModel):
@@ -132,7 +134,7 @@ def _add_step(
     if step.stopped_at is not None:
         progress.phase, left_s = "stopping", 0.0
     elif step.plan.action != "load":
-        progress.phase = "filling" if step.plan.action == "fill" else "purging"
+        progress.phase = _PASSES[step.plan.action]
         progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
     elif step.loaded_at is None:
         progress.phase, left_s = "starting", step.plan.expected_s
@@ -150,7 +152,7 @@ def _fill_progress(
     db: Connection, campaign: Campaign, step: Step, now_at: float
 ) -> tuple[float, float | None]:
     """The percentage done and the seconds left, by the worker that is furthest behind."""
-    written = samples.bytes_written(db, step.id)
+    written = samples.bytes_moved(db, step.id)
     shares = [
         written.get(member.id, 0) / wanted
         for member in campaign.members

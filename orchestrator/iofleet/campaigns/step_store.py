@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from iofleet.analysis.intervals import Window
@@ -107,8 +108,10 @@ def save_times(db: Connection, step: Step) -> None:
 def history_of(db: Connection, campaign_id: str) -> History:
     rows = db.execute(
         """
-        SELECT plan, CASE WHEN plan->>'level' IS NOT NULL THEN summary END AS summary FROM steps
-        WHERE campaign_id = %s AND status = 'completed' ORDER BY number
+        SELECT plan, CASE WHEN plan->>'level' IS NOT NULL THEN summary END AS summary,
+               started_at < (SELECT queued_at FROM campaigns WHERE id = campaign_id)
+                   AS before_resuming
+        FROM steps WHERE campaign_id = %s AND status = 'completed' ORDER BY number
         """,
         (campaign_id,),
     )
@@ -141,3 +144,20 @@ def fail_running_step(db: Connection, campaign_id: str, error: str) -> str | Non
         (error, campaign_id),
     ).fetchone()
     return row["id"] if row else None
+
+
+def revise_summary(
+    db: Connection, campaign_id: str, key: str, revise: Callable[[Summary], Summary]
+) -> None:
+    """For evidence on a completed step that comes after it."""
+    row = one(
+        db.execute(
+            """
+            SELECT id, summary FROM steps
+            WHERE campaign_id = %s AND plan->>'key' = %s AND status = 'completed'
+            """,
+            (campaign_id, key),
+        )
+    )
+    revised = revise(from_json(Summary, row["summary"]))
+    db.execute("UPDATE steps SET summary = %s WHERE id = %s", (to_json(revised), row["id"]))

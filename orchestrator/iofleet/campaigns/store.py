@@ -12,6 +12,7 @@ from iofleet.db.signals import SCHEDULER, notify
 from iofleet.errors import NotFoundError
 from iofleet.planning.members import Member
 from iofleet.specs.model import Spec
+from iofleet_agent.contract import VERSION
 
 CampaignStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
 ACTIVE = ("queued", "running")
@@ -21,6 +22,7 @@ ACTIVE = ("queued", "running")
 class Campaign:
     id: str
     name: str
+    version: str
     spec: Spec
     members: list[Member]
     clusters: list[str]
@@ -55,14 +57,15 @@ def create(
     """The new campaign's id, or None if the idempotency key is taken."""
     row = db.execute(
         """
-        INSERT INTO campaigns (id, name, spec, members, clusters, notes,
+        INSERT INTO campaigns (id, name, version, spec, members, clusters, notes,
                                source, token_id, idempotency_key, request_digest)
-        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
         ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id
         """,
         (
             secrets.token_hex(6),
             spec.name,
+            VERSION,
             to_json(spec),
             to_json(members, list[Member]),
             sorted({member.cluster for member in members}),

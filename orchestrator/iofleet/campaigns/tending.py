@@ -9,11 +9,13 @@ from iofleet.campaigns import step_store, timeline
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
 from iofleet.db.pool import Connection
-from iofleet.fleet import assignments
+from iofleet.fleet import assignments, recordings
 from iofleet.fleet.assignments import Progress
 from iofleet.planning.plan import START_TIMEOUT_S
 from iofleet.results import samples
 from iofleet.results.closing import conclude_step
+
+HOSTS_WAIT_S = 4
 
 
 def tend(
@@ -29,6 +31,8 @@ def tend(
     else:
         due = timeline.should_stop_fill(progress, now_at, awake_at)
     if all(each.outcome is not None for each in progress):
+        if not cancelled and _awaits_hosts(db, campaign, step, now_at):
+            return None
         conclusion = conclude_step(db, campaign, step)
         step_store.close_step(db, step.id, conclusion)
         return conclusion
@@ -40,6 +44,14 @@ def tend(
     elif joining := timeline.due_to_join(step, progress, now_at):
         assignments.release(db, [each.id for each in joining], now_at + START_TIMEOUT_S)
     return None
+
+
+def _awaits_hosts(db: Connection, campaign: Campaign, step: Step, now_at: float) -> bool:
+    """The checks need the hosts' counters up to the load's end, and those come once a second."""
+    if step.window is None or step.stopped_at is None or step.plan.kind == "prepare":
+        return False
+    patient = now_at < step.stopped_at + HOSTS_WAIT_S
+    return patient and recordings.lag_behind(db, campaign.id, step.stopped_at)
 
 
 def _with_times(db: Connection, before: Step, progress: list[Progress], now_at: float) -> Step:

@@ -282,16 +282,13 @@ def workers(as_json: AsJson = False, url: Url = None, data_dir: DataDir = None) 
 
 @app.command()
 def retire(
-    worker: Annotated[str, typer.Argument(metavar="HOST/WORKER")],
+    name: Annotated[str, typer.Argument(metavar="HOST[/WORKER]")],
     url: Url = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Take a worker out of the fleet, so that campaigns run without it."""
-    host, _, name = worker.partition("/")
-    if not (host and name):
-        raise typer.BadParameter("write HOST/WORKER, as `iofleet workers` lists it")
+    """Take a worker or a whole host out of the fleet, so that campaigns run without it."""
     with _client(url, data_dir) as client:
-        client.request("DELETE", "workers", host, name)
+        client.request("DELETE", "workers" if "/" in name else "hosts", *name.split("/", 1))
 
 
 @token_app.command("create")

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from iofleet import wording
 from iofleet.cli.client import Document
-from iofleet.cli.terminal import marked, show, show_table, style_of, text
+from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
 
 _FIGURES = (">IOPS", ">bandwidth", ">mean", ">p99", ">p99.9")
 Row = list[str | Text]
@@ -24,9 +24,13 @@ def _directions(result: Document) -> list[tuple[str, list[str]]]:
     return [(f"  {way}s", _figures(result[way])) for way in ("read", "write") if both]
 
 
+def _judged(verdict: str, skipped: int) -> Text:
+    return marked(verdict) + text(f" ({skipped} skipped)" if skipped else "", "dim")
+
+
 def _verdict(step: Document) -> Text:
     if step["status"] == "completed":
-        return marked(step["verdict"])
+        return _judged(step["verdict"], sum(c["outcome"] == "skipped" for c in step["checks"]))
     workers = step["workers"]
     return marked(step["status"], f", {workers['reported']} of {workers['expected']} workers")
 
@@ -50,6 +54,8 @@ def show_campaign(campaign: Document) -> None:
     for step in steps:
         if step["groups"]:
             _show_groups(step)
+    _show_limits(campaign, on_curves)
+    _show_checks([step for step in steps if step["status"] == "completed"])
     remarks = [(step, remark) for step in steps for remark in _remarks(step)]
     if remarks or campaign["notes"] or campaign["gate"]:
         show()
@@ -65,11 +71,49 @@ def _remarks(step: Document) -> list[tuple[str, str]]:
     remarks = [(wording.event(event), "") for event in step["events"]]
     if step["settling"] and not step["settling"]["steady"]:
         remarks.append((wording.settling(step["settling"], step["warmup_s"]), "yellow"))
-    return remarks + [
-        (f"{check['name']}: {check['detail']}", style_of(check["outcome"]))
-        for check in step["checks"]
-        if check["outcome"] in ("warn", "fail") and step["status"] == "completed"
-    ]
+    return remarks
+
+
+def _show_limits(campaign: Document, on_curves: set[str]) -> None:
+    """Of a curve, only the point that matters most."""
+    notable = {
+        point["step_ids"][-1]
+        for curve in campaign["curves"]
+        for point in curve["points"]
+        if point == curve["best"] or (not curve["best"] and curve["peak"] in (point["x"], None))
+    }
+    numbers: dict[str, list[int]] = {}
+    for step in campaign["steps"]:
+        if step["limit"] and (step["id"] in notable or step["id"] not in on_curves):
+            numbers.setdefault(step["limit"], []).append(step["number"])
+    if numbers:
+        show("\nWhat limited it", "bold")
+    for limit, steps in numbers.items():
+        show(f"{wording.step_numbers(steps)}: {limit}")
+
+
+def _show_checks(steps: list[Document]) -> None:
+    """Each check that has something to say, once, in the words of its first step."""
+    found: dict[tuple[str, str, str | None], list[tuple[int, Document]]] = {}
+    for step in steps:
+        for check in step["checks"]:
+            unproven = check["outcome"] == "skipped" and check["name"] == "reached_drives"
+            if check["outcome"] in ("warn", "fail") or unproven:
+                kind = (check["outcome"], check["name"], check["waived"])
+                found.setdefault(kind, []).append((step["number"], check))
+    if found:
+        show("\nChecks that did not pass (`iofleet show ID --step N` has them all)", "bold")
+    for kind in sorted(found, key=lambda kind: kind[0] != "fail"):
+        first, check = found[kind][0]
+        numbers = wording.step_numbers([number for number, _ in found[kind]])
+        alike = all(other["detail"] == check["detail"] for _, other in found[kind])
+        _show_check(check, f" in {numbers}" if alike else f" in {numbers}; in #{first}")
+
+
+def _show_check(check: Document, where: str = "") -> None:
+    waiver = f" Waived: {check['waived']}" if check["waived"] else ""
+    heading = text(f"{check['outcome']:8}", "dim" if waiver else style_of(check["outcome"]))
+    out.print(heading + text(f"{check['name']}{where}: {check['detail']}{waiver}"))
 
 
 def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
@@ -93,7 +137,7 @@ def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
                 f"{x} at {point['total_iops']:,}/s" if point["total_iops"] else x,
                 *_figures(point),
                 *(cells[index] for cells in extras.values()),
-                marked(point["verdict"]),
+                _judged(point["verdict"], point["skipped_checks"]),
                 text(", ".join(wording.marks(curve, point)), "bold"),
             ]
         )
@@ -156,7 +200,11 @@ def show_step(step: Document, logs: list[Document]) -> None:
     for event in step["events"]:
         show(wording.event(event))
     for check in step["checks"]:
-        show(f"{check['outcome']:8}{check['name']}: {check['detail']}", style_of(check["outcome"]))
+        _show_check(check)
+    if step["limit"]:
+        show(f"\n{step['limit']}", "bold")
+    for name, value in wording.derived(step["derived"] or {}):
+        show(f"{name}: {value}")
     for log in logs:
         show(f"\n{log['worker']} on {log['host']}: {log['error'] or log['status']}", "bold")
         show("\n".join([log["job_file"].rstrip(), *(f"fio: {line}" for line in log["messages"])]))

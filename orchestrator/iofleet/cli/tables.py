@@ -52,7 +52,11 @@ def show_preview(preview: Document) -> None:
 
 def _planned(step: Document) -> list[str]:
     if step["action"] != "load":
-        return ["write in full" if step["action"] == "fill" else "discard", "", ""]
+        return [
+            {"fill": "write in full", "purge": "discard"}.get(step["action"], "read in full"),
+            "",
+            "",
+        ]
     load = wording.load(step["params"], step["swept"])
     warmup = wording.duration(step["warmup_s"])
     return [

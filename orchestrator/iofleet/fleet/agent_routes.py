@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
+from dataclasses import replace
 
 from fastapi import APIRouter
 from starlette.concurrency import run_in_threadpool
@@ -13,7 +14,7 @@ from iofleet.api.context import AGENT, Caller, Services
 from iofleet.db.pool import now
 from iofleet.db.signals import host_topic, notify
 from iofleet.errors import ConflictError
-from iofleet.fleet import assignments, store
+from iofleet.fleet import assignments, recordings, store
 from iofleet.results.ingest import ingest
 from iofleet_agent.contract import messages
 
@@ -51,15 +52,21 @@ async def poll(request: messages.Poll, caller: Caller, services: Services) -> me
                 raise ConflictError(
                     f"another agent has registered as {request.host}; give each its own `host`"
                 )
-            return assignments.take_orders(db, host)
+            return replace(
+                assignments.take_orders(db, host), recording=recordings.current(db, host.id)
+            )
 
     deadline = time.monotonic() + messages.POLL_S
-    known = (set(request.assignments), set(request.stopped))
+    known = (set(request.assignments), set(request.stopped), request.recording)
     with services.signals.event(host_topic((await run_in_threadpool(find_host)).id)) as changed:
         while True:
             changed.clear()
             orders = await run_in_threadpool(look)
-            wanted = ({each.id for each in orders.assignments}, set(orders.stopped))
+            wanted = (
+                {each.id for each in orders.assignments},
+                set(orders.stopped),
+                orders.recording,
+            )
             left_s = deadline - time.monotonic()
             if wanted != known or left_s <= 0 or services.signals.closing.is_set():
                 return orders

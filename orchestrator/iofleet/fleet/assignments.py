@@ -13,7 +13,7 @@ from iofleet.db.pool import Connection, from_json, one, to_json
 from iofleet.db.signals import SCHEDULER, host_topic, notify
 from iofleet.fleet.store import Host
 from iofleet.planning.jobs import Work
-from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Orders, Outcome
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Orders, Outcome
 
 # Between a job's runtime being up and its last I/O completing.
 DRAIN_S = 5
@@ -94,7 +94,7 @@ def take_orders(db: Connection, host: Host) -> Orders:
             SELECT id FROM assignments
             WHERE host_id = %(host)s AND outcome IS NULL AND NOT stopped
               AND (taken_by IS NULL AND start_by_at > epoch_now()
-                   OR taken_by = %(instance)s AND action IN ('fill', 'purge'))
+                   OR taken_by = %(instance)s AND action NOT IN ('inspect', 'load'))
             FOR NO KEY UPDATE SKIP LOCKED)
         """,
         {"host": host.id, "instance": host.instance, "drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
@@ -187,6 +187,13 @@ def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
         (value,),
     )
     return [from_json(Progress, row) for row in rows]
+
+
+def jobs_of_step(db: Connection, step_id: str) -> dict[int, list[Job]]:
+    rows = db.execute(
+        "SELECT worker_id, body->'jobs' AS jobs FROM assignments WHERE step_id = %s", (step_id,)
+    )
+    return {row["worker_id"]: from_json(list[Job], row["jobs"]) for row in rows}
 
 
 def any_io(db: Connection, campaign_id: str) -> bool:

@@ -9,7 +9,7 @@ from iofleet.campaigns import leases
 from iofleet.fleet import store
 from iofleet_agent.contract.messages import TargetFacts
 
-router = APIRouter(prefix="/workers", tags=["fleet"])
+router = APIRouter(tags=["fleet"])
 
 
 class WorkerDocument(BaseModel):
@@ -29,7 +29,7 @@ class WorkerDocument(BaseModel):
     seen_at: Time
 
 
-@router.get("", summary="List the fleet", dependencies=[VIEWER])
+@router.get("/workers", summary="List the fleet", dependencies=[VIEWER])
 def list_workers(services: Services) -> list[WorkerDocument]:
     with services.pool.connection() as db:
         holders = {lease.cluster: lease.campaign_id for lease in leases.in_force(db)}
@@ -48,7 +48,7 @@ def list_workers(services: Services) -> list[WorkerDocument]:
 
 
 @router.delete(
-    "/{host}/{name}",
+    "/workers/{host}/{name}",
     status_code=204,
     summary="Retire a worker, so that campaigns run without it",
     dependencies=[ADMIN],
@@ -56,3 +56,25 @@ def list_workers(services: Services) -> list[WorkerDocument]:
 def retire_worker(host: Name, name: Name, services: Services) -> None:
     with services.pool.connection() as db:
         store.retire_worker(db, host, name)
+
+
+class HostDocument(BaseModel):
+    name: str
+    cluster: str
+    online: bool
+    agent_version: str
+    seen_at: Time
+
+
+@router.get("/hosts", summary="List the hosts, storage nodes included", dependencies=[VIEWER])
+def list_hosts(services: Services) -> list[HostDocument]:
+    with services.pool.connection() as db:
+        return [HostDocument(**vars(host)) for host in store.list_hosts(db)]
+
+
+@router.delete(
+    "/hosts/{host}", status_code=204, summary="Retire a host and its workers", dependencies=[ADMIN]
+)
+def retire_host(host: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        store.retire_host(db, host)

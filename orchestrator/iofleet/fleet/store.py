@@ -11,7 +11,7 @@ from iofleet.planning.members import Member
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Registration, WorkerFacts
 
 OFFLINE_AFTER_S = 3 * POLL_S
-_ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
+ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,15 @@ class Host:
     id: int
     name: str
     instance: str | None
+
+
+@dataclass(frozen=True)
+class FleetHost:
+    name: str
+    cluster: str
+    agent_version: str
+    online: bool
+    seen_at: float
 
 
 @dataclass(frozen=True)
@@ -50,16 +59,13 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
             ON CONFLICT (name) DO UPDATE SET
                 cluster = excluded.cluster, token_id = excluded.token_id,
                 instance = excluded.instance, version = excluded.version,
-                transient = excluded.transient, seen_at = excluded.seen_at
+                transient = excluded.transient, seen_at = excluded.seen_at, retired_at = NULL
             RETURNING id
             """,
             vars(registration) | {"token": token_id},
         )
     )["id"]
-    db.execute(
-        "UPDATE workers SET retired_at = epoch_now() WHERE host_id = %s AND retired_at IS NULL",
-        (host_id,),
-    )
+    _retire_workers(db, host_id)
     db.cursor().executemany(
         """
         INSERT INTO workers (host_id, name, facts) VALUES (%s, %s, %s)
@@ -74,7 +80,7 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
 def _check_claim(db: Connection, token_id: int, registration: Registration) -> None:
     held = db.execute(
         f"""
-        SELECT h.token_id, h.transient, h.instance, {_ONLINE} AS online
+        SELECT h.token_id, h.transient, h.instance, {ONLINE} AS online
         FROM hosts h JOIN tokens t ON t.id = h.token_id
         WHERE h.name = %s AND t.revoked_at IS NULL
         """,
@@ -125,9 +131,9 @@ def list_workers(db: Connection) -> list[FleetWorker]:
     rows = db.execute(
         f"""
         SELECT w.id, w.facts, w.inspected_at, h.name AS host, h.cluster, h.version, h.seen_at,
-               h.transient, {_ONLINE} AS online
+               h.transient, {ONLINE} AS online
         FROM workers w JOIN hosts h ON h.id = w.host_id
-        WHERE w.retired_at IS NULL AND ({_ONLINE} OR NOT h.transient)
+        WHERE w.retired_at IS NULL AND ({ONLINE} OR NOT h.transient)
         ORDER BY h.name, w.name
         """
     )
@@ -161,3 +167,30 @@ def retire_worker(db: Connection, host: str, name: str) -> None:
     )
     if not retired.rowcount:
         raise NotFoundError(f"there is no worker {host}/{name}; see `iofleet workers`")
+
+
+def retire_host(db: Connection, name: str) -> None:
+    """Takes a host and its workers out of the fleet, until its agent registers again."""
+    row = db.execute(
+        "UPDATE hosts SET retired_at = epoch_now() WHERE name = %s RETURNING id", (name,)
+    ).fetchone()
+    if row is None:
+        raise NotFoundError(f"there is no host {name}; see `iofleet workers`")
+    _retire_workers(db, row["id"])
+
+
+def _retire_workers(db: Connection, host_id: int) -> None:
+    db.execute(
+        "UPDATE workers SET retired_at = epoch_now() WHERE host_id = %s AND retired_at IS NULL",
+        (host_id,),
+    )
+
+
+def list_hosts(db: Connection) -> list[FleetHost]:
+    rows = db.execute(
+        f"""
+        SELECT name, cluster, version AS agent_version, seen_at, {ONLINE} AS online FROM hosts h
+        WHERE retired_at IS NULL AND ({ONLINE} OR NOT transient) ORDER BY cluster, name
+        """
+    )
+    return [FleetHost(**row) for row in rows]

@@ -27,7 +27,9 @@ class Work:
 
 def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int, Work]:
     """By worker id. Raises RefusedError if the load doesn't fit the fleet."""
-    blank = Assignment(0, "", plan.action, spec.allow_writes, runtime_s=plan.runtime_s)
+    blank = Assignment(
+        0, "", plan.action, spec.allow_writes, runtime_s=plan.runtime_s, checksums=plan.checksums
+    )
     if plan.action != "load":
         block_bytes = int(plan.params["bs"]) if "bs" in plan.params else None
         return {

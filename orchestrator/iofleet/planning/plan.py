@@ -81,6 +81,7 @@ class Finished:
     plan: StepPlan
     # Needed only for the steps of a search.
     summary: Summary | None = None
+    before_resuming: bool = False
 
 
 # The completed steps by key, in the order in which they ran.

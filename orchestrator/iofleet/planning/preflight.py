@@ -18,7 +18,7 @@ _CONSENT = "add --allow-writes, or allow_writes: true"
 
 
 def test_writes(test: Test) -> bool:
-    return any(writes({"rw": rw}) for rw in test.values("rw"))
+    return test.verify or any(writes({"rw": rw}) for rw in test.values("rw"))
 
 
 def apply_consent(spec: Spec) -> tuple[Spec, list[str]]:
@@ -102,20 +102,3 @@ def _write_refusal(target: TargetFacts) -> str | None:
             "(with a host list, --allow-writes), or leave it out with `targets` in the spec"
         )
     return target.write_refusal
-
-
-def unfilled_note(spec: Spec, members: Sequence[Member]) -> list[str]:
-    unfilled = [
-        f"{member.name} {target.path}"
-        for member in members
-        for target in member.facts.targets
-        if not target.filled
-        and spec.precondition == "none"
-        and target not in targets_to_fill(spec, member)
-    ]
-    if not unfilled:
-        return []
-    return [
-        f"Read as found, not written first: {listing(unfilled, 4)}. "
-        "Blocks that were never written may answer from memory."
-    ]

@@ -11,6 +11,7 @@ from iofleet.planning import preparation
 from iofleet.planning.members import Member
 from iofleet.planning.plan import History, StepPlan
 from iofleet.planning.searching import Searcher
+from iofleet.planning.verification import with_verification
 from iofleet.specs.model import Spec, Test, load_of
 
 MAX_STEPS = 10_000
@@ -52,12 +53,20 @@ def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
             swept=[name for name in test.sweeps if name in params],
             groups=test.groups,
             point=point,
+            checksums=test.verify,
         )
 
 
 def remaining_steps(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
     """The steps still to run, in order. Repeats go round all points, so drift favours none."""
-    yield from preparation.remaining(spec, members, history)
+    return with_verification(_remaining(spec, members, history), history)
+
+
+def _remaining(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
+    for plan in preparation.remaining(spec, members, history):
+        # Writing the checksums fills the targets too.
+        if history or plan != preparation.FILL or not spec.tests[0].verify:
+            yield plan
     searched = [each for each in history.values() if each.plan.level]
     for repeat in range(1, max(test.repeats for test in spec.tests) + 1):
         for test in spec.tests:

@@ -1,12 +1,15 @@
-"""Gathers what a step's workers handed in, and has it analysed and judged."""
+"""Gathers what a step's workers and hosts handed in, and has it analysed and judged."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from iofleet.analysis import steadiness
+from iofleet import checks
+from iofleet.analysis import figures, steadiness
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
+from iofleet.analysis.intervals import Window, counted
 from iofleet.analysis.summary import (
     Breakdown,
     Conclusion,
@@ -16,13 +19,18 @@ from iofleet.analysis.summary import (
     conclude_fill,
     conclude_load,
 )
-from iofleet.campaigns import events
+from iofleet.campaigns import events, step_store
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
-from iofleet.checks import judge_unmeasured
+from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.db.pool import Connection
-from iofleet.fleet import assignments
+from iofleet.fleet import assignments, recordings
+from iofleet.planning.verification import measured_key
 from iofleet.results import samples
+
+_QUIET_S = 5
+# A worker's first sample is dated back by fio's runtime, which is only so exact.
+_START_MARGIN_S = 0.1
 
 
 def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
@@ -30,21 +38,45 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     runs = _runs(db, campaign, step)
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
-        return judge_unmeasured(conclude_fill(runs, cancelled=cancelled))
+        conclusion = conclude_fill(runs, cancelled=cancelled)
+        if step.plan.action == "verify" and conclusion.status == "completed":
+            _apply_read_back(db, campaign, step, runs)
+        return checks.judge_unmeasured(conclusion)
     conclusion = conclude_load(runs, step.window, cancelled=cancelled)
     summary = replace(conclusion.summary, settling=_settling(step))
     if step.plan.kind == "prepare":
         bare = Summary(summary.workers, settling=summary.settling)
-        return judge_unmeasured(replace(conclusion, summary=bare, breakdown=Breakdown([], [])))
-    if step.window is not None and step.warmed_at is not None:
-        posted = events.of_campaign(db, campaign.id, step.started_at)
-        found = impacts(posted, [run.intervals for run in runs], step.window)
-        summary = replace(summary, events=found)
-        if step.plan.groups:
-            present = [run for run in runs if run.member.name not in summary.workers.missing]
-            groups = group_results(step.plan.groups, present, step.warmed_at, step.window)
-            summary = replace(summary, groups=groups)
-    return judge_unmeasured(replace(conclusion, summary=summary))
+        return checks.judge_unmeasured(
+            replace(conclusion, summary=bare, breakdown=Breakdown([], []))
+        )
+    present = [run for run in runs if run.member.name not in summary.workers.missing]
+    window = step.window
+    if window is None or step.warmed_at is None:
+        return checks.judge_unmeasured(replace(conclusion, summary=summary))
+    posted = events.of_campaign(db, campaign.id, step.started_at)
+    summary = replace(summary, events=impacts(posted, [run.intervals for run in runs], window))
+    if step.plan.groups:
+        summary = replace(
+            summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
+        )
+    conclusion = replace(conclusion, summary=summary)
+    if not present:
+        return checks.judge_unmeasured(conclusion)
+    quiet = _quiet(step, runs)
+    recorded = recordings.running_since(
+        db, campaign.id, quiet.start_at if quiet else step.started_at
+    )
+    evidence = Evidence(
+        step.plan,
+        conclusion,
+        window,
+        _workers(db, step, present, window),
+        [HostEvidence(*host) for host in recorded],
+        campaign.spec.system,
+        quiet,
+    )
+    test = next(test for test in campaign.spec.tests if test.name == step.plan.test)
+    return checks.judge(evidence, test.waive)
 
 
 def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
@@ -66,8 +98,37 @@ def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
     return sorted(runs, key=lambda run: (run.member.host, run.member.name))
 
 
+def _workers(
+    db: Connection, step: Step, runs: Sequence[WorkerRun], window: Window
+) -> list[WorkerEvidence]:
+    jobs = assignments.jobs_of_step(db, step.id)
+    return [
+        WorkerEvidence(
+            run.member, run.group, jobs[run.member.id], run.intervals, own, figures.of_worker(own)
+        )
+        for run in runs
+        if (own := counted(run.intervals, window))
+    ]
+
+
+def _quiet(step: Step, runs: Sequence[WorkerRun]) -> Window | None:
+    """When a step is created, all loads before it have ended."""
+    end_at = min(run.intervals[0].start_at for run in runs if run.intervals) - _START_MARGIN_S
+    start_at = max(step.started_at, end_at - _QUIET_S)
+    return Window(start_at, end_at) if start_at < end_at else None
+
+
 def _settling(step: Step) -> Settling | None:
     if step.plan.round_s is None or step.warmed_at is None:
         return None
     found = steadiness.judge(step.rounds)
     return Settling(**vars(found), round_s=step.plan.round_s, rounds_iops=step.rounds)
+
+
+def _apply_read_back(
+    db: Connection, campaign: Campaign, step: Step, runs: Sequence[WorkerRun]
+) -> None:
+    found = {run.member.name: run.outcome.read_back for run in runs if run.outcome.read_back}
+    step_store.revise_summary(
+        db, campaign.id, measured_key(step.plan), lambda old: checks.with_read_back(old, found)
+    )

@@ -43,6 +43,7 @@ class Point(BaseModel):
     total_iops: int | None = Field(description="The rate limit that a search set.")
     within_limit: bool | None = None
     verdict: Verdict | None = Field(description="The worst of its steps'.")
+    skipped_checks: int = Field(description="The most that any of its steps had.")
     step_ids: list[str]
 
 
@@ -168,6 +169,7 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         ci95={k: repeats.interval_95(v) for k, v in series.items()} if len(steps) > 1 else None,
         total_iops=level.total_iops if level else None,
         verdict=max((each.verdict for each in summaries if each.verdict), key=VERDICTS.index),
+        skipped_checks=max(sum(c.outcome == "skipped" for c in each.checks) for each in summaries),
         step_ids=[step.id for step in steps],
     )
 

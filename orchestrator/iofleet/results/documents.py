@@ -11,6 +11,7 @@ from iofleet.analysis.figures import Figures
 from iofleet.analysis.summary import (
     Attendance,
     Check,
+    Derived,
     HostResult,
     Phase,
     Settling,
@@ -27,6 +28,7 @@ from iofleet.db.pool import Connection
 from iofleet.fleet import assignments
 from iofleet.planning.plan import Shape
 from iofleet.results.curves import Curve, curves_of
+from iofleet.results.environment import Environment, environment_of
 from iofleet.results.gate import Gate, gate_of
 from iofleet_agent.contract.options import Value
 
@@ -75,6 +77,8 @@ class StepDocument(BaseModel):
     events: list[Impact]
     verdict: Verdict | None
     checks: list[Check]
+    limit: str | None = Field(description="What most likely limited it, with the evidence.")
+    derived: Derived | None
     per_host: list[HostResult] | None
     per_worker: list[WorkerResult] | None
 
@@ -102,6 +106,7 @@ class CampaignDocument(CampaignHeading):
     curves: list[Curve]
     events: list[EventDocument]
     gate: Gate | None
+    environment: Environment | None
 
 
 def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) -> CampaignDocument:
@@ -113,6 +118,7 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
         steps=[step_document(db, step) for step in steps],
         curves=curves,
         events=[EventDocument(**vars(event)) for event in events.of_campaign(db, campaign_id)],
+        environment=environment_of(db, campaign) if detail else None,
         gate=gate_of(campaign, steps, curves),
     )
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from iofleet.db.pool import Connection
 from iofleet.db.signals import SCHEDULER, notify
 from iofleet.errors import ForbiddenError, InputError
-from iofleet.fleet import assignments, store
+from iofleet.fleet import assignments, recordings, store
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import Flow, Report, Sample
 
@@ -59,6 +59,8 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     for outcome in report.outcomes:
         assignments.record_outcome(db, outcome)
     store.record_facts(db, host.id, [*report.facts, *(o.facts for o in report.outcomes if o.facts)])
+    if report.host_samples or report.snapshots:
+        recordings.take_in(db, host, report.host_samples, report.snapshots)
     if known:
         notify(db, SCHEDULER)
 

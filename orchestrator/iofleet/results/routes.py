@@ -48,7 +48,9 @@ def list_campaigns(
 def get_campaign(
     campaign_id: Name,
     services: Services,
-    detail: Annotated[bool, Query(description="With the figures per host and worker.")] = True,
+    detail: Annotated[
+        bool, Query(description="With the environment, and the figures per host and worker.")
+    ] = True,
 ) -> documents.CampaignDocument:
     with services.pool.connection() as db:
         return documents.campaign_document(db, campaign_id, detail=detail)

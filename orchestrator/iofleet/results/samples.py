@@ -41,9 +41,10 @@ def stock_of(db: Connection, step_id: str) -> dict[int, tuple[int, bool]]:
     return {row["worker_id"]: (row["count"], row["count"] == row["max"] + 1) for row in rows}
 
 
-def bytes_written(db: Connection, step_id: str) -> dict[int, int]:
+def bytes_moved(db: Connection, step_id: str) -> dict[int, int]:
     rows = db.execute(
-        f"SELECT a.worker_id, sum(s.write_bytes) {_OF_STEP} GROUP BY a.worker_id", (step_id,)
+        f"SELECT a.worker_id, sum(read_bytes + write_bytes) {_OF_STEP} GROUP BY a.worker_id",
+        (step_id,),
     )
     return {row["worker_id"]: int(row["sum"]) for row in rows}
 

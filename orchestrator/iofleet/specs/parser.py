@@ -12,13 +12,25 @@ from iofleet.specs.bounds import parse_expectations, parse_latency_limits
 from iofleet.specs.groups import Mix, parse_mix
 from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
 from iofleet.specs.model import Precondition, Search, Spec, Test
+from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet_agent.contract.document import Node, read_document
 from iofleet_agent.contract.errors import suggestion
 from iofleet_agent.contract.options import within
 from iofleet_agent.contract.units import parse_count, parse_flag
 
-_SPEC_KEYS = ("name", "preset", "workers", "targets", "allow_writes", "precondition", "fit")
+_SPEC_KEYS = (
+    "name",
+    "preset",
+    "workers",
+    "targets",
+    "allow_writes",
+    "precondition",
+    "fit",
+    "system",
+)
+# These may stand on the spec or on a test.
+_SHARED_KEYS = ("verify", "waive", *TIMING_KEYS)
 _SEARCH_KEYS = ("latency_limit", "probe_duration", "max_depth")
 _TEST_KEYS = ("name", "expect", "optional", "axis", "groups", *_SEARCH_KEYS, *LOAD_KEYS)
 # fio options that people reach for, and what stands in their place.
@@ -52,7 +64,7 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     root = read_document(data, source)
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')
-    own = root.mapping((*_SPEC_KEYS, "tests", *TIMING_KEYS))
+    own = root.mapping((*_SPEC_KEYS, "tests", *_SHARED_KEYS))
     entries = _preset(own["preset"]) | own if "preset" in own else own
     if not ("tests" in entries and entries["tests"].items()):
         raise root.error('the spec has no tests; add "tests:" with a load such as "- rw: randread"')
@@ -72,6 +84,7 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
         or overrides.allow_writes,
         precondition=fields.optional(entries, "precondition", _parse_precondition, "none"),
         fit=fields.optional(entries, "fit", parse_flag, False),
+        system=parse_system(entries),
     )
     if overrides.host is None:
         return spec
@@ -101,7 +114,7 @@ def _test(
         if key in _REPLACED:
             raise child.error(f'"{key}" can\'t be set in a spec; {_REPLACED[key]}')
     mixed = "groups" in node.mapping()
-    entries = node.mapping((*_TEST_KEYS, *TIMING_KEYS), required=[] if mixed else ["rw"])
+    entries = node.mapping((*_TEST_KEYS, *_SHARED_KEYS), required=[] if mixed else ["rw"])
     timing = parse_timing([spec, entries, forced])
     mix = parse_mix(entries, timing.duration_s) if mixed else Mix([], *parse_load(entries))
     unnamed = str(mix.options.get("rw", "test"))
@@ -121,6 +134,8 @@ def _test(
         optional=fields.optional(entries, "optional", parse_flag, False),
         axis=axis,
         groups=mix.groups,
+        verify=fields.optional({**spec, **entries}, "verify", parse_flag, False),
+        waive=parse_waivers(spec) | parse_waivers(entries),
     )
     return replace(test, search=_search(entries, test))
 
