@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import sleep
@@ -46,7 +45,7 @@ def inspect_worker(worker: Worker, ledger: Ledger) -> WorkerFacts:
     try:
         fio = generator.greet(worker)
         facts = replace(facts, fio_version=fio.fio_version, cpus=fio.cpus)
-        found = _settled_survey(worker, worker.targets, ledger, thorough=True)
+        found = _settled_survey(worker, worker.targets, thorough=True)
     except IofleetError as problem:
         return replace(facts, problem=str(problem))
     memory_kib = found.machine.number("memory_kib")
@@ -67,20 +66,15 @@ def examine(
 
     Unless it is thorough, `direct` is unknown and `filled` is false.
     """
-    found = _settled_survey(worker, targets, ledger, thorough=thorough)
+    found = _settled_survey(worker, targets, thorough=thorough)
     return {target.path: _finding(worker, target, found, ledger) for target in targets}
 
 
-def _settled_survey(
-    worker: Worker, targets: Sequence[Target], ledger: Ledger, *, thorough: bool
-) -> Survey:
+def _settled_survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Survey:
     """Looks again while something has a target open, until that is gone or is seen to stay."""
-    filled_bytes = {}
-    with contextlib.suppress(LedgerError):
-        filled_bytes = {t.path: ledger.entry(worker.name, t.path).filled_bytes for t in targets}
     before: list[str] = []
     for looks in range(1, _MOST_LOOKS + 1):
-        found = survey(worker, targets, filled_bytes, thorough=thorough)
+        found = survey(worker, targets, thorough=thorough)
         if problem := machine_problem(found.machine):
             raise ShellError(problem)
         uses = [

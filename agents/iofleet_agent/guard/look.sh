@@ -131,17 +131,20 @@ find_place() {
     done
 }
 
+# Prints MAJOR:MINOR of the file system that holds $1.
+device_under() {
+    number=$(stat -L -c %d "$1") || return
+    echo "$(((number >> 8) & 4095)):$(((number & 255) | ((number >> 12) & 1048320)))"
+}
+
 file_system() {
     say file_system "$(stat -L -c %d "$1")"
     # Blocks in all, blocks free, and bytes per block.
     say space "$(stat -f -c '%b %a %S' "$1")"
-    number=$(stat -L -c %d "$1")
-    major=$(((number >> 8) & 4095))
-    minor=$(((number & 255) | ((number >> 12) & 1048320)))
     say file_system_magic "$(stat -f -c %t "$1")"
     # busybox has a fallocate that can't.
     case $(fallocate --help 2>&1) in *--punch-hole*) say discarder yes ;; esac
-    find_device "$major:$minor" || return
+    find_device "$(device_under "$1")" || return
     say sector "$(cat "$disk/queue/logical_block_size")"
     numa_nodes "$disk"
 }
@@ -155,23 +158,12 @@ try_direct() {
     fi
 }
 
-# Counts, of 16 blocks spread over $1 bytes, those that read as a discarded block does.
-sample() {
-    last=$(($1 / 4096 - 1))
-    blank=0
-    for step in 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; do
-        [ "$last" -ge 0 ] || break
-        set -- if="$path" bs=4096 count=1 skip=$((last * step / 15))
-        kept=$({ dd "$@" iflag=direct || dd "$@"; } | tr -d '\000\377' | wc -c)
-        [ "$kept" -gt 0 ] || blank=$((blank + 1))
-    done
-    say blank_samples "$blank"
-}
-
 look_at_block() {
     say kind block
     find_device "$(node "$path")" || return
-    say size $(($(cat "$device/size") * 512))
+    size=$(($(cat "$device/size") * 512))
+    say size "$size"
+    say device "$(node "$path")"
     say sector "$(cat "$disk/queue/logical_block_size")"
     say read_only "$(cat "$device/ro")"
     say_line discard_bytes "$disk/queue/discard_max_bytes"
@@ -187,21 +179,19 @@ look_at_block() {
 
 look_at_file() {
     say kind file
-    say size "$(stat -L -c %s "$path")"
+    size=$(stat -L -c %s "$path")
+    say size "$size"
+    say device "$(device_under "$path")"
     say allocated $(($(stat -L -c '%b * %B' "$path")))
     say stamp "$(stamp)"
     file_system "$path"
-    if is_ours; then
-        say ours "$marked_state"
-        [ "$marked_state" = filled ] && filled_bytes=$marked_size
-    fi
+    if is_ours; then say ours "$marked_state"; fi
 }
 
-# Arguments: subject, path, "thorough" or "quick", "make" if a missing file is to be made, and how
-# many bytes the ledger says were filled.
+# Arguments: subject, path, "thorough" or "quick", and "make" if a missing file is to be made.
 look() {
     select_target "$1" "$2"
-    filled_bytes=$5
+    size=
     if [ -b "$path" ] || [ -f "$path" ]; then
         if [ -b "$path" ]; then look_at_block; else look_at_file; fi
         say node "$(node "$path")"
@@ -210,7 +200,6 @@ look() {
         complaint=$(dd if="$path" of=/dev/null bs=512 count=1 2>&1) || say unreadable "$complaint"
         [ "$3" = thorough ] || return
         try_direct if="$path" of=/dev/null iflag=direct
-        [ "$filled_bytes" -gt 0 ] && sample "$filled_bytes"
     elif [ -e "$path" ]; then
         say kind other
         say type "$(stat -L -c %F "$path")"
@@ -220,6 +209,7 @@ look() {
         say kind missing
         find_place
         say place "$place"
+        case $place in absent | system) ;; *) say device "$(device_under "$directory")" ;; esac
         [ "$place $3 $4" = "free thorough make" ] || return
         file_system "$directory"
         trial=$(mktemp "$directory/.iofleet-XXXXXX") || return

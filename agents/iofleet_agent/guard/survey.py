@@ -74,24 +74,23 @@ def is_plain(path: str) -> bool:
     return path.startswith("/") and re.fullmatch(PATH_PATTERN, path) is not None
 
 
-def survey(
-    worker: Worker, targets: Sequence[Target], filled_bytes: Mapping[str, int], *, thorough: bool
-) -> Survey:
+def survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Survey:
     """Look at `targets`, and at who uses the writable ones. Raises IofleetError.
 
-    Only a thorough survey tries O_DIRECT, measures the room for missing files, and samples what
-    was filled: our files, and the first `filled_bytes` of other targets.
+    Only a thorough survey tries O_DIRECT, measures the room for missing files, and looks at what
+    the targets hold.
     """
     plain = {number: target for number, target in enumerate(targets) if is_plain(target.path)}
     guarded = {number: target.path for number, target in plain.items() if target.writable}
     depth = "thorough" if thorough else "quick"
     lines = [_source("look.sh"), " ".join(["machine", *LOOK_TOOLS, *GUARD_TOOLS])]
     if thorough:
-        lines.append("processors")
+        lines += [_source("contents.sh"), "processors"]
     for number, target in plain.items():
         intent = "make" if target.writable and target.size_bytes else "leave"
-        filled = filled_bytes.get(target.path, 0)
-        lines.append(f"look {number} {target.path} {depth} {intent} {filled:d}")
+        lines.append(f"look {number} {target.path} {depth} {intent}")
+        if thorough:
+            lines.append(f"contents {target.size_bytes or 0:d}")
     if guarded:
         lines += [_source("usage.sh"), " ".join(["users", *guarded.values()])]
         lines += [f"guard {number} {path}" for number, path in guarded.items()]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from iofleet_agent.config import Target
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.units import format_size
+from iofleet_agent.guard import contents
 from iofleet_agent.guard.refusals import lacking_tools, write_refusal
 from iofleet_agent.guard.survey import LOOK_TOOLS, Observations, Survey, is_plain
 from iofleet_agent.guard.topology import numa_node
@@ -65,6 +66,7 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
         direct={"yes": True, "no": False}.get(seen.text("direct") or ""),
         numa_node=numa_node(seen),
         discards=_discards(seen),
+        device=seen.text("device") or None,
     )
     kind = seen.text("kind")
     if kind == "missing":
@@ -84,8 +86,11 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
     usable = target.size_bytes if remade else min(size, target.size_bytes or size)
     if ours:
         filled_bytes = size if seen.text("ours") == "filled" and not remade else 0
+    unwritten = None
+    if kind == "file" and not remade:
+        unwritten = contents.unwritten_bytes(seen, usable or 0)
     has_holes = kind == "file" and (seen.number("allocated") or 0) < filled_bytes
-    filled = 0 < (usable or 0) <= filled_bytes and seen.number("blank_samples") == 0
+    filled = 0 < (usable or 0) <= filled_bytes and contents.holds_data_throughout(seen)
     wrong_drive = _wrong_serial(target, seen)
     refusal = wrong_drive or write_refusal(target, seen, found.machine)
     return replace(
@@ -94,7 +99,10 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
         size_bytes=usable,
         identity=next(iter(identities(seen)), None),
         ours=ours,
-        filled=filled and not has_holes,
+        filled=filled and not has_holes and not unwritten,
+        unwritten_bytes=unwritten,
+        sampled_blocks=contents.sampled_blocks(seen),
+        blank_blocks=contents.blank_blocks(seen),
         problem=wrong_drive
         or _existing_problem(target, seen, size, remade)
         or _room_problem(target, found),
