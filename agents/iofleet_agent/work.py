@@ -14,8 +14,9 @@ from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Assignment, Job, Outcome, Sample, WorkerFacts
 from iofleet_agent.contract.options import job_line, writes
+from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
-from iofleet_agent.drivers.run import Extent, run_fill, run_load
+from iofleet_agent.drivers.run import Extent, run_fill, run_load, run_verify
 from iofleet_agent.guard import generator
 from iofleet_agent.guard.inspector import Finding, examine, inspect_worker, unexamined
 from iofleet_agent.guard.ledger import Ledger
@@ -90,6 +91,12 @@ class Workshop:
                 if outcome.status not in ("finished", "failed"):
                     return outcome
                 return replace(outcome, facts=self.inspect(worker))
+            if assignment.action == "verify":
+                extents = self._clear_verify(worker, assignment, stop)
+                begun = True
+                return run_verify(
+                    worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=in_touch
+                )
             if assignment.action != "fill":
                 raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
             findings = self._clear_fill(worker, assignment, stop)
@@ -136,6 +143,11 @@ class Workshop:
         targets = _select(worker, assignment.targets)
         _require_writable(targets)
         findings = list(self._guard(worker, targets, stop, thorough=True).values())
+        if assignment.checksums:
+            _require_whole_units(findings)
+            filled = [each.facts.path for each in findings if each.facts.filled]
+            if filled and not assignment.allow_writes:
+                raise _no_consent(filled)
         if not assignment.allow_writes:
             if foreign := [each.facts.path for each in findings if not _is_scratch(each)]:
                 raise _no_consent(foreign)
@@ -151,6 +163,18 @@ class Workshop:
         if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
             raise RefusalError(_together(complaints))
         return findings
+
+    def _clear_verify(
+        self, worker: Worker, assignment: Assignment, stop: threading.Event
+    ) -> list[Extent]:
+        """Raises unless all that is offered can be read. What forbids a write doesn't matter."""
+        targets = [replace(each, writable=False) for each in _select(worker, assignment.targets)]
+        if not targets:
+            raise RefusalError("the read-back has no targets; give it some")
+        findings = list(self._guard(worker, targets, stop, thorough=True).values())
+        _require_whole_units(findings)
+        engines = _unless_stopped(stop, lambda: generator.engines(worker))
+        return [_extent(finding, engines) for finding in findings]
 
     def _clear_purge(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
@@ -275,6 +299,11 @@ def _require_within(job: Job, finding: Finding) -> None:
             f"the load would write up to byte {end:,} of {path}, of which {usable:,} are offered; "
             "lower the test's size or offset"
         )
+
+
+def _require_whole_units(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        require_whole_units(f"the size of {finding.facts.path}", finding.facts.size_bytes or 0)
 
 
 def _no_discards(finding: Finding) -> str:

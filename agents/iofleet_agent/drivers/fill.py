@@ -1,4 +1,4 @@
-"""Which bytes a fill has yet to write, by fio's own counts. Nothing here does I/O."""
+"""What a fill or a read-back has yet to cover, by fio's own counts. Nothing here does I/O."""
 
 from __future__ import annotations
 
@@ -50,21 +50,24 @@ def plan(extents: Sequence[Extent], block_bytes: int = BLOCK_BYTES) -> list[Span
     return spans
 
 
-def remaining(spans: Sequence[Span], jobs: Sequence[JobStats], name: str) -> list[Span]:
+def remaining(
+    spans: Sequence[Span], jobs: Sequence[JobStats], name: str, *, reading: bool = False
+) -> list[Span]:
     """What is left after a chunk. Raises DriverError if the counts prove no progress.
 
-    A job writes in order, so if every write that it issued was completed in full, there is no gap.
+    A job goes in order, so if every I/O that it issued was completed in full, there is no gap.
     """
-    written = {job.name: job.write for job in jobs}
+    moved = {job.name: job.read if reading else job.write for job in jobs}
+    nothing, ios = ("read nothing of", "reads of") if reading else ("wrote nothing to", "writes to")
     left = []
     for number, span in enumerate(spans):
-        done = written.get(fill_name(number))
+        done = moved.get(fill_name(number))
         if done is None or not done.bytes:
-            raise DriverError(f"{name} wrote nothing to {span.path}; check the target")
+            raise DriverError(f"{name} {nothing} {span.path}; check the target")
         whole = done.ios == done.issued and done.bytes == done.ios * span.block_bytes
         if not whole or done.short or done.bytes > span.length:
             raise DriverError(
-                f"{name} completed {done.ios:,} of {done.issued:,} writes to {span.path}, "
+                f"{name} completed {done.ios:,} of {done.issued:,} {ios} {span.path}, "
                 f"{done.bytes:,} bytes in all, which may leave gaps; check the target and its space"
             )
         if done.bytes < span.length:

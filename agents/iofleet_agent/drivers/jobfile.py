@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet_agent.config import PATH_PATTERN
@@ -17,6 +17,7 @@ from iofleet_agent.contract.options import (
     job_line,
     writes,
 )
+from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, load_lines
 
 # fio's limit on the threads of one run.
 MAX_THREADS = 4096
@@ -53,7 +54,7 @@ _ALWAYS = (
 
 @dataclass(frozen=True)
 class Span:
-    """A part of one target to write from end to end, in blocks that divide it evenly."""
+    """A part of one target to write or read from end to end, in blocks that divide it evenly."""
 
     path: str
     offset: int
@@ -62,7 +63,7 @@ class Span:
     direct: bool
 
 
-def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
+def load_job_file(jobs: Sequence[Job], runtime_s: int, *, checksums: bool = False) -> str:
     """Raises InputError if the jobs hold anything that must not reach fio."""
     if not jobs or runtime_s < 1:
         raise InputError("the load has no jobs or no runtime; give it both")
@@ -87,6 +88,9 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
         if threads >= MANY_THREADS:
             lines.append(f"startdelay={_GATE_LEAD_MS}ms")
         lines += [job_line(name, value) for name, value in options.items()]
+        if checksums and writes(options):
+            writers = [each for each in jobs if writes(_checked(each))]
+            lines += load_lines(options, alone=thread_count(writers) == 1)
         sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
     if threads >= MANY_THREADS:
         sections.append([*_snapshot_gate(), *last_wait])
@@ -98,7 +102,19 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int) -> str:
     return _assemble(sections)
 
 
-def fill_job_file(spans: Sequence[Span], runtime_s: int) -> str:
+def fill_job_file(spans: Sequence[Span], runtime_s: int, *, checksums: bool = False) -> str:
+    def task(span: Span) -> list[str]:
+        flushes = [] if span.direct else [f"fsync={FILL_BLOCKS_PER_FLUSH}"]
+        return ["rw=write", *flushes, "end_fsync=1", *(WRITE_LINES if checksums else ())]
+
+    return _span_job_file(spans, runtime_s, task)
+
+
+def verify_job_file(spans: Sequence[Span], runtime_s: int) -> str:
+    return _span_job_file(spans, runtime_s, lambda span: ["rw=read", *READ_LINES])
+
+
+def _span_job_file(spans: Sequence[Span], runtime_s: int, task: Callable[[Span], list[str]]) -> str:
     """One job for each span, named by `fill_name`. It ends with its span or after `runtime_s`."""
     sections = []
     for number, span in enumerate(spans):
@@ -110,16 +126,15 @@ def fill_job_file(spans: Sequence[Span], runtime_s: int) -> str:
                 f"[{fill_name(number)}]",
                 _filename([span.path]),
                 f"wait_for=length{number}",
-                "rw=write",
+                *task(span),
                 f"bs={span.block_bytes:d}",
                 f"offset={span.offset:d}",
                 f"size={span.length:d}",
                 *(
                     ("direct=1", "ioengine=libaio", f"iodepth={FILL_DEPTH}")
                     if span.direct
-                    else ("direct=0", "ioengine=psync", f"fsync={FILL_BLOCKS_PER_FLUSH}")
+                    else ("direct=0", "ioengine=psync")
                 ),
-                "end_fsync=1",
                 f"runtime={runtime_s:d}",
             ]
         )

@@ -1,6 +1,6 @@
-"""Loads and fills, from assignment to outcome.
+"""Loads, fills and read-backs, from assignment to outcome.
 
-Both calls block, and report a fault in the outcome. The caller has settled that the targets may be
+The calls block, and report a fault in the outcome. The caller has settled that the targets may be
 used. `now` is a monotonic clock on the orchestrator's time.
 """
 
@@ -14,15 +14,15 @@ from typing import Literal
 
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, Sample
-from iofleet_agent.drivers import faults, fill, jobfile, supervisor
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, ReadBack, Sample
+from iofleet_agent.drivers import checksums, faults, fill, jobfile, supervisor
 from iofleet_agent.drivers.base import DriverError, Launch, Snapshot
 from iofleet_agent.drivers.fill import Extent
 from iofleet_agent.drivers.ramp import Ramp
 from iofleet_agent.drivers.sampling import Sampler
 from iofleet_agent.drivers.supervisor import Ending
 
-__all__ = ["Extent", "run_fill", "run_load"]
+__all__ = ["Extent", "run_fill", "run_load", "run_verify"]
 
 # The end of a chunk's time is for draining and flushing.
 FILL_OVERRUN_S = 10
@@ -44,7 +44,9 @@ def run_load(
 ) -> Outcome:
     work = _Work(worker, assignment, now, emit, stop)
     try:
-        job_file = jobfile.load_job_file(assignment.jobs, assignment.runtime_s)
+        job_file = jobfile.load_job_file(
+            assignment.jobs, assignment.runtime_s, checksums=assignment.checksums
+        )
     except InputError as problem:
         return work.outcome("refused", str(problem))
     threads = jobfile.thread_count(assignment.jobs)
@@ -95,36 +97,14 @@ def run_fill(
     """Write every byte of the extents. Out of touch, it waits for FILL_CHUNK_S, then gives up."""
     work = _Work(worker, assignment, now, emit, stop)
     spans = fill.plan(extents, fill.block_size(assignment.block_bytes))
-    live = True
-
-    def in_time() -> bool:
-        # The deadline is for the first chunk. Being in touch vouches for the others.
-        return work.begun or now() <= assignment.start_by_at
-
     while spans:
-        give_up_at = now() + FILL_CHUNK_S
-        while in_time() and not in_touch() and not stop.wait(supervisor.TICK_S):
-            if now() > give_up_at:
-                return work.outcome(
-                    "failed" if work.begun else "refused",
-                    "the agent lost touch with the orchestrator and gave up the fill; check the "
-                    "network, and run the campaign again",
-                )
         try:
-            job_file = jobfile.fill_job_file(spans, FILL_RUNTIME_S)
+            job_file = jobfile.fill_job_file(spans, FILL_RUNTIME_S, checksums=assignment.checksums)
         except InputError as problem:
             return work.outcome("refused", str(problem))
-        ending = work.run(
-            Launch(job_file, read_only=False, live=live),
-            runtime_s=FILL_RUNTIME_S,
-            overrun_s=FILL_OVERRUN_S,
-            may_start=lambda: in_time() and in_touch(),
-        )
-        if ending.kind == "unstarted" and in_time():
-            continue
-        if live and not ending.may_still_run and _tripped_by_snapshots(ending):
-            live = False
-            continue
+        ending = work.run_chunk(Launch(job_file, read_only=False), in_touch)
+        if isinstance(ending, Outcome):
+            return ending
         if ending.kind not in ("ended", "overran"):
             return work.cut_short(ending)
         try:
@@ -132,6 +112,48 @@ def run_fill(
         except DriverError as problem:
             return work.outcome("failed", str(problem))
     return work.outcome("finished")
+
+
+def run_verify(
+    worker: Worker,
+    assignment: Assignment,
+    extents: Sequence[Extent],
+    *,
+    now: Callable[[], float],
+    emit: Callable[[Sample], None],
+    stop: threading.Event,
+    in_touch: Callable[[], bool],
+) -> Outcome:
+    """Check each extent to its end or its first mismatch, in chunks like those of a fill."""
+    work = _Work(worker, assignment, now, emit, stop)
+    spans = fill.plan(extents)
+    checked_bytes = 0
+    mismatches: list[str] = []
+    while spans and len(mismatches) < checksums.MOST_MISMATCHES:
+        try:
+            job_file = jobfile.verify_job_file(spans, FILL_RUNTIME_S)
+        except InputError as problem:
+            return work.outcome("refused", str(problem))
+        ending = work.run_chunk(Launch(job_file, read_only=True), in_touch)
+        if isinstance(ending, Outcome):
+            return ending
+        if ending.may_still_run or ending.kind not in ("ended", "overran", "failed"):
+            return work.cut_short(ending)
+        paths = {jobfile.fill_name(number): span.path for number, span in enumerate(spans)}
+        try:
+            if damaged := checksums.mismatches(paths, ending.jobs, work.messages):
+                # A mismatch ends the whole chunk, so the other targets go through it again.
+                mismatches += sorted(damaged.values())
+                spans = [span for span in spans if span.path not in damaged]
+                continue
+            if ending.kind == "failed":
+                return work.cut_short(ending)
+            spans = fill.remaining(spans, ending.jobs, work.name, reading=True)
+        except DriverError as problem:
+            return work.outcome("failed", str(problem))
+        checked_bytes += sum(job.read.bytes for job in ending.jobs if job.name in paths)
+    read_back = ReadBack(checked_bytes, mismatches[: checksums.MOST_MISMATCHES])
+    return replace(work.outcome("finished"), read_back=read_back)
 
 
 def _tripped_by_snapshots(ending: Ending) -> bool:
@@ -160,6 +182,39 @@ class _Work:
         self._log = faults.Log()
         self.name = "fio"
         self.begun = False
+        self._live = True
+
+    @property
+    def messages(self) -> list[str]:
+        return self._log.lines
+
+    def run_chunk(self, launch: Launch, in_touch: Callable[[], bool]) -> Ending | Outcome:
+        """Waits until the agent is in touch. An Outcome means that it gave up."""
+
+        def in_time() -> bool:
+            # The deadline is for the first chunk. Being in touch vouches for the others.
+            return self.begun or self._now() <= self._assignment.start_by_at
+
+        while True:
+            give_up_at = self._now() + FILL_CHUNK_S
+            while in_time() and not in_touch() and not self._stop.wait(supervisor.TICK_S):
+                if self._now() > give_up_at:
+                    return self.outcome(
+                        "failed" if self.begun else "refused",
+                        "the agent lost touch with the orchestrator and gave up the "
+                        f"{'read-back' if launch.read_only else 'fill'}; check the network, and "
+                        "run the campaign again",
+                    )
+            ending = self.run(
+                replace(launch, live=self._live),
+                runtime_s=FILL_RUNTIME_S,
+                overrun_s=FILL_OVERRUN_S,
+                may_start=lambda: in_time() and in_touch(),
+            )
+            if self._live and not ending.may_still_run and _tripped_by_snapshots(ending):
+                self._live = False
+            elif ending.kind != "unstarted" or not in_time():
+                return ending
 
     def run(
         self,
