@@ -40,7 +40,12 @@ class HostConfig:
     host: str
     cluster: str
     workers: tuple[Worker, ...]
-    drives: tuple[str, ...] = ()
+    # None stands for those behind the targets; empty says that the host has none.
+    drives: tuple[str, ...] | None = None
+    # Names or shell patterns of the storage software's processes.
+    processes: tuple[str, ...] = ()
+    # None stands for every physical port that is up.
+    nics: tuple[str, ...] | None = None
 
 
 PATH_PATTERN = r"[A-Za-z0-9_./:+@=-]+"

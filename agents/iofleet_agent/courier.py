@@ -90,5 +90,5 @@ class Courier:
             if reason and message.get("status") in ("finished", "stopped"):
                 error = f"the orchestrator rejected some of its samples: {reason}"
                 message = {**message, "status": "failed", "error": error}
-            report[kind].append(message)
+            report.setdefault(kind, []).append(message)
         return report

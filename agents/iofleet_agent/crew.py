@@ -51,12 +51,18 @@ class _Task:
 
 class Crew:
     def __init__(
-        self, workers: Sequence[Worker], tools: Tools, spool: Spool, in_touch: Callable[[], bool]
+        self,
+        workers: Sequence[Worker],
+        tools: Tools,
+        spool: Spool,
+        in_touch: Callable[[], bool],
+        after_load: Callable[[], None] = lambda: None,
     ) -> None:
         self._workers = {worker.name: worker for worker in workers}
         self._tools = tools
         self._spool = spool
         self._in_touch = in_touch
+        self._after_load = after_load
         self._lock = threading.Lock()
         self._busy = {name: threading.Lock() for name in self._workers}
         self._facts: dict[str, WorkerFacts] = {}
@@ -69,6 +75,9 @@ class Crew:
 
     def facts(self) -> list[WorkerFacts]:
         return [self._facts[name] for name in self._workers]
+
+    def has_work(self) -> bool:
+        return bool(self._tasks)
 
     def inspect_all(self) -> None:
         def inspect(worker: Worker) -> None:
@@ -133,7 +142,7 @@ class Crew:
         self._remember(assignment.id, assignment.start_by_at)
         if assignment.worker not in self._workers:
             error = f'this agent has no worker "{assignment.worker}"; check its workers file'
-        elif assignment.action not in ("inspect", "fill", "purge", "load"):
+        elif assignment.action not in ("inspect", "fill", "purge", "load", "verify"):
             error = f'this agent doesn\'t know the action "{assignment.action}"; upgrade it'
         else:
             earlier = [t for t in self._tasks.values() if t.assignment.worker == assignment.worker]
@@ -151,7 +160,10 @@ class Crew:
         while not task.stop.is_set():
             if busy.acquire(timeout=0.05):
                 try:
-                    self._end(task, self._perform(task, now))
+                    outcome = self._perform(task, now)
+                    if assignment.action == "load":
+                        self._after_load()
+                    self._end(task, outcome)
                 finally:
                     busy.release()
                 return

@@ -30,6 +30,7 @@ from iofleet_agent.contract.messages import (
 )
 from iofleet_agent.courier import Courier
 from iofleet_agent.crew import Crew, Tools
+from iofleet_agent.host.recorder import Recorder, Setting
 from iofleet_agent.link import Away, Link, Refused
 from iofleet_agent.spool import Spool
 
@@ -37,8 +38,11 @@ PROBE_EVERY_S = 15.0
 CLOCK_EVERY_S = 30.0
 # The least time between two polls that bring no news.
 PAUSE_S = 0.25
-# These three bound a shutdown.
+# For how long an idle host is recorded while the orchestrator is away.
+RECORD_ALONE_S = 600.0
+# These four bound a shutdown.
 STOP_PATIENCE_S = 3.0
+RECORDER_PATIENCE_S = 1.0
 FLUSH_PATIENCE_S = 1.2
 LEAVE_PATIENCE_S = 0.6
 
@@ -64,7 +68,8 @@ class Agent:
         self._on_registered = on_registered
         self._instance = secrets.token_hex(8)
         self._courier = Courier(config.host, spool, link)
-        self._crew = Crew(config.workers, tools, spool, self._in_touch)
+        self._crew = Crew(config.workers, tools, spool, self._in_touch, self._cut_host_sample)
+        self._recorder = Recorder(Setting(config, spool, self._crew.facts, self._worth_recording))
         self._offset: clock.Offset
         self._heard_s = -math.inf
         self._may_be_registered = False
@@ -82,6 +87,7 @@ class Agent:
         self._leaving.set()
         reason = f"the agent on {self._config.host} was shut down"
         self._crew.shut_down(f"{reason} ({problem})" if problem else reason, STOP_PATIENCE_S)
+        self._recorder.close(RECORDER_PATIENCE_S)
         if self._may_be_registered:
             farewell = dataclasses.asdict(Farewell(self._config.host, self._instance))
             _try_for(FLUSH_PATIENCE_S, self._courier.flush)
@@ -176,11 +182,14 @@ class Agent:
             orders = self._next_orders(last)
             news = False
             if orders is not None:
-                # Each assignment keeps this offset to its end.
+                # Each recording and assignment keeps this offset to its end.
+                self._recorder.follow(orders.recording, self._offset.now)
                 self._crew.obey(orders, self._offset.now)
                 ids = [assignment.id for assignment in orders.assignments]
-                poll = dataclasses.replace(last, assignments=ids, stopped=orders.stopped)
+                poll = Poll(last.host, last.instance, ids, orders.stopped, orders.recording)
                 news, last = poll != last, poll
+            else:
+                last = dataclasses.replace(last, recording=None)
             if not news:
                 time.sleep(max(0, asked_s + PAUSE_S - clock.steady_s()))
 
@@ -191,6 +200,7 @@ class Agent:
             if refusal.status != 404:
                 raise
         self._crew.start_afresh()
+        self._recorder.follow(None, self._offset.now)
         self._offset = self._link.persist(self._measure_offset)
         self._register()
         return None
@@ -206,6 +216,12 @@ class Agent:
 
     def _in_touch(self) -> bool:
         return clock.steady_s() - self._heard_s < FILL_CHUNK_S
+
+    def _worth_recording(self) -> bool:
+        return self._crew.has_work() or clock.steady_s() - self._heard_s < RECORD_ALONE_S
+
+    def _cut_host_sample(self) -> None:
+        self._recorder.cut()
 
     def _first_offset(self) -> clock.Offset:
         try:
@@ -250,7 +266,7 @@ def _orders(document: Any) -> Orders:
             _build(Assignment, {**entry, "jobs": [_build(Job, j) for j in entry.get("jobs", [])]})
             for entry in document["assignments"]
         ]
-        return Orders(assignments, list(document["stopped"]))
+        return Orders(assignments, list(document["stopped"]), document.get("recording"))
     except (AttributeError, KeyError, TypeError) as problem:
         raise Away(f"its orders can't be read: {problem!r}") from None
 

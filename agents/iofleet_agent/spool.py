@@ -19,19 +19,28 @@ from pathlib import Path
 from typing import Any, Union
 
 from iofleet_agent.contract.errors import IofleetError
+from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import Outcome, Sample, WorkerFacts
 
-FORMAT = 1
+FORMAT = 2
 MAX_RECORDS = 2000
 MAX_BYTES = 4_000_000
 REJECTED_FILE = "rejected.jsonl"
 
-Message = Union[Sample, Outcome, WorkerFacts]
+Message = Union[Sample, Outcome, WorkerFacts, HostSample, HostSnapshot]
 # The field of a Report that it belongs in, and the message as JSON.
 Record = tuple[str, dict[str, Any]]
 
-_KINDS = {Sample: "samples", Outcome: "outcomes", WorkerFacts: "facts"}
-_HEADER = b'{"iofleet_spool":%d}\n' % FORMAT
+_KINDS = {
+    Sample: "samples",
+    Outcome: "outcomes",
+    WorkerFacts: "facts",
+    HostSample: "host_samples",
+    HostSnapshot: "snapshots",
+}
+# Each format only adds kinds of record to the one before.
+_HEADERS = [b'{"iofleet_spool":%d}\n' % number for number in range(1, FORMAT + 1)]
+_HEADER = _HEADERS[-1]
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +72,10 @@ class Spool:
         self._bytes = 0
         self._urgent = bool(found)
 
-    def add_sample(self, sample: Sample) -> None:
+    def add_sample(self, sample: Sample | HostSample) -> None:
         """Raises SpoolError if the disk doesn't take it."""
-        line = _line(_record(sample))
+        # Not through asdict, which copies every number on its own.
+        line = _line((_KINDS[type(sample)], vars(sample)))
         with self._changed:
             idle = not self._queue
             try:
@@ -78,7 +88,7 @@ class Spool:
             if idle:
                 self._changed.notify_all()
 
-    def add(self, message: Outcome | WorkerFacts) -> None:
+    def add(self, message: Outcome | WorkerFacts | HostSnapshot) -> None:
         """These are few, and may be the news of a full disk: then they wait in memory."""
         record = _record(message)
         with self._changed:
@@ -167,12 +177,12 @@ def _record(message: Message) -> Record:
 
 
 def _line(record: Record) -> bytes:
-    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+    return json.dumps(record, separators=(",", ":"), default=vars).encode() + b"\n"
 
 
 def _read(path: Path) -> list[Record]:
     *lines, torn = path.read_bytes().split(b"\n")
-    if lines and lines[0] + b"\n" != _HEADER:
+    if lines and lines[0] + b"\n" not in _HEADERS:
         raise ValueError(f"it is not in spool format {FORMAT}; a newer agent may read it")
     records = [record for record in map(_parse, lines[1:]) if record is not None]
     damaged = len(lines[1:]) - len(records) + bool(torn)

@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 import socket
-from collections.abc import Sequence
+import stat
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from iofleet_agent.addresses import DEFAULT_PORT, parse_address
@@ -84,16 +85,57 @@ def _from_host_list(servers: list[Node], paths: Sequence[str], writable: bool) -
 def _from_document(document: Node, folder: Path) -> HostConfig:
     if not isinstance(document.value, dict):
         raise document.error('a workers file is a mapping; put the list under "workers:"')
-    entries = document.mapping(("host", "cluster", "drives", "workers"))
+    entries = document.mapping(("host", "cluster", "drives", "processes", "nics", "workers"))
     host = entries["host"].parse(_name) if "host" in entries else _machine_name()
     cluster = entries["cluster"].parse(_name) if "cluster" in entries else DEFAULT_CLUSTER
     claims = _Claims()
     workers = [_worker(node, host, folder, claims) for node in _items(entries, "workers")]
-    drives = []
-    for node in _items(entries, "drives"):
-        drives.append(node.parse(lambda text: _path(text, folder)))
-        claims.drive(drives[-1], node)
-    return HostConfig(host, cluster, tuple(workers), tuple(drives))
+    return HostConfig(
+        host,
+        cluster,
+        tuple(workers),
+        drives=_listed(entries, "drives", lambda text: _drive(text, folder)),
+        processes=tuple(dict.fromkeys(n.parse(_process) for n in _items(entries, "processes"))),
+        nics=_listed(entries, "nics", _interface),
+    )
+
+
+def _listed(
+    entries: dict[str, Node], key: str, parser: Callable[[str], str]
+) -> tuple[str, ...] | None:
+    """For a key where an empty list means something else than leaving it out."""
+    if key not in entries:
+        return None
+    if entries[key].value is None:
+        raise entries[key].error(
+            f'{key} has no value; list them, write "{key}: []" if this host has none, or remove it'
+        )
+    return tuple(dict.fromkeys(node.parse(parser) for node in entries[key].items()))
+
+
+def _drive(text: str, folder: Path) -> str:
+    """Its links are followed anew for each recording: a drive may come back under another name."""
+    path = str(folder / text)
+    fix = "name one of this host's drives, as in /dev/disk/by-id/NAME"
+    try:
+        mode = Path(path).stat().st_mode
+    except OSError as problem:
+        raise ValueError(f"can't be found ({problem.strerror}); {fix}") from None
+    if not stat.S_ISBLK(mode):
+        raise ValueError(f"is not a block device; {fix}")
+    return path
+
+
+def _process(text: str) -> str:
+    if not text.strip() or not text.isprintable() or text.startswith("/"):
+        raise ValueError("is not a process's name; write it without its folder, as in ceph-osd")
+    return text
+
+
+def _interface(text: str) -> str:
+    if not re.fullmatch(r"[^\s/:*?]{1,15}", text) or not text.isprintable():
+        raise ValueError("is not an interface's name; write it as `ip link` does, as in bond0")
+    return text
 
 
 def _items(entries: dict[str, Node], key: str) -> list[Node]:
@@ -214,9 +256,6 @@ class _Claims:
 
     def name(self, name: str, node: Node) -> None:
         self._claim(("name", name), node, f'a worker named "{name}"', "give each its own name")
-
-    def drive(self, path: str, node: Node) -> None:
-        self._claim(("drive", os.path.realpath(path)), node, f"the drive {path}", "keep one")
 
     def target(self, server: Address | None, target: Target, node: Node) -> None:
         if server is None:

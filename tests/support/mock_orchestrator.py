@@ -26,6 +26,12 @@ class MockOrchestrator:
         self.samples = {}
         self.outcomes = {}
         self.facts = []
+        self.host_samples = {}
+        self.snapshots = []
+        # In the order of arrival.
+        self.reports = []
+        self.polled_recording = None
+        self._recording = None
         # By path: a function of the request's body that returns a status to fail with, or None.
         self.faults = {}
         # Whether an assignment leaves the orders once its outcome is in.
@@ -61,6 +67,22 @@ class MockOrchestrator:
             self._stopped.add(assignment_id)
             self._changed.notify_all()
 
+    def record(self, recording):
+        with self._changed:
+            self._recording = recording
+            self._changed.notify_all()
+
+    def recorded(self, recording):
+        with self._changed:
+            return [each for (owner, _), each in self.host_samples.items() if owner == recording]
+
+    def snapshot(self, recording, moment):
+        def found():
+            wanted = (recording, moment)
+            return [s["facts"] for s in self.snapshots if (s["recording"], s["moment"]) == wanted]
+
+        return eventually(found)[-1]
+
     def fail(self, path, *statuses):
         """Answer the next requests with these statuses."""
         pending = list(statuses)
@@ -85,12 +107,14 @@ class MockOrchestrator:
             if path == "/clock":
                 return 200, {"now_at": self.now()}
             if path == "/poll":
-                known = (set(body["assignments"]), set(body["stopped"]))
+                known = (set(body["assignments"]), set(body["stopped"]), body["recording"])
+                self.polled_recording = body["recording"]
                 self._changed.wait_for(
-                    lambda: known != (set(self._assignments), self._stopped), timeout=0.1
+                    lambda: known != (set(self._assignments), self._stopped, self._recording),
+                    timeout=0.1,
                 )
                 orders = {"assignments": [*self._assignments.values()], "stopped": [*self._stopped]}
-                return 200, orders
+                return 200, orders | {"recording": self._recording}
             if path == "/register":
                 self.registrations.append(body)
             elif path == "/report":
@@ -108,6 +132,10 @@ class MockOrchestrator:
                 self._assignments.pop(outcome["assignment"], None)
                 self._stopped.discard(outcome["assignment"])
         self.facts += report["facts"]
+        for sample in report.get("host_samples", []):
+            self.host_samples.setdefault((sample["recording"], sample["sequence"]), sample)
+        self.snapshots += report.get("snapshots", [])
+        self.reports.append(report)
         self._changed.notify_all()
 
 

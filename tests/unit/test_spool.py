@@ -84,7 +84,7 @@ def test_a_damaged_line_costs_only_itself(tmp_path, caplog, damage):
 
 def test_a_later_format_is_left_alone_and_blocks_nothing(tmp_path, caplog):
     later = tmp_path / "000000000001.jsonl"
-    later.write_text(STORED.replace('spool":1', 'spool":2'))
+    later.write_text(STORED.replace('spool":1', 'spool":3'))
     spool = Spool(tmp_path)
     spool.add_sample(sample(5))
     assert contents(spool) == [5]

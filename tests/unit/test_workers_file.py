@@ -12,7 +12,7 @@ from iofleet_agent.workers_file import load_workers
 FULL = """\
 host: node1
 cluster: lab
-drives: [/dev/disk/by-id/nvme-A]
+drives: []
 workers:
   - name: vm01
     server: 192.0.2.11:8765
@@ -44,14 +44,14 @@ def test_a_full_file(load, text):
         Target("/dev/vdd"),
     )
     worker = Worker("vm01", targets, Address("192.0.2.11", 8765), {"role": "vm", "rack": "010"})
-    assert load(text) == HostConfig("node1", "lab", (worker,), ("/dev/disk/by-id/nvme-A",))
+    assert load(text) == HostConfig("node1", "lab", (worker,), ())
 
 
 def test_allow_writes_opens_nothing_that_a_workers_file_does_not(load):
     assert load(FULL, allow_writes=True) == load(FULL)
 
 
-@pytest.mark.parametrize("text", ["workers:", "workers: []", "drives: /x", '{"workers":[]}'])
+@pytest.mark.parametrize("text", ["workers:", "workers: []", "drives: []", '{"workers":[]}'])
 def test_a_storage_node_has_no_workers(load, text, monkeypatch):
     monkeypatch.setattr("socket.gethostname", lambda: "Ann's box")
     config = load(text)

@@ -79,6 +79,8 @@ class HostFacts:
     nics: list[NicFacts] = field(default_factory=list)
     # The storage software's process names, from the workers file.
     processes: list[str] = field(default_factory=list)
+    # Why `nics` lacks some that the workers file lists, and the fix.
+    nics_problem: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class HostSample:
     # About ten a second, so that the moment between two steps can be seen. They sum to `drives`.
     ticks: list[DriveTick]
     nics: dict[str, NicFlow]
-    # For each CPU. Busy is neither idle, nor waiting for I/O, nor stolen.
+    # For each CPU. Busy is neither idle, nor waiting for I/O, nor stolen. Empty if unknown.
     busy_pct: list[int]
     steal_pct: list[int]
     available_memory_bytes: Optional[int]

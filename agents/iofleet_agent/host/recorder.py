@@ -1,0 +1,216 @@
+"""Records the host on threads of its own, so that no fault or delay here reaches a load."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from iofleet_agent.clock import steady_s
+from iofleet_agent.config import HostConfig
+from iofleet_agent.contract.hosts import HostSample, HostSnapshot
+from iofleet_agent.contract.messages import WorkerFacts
+from iofleet_agent.host.drive_facts import describe_drive
+from iofleet_agent.host.drives import Choice, choose_drives, disk_of
+from iofleet_agent.host.facts import describe_machine
+from iofleet_agent.host.meter import Meter
+from iofleet_agent.host.nics import choose_ports, describe_port
+from iofleet_agent.host.smart import read_smart
+from iofleet_agent.spool import Spool, SpoolError
+
+SAMPLE_S = 1.0
+TICK_S = 0.1
+# CPU time is counted in hundredths of a second. It also lets loads that end together share a cut.
+SHORTEST_SAMPLE_S = 0.05
+CUT_PATIENCE_S = 1.0
+SMART_PATIENCE_S = 3.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Setting:
+    config: HostConfig
+    spool: Spool
+    workers: Callable[[], Sequence[WorkerFacts]]
+    # While this is false the recording pauses. The next sample then spans the pause.
+    wanted: Callable[[], bool]
+    root: Path = Path("/")
+
+
+class Recorder:
+    """Its methods never raise."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._lock = threading.Lock()
+        self._current: _Recording | None = None
+        self._ending: list[_Recording] = []
+        self._closed = False
+
+    def follow(self, recording: int | None, now: Callable[[], float]) -> None:
+        """Record under this id from now on, or not at all. A recording keeps its first clock."""
+        with self._lock:
+            if self._closed or recording == (self._current.id if self._current else None):
+                return
+            self._end_current(SMART_PATIENCE_S)
+            if recording is not None:
+                try:
+                    self._current = _Recording(recording, self._setting, now)
+                except RuntimeError:
+                    log.exception("recording %d can't begin", recording)
+
+    def cut(self) -> None:
+        """Wait, but not for long, until the spool has a sample that ends after this moment."""
+        if current := self._current:
+            current.cut()
+
+    def close(self, patience_s: float) -> None:
+        with self._lock:
+            self._closed = True
+            self._end_current(patience_s / 2)
+        deadline_s = steady_s() + patience_s
+        for recording in self._ending:
+            recording.thread.join(max(0, deadline_s - steady_s()))
+
+    def _end_current(self, smart_patience_s: float) -> None:
+        self._ending = [each for each in self._ending if each.thread.is_alive()]
+        if self._current is not None:
+            self._current.end(smart_patience_s)
+            self._ending.append(self._current)
+            self._current = None
+
+
+class _Recording:
+    def __init__(self, recording: int, setting: Setting, now: Callable[[], float]) -> None:
+        self.id = recording
+        self._setting = setting
+        self._now = now
+        # An Event asks for a cut, and is set once that is spooled. None asks for the end.
+        self._requests: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
+        self._smart_patience_s = SMART_PATIENCE_S
+        self._sequence = 0
+        self._describing: threading.Thread | None = None
+        # Samples wait here for the snapshot "before".
+        self._held: list[HostSample] = []
+        self._complained = False
+        self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self.thread.start()
+
+    def cut(self) -> None:
+        if self.thread.is_alive():
+            done = threading.Event()
+            self._requests.put(done)
+            done.wait(CUT_PATIENCE_S)
+
+    def end(self, smart_patience_s: float) -> None:
+        self._smart_patience_s = smart_patience_s
+        self._requests.put(None)
+
+    def _run(self) -> None:
+        try:
+            config, root = self._setting.config, self._setting.root
+            self._workers = self._setting.workers()
+            self._choice = choose_drives(root, config.drives, self._workers)
+            self._ports, self._ports_problem = choose_ports(root, config.nics)
+            meter = Meter(root, self._choice.drives, self._ports, config.processes, self._now)
+            try:
+                self._describe_before()
+                self._record(meter)
+            finally:
+                meter.close()
+            self._snapshot("after", self._choice)
+        except Exception:
+            log.exception("recording %d broke; loads go on without it", self.id)
+
+    def _record(self, meter: Meter) -> None:
+        while True:
+            left_s = meter.start_at + SAMPLE_S - self._now()
+            last_tick = left_s < 1.5 * TICK_S
+            wait_s = max(0, left_s) if last_tick else TICK_S
+            wanted = self._setting.wanted()
+            try:
+                requests = [self._requests.get(timeout=wait_s if wanted else SAMPLE_S)]
+            except queue.Empty:
+                if wanted and last_tick:
+                    self._cut(meter)
+                elif wanted:
+                    meter.tick()
+                self._follow_targets(meter)
+                continue
+            time.sleep(max(0, meter.start_at + SHORTEST_SAMPLE_S - self._now()))
+            while not self._requests.empty():
+                requests.append(self._requests.get())
+            self._cut(meter, urgent=True)
+            for done in filter(None, requests):
+                done.set()
+            if None in requests:
+                self._wait_for_snapshot()
+                return
+
+    def _cut(self, meter: Meter, *, urgent: bool = False) -> None:
+        self._held.append(meter.cut(self.id, self._sequence))
+        self._sequence += 1
+        if urgent:
+            self._wait_for_snapshot(CUT_PATIENCE_S / 4)
+        elif self._describing is not None and self._describing.is_alive():
+            return
+        held, self._held = self._held, []
+        for sample in held:
+            try:
+                self._setting.spool.add_sample(sample)
+            except SpoolError as problem:
+                if not self._complained:
+                    log.error("the host's samples have a gap: %s", problem)
+                self._complained = True
+
+    def _follow_targets(self, meter: Meter) -> None:
+        """A campaign inspects its workers once it has begun, and may find them on other drives."""
+        workers = self._setting.workers()
+        if workers == self._workers:
+            return
+        self._workers = workers
+        choice = choose_drives(self._setting.root, self._setting.config.drives, workers)
+        if choice != self._choice:
+            self._choice, meter.drives = choice, choice.drives
+            self._describe_before()
+
+    def _describe_before(self) -> None:
+        earlier, choice = self._describing, self._choice
+
+        def describe() -> None:
+            if earlier is not None:
+                earlier.join()
+            try:
+                self._snapshot("before", choice)
+            except Exception:
+                log.exception("the host could not be described for recording %d", self.id)
+
+        self._describing = threading.Thread(target=describe, name="snapshot", daemon=True)
+        self._describing.start()
+
+    def _wait_for_snapshot(self, patience_s: float | None = None) -> None:
+        if self._describing is not None:
+            self._describing.join(patience_s)
+
+    def _snapshot(self, moment: Literal["before", "after"], choice: Choice) -> None:
+        root = self._setting.root
+        disks = [disk_of(drive.folder).name for drive in choice.drives]
+        logs = read_smart(root, disks, self._smart_patience_s)
+        facts = replace(
+            describe_machine(root),
+            drives=[
+                describe_drive(root, drive, logs.get(disk))
+                for drive, disk in zip(choice.drives, disks)
+            ],
+            drives_problem=choice.problem,
+            nics=[describe_port(port) for port in self._ports],
+            nics_problem=self._ports_problem,
+            processes=list(self._setting.config.processes),
+        )
+        self._setting.spool.add(HostSnapshot(self.id, moment, facts))
