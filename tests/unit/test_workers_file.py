@@ -172,3 +172,24 @@ def test_any_damage_gives_a_configuration_or_an_input_error(tmp_path_factory, at
     except InputError:
         return
     assert all(t.path.startswith("/") for worker in config.workers for t in worker.targets)
+
+
+def test_what_to_record_may_be_listed_or_left_out(load):
+    config = load("processes: [ceph-osd, 'storpool_*', ceph-osd]\nnics: bond0")
+    assert (config.processes, config.nics) == (("ceph-osd", "storpool_*"), ("bond0",))
+    assert (config.drives, load("drives: []").drives, load("drives: []").nics) == (None, (), None)
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("drives: [w]", "is not a block device"),
+        ("drives: [gone]", "can't be found"),
+        ("drives:", 'write "drives: \\[\\]"'),
+        ("processes: [/usr/bin/osd]", "without its folder"),
+        ("nics: [../x]", "is not an interface's name"),
+    ],
+)
+def test_what_cannot_be_recorded_is_refused_with_its_line(load, line, complaint):
+    with pytest.raises(InputError, match=f"w:2: .*{complaint}"):
+        load(f"host: a\n{line}")
