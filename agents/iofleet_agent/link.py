@@ -23,6 +23,7 @@ from iofleet_agent.contract.errors import InputError, IofleetError
 TIMEOUT_S = 15.0
 MAX_BACKOFF_S = 2.0
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
+PIECE_BYTES = 16 * 1024
 
 T = TypeVar("T")
 
@@ -189,10 +190,13 @@ class _Connection:
         with contextlib.suppress(BrokenPipeError):
             self._http.request(method, self._prefix + path, body, self._headers)
         with self._http.getresponse() as response:
-            data = response.read(MAX_ANSWER_BYTES)
-            if not response.isclosed() and response.read(1):
-                raise http.client.HTTPException("the answer is too long")
-            return response.status, data
+            data = bytearray()
+            # In pieces: Python 3.9 zeroes a buffer of the size asked for, however short the answer.
+            while piece := response.read(PIECE_BYTES):
+                data += piece
+                if len(data) > MAX_ANSWER_BYTES:
+                    raise http.client.HTTPException("the answer is too long")
+            return response.status, bytes(data)
 
     def close(self) -> None:
         self._http.close()
