@@ -8,8 +8,8 @@ import pytest
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.messages import Job, ReadBack
-from iofleet_agent.drivers import run
-from tests.support.bench import MIB, WRITE, Bench, bench_on, digest, offered, plant
+from iofleet_agent.drivers import checksums, run
+from tests.support.bench import MIB, WRITE, bench_on, digest, offered, plant
 from tests.support.disks import loop_disk
 from tests.support.fio import new_fio
 
@@ -17,13 +17,17 @@ SIZE = 2 * MIB + 1536
 DIRECT = {"direct": True, "ioengine": "libaio", "iodepth": 8, "rate_iops": 200}
 
 
+def use_new_fio(directory, monkeypatch):
+    (directory / "bin").mkdir(exist_ok=True)
+    (directory / "bin/fio").symlink_to(new_fio())
+    monkeypatch.setenv("PATH", f"{directory / 'bin'}:{os.environ['PATH']}")
+
+
 @pytest.fixture
 def bench(request, tmp_path, monkeypatch):
     driver, _, version = getattr(request, "param", "local").partition("-")
     if version:
-        (tmp_path / "bin").mkdir()
-        (tmp_path / "bin/fio").symlink_to(new_fio())
-        monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+        use_new_fio(tmp_path, monkeypatch)
     with bench_on(driver, tmp_path) as made:
         yield made
 
@@ -44,7 +48,15 @@ def moved(bench, direction, unit):
     return sum(getattr(flow, unit) for flow in flows if flow)
 
 
-@pytest.mark.parametrize("bench", ["local", "wire", "local-new", "wire-new"], indirect=True)
+@pytest.mark.parametrize(
+    "bench",
+    [
+        "local-new",
+        "wire",
+        *(pytest.param(each, marks=pytest.mark.long) for each in ("local", "wire-new")),
+    ],
+    indirect=True,
+)
 def test_overlapping_writes_stay_intact_and_every_damage_is_found(bench, tmp_path):
     with loop_disk(tmp_path, 2 * MIB) as disk:
         files = [offered(tmp_path / f"{number}.dat", SIZE) for number in range(4)]
@@ -150,13 +162,13 @@ def test_a_read_back_that_did_not_read_everything_has_no_result(bench, filled):
     assert not any(each.read_back for each in outcomes)
 
 
-def test_the_checksums_of_another_fio_are_not_called_damage(tmp_path):
-    old, target = Bench(tmp_path / "state"), offered(tmp_path / "bench.dat", MIB)
-    with bench_on("wire", tmp_path, fio=new_fio()) as new:
-        for writer, reader in ((old, new), (new, old)):
-            assert writer.fill(target, checksums=True).status == "finished"
-            outcome = verify(reader, target)
-            assert outcome.read_back == ReadBack(MIB, []) or "same version" in outcome.error
+def test_the_checksums_of_another_fio_are_not_called_damage(bench, filled, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        use_new_fio(tmp_path, patch)
+        by_new = verify(bench, filled)
+        assert bench.fill(filled, checksums=True).status == "finished"
+    for outcome in (by_new, verify(bench, filled)):
+        assert outcome.read_back == ReadBack(SIZE, []) or "same version" in outcome.error
 
 
 @pytest.mark.parametrize(
@@ -178,3 +190,13 @@ def test_a_size_with_part_of_a_unit_is_refused_before_the_file_is_made(bench, tm
     outcome = bench.fill(offered(tmp_path / "bench.dat", MIB + 1), checksums=True)
     assert "a checksum covers 512" in outcome.error
     assert not (tmp_path / "bench.dat").exists()
+
+
+def test_a_reason_is_kept_when_another_message_cuts_into_it():
+    said = [
+        "verify: bad magic header 0, wanted accafio: pid=7, err=84/file:io_u.c:2190",
+        "at file /a offset 4096, length 512 (requested block: offset=0, length=1048576)",
+    ]
+    assert checksums.mismatches({"fill0": "/a"}, [], said) == {
+        "/a": "/a at byte 4,096: zeros where a checksum should be"
+    }

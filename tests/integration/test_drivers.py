@@ -390,7 +390,9 @@ def slow_fill(monkeypatch):
     """Chunks of at most a few blocks."""
     whole = jobfile.fill_job_file
     monkeypatch.setattr(run, "FILL_RUNTIME_S", 1)
-    monkeypatch.setattr(jobfile, "fill_job_file", lambda *given: whole(*given) + "rate_iops=4\n")
+    monkeypatch.setattr(
+        jobfile, "fill_job_file", lambda *given, **more: whole(*given, **more) + "rate_iops=4\n"
+    )
 
 
 @both_drivers

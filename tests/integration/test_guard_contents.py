@@ -14,9 +14,9 @@ from tests.support.disks import loop_disk, mounted
 SIZE = 4 * MIB
 
 
-@pytest.fixture(params=["local", "wire"])
+@pytest.fixture
 def bench(request, tmp_path):
-    with bench_on(request.param, tmp_path) as made:
+    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
         yield made
 
 
@@ -30,6 +30,7 @@ def make(path, data=b"", *, allocate=False):
     return str(path)
 
 
+@pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
 def test_holes_and_unwritten_extents_are_told_from_data(bench, tmp_path):
     noise = os.urandom(SIZE)
     half = noise[: SIZE // 2]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.options import block_split
@@ -94,19 +94,24 @@ def mismatches(
         for job in jobs
         if job.error and job.name in paths
     }
-    places = [
-        (int(place[2]), place[1], line)
-        for line in lines
-        for place in _PLACE.finditer(line)
-        if place[1] in paths.values()
-    ]
-    for offset, path, line in sorted(places, reverse=True):
-        if _OTHER_FORMAT.search(line):
-            raise DriverError(
-                f"the checksums of {path} seem to be another fio's, as their format changed in "
-                "3.41; fill, load and read back with the same version"
-            )
-        # Two jobs' words may run together, and then the reason may be the other one's.
-        reasons = (why for words, why in _REASONS if words in line and line.count("verify:") == 1)
-        found[path] = f"{path} at byte {offset:,}: {next(reasons, 'wrong checksum')}"
+    if any(_OTHER_FORMAT.search(line) for line in lines):
+        raise DriverError(
+            "the checksums seem to be another fio's, as their format changed in 3.41; fill, load "
+            "and read back with the same version"
+        )
+    for offset, path, words in sorted(_complaints(lines), reverse=True):
+        if path in paths.values():
+            # Two jobs' words may run together, and then the reason may be the other one's.
+            reasons = (why for key, why in _REASONS if key in words and words.count("verify:") == 1)
+            found[path] = f"{path} at byte {offset:,}: {next(reasons, 'wrong checksum')}"
     return found
+
+
+def _complaints(lines: Iterable[str]) -> Iterator[tuple[int, str, str]]:
+    """fio prints a reason and its place apart, so another line's end may come between them."""
+    words = ""
+    for line in lines:
+        words += line
+        if places := _PLACE.findall(line):
+            yield from ((int(offset), path, words) for path, offset in places)
+            words = ""
