@@ -2,29 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from iofleet.analysis.summary import Conclusion, Summary, Verdict
-from iofleet.checks import complete
+from iofleet.analysis.summary import Check, Conclusion, Summary, Verdict
+from iofleet.checks import (
+    active_set,
+    balance,
+    ceilings,
+    complete,
+    durable_writes,
+    generator_cpu,
+    integrity,
+    littles_law,
+    locality,
+    prefilled,
+    reached_drives,
+    steady,
+)
+from iofleet.checks.derived import derive
 from iofleet.checks.evidence import Evidence
+from iofleet.checks.finding import Finding
+from iofleet.checks.limit import likely_limit
+from iofleet.checks.step import Step
 from iofleet_agent.contract.messages import ReadBack
 
-NAMES: tuple[str, ...] = tuple("complete reached_drives prefilled active_set durable_writes steady littles_law generator_cpu ceilings locality balance integrity".split())  # fmt: skip  # noqa
+_CHECKS: Mapping[str, Callable[[Step], Finding]] = {
+    "complete": lambda step: complete.check(step.evidence.conclusion),
+    "reached_drives": reached_drives.check,
+    "prefilled": prefilled.check,
+    "active_set": active_set.check,
+    "durable_writes": durable_writes.check,
+    "steady": steady.check,
+    "littles_law": littles_law.check,
+    "generator_cpu": generator_cpu.check,
+    "ceilings": ceilings.check,
+    "locality": locality.check,
+    "balance": balance.check,
+    "integrity": integrity.check,
+}
+NAMES: tuple[str, ...] = tuple(_CHECKS)
 
 
 def judge(evidence: Evidence, waivers: Mapping[str, str]) -> Conclusion:
-    return judge_unmeasured(evidence.conclusion)
-
-
-def with_read_back(summary: Summary, found: Mapping[str, ReadBack]) -> Summary:
-    return summary
+    """`waivers` holds the user's reason by the check's name."""
+    step = Step(evidence)
+    found = {name: check(step) for name, check in _CHECKS.items()}
+    checks = [finding.named(name, waivers.get(name)) for name, finding in found.items()]
+    summary = replace(
+        evidence.conclusion.summary, derived=derive(step), limit=likely_limit(step, found)
+    )
+    return replace(evidence.conclusion, summary=_with_checks(summary, checks))
 
 
 def judge_unmeasured(conclusion: Conclusion) -> Conclusion:
-    checks = [complete.check(conclusion)]
-    outcomes = {check.outcome for check in checks}
-    verdict: Verdict = (
-        "invalid" if "fail" in outcomes else "suspect" if "warn" in outcomes else "valid"
-    )
-    return replace(conclusion, summary=replace(conclusion.summary, checks=checks, verdict=verdict))
+    """For a step that prepares, or one in which no worker was measured."""
+    checks = [complete.check(conclusion).named("complete")]
+    return replace(conclusion, summary=_with_checks(conclusion.summary, checks))
+
+
+def with_read_back(summary: Summary, found: Mapping[str, ReadBack]) -> Summary:
+    """`found` is by worker name."""
+    checks = [
+        integrity.after_read_back(check, found).named(check.name, check.waived)
+        if check.name == "integrity"
+        else check
+        for check in summary.checks
+    ]
+    return _with_checks(summary, checks) if checks else summary
+
+
+def _with_checks(summary: Summary, checks: list[Check]) -> Summary:
+    return replace(summary, checks=checks, verdict=_verdict(checks))
+
+
+def _verdict(checks: Sequence[Check]) -> Verdict:
+    counting = [check for check in checks if check.waived is None]
+    if any(check.outcome == "fail" for check in counting):
+        return "invalid"
+    return "suspect" if any(map(_leaves_doubt, counting)) else "valid"
+
+
+def _leaves_doubt(check: Check) -> bool:
+    if check.outcome == "skipped":
+        return check.name == "reached_drives" or integrity.OWED in check.figures
+    return check.outcome == "warn"

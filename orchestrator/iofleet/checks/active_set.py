@@ -1,0 +1,66 @@
+"""Is the data that the load goes over well above RAM and the declared cache?"""
+
+from __future__ import annotations
+
+from iofleet.checks.finding import NO_STORAGE, Finding, pct, size, skipped
+from iofleet.checks.loads import Extent, Load
+from iofleet.checks.step import Step
+from iofleet.planning.members import listing
+
+TIMES_CACHE = 2
+# Only a world-wide name shows that two machines have the same device: cloned VMs share serials.
+_WORLD_WIDE = ("naa.", "eui.", "uuid.")
+
+
+def check(step: Step) -> Finding:
+    if not step.stored:
+        return skipped(NO_STORAGE)
+    active = _active_bytes(step)
+    memory = sum(machine.memory_bytes or 0 for machine in step.machines)
+    cache = step.system.cache_bytes or 0
+    unknown = [machine.name for machine in step.machines if not machine.memory_bytes]
+    figures: dict[str, float] = {"active_bytes": active, "cache_bytes": cache}
+    spans = f"The load spans {size(active)}"
+    if capacity := step.system.capacity_bytes:
+        figures["capacity_pct"] = 100 * active / capacity
+        spans += f" ({pct(active / capacity)} of the capacity)"
+    needed = TIMES_CACHE * (memory + cache)
+    if unknown and active >= needed:
+        detail = f"{spans}, but the RAM of {listing(unknown, 3)} is not known; check the agents."
+        return Finding("skipped", detail, figures)
+
+    times = active / (memory + cache)
+    figures |= {"memory_bytes": memory, "times_cache": times}
+    held = [f"{size(memory)} of RAM"] * bool(memory) + [f"{size(cache)} of cache"] * bool(cache)
+    ratio = f"{int(10 * times) / 10:,.1f} times" if times >= 1 else f"{pct(times)} of"
+    detail = f"{spans}, {ratio} the {' and '.join(held)}."
+    skews = {str(load.options.get("random_distribution", "random")) for load in step.stored}
+    if skews := skews - {"random"}:
+        detail += f" With {listing(sorted(skews))}, most I/O goes to a smaller part."
+    if active < needed:
+        advice = f"A cache could hold much of it; use targets of {size(needed)} or more in all."
+        return Finding("warn", f"{detail} {advice}", figures)
+    return Finding("pass", detail, figures)
+
+
+def _active_bytes(step: Step) -> int:
+    ranges: dict[tuple[object, ...], list[tuple[int, int]]] = {}
+    for load in step.stored:
+        for extent in load.extents():
+            ranges.setdefault(_identity(load, extent), []).append((extent.start, extent.end))
+    active = 0
+    for parts in ranges.values():
+        reached = 0
+        for start, end in sorted(parts):
+            active += max(end - max(start, reached), 0)
+            reached = max(reached, end)
+    return active
+
+
+def _identity(load: Load, extent: Extent) -> tuple[object, ...]:
+    target = extent.target
+    if target.kind != "block":
+        return load.kernel, target.device, target.path
+    if (target.identity or "").startswith(_WORLD_WIDE):
+        return (target.identity,)
+    return load.kernel, target.device or target.path

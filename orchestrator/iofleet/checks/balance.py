@@ -1,0 +1,164 @@
+"""Is a worker, host or drive an outlier among equally loaded peers? Who owns the latency tail?"""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from iofleet import wording
+from iofleet.analysis import histograms
+from iofleet.checks.finding import Finding, pct, skipped
+from iofleet.checks.loads import Load
+from iofleet.checks.step import Step
+from iofleet.planning.members import listing
+
+# Of the median of the others.
+SLOW = 0.5
+FAST = 2.0
+# A host's figure is a mean over its workers, which chance moves less.
+SLOW_HOST = 2 / 3
+# Counts below this differ by chance.
+FEWEST_IOS = 100
+# An owner of the tail has most of it, three times its due, and twice the others' p99.
+TAIL_SHARE = 0.5
+TAIL_TIMES_DUE = 3
+TAIL_TIMES_P99 = 2
+
+
+@dataclass(frozen=True)
+class _Outlier:
+    words: str
+    figures: dict[str, float]
+    slow: bool = False
+
+
+def check(step: Step) -> Finding:
+    groups = _peers(step)
+    peers = [
+        loads
+        for loads in groups
+        if len(loads) > 1 and max(load.total.ios for load in loads) >= FEWEST_IOS
+    ]
+    drives = _drives(step, alike=len(groups) == 1)
+    if not peers and not drives:
+        return skipped(
+            "It needs two workers with the same load or three drives of one model, and "
+            f"{FEWEST_IOS} I/Os on each."
+        )
+    found = [outlier for loads in peers for outlier in _among_workers(loads)]
+    found += [outlier for iops in drives for outlier in _outliers(iops, "drive", SLOW)]
+    figures: dict[str, float] = {}
+    parts = []
+    for noun, sets in (("worker", [_iops(loads) for loads in peers]), ("drive", drives)):
+        if ratios := [ratio for iops in sets for ratio in _ratios(iops).values()]:
+            figures[f"slowest_{noun}_pct"] = 100 * min(ratios)
+            parts.append(f"the slowest of {len(ratios):,} {noun}s did {pct(min(ratios))}")
+    if not found:
+        return Finding("pass", f"Of the IOPS of its peers, {' and '.join(parts)}.", figures)
+    for outlier in reversed(found):
+        figures |= outlier.figures
+    evidence = "; ".join(outlier.words for outlier in found[:3])
+    detail = f"Uneven: {evidence}. Compare its drives, path and limits with those of its peers."
+    slow = next((outlier.words for outlier in found if outlier.slow), None)
+    return Finding("warn", detail, figures, slow and f"in part, a straggler; {slow}")
+
+
+def _peers(step: Step) -> list[list[Load]]:
+    peers: dict[tuple[object, ...], list[Load]] = {}
+    for load in step.loads:
+        rates = load.options.get("rate_iops"), load.options.get("rate")
+        peers.setdefault((load.worker.group, load.jobs, load.depth, *rates), []).append(load)
+    return list(peers.values())
+
+
+def _iops(loads: Sequence[Load]) -> dict[str, float]:
+    return {load.name: load.total.iops for load in loads}
+
+
+def _among_workers(loads: Sequence[Load]) -> Iterator[_Outlier]:
+    hosts: dict[str, list[Load]] = {}
+    for load in loads:
+        hosts.setdefault(f"host {load.host}", []).append(load)
+    # Workers on a crowded host are slower for a reason.
+    sizes = {len(own) for own in hosts.values()}
+    if len(hosts) > 1 and len(sizes) == 1 and sizes != {1}:
+        iops = {name: sum(_iops(own).values()) for name, own in hosts.items()}
+        yield from _outliers(iops, "host", SLOW_HOST)
+    yield from _outliers(_iops(loads), "worker", SLOW)
+    yield from _tail({load.name: [load] for load in loads}) or _tail(hosts)
+
+
+def _drives(step: Step, *, alike: bool) -> list[dict[str, float]]:
+    """IOPS by name, for each set of drives that should be equally loaded."""
+    lanes = {
+        (len(job.targets), job.options.get("numjobs"), job.options.get("iodepth"))
+        for load in step.loads
+        for job in load.worker.jobs
+    }
+    if not step.stored or not (step.distributed or (alike and len(lanes) == 1)):
+        return []
+    models: dict[tuple[object, ...], dict[str, float]] = {}
+    for drive in step.drives if step.distributed else step.working_drives:
+        if drive.facts.model and drive.rates:
+            model = drive.facts.model, drive.facts.size_bytes
+            models.setdefault(model, {})[drive.name] = drive.rates.ios
+    return [
+        iops
+        for iops in models.values()
+        if len(iops) > 2 and statistics.median(iops.values()) * step.span.length_s >= FEWEST_IOS
+    ]
+
+
+def _ratios(iops: Mapping[str, float]) -> dict[str, float]:
+    """Each one's IOPS over the median of the others; over their mean if most did nothing."""
+    values = np.array(list(iops.values()))
+    ratios = {}
+    for index, name in enumerate(iops):
+        others = np.delete(values, index)
+        if usual := float(np.median(others) or others.mean()):
+            ratios[name] = iops[name] / usual
+    return ratios
+
+
+def _outliers(iops: Mapping[str, float], noun: str, least: float) -> Iterator[_Outlier]:
+    ratios = sorted((ratio, name) for name, ratio in _ratios(iops).items())
+    slow = [each for each in ratios if each[0] < least]
+    fast = [each for each in reversed(ratios) if each[0] > FAST]
+    if odd := slow or fast:
+        ratio, name = odd[0]
+        words = f"{name} did {wording.iops(iops[name])} IOPS, {pct(ratio)} of its peers' median"
+        if odd[1:]:
+            words += f" (also {listing((other for _, other in odd[1:]), 3)})"
+        yield _Outlier(words, {f"outlier_{noun}_pct": 100 * ratio}, slow=bool(slow))
+
+
+def _tail(owners: Mapping[str, Sequence[Load]]) -> list[_Outlier]:
+    counts = {
+        name: sum((load.total.counts for load in loads), histograms.empty())
+        for name, loads in owners.items()
+    }
+    whole = sum(counts.values(), histograms.empty())
+    p99_us = histograms.percentile_us(whole, 99)
+    if p99_us is None:
+        return []
+    above = p99_us < histograms.MIDPOINTS_US
+    # Where one owner has over 1% of the I/Os in one slow bucket, the p99 is that bucket.
+    if int(whole[above].sum()) < FEWEST_IOS:
+        above = p99_us <= histograms.MIDPOINTS_US
+    tail = int(whole[above].sum())
+    name = max(counts, key=lambda each: int(counts[each][above].sum()))
+    share, due = int(counts[name][above].sum()) / tail, int(counts[name].sum()) / int(whole.sum())
+    own_us = histograms.percentile_us(counts[name], 99) or 0.0
+    others_us = histograms.percentile_us(whole - counts[name], 99)
+    # Among two or three peers, three times one's due would be more than all.
+    enough = max(TAIL_SHARE, min(TAIL_TIMES_DUE * due, 0.9))
+    if tail < FEWEST_IOS or share < enough or not others_us or own_us < TAIL_TIMES_P99 * others_us:
+        return []
+    words = (
+        f"{name} has {pct(share)} of the slowest 1% of I/Os, with a p99 of "
+        f"{wording.latency(own_us)} against {wording.latency(others_us)}"
+    )
+    return [_Outlier(words, {"tail_pct": 100 * share})]

@@ -1,0 +1,48 @@
+"""Figures that follow from a step's results. One that lacks any of its evidence is None."""
+
+from __future__ import annotations
+
+from iofleet.analysis.summary import Derived
+from iofleet.checks.step import Step
+
+
+def derive(step: Step) -> Derived:
+    iops, drives = step.rates.ios, step.drive_rates
+    measured = [machine.cpu for machine in step.machines if machine.cpu]
+    busy = sum(cpu.busy * cpu.cpus for cpu in measured)
+    fio_busy = sum(load.busy_cpus for load in step.loads)
+    serving = [(machine, machine.software) for machine in step.machines if machine.software]
+    return Derived(
+        backend_iops=step.backend_iops,
+        backend_bytes_per_s=step.behind(step.copies).bytes if step.stored else None,
+        drive_iops=drives.ios if drives else None,
+        drive_bytes_per_s=drives.bytes if drives else None,
+        iops_per_worker=iops / len(step.loads),
+        iops_per_drive=_ratio(step.backend_iops, len(step.working_drives)),
+        iops_per_core=_ratio(iops, _cores(step)),
+        cpu_us_per_io=_ratio(1e6 * busy, iops) if len(measured) == len(step.machines) else None,
+        fio_cpu_us_per_io=_ratio(1e6 * fio_busy or None, iops),
+        storage_cpu_pct=_ratio(
+            100 * sum(cpus for _, (cpus, _) in serving),
+            _sum([machine.cpus for machine, _ in serving]),
+        ),
+        storage_memory_pct=_ratio(
+            100 * sum(memory for _, (_, memory) in serving),
+            _sum([machine.memory_bytes for machine, _ in serving]),
+        ),
+        price_per_iops=_ratio(step.system.price, iops),
+    )
+
+
+def _cores(step: Step) -> int | None:
+    if all(load.pinned for load in step.loads):
+        return len({(load.kernel, cpu) for load in step.loads for cpu in load.pinned})
+    return _sum([machine.cpus for machine in step.machines])
+
+
+def _sum(values: list[int | None]) -> int | None:
+    return sum(filter(None, values)) if all(values) else None
+
+
+def _ratio(amount: float | None, per: float | None) -> float | None:
+    return amount / per if amount is not None and per else None

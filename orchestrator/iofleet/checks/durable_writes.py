@@ -1,0 +1,30 @@
+"""Were the writes direct and synced?"""
+
+from __future__ import annotations
+
+from iofleet.checks.finding import NO_STORAGE, Finding, skipped
+from iofleet.checks.step import Step
+
+
+def check(step: Step) -> Finding:
+    if not step.stored:
+        return skipped(NO_STORAGE)
+    writers = [load for load in step.stored if load.rates.write_ios]
+    if not writers:
+        return skipped("Nothing was written.")
+    unflagged = [load for load in writers if not load.options.get("sync")]
+    unsynced = [load for load in unflagged if load.flushes_every != 1]
+    faults, fixes = [], []
+    if not all(load.options.get("direct", True) for load in writers):
+        faults.append("went through the page cache")
+        fixes.append("`direct: true`")
+    if unsynced:
+        every = unsynced[0].flushes_every
+        synced = f"were synced only once in {every:,}" if every else "were not synced"
+        faults.append(f"{synced}, so a volatile cache may have acknowledged them")
+        fixes.append("`sync: true`")
+    if faults:
+        return Finding("warn", f"Writes {' and '.join(faults)}. Set {' and '.join(fixes)}.")
+    if unflagged:
+        return Finding("pass", "Writes were direct, and each was flushed outside its latency.")
+    return Finding("pass", "Writes were direct and synced.")

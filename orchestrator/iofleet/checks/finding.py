@@ -1,0 +1,46 @@
+"""What a check found, and the words that checks share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from iofleet.analysis.summary import Check
+
+NO_STORAGE = "The null engine touches no storage."
+NO_IO = "No I/O completed in the window."
+
+
+@dataclass(frozen=True)
+class Finding:
+    outcome: Literal["pass", "warn", "fail", "skipped"]
+    detail: str
+    figures: dict[str, float] = field(default_factory=dict)
+    # What it shows to have limited the step, as a phrase that follows "Likely limit:".
+    limit: str | None = None
+
+    def named(self, name: str, waived: str | None = None) -> Check:
+        figures = {key: round(float(value), 3) for key, value in self.figures.items()}
+        return Check(name, self.outcome, self.detail, waived, figures)
+
+
+def skipped(why: str) -> Finding:
+    return Finding("skipped", why)
+
+
+def pct(share: float) -> str:
+    return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:,.0%}"
+
+
+def size(size_bytes: float) -> str:
+    for unit, power in (("TiB", 40), ("GiB", 30), ("MiB", 20)):
+        if size_bytes >= 2**power:
+            return f"{size_bytes / 2**power:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{size_bytes / 1024:,.0f} KiB"
+
+
+def and_others(alike: Sequence[object], noun: str) -> str:
+    """For a sentence that names only the first of `alike`."""
+    more = len(alike) - 1
+    return f" (and {more:,} more {noun}{'s' if more > 1 else ''})" if more else ""

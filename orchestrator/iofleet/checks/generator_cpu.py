@@ -1,0 +1,76 @@
+"""Was fio itself, or the CPU of the machine that it ran on, the limit?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iofleet import wording
+from iofleet.checks.finding import Finding, and_others, pct, skipped
+from iofleet.checks.loads import Load
+from iofleet.checks.step import Step
+
+BUSY = 0.9
+STEAL = 0.1
+
+
+def check(step: Step) -> Finding:
+    if step.sweeps_cores:
+        return skipped("With `cores` set, the CPU is meant to be the limit.")
+    hosts = [(m.name, m.cpu) for m in step.machines if m.loads and m.cpu]
+    if not hosts and not any(load.busy_cpus for load in step.loads):
+        return skipped("Neither fio nor the hosts reported any CPU time.")
+    share, used, fix = max(fio_shares(step))
+    figures = {"fio_pct": 100 * share}
+    if hosts:
+        figures["host_busy_pct"] = 100 * max(cpu.busy for _, cpu in hosts)
+        figures["host_steal_pct"] = 100 * max(cpu.steal for _, cpu in hosts)
+
+    def warning(evidence: str, advice: str) -> Finding:
+        detail = f"The CPU may have been the limit: {evidence}. {advice}."
+        return Finding("warn", detail, figures, f"the load generator's CPU; {evidence}")
+
+    if share >= BUSY:
+        return warning(used, fix)
+    hosts.sort(key=lambda host: -host[1].busy)
+    if full := [(name, cpu) for name, cpu in hosts if cpu.busy + cpu.steal >= BUSY]:
+        name, cpu = full[0]
+        busy = f"{name}{and_others(full, 'host')} was {pct(cpu.busy + cpu.steal)} busy"
+        detail = f"The CPU may have been the limit: {busy}. Spread the load over more hosts."
+        return Finding("warn", detail, figures, f"the CPU of the workers' hosts; {busy}")
+    if robbed := sorted((-cpu.steal, name) for name, cpu in hosts if cpu.steal >= STEAL):
+        return warning(
+            f"the hypervisor took {pct(-robbed[0][0])} of the CPU time of {robbed[0][1]}"
+            f"{and_others(robbed, 'host')}",
+            "Give it dedicated CPUs",
+        )
+    busiest = f"; the busiest host was {pct(hosts[0][1].busy)} busy" if hosts else ""
+    return Finding("pass", f"At most, {used}{busiest}.", figures)
+
+
+def fio_shares(step: Step) -> Iterator[tuple[float, str, str]]:
+    """Of each allowance of CPU: the share that fio used, that in words, and how to raise it."""
+    kernels: dict[str, list[Load]] = {}
+    for load in step.loads:
+        kernels.setdefault(load.kernel, []).append(load)
+        # A job is one thread.
+        jobs = max(load.jobs, 1)
+        cpus = min(jobs, len(load.pinned) or load.facts.cpus or jobs)
+        more_jobs = cpus == jobs and load.facts.cpus != jobs
+        fix = (
+            "Raise `numjobs`, or add workers" if more_jobs else "Give it more CPUs, or add workers"
+        )
+        share = load.busy_cpus / cpus
+        words = f"fio on {load.name} used {pct(share)} of the {_cpus(cpus)} that its jobs can use"
+        yield share, words, fix
+    for loads in kernels.values():
+        cpus = max(load.facts.cpus or 0 for load in loads)
+        cpus = len({core.cpu for load in loads for core in load.facts.cores}) or cpus
+        if len(loads) > 1 and cpus:
+            share = sum(load.busy_cpus for load in loads) / cpus
+            workers = f"{loads[0].name}{and_others(loads, 'worker')}"
+            words = f"fio on {workers} used {pct(share)} of the {_cpus(cpus)} that they share"
+            yield share, words, "Spread the workers over more machines"
+
+
+def _cpus(number: int) -> str:
+    return wording.count(number, "CPU")

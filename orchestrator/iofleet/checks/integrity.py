@@ -1,0 +1,49 @@
+"""Did every block read back with its checksum? The read-back is a later step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from iofleet import wording
+from iofleet.analysis.summary import Check
+from iofleet.checks.finding import Finding, size, skipped
+from iofleet.checks.step import Step
+from iofleet.planning.members import listing
+from iofleet_agent.contract.messages import ReadBack
+
+# The figure that a skipped check has while a read-back is due: on how many workers.
+OWED = "workers_to_read_back"
+
+
+def check(step: Step) -> Finding:
+    if not step.evidence.plan.checksums:
+        return skipped("It needs `verify: true`.")
+    writers = [load for load in step.stored if load.rates.write_ios] or step.loads
+    return Finding(
+        "skipped",
+        "The blocks carry checksums, but have not been read back.",
+        {OWED: len(writers)},
+    )
+
+
+def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> Finding:
+    owed = int(before.figures.get(OWED, 1))
+    checked = [each.checked_bytes for each in found.values() if each.checked_bytes]
+    figures: dict[str, float] = {"checked_bytes": sum(checked)}
+    if wrong := [f"{name} {text}" for name, each in found.items() for text in each.mismatches]:
+        return Finding(
+            "fail",
+            f"Data read back wrong: {listing(wrong, 3, '; ')}. The storage lost or changed it, or "
+            "something else wrote there; keep the targets as they are, and find out which.",
+            figures,
+        )
+    if len(checked) < owed:
+        return Finding(
+            "skipped",
+            f"Only {len(checked)} of {wording.count(owed, 'worker')} read the blocks back; see the "
+            "read-back's error, and run the test again.",
+            figures | {OWED: owed},
+        )
+    workers = wording.count(len(checked), "worker")
+    detail = f"All {size(sum(checked))} on {workers} read back with the right checksums."
+    return Finding("pass", detail, figures)

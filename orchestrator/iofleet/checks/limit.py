@@ -1,0 +1,86 @@
+"""One sentence on what most likely limited a step. The strongest evidence comes first."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from iofleet import wording
+from iofleet.checks import generator_cpu
+from iofleet.checks.finding import Finding, pct
+from iofleet.checks.loads import Load
+from iofleet.checks.step import Step
+
+RATE_REACHED = 0.95
+
+
+def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
+    if not step.rates.ios:
+        return "The limit is unknown: no I/O completed."
+    failed = [finding.limit for finding in found.values() if finding.outcome == "fail"]
+    candidates = [
+        _rate(step),
+        None if step.stored else "fio itself, since the null engine touches no storage",
+        *failed,
+        found["generator_cpu"].limit,
+        found["ceilings"].limit,
+        _pinned_cores(step),
+        _storage_cpu(step),
+        found["balance"].limit,
+        _depth(step, found["littles_law"]),
+    ]
+    if limit := next(filter(None, candidates), None):
+        return f"Likely limit: {limit}."
+    return "The limit is unknown: nothing that was measured or declared shows one."
+
+
+def _rate(step: Step) -> str | None:
+    if all(_at_its_rate(load) for load in step.loads):
+        return (
+            f"the rate that was asked for, which was reached at {wording.iops(step.rates.ios)} IOPS"
+        )
+    return None
+
+
+def _at_its_rate(load: Load) -> bool:
+    """fio caps each job and direction, and in a mix the first cap reached holds both."""
+    rates = load.rates
+    for option, done in (
+        ("rate_iops", (rates.read_ios, rates.write_ios)),
+        ("rate", (rates.read_bytes, rates.write_bytes)),
+    ):
+        if option in load.options:
+            caps = [int(cap) * load.jobs for cap in str(load.options[option]).split(",")]
+            if done[0] >= RATE_REACHED * caps[0] or done[1] >= RATE_REACHED * caps[-1]:
+                return True
+    return False
+
+
+def _pinned_cores(step: Step) -> str | None:
+    share, words, _ = max(generator_cpu.fio_shares(step))
+    full = step.sweeps_cores and share >= generator_cpu.BUSY
+    return f"the cores that the load was given; {words}" if full else None
+
+
+def _storage_cpu(step: Step) -> str | None:
+    """Storage software that polls always fills its own cores, so only a full host is evidence."""
+    for machine in step.machines:
+        if machine.cpu and machine.cpu.busy >= generator_cpu.BUSY and not machine.loads:
+            busy = f"{machine.name} was {pct(machine.cpu.busy)} busy"
+            if machine.software:
+                share = pct(machine.software[0] / machine.cpu.cpus)
+                return f"a storage host's CPU; {busy}, {share} in the storage software"
+            if machine.drives:
+                return f"a storage host's CPU; {busy}"
+    return None
+
+
+def _depth(step: Step, littles_law: Finding) -> str | None:
+    targets = sum(len(job.targets) for load in step.loads for job in load.worker.jobs)
+    depth = sum(load.depth for load in step.loads)
+    if littles_law.outcome != "pass" or depth > targets or any(e.rate_limited for e in step.loads):
+        return None
+    mean_us = 1e6 * sum(load.in_flight for load in step.loads) / step.rates.ios
+    return (
+        "the depth; with at most one I/O in flight for each target, IOPS follow from the latency "
+        f"of {wording.latency(mean_us)}"
+    )

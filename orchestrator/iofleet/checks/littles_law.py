@@ -1,0 +1,39 @@
+"""Does IOPS × mean latency match the depth that was asked for?"""
+
+from __future__ import annotations
+
+from iofleet.checks.finding import NO_IO, NO_STORAGE, Finding, pct, skipped
+from iofleet.checks.step import Step
+
+# fio's own time between a completion and the next submission is in no I/O's latency.
+LOW = 0.8
+HIGH = 1.1
+
+
+def check(step: Step) -> Finding:
+    if not step.stored:
+        return skipped(NO_STORAGE)
+    free = [load for load in step.stored if not load.rate_limited]
+    if not free:
+        return skipped("A rate-limited load doesn't keep its queue full.")
+    loads = [load for load in free if not load.flushes_every]
+    if not loads:
+        return skipped("The time of fsync is in no I/O's latency; `sync: true` puts it there.")
+    found, asked = sum(load.in_flight for load in loads), sum(load.depth for load in loads)
+    if not found or not asked:
+        return skipped(NO_IO)
+    share = found / asked
+    figures = {"in_flight": found, "depth": asked, "depth_pct": 100 * share}
+    shown = f"{found:,.0f}" if found >= 99.95 else f"{found:.3g}"
+    detail = f"IOPS × latency is {shown} in flight, of {asked:,} asked for ({pct(share)})"
+    if len(loads) < len(step.loads):
+        detail += f", on the {len(loads)} of {len(step.loads)} workers to which the law applies"
+    if share < LOW:
+        batched = any(name.startswith("iodepth_batch") for load in loads for name in load.options)
+        fix = "use smaller batches" if batched else "give fio more CPUs, or use more jobs"
+        advice = f"The storage saw a lighter load than stated; {fix}."
+        return Finding("warn", f"{detail}. {advice}", figures)
+    if share > HIGH:
+        advice = "I/Os from before the window ended in it, or a clock is off; raise `duration`."
+        return Finding("warn", f"{detail}. {advice}", figures)
+    return Finding("pass", f"{detail}.", figures)

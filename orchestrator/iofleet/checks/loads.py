@@ -1,0 +1,107 @@
+"""One worker's part in a step: what it was asked to do, and what it did."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from iofleet.analysis.figures import Tally
+from iofleet.analysis.intervals import Window
+from iofleet.checks.evidence import WorkerEvidence
+from iofleet.checks.usage import Rates, share_within
+from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
+from iofleet_agent.contract.options import Value
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The bytes of a target that one job section goes over."""
+
+    target: TargetFacts
+    start: int
+    end: int
+
+
+class Load:
+    def __init__(self, worker: WorkerEvidence) -> None:
+        self.worker = worker
+        self.name: str = worker.member.name
+        self.host: str = worker.member.host
+        self.facts: WorkerFacts = worker.member.facts
+        self.total: Tally = worker.tallies.total
+        read, write = worker.tallies.read, worker.tallies.write
+        self.rates = Rates(read.iops, read.bytes_per_s, write.iops, write.bytes_per_s)
+        # Its jobs differ only in their number, depth, size and CPUs.
+        self.options: dict[str, Value] = worker.jobs[0].options if worker.jobs else {}
+        shapes = [
+            (int(job.options.get("numjobs", 1)), int(job.options.get("iodepth", 1)))
+            for job in worker.jobs
+        ]
+        self.jobs = sum(jobs for jobs, _ in shapes)
+        self.depth = sum(jobs * depth for jobs, depth in shapes)
+
+    @property
+    def kernel(self) -> str:
+        """The same for workers that share CPUs and paths."""
+        return self.facts.machine or (self.name if self.facts.server else self.host)
+
+    @property
+    def null(self) -> bool:
+        return self.options.get("ioengine") == "null"
+
+    @property
+    def rate_limited(self) -> bool:
+        return "rate_iops" in self.options or "rate" in self.options
+
+    @property
+    def flushes_every(self) -> int | None:
+        """How many writes go between two calls of fsync or fdatasync."""
+        counts = [int(self.options.get(name, 0)) for name in ("fsync", "fdatasync")]
+        return min(filter(None, counts), default=None) if self.rates.write_ios else None
+
+    @property
+    def pinned(self) -> set[str]:
+        """Its CPUs; empty unless every job is pinned."""
+        lists = [str(job.options.get("cpus_allowed", "")) for job in self.worker.jobs]
+        return {cpu for each in lists for cpu in each.split(",")} if all(lists) else set()
+
+    @cached_property
+    def counted_s(self) -> float:
+        return sum(interval.length_s for interval in self.worker.counted)
+
+    @cached_property
+    def busy_cpus(self) -> float:
+        cpu_s = sum(interval.cpu_ms for interval in self.worker.counted) / 1000
+        return cpu_s / self.counted_s if self.counted_s else 0.0
+
+    @property
+    def in_flight(self) -> float:
+        """IOPS × mean latency."""
+        return self.total.latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
+
+    def extents(self) -> Iterator[Extent]:
+        targets = {target.path: target for target in self.facts.targets}
+        for job in self.worker.jobs:
+            options, start = job.options, int(job.options.get("offset", 0))
+            later = (int(options.get("numjobs", 1)) - 1) * int(options.get("offset_increment", 0))
+            for path in job.targets:
+                target = targets.get(path) or TargetFacts(path, writable=False)
+                length = int(options.get("size", (target.size_bytes or start) - start))
+                yield Extent(target, start, start + later + length)
+
+    def rates_over(self, span: Window) -> Rates:
+        """An interval that reaches out of the span counts in proportion."""
+        intervals = self.worker.intervals
+        first = bisect_right(intervals, span.start_at, key=lambda interval: interval.end_at)
+        last = bisect_left(intervals, span.end_at, key=lambda interval: interval.start_at)
+        read_ios = read_bytes = write_ios = write_bytes = 0.0
+        seconds = span.end_at - span.start_at
+        for interval in intervals[first:last]:
+            weight = share_within(interval.start_at, interval.end_at, span) / seconds
+            read_ios += weight * interval.read.ios
+            read_bytes += weight * interval.read.bytes
+            write_ios += weight * interval.write.ios
+            write_bytes += weight * interval.write.bytes
+        return Rates(read_ios, read_bytes, write_ios, write_bytes)

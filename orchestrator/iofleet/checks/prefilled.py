@@ -1,0 +1,79 @@
+"""Were the blocks that were read ever written? Holes and unwritten extents answer from memory."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from iofleet import wording
+from iofleet.checks.finding import NO_STORAGE, Finding, and_others, pct, skipped
+from iofleet.checks.loads import Extent
+from iofleet.checks.step import Step
+
+UNWRITTEN = 0.01
+_FILL = "Use `precondition: fill` with `--allow-writes`, which overwrites the targets."
+
+_State = Literal["unwritten", "partly", "blank", "unknown", "sampled", "filled"]
+
+
+def check(step: Step) -> Finding:
+    if not step.stored:
+        return skipped(NO_STORAGE)
+    read = {
+        f"{load.name} {extent.target.path}": extent
+        for load in step.stored
+        if load.rates.read_ios
+        for extent in load.extents()
+    }
+    if not read:
+        return skipped("Nothing was read.")
+    found: dict[_State, list[str]] = {}
+    for name, extent in read.items():
+        found.setdefault(_state(extent), []).append(name)
+    figures: dict[str, float] = {f"{state}_targets": len(names) for state, names in found.items()}
+
+    if names := found.get("unwritten") or found.get("partly"):
+        target = read[names[0]].target
+        share = (target.unwritten_bytes or 0) / (target.size_bytes or read[names[0]].end)
+        figures["unwritten_pct"] = 100 * share
+        holes = f"{pct(share)} of {names[0]}{and_others(names, 'target')} was never written"
+        if "unwritten" in found:
+            detail = f"{holes}, and such blocks are read without touching a drive. {_FILL}"
+            return Finding("fail", detail, figures, f"not the drives, since {holes}")
+        return Finding("warn", f"{holes}, though the part that was read may be. {_FILL}", figures)
+    if names := found.get("blank"):
+        target = read[names[0]].target
+        return Finding(
+            "warn",
+            f"{target.blank_blocks} of {target.sampled_blocks} blocks sampled on {names[0]}"
+            f"{and_others(names, 'target')} hold only zeros, and may never have been written. "
+            f"{_FILL}",
+            figures,
+        )
+    if names := found.get("unknown"):
+        unknown = f"{names[0]}{and_others(names, 'target')}"
+        return skipped(f"Nothing shows whether {unknown} was ever written. {_FILL}")
+    parts = []
+    if names := found.get("filled"):
+        parts.append(f"iofleet filled {wording.count(len(names), 'target')} of {len(read):,} read.")
+    if names := found.get("sampled"):
+        blocks = sum(read[name].target.sampled_blocks for name in names)
+        parts.append(
+            f"All {blocks:,} blocks sampled on {wording.count(len(names), 'target')} hold data; "
+            "that is a sample, not proof."
+        )
+    return Finding("pass", " ".join(parts), figures)
+
+
+def _state(extent: Extent) -> _State:
+    target, length = extent.target, extent.end - extent.start
+    unwritten = target.unwritten_bytes or 0
+    unread = max((target.size_bytes or extent.end) - length, 0)
+    if unwritten - unread > UNWRITTEN * length:
+        return "unwritten"
+    if target.filled:
+        return "filled"
+    if unwritten > UNWRITTEN * length:
+        return "partly"
+    if target.blank_blocks:
+        return "blank"
+    return "sampled" if target.sampled_blocks else "unknown"

@@ -1,0 +1,52 @@
+"""Was the window steady? SNIA's rule, over five equal rounds of it."""
+
+from __future__ import annotations
+
+from iofleet import wording
+from iofleet.analysis import steadiness
+from iofleet.analysis.intervals import Window
+from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT, ROUNDS
+from iofleet.checks.finding import Finding, skipped
+from iofleet.checks.step import Step
+
+# Workers report once a second, so shorter rounds would only repeat one another.
+SHORTEST_S = 5
+# With fewer I/Os in a round, counting alone makes the rounds differ.
+FEWEST_IOS = 50
+FEWEST_POISSON_IOS = 2000
+
+
+def check(step: Step) -> Finding:
+    found = _window(step)
+    settling = step.evidence.conclusion.summary.settling
+    if settling is None or settling.steady:
+        return found
+    bound = wording.duration(step.evidence.plan.warmup_s)
+    hit = f"The automatic warm-up hit its bound of {bound} before the load was steady; raise it."
+    detail = hit if found.outcome == "skipped" else f"{hit} {found.detail}"
+    return Finding("warn", detail, found.figures)
+
+
+def _window(step: Step) -> Finding:
+    window = step.evidence.window
+    if window.length_s < SHORTEST_S:
+        return skipped(f"It needs a `duration` of {SHORTEST_S} s or more.")
+    start_at = max(window.start_at, step.span.start_at)
+    round_s = (window.end_at - start_at) / ROUNDS
+    spans = [Window(start_at + n * round_s, start_at + (n + 1) * round_s) for n in range(ROUNDS)]
+    rounds = [sum(load.rates_over(span).ios for load in step.loads) for span in spans]
+    poisson = any(load.options.get("rate_process") == "poisson" for load in step.loads)
+    fewest = FEWEST_POISSON_IOS if poisson else FEWEST_IOS
+    found = steadiness.judge(rounds)
+    if max(rounds) * round_s < fewest or found.range_pct is None or found.drift_pct is None:
+        return skipped(f"It needs {fewest:,} I/Os in each fifth of the window; raise `duration`.")
+    figures = {"range_pct": found.range_pct, "drift_pct": found.drift_pct}
+    detail = (
+        f"Over five rounds of the window, IOPS had a range of {found.range_pct:.1f}% and a drift "
+        f"of {found.drift_pct:+.1f}%"
+    )
+    if found.steady:
+        return Finding("pass", f"{detail}.", figures)
+    fix = "Raise `duration`" if step.evidence.plan.round_s else "Use `warmup: auto`"
+    limits = f"steady is within {RANGE_PCT}% and {DRIFT_PCT}%"
+    return Finding("warn", f"{detail}; {limits}. {fix}, and stop any other load.", figures)

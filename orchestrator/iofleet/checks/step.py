@@ -1,0 +1,116 @@
+"""A step's evidence, with what several checks need from it worked out once."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from iofleet.analysis.intervals import Window
+from iofleet.checks.evidence import Evidence
+from iofleet.checks.loads import Load
+from iofleet.checks.machines import Drive, Machine, machines_of
+from iofleet.checks.usage import Rates, total
+from iofleet.specs.model import plain
+
+# A drive with less than this share of the busiest one's bytes took no part in the step.
+_IDLE = 0.02
+
+
+class Step:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.system = evidence.system
+        self.loads = [Load(worker) for worker in evidence.workers]
+        self.rates = total(load.rates for load in self.loads)
+        # The workers that touch storage, and their load.
+        self.stored = [load for load in self.loads if not load.null]
+        self.stored_rates = total(load.rates for load in self.stored)
+
+    @cached_property
+    def outer(self) -> Window:
+        """From the start of the first counted interval to the end of the last."""
+        counted = [worker.counted for worker in self.evidence.workers]
+        return Window(min(c[0].start_at for c in counted), max(c[-1].end_at for c in counted))
+
+    @cached_property
+    def span(self) -> Window:
+        """The part of `outer` in which every worker was measured."""
+        measured = [worker.intervals for worker in self.evidence.workers]
+        start_at = max(self.outer.start_at, *(each[0].start_at for each in measured))
+        end_at = min(self.outer.end_at, *(each[-1].end_at for each in measured))
+        return Window(start_at, end_at) if end_at > start_at else self.outer
+
+    @property
+    def distributed(self) -> bool:
+        return self.system.replicas is not None or self.system.erasure_coding is not None
+
+    @property
+    def copies(self) -> float:
+        """Bytes stored for each byte written."""
+        if self.system.erasure_coding:
+            data, parity = self.system.erasure_coding
+            return (data + parity) / data
+        return self.system.replicas or 1
+
+    @property
+    def sweeps_cores(self) -> bool:
+        return any(plain(name) == "cores" for name in self.evidence.plan.params)
+
+    @cached_property
+    def machines(self) -> list[Machine]:
+        """Those that can have had a part in the step."""
+        machines = machines_of(self.evidence.hosts, self.loads, self.span, self.outer)
+        loaded = [machine for machine in machines if machine.loads]
+        listed = any(drive.facts.listed for machine in machines for drive in machine.drives)
+        own_drives = all(machine.drives and not machine.problem for machine in loaded)
+        return loaded if own_drives and not listed and not self.distributed else machines
+
+    @cached_property
+    def drives(self) -> list[Drive]:
+        """A guest's disk in front of the declared storage's drives would count each I/O twice."""
+        drives = [drive for machine in self.machines for drive in machine.drives]
+        if self.distributed and any(drive.facts.listed for drive in drives):
+            return [drive for drive in drives if drive.facts.listed or not drive.facts.virtual]
+        return drives
+
+    @property
+    def drive_copies(self) -> float:
+        """Copies may be made beyond a device that merely lies behind a target."""
+        return self.copies if self.drives and all(d.facts.listed for d in self.drives) else 1
+
+    @property
+    def drives_problem(self) -> str | None:
+        """Why `drives` may not be all of them."""
+        problem = next((machine.problem for machine in self.machines if machine.problem), None)
+        if problem or self.drives:
+            return problem
+        return "no host has any; name the storage's drives under `drives` in the workers file"
+
+    @cached_property
+    def drive_rates(self) -> Rates | None:
+        """None unless every drive was counted throughout."""
+        rates = [drive.rates for drive in self.drives if drive.rates]
+        return None if self.drives_problem or len(rates) < len(self.drives) else total(rates)
+
+    @cached_property
+    def working_drives(self) -> list[Drive]:
+        """Empty if they aren't known. A step may use only some of the targets."""
+        if self.drives_problem:
+            return []
+        moved = [drive.rates.bytes for drive in self.drives if drive.rates]
+        if self.drive_rates is None:
+            return self.drives if self.distributed else []
+        least = _IDLE * max(moved)
+        return [drive for drive, own in zip(self.drives, moved, strict=True) if own > least]
+
+    def behind(self, copies: float) -> Rates:
+        """The load with each write multiplied."""
+        load = self.stored_rates
+        return Rates(
+            load.read_ios, load.read_bytes, load.write_ios * copies, load.write_bytes * copies
+        )
+
+    @property
+    def backend_iops(self) -> float | None:
+        """How many operations an erasure code makes of a write depends on its stripes."""
+        coded = self.system.erasure_coding and self.stored_rates.write_ios
+        return None if coded or not self.stored else self.behind(self.copies).ios

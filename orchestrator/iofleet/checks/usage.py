@@ -1,0 +1,176 @@
+"""What one agent's counters show over a span of time."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from iofleet.analysis.intervals import Window
+from iofleet_agent.contract.hosts import DriveTick, HostSample
+
+# An agent's clock is corrected as it runs, so neighbouring samples may not meet exactly.
+_SEAM_S = 0.05
+# With fewer, the guard's reads before a write could be the median.
+_QUIET_TICKS = 3
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Each is per second."""
+
+    read_ios: float = 0.0
+    read_bytes: float = 0.0
+    write_ios: float = 0.0
+    write_bytes: float = 0.0
+
+    @property
+    def ios(self) -> float:
+        return self.read_ios + self.write_ios
+
+    @property
+    def bytes(self) -> float:
+        return self.read_bytes + self.write_bytes
+
+
+def total(rates: Iterable[Rates]) -> Rates:
+    return Rates(*map(sum, zip(*(vars(each).values() for each in rates), strict=True)))
+
+
+@dataclass(frozen=True)
+class Cpu:
+    cpus: int
+    # Shares of all of them.
+    busy: float
+    steal: float
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A drive or NIC that any sample lacks is left out."""
+
+    drives: dict[str, Rates]
+    # Bytes per second, received and sent.
+    nics: dict[str, tuple[float, float]]
+    cpu: Cpu | None
+    # CPUs kept busy, and bytes of memory.
+    processes: dict[str, tuple[float, float]]
+
+
+def share_within(start_at: float, end_at: float, span: Window) -> float:
+    if start_at >= span.start_at and end_at <= span.end_at:
+        return 1.0
+    overlap = min(end_at, span.end_at) - max(start_at, span.start_at)
+    return overlap / (end_at - start_at) if overlap > 0 else 0.0
+
+
+def _touching(samples: Sequence[HostSample], span: Window) -> list[HostSample]:
+    return [s for s in samples if s.end_at > span.start_at and s.start_at < span.end_at]
+
+
+def covers(samples: Sequence[HostSample], span: Window) -> bool:
+    reached_at = span.start_at
+    touching = _touching(samples, span)
+    for sample in touching:
+        if sample.start_at > reached_at + _SEAM_S:
+            return False
+        reached_at = sample.end_at
+    return bool(touching) and reached_at >= span.end_at - _SEAM_S
+
+
+def _ticks(sample: HostSample) -> Iterable[tuple[float, DriveTick]]:
+    """Each with its start."""
+    return zip([sample.start_at, *(t.end_at for t in sample.ticks)], sample.ticks, strict=False)
+
+
+def _drive_shares(sample: HostSample, share: float, span: Window) -> tuple[float, float]:
+    """The shares of its reads and of its writes that fall into the span."""
+    if share == 1.0:
+        return share, share
+    ticks = [(share_within(at, tick.end_at, span), tick) for at, tick in _ticks(sample)]
+    read, written = sum(t.read_bytes for _, t in ticks), sum(t.write_bytes for _, t in ticks)
+    return (
+        sum(part * t.read_bytes for part, t in ticks) / read if read else share,
+        sum(part * t.write_bytes for part, t in ticks) / written if written else share,
+    )
+
+
+def usage_of(samples: Sequence[HostSample], span: Window) -> Usage | None:
+    """None if the samples have a gap in the span."""
+    if not covers(samples, span):
+        return None
+    seconds = span.end_at - span.start_at
+    parts = [(s, share_within(s.start_at, s.end_at, span)) for s in _touching(samples, span)]
+    flows = [(s.drives, *_drive_shares(s, share, span)) for s, share in parts]
+    drives = {
+        name: Rates(
+            sum(flow[name].read_ios * reads for flow, reads, _ in flows) / seconds,
+            sum(flow[name].read_bytes * reads for flow, reads, _ in flows) / seconds,
+            sum(flow[name].write_ios * writes for flow, _, writes in flows) / seconds,
+            sum(flow[name].write_bytes * writes for flow, _, writes in flows) / seconds,
+        )
+        for name in _in_all(s.drives for s, _ in parts)
+    }
+    nics = {
+        name: (
+            sum(s.nics[name].received_bytes * share for s, share in parts) / seconds,
+            sum(s.nics[name].sent_bytes * share for s, share in parts) / seconds,
+        )
+        for name in _in_all(s.nics for s, _ in parts)
+    }
+    processes = {}
+    for name in {name for s, _ in parts for name in s.processes}:
+        uses = [(s.processes[name], share) for s, share in parts if name in s.processes]
+        if any(use.count for use, _ in uses):
+            cpus = sum(use.cpu_ms * share for use, share in uses) / 1000 / seconds
+            processes[name] = (cpus, statistics.fmean(use.memory_bytes for use, _ in uses))
+    return Usage(drives, nics, _cpu(parts), processes)
+
+
+def _in_all(names: Iterable[Collection[str]]) -> set[str]:
+    first, *rest = names
+    return set(first).intersection(*rest)
+
+
+def _cpu(parts: Sequence[tuple[HostSample, float]]) -> Cpu | None:
+    timed = [(s, share * (s.end_at - s.start_at)) for s, share in parts if s.busy_pct]
+    whole = sum(100 * len(s.busy_pct) * seconds for s, seconds in timed)
+    if not whole:
+        return None
+    return Cpu(
+        len(timed[0][0].busy_pct),
+        sum(sum(s.busy_pct) * seconds for s, seconds in timed) / whole,
+        sum(sum(s.steal_pct) * seconds for s, seconds in timed) / whole,
+    )
+
+
+def most_bytes(
+    samples: Sequence[HostSample], drives: Collection[str], span: Window
+) -> tuple[int, int]:
+    """The most that the drives can have read and written: a tick that touches counts in full."""
+    read = written = 0
+    for sample in _touching(samples, span):
+        flows = [flow for name, flow in sample.drives.items() if name in drives]
+        reads, writes = sum(f.read_bytes for f in flows), sum(f.write_bytes for f in flows)
+        if sample.ticks and share_within(sample.start_at, sample.end_at, span) < 1:
+            ticks = [t for at, t in _ticks(sample) if share_within(at, t.end_at, span)]
+            reads = min(reads, sum(tick.read_bytes for tick in ticks))
+            writes = min(writes, sum(tick.write_bytes for tick in ticks))
+        read, written = read + reads, written + writes
+    return read, written
+
+
+def background(
+    samples: Sequence[HostSample], drives: Collection[str], quiet: Window
+) -> float | None:
+    """The drives' bytes per second in the median tick; None if too few ticks lie in `quiet`."""
+    rates = []
+    for sample in _touching(samples, quiet):
+        moved = {name: flow.read_bytes + flow.write_bytes for name, flow in sample.drives.items()}
+        ours = sum(moved.get(name, 0) for name in drives) / (sum(moved.values()) or 1)
+        rates += [
+            ours * (tick.read_bytes + tick.write_bytes) / (tick.end_at - at)
+            for at, tick in _ticks(sample)
+            if quiet.start_at <= at < tick.end_at <= quiet.end_at
+        ]
+    return statistics.median_low(rates) if len(rates) >= _QUIET_TICKS else None
