@@ -133,7 +133,7 @@ def settling(found: Mapping[str, Any], warmup_s: float) -> str:
 def event(impact: Mapping[str, Any]) -> str:
     heading = f'"{impact["text"]}" at {impact["offset_s"]:.0f} s'
     if impact["dip_pct"] is None:
-        return f"{heading}: too near the step's start or end to measure"
+        return f"{heading}: too near a start, an end or another event to measure"
     recovery_s = impact["recovery_s"]
     recovery = "not recovered" if recovery_s is None else f"recovered after {recovery_s:.0f} s"
     return (

@@ -41,7 +41,7 @@ def test_repeats_give_the_mean_rate_the_pooled_latency_and_students_interval():
         conclude_load([worker_run(member(), run)], Window(1, 11), cancelled=False).summary
         for run in runs
     ]
-    total = repeats.pooled(summaries).total
+    total = repeats.pooled([(each.measurement, each.histograms) for each in summaries]).total
     assert total.iops == pytest.approx(1000)
     assert total.latency_us["mean"] == pytest.approx((1900 * 100 + 1100 * 400) / 3000)
     assert total.latency_us["p50"] == pytest.approx(100, rel=0.01)
@@ -82,6 +82,8 @@ def test_an_event_gets_its_dip_pause_and_recovery():
     assert (harmless.dip_pct, harmless.longest_pause_s, harmless.recovery_s) == (0, 0, 0)
     assert cut_short.recovery_s is None
     assert early.longest_pause_s == 0
+    (before_joining,) = impacts([Event(20.5, "x")], [stalled, steady(35, 5, 9000)], window)
+    assert (before_joining.dip_pct, before_joining.recovery_s) == (100, 8.5)
     assert impacts([Event(0.2, "at the start")], workers, window)[0].dip_pct is None
 
 

@@ -9,7 +9,7 @@ from iofleet.planning.fitting import fit
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.plan import Finished
 from iofleet.planning.preflight import check_fleet
-from iofleet.planning.steps import check_size, next_step, remaining_steps
+from iofleet.planning.steps import check_size, next_step, points, remaining_steps
 from iofleet.specs import presets
 from iofleet_agent.contract.messages import Core
 from iofleet_agent.contract.options import job_line
@@ -138,8 +138,34 @@ def test_beyond_the_fleet_is_a_refusal_unless_the_spec_says_fit():
     fitted, notes = fit(
         spec("fit: true\ntests: [{rw: read, worker_count: [1, 8, 64, all]}]"), fleet()
     )
-    assert fitted.tests[0].sweeps == {"worker_count": [1, 8, 12]}
-    assert notes == ["Left out as beyond this fleet: worker_count 64."]
+    assert [plan.params["worker_count"] for plan in points(fitted.tests[0])] == [1, 8, 12]
+    assert notes == ["Left out where it is beyond this fleet: worker_count 64."]
+
+
+@pytest.mark.parametrize("top", ["all", "4"])
+def test_each_point_of_a_matrix_is_fitted_by_itself(top):
+    test = f"rw: read, worker_count: [1, 2], target_count: [1, {top}], axis: target_count"
+    fitted, _ = fit(spec(f"fit: true\ntests: [{{{test}}}]"), fleet(1, 2))
+    found = [(p.params["worker_count"], p.params["target_count"]) for p in points(fitted.tests[0])]
+    assert found == [(1, 1), (1, 2), (2, 1), (2, 4)]
+
+
+def test_a_total_rate_is_met_or_refused():
+    placed = jobs("rw: randread, total_iops: 100", fleet())
+    assert sum(job.options["rate_iops"] for own in placed.values() for job in own) == 100
+    with pytest.raises(RefusedError, match="within 2%"):
+        jobs("rw: randread, numjobs: 16, total_iops: 100", fleet(1, 2))
+    with pytest.raises(InputError, match="cores changes how many"):
+        spec("tests: [{rw: read, rate_iops: 5, cores: [1, 2]}]")
+
+
+def test_a_group_that_only_reads_need_not_offer_its_disks_and_overrides_what_it_inherits():
+    groups = "{db: {worker_count: 1, rw: randread, bssplit: 4k/50:8k/50}, rest: {rw: randrw}}"
+    wanted = spec(f"tests: [{{bs: 8k, rwmixread: 70, groups: {groups}}}]", allow_writes=True)
+    reader, writer = member(1, targets=[target(writable=False)]), member(2)
+    check_fleet(wanted, [reader, writer])
+    with pytest.raises(RefusedError, match="not offered for writing"):
+        check_fleet(wanted, [writer, reader])
 
 
 @pytest.mark.parametrize("name", presets.names())

@@ -26,7 +26,7 @@ class Impact:
     """Figures are null where the step had no whole second of full load before or after it."""
 
     text: str
-    # From the opening of the step's window; negative in the warm-up.
+    # From the end of the warm-up; negative within it.
     offset_s: float
     # The median of up to 30 s before it.
     baseline_iops: float | None = None
@@ -39,20 +39,24 @@ class Impact:
 
 
 def impacts(
-    events: Sequence[Event], workers: Sequence[Sequence[Interval]], window: Window
+    events: Sequence[Event], workers: Sequence[Sequence[Interval]], span: Window
 ) -> list[Impact]:
-    loaded_at = max((own[0].start_at for own in workers if own), default=window.end_at)
-    ends = [event.at for event in events[1:]] + [math.inf]
-    return [
-        _impact(event, workers, Window(loaded_at, min(next_at, window.end_at)), window)
-        for event, next_at in zip(events, ends, strict=False)
-    ]
+    """`span` is from the end of the warm-up to the end of the window."""
+    found = []
+    for event in events:
+        running = [own for own in workers if own and own[0].start_at <= event.at]
+        # A later event, or a group that joins, is a change of its own.
+        changes = [own[0].start_at for own in workers if own] + [other.at for other in events]
+        until_at = min([span.end_at, *(at for at in changes if at > event.at)])
+        loaded_at = max((own[0].start_at for own in running), default=event.at)
+        found.append(_impact(event, running, Window(loaded_at, until_at), span.start_at))
+    return found
 
 
 def _impact(
-    event: Event, workers: Sequence[Sequence[Interval]], span: Window, window: Window
+    event: Event, workers: Sequence[Sequence[Interval]], span: Window, warmed_at: float
 ) -> Impact:
-    second, offset_s = math.floor(event.at), round(event.at - window.start_at, 3)
+    second, offset_s = math.floor(event.at), round(event.at - warmed_at, 3)
     grid = range(max(math.ceil(span.start_at), second - BASELINE_S), math.floor(span.end_at))
     if not grid.start < second < grid.stop:
         return Impact(event.text, offset_s)

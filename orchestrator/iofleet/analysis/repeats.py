@@ -4,35 +4,31 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.figures import Figures, Measurement, Tally
-from iofleet.analysis.summary import Summary
 
 
-def pooled(summaries: Sequence[Summary]) -> Measurement:
-    """Rates are the mean of the runs; latencies are those of all their I/Os."""
-    if len(summaries) == 1:
-        return summaries[0].measurement
+def pooled(runs: Sequence[tuple[Measurement, Mapping[str, str]]]) -> Measurement:
+    """Of results with their histograms. Rates are their mean; latencies are of all their I/Os."""
+    if len(runs) == 1:
+        return runs[0][0]
 
     def share(found: Figures | None, packed: str) -> Tally:
         if found is None:
             return Tally()
         return Tally(
             found.ios,
-            found.iops / len(summaries),
-            found.bytes_per_s / len(summaries),
+            found.iops / len(runs),
+            found.bytes_per_s / len(runs),
             (found.latency_us["mean"] or 0.0) * 1000 * found.ios,
             histograms.from_text(packed),
         )
 
     return figures.merge(
-        figures.Tallies(
-            share(each.measurement.read, each.histograms["read"]),
-            share(each.measurement.write, each.histograms["write"]),
-        )
-        for each in summaries
+        figures.Tallies(share(run.read, packed["read"]), share(run.write, packed["write"]))
+        for run, packed in runs
     ).measurement()
 
 

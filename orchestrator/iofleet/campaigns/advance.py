@@ -90,7 +90,7 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:
     spec, members = campaign.spec, campaign.members
     if campaign.status == "queued":
         store.mark_running(db, campaign.id)
-        writing = any(preflight.targets_written(spec, member) for member in members)
+        writing = any(preflight.targets_written(spec, members).values())
         inspection.begin(db, members, now_at, campaign.id, before_writing=writing)
     history = step_store.history_of(db, campaign.id)
     if campaign.status == "queued" or not campaign.inspected:

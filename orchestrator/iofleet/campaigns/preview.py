@@ -51,9 +51,9 @@ def preview_of(admitted: Admitted) -> Preview:
     spec = admitted.spec
     plans = list(remaining_steps(spec, admitted.members, {}))
     fills = [plan for plan in plans if plan.action == "fill"]
+    written = targets_written(spec, admitted.members)
     targets, fill_bytes = [], 0
     for member in admitted.members:
-        written = targets_written(spec, member)
         filled = [target for plan in fills for target in targets_of(plan, spec, member)]
         fill_bytes += sum(target.size_bytes or 0 for target in filled)
         for target in member.facts.targets:
@@ -64,7 +64,7 @@ def preview_of(admitted: Admitted) -> Preview:
                     **vars(target),
                     worker=member.name,
                     host=member.host,
-                    use=change if target in written else "read",
+                    use=change if target in written[member.id] else "read",
                     filled_first=target in filled,
                 )
             )

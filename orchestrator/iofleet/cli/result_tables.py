@@ -9,6 +9,7 @@ from iofleet.cli.client import Document
 from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
 
 _FIGURES = (">IOPS", ">bandwidth", ">mean", ">p99", ">p99.9")
+_SPARE = (">p99.9", ">per target", "load", ">bandwidth", ">per core", ">linear")
 Row = list[str | Text]
 
 
@@ -20,6 +21,8 @@ def _figures(figures: Document | None) -> list[str]:
 
 
 def _directions(result: Document) -> list[tuple[str, list[str]]]:
+    if "x" in result and result["groups"]:
+        return [(f"  {name}", _figures(figures)) for name, figures in result["groups"].items()]
     both = result["read"] and result["write"]
     return [(f"  {way}s", _figures(result[way])) for way in ("read", "write") if both]
 
@@ -47,7 +50,7 @@ def show_campaign(campaign: Document) -> None:
             rows[-1].append(_verdict(step))
             rows += [["", "", way, *figures, ""] for way, figures in _directions(step)]
     if rows:
-        show_table((">#", "test", "load", *_FIGURES, "verdict"), rows)
+        show_table((">#", "test", "load", *_FIGURES, "verdict"), rows, _SPARE)
     numbers = {step["id"]: step["number"] for step in steps}
     for curve in campaign["curves"]:
         _show_curve(curve, numbers)
@@ -124,7 +127,12 @@ def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
         ">linear": [wording.percent(point["linear_pct"]) for point in points],
         ">per core": [wording.iops(point["iops_per_core"]) for point in points],
         ">per target": [
-            wording.iops(p["iops_per_target"] if axis == "target_count" else None) for p in points
+            wording.iops(
+                p["iops_per_target"]
+                if p["iops_per_target"] != p["iops"] or axis == "target_count"
+                else None
+            )
+            for p in points
         ],
     }
     extras = {name: cells for name, cells in extras.items() if set(cells) != {wording.NOTHING}}
@@ -144,13 +152,16 @@ def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
         rows += [
             ["", way, *figures, *[""] * (len(extras) + 2)] for way, figures in _directions(point)
         ]
-    show_table((">#", f">{axis}", *_FIGURES, *extras, "verdict", ""), rows)
+    show_table((">#", f">{axis}", *_FIGURES, *extras, "verdict", ""), rows, _SPARE)
     if curve["answer"]:
         show(curve["answer"], "bold")
 
 
 def _show_groups(step: Document) -> None:
-    show(f"\n#{step['number']} {step['test']}, by group", "bold")
+    show(
+        f"\n#{step['number']} {step['test']} · {wording.load(step['params'], step['swept'])}",
+        "bold",
+    )
     rows: list[Row] = []
     for name, group in step["groups"].items():
         for phase in group["phases"]:
@@ -164,7 +175,7 @@ def _show_groups(step: Document) -> None:
                     *_figures(phase["total"]),
                 ]
             )
-    show_table(("group", ">workers", ">time", "running", *_FIGURES), rows)
+    show_table(("group", ">workers", ">time", "running", *_FIGURES), rows, _SPARE)
 
 
 def _show_gate(gate: Document, numbers: dict[str, int]) -> None:

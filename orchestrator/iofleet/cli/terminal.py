@@ -50,15 +50,26 @@ def show_json(document: object) -> None:
     sys.stdout.write(json.dumps(document, indent=2) + "\n")
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    """A heading that starts with ">" is aligned to the right. No figure is ever cut short."""
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str | Text]], spare: Sequence[str] = ()
+) -> None:
+    """A heading that starts with ">" is aligned to the right. No figure is ever cut short.
+
+    On a terminal that is too narrow, the `spare` columns go, in their order.
+    """
     cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
+    widths = {
+        index: max([cell_len(heading.lstrip(">")), *(row[index].cell_len for row in cells)]) + 2
+        for index, heading in enumerate(headings)
+    }
+    for heading in spare:
+        if out.is_terminal and sum(widths.values()) - 2 > out.width and heading in headings:
+            del widths[headings.index(heading)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    width = 0
-    for index, heading in enumerate(headings):
-        name = heading.lstrip(">")
-        table.add_column(name, justify="right" if heading != name else "left", no_wrap=True)
-        width += max([cell_len(name), *(row[index].cell_len for row in cells)]) + 3
+    for index in widths:
+        name = headings[index].lstrip(">")
+        table.add_column(name, justify="right" if headings[index] != name else "left", no_wrap=True)
     for row in cells:
-        table.add_row(*row)
+        table.add_row(*(row[index] for index in widths))
+    width = sum(widths.values()) + len(widths)
     Console(width=max(width, out.width), markup=False, emoji=False, highlight=False).print(table)

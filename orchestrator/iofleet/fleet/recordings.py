@@ -85,8 +85,7 @@ def take_in(
         [(s.recording, s.end_at, to_json(s)) for s in samples if s.recording in owners],
     )
     for snapshot in snapshots:
-        # The first "before" and the last "after" span the campaign.
-        change = "before = coalesce(before, %s)" if snapshot.moment == "before" else "after = %s"
+        change = "before = %s" if snapshot.moment == "before" else "after = %s"
         db.execute(
             f"UPDATE recordings SET {change} WHERE id = %s",
             (to_json(snapshot.facts), snapshot.recording),

@@ -1,8 +1,8 @@
-"""Fits a spec's sweeps to the fleet at hand."""
+"""Fits a spec's sweeps to the fleet at hand, point by point."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from iofleet import wording
@@ -12,56 +12,54 @@ from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.plan import StepPlan
 from iofleet.planning.steps import points
 from iofleet.specs.model import ALL, Spec, Test, plain
-from iofleet_agent.contract.options import Value
 
 # Beyond this many jobs for each CPU, a sweep would measure the scheduler.
 JOBS_PER_CPU = 32
-_FAR_TOO_MANY = 10**6
+_FAR_TOO_MANY = 10**7
 
 
 def fit(spec: Spec, members: Sequence[Member]) -> tuple[Spec, list[str]]:
-    """Gives `all` in a sweep its number and, under `fit: true`, drops what the fleet can't do."""
-    tests = []
+    """Gives `all` on an axis its number and, under `fit: true`, drops what the fleet can't do."""
     dropped: dict[str, dict[str, None]] = {}
+    tests = []
     for test in spec.tests:
-        for name, values in test.sweeps.items():
-            kept: dict[Value, None] = {}
-            for value in values:
-                beyond = _beyond(
-                    spec, test, members, name, _FAR_TOO_MANY if value == ALL else value
-                )
-                if beyond and value != ALL and spec.fit:
-                    dropped.setdefault(name, {})[wording.option(plain(name), value)] = None
-                if beyond is None or not (spec.fit or value == ALL):
-                    kept[value] = None
-                elif beyond.most:
-                    kept[beyond.most] = None
-            test = replace(test, sweeps=test.sweeps | {name: list(kept) or values})
-        tests.append(test)
+        fitted: dict[int, int | None] = {}
+        for plan in points(test) if spec.fit or ALL in test.sweeps.get(test.curve_axis, []) else ():
+            if plan.params.get(test.curve_axis) == ALL:
+                most = replace(plan, params=plan.params | {test.curve_axis: _FAR_TOO_MANY})
+                if (found := _beyond(spec, test, most, members)) and found[0] == test.curve_axis:
+                    fitted[plan.point] = found[1]
+                    plan = replace(plan, params=plan.params | {found[0]: found[1] or ALL})
+            while spec.fit and (found := _beyond(spec, test, plan, members)):
+                name, most_x = found
+                fitted[plan.point] = most_x if name == test.curve_axis else None
+                dropped.setdefault(name, {})[wording.option(plain(name), plan.params[name])] = None
+                if name != test.curve_axis or most_x in (None, plan.params[name]):
+                    break
+                plan = replace(plan, params=plan.params | {name: most_x or 0})
+        # A test with no point left is refused as it stands.
+        tests.append(new if any(points(new := replace(test, fitted=fitted))) else test)
     notes = [
-        f"Left out as beyond this fleet: {name} {listing(values, 20)}."
+        f"Left out where it is beyond this fleet: {name} {listing(values, 20)}."
         for name, values in dropped.items()
     ]
     return replace(spec, tests=tests), notes
 
 
 def _beyond(
-    spec: Spec, test: Test, members: Sequence[Member], name: str, value: Value
-) -> BeyondFleetError | None:
-    """Why this value of a sweep is too much, with the other sweeps at their first."""
-    if not spec.fit and value != _FAR_TOO_MANY:
-        return None
-    plan: StepPlan = next(points(replace(test, sweeps=test.sweeps | {name: [value]})))
+    spec: Spec, test: Test, plan: StepPlan, members: Sequence[Member]
+) -> tuple[str, int | None] | None:
+    """The sweep whose value is too much here, and the most that it can be if that is known."""
+    culprits: tuple[str, ...]
     try:
-        work = work_for(plan, spec, members)
+        crowded = _crowded(work_for(plan, spec, members), members)
+        culprits, most = ("concurrency", "numjobs") if crowded else (), None
     except BeyondFleetError as beyond:
-        return beyond if beyond.option == plain(name) else None
-    if plain(name) in ("concurrency", "numjobs") and _crowded(work, members):
-        return BeyondFleetError("", name)
-    return None
+        culprits, most = (beyond.option,), beyond.most
+    return next(((name, most) for name in test.sweeps if plain(name) in culprits), None)
 
 
-def _crowded(work: dict[int, Work], members: Sequence[Member]) -> bool:
+def _crowded(work: Mapping[int, Work], members: Sequence[Member]) -> bool:
     jobs: dict[str, int] = {}
     for member in members:
         machine = member.facts.machine or member.name

@@ -16,6 +16,8 @@ from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
 from iofleet_agent.contract.options import MIXED_PATTERNS, Value, block_split
 from iofleet_agent.contract.units import format_size
 
+_RATE_ERROR = 0.02
+
 
 @dataclass(frozen=True)
 class Work:
@@ -46,8 +48,8 @@ def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int,
                 group.name or None,
                 group.start_s,
             )
-            for group, load, workers in _claims(plan, members)
-            for member, jobs in _jobs(load, workers)
+            for group, load, workers in claims(plan, members)
+            for member, jobs in _jobs(load, workers, exact=plan.level is None)
         }
     except RefusedError as refusal:
         refusal.args = (f'test "{plan.test}": {refusal}',)
@@ -74,7 +76,7 @@ def shape_of(work: Mapping[int, Work], members: Sequence[Member]) -> Shape:
     )
 
 
-def _claims(
+def claims(
     plan: StepPlan, members: Sequence[Member]
 ) -> Iterator[tuple[Group, dict[str, Value], list[Member]]]:
     """A worker belongs to the first group that takes it."""
@@ -96,16 +98,14 @@ def _claims(
 
 
 def _jobs(
-    load: Mapping[str, Value], workers: Sequence[Member]
+    load: Mapping[str, Value], workers: Sequence[Member], *, exact: bool
 ) -> Iterator[tuple[Member, list[Job]]]:
     lanes = place(load, workers)
     options = {name: value for name, value in load.items() if name not in CLUSTER_OPTIONS}
-    if "total_iops" in load:
-        jobs = sum(lane.jobs for placed in lanes.values() for lane in placed)
-        options["rate_iops"] = _rate_of_each(load, jobs)
-    for member in workers:
-        if member.id in lanes:
-            yield member, [_job(options, lane, member) for lane in lanes[member.id]]
+    placed = [member for member in workers if member.id in lanes]
+    rates = iter(_rates(load, [lane.jobs for m in placed for lane in lanes[m.id]], exact=exact))
+    for member in placed:
+        yield member, [_job(options | next(rates), lane, member) for lane in lanes[member.id]]
 
 
 def direction_shares(load: Mapping[str, Value]) -> list[float]:
@@ -114,16 +114,34 @@ def direction_shares(load: Mapping[str, Value]) -> list[float]:
     return [share for share in (reads, 1 - reads) if share]
 
 
-def _rate_of_each(load: Mapping[str, Value], jobs: int) -> Value:
-    """fio takes a whole rate for each job and direction."""
-    rates = [round(int(load["total_iops"]) * share / jobs) for share in direction_shares(load)]
-    if not all(rates):
-        raise BeyondFleetError(
-            f"total_iops {load['total_iops']} is less than one for each of {jobs:,} jobs and each "
-            "direction; raise it",
-            "total_iops",
-        )
-    return rates[0] if len(rates) == 1 else f"{rates[0]},{rates[1]}"
+def _rates(
+    load: Mapping[str, Value], jobs: Sequence[int], *, exact: bool
+) -> list[dict[str, Value]]:
+    """`total_iops` as the option of each lane, which has that many `jobs`.
+
+    fio takes a whole rate for each job and direction. A search may miss the total that it aims
+    at, since it goes by what it measures.
+    """
+    if "total_iops" not in load:
+        return [{}] * len(jobs)
+    directions = []
+    for share in direction_shares(load):
+        left = wanted = int(load["total_iops"]) * share
+        rates, jobs_left = [], sum(jobs)
+        for count in jobs:
+            rates.append(max(1, round(left / jobs_left)))
+            left, jobs_left = left - rates[-1] * count, jobs_left - count
+        if exact and abs(left) > _RATE_ERROR * wanted:
+            raise BeyondFleetError(
+                f"total_iops {load['total_iops']} can't be shared among {sum(jobs):,} jobs to "
+                f"within {_RATE_ERROR:.0%}, as fio takes whole rates; raise it or use fewer jobs",
+                "total_iops",
+            )
+        directions.append(rates)
+    return [
+        {"rate_iops": each[0] if len(each) == 1 else f"{each[0]},{each[1]}"}
+        for each in zip(*directions, strict=True)
+    ]
 
 
 def block_sizes(options: Mapping[str, Value]) -> list[int]:

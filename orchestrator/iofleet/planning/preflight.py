@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.errors import InputError, RefusedError, WorkersNotReadyError
-from iofleet.planning.jobs import work_for
+from iofleet.planning.jobs import claims, work_for
 from iofleet.planning.members import Member, listing
 from iofleet.planning.preparation import targets_to_fill
 from iofleet.planning.steps import points
@@ -42,17 +43,29 @@ def apply_consent(spec: Spec) -> tuple[Spec, list[str]]:
     return replace(spec, tests=kept), [f"Left out the tests that write ({names}); {_CONSENT}."]
 
 
-def targets_written(spec: Spec, member: Member) -> list[TargetFacts]:
-    if spec.precondition != "none" or any(test_writes(test) for test in spec.tests):
-        return member.facts.targets
-    return targets_to_fill(spec, member)
+def targets_written(spec: Spec, members: Sequence[Member]) -> dict[int, list[TargetFacts]]:
+    """By worker id. A worker that only ever reads in a mixed load need not offer its targets."""
+    writing = [test for test in spec.tests if test_writes(test)]
+    writers = {member.id for member in members}
+    if spec.precondition == "none" and all(test.groups and not test.verify for test in writing):
+        writers = set()
+        for plan in (plan for test in writing for plan in points(test)):
+            # A point that the fleet can't run is refused, or left out, elsewhere.
+            with contextlib.suppress(RefusedError):
+                for _, load, workers in claims(plan, members):
+                    writers |= {worker.id for worker in workers if writes(load)}
+    return {
+        member.id: member.facts.targets if member.id in writers else targets_to_fill(spec, member)
+        for member in members
+    }
 
 
 def check_workers(spec: Spec, members: Sequence[Member]) -> None:
     down = [f"{m.name}: {m.facts.problem}" for m in members if m.facts.problem]
     if down:
         raise WorkersNotReadyError(listing(down, separator="\n"))
-    refusals = [f"{m.name}: {reason}" for m in members for reason in _refusals(spec, m)]
+    written = targets_written(spec, members)
+    refusals = [f"{m.name}: {why}" for m in members for why in _refusals(spec, m, written[m.id])]
     if refusals:
         raise RefusedError(listing(refusals, separator="\n"))
 
@@ -75,13 +88,12 @@ def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:
                 )
 
 
-def _refusals(spec: Spec, member: Member) -> Iterator[str]:
+def _refusals(spec: Spec, member: Member, written: Sequence[TargetFacts]) -> Iterator[str]:
     engines = {str(engine) for test in spec.tests for engine in test.values("ioengine")}
     if member.facts.engines:
         for engine in sorted(engines - set(member.facts.engines)):
             yield f"its fio lacks the engine {engine}; set another ioengine, or install it"
     direct = any(True in test.values("direct") for test in spec.tests)
-    written = targets_written(spec, member)
     for target in member.facts.targets:
         reason = target.problem or (_write_refusal(target) if target in written else None)
         if not reason and direct and target.direct is False:

@@ -36,6 +36,10 @@ def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
     seen = set()
     for point, values in enumerate(itertools.product(*test.sweeps.values())):
         params = test.options | dict(zip(test.sweeps, values, strict=True))
+        if point in test.fitted:
+            if (x := test.fitted[point]) is None:
+                continue
+            params[test.curve_axis] = x
         params = params if test.groups else load_of(params)
         # A list of mixes says nothing about a pure pattern that is swept beside it.
         if (identity := tuple(params.items())) in seen:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from iofleet import wording
 from iofleet.analysis import marks, repeats
+from iofleet.analysis.expectations import measured
 from iofleet.analysis.figures import Figures
 from iofleet.analysis.summary import VERDICTS, Summary, Verdict
 from iofleet.campaigns.step_store import Step
@@ -16,14 +17,8 @@ from iofleet.campaigns.store import Campaign
 from iofleet.planning.plan import Finished
 from iofleet.planning.searching import Searcher, depth_option, strain
 from iofleet.planning.steps import points
-from iofleet.specs.model import Search, Test, plain
+from iofleet.specs.model import SCALING_AXES, Search, Test, plain
 from iofleet_agent.contract.options import Value
-
-# More of these is more load, so IOPS could rise in proportion. The first one swept is the axis.
-_SCALING_AXES = (
-    *("concurrency", "iodepth", "numjobs", "cores", "worker_count", "target_count"),
-    *("total_iops", "rate_iops", "rate"),
-)
 
 
 class Point(BaseModel):
@@ -33,6 +28,7 @@ class Point(BaseModel):
     latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
     read: Figures | None
     write: Figures | None
+    groups: dict[str, Figures | None] | None = Field(description="Of a mixed load.")
     linear_pct: float | None = None
     iops_per_target: float
     iops_per_core: float | None = Field(description="Where `cores` pins the jobs.")
@@ -76,15 +72,8 @@ def curves_of(campaign: Campaign, steps: Sequence[Step]) -> list[Curve]:
     return curves
 
 
-def _axis(test: Test) -> str:
-    """Repeats without a sweep make a curve of one point, which carries their mean."""
-    names = list(test.sweeps or test.options)
-    scaling = [name for axis in _SCALING_AXES for name in names if plain(name) == axis]
-    return test.axis or (scaling[0] if scaling else names[-1])
-
-
 def _sweeps(test: Test, steps: Sequence[Step]) -> list[Curve]:
-    axis = _axis(test)
+    axis = test.curve_axis
     matrix: dict[tuple[tuple[str, Value], ...], dict[Value, list[Step]]] = {}
     for step in steps:
         params = step.plan.params
@@ -120,12 +109,13 @@ def _searches(campaign: Campaign, test: Test, wanted: Search, steps: Sequence[St
         if searcher.is_over():
             answer = searcher.answer()
             curve.best = by_level[answer] if answer else None
-            curve.answer = _answer(curve, wanted, searcher.max_depth)
+            lightest = next(step for step in own if step.id == curve.points[0].step_ids[-1])
+            curve.answer = _answer(curve, wanted, searcher.max_depth, _summary(lightest))
         curves.append(curve)
     return curves
 
 
-def _answer(curve: Curve, wanted: Search, max_depth: int) -> str:
+def _answer(curve: Curve, wanted: Search, max_depth: int, lightest: Summary) -> str:
     limit = " and ".join(bound.text for bound in wanted.limits)
     point = curve.best or curve.points[0]
     load = f"{curve.axis} {point.x}"
@@ -133,11 +123,8 @@ def _answer(curve: Curve, wanted: Search, max_depth: int) -> str:
     if curve.best is None and any(each.within_limit for each in curve.points):
         return f"No load was confirmed to meet {limit}: some runs met it, but none reliably."
     if curve.best is None:
-        return (
-            f"No load meets {limit}: the lightest one ({load}) misses it, with a mean of "
-            f"{wording.latency(point.latency_us['mean'])} and a p99 of "
-            f"{wording.latency(point.latency_us['p99'])}."
-        )
+        found = " and ".join(wording.latency(measured(lightest, b)) for b in wanted.limits)
+        return f"No load meets {limit}: the lightest one ({load}) misses it, with {found}."
     deepest = " That is the deepest allowed; raise max_depth." if point.x == max_depth else ""
     return f"{wording.iops(point.iops)} IOPS within {limit}, at {load}.{deepest}"
 
@@ -148,7 +135,10 @@ def _summary(step: Step) -> Summary:
 
 def _point(x: Value, steps: Sequence[Step]) -> Point:
     summaries = [_summary(step) for step in steps]
-    pooled, shape = repeats.pooled(summaries), steps[0].shape
+    pooled, shape = (
+        repeats.pooled([(each.measurement, each.histograms) for each in summaries]),
+        steps[0].shape,
+    )
     total = cast(Figures, pooled.total)
     runs = [cast(Figures, each.measurement.total) for each in summaries]
     series = {
@@ -163,6 +153,7 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         **vars(total),
         read=pooled.read,
         write=pooled.write,
+        groups=_groups(summaries),
         iops_per_target=total.iops / shape.targets,
         iops_per_core=total.iops / shape.cores if shape.cores else None,
         repeats=len(steps),
@@ -174,18 +165,32 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
     )
 
 
+def _groups(summaries: Sequence[Summary]) -> dict[str, Figures | None] | None:
+    runs = [each.groups for each in summaries if each.groups]
+    if not runs:
+        return None
+    return {
+        name: repeats.pooled([(run[name], run[name].histograms) for run in runs]).total
+        for name in runs[0]
+    }
+
+
 def _marked(test: Test, axis: str, fixed: dict[str, Value], found: list[Point]) -> Curve:
     if not all(type(point.x) is int for point in found):
         return Curve(test=test.name, axis=axis, fixed=fixed, points=found)
     found.sort(key=lambda point: (int(point.x), point.total_iops or float("inf")))
+    if plain(axis) not in SCALING_AXES:
+        return Curve(test=test.name, axis=axis, fixed=fixed, points=found)
     # A search's rate-limited probes share an x with another point, and lie off the curve proper.
-    readings = [
-        (point, marks.Reading(int(point.x), point.iops, point.latency_us["mean"] or float("inf")))
-        for point in found
-        if point.total_iops is None
-    ]
-    if plain(axis) in _SCALING_AXES and readings and readings[0][1].iops:
+    readings = [(point, _reading(point, axis)) for point in found if point.total_iops is None]
+    if readings and readings[0][1].iops:
         for point, reading in readings:
             point.linear_pct = marks.linear_pct(reading, readings[0][1])
     marked = marks.marks_of([reading for _, reading in readings])
     return Curve(test=test.name, axis=axis, fixed=fixed, points=found, **vars(marked))
+
+
+def _reading(point: Point, axis: str) -> marks.Reading:
+    """Where the axis is one group's option, its marks are that group's."""
+    figures = (point.groups or {}).get(axis.rpartition(".")[0]) or point
+    return marks.Reading(int(point.x), figures.iops, figures.latency_us["mean"] or float("inf"))

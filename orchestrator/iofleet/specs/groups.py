@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from iofleet.specs import fields
 from iofleet.specs.bounds import parse_expectations
-from iofleet.specs.loads import LOAD_KEYS, parse_load
+from iofleet.specs.loads import LOAD_KEYS, inherited, parse_load
 from iofleet.specs.model import Bound, Group
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import Value
@@ -32,7 +32,7 @@ def parse_mix(test: Mapping[str, Node], duration_s: float) -> Mix:
         if not re.fullmatch(r"[\w-]{1,63}", name):
             raise node.error(f'"{name[:80]}" can\'t name a group; use letters, digits, _ and -')
         own = node.mapping(_GROUP_KEYS, required=[] if "rw" in test else ["rw"])
-        options, sweeps = parse_load({**test, **own})
+        options, sweeps = parse_load(inherited(test, own))
         written = {key.replace("rwmixwrite", "rwmixread") for key in own}
         mix.options |= {f"{name}.{option}": value for option, value in options.items()}
         mix.sweeps |= {f"{name}.{o}" if o in written else o: v for o, v in sweeps.items()}

@@ -50,6 +50,15 @@ _EXCLUSIVE = (
 )
 
 
+def inherited(test: Mapping[str, Node], own: Mapping[str, Node]) -> dict[str, Node]:
+    """A group's options: its own, and those of its test that they leave room for."""
+    displaced = {a for pair in _EXCLUSIVE for a, b in (pair, pair[::-1]) if b in own}
+    patterns = {str(value) for value in _values("rw", own.get("rw") or test["rw"])}
+    if not patterns & set(MIXED_PATTERNS):
+        displaced |= {"rwmixread", "rwmixwrite"}
+    return {key: node for key, node in test.items() if key not in displaced} | dict(own)
+
+
 def parse_load(entries: Mapping[str, Node]) -> tuple[dict[str, Value], dict[str, list[Value]]]:
     """The options that are fixed, with their defaults, and those that are swept."""
     for first, second in _EXCLUSIVE:
@@ -100,6 +109,11 @@ def _check_combination(values: Mapping[str, list[Value]], nodes: Mapping[str, No
         raise nodes["rwmixread"].error(
             f"{nodes['rwmixread'].key} has no effect with rw {values['rw'][0]}; use randrw or rw"
         )
+    for name in {"rate", "rate_iops"} & set(values):
+        for other in {"cores", "concurrency"} & set(values):
+            raise nodes[name].error(
+                f"{name} is for each job, and {other} changes how many there are; use total_iops"
+            )
     if set(values.get("rwmixread", [])) - {0, 50, 100}:
         for name in {"rate", "rate_iops"} & set(values):
             raise nodes[name].error(

@@ -15,6 +15,11 @@ Selector = dict[str, list[str]]
 
 # The value of worker_count, target_count or cores that stands for as many as there are.
 ALL = "all"
+# More of these is more load, so IOPS could rise in proportion.
+SCALING_AXES = (
+    *("concurrency", "iodepth", "numjobs", "cores", "worker_count", "target_count"),
+    *("total_iops", "rate_iops", "rate"),
+)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,15 @@ class Test:
     verify: bool = False
     # The checks that don't count towards its verdicts, each with the user's reason.
     waive: dict[str, str] = field(default_factory=dict)
+    # By point, where the fleet changed it: the value on its axis, or None if it is left out.
+    fitted: dict[int, int | None] = field(default_factory=dict)
+
+    @property
+    def curve_axis(self) -> str:
+        """Repeats without a sweep make a curve of one point, which carries their mean."""
+        names = list(self.sweeps or self.options)
+        scaling = [name for axis in SCALING_AXES for name in names if plain(name) == axis]
+        return self.axis or (scaling[0] if scaling else names[-1])
 
     def values(self, option: str) -> list[Value]:
         """Every value that the option takes in this test, in any of its groups."""

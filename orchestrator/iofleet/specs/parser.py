@@ -16,7 +16,7 @@ from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet_agent.contract.document import Node, read_document
 from iofleet_agent.contract.errors import suggestion
-from iofleet_agent.contract.options import within
+from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within
 from iofleet_agent.contract.units import parse_count, parse_flag
 
 _SPEC_KEYS = (
@@ -137,6 +137,9 @@ def _test(
         verify=fields.optional({**spec, **entries}, "verify", parse_flag, False),
         waive=parse_waivers(spec) | parse_waivers(entries),
     )
+    fixed_data = test.values("buffer_compress_percentage") + test.values("dedupe_percentage")
+    if test.verify and fixed_data:
+        raise node.error("checksums would undo the data's compress or dedupe percentage; keep one")
     return replace(test, search=_search(entries, test))
 
 
@@ -152,10 +155,17 @@ def _search(entries: Mapping[str, Node], test: Test) -> Search | None:
                 f"{key} can't stand beside latency_limit, which chooses the load by itself; "
                 "remove it (max_depth bounds the search)"
             )
+    limits = parse_latency_limits(entries["latency_limit"])
+    for limit in limits:
+        lacking = {"read": WRITE_PATTERNS, "write": READ_PATTERNS}.get(limit.direction, ())
+        if set(lacking) & set(test.values("rw")):
+            raise entries["latency_limit"].error(
+                f"this load has no {limit.direction}s to limit; leave out the direction"
+            )
     usual_s = min(test.duration_s, max(5.0, test.duration_s / 4))
     probe_s = fields.optional(entries, "probe_duration", fields.seconds_from(1), usual_s)
     return Search(
-        parse_latency_limits(entries["latency_limit"]),
+        limits,
         min(probe_s, test.duration_s),
         fields.optional(entries, "max_depth", within(parse_count, 1, 65536), 1024),
     )
