@@ -71,6 +71,12 @@ def test_a_fallocated_file_is_invalid(lab):
     assert step["verdict"] == "invalid"
     assert outcome(step, "prefilled")[0] == outcome(step, "reached_drives")[0] == "fail"
 
+    worker["targets"] = [
+        {"path": mount / "unwritten", "writable": True, "destroy_existing_data": True}
+    ]
+    (step,) = measured(lab.run(paced(1000, **BRIEF), [worker], "--allow-writes").json())
+    assert outcome(step, "prefilled")[0] == outcome(step, "reached_drives")[0] == "pass"
+
 
 @pytest.mark.alone
 def test_a_worker_at_a_quarter_of_its_peers_is_named(lab):

@@ -42,6 +42,8 @@ def after(plan: StepPlan, spec: Spec, member: Member) -> Member:
     covered = targets_of(plan, spec, member)
 
     def changed(target: TargetFacts) -> TargetFacts:
+        # What the inspection saw of its contents no longer holds.
+        target = replace(target, unwritten_bytes=None, sampled_blocks=0, blank_blocks=0)
         if plan.action == "fill" and target.kind == "missing":
             return replace(target, kind="file", ours=True, filled=True)
         return replace(target, filled=plan.action == "fill")
