@@ -1,0 +1,121 @@
+"""The commands that start, steer and stop campaigns."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from iofleet.cli.commands.flags import AsJson, CampaignId, DataDir, Strict, Url, client_at, option
+from iofleet.errors import InputError
+from iofleet_agent.contract.errors import suggestion
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    spec: Annotated[str, typer.Argument(metavar="SPEC|PRESET")],
+    workers: Annotated[
+        Path | None, option("A workers file or fio host list, for a built-in agent.", "FILE")
+    ] = None,
+    target: Annotated[
+        list[str] | None, option("The target of a host list; may be repeated.", "PATH")
+    ] = None,
+    allow_writes: Annotated[
+        bool, typer.Option("--allow-writes", help="Consent to overwrite writable targets.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show steps, targets and time; start nothing.")
+    ] = False,
+    warmup: Annotated[str | None, option("Override each test's warm-up.", "TIME|auto")] = None,
+    duration: Annotated[str | None, option("Override each test's duration.", "TIME")] = None,
+    repeats: Annotated[str | None, option("Override each test's repeats.", "N")] = None,
+    wait_for_workers: Annotated[
+        str | None,
+        option("Wait up to 5m for N workers, or up to TIME for the selected ones.", "N|TIME"),
+    ] = None,
+    timeout: Annotated[str | None, option("Cancel after this long, and exit 3.", "TIME")] = None,
+    strict: Strict = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run a campaign and print its result."""
+    from iofleet.cli.run import RunRequest, run
+    from iofleet.cli.stack import Place
+    from iofleet.specs.parser import Overrides
+
+    overrides = Overrides(allow_writes, None, warmup, duration, repeats)
+    request = RunRequest(
+        spec, overrides, workers, target or [], dry_run, wait_for_workers, timeout, strict, as_json
+    )
+    raise typer.Exit(run(Place(url, data_dir), request))
+
+
+@app.command()
+def cancel(
+    campaign_id: CampaignId, as_json: AsJson = False, url: Url = None, data_dir: DataDir = None
+) -> None:
+    """Stop a campaign, and wait until it has stopped."""
+    from iofleet.cli import following
+
+    with client_at(url, data_dir) as client:
+        client.request("POST", "campaigns", campaign_id, "cancel")
+        following.report(following.follow(client, campaign_id), as_json=as_json)
+
+
+@app.command()
+def release(campaign_id: CampaignId, url: Url = None, data_dir: DataDir = None) -> None:
+    """Vouch that the lost jobs of a campaign have ended, which frees its cluster."""
+    with client_at(url, data_dir) as client:
+        client.request("POST", "campaigns", campaign_id, "release")
+
+
+@app.command()
+def resume(
+    campaign_id: CampaignId,
+    workers: Annotated[
+        Path | None, option("For a built-in agent. Default: as the run had it.", "FILE")
+    ] = None,
+    strict: Strict = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Go on with a campaign from its last finished step."""
+    from iofleet.cli.resume import resume
+    from iofleet.cli.stack import Place
+
+    place = Place(url, data_dir)
+    raise typer.Exit(resume(place, campaign_id, workers, as_json=as_json, strict=strict))
+
+
+@app.command()
+def event(
+    campaign_id: CampaignId,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Mark this moment in a running campaign, such as "node 3 powered off"."""
+    with client_at(url, data_dir) as client:
+        client.request("POST", "campaigns", campaign_id, "events", json={"text": text})
+
+
+@app.command("presets")
+def show_presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one to save and edit."""
+    from iofleet.specs import presets
+
+    if name is None:
+        for each in presets.names():
+            print(
+                textwrap.fill(f"{each:17}{presets.summary(each)}", 100, subsequent_indent=" " * 17)
+            )
+    elif name in presets.names():
+        print(presets.source(name).decode(), end="")
+    else:
+        raise InputError(f'there is no preset "{name}"; {suggestion(name, presets.names())}')

@@ -1,0 +1,56 @@
+"""The commands that keep running: the demo, the orchestrator and the agent."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from iofleet.cli import interrupts
+from iofleet.cli.commands.flags import AsJson, DataDir, option
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    leave: Annotated[bool, typer.Option("--exit", help="Leave after the campaign.")] = False,
+    listen: Annotated[str | None, option("Default: port 8080 if free.", "HOST:PORT")] = None,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a small fleet and a campaign on this machine."""
+    from iofleet.cli.demo import demo
+    from iofleet.cli.stack import Place
+
+    raise typer.Exit(demo(Place(None, data_dir).data_dir, listen, leave=leave, as_json=as_json))
+
+
+@app.command()
+def serve(
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8080",
+    data_dir: DataDir = None,
+    database_url: Annotated[
+        str | None,
+        option("PostgreSQL 15 or later. Default: embedded.", "URL", envvar="IOFLEET_DATABASE_URL"),
+    ] = None,
+) -> None:
+    """Run the orchestrator."""
+    from iofleet.cli import stack
+    from iofleet.cli.terminal import say
+
+    folder = stack.Place(None, data_dir).data_dir
+    with stack.serve(folder, stack.listen(listen), database_url) as url:
+        say(f"Serving at {url}, with an admin token in {folder / stack.ADMIN_TOKEN_FILE}.")
+        interrupts.wait()
+
+
+@app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def agent(context: typer.Context) -> None:
+    """Offer this host's workers to an orchestrator."""
+    from iofleet_agent.main import main
+
+    raise typer.Exit(main(context.args))
