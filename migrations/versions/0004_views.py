@@ -1,7 +1,7 @@
 """The SQL views that dashboards read."""
 
-revision = "0003"
-down_revision = "0002"
+revision = "0004"
+down_revision = "0003"
 
 
 def upgrade() -> None:
