@@ -13,7 +13,9 @@ from iofleet.auth import routes as auth
 from iofleet.campaigns import routes as campaigns
 from iofleet.fleet import agent_routes
 from iofleet.fleet import routes as fleet
+from iofleet.metrics import routes as metrics
 from iofleet.results import routes as results
+from iofleet.web import assets, campaign_pages, live, report_routes
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
@@ -36,8 +38,11 @@ def create_app(services: AppServices) -> FastAPI:
     app.state.services = services
     app.add_middleware(Gate, pool=services.pool)
     problems.install(app)
-    for feature in (campaigns, results, fleet, auth, agent_routes):
+    for feature in (campaigns, results, fleet, auth, agent_routes, live, report_routes):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
+    app.include_router(metrics.router, responses=_PROBLEM)
+    for site in (assets, campaign_pages):
+        app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])
     @app.get(f"{PREFIX}/openapi.json", include_in_schema=False, dependencies=[VIEWER])

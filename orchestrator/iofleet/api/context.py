@@ -21,6 +21,7 @@ class AppServices:
     signals: Signals
     # Campaigns that were queued before this are not advanced here.
     since_at: float
+    grafana_url: str | None = None
 
 
 async def _services(request: Request) -> AppServices:

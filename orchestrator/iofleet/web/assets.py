@@ -1,0 +1,50 @@
+"""Serves the pages' own files, and Plotly.js from its wheel."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import hashlib
+import importlib.util
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from starlette.staticfiles import StaticFiles
+
+STATIC = Path(__file__).parent / "static"
+
+router = APIRouter(include_in_schema=False)
+_files = StaticFiles(directory=STATIC)
+
+
+def plotly_path() -> Path:
+    """Found without importing plotly, which is slow."""
+    spec = importlib.util.find_spec("plotly")
+    assert spec is not None
+    assert spec.origin is not None
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+@functools.cache
+def _packed_plotly() -> tuple[bytes, str]:
+    script = plotly_path().read_bytes()
+    return gzip.compress(script, 5), f'W/"{hashlib.sha256(script).hexdigest()[:16]}"'
+
+
+@router.get("/static/plotly.min.js")
+def plotly(request: Request) -> Response:
+    packed, tag = _packed_plotly()
+    headers = {"ETag": tag, "Cache-Control": "public, max-age=3600", "Vary": "Accept-Encoding"}
+    if request.headers.get("if-none-match") == tag:
+        return Response(status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        return Response(packed, 200, headers | {"Content-Encoding": "gzip"}, "text/javascript")
+    return Response(plotly_path().read_bytes(), 200, headers, "text/javascript")
+
+
+@router.get("/static/{name}")
+async def static(name: str, request: Request) -> Response:
+    response = await _files.get_response(name, request.scope)
+    # Revalidated each time, so that an upgrade never mixes old modules with new ones.
+    response.headers["Cache-Control"] = "no-cache"
+    return response
