@@ -13,6 +13,7 @@ import uvicorn
 
 from iofleet.api.app import create_app
 from iofleet.api.context import AppServices
+from iofleet.background.worker import run_worker
 from iofleet.campaigns.scheduler import run_scheduler
 from iofleet.db.migrate import migrate
 from iofleet.db.pool import Pool, now, open_pool
@@ -49,6 +50,7 @@ def orchestrator(
         server = uvicorn.Server(config)
         _start(stack, signals.listen)
         _start(stack, lambda: run_scheduler(pool, signals, since))
+        _start(stack, lambda: run_worker(database_url, pool, signals.closing))
         serving = _start(stack, lambda: server.run([listener]))
         stack.callback(setattr, server, "should_exit", True)
         stack.callback(signals.close)

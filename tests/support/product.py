@@ -1,6 +1,7 @@
 """The product as its users meet it: the iofleet command, and the API of a running orchestrator."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -132,6 +133,12 @@ class Server:
         self.url = (self.data_dir / "address").read_text().strip()
         self.admin_token = (self.data_dir / "admin.token").read_text().strip()
         self.api = self.client(self.admin_token)
+
+    @functools.cached_property
+    def database_url(self):
+        """Through a descriptor, since a socket's path may be only about 100 bytes long."""
+        folder = os.open(self.data_dir / "postgres", os.O_RDONLY)
+        return f"host=/proc/{os.getpid()}/fd/{folder} user=postgres dbname=postgres"
 
     def client(self, token):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

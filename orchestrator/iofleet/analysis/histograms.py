@@ -31,8 +31,13 @@ def add(counts: Counts, packed: bytes) -> None:
     counts[where] += used
 
 
+def pack(counts: Counts) -> bytes:
+    used = np.flatnonzero(counts)
+    return histogram.pack(counts[used[0] : used[-1] + 1].tolist(), used[0]) if used.size else b""
+
+
 def to_text(counts: Counts) -> str:
-    return base64.b64encode(histogram.pack(counts.tolist())).decode()
+    return base64.b64encode(pack(counts)).decode()
 
 
 def from_text(text: str) -> Counts:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from iofleet.analysis.summary import Conclusion
+from iofleet.background.queue import defer
 from iofleet.campaigns import step_store, timeline
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
@@ -35,6 +36,7 @@ def tend(
             return None
         conclusion = conclude_step(db, campaign, step)
         step_store.close_step(db, step.id, conclusion)
+        defer(db, "roll_up", campaign_id=campaign.id, step_id=step.id)
         return conclusion
     if step.stopped_at is None and (due or cancelled):
         assignments.stop(db, ids)

@@ -39,7 +39,8 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     ids = {s.assignment for s in report.samples} | {o.assignment for o in report.outcomes}
     rows = db.execute(
         """
-        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at, epoch_now() AS now_at
+        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at, epoch_now() AS now_at,
+               intervals IS NOT NULL AS rolled_up
         FROM assignments WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
         """,
         (list(ids),),
@@ -48,7 +49,9 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     known = {row["id"]: row for row in rows}
     if any(row["host_id"] != host.id for row in known.values()):
         raise ForbiddenError(f"the report holds an assignment that is not one of {host.name}'s")
-    samples = [sample for sample in report.samples if sample.assignment in known]
+    # What comes for a step that has been rolled up was sent before.
+    taking = {key for key, row in known.items() if not row["rolled_up"]}
+    samples = [sample for sample in report.samples if sample.assignment in taking]
     for sample in samples:
         row = known[sample.assignment]
         earliest, latest = row["start_by_at"] - _SLACK_S, row["now_at"] + _SLACK_S

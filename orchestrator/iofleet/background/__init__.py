@@ -1,0 +1,1 @@
+"""Slow or retried work, as short idempotent Procrastinate jobs."""

@@ -1,0 +1,18 @@
+"""Queues a job. It becomes visible when the transaction that asked for it commits."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import procrastinate
+
+from iofleet.db.pool import Connection
+
+Task = Literal["roll_up"]
+
+# Never opened: each job is written through the caller's connection.
+_APP = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
+
+
+def defer(db: Connection, task: Task, **arguments: str | int) -> None:
+    _APP.configure_task(task, connection=db).defer(**arguments)

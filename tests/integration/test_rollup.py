@@ -1,0 +1,49 @@
+import psycopg
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from iofleet.analysis import histograms
+from iofleet.analysis.intervals import Interval, Traffic
+from iofleet.results import packing
+from tests.support.product import measured, paced, scratch_worker, wait_for
+
+numbers = st.floats(0, 2e9)
+traffic = st.builds(Traffic, st.integers(0, 2**50), st.integers(0, 2**50), numbers)
+
+
+@given(
+    st.lists(
+        st.builds(Interval, numbers, numbers, numbers, st.integers(0, 10**6), traffic, traffic),
+        min_size=1,
+    )
+)
+def test_packed_intervals_come_back_exactly(intervals):
+    assert packing.unpack_intervals(packing.pack_intervals(intervals)) == intervals
+
+
+def count(packed):
+    return int(histograms.used_part(packed)[1].sum())
+
+
+def test_a_finished_step_keeps_its_series_and_histograms_without_its_samples(lab):
+    workers = [scratch_worker(lab.directory, name) for name in ("w1", "w2")]
+    campaign = lab.run(paced(), workers).json()
+    (step,) = measured(campaign)
+    with psycopg.connect(lab.server.database_url, autocommit=True) as db:
+
+        def select(query):
+            return db.execute(f"{query} step_id = %s", (step["id"],)).fetchall()
+
+        wait_for(lambda: select("SELECT 1 FROM series WHERE"), "the roll-up")
+        assert not select("SELECT 1 FROM samples JOIN assignments a ON a.id = assignment_id AND")
+        kept = select("SELECT intervals, read_histogram FROM assignments WHERE")
+        ((seconds,),) = select("SELECT histograms FROM series WHERE scope = 'cluster' AND")
+    all_ios = sum(each.ios for packed, _ in kept for each in packing.unpack_intervals(packed))
+    # fio may count an I/O and its latency either side of a snapshot.
+    assert sum(count(window) for _, window in kept) == pytest.approx(step["total"]["ios"], abs=4)
+    assert sum(map(count, packing.unpack_histograms(seconds))) == pytest.approx(all_ios, rel=0.05)
+    series = lab.server.get(f"campaigns/{campaign['id']}/steps/{step['id']}/series")
+    assert list(series["workers"]) == ["w1", "w2"]
+    assert sum(iops or 0 for iops in series["cluster"]["iops"]) == pytest.approx(all_ios, abs=0.1)
+    assert any(series["cluster"]["p99_us"])
