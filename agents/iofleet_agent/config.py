@@ -46,6 +46,8 @@ class HostConfig:
     processes: tuple[str, ...] = ()
     # None stands for every physical port that is up.
     nics: tuple[str, ...] | None = None
+    # As Prometheus reaches it; the agent never connects to it.
+    node_exporter: Address | None = None
 
 
 PATH_PATTERN = r"[A-Za-z0-9_./:+@=-]+"

@@ -163,6 +163,7 @@ class Agent:
     def _send_registration(self) -> None:
         if self._leaving.is_set():
             return
+        exporter = self._config.node_exporter
         registration = Registration(
             protocol=PROTOCOL,
             version=VERSION,
@@ -171,6 +172,7 @@ class Agent:
             instance=self._instance,
             workers=self._crew.facts(),
             transient=self._transient,
+            node_exporter=str(exporter) if exporter else None,
         )
         self._may_be_registered = True
         self._link.call("/register", dataclasses.asdict(registration))

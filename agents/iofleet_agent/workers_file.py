@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import re
@@ -85,7 +86,10 @@ def _from_host_list(servers: list[Node], paths: Sequence[str], writable: bool) -
 def _from_document(document: Node, folder: Path) -> HostConfig:
     if not isinstance(document.value, dict):
         raise document.error('a workers file is a mapping; put the list under "workers:"')
-    entries = document.mapping(("host", "cluster", "drives", "processes", "nics", "workers"))
+    entries = document.mapping(
+        ("host", "cluster", "drives", "processes", "nics", "node_exporter", "workers")
+    )
+    exporter = entries.get("node_exporter")
     host = entries["host"].parse(_name) if "host" in entries else _machine_name()
     cluster = entries["cluster"].parse(_name) if "cluster" in entries else DEFAULT_CLUSTER
     claims = _Claims()
@@ -97,6 +101,7 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
         drives=_listed(entries, "drives", lambda text: _drive(text, folder)),
         processes=tuple(dict.fromkeys(n.parse(_process) for n in _items(entries, "processes"))),
         nics=_listed(entries, "nics", _interface),
+        node_exporter=None if exporter is None else exporter.parse(_node_exporter),
     )
 
 
@@ -136,6 +141,16 @@ def _interface(text: str) -> str:
     if not re.fullmatch(r"[^\s/:*?]{1,15}", text) or not text.isprintable():
         raise ValueError("is not an interface's name; write it as `ip link` does, as in bond0")
     return text
+
+
+def _node_exporter(text: str) -> Address:
+    # A server's other forms are fio's own, and so is its default port.
+    if re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):[0-9]+", text):
+        with contextlib.suppress(ValueError):
+            return parse_address(text.replace(":", ",") if text[0] != "[" else text)
+    raise ValueError(
+        "is not an address; write HOST:PORT as Prometheus reaches it, as in node1:9100"
+    )
 
 
 def _items(entries: dict[str, Node], key: str) -> list[Node]:

@@ -103,6 +103,8 @@ class Registration:
     workers: list[WorkerFacts]
     # The agent lives for one command, and its workers leave the fleet with it.
     transient: bool = False
+    # HOST:PORT or [IPV6]:PORT, for Prometheus to discover.
+    node_exporter: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from iofleet.db.pool import Connection, from_json, one, to_json
-from iofleet.errors import BusyError, ConflictError, ForbiddenError, NotFoundError
+from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
 from iofleet.planning.members import Member
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Registration, WorkerFacts
 
 OFFLINE_AFTER_S = 3 * POLL_S
 ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]{2,45}\]|[A-Za-z0-9_.-]{1,254}):(?P<port>[0-9]{1,5})")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,13 @@ class FleetWorker:
     inspected_at: float
 
 
+@dataclass(frozen=True)
+class NodeExporter:
+    host: str
+    cluster: str
+    address: str
+
+
 def register(db: Connection, token_id: int, registration: Registration) -> int:
     """Records a host and its workers. A host belongs to one token until that is revoked."""
     name = registration.host
@@ -49,17 +58,21 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
             f"{registration.protocol}, but this orchestrator speaks {PROTOCOL}; "
             "install the agent that `iofleet agent build` makes on the orchestrator"
         )
+    if registration.node_exporter is not None:
+        _check_address(registration.node_exporter)
     db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (name,))
     _check_claim(db, token_id, registration)
     host_id: int = one(
         db.execute(
             """
-            INSERT INTO hosts (name, cluster, token_id, instance, version, transient)
-            VALUES (%(host)s, %(cluster)s, %(token)s, %(instance)s, %(version)s, %(transient)s)
+            INSERT INTO hosts (name, cluster, token_id, instance, version, transient, node_exporter)
+            VALUES (%(host)s, %(cluster)s, %(token)s, %(instance)s, %(version)s, %(transient)s,
+                    %(node_exporter)s)
             ON CONFLICT (name) DO UPDATE SET
                 cluster = excluded.cluster, token_id = excluded.token_id,
                 instance = excluded.instance, version = excluded.version,
-                transient = excluded.transient, seen_at = excluded.seen_at, retired_at = NULL
+                transient = excluded.transient, node_exporter = excluded.node_exporter,
+                seen_at = excluded.seen_at, retired_at = NULL
             RETURNING id
             """,
             vars(registration) | {"token": token_id},
@@ -75,6 +88,13 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
         [(host_id, facts.name, to_json(facts)) for facts in registration.workers],
     )
     return host_id
+
+
+def _check_address(address: str) -> None:
+    """Prometheus will connect to it, so it holds no path, user or scheme."""
+    match = _ADDRESS.fullmatch(address)
+    if match is None or not 1 <= int(match["port"]) <= 65535:
+        raise InputError(f"node_exporter {address!r} is not an address; write HOST:PORT")
 
 
 def _check_claim(db: Connection, token_id: int, registration: Registration) -> None:
@@ -194,3 +214,15 @@ def list_hosts(db: Connection) -> list[FleetHost]:
         """
     )
     return [FleetHost(**row) for row in rows]
+
+
+def list_node_exporters(db: Connection) -> list[NodeExporter]:
+    """Those of offline hosts too: they may show why the agent is gone."""
+    rows = db.execute(
+        f"""
+        SELECT name AS host, cluster, node_exporter AS address FROM hosts h
+        WHERE node_exporter IS NOT NULL AND retired_at IS NULL AND ({ONLINE} OR NOT transient)
+        ORDER BY cluster, name
+        """
+    )
+    return [NodeExporter(**row) for row in rows]

@@ -1,1 +1,1 @@
-"""What Prometheus reads."""
+"""What Prometheus reads: live metrics, and where the hosts' node_exporters are."""

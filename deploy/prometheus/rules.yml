@@ -1,0 +1,31 @@
+groups:
+  - name: iofleet
+    rules:
+      - alert: IofleetAgentLost
+        expr: iofleet_agent_up == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The agent on {{ $labels.host }} in {{ $labels.cluster }} is not polling.
+          action: Start it again, or run `iofleet retire {{ $labels.host }}`.
+
+      # A step gives up on an agent after a minute of silence, which ends the series.
+      - alert: IofleetIngestLag
+        expr: iofleet_ingest_lag_seconds > 15
+        for: 15s
+        labels:
+          severity: warning
+        annotations:
+          summary: Samples from {{ $labels.host }} in {{ $labels.cluster }} are {{ $value | humanizeDuration }} behind.
+          action: Look at the agent's log, its network, its workers and the database.
+
+      # Without a scrape the other two are silent.
+      - alert: IofleetOrchestratorDown
+        expr: up{job="iofleet"} == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus can't scrape the orchestrator at {{ $labels.instance }}.
+          action: Check the orchestrator, its database and Prometheus's token.

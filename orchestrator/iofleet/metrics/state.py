@@ -1,0 +1,85 @@
+"""The state of the fleet and its campaigns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from iofleet.campaigns.store import CampaignStatus
+from iofleet.db.pool import Connection
+from iofleet.fleet.store import ONLINE, list_hosts
+
+WORKER_STATES = ("ready", "busy", "unusable", "offline")
+
+
+def state_metrics(db: Connection) -> Iterator[Metric]:
+    for metric in (_steps, _agents, _workers, _campaigns):
+        yield metric(db)
+
+
+def _steps(db: Connection) -> Metric:
+    labels = ("cluster", "campaign", "name", "test", "step", "phase")
+    steps = GaugeMetricFamily("iofleet_step_info", "1 for each running step.", labels=labels)
+    # The phases of campaigns/progress.py, which reads more than a scrape can afford.
+    rows = db.execute(
+        """
+        SELECT unnest(c.clusters) AS cluster, c.id AS campaign, c.name, s.plan->>'test' AS test,
+               s.id AS step,
+               CASE WHEN s.stopped_at IS NOT NULL THEN 'stopping'
+                    WHEN s.plan->>'action' = 'fill' THEN 'filling'
+                    WHEN s.plan->>'action' = 'purge' THEN 'purging'
+                    WHEN s.plan->>'action' = 'verify' THEN 'verifying'
+                    WHEN s.loaded_at IS NULL THEN 'starting'
+                    WHEN s.warmed_at IS NULL THEN 'settling'
+                    WHEN epoch_now() < s.warmed_at THEN 'warming'
+                    ELSE 'measuring' END AS phase
+        FROM steps s JOIN campaigns c ON c.id = s.campaign_id WHERE s.status = 'running'
+        """
+    )
+    for row in rows:
+        steps.add_metric([row[label] or "" for label in labels], 1)
+    return steps
+
+
+def _agents(db: Connection) -> Metric:
+    agents = GaugeMetricFamily(
+        "iofleet_agent_up", "Whether the host's agent is polling.", labels=("cluster", "host")
+    )
+    for host in list_hosts(db):
+        agents.add_metric((host.cluster, host.name), host.online)
+    return agents
+
+
+def _workers(db: Connection) -> Metric:
+    workers = GaugeMetricFamily(
+        "iofleet_workers", "Workers in the fleet.", labels=("cluster", "state")
+    )
+    rows = db.execute(
+        f"""
+        SELECT h.cluster, count(*),
+               CASE WHEN NOT {ONLINE} THEN 'offline'
+                    WHEN w.id IN (SELECT a.worker_id FROM assignments a
+                                  JOIN steps s ON s.id = a.step_id
+                                  WHERE s.status = 'running' AND a.outcome IS NULL) THEN 'busy'
+                    WHEN w.facts->>'problem' IS NOT NULL THEN 'unusable'
+                    ELSE 'ready' END AS state
+        FROM workers w JOIN hosts h ON h.id = w.host_id
+        WHERE w.retired_at IS NULL AND ({ONLINE} OR NOT h.transient) GROUP BY h.cluster, state
+        """
+    )
+    counts = {(row["cluster"], row["state"]): row["count"] for row in rows}
+    for cluster in sorted({cluster for cluster, _ in counts}):
+        for state in WORKER_STATES:
+            workers.add_metric((cluster, state), counts.get((cluster, state), 0))
+    return workers
+
+
+def _campaigns(db: Connection) -> Metric:
+    campaigns = GaugeMetricFamily("iofleet_campaigns", "Stored campaigns.", labels=("status",))
+    rows = db.execute("SELECT status, count(*) FROM campaigns GROUP BY status")
+    counts = {row["status"]: row["count"] for row in rows}
+    for status in get_args(CampaignStatus):
+        campaigns.add_metric((status,), counts.get(status, 0))
+    return campaigns
