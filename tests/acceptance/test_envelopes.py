@@ -12,7 +12,7 @@ from tests.support.fio import fio_server
 from tests.support.product import Command, measured, paced, scratch_worker, wait_for
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_a_depth_sweep_levels_off_at_the_cap(lab):
     worker, _ = lab.capped_worker("vm", read_iops=2000)
     spec = {"warmup": "0s", "duration": "5s", "tests": [{"rw": "randread", "iodepth": [4, 16, 64]}]}
@@ -56,7 +56,7 @@ def test_a_limit_that_nothing_meets_says_so_and_exits_1(lab):
     assert "the lightest one" in curve["answer"]
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_the_window_stays_shut_while_the_cap_keeps_falling(lab):
     worker, cap = lab.capped_worker("vm", read_iops=3000)
     test = {"rw": "randread", "iodepth": 4, "warmup": "auto", "warmup_round": "1s"}
@@ -105,7 +105,7 @@ def test_a_resumed_sweep_repeats_no_finished_step(lab, how):
     assert [point["x"] for point in after["curves"][0]["points"]] == [1, 2, 3]
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_a_victim_is_measured_before_and_while_its_neighbour_runs(lab):
     victim, cap = lab.capped_worker("victim", read_iops=1000)
     victim["labels"] = {"role": "db"}
@@ -130,7 +130,7 @@ def test_a_victim_is_measured_before_and_while_its_neighbour_runs(lab):
     assert campaign["gate"]["outcome"] == "pass"
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_an_event_shows_its_dip_pause_and_recovery_and_can_fail_the_gate(lab):
     worker, _ = lab.capped_worker("vm", read_iops=1000)
     test = {"rw": "randread", "iodepth": 4, "expect": {"longest_pause": "<= 1s"}}

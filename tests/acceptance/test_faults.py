@@ -59,7 +59,11 @@ def test_a_job_that_fails_is_named_with_its_cause(lab, wire):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGTERM], ids=str)
+@pytest.mark.parametrize(
+    "how",
+    [signal.SIGINT, *(pytest.param(h, marks=pytest.mark.long) for h in ("cancel", signal.SIGTERM))],
+    ids=str,
+)
 def test_cancel_stops_all_io_within_three_seconds(lab, how):
     disks = [lab.stack.enter_context(loop_disk(lab.directory, 16 * 2**20)) for _ in range(2)]
     server = lab.stack.enter_context(fio_server(lab.directory))

@@ -46,6 +46,7 @@ def test_two_fio_releases_and_local_fio_serve_one_campaign_from_two_hosts(lab):
     assert "second.dat" in job_files["local"]
 
 
+@pytest.mark.long
 def test_a_worker_frozen_for_three_seconds_lowers_the_iops_accordingly(lab):
     worker, _ = lab.capped_worker("vm", read_iops=1000)
     server = lab.fio_servers["vm"]

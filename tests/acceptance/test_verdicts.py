@@ -129,7 +129,7 @@ def test_a_storage_node_is_recorded_and_missing_replicas_are_noticed(lab):
     assert outcome(step, "reached_drives")[0] == "fail"
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_other_traffic_before_a_step_is_a_warning(lab):
     disk = written_disk(lab)
     load = ["--rw=randread", "--direct=1", "--rate_iops=300", "--time_based", "--runtime=60"]
