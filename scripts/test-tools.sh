@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# Installs the programs that only the tests need. Source it after common.sh.
+
+WITHOUT="The tests that need that are skipped, or fail when CI is set."
+
+# Prints PROGRAM[,OTHER NAME...]:PACKAGE for each program.
+system_needs() {
+    local manager exporter=prometheus-node-exporter
+    manager=$(package_manager)
+    case $manager in
+        dnf | yum) exporter=node-exporter ;;
+        brew) exporter=node_exporter ;;
+    esac
+    echo chromium,chromium-browser:chromium prometheus:prometheus \
+        "prometheus-node-exporter,node_exporter:$exporter"
+    # Only root can make the loop disks that the rest are for.
+    [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ] || return 0
+    case $manager in
+        apt-get) echo losetup:mount wipefs:util-linux sfdisk:fdisk ;;
+        apk) echo wipefs:wipefs sfdisk:sfdisk blkid:blkid ;;
+        *) echo losetup:util-linux wipefs:util-linux sfdisk:util-linux ;;
+    esac
+    echo mkfs.ext4:e2fsprogs busybox:busybox
+}
+
+# Debian's packages start these on every interface, now and at each boot. The tests run their own.
+disable_services() {
+    local package as_root=(env)
+    [ "$(package_manager)" = apt-get ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    for package in "$@"; do
+        [[ $package = prometheus* ]] && have "$package" || continue
+        if [ -d /run/systemd/system ] && "${as_root[@]}" systemctl -q disable --now "$package"; then
+            say "stopped and disabled the service $package, which came with its package"
+        else
+            say "$package came with a service that listens on every interface if this machine" \
+                "starts it; the tests don't need it: service $package stop"
+        fi
+    done
+}
+
+install_system_tools() {
+    local need program programs package missing=()
+    for need in $(system_needs); do
+        programs=${need%:*}
+        for program in ${programs//,/ }; do have "$program" && continue 2; done
+        missing+=("${need#*:}")
+    done
+    [ ${#missing[@]} != 0 ] || return 0
+    # One package that this system lacks fails the whole call.
+    if ! (install_packages "${missing[@]}"); then
+        for package in "${missing[@]}"; do
+            [ ${#missing[@]} != 1 ] && (install_packages "$package") && continue
+            say "$package is not installed. $WITHOUT"
+        done
+    fi
+    disable_services "${missing[@]}"
+}
+
+# Usage: conda_install FOLDER PROGRAM... -- PACKAGE...
+conda_install() {
+    local conda complete=true prefix=$TOOLS/$1
+    shift
+    while [ "$1" != -- ]; do
+        [ -x "$prefix/bin/$1" ] || complete=false
+        shift
+    done
+    shift
+    $complete && return
+    for conda in micromamba mamba conda; do
+        have "$conda" || continue
+        say "installing $* from conda-forge into $prefix, with $conda"
+        rm -rf "$prefix"
+        "$conda" create --quiet --yes --prefix "$prefix" --override-channels \
+            --channel conda-forge "$@" >&2 && return
+        break
+    done
+    say "$* could not be installed; that takes micromamba, mamba or conda. $WITHOUT"
+}
+
+install_conda_tools() {
+    # A second fio, to mix versions in one campaign, and the oldest Python that the agent runs on.
+    conda_install conda fio python3.9 -- fio=3.41 python=3.9
+    conda_install compose docker-compose -- docker-compose
+}
+
+install_test_tools() {
+    local conda_job status=0
+    install_conda_tools </dev/null &
+    conda_job=$!
+    # In the foreground and in turn: both may ask for sudo's password, and take the system's lock.
+    "$ROOT/scripts/setup" && install_system_tools || status=$?
+    wait "$conda_job"
+    return "$status"
+}
