@@ -5,6 +5,7 @@ from __future__ import annotations
 import psycopg
 
 from iofleet.bundle import bundled
+from iofleet.db.readers import admit_readers
 from iofleet.errors import UnavailableError
 
 OLDEST_SERVER = 150000
@@ -34,6 +35,7 @@ def migrate(url: str) -> None:
             )
         if current != known[-1:]:
             _upgrade(url)
+        admit_readers(db)
 
 
 def _upgrade(url: str) -> None:
