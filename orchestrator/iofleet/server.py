@@ -29,7 +29,11 @@ class Orchestrator:
 
 @contextlib.contextmanager
 def orchestrator(
-    database_url: str, listener: socket.socket, *, continue_old: bool
+    database_url: str,
+    listener: socket.socket,
+    *,
+    continue_old: bool,
+    grafana_url: str | None = None,
 ) -> Iterator[Orchestrator]:
     """Without `continue_old`, campaigns that were queued before now are left as they are."""
     migrate(database_url)
@@ -39,7 +43,7 @@ def orchestrator(
             since = 0.0 if continue_old else now(db)
         signals = Signals(database_url)
         config = uvicorn.Config(
-            create_app(AppServices(pool, signals, since)),
+            create_app(AppServices(pool, signals, since, grafana_url)),
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -9,13 +9,16 @@ from fastapi import FastAPI
 from iofleet.api import problems
 from iofleet.api.context import VIEWER, AppServices
 from iofleet.api.gate import Gate
+from iofleet.api.headers import DefaultHeaders
+from iofleet.auth import link_routes
 from iofleet.auth import routes as auth
+from iofleet.auth.throttle import Throttle
 from iofleet.campaigns import routes as campaigns
 from iofleet.fleet import agent_routes
 from iofleet.fleet import routes as fleet
 from iofleet.metrics import routes as metrics
 from iofleet.results import routes as results
-from iofleet.web import assets, campaign_pages, live, report_routes
+from iofleet.web import assets, campaign_pages, live, login, report_routes
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
@@ -36,12 +39,23 @@ def create_app(services: AppServices) -> FastAPI:
         openapi_url=None,
     )
     app.state.services = services
+    app.state.login_throttle = Throttle()
     app.add_middleware(Gate, pool=services.pool)
+    app.add_middleware(DefaultHeaders)
     problems.install(app)
-    for feature in (campaigns, results, fleet, auth, agent_routes, live, report_routes):
+    for feature in (
+        campaigns,
+        results,
+        fleet,
+        auth,
+        link_routes,
+        agent_routes,
+        live,
+        report_routes,
+    ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (assets, campaign_pages):
+    for site in (assets, login, campaign_pages):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

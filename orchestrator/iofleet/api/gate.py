@@ -1,19 +1,27 @@
-"""The gate before every route: a valid token, and a body of bounded size."""
+"""The gate before every route: a valid token or session, and a body of bounded size."""
 
 from __future__ import annotations
 
+import hmac
+from urllib.parse import quote, urlencode
+
 import psycopg
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from iofleet.api.problems import problem_response, response_for
+from iofleet.api.problems import answer, is_page
+from iofleet.auth import sessions
 from iofleet.auth.store import Token, find_token
 from iofleet.db.pool import Pool
+from iofleet.errors import ForbiddenError
 
-OPEN_PATHS = ("/healthz",)
+LOGIN = "/login"
 MAX_BODY_BYTES = 16 * 1024 * 1024
+# Anyone may send a login, so it gets far less room.
+_MAX_LOGIN_BYTES = 16 * 1024
 
 
 class Gate:
@@ -24,44 +32,89 @@ class Gate:
         self.pool = pool
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and scope["path"] not in OPEN_PATHS:
-            refusal = await self._admit(scope)
+        if scope["type"] != "lifespan" and not _is_open(scope):
+            request = Request(scope)
+            try:
+                refusal = await self._admit(request)
+            except (HTTPException, ForbiddenError, psycopg.OperationalError) as error:
+                refusal = answer(request, error)
             if refusal is not None:
                 await refusal(scope, receive, send)
                 return
-        await self.app(scope, _bounded(receive), send)
+        limit = _MAX_LOGIN_BYTES if scope.get("path") == LOGIN else MAX_BODY_BYTES
+        await self.app(scope, _bounded(receive, limit), send)
 
-    async def _admit(self, scope: Scope) -> ASGIApp | None:
-        scheme, _, secret = Headers(scope=scope).get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            return _unauthorized('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
-        try:
-            token = await run_in_threadpool(self._find, secret.strip())
-        except psycopg.OperationalError as error:
-            return response_for(error)
-        if token is None:
-            return _unauthorized("the token is unknown or revoked; ask an admin for a new one")
-        scope.setdefault("state", {})["token"] = token
-        return None
+    async def _admit(self, request: Request) -> ASGIApp | None:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            token = await run_in_threadpool(self._by_bearer, secret.strip())
+            if token is None:
+                raise _unauthorized("the token is unknown or revoked; ask an admin for a new one")
+            request.state.token = token
+            return None
+        cookie = request.cookies.get(sessions.COOKIE)
+        if cookie and (token := await run_in_threadpool(self._by_cookie, cookie)):
+            request.state.token, request.state.csrf_token = token, sessions.csrf_token(cookie)
+            _check_csrf(request)
+            return None
+        if request.scope["path"] == LOGIN:
+            return None
+        if is_page(request):
+            return _to_login(request.scope)
+        if cookie:
+            raise _unauthorized("your session has ended; log in again")
+        raise _unauthorized('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
 
-    def _find(self, secret: str) -> Token | None:
+    def _by_bearer(self, secret: str) -> Token | None:
         with self.pool.connection() as db:
             return find_token(db, secret)
 
+    def _by_cookie(self, secret: str) -> Token | None:
+        with self.pool.connection() as db:
+            return sessions.find(db, "cookie", secret)
 
-def _unauthorized(detail: str) -> ASGIApp:
-    return problem_response(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+def _is_open(scope: Scope) -> bool:
+    """The login page is open too, but it wants to know who is logged in already."""
+    path: str = scope["path"]
+    return (
+        path == "/healthz"
+        or path.startswith("/static/")
+        or (path, scope["method"]) == (LOGIN, "POST")
+    )
 
 
-def _bounded(receive: Receive) -> Receive:
+def _check_csrf(request: Request) -> None:
+    """SameSite alone would trust every other port of this host, Grafana's among them."""
+    if request.method in ("GET", "HEAD"):
+        return
+    sent = request.headers.get("x-csrf-token", "")
+    if not hmac.compare_digest(sent.encode(), request.state.csrf_token.encode()):
+        raise ForbiddenError("the request lacks this session's X-CSRF-Token; reload the page")
+
+
+def _to_login(scope: Scope) -> ASGIApp:
+    query = scope["query_string"].decode("latin-1")
+    wanted = quote(scope["path"]) + (f"?{query}" if query else "")
+    return RedirectResponse(
+        LOGIN if wanted == "/" else f"{LOGIN}?{urlencode({'next': wanted})}", 303
+    )
+
+
+def _unauthorized(detail: str) -> HTTPException:
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+def _bounded(receive: Receive, limit: int) -> Receive:
     received = 0
 
     async def bounded() -> Message:
         nonlocal received
         message = await receive()
         received += len(message.get("body", b""))
-        if received > MAX_BODY_BYTES:
-            raise HTTPException(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB")
+        if received > limit:
+            size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+            raise HTTPException(413, f"the body is over the limit of {size}")
         return message
 
     return bounded

@@ -1,23 +1,27 @@
-"""Every error becomes an RFC 9457 problem document here."""
+"""Every error becomes an RFC 9457 problem document here, or a page that says the same."""
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
 import psycopg
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from iofleet import errors
+from iofleet.api.headers import DEFAULTS
+from iofleet.web.rendering import page
 
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
+_FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json", "/static/")
 _KINDS: list[tuple[type[Exception], int, str]] = [
     (errors.InputError, 422, "bad-input"),
     (errors.WorkersNotReadyError, 409, "workers-not-ready"),
@@ -79,9 +83,24 @@ def response_for(error: Exception) -> JSONResponse:
     return problem_response(500, "iofleet hit a fault of its own; see the orchestrator's log")
 
 
+def is_page(request: Request) -> bool:
+    return request.method == "GET" and not request.scope["path"].startswith(_FOR_PROGRAMS)
+
+
+def answer(request: Request, error: Exception) -> Response:
+    response = response_for(error)
+    if not is_page(request):
+        return response
+    shown = page(request, "error.html", problem=json.loads(bytes(response.body)))
+    shown.status_code = response.status_code
+    # The answer to an unforeseen error is sent from outside all middleware.
+    shown.headers.update(DEFAULTS)
+    return shown
+
+
 def install(app: FastAPI) -> None:
-    async def handle(_: Request, error: Exception) -> JSONResponse:
-        return response_for(error)
+    async def handle(request: Request, error: Exception) -> Response:
+        return answer(request, error)
 
     for error_type in (
         errors.IofleetError,

@@ -1,1 +1,1 @@
-"""Tokens and roles."""
+"""Tokens, roles and browser sessions."""

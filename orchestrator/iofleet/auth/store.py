@@ -11,7 +11,7 @@ from iofleet.db.pool import Connection, one
 from iofleet.errors import NotFoundError
 
 Role = Literal["viewer", "operator", "admin", "agent"]
-_COLUMNS = "id, role, name, created_at, revoked_at"
+COLUMNS = "id, role, name, created_at, revoked_at"
 
 
 @dataclass(frozen=True)
@@ -23,29 +23,29 @@ class Token:
     revoked_at: float | None
 
 
-def _digest(secret: str) -> bytes:
+def digest_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
 def create_token(db: Connection, role: Role, name: str) -> tuple[Token, str]:
     secret = f"iof_{secrets.token_hex(32)}"
     inserted = db.execute(
-        f"INSERT INTO tokens (digest, role, name) VALUES (%s, %s, %s) RETURNING {_COLUMNS}",
-        (_digest(secret), role, name),
+        f"INSERT INTO tokens (digest, role, name) VALUES (%s, %s, %s) RETURNING {COLUMNS}",
+        (digest_of(secret), role, name),
     )
     return Token(**one(inserted)), secret
 
 
 def find_token(db: Connection, secret: str) -> Token | None:
     row = db.execute(
-        f"SELECT {_COLUMNS} FROM tokens WHERE digest = %s AND revoked_at IS NULL",
-        (_digest(secret),),
+        f"SELECT {COLUMNS} FROM tokens WHERE digest = %s AND revoked_at IS NULL",
+        (digest_of(secret),),
     ).fetchone()
     return Token(**row) if row else None
 
 
 def list_tokens(db: Connection) -> list[Token]:
-    return [Token(**row) for row in db.execute(f"SELECT {_COLUMNS} FROM tokens ORDER BY id")]
+    return [Token(**row) for row in db.execute(f"SELECT {COLUMNS} FROM tokens ORDER BY id")]
 
 
 def revoke_token(db: Connection, token_id: int) -> None:

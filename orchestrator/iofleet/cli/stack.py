@@ -68,7 +68,9 @@ def connect(place: Place) -> Iterator[Client]:
 
 
 @contextlib.contextmanager
-def serve(folder: Path, listener: socket.socket, database_url: str | None) -> Iterator[str]:
+def serve(
+    folder: Path, listener: socket.socket, database_url: str | None, grafana_url: str | None = None
+) -> Iterator[str]:
     """Runs an orchestrator that continues old campaigns, and yields its address."""
     with listener, lock_file(folder, "lock") as owner:
         running = _owner_address(folder, owner)
@@ -77,7 +79,9 @@ def serve(folder: Path, listener: socket.socket, database_url: str | None) -> It
                 f"{folder} is in use by the iofleet at {running}; stop that, or use another "
                 "--data-dir"
             )
-        with _stack(folder, listener, database_url, continue_old=True) as url:
+        with _stack(
+            folder, listener, database_url, continue_old=True, grafana_url=grafana_url
+        ) as url:
             yield url
 
 
@@ -137,7 +141,12 @@ def _owner_address(folder: Path, owner: IO[str]) -> str | None:
 
 @contextlib.contextmanager
 def _stack(
-    folder: Path, listener: socket.socket, database_url: str | None, *, continue_old: bool
+    folder: Path,
+    listener: socket.socket,
+    database_url: str | None,
+    *,
+    continue_old: bool,
+    grafana_url: str | None = None,
 ) -> Iterator[str]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(listener)
@@ -147,7 +156,7 @@ def _stack(
 
         database_url = database_url or stack.enter_context(embedded_postgres(folder / "postgres"))
         running = stack.enter_context(
-            orchestrator(database_url, listener, continue_old=continue_old)
+            orchestrator(database_url, listener, continue_old=continue_old, grafana_url=grafana_url)
         )
         _provide_tokens(running, folder)
         address = stack.enter_context(_write_private(folder / ADDRESS_FILE, running.url).open())

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated
 
 import typer
 
 from iofleet.cli import interrupts
 from iofleet.cli.commands.flags import AsJson, DataDir, option
+from iofleet.errors import InputError
 
 app = typer.Typer()
 
@@ -34,14 +36,22 @@ def serve(
         str | None,
         option("PostgreSQL 15 or later. Default: embedded.", "URL", envvar="IOFLEET_DATABASE_URL"),
     ] = None,
+    grafana_url: Annotated[
+        str | None,
+        option("Where browsers reach Grafana, for links.", "URL", envvar="IOFLEET_GRAFANA_URL"),
+    ] = None,
 ) -> None:
     """Run the orchestrator."""
     from iofleet.cli import stack
     from iofleet.cli.terminal import say
 
+    if grafana_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", grafana_url):
+        raise InputError(f'--grafana-url "{grafana_url}" is not an address; write http://HOST:3000')
+    grafana_url = grafana_url.rstrip("/") if grafana_url else None
     folder = stack.Place(None, data_dir).data_dir
-    with stack.serve(folder, stack.listen(listen), database_url) as url:
+    with stack.serve(folder, stack.listen(listen), database_url, grafana_url) as url:
         say(f"Serving at {url}, with an admin token in {folder / stack.ADMIN_TOKEN_FILE}.")
+        say(f"Log in with it at {url}/login")
         interrupts.wait()
 
 

@@ -1,0 +1,34 @@
+// Logs in with a typed token, or with the one-time code in a link's fragment.
+import { request } from "./api.js";
+
+const form = document.querySelector("#login");
+const token = document.querySelector("#token");
+const error = document.querySelector("#login-error");
+const proceed = () => location.replace(form.dataset.next);
+
+async function logIn(json) {
+  try {
+    await request("POST", "/login", { json });
+    proceed();
+  } catch (problem) {
+    if (json.code && "loggedIn" in form.dataset) return proceed();
+    error.textContent = problem.detail;
+    error.hidden = false;
+    token.setAttribute("aria-invalid", "token" in json);
+    token.select();
+  }
+}
+
+function followLink() {
+  const code = new URLSearchParams(location.hash.slice(1)).get("code");
+  history.replaceState(null, "", location.pathname + location.search);
+  if (code) logIn({ code });
+  else if ("loggedIn" in form.dataset) proceed();
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  logIn({ token: token.value });
+});
+addEventListener("hashchange", followLink);
+followLink();
