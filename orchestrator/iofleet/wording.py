@@ -111,6 +111,35 @@ def curve_title(curve: Mapping[str, Any]) -> str:
     return " · ".join([curve["test"], *settings(curve["fixed"])])
 
 
+def point_load(curve: Mapping[str, Any], point: Mapping[str, Any]) -> str:
+    x = option(plain(curve["axis"]), point["x"])
+    return f"{x} at {point['total_iops']:,}/s" if point["total_iops"] else x
+
+
+def curve_extras(curve: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The columns that only some curves have, with a cell for each point."""
+    points, by_target = curve["points"], curve["axis"] == "target_count"
+    extras = {
+        "± IOPS": [margin(point) for point in points],
+        "Linear": [percent(point["linear_pct"]) for point in points],
+        "Per core": [iops(point["iops_per_core"]) for point in points],
+        "Per target": [
+            iops(p["iops_per_target"] if by_target or p["iops_per_target"] != p["iops"] else None)
+            for p in points
+        ],
+    }
+    return {name: cells for name, cells in extras.items() if set(cells) != {NOTHING}}
+
+
+def parts(result: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures within a step or point: its groups', or else those of both directions."""
+    if result["groups"]:
+        # A point's groups are figures, and a step's hold theirs under `total`.
+        return {name: own and own.get("total", own) for name, own in result["groups"].items()}
+    both = result["read"] and result["write"]
+    return {f"{way}s": result[way] for way in ("read", "write") if both}
+
+
 def marks(curve: Mapping[str, Any], point: Mapping[str, Any]) -> list[str]:
     names = ["answer"] if point == curve["best"] else []
     if point["total_iops"] is None:
@@ -147,6 +176,40 @@ def step_numbers(numbers: Sequence[int]) -> str:
     """Such as "#2–5, 8"."""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
     return "#" + ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def moment(rfc3339: str) -> str:
+    """Of a document's time, which is in UTC."""
+    return f"{rfc3339[:10]} {rfc3339[11:16]} UTC"
+
+
+def steps_on_curves(campaign: Mapping[str, Any]) -> set[str]:
+    return {i for c in campaign["curves"] for point in c["points"] for i in point["step_ids"]}
+
+
+def limits(steps: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
+    """The numbers of the steps that each likely limit is said of."""
+    numbers: dict[str, list[int]] = {}
+    for step in steps:
+        if step["limit"]:
+            numbers.setdefault(step["limit"], []).append(step["number"])
+    return numbers
+
+
+def findings(steps: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Each outcome of each check once, in the words of its first step; the worst come first."""
+    found: dict[tuple[str, str, str | None], dict[str, Any]] = {}
+    for step in steps:
+        for check in step["checks"] if step["kind"] != "prepare" else []:
+            kind = (check["outcome"], check["name"], check["waived"])
+            unproven = kind[:2] == ("skipped", "reached_drives")
+            notable = check["outcome"] in ("warn", "fail") or unproven
+            blank = {"numbers": [], "alike": True, "notable": notable}
+            finding = found.setdefault(kind, check | blank)
+            finding["numbers"].append(step["number"])
+            finding["alike"] &= check["detail"] == finding["detail"]
+    order = ("fail", "warn", "skipped", "pass")
+    return sorted(found.values(), key=lambda finding: order.index(finding["outcome"]))
 
 
 def derived(figures: Mapping[str, float | None]) -> list[tuple[str, str]]:

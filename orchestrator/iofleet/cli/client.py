@@ -37,23 +37,39 @@ class Client:
     def get(self, *path: str, **params: Any) -> Any:
         return self.request("GET", *path, params=params, timeout=20)
 
+    def download(self, *path: str) -> bytes:
+        response = self._send("GET", *path, timeout=httpx.Timeout(600, connect=5))
+        # A login page in front of the orchestrator answers 200 too.
+        if response.is_success and "content-disposition" in response.headers:
+            return response.content
+        self._document(response)
+        raise self._stranger(response)
+
     def request(self, method: str, *path: str, **options: Any) -> Any:
+        return self._document(self._send(method, *path, **options))
+
+    def _send(self, method: str, *path: str, **options: Any) -> httpx.Response:
         options["params"] = {k: v for k, v in options.get("params", {}).items() if v is not None}
         route = "/".join(quote(part, safe="") for part in path)
         try:
-            response = self._http.request(method, route, **options)
+            return self._http.request(method, route, **options)
         except httpx.TransportError as problem:
             raise UnavailableError(
                 f"can't reach the orchestrator at {self.url} ({problem}); is it running?"
             ) from None
+
+    def _stranger(self, response: httpx.Response) -> UnavailableError:
+        return UnavailableError(
+            f"{self.url} answered {response.status_code}, and not as iofleet does; check --url"
+        )
+
+    def _document(self, response: httpx.Response) -> Any:
         if response.status_code == httpx.codes.NO_CONTENT:
             return None
         try:
             document = response.json()
         except ValueError:
-            raise UnavailableError(
-                f"{self.url} answered {response.status_code}, and not as iofleet does; check --url"
-            ) from None
+            raise self._stranger(response) from None
         if response.is_success:
             return document
         problem_document = document if isinstance(document, dict) else {}

@@ -1,3 +1,81 @@
-from fastapi import APIRouter
+"""A running campaign as server-sent events."""
 
-router = APIRouter()
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+
+import psycopg
+from fastapi import APIRouter
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from iofleet.api.context import VIEWER, AppServices, Services
+from iofleet.api.values import Name
+from iofleet.campaigns import store
+from iofleet.campaigns.progress import progress_of
+from iofleet.errors import NotFoundError
+from iofleet.web.chart_data import Document
+from iofleet.web.live_feed import Feed, status_of
+
+router = APIRouter(prefix="/campaigns", tags=["campaigns"], dependencies=[VIEWER])
+
+_TICK_S = 0.25
+_STATUS_EVERY_S = 1
+# A token is checked when a stream begins, so a revoked one must not keep its stream for good.
+_LONGEST_S = 600
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+@router.get(
+    "/{campaign_id}/live",
+    summary="Follow a campaign second by second, as server-sent events",
+    response_class=EventStream,
+    status_code=200,
+)
+def follow(campaign_id: Name, services: Services) -> EventStream:
+    """`status` comes each second, `seconds` with new figures, and `done` last."""
+    with services.pool.connection() as db:
+        store.get(db, campaign_id)
+    # Without the second header, nginx holds events back until its buffer is full.
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return EventStream(_stream(services, campaign_id), headers=headers)
+
+
+async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]:
+    feed = Feed(campaign_id)
+
+    def status() -> Document:
+        with services.pool.connection() as db:
+            return status_of(progress_of(db, campaign_id))
+
+    def seconds() -> Document | None:
+        with services.pool.connection() as db:
+            return feed.seconds(db)
+
+    yield "retry: 1000\n\n"
+    status_due, end_due = 0.0, time.monotonic() + _LONGEST_S
+    while not services.signals.closing.is_set() and time.monotonic() < end_due:
+        try:
+            if time.monotonic() >= status_due:
+                status_due = time.monotonic() + _STATUS_EVERY_S
+                found = await run_in_threadpool(status)
+                if found["phase"] == "done":
+                    yield _event("done", found)
+                    return
+                yield _event("status", found)
+            if fresh := await run_in_threadpool(seconds):
+                yield _event("seconds", fresh)
+        except (psycopg.OperationalError, NotFoundError):
+            # The response has begun. The client connects again, and learns the reason then.
+            return
+        await asyncio.sleep(_TICK_S)
+
+
+def _event(name: str, data: Document) -> str:
+    return f"event: {name}\ndata: {json.dumps(data, separators=(',', ':'))}\n\n"

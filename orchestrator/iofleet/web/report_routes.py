@@ -1,3 +1,21 @@
-from fastapi import APIRouter
+from __future__ import annotations
 
-router = APIRouter()
+from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
+
+from iofleet.api.context import VIEWER, Services
+from iofleet.api.values import Name
+from iofleet.web.report import report_of
+
+router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
+
+
+@router.get(
+    "/{campaign_id}/report",
+    summary="Download a campaign's report, as one self-contained HTML file",
+    response_class=HTMLResponse,
+)
+def get_report(campaign_id: Name, services: Services) -> HTMLResponse:
+    html = report_of(services.pool, campaign_id)
+    disposition = f'attachment; filename="iofleet-{campaign_id}.html"'
+    return HTMLResponse(html, headers={"Content-Disposition": disposition})

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from iofleet.cli.commands.flags import AsJson, CampaignId, DataDir, Url, client_at, option
+from iofleet.errors import InputError
 
 app = typer.Typer()
 
@@ -49,3 +51,22 @@ def show(
             terminal.show_json(found | {"logs": logs, "series": client.get(*route, "series")})
         else:
             result_tables.show_step(found, logs)
+
+
+@app.command()
+def report(
+    campaign_id: CampaignId,
+    output: Annotated[Path, option("The file to write.", "FILE", "--output", "-o")],
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Write a campaign's report, as one self-contained HTML file."""
+    from iofleet.cli import terminal
+
+    with client_at(url, data_dir) as client:
+        html = client.download("campaigns", campaign_id, "report")
+    try:
+        output.write_bytes(html)
+    except OSError as problem:
+        raise InputError(f"can't write {output} ({problem.strerror}); give -o another") from None
+    terminal.say(f"Wrote {output}")

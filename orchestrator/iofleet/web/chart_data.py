@@ -1,0 +1,123 @@
+"""What the charts draw, as JSON for static/charts.js. No I/O."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from iofleet import wording
+from iofleet.analysis import histograms
+from iofleet.analysis.series import Column, Series
+from iofleet.campaigns.step_store import Step
+from iofleet.results.series import StepSeries
+from iofleet.specs.model import plain
+
+Document = dict[str, Any]
+
+# Evenly spaced in nines, which is how the chart's axis runs.
+_PERCENTS = sorted(
+    {round(100 * (1 - 10 ** (-tenth / 10)), 4) for tenth in range(1, 41)} | {1.0, 50.0, 95.0}
+)
+_HEAT_COLUMNS = 300
+# The share of a worker's second that may go unmeasured through rounding.
+_WHOLE = 0.01
+
+
+def distribution(name: str, packed: Sequence[str]) -> Document | None:
+    """The latency at each percentile of the merged histograms; None if they are empty."""
+    counts = sum(map(histograms.from_text, packed), histograms.empty())
+    if not counts.any():
+        return None
+    latency_us = [histograms.percentile_us(counts, percent) for percent in _PERCENTS]
+    return {"name": name, "percents": _PERCENTS, "latency_us": latency_us}
+
+
+def step_distributions(step: Step) -> list[Document]:
+    """A line for each group of a mixed load, or else for each direction."""
+    if step.summary is None:
+        return []
+    parts = {f"{way}s": [text] for way, text in step.summary.histograms.items()}
+    if step.summary.groups:
+        parts = {name: list(own.histograms.values()) for name, own in step.summary.groups.items()}
+    return [line for name, packed in parts.items() if (line := distribution(name, packed))]
+
+
+def curve(found: Mapping[str, Any]) -> Document:
+    points = [
+        {
+            "x": point["x"],
+            "tick": wording.option(plain(found["axis"]), point["x"]),
+            "label": wording.point_load(found, point),
+            "iops": point["iops"],
+            "margin": point["ci95"]["iops"][1] - point["iops"] if point["ci95"] else None,
+            "latency_us": point["latency_us"],
+            "linear_pct": point["linear_pct"],
+            "held": point["total_iops"] is not None,
+            "verdict": point["verdict"],
+            "marks": [mark for mark in wording.marks(found, point) if mark != "over the limit"],
+        }
+        for point in found["points"]
+    ]
+    return {"axis": found["axis"], "limit": found["latency_limit"] or {}, "points": points}
+
+
+def spans(step: Step, origin_at: float) -> Document:
+    """The warm-up and the window in seconds from `origin_at`; an end not yet known is None."""
+    window, warmup = step.window, None
+    if step.plan.action == "load" and step.plan.warmup_s and step.loaded_at is not None:
+        warmup = [0, None if step.warmed_at is None else step.warmed_at - origin_at]
+    return {
+        "warmup": warmup,
+        "window": [window.start_at - origin_at, window.end_at - origin_at] if window else None,
+    }
+
+
+def columns(series: Series, part: slice = slice(None)) -> dict[str, Column]:
+    return {
+        name: getattr(series, name)[part] for name in ("iops", "bytes_per_s", "p50_us", "p99_us")
+    }
+
+
+def timeline(step: Step, series: StepSeries) -> Document | None:
+    if series.start_at is None:
+        return None
+    part = _whole_seconds(step, series.start_at, series.cluster.workers)
+    if part.start >= part.stop:
+        return None
+    width = math.ceil((part.stop - part.start) / _HEAT_COLUMNS)
+    return {
+        **columns(series.cluster, part),
+        **spans(step, series.start_at + part.start),
+        "events": [[at - part.start, text] for at, text in series.events if at >= part.start],
+        "names": list(series.workers),
+        "heat": [_binned(own.iops[part], width) for own in series.workers.values()],
+        "heat_s": width,
+    }
+
+
+def _whole_seconds(step: Step, start_at: float, covered: Sequence[float]) -> slice:
+    """A second in which the load was starting or stopping would show a dip that never was."""
+    first, stop = 0, len(covered)
+    if step.loaded_at is not None:
+        first = max(first, math.ceil(step.loaded_at - start_at))
+    for end_at in (step.stopped_at, step.window.end_at if step.window else None):
+        if end_at is not None:
+            stop = min(stop, math.ceil(end_at - start_at))
+
+    def ragged(index: int) -> bool:
+        return abs(covered[index] - round(covered[index])) > _WHOLE
+
+    while first < stop and ragged(first):
+        first += 1
+    while first < stop and ragged(stop - 1):
+        stop -= 1
+    return slice(first, stop)
+
+
+def _binned(values: Column, width: int) -> Column:
+    bins = (
+        [value for value in values[start : start + width] if value is not None]
+        for start in range(0, len(values), width)
+    )
+    return [round(sum(own) / len(own), 1) if own else None for own in bins]

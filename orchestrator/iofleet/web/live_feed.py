@@ -1,0 +1,130 @@
+"""What one viewer of a running campaign has yet to be told."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from iofleet import wording
+from iofleet.analysis.series import series_of
+from iofleet.campaigns import events, step_store, store
+from iofleet.campaigns.progress import Progress
+from iofleet.campaigns.step_store import Step
+from iofleet.db.pool import Connection
+from iofleet.fleet import assignments
+from iofleet.results import samples
+from iofleet.web import chart_data
+from iofleet.web.chart_data import Document
+
+# How far back the charts reach, which bounds what a reload has to read.
+SHOWN_S = 300
+# A worker that is further behind than this doesn't hold the charts back.
+_LAG_S = 3
+# Splitting a late interval takes the worker's usual rate from those before it.
+_CONTEXT_S = 5
+
+
+def status_of(progress: Progress) -> Document:
+    step, left_s = progress.step, progress.left_s
+    heading, phase = "Waiting for its turn" if progress.status == "queued" else "", progress.phase
+    detail = progress.waiting_for or ""
+    if step is not None:
+        heading = f"Step {progress.steps_done + 1} of {progress.steps_total}: {step.test}"
+        detail = wording.load(step.params, step.swept) if step.params else ""
+        if step.done_pct is not None:
+            detail = f"{step.done_pct:.0f}% done"
+        elif phase == "settling":
+            detail += f", round {step.rounds + 1}"
+    whole_s = progress.elapsed_s + (left_s or 0)
+    return {
+        "status": progress.status,
+        "phase": phase,
+        "heading": heading or ("Inspecting the workers" if phase == "inspecting" else "Running"),
+        "detail": detail,
+        "left": "" if left_s is None else f"{wording.duration(round(left_s))} left",
+        "done": progress.elapsed_s / whole_s if left_s is not None and whole_s else None,
+        "steps_done": progress.steps_done,
+        "faults": step.faults if step else [],
+    }
+
+
+@dataclass
+class Cursor:
+    """Which of a step's seconds have been sent, and on whose samples they stood."""
+
+    step_id: str
+    origin_at: int
+    sent_at: int
+    heard_at: dict[int, float] = field(default_factory=dict)
+
+    def advance(self, workers: Sequence[assignments.Progress], stopped_at: float | None) -> range:
+        """The seconds that are new, and those that a late worker has since added to."""
+        reached = {each.worker_id: each.last_at for each in workers if each.last_at is not None}
+        newest_at = max(reached.values())
+        edge_at = min(at for at in reached.values() if at > newest_at - _LAG_S)
+        stop = max(self.sent_at, math.floor(min(edge_at, stopped_at or math.inf)))
+        start = self.sent_at
+        for each in workers:
+            before_at = self.heard_at.get(each.worker_id)
+            if each.last_at is not None and each.last_at != before_at:
+                start = min(start, math.floor(before_at or each.first_at or each.last_at))
+        self.sent_at, self.heard_at = stop, reached
+        return range(max(start, self.origin_at, stop - SHOWN_S), stop)
+
+
+def whole_until_at(workers: Sequence[assignments.Progress]) -> float:
+    """Later seconds lack a worker that should be in them, so their sums are too low."""
+    owing = [each for each in workers if not each.outcome or each.outcome.status != "finished"]
+    return min((each.last_at for each in owing if each.last_at is not None), default=math.inf)
+
+
+class Feed:
+    def __init__(self, campaign_id: str) -> None:
+        self._campaign_id = campaign_id
+        self._cursor: Cursor | None = None
+        self._names: dict[int, str] = {}
+
+    def seconds(self, db: Connection) -> Document | None:
+        """The running step's seconds from `first` on, which replace any that were sent before."""
+        step = step_store.running_step(db, self._campaign_id)
+        workers = assignments.progress_of_step(db, step.id) if step else []
+        if step is None or (cursor := self._cursor_for(db, step, workers)) is None:
+            return None
+        grid = cursor.advance(workers, step.stopped_at)
+        if not grid:
+            return None
+        intervals = samples.intervals_of(db, step.id, since_at=grid.start - _CONTEXT_S)
+        posted = events.of_campaign(db, self._campaign_id, cursor.origin_at)
+        whole_at = min(whole_until_at(workers), grid.stop)
+        return {
+            "step": step.id,
+            "origin_at": cursor.origin_at,
+            "first": grid.start - cursor.origin_at,
+            "whole": math.floor(whole_at) - cursor.origin_at,
+            "shown_s": SHOWN_S,
+            **chart_data.columns(series_of(list(intervals.values()), grid)),
+            **chart_data.spans(step, cursor.origin_at),
+            "events": [[event.at - cursor.origin_at, event.text] for event in posted],
+            "names": list(self._names.values()),
+            "heat": [
+                series_of([intervals.get(worker_id, [])], grid, percentiles=False).iops
+                for worker_id in self._names
+            ],
+        }
+
+    def _cursor_for(
+        self, db: Connection, step: Step, workers: Sequence[assignments.Progress]
+    ) -> Cursor | None:
+        if self._cursor is not None and self._cursor.step_id == step.id:
+            return self._cursor
+        loaded_at = step.loaded_at
+        if step.plan.action != "load":
+            loaded_at = min((each.first_at for each in workers if each.first_at), default=None)
+        if loaded_at is None:
+            return None
+        taking_part = {each.worker_id for each in workers}
+        members = store.get(db, self._campaign_id).members
+        self._names = {member.id: member.name for member in members if member.id in taking_part}
+        self._cursor = Cursor(step.id, math.ceil(loaded_at), math.ceil(loaded_at))
+        return self._cursor

@@ -1,0 +1,113 @@
+// What all charts share: the theme, units, and safe labels. The report embeds this file.
+
+const PALETTES = {
+  light: ["#2f62d9", "#d9730d", "#0f9488", "#9348d4", "#cf3d7a", "#6b8e12", "#1596c9", "#6b7280"],
+  dark: ["#7da4ff", "#f5a352", "#45cfc0", "#c39af5", "#f585b4", "#aacc54", "#62c8f0", "#a5adba"],
+};
+const CONFIG = {
+  displaylogo: false,
+  showSendToCloud: false,
+  showTips: false,
+  modeBarButtons: [["toImage", "resetScale2d"]],
+};
+
+/** Plotly reads tags and %{…} in any label, and decodes these entities again. */
+export const asText = (name) => String(name).replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
+export const clipped = (name, most) => asText(name.length > most ? `${name.slice(0, most - 1)}…` : name);
+
+const grouped = (value) => Math.round(value).toLocaleString("en-US");
+const threeDigits = (value) => (value >= 99.95 ? grouped(value) : value.toFixed(value >= 9.995 ? 1 : 2));
+const orDash = (format) => (value) => (value == null ? "–" : format(value));
+export const bandwidthUnit = (bytes) => (bytes >= 999.5e6 ? [1e9, "GB/s"] : [1e6, "MB/s"]);
+const latencyUnit = (us) => (us >= 999.5e3 ? [1e6, "s"] : us >= 999.5 ? [1e3, "ms"] : [1, "µs"]);
+const inUnit = (unitOf) => orDash((value) => `${threeDigits(value / unitOf(value)[0])} ${unitOf(value)[1]}`);
+
+// The same words as wording.py has for the tables.
+export const words = {
+  iops: orDash((value) => (value >= 99.95 ? grouped(value) : value.toFixed(1))),
+  bandwidth: inUnit(bandwidthUnit),
+  latency: inUnit(latencyUnit),
+};
+
+function currentTheme() {
+  const root = document.documentElement;
+  const style = getComputedStyle(root);
+  const names = ["text", "muted", "border", "surface", "accent", "bad", "warn", "font"];
+  const theme = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+  return { ...theme, palette: PALETTES[root.dataset.theme ?? "light"], dark: root.dataset.theme === "dark" };
+}
+
+/** A logarithmic axis whose ticks carry their own units, as latencies span µs to seconds. */
+export function latencyAxis(values) {
+  const known = values.filter((value) => value > 0);
+  if (!known.length) return { showticklabels: false };
+  const [low, high] = [Math.min, Math.max].map((pick) => Math.log10(known.reduce((a, b) => pick(a, b))));
+  const pad = Math.max(0.12 * (high - low), (0.8 - (high - low)) / 2);
+  const tickvals = [];
+  for (let power = Math.floor(low - pad); power <= high + pad; power++) {
+    tickvals.push(...(high - low > 2.2 ? [1] : [1, 2, 5]).map((digit) => digit * 10 ** power));
+  }
+  const ticktext = tickvals.map((us) => `${+(us / latencyUnit(us)[0]).toPrecision(3)} ${latencyUnit(us)[1]}`);
+  return { type: "log", range: [low - pad, high + pad], tickvals, ticktext };
+}
+
+export const axisTitle = (text) => ({ text: asText(text), standoff: 6, font: { size: 11 } });
+
+let loading;
+function plotlyLoaded() {
+  // Fetched by the first chart in view, so that the tables never wait for it.
+  loading ??= new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: "/static/plotly.min.js" });
+    script.onload = resolve;
+    script.onerror = () => {
+      loading = undefined;
+      reject(new Error("the charts' library could not be loaded"));
+    };
+    document.head.append(script);
+  });
+  return loading;
+}
+
+const figures = new Map();
+
+function paint(node) {
+  // A chart in a closed step has no size, and is painted when it gets one.
+  if (!node.clientWidth) return;
+  const theme = currentTheme();
+  const { traces, height, xaxis, yaxis, ...layout } = figures.get(node)(theme, node.clientWidth);
+  if (height) node.style.height = `${height}px`;
+  const axis = { gridcolor: theme.border, linecolor: theme.border, zeroline: false, automargin: true };
+  const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
+  const hoverlabel = { bgcolor: theme.surface, bordercolor: theme.border, font: { color: theme.text, family: theme.font } };
+  const look = {
+    width: node.clientWidth,
+    height: node.clientHeight,
+    margin: { l: 60, r: 12, t: 24, b: 28 },
+    font: { family: theme.font, size: 11, color: theme.muted },
+    paper_bgcolor: theme.surface,
+    plot_bgcolor: theme.surface,
+    colorway: theme.palette,
+    modebar: { bgcolor: theme.surface, color: theme.muted, activecolor: theme.text },
+    // Dragging over a chart has to scroll the page on a touch screen.
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    xaxis: { ...axis, showline: true, ...xaxis },
+    yaxis: { ...axis, ...yaxis },
+  };
+  Plotly.react(node, traces, { ...look, legend, hoverlabel, ...layout }, CONFIG);
+}
+
+const resizes = new ResizeObserver((entries) => {
+  const resized = entries.map(({ target }) => target).filter((node) => node.clientWidth !== node.layout?.width);
+  if (resized.length) requestAnimationFrame(() => resized.forEach(paint));
+});
+
+/** `figure(theme, width)` gives the traces and the layout, now and whenever either changes. */
+export async function draw(node, figure) {
+  if (!window.Plotly) await plotlyLoaded();
+  figures.set(node, figure);
+  paint(node);
+  resizes.observe(node);
+}
+
+export const repaint = () => figures.forEach((_, node) => paint(node));
+document.addEventListener("themechange", repaint);

@@ -1,0 +1,237 @@
+// The charts of a campaign, by the name in their data-chart attribute. The report embeds this file.
+import { asText, axisTitle, bandwidthUnit, clipped, draw, latencyAxis, words } from "./chart_kit.js";
+
+const HOVER = "%{text}<extra></extra>";
+const IOPS_AXIS = { rangemode: "tozero", tickformat: ",~r", exponentformat: "none" };
+const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
+const iopsAxis = (values) => (largest(values) >= 1e5 ? { ...IOPS_AXIS, tickformat: "~s" } : IOPS_AXIS);
+
+// A timeline's columns hold one value a second, from second `first`. Those from `whole` on lack a worker.
+function timeLayout(timeline, theme, width, shaded = true) {
+  const { first = 0, warmup, window: counted, events } = timeline;
+  const last = first + timeline.iops.length;
+  const end = timeline.until ?? last;
+  const layout = { shapes: [], annotations: [], hovermode: "x unified", uirevision: `${timeline.step} ${end}` };
+  const note = { yref: "paper", xanchor: "left", showarrow: false, font: { size: 10 } };
+  for (const [text, span, fillcolor] of [["warm-up", warmup, theme.muted], ["window", counted, theme.accent]]) {
+    const [x0, x1] = [Math.max(first, span?.[0]), Math.min(end, span?.[1] ?? end)];
+    if (!shaded || !(x0 < x1)) continue;
+    const opacity = text === "window" ? 0.07 : 0.14;
+    layout.shapes.push({ type: "rect", yref: "paper", x0, x1, y0: 0, y1: 1, fillcolor, opacity, layer: "below", line: { width: 0 } });
+    if ((x1 - x0) / (end - first) > 55 / (width - 70)) layout.annotations.push({ ...note, text, x: x0, y: 1, yanchor: "top" });
+  }
+  events.filter(([x]) => x >= first && x <= end).forEach(([x, text], index) => {
+    layout.shapes.push({ type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, line: { color: theme.warn, width: 1.5, dash: "dot" } });
+    const place = { x, y: 0, yanchor: "bottom", yshift: 16 * (index % 4), xanchor: x > (first + end) / 2 ? "right" : "left" };
+    const label = { text: clipped(text, Math.floor(width / 16)), hovertext: asText(text), font: { size: 10, color: theme.warn } };
+    if (shaded) layout.annotations.push({ ...note, ...place, ...label });
+  });
+  layout.xaxis = { range: [first, end], ticksuffix: " s", showgrid: false, hoverformat: ".1f", nticks: width < 500 ? 5 : 9 };
+  return layout;
+}
+
+function secondsLine(timeline, values, name, color, format, scale = 1) {
+  const { first = 0, whole = Infinity } = timeline;
+  const line = (keep, label, dash) => ({
+    name,
+    x: values.map((_, index) => first + index + 0.5),
+    y: values.map((value, index) => (value != null && keep(first + index) ? value / scale : null)),
+    text: values.map((value) => `${label} ${format(value)}`),
+    hovertemplate: HOVER,
+    mode: values.length > 40 ? "lines" : "lines+markers",
+    marker: { size: 4 },
+    line: { color, width: 1.75, dash },
+  });
+  const traces = [line((second) => second < whole, name)];
+  if (whole >= first + values.length) return traces;
+  const lacking = line((second) => second >= whole, `${name}, without the silent workers:`, "dot");
+  return [...traces, { ...lacking, name: `${name}, without the silent workers`, opacity: 0.6 }];
+}
+
+const fromZero = (values, scale = 1) => ({ range: [0, (1.2 * largest(values)) / scale || 1] });
+
+function iops({ timeline }, theme, width) {
+  const traces = secondsLine(timeline, timeline.iops, "IOPS", theme.palette[0], words.iops);
+  return { ...timeLayout(timeline, theme, width), traces, yaxis: { ...iopsAxis(timeline.iops), ...fromZero(timeline.iops) } };
+}
+
+function bandwidth({ timeline }, theme, width) {
+  const values = timeline.bytes_per_s;
+  const [scale, unit] = bandwidthUnit(largest(values));
+  const traces = secondsLine(timeline, values, "Bandwidth", theme.palette[2], words.bandwidth, scale);
+  return { ...timeLayout(timeline, theme, width), traces, yaxis: { ticksuffix: ` ${unit}`, ...fromZero(values, scale) } };
+}
+
+function latency({ timeline }, theme, width) {
+  const traces = ["p50", "p99"].flatMap((name, index) =>
+    secondsLine(timeline, timeline[`${name}_us`], name, theme.palette[index], words.latency),
+  );
+  return { ...timeLayout(timeline, theme, width), traces, yaxis: latencyAxis([...timeline.p50_us, ...timeline.p99_us]) };
+}
+
+function heat({ timeline }, theme, width) {
+  const { names, heat: z, heat_s: seconds = 1, first = 0 } = timeline;
+  const plotHeight = Math.min(384, Math.max(72, 18 * names.length));
+  const every = Math.ceil(names.length / (plotHeight / 15));
+  const tickvals = names.map((_, row) => row).filter((row) => row % every === 0);
+  const colors = theme.dark ? ["#1d2432", "#33559f", "#a9c4ff"] : ["#f3f6fd", "#93b1f2", "#1e449e"];
+  const trace = {
+    type: "heatmap",
+    z,
+    x0: first + seconds / 2,
+    dx: seconds,
+    zmin: 0,
+    zmax: 1.1 * largest(z.flat()) || 1,
+    ygap: names.length <= 48 ? 1 : 0,
+    colorscale: colors.map((color, index) => [index / 2, color]),
+    colorbar: { thickness: 8, outlinewidth: 0, tickformat: "~s", ypad: 0, nticks: 5 },
+    text: z.map((row, index) => Array(row.length).fill(asText(names[index]))),
+    hovertemplate: "%{text}<br>%{z:,.0f} IOPS at %{x:.0f} s<extra></extra>",
+    hoverongaps: false,
+  };
+  const ticktext = tickvals.map((row) => clipped(names[row], width < 500 ? 10 : 24));
+  const yaxis = { tickvals, ticktext, range: [names.length - 0.5, -0.5], showgrid: false };
+  return { ...timeLayout(timeline, theme, width, false), hovermode: "closest", traces: [trace], yaxis, height: plotHeight + 52 };
+}
+
+function distribution({ distributions }, theme, width) {
+  const nines = (percent) => -Math.log10(1 - percent / 100);
+  const traces = distributions.map(({ name, percents, latency_us: y }) => ({
+    name: clipped(name, 40),
+    x: percents.map(nines),
+    y,
+    text: y.map((us, index) => `${asText(name)}<br>p${+percents[index].toFixed(3)}: ${words.latency(us)}`),
+    hovertemplate: HOVER,
+    mode: "lines",
+    line: { width: 1.75 },
+  }));
+  const ticks = [50, 90, 99, 99.9, 99.99];
+  return {
+    traces,
+    xaxis: { tickvals: ticks.map(nines), ticktext: ticks.map((percent) => `p${percent}`), range: [0, 4.15] },
+    yaxis: latencyAxis(traces.flatMap(({ y }) => y)),
+    ...(traces.length > 3 && width > 650 && { legend: { x: 1.01, y: 1 } }),
+  };
+}
+
+// Invalid points are crosses, and those that a search held to a rate are hollow.
+const symbol = (point) => (point.verdict === "invalid" ? "x" : point.held ? "circle-open" : "circle");
+
+function pointText(axis, point) {
+  const latencies = ["mean", "p99"].map((name) => `${name} ${words.latency(point.latency_us[name])}`);
+  const judged = [point.verdict, ...point.marks].filter(Boolean).join(", ");
+  return [asText(`${axis} ${point.label}`), `${words.iops(point.iops)} IOPS`, latencies.join(", "), judged].join("<br>");
+}
+
+function markNotes(points, theme, place) {
+  return points.filter((point) => point.marks.length).map((point, index) => ({
+    ...place(point),
+    text: point.marks.join(", "),
+    font: { color: theme.text },
+    bgcolor: theme.surface,
+    arrowcolor: theme.muted,
+    arrowhead: 0,
+    arrowwidth: 1,
+    standoff: 4,
+    ax: -26,
+    ay: index % 2 ? 24 : -24,
+  }));
+}
+
+function latencyCurve({ axis, points, limit }, theme) {
+  const names = [...new Set(["mean", "p99", ...Object.keys(limit)])].filter((name) => points.some((point) => point.latency_us[name]));
+  const traces = names.flatMap((name, index) =>
+    [false, true].map((held) => {
+      const own = points.filter((point) => point.held === held);
+      return {
+        name: asText(name),
+        legendgroup: name,
+        showlegend: held === points.every((point) => point.held),
+        x: own.map((point) => point.iops),
+        y: own.map((point) => point.latency_us[name] ?? null),
+        text: own.map((point) => pointText(axis, point)),
+        hovertemplate: HOVER,
+        mode: held || own.every((point) => point.linear_pct == null) ? "markers" : "lines+markers",
+        line: { color: theme.palette[index], width: 1.75 },
+        marker: { color: theme.palette[index], size: 7, symbol: own.map(symbol) },
+      };
+    }),
+  );
+  const marked = names.find((name) => name in limit) ?? names[0];
+  const measured = points.filter((point) => point.latency_us[marked]);
+  // On a logarithmic axis, an annotation is placed by its logarithm and a shape by its value.
+  const annotations = markNotes(measured, theme, (point) => ({ x: point.iops, y: Math.log10(point.latency_us[marked]) }));
+  const shapes = Object.entries(limit).map(([name, us]) => {
+    const text = asText(`limit: ${name} ${words.latency(us)}`);
+    annotations.push({ text, xref: "paper", x: 0, y: Math.log10(us), xanchor: "left", yanchor: "bottom", showarrow: false, font: { color: theme.bad } });
+    return { type: "line", xref: "paper", x0: 0, x1: 1, y0: us, y1: us, line: { color: theme.bad, width: 1.25, dash: "dash" } };
+  });
+  const rates = points.map((point) => point.iops);
+  const xaxis = { ...iopsAxis(rates), range: [0, 1.1 * largest(rates) || 1], title: axisTitle("IOPS") };
+  return { traces, annotations, shapes, xaxis, yaxis: latencyAxis([...traces.flatMap(({ y }) => y), ...Object.values(limit)]) };
+}
+
+function scaling({ axis, points: all }, theme) {
+  const points = all.some((point) => !point.held) ? all.filter((point) => !point.held) : all;
+  const scales = points.every((point) => point.linear_pct != null && point.x > 0);
+  const x = points.map((point, index) => (scales ? point.x : index));
+  const y = points.map((point) => point.iops);
+  const measured = {
+    name: "measured",
+    x,
+    y,
+    text: points.map((point) => pointText(axis, point)),
+    hovertemplate: HOVER,
+    error_y: { array: points.map((point) => point.margin), color: theme.muted, thickness: 1, width: 3, visible: points.some((point) => point.margin) },
+  };
+  const xaxis = { tickvals: x, ticktext: points.map((point) => asText(point.tick)), title: axisTitle(axis) };
+  const yaxis = { ...iopsAxis(y), ...fromZero(y) };
+  if (!scales) {
+    const color = points.map((point) => (point.verdict === "invalid" ? theme.muted : theme.palette[0]));
+    return { traces: [{ ...measured, type: "bar", textposition: "none", marker: { color } }], xaxis, yaxis, bargap: 0.5 };
+  }
+  const ratio = x.at(-1) / x[0];
+  const along = Array.from({ length: 81 }, (_, index) => x[0] * ratio ** (index / 80));
+  const linear = { name: "linear", x: along, y: along.map((n) => (y[0] * n) / x[0]), mode: "lines", hoverinfo: "skip" };
+  const log = ratio >= 8;
+  return {
+    traces: [
+      { ...measured, mode: "lines+markers", line: { width: 1.75 }, marker: { size: 7, symbol: points.map(symbol) } },
+      { ...linear, line: { color: theme.muted, width: 1.25, dash: "dash" } },
+    ],
+    annotations: markNotes(points, theme, (point) => ({ x: log ? Math.log10(point.x) : point.x, y: point.iops })),
+    xaxis: { ...xaxis, type: log ? "log" : "linear" },
+    yaxis,
+  };
+}
+
+const KINDS = { iops, bandwidth, latency, heat, distribution, latencyCurve, scaling };
+
+/** Without `data`, it draws the JSON that its .charts holds. */
+export function drawChart(node, data) {
+  data ??= JSON.parse(node.closest(".charts").querySelector("script").textContent);
+  return draw(node, (theme, width) => KINDS[node.dataset.chart](data, theme, width));
+}
+
+const approaches = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      approaches.unobserve(target);
+      drawChart(target);
+    }
+  },
+  { rootMargin: "400px" },
+);
+
+/** Each is drawn as it nears the screen, since a campaign may have hundreds. */
+export function watchCharts(root) {
+  for (const node of root.querySelectorAll(".chart")) approaches.observe(node);
+}
+
+/** Makes a link to #step-N open that step. */
+export function openLinkedSteps() {
+  const open = (hash) => /^#step-\d+$/.test(hash) && document.querySelector(hash)?.setAttribute("open", "");
+  document.addEventListener("click", ({ target }) => open(target.closest?.("a")?.hash));
+  addEventListener("hashchange", () => open(location.hash));
+  open(location.hash);
+}
