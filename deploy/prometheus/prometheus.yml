@@ -20,4 +20,6 @@ scrape_configs:
       - url: http://orchestrator:8080/api/v1/prometheus/targets
         refresh_interval: 5s
         authorization:
+          # Prometheus 2.42 has no default for it here.
+          type: Bearer
           credentials_file: /run/iofleet/token

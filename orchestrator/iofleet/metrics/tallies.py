@@ -79,8 +79,8 @@ def _add_new_samples(db: Connection, tallies: dict[int, Tally]) -> list[int]:
         SELECT t.id, new.* FROM unnest(%b::bigint[], %b::integer[]) AS t (id, next_sequence),
         LATERAL (
             SELECT count(*), max(sequence),
-                   ARRAY[sum(read_ios), sum(read_bytes), sum(read_latency_ns)]::float8[] AS read,
-                   ARRAY[sum(write_ios), sum(write_bytes), sum(write_latency_ns)]::float8[] AS write,
+                   ARRAY[sum(read_ios), sum(read_bytes), sum(read_latency_ns)] AS read,
+                   ARRAY[sum(write_ios), sum(write_bytes), sum(write_latency_ns)] AS write,
                    array_agg(read_histogram) FILTER (WHERE read_histogram <> '') AS read_packed,
                    array_agg(write_histogram) FILTER (WHERE write_histogram <> '') AS write_packed
             FROM (SELECT * FROM samples WHERE assignment_id = t.id AND sequence >= t.next_sequence
