@@ -62,7 +62,7 @@ CASES = {
     "ceilings": [
         ({"system": System(drive_iops=5000)}, "pass", "200% of the rated"),
         ({"drive": {"pcie_bytes_per_s": 1e7}}, "fail", "PCIe"),
-        ({"drives": 0, "facts": NICS, "iops": 99_000}, "fail", "without drives"),
+        ({"drives": 0, "facts": NICS, "iops": 99_000, "nic": 0.3}, "fail", "without drives"),
         ({"iops": 99_000, **CLUSTER}, "pass", "may be local"),
         ({}, "skipped", "`drive_iops`"),
     ],

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from iofleet.checks.finding import NO_STORAGE, Finding, pct, size, skipped
-from iofleet.checks.loads import Extent, Load
+from iofleet.checks.loads import Extent, Load, by_group
+from iofleet.checks.machines import Machine
 from iofleet.checks.step import Step
 from iofleet.planning.members import listing
 
@@ -15,8 +18,8 @@ _WORLD_WIDE = ("naa.", "eui.", "uuid.")
 def check(step: Step) -> Finding:
     if not step.stored:
         return skipped(NO_STORAGE)
-    active = _active_bytes(step)
-    memory = sum(machine.memory_bytes or 0 for machine in step.machines)
+    active = _active_bytes(step.stored)
+    memory = sum(map(_memory_bytes, step.machines))
     cache = step.system.cache_bytes or 0
     unknown = [machine.name for machine in step.machines if not machine.memory_bytes]
     figures: dict[str, float] = {"active_bytes": active, "cache_bytes": cache}
@@ -40,12 +43,37 @@ def check(step: Step) -> Finding:
     if active < needed:
         advice = f"A cache could hold much of it; use targets of {size(needed)} or more in all."
         return Finding("warn", f"{detail} {advice}", figures)
+    if (served := _cacheable(step, memory + cache)) > 1 / TIMES_CACHE:
+        advice = (
+            f"But a cache could serve {pct(served)} of the I/Os; give the busiest group larger "
+            "targets."
+        )
+        return Finding("warn", f"{detail} {advice}", figures)
     return Finding("pass", detail, figures)
 
 
-def _active_bytes(step: Step) -> int:
+def _memory_bytes(machine: Machine) -> int:
+    """A guest's RAM is part of its host's, but a fio server may be on a larger machine."""
+    apart = {e.kernel: e.facts.memory_bytes or 0 for e in machine.loads if not machine.runs(e)}
+    return max(machine.memory_bytes or 0, sum(apart.values()))
+
+
+def _cacheable(step: Step, room_bytes: int) -> float:
+    """The share of the I/Os that a cache would serve if it kept the busiest groups' data."""
+    groups = [
+        (sum(load.rates.ios for load in loads), max(_active_bytes(loads), 1))
+        for loads in by_group(step.stored).values()
+    ]
+    served = 0.0
+    for iops, active in sorted(groups, key=lambda group: -group[0] / group[1]):
+        kept = min(active, room_bytes)
+        served, room_bytes = served + iops * kept / active, room_bytes - kept
+    return served / (step.stored_rates.ios or 1)
+
+
+def _active_bytes(loads: Sequence[Load]) -> int:
     ranges: dict[tuple[object, ...], list[tuple[int, int]]] = {}
-    for load in step.stored:
+    for load in loads:
         for extent in load.extents():
             ranges.setdefault(_identity(load, extent), []).append((extent.start, extent.end))
     active = 0

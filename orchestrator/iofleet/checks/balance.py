@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ FAST = 2.0
 SLOW_HOST = 2 / 3
 # Counts below this differ by chance.
 FEWEST_IOS = 100
+# From here on, one I/O a second more makes no outlier.
+ROUGH_RATE = 10
 # An owner of the tail has most of it, three times its due, and twice the others' p99.
 TAIL_SHARE = 0.5
 TAIL_TIMES_DUE = 3
@@ -69,8 +72,10 @@ def check(step: Step) -> Finding:
 def _peers(step: Step) -> list[list[Load]]:
     peers: dict[tuple[object, ...], list[Load]] = {}
     for load in step.loads:
-        rates = load.options.get("rate_iops"), load.options.get("rate")
-        peers.setdefault((load.worker.group, load.jobs, load.depth, *rates), []).append(load)
+        # A group's rates differ only by the rounding of `total_iops`.
+        rates = str(load.options.get("rate_iops", "0")).split(",")
+        rate = min(sum(map(int, rates)), ROUGH_RATE)
+        peers.setdefault((load.worker.group, load.jobs, load.depth, rate), []).append(load)
     return list(peers.values())
 
 
@@ -100,16 +105,32 @@ def _drives(step: Step, *, alike: bool) -> list[dict[str, float]]:
     }
     if not step.stored or not (step.distributed or (alike and len(lanes) == 1)):
         return []
+    due = {} if step.distributed else _targets_per_drive(step)
+    if due is None:
+        return []
     models: dict[tuple[object, ...], dict[str, float]] = {}
     for drive in step.drives if step.distributed else step.working_drives:
         if drive.facts.model and drive.rates:
-            model = drive.facts.model, drive.facts.size_bytes
+            model = drive.facts.model, drive.facts.size_bytes, due.get(drive.machine)
             models.setdefault(model, {})[drive.name] = drive.rates.ios
     return [
         iops
         for iops in models.values()
         if len(iops) > 2 and statistics.median(iops.values()) * step.span.length_s >= FEWEST_IOS
     ]
+
+
+def _targets_per_drive(step: Step) -> dict[str, float] | None:
+    """By machine; None if some of a machine's devices hold more targets than others."""
+    working = Counter(drive.machine for drive in step.working_drives)
+    due = {}
+    for machine in step.machines:
+        targets = [(load, extent.target) for load in machine.loads for extent in load.extents()]
+        devices = Counter(target.device for load, target in targets if machine.runs(load))
+        if len(set(devices.values())) > 1:
+            return None
+        due[machine.name] = len(targets) / max(working[machine.name], 1)
+    return due
 
 
 def _ratios(iops: Mapping[str, float]) -> dict[str, float]:

@@ -18,6 +18,8 @@ from iofleet.checks.usage import total
 IMPOSSIBLE = 1.05
 # Protocols take about a tenth of a link.
 FULL = 0.85
+# NICs this busy are evidently the way to the storage.
+IN_USE = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class _Ceiling:
     binding: bool = False
     # What to call it, if the evidence allows it to be named as the limit.
     culprit: str | None = None
+    # Whether the load is beyond it, with nothing to show that it didn't go another way.
+    doubtful: bool = False
 
     @property
     def words(self) -> str:
@@ -54,6 +58,14 @@ def check(step: Step) -> Finding:
             figures,
             f"a cache, since the load claims {over[0].words}",
         )
+    if doubted := [each for each in found if each.doubtful]:
+        return Finding(
+            "warn",
+            f"The load claims {doubted[0].words}, whose NICs were mostly idle. If a cache "
+            "answered, use `direct: true` and larger targets; if the storage is reached another "
+            "way, such as Fibre Channel, write `nics: []` in the workers file.",
+            figures,
+        )
     detail = f"The load came to {'; '.join(each.words for each in found)}."
     if any(each.share > IMPOSSIBLE for each in found):
         detail += " Over 100% can be right: data may be local or reduced, and ratings are beaten."
@@ -67,6 +79,8 @@ def _network(step: Step) -> Iterator[_Ceiling]:
     """The load's own bytes against the NICs of the workers' hosts, and the fullest host's NICs."""
     clients = [machine for machine in step.machines if machine.loads]
     diskless = all(machine.diskless for machine in clients)
+    if diskless and any(machine.bypasses_nics for machine in clients):
+        return
     shared = len(step.machines) > 1 and (
         step.distributed or any(drive.facts.listed for drive in step.drives)
     )
@@ -78,7 +92,7 @@ def _network(step: Step) -> Iterator[_Ceiling]:
         # Where hosts both ask and serve, reads and writes share each direction of a link.
         claimed = max(load.read_bytes, load.write_bytes) if diskless else load.bytes
         carried = sum(max(machine.nic_bytes_per_s or (0.0,)) for machine in clients)
-        crossed = diskless or carried >= FULL * claimed
+        crossed = carried >= FULL * claimed
         what = f"the network's {wording.bandwidth(capacity)}"
         yield _Ceiling(
             "network", claimed / capacity, what, culprit="the network" if crossed else None
@@ -96,16 +110,25 @@ def _network(step: Step) -> Iterator[_Ceiling]:
 
 def _diskless(step: Step) -> Iterator[_Ceiling]:
     """A fio server elsewhere may not use its agent's NICs, so only the host's own workers count."""
-    over = []
+    over: list[_Ceiling] = []
     for machine in step.machines:
         capacity = machine.network_bytes_per_s
-        if machine.diskless and capacity and machine.facts and not machine.facts.virtual:
-            own = total(e.rates for e in machine.loads if machine.runs(e) and not e.null)
-            over.append((max(own.read_bytes, own.write_bytes) / capacity, machine.name, capacity))
-    if over and max(over)[0] > IMPOSSIBLE:
-        share, name, capacity = max(over)
-        what = f"the {wording.bandwidth(capacity)} network link of {name}, a host without drives"
-        yield _Ceiling("client_network", share, what, binding=not step.system.data_reduction)
+        if not (machine.diskless and capacity and machine.facts and not machine.facts.virtual):
+            continue
+        loads = [load for load in machine.loads if machine.runs(load) and not load.null]
+        own = total(load.rates for load in loads)
+        share = max(own.read_bytes, own.write_bytes) / capacity
+        if share <= IMPOSSIBLE or (machine.bypasses_nics and all(e.direct for e in loads)):
+            continue
+        link = f"the {wording.bandwidth(capacity)} network link"
+        what = f"{link} of {machine.name}, a host without drives"
+        in_use = max(machine.nic_bytes_per_s or (0.0,)) >= IN_USE * capacity
+        exact = not step.system.data_reduction
+        over.append(
+            _Ceiling("client_network", share, what, exact and in_use, doubtful=exact and not in_use)
+        )
+    if over:
+        yield max(over, key=lambda each: (each.binding, each.share))
 
 
 def _pcie(step: Step) -> Iterator[_Ceiling]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from iofleet.analysis.summary import Derived
 from iofleet.checks.step import Step
 
+_SURELY_MORE = 1.5
+
 
 def derive(step: Step) -> Derived:
     iops, drives = step.rates.ios, step.drive_rates
@@ -12,15 +14,20 @@ def derive(step: Step) -> Derived:
     busy = sum(cpu.busy * cpu.cpus for cpu in measured)
     fio_busy = sum(load.busy_cpus for load in step.loads)
     serving = [(machine, machine.software) for machine in step.machines if machine.software]
+    # A fio server need not be a guest of its agent's host. If it used more CPU, it wasn't.
+    apart = sum(e.busy_cpus for m in step.machines for e in m.loads if not m.runs(e))
+    elsewhere = bool(measured) and apart > _SURELY_MORE * busy
+    all_cpu = len(measured) == len(step.machines) and not elsewhere
+    unreduced = step.stored and not step.system.data_reduction
     return Derived(
         backend_iops=step.backend_iops,
-        backend_bytes_per_s=step.behind(step.copies).bytes if step.stored else None,
+        backend_bytes_per_s=step.behind(step.copies).bytes if unreduced else None,
         drive_iops=drives.ios if drives else None,
         drive_bytes_per_s=drives.bytes if drives else None,
         iops_per_worker=iops / len(step.loads),
         iops_per_drive=_ratio(step.backend_iops, len(step.working_drives)),
-        iops_per_core=_ratio(iops, _cores(step)),
-        cpu_us_per_io=_ratio(1e6 * busy, iops) if len(measured) == len(step.machines) else None,
+        iops_per_core=_ratio(iops, _cores(step, elsewhere=elsewhere)),
+        cpu_us_per_io=_ratio(1e6 * busy, iops) if all_cpu else None,
         fio_cpu_us_per_io=_ratio(1e6 * fio_busy or None, iops),
         storage_cpu_pct=_ratio(
             100 * sum(cpus for _, (cpus, _) in serving),
@@ -34,10 +41,10 @@ def derive(step: Step) -> Derived:
     )
 
 
-def _cores(step: Step) -> int | None:
+def _cores(step: Step, *, elsewhere: bool) -> int | None:
     if all(load.pinned for load in step.loads):
         return len({(load.kernel, cpu) for load in step.loads for cpu in load.pinned})
-    return _sum([machine.cpus for machine in step.machines])
+    return None if elsewhere else _sum([machine.cpus for machine in step.machines])
 
 
 def _sum(values: list[int | None]) -> int | None:

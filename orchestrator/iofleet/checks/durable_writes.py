@@ -15,7 +15,7 @@ def check(step: Step) -> Finding:
     unflagged = [load for load in writers if not load.options.get("sync")]
     unsynced = [load for load in unflagged if load.flushes_every != 1]
     faults, fixes = [], []
-    if not all(load.options.get("direct", True) for load in writers):
+    if not all(load.direct for load in writers):
         faults.append("went through the page cache")
         fixes.append("`direct: true`")
     if unsynced:

@@ -10,6 +10,8 @@ from iofleet.analysis.summary import Check
 
 NO_STORAGE = "The null engine touches no storage."
 NO_IO = "No I/O completed in the window."
+# Where a tenth of the load reaches the drives, they may still be what holds it back.
+BYPASSED = 0.9
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from iofleet.checks.step import Step
 
 BUSY = 0.9
 STEAL = 0.1
+# Only a CPU with work to do loses time, so idle ones thin out the mean.
+STEAL_OF_ONE = 0.25
 
 
 def check(step: Step) -> Finding:
@@ -31,18 +33,22 @@ def check(step: Step) -> Finding:
 
     if share >= BUSY:
         return warning(used, fix)
-    hosts.sort(key=lambda host: -host[1].busy)
-    if full := [(name, cpu) for name, cpu in hosts if cpu.busy + cpu.steal >= BUSY]:
-        name, cpu = full[0]
-        busy = f"{name}{and_others(full, 'host')} was {pct(cpu.busy + cpu.steal)} busy"
-        detail = f"The CPU may have been the limit: {busy}. Spread the load over more hosts."
-        return Finding("warn", detail, figures, f"the CPU of the workers' hosts; {busy}")
     if robbed := sorted((-cpu.steal, name) for name, cpu in hosts if cpu.steal >= STEAL):
         return warning(
             f"the hypervisor took {pct(-robbed[0][0])} of the CPU time of {robbed[0][1]}"
             f"{and_others(robbed, 'host')}",
             "Give it dedicated CPUs",
         )
+    hosts.sort(key=lambda host: -host[1].busy)
+    if full := [(name, cpu) for name, cpu in hosts if cpu.busy + cpu.steal >= BUSY]:
+        name, cpu = full[0]
+        busy = f"{name}{and_others(full, 'host')} was {pct(cpu.busy + cpu.steal)} busy"
+        detail = f"The CPU may have been the limit: {busy}. Spread the load over more hosts."
+        return Finding("warn", detail, figures, f"the CPU of the workers' hosts; {busy}")
+    most, name = max(((cpu.most_steal, name) for name, cpu in hosts), default=(0.0, ""))
+    if most >= STEAL_OF_ONE:
+        evidence = f"the hypervisor took {pct(most)} of the time of a CPU of {name}"
+        return warning(evidence, "Give it dedicated CPUs")
     busiest = f"; the busiest host was {pct(hosts[0][1].busy)} busy" if hosts else ""
     return Finding("pass", f"At most, {used}{busiest}.", figures)
 

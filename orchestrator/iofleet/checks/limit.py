@@ -17,12 +17,14 @@ def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
     if not step.rates.ios:
         return "The limit is unknown: no I/O completed."
     failed = [finding.limit for finding in found.values() if finding.outcome == "fail"]
+    # Shares of links and ratings suppose that all of the load got there.
+    arrived = all(found[name].outcome != "fail" for name in ("reached_drives", "prefilled"))
     candidates = [
         _rate(step),
         None if step.stored else "fio itself, since the null engine touches no storage",
         *failed,
         found["generator_cpu"].limit,
-        found["ceilings"].limit,
+        found["ceilings"].limit if arrived else None,
         _pinned_cores(step),
         _storage_cpu(step),
         found["balance"].limit,

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from iofleet.checks.finding import NO_IO, NO_STORAGE, Finding, pct, skipped
+from iofleet.checks.loads import Load, by_group
 from iofleet.checks.step import Step
 
 # fio's own time between a completion and the next submission is in no I/O's latency.
@@ -19,6 +22,13 @@ def check(step: Step) -> Finding:
     loads = [load for load in free if not load.flushes_every]
     if not loads:
         return skipped("The time of fsync is in no I/O's latency; `sync: true` puts it there.")
+    # A deep group must not hide a shallow one.
+    groups = by_group(loads)
+    found = [_judge(step, own, name if len(groups) > 1 else None) for name, own in groups.items()]
+    return next((each for each in found if each.outcome == "warn"), _judge(step, loads, None))
+
+
+def _judge(step: Step, loads: Sequence[Load], group: str | None) -> Finding:
     found, asked = sum(load.in_flight for load in loads), sum(load.depth for load in loads)
     if not found or not asked:
         return skipped(NO_IO)
@@ -26,7 +36,9 @@ def check(step: Step) -> Finding:
     figures = {"in_flight": found, "depth": asked, "depth_pct": 100 * share}
     shown = f"{found:,.0f}" if found >= 99.95 else f"{found:.3g}"
     detail = f"IOPS × latency is {shown} in flight, of {asked:,} asked for ({pct(share)})"
-    if len(loads) < len(step.loads):
+    if group:
+        detail += f" in {group}"
+    elif len(loads) < len(step.loads):
         detail += f", on the {len(loads)} of {len(step.loads)} workers to which the law applies"
     if share < LOW:
         batched = any(name.startswith("iodepth_batch") for load in loads for name in load.options)

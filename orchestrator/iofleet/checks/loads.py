@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,6 +50,20 @@ class Load:
     @property
     def null(self) -> bool:
         return self.options.get("ioengine") == "null"
+
+    @property
+    def direct(self) -> bool:
+        return bool(self.options.get("direct", True))
+
+    @property
+    def scattered(self) -> bool:
+        """Whether its I/Os are too far apart to be merged."""
+        options = self.options
+        return (
+            str(options.get("rw")).startswith("rand")
+            and options.get("percentage_random", 100) == 100
+            and options.get("random_distribution", "random") == "random"
+        )
 
     @property
     def rate_limited(self) -> bool:
@@ -105,3 +119,10 @@ class Load:
             write_ios += weight * interval.write.ios
             write_bytes += weight * interval.write.bytes
         return Rates(read_ios, read_bytes, write_ios, write_bytes)
+
+
+def by_group(loads: Iterable[Load]) -> dict[str | None, list[Load]]:
+    groups: dict[str | None, list[Load]] = {}
+    for load in loads:
+        groups.setdefault(load.worker.group, []).append(load)
+    return groups

@@ -24,6 +24,11 @@ def check(step: Step) -> Finding:
         return skipped(
             f"It needs the NIC counters of {listing(unseen, 3)}; see `nics` in the workers file."
         )
+    if all(machine.diskless and machine.bypasses_nics for machine in clients):
+        return skipped(
+            "The workers' hosts have no drives, and the load did not cross their NICs: it went "
+            "another way, such as Fibre Channel, or a cache answered."
+        )
     load = total(each.rates_over(step.span) for each in step.stored)
     received, sent = (sum((m.nic_bytes_per_s or (0, 0))[way] for m in clients) for way in (0, 1))
     if not load.read_bytes:

@@ -11,6 +11,8 @@ from iofleet.checks.loads import Load
 from iofleet.checks.usage import Cpu, Rates, Usage, covers, usage_of
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts
 
+_TRACE = 0.05
+
 
 @dataclass(frozen=True)
 class Drive:
@@ -47,6 +49,12 @@ class Machine:
     @property
     def diskless(self) -> bool:
         return not self.drives and not self.problem
+
+    @property
+    def bypasses_nics(self) -> bool:
+        """Whether they carried next to none of its load, as with Fibre Channel or a cache."""
+        asked = sum(load.rates.bytes for load in self.loads if not load.null)
+        return self.nic_bytes_per_s is not None and sum(self.nic_bytes_per_s) < _TRACE * asked
 
     @property
     def cpus(self) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from iofleet import wording
-from iofleet.checks.finding import NO_STORAGE, Finding, and_others, pct, skipped
+from iofleet.checks.finding import BYPASSED, NO_STORAGE, Finding, and_others, pct, skipped
 from iofleet.checks.loads import Extent
 from iofleet.checks.step import Step
 
@@ -38,7 +38,9 @@ def check(step: Step) -> Finding:
         holes = f"{pct(share)} of {names[0]}{and_others(names, 'target')} was never written"
         if "unwritten" in found:
             detail = f"{holes}, and such blocks are read without touching a drive. {_FILL}"
-            return Finding("fail", detail, figures, f"not the drives, since {holes}")
+            bypassed = share > BYPASSED and len(names) == len(read)
+            limit = f"not the drives, since {holes}" if bypassed else None
+            return Finding("fail", detail, figures, limit)
         return Finding("warn", f"{holes}, though the part that was read may be. {_FILL}", figures)
     if names := found.get("blank"):
         target = read[names[0]].target

@@ -10,13 +10,15 @@ from iofleet import wording
 from iofleet.analysis.intervals import Window
 from iofleet.checks import usage
 from iofleet.checks.evidence import HostEvidence
-from iofleet.checks.finding import NO_IO, NO_STORAGE, Finding, pct, skipped
+from iofleet.checks.finding import BYPASSED, NO_IO, NO_STORAGE, Finding, pct, skipped
 from iofleet.checks.step import Step
 from iofleet.checks.usage import Rates
 from iofleet.planning.members import listing
 
 ENOUGH = 0.9
 OTHER_TRAFFIC = 0.05
+# Of the number of random reads. A deep queue on a small target merges a few of them.
+ENOUGH_READS = 0.75
 # For the error of the clocks, and the time that fio's snapshots take to arrive.
 MARGIN_S = 0.1
 
@@ -44,13 +46,21 @@ def check(step: Step) -> Finding:
     )
     if short := [each for each in directions if max(each.share, each.at_most) < ENOUGH]:
         limit = f"not the drives, which saw only {_words(step, short[0])}"
-        return Finding("fail", f"{saw} {_advice(step, short[0])}", figures, limit)
+        bypassed = all(each.share < 1 - BYPASSED for each in directions)
+        detail = f"{saw} {_advice(step, short[0])}"
+        return Finding("fail", detail, figures, limit if bypassed else None)
 
     doubts = []
     if any(each.share < ENOUGH for each in directions):
         doubts.append(
             f"That is under {ENOUGH:.0%}, but the window is too short to tell a cache from a "
             "fluctuating load; raise `duration`."
+        )
+    elif (reads := _random_reads_seen(step, seen)) < ENOUGH_READS:
+        figures["random_reads_pct"] = 100 * reads
+        doubts.append(
+            f"But they did only {pct(reads)} as many reads as the load made at random, so larger "
+            "reads may be hiding a cache; use `direct: true` and larger targets."
         )
     other = _other_traffic(step)
     if other is not None:
@@ -106,6 +116,12 @@ def _directions(step: Step, seen: Rates) -> Iterator[_Direction]:
         yield _Direction("write", _share(seen.write_bytes, expected, at_most), at_most)
 
 
+def _random_reads_seen(step: Step, seen: Rates) -> float:
+    """Read-ahead, large records or another group's large blocks can make up the bytes."""
+    asked = sum(load.rates_over(step.span).read_ios for load in step.stored if load.scattered)
+    return _share(seen.read_ios, asked, 1.0)
+
+
 def _share(seen: float, expected: float, otherwise: float) -> float:
     return seen / expected if expected else otherwise
 
@@ -121,7 +137,7 @@ def _words(step: Step, direction: _Direction) -> str:
 
 
 def _advice(step: Step, short: _Direction) -> str:
-    if not all(load.options.get("direct", True) for load in step.stored):
+    if not all(load.direct for load in step.stored):
         return "The page cache can serve the rest; set `direct: true`."
     listed = any(drive.facts.listed for drive in step.drives)
     whole = ", and check that `drives` names every drive" if listed else ""

@@ -13,6 +13,12 @@ from iofleet.specs.model import plain
 
 # A drive with less than this share of the busiest one's bytes took no part in the step.
 _IDLE = 0.02
+# Storage nodes that move this share of what the guests' disks do are taken to lie behind them.
+_BEHIND = 0.5
+
+
+def _moved(drives: list[Drive]) -> float:
+    return sum(drive.rates.bytes for drive in drives if drive.rates)
 
 
 class Step:
@@ -66,9 +72,12 @@ class Step:
 
     @cached_property
     def drives(self) -> list[Drive]:
-        """A guest's disk in front of the declared storage's drives would count each I/O twice."""
+        """A guest's disk in front of the storage's drives would count each I/O twice."""
         drives = [drive for machine in self.machines for drive in machine.drives]
-        if self.distributed and any(drive.facts.listed for drive in drives):
+        fronts = [drive for drive in drives if drive.facts.virtual and not drive.facts.listed]
+        declared = self.distributed and any(drive.facts.listed for drive in drives)
+        nodes = [d for m in self.machines if not m.loads for d in m.drives if d.facts.listed]
+        if declared or _moved(nodes) > _BEHIND * _moved(fronts):
             return [drive for drive in drives if drive.facts.listed or not drive.facts.virtual]
         return drives
 

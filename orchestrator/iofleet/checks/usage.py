@@ -43,6 +43,8 @@ class Cpu:
     # Shares of all of them.
     busy: float
     steal: float
+    # Of the one that lost the most.
+    most_steal: float
 
 
 @dataclass(frozen=True)
@@ -137,10 +139,15 @@ def _cpu(parts: Sequence[tuple[HostSample, float]]) -> Cpu | None:
     whole = sum(100 * len(s.busy_pct) * seconds for s, seconds in timed)
     if not whole:
         return None
+    stolen: dict[int, float] = {}
+    for sample, seconds in timed:
+        for cpu, steal_pct in enumerate(sample.steal_pct):
+            stolen[cpu] = stolen.get(cpu, 0.0) + steal_pct / 100 * seconds
     return Cpu(
         len(timed[0][0].busy_pct),
         sum(sum(s.busy_pct) * seconds for s, seconds in timed) / whole,
         sum(sum(s.steal_pct) * seconds for s, seconds in timed) / whole,
+        max(stolen.values(), default=0.0) / sum(seconds for _, seconds in timed),
     )
 
 
