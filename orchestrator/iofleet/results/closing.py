@@ -39,7 +39,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
         conclusion = conclude_fill(runs, cancelled=cancelled)
-        if step.plan.action == "verify" and conclusion.status == "completed":
+        if step.plan.action == "verify":
             _apply_read_back(db, campaign, step, runs)
         return checks.judge_unmeasured(conclusion)
     conclusion = conclude_load(runs, step.window, cancelled=cancelled)
@@ -133,7 +133,12 @@ def _settling(step: Step) -> Settling | None:
 def _apply_read_back(
     db: Connection, campaign: Campaign, step: Step, runs: Sequence[WorkerRun]
 ) -> None:
-    found = {run.member.name: run.outcome.read_back for run in runs if run.outcome.read_back}
+    """Of a read-back that was cut short, only a mismatch proves anything."""
+    found = {
+        run.member.name: back
+        for run in runs
+        if (back := run.outcome.read_back) and (back.mismatches or run.outcome.status == "finished")
+    }
     step_store.revise_summary(
         db, campaign.id, measured_key(step.plan), lambda old: checks.with_read_back(old, found)
     )
