@@ -1,0 +1,67 @@
+"""What a storage system can do: one campaign's table of tests, and latency against IOPS."""
+
+from __future__ import annotations
+
+from grafana_foundation_sdk.builders import dashboard, table, xychart
+
+from dashboards import panels
+from dashboards.board import board, campaigns
+from dashboards.panels import FIGURES, IOPS, LATENCY, LOAD, PROSE, VERDICT
+
+LATENCIES = {"mean": "mean_us", "p99": "worst_p99_us"}
+REPEATS = "Of repeats, rates and the mean are pooled, and a percentile is the highest of them."
+
+
+def build() -> dashboard.Dashboard:
+    target = board("iofleet-envelope", "Envelope", "Each test's result, and latency against IOPS.")
+    target.with_variable(campaigns()).timepicker(dashboard.TimePicker().hidden(True))
+    target.with_panel(heading()).with_panel(_tests())
+    for name in LATENCIES:
+        target.with_panel(latency_curves(name, "campaign_id = '$campaign'", "curve"))
+    return target.with_panel(doubts())
+
+
+def heading() -> table.Panel:
+    sql = """
+        SELECT name, status, array_to_string(clusters, ', ') AS clusters, started_at AS started,
+               finished_at AS finished,
+               (SELECT string_agg(key || '=' || value, ' ') FROM jsonb_each_text(tags)) AS tags,
+               error
+        FROM reporting.campaigns WHERE campaign_id = '$campaign'
+    """
+    return panels.grid("Campaign", "", sql, {"status": panels.STATUS, "error": PROSE}).height(4)
+
+
+def _tests() -> table.Panel:
+    sql = """
+        SELECT test, load, verdict, iops AS "IOPS", bytes_per_s AS bandwidth, mean_us AS mean,
+               worst_p99_us AS p99, worst_p99_9_us AS "p99.9", repeats
+        FROM reporting.curve_points WHERE campaign_id = '$campaign' ORDER BY first_step_number
+    """
+    styles = FIGURES | {"verdict": VERDICT, "load": LOAD}
+    about = f"One row for each load that was completed. {REPEATS}"
+    return panels.grid("Tests", about, sql, styles).height(10)
+
+
+def latency_curves(latency: str, chosen: str, name: str) -> xychart.Panel:
+    column = LATENCIES[latency]
+    sql = f"""
+        SELECT {panels.with_verdict(name)} AS curve,
+               iops AS "IOPS", {column} AS {latency}
+        FROM reporting.curve_points WHERE {chosen} AND {column} IS NOT NULL
+        ORDER BY 1, x, held_to_iops, first_step_number
+    """
+    about = f"Suspect points form dashed curves of their own, and invalid ones red. {REPEATS}"
+    title = f"Latency against IOPS: {latency}"
+    return panels.curves(title, about, sql, "IOPS", latency, (IOPS, LATENCY))
+
+
+def doubts(chosen: str = "campaign_id = '$campaign'") -> table.Panel:
+    sql = f"""
+        SELECT step_number AS "#", test, check_name AS "check", outcome, detail, waived
+        FROM reporting.checks WHERE {chosen} AND kind <> 'prepare'
+        ORDER BY array_position(ARRAY['fail', 'warn', 'skipped', 'pass'], outcome), step_number
+    """
+    outcome = panels.coloured({"pass": "green", "warn": "orange", "fail": "red"})
+    about = "The reasons for the verdicts, the worst first."
+    return panels.grid("Checks", about, sql, {"outcome": outcome, "detail": PROSE}).height(10)

@@ -1,0 +1,176 @@
+"""The kinds of panel, with the look that all dashboards share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from grafana_foundation_sdk.builders import common, dashboard, heatmap, table, timeseries, xychart
+from grafana_foundation_sdk.models import common as kinds
+from grafana_foundation_sdk.models import heatmap as heatmap_kinds
+from grafana_foundation_sdk.models import xychart as xy_kinds
+from grafana_foundation_sdk.models.dashboard import (
+    DataTransformerConfig,
+    DynamicConfigValue,
+    FieldColorModeId,
+)
+
+from dashboards.queries import PROMETHEUS, RESULTS, PromQl, Sql
+
+Panel = TypeVar("Panel", table.Panel, timeseries.Panel, xychart.Panel, heatmap.Panel)
+Style = Mapping[str, object]
+
+IOPS, BANDWIDTH, LATENCY, PERCENT = "short", "Bps", "µs", "percent"
+VERDICT_COLOURS = {"valid": "green", "suspect": "orange", "invalid": "red"}
+
+
+def unit(name: str) -> Style:
+    return {"unit": name}
+
+
+def coloured(colours: Mapping[str, str]) -> Style:
+    options = {word: {"color": colour} for word, colour in colours.items()}
+    return {
+        "mappings": [{"type": "value", "options": options}],
+        "custom.cellOptions": {"type": "color-text"},
+        "color": {"mode": "fixed", "fixedColor": "text"},
+    }
+
+
+def linked(title: str, url: str) -> Style:
+    return {"links": [{"title": title, "url": url}]}
+
+
+VERDICT = coloured(VERDICT_COLOURS)
+STATUS = coloured({"running": "blue", "failed": "red", "cancelled": "orange"})
+LOAD: Style = {"custom.minWidth": 240}
+PROSE: Style = {"custom.minWidth": 420, "custom.inspect": True}
+OPENS_CAMPAIGN = linked("Open the campaign", "/d/iofleet-campaign?var-campaign=${__value.raw}")
+# The columns of every table of results, and their units.
+FIGURES_SQL = (
+    'iops AS "IOPS", bytes_per_s AS bandwidth, mean_us AS mean, p99_us AS p99, p99_9_us AS "p99.9"'
+)
+FIGURES = {"IOPS": unit(IOPS), "bandwidth": unit(BANDWIDTH)} | {
+    name: unit(LATENCY) for name in ("mean", "p99", "p99.9")
+}
+
+
+def _filled(panel: Panel, title: str, about: str, query: Sql | PromQl) -> Panel:
+    panel.title(title).description(about).span(12).height(9)
+    if isinstance(query, Sql):
+        return panel.datasource(RESULTS).with_target(query)
+    return panel.datasource(PROMETHEUS).targets(query.targets())
+
+
+def _properties(style: Style) -> list[DynamicConfigValue]:
+    return [DynamicConfigValue(name, value) for name, value in style.items()]
+
+
+def styled(panel: Panel, styles: Mapping[str, Style]) -> Panel:
+    for column, style in styles.items():
+        panel.override_by_name(column, _properties(style))
+    return panel
+
+
+def _marking_doubt(panel: Panel) -> Panel:
+    """Queries put what isn't valid into series whose names end in its verdict."""
+    for verdict in ("suspect", "invalid"):
+        style: dict[str, object] = {"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}}
+        if verdict == "invalid":
+            style["color"] = {"mode": "fixed", "fixedColor": VERDICT_COLOURS[verdict]}
+        panel.override_by_regexp(rf"/.*\({verdict}\).*/", _properties(style))
+    return panel
+
+
+def with_verdict(name: str) -> str:
+    """SQL for a series' name."""
+    return f"{name} || CASE WHEN verdict = 'valid' THEN '' ELSE ' (' || verdict || ')' END"
+
+
+def _legend() -> common.VizLegendOptions:
+    return (
+        common.VizLegendOptions()
+        .show_legend(True)
+        .display_mode(kinds.LegendDisplayMode.LIST)
+        .placement(kinds.LegendPlacement.BOTTOM)
+    )
+
+
+def grid(title: str, about: str, sql: str, styles: Mapping[str, Style]) -> table.Panel:
+    panel = _filled(table.Panel(), title, about, Sql(sql)).span(24)
+    return styled(panel.no_value("–").min_width(80).filterable(True), styles)
+
+
+def lines(title: str, about: str, query: Sql | PromQl, unit: str) -> timeseries.Panel:
+    return (
+        _filled(timeseries.Panel(), title, about, query)
+        .unit(unit)
+        .axis_soft_min(0)
+        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
+        .legend(_legend())
+        .tooltip(
+            common.VizTooltipOptions()
+            .mode(kinds.TooltipDisplayMode.MULTI)
+            .sort(kinds.SortOrder.DESCENDING)
+        )
+    )
+
+
+def judged_lines(title: str, about: str, sql: str, unit: str) -> timeseries.Panel:
+    return _marking_doubt(lines(title, about, Sql(sql, "time_series"), unit))
+
+
+def curves(title: str, about: str, sql: str, x: str, y: str, units: Sequence[str]) -> xychart.Panel:
+    """One line for each value of the column `curve`."""
+
+    def column(name: str) -> xychart.MatcherConfig:
+        return xychart.MatcherConfig().id("byName").options(name)
+
+    series = (
+        xychart.XYSeriesConfig()
+        .x(xychart.XychartXYSeriesConfigX().matcher(column(x)))
+        .y(xychart.XychartXYSeriesConfigY().matcher(column(y)))
+    )
+    panel = (
+        _filled(xychart.Panel(), title, about, Sql(sql))
+        .height(12)
+        .with_transformation(
+            DataTransformerConfig(id_val="partitionByValues", options={"fields": ["curve"]})
+        )
+        .mapping(xy_kinds.SeriesMapping.AUTO)
+        .series([series])
+        .show(xy_kinds.XYShowMode.POINTS_AND_LINES)
+        .axis_soft_min(0)
+        .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
+        .legend(_legend())
+        .tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.SINGLE))
+    )
+    axes = {
+        name: {"unit": unit, "custom.axisLabel": name}
+        for name, unit in zip((x, y), units, strict=True)
+    }
+    return _marking_doubt(styled(panel, axes))
+
+
+def heat(title: str, about: str, query: Sql | PromQl, unit: str) -> heatmap.Panel:
+    """One row for each series."""
+    return (
+        _filled(heatmap.Panel(), title, about, query)
+        .span(24)
+        .height(12)
+        .calculate(False)
+        .rows_frame(heatmap.RowsHeatmapOptions().layout(kinds.HeatmapCellLayout.UNKNOWN))
+        .color(
+            heatmap.HeatmapColorOptions()
+            .mode(heatmap_kinds.HeatmapColorMode.SCHEME)
+            .scheme("Viridis")
+            .steps(64)
+            .min(0)
+        )
+        # By default Grafana hides cells of 0, which are the stalls.
+        .filter_values(heatmap.FilterValueRange().le(-1))
+        .cell_values(heatmap.CellValues().unit(unit))
+        .y_axis(heatmap.YAxisConfig().axis_placement(kinds.AxisPlacement.LEFT).reverse(True))
+        .tooltip(heatmap.HeatmapTooltip().mode(kinds.TooltipDisplayMode.SINGLE))
+        .show_legend()
+    )

@@ -1,0 +1,341 @@
+"""Every query of every dashboard, on real campaigns, PostgreSQL and Prometheus."""
+
+import contextlib
+import json
+import re
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+import psycopg
+import pytest
+from psycopg.rows import dict_row
+
+from iofleet import checks
+from iofleet.db import readers
+from iofleet.db.embedded import embedded_postgres
+from tests.support.fio import CHECKOUT, require
+from tests.support.grafana import BOARDS, Grafana, clone_campaign
+from tests.support.product import Lab, Server, measured, scratch_worker, wait_for
+from tests.support.prometheus import node_exporter, prometheus
+
+pytestmark = pytest.mark.xdist_group("dashboards")
+
+STORED = sorted(set(BOARDS) - {"iofleet-live"})
+LOAD = {"rw": "randrw", "rwmixread": 70, "bs": "4k", "total_iops": 200}
+# So that a busy machine can't make a step invalid.
+WAIVED = {"waive": dict.fromkeys(set(checks.NAMES) - {"complete"}, "not the subject")}
+
+
+@dataclass
+class World:
+    lab: Lab
+    admin: psycopg.Connection
+    reader: psycopg.Connection
+    # The results of a campaign that completed, and of one that was cancelled in its last step.
+    completed: dict = None
+    cancelled: dict = None
+    # The dashboards of the latter.
+    during: list = None
+    after: list = None
+
+    def rows(self, view, campaign_id):
+        query = f"SELECT * FROM reporting.{view} WHERE campaign_id = %s"
+        return self.reader.cursor(row_factory=dict_row).execute(query, (campaign_id,)).fetchall()
+
+    def submit(self, *tests):
+        spec = {"name": "it's nightly", "warmup": "0s", "duration": "1s", "allow_writes": True}
+        answer = self.lab.server.api.post("campaigns", json=spec | {"tests": tests})
+        assert answer.is_success, answer.text
+        return answer.json()["id"]
+
+    def await_rollups(self, campaign_id):
+        def missing():
+            loaded = {s["step_id"] for s in self.rows("steps", campaign_id) if s["iops"]}
+            return loaded - {row["step_id"] for row in self.rows("series", campaign_id)}
+
+        wait_for(lambda: not missing(), "the roll-ups")
+
+    def unexplained(self, page):
+        """What is empty, but for drives and ports that this machine doesn't have."""
+        bodies = [row[0] for row in self.admin.execute("SELECT body FROM host_samples")]
+        devices = {"Drive IOPS": "drives", "Network": "nics"}
+        return [n for n in page.empty if n not in devices or any(b[devices[n]] for b in bodies)]
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    require("fio")
+    directory = tmp_path_factory.mktemp("dashboards")
+    with contextlib.ExitStack() as stack:
+        url = stack.enter_context(embedded_postgres(directory / "postgres"))
+        server = stack.enter_context(contextlib.closing(Server(directory, f"--database-url={url}")))
+        admin = stack.enter_context(psycopg.connect(url, autocommit=True))
+        admin.execute(f"ALTER ROLE {readers.ROLE} LOGIN")
+        reader = stack.enter_context(psycopg.connect(url, user=readers.ROLE, autocommit=True))
+        world = World(Lab(server, directory, stack), admin, reader)
+        workers = [scratch_worker(directory, name) for name in ("vm1", "vm2")]
+        exporter = stack.enter_context(node_exporter(directory))
+        world.lab.agent(workers, "a.lab", node_exporter=exporter)
+        grafana = Grafana(reader, stack.enter_context(prometheus(directory, server)))
+
+        sweep = {"name": "sweep \\u0000 😀", **LOAD, **WAIVED}
+        first = world.submit(sweep | {"iodepth": [1, 2], "repeats": 2})
+        world.completed = server.result(first)
+        assert world.completed["status"] == "completed", world.completed["error"]
+        world.await_rollups(first)
+
+        second = world.submit(sweep | {"iodepth": 1}, {"name": "held", **LOAD, "duration": "9m"})
+        wait_for(lambda: len(measured(server.get(f"campaigns/{second}"))) == 2, "the last step")
+        server.api.post(f"campaigns/{second}/events", json={"text": "pulled"}).raise_for_status()
+        world.await_rollups(second)
+
+        def opened():
+            return [grafana.open(uid) for uid in BOARDS]
+
+        # Rates need two scrapes. If the wait is in vain, a test says which panels stayed empty.
+        deadline = time.monotonic() + 90
+        grafana.prometheus.await_series("rate(iofleet_host_latency_seconds_count[20s]) > 0")
+        grafana.prometheus.await_series("rate(node_cpu_seconds_total[20s])")
+        world.during = opened()
+        while any(map(world.unexplained, world.during)) and time.monotonic() < deadline:
+            world.during = opened()
+        server.api.post(f"campaigns/{second}/cancel").raise_for_status()
+        world.cancelled = server.result(second)
+        world.after = opened()
+        yield world
+
+
+@pytest.mark.parametrize("moment", ["during", "after"])
+def test_every_panel_and_variable_has_something_to_show(world, moment):
+    pages = getattr(world, moment)
+    print(sum(len(page.seconds) for page in pages), "queries")
+    assert {page.uid: world.unexplained(page) for page in pages} == {uid: [] for uid in BOARDS}
+    for page in pages:
+        assert page.variables.get("campaign") in (world.cancelled["id"], None)
+        if page.annotations:
+            assert [row["text"] for row in page.annotations["Events"]] == ["pulled"]
+            assert page.annotations["Valid steps"]
+            assert len(page.annotations["Invalid steps"]) == (moment == "after")
+
+
+def test_live_names_the_running_step_and_shows_its_rate(world):
+    (live,) = (page for page in world.during if page.uid == "iofleet-live")
+    running = live.panels["Campaigns"][0]["running step"]
+    assert re.fullmatch(r"#\d held randrw 70/30 4k qd1 total_iops=200", running)
+    assert {series["metric"]["worker"] for series in live.panels["IOPS by worker"]} == {
+        "vm1",
+        "vm2",
+    }
+
+
+def test_the_baseline_is_the_campaign_before(world):
+    (page,) = (page for page in world.after if page.uid == "iofleet-compare")
+    assert page.variables["baseline"] == world.completed["id"]
+    shared, only_before = page.panels["Against the baseline"]
+    now, before = measured(world.cancelled)[0]["total"], world.completed["curves"][0]["points"][0]
+    assert shared["IOPS change"] == pytest.approx(
+        100 * (now["iops"] / before["iops"] - 1), abs=1e-6
+    )
+    assert (only_before["IOPS"], only_before["IOPS change"]) == (None, None)
+    assert len(page.panels["The trend's runs"]) == 3
+
+
+def assert_figures(row, result):
+    total = result["total"] or {"latency_us": {}}
+    expected = {name: total.get(name) for name in ("ios", "iops", "bytes_per_s")}
+    expected |= {f"{k.replace('.', '_')}_us": v for k, v in total["latency_us"].items()}
+    for way in ("read", "write"):
+        own = result[way] or {"latency_us": {}}
+        expected |= {f"{way}_{name}": own.get(name) for name in ("iops", "bytes_per_s")}
+        expected |= {f"{way}_{name}_us": own["latency_us"].get(name) for name in ("mean", "p99")}
+    assert {name: row[name] for name in expected} == expected
+
+
+def assert_curves(world, campaign):
+    rows = world.rows("curve_points", campaign["id"])
+    steps = {step["id"]: step for step in campaign["steps"]}
+    points = [(curve, point) for curve in campaign["curves"] for point in curve["points"]]
+    assert points
+    for curve, point in points:
+        (row,) = (row for row in rows if set(row["step_ids"]) <= set(point["step_ids"]))
+        assert (row["axis"], row["x"]) == (curve["axis"], point["x"])
+        assert (row["repeats"], row["verdict"]) == (point["repeats"], point["verdict"])
+        assert row["held_to_iops"] == point["total_iops"]
+        assert row["iops"] == pytest.approx(point["iops"])
+        assert row["mean_us"] == pytest.approx(point["latency_us"]["mean"])
+        runs = [steps[step_id]["total"]["latency_us"]["p99"] for step_id in row["step_ids"]]
+        assert row["worst_p99_us"] == max(runs)
+
+
+@pytest.mark.parametrize("which", ["completed", "cancelled"])
+def test_the_views_equal_the_result(world, which):
+    campaign = getattr(world, which)
+    views = ("steps", "checks", "host_results", "worker_results")
+    rows = {view: world.rows(view, campaign["id"]) for view in views}
+    for step in campaign["steps"]:
+        own = {view: [r for r in rows[view] if r["step_id"] == step["id"]] for view in views}
+        (row,) = own["steps"]
+        assert_figures(row, step)
+        for name in ("test", "kind", "status", "verdict", "params", "window_s", "repeat"):
+            assert row[name] == step[name]
+        started_at = datetime.fromisoformat(step["started_at"])
+        assert abs(row["started_at"] - started_at).total_seconds() < 1
+        assert row["workers_expected"] == step["workers"]["expected"]
+        assert {r["check_name"]: (r["outcome"], r["detail"]) for r in own["checks"]} == {
+            check["name"]: (check["outcome"], check["detail"]) for check in step["checks"]
+        }
+        for scope in ("host", "worker"):
+            by_name = {r[scope]: r for r in own[f"{scope}_results"]}
+            assert len(by_name) == len(step[f"per_{scope}"])
+            for result in step[f"per_{scope}"]:
+                assert_figures(by_name[result[scope]], result)
+
+
+def test_curves_and_the_envelope_table_equal_the_result(world):
+    assert_curves(world, world.completed)
+    page = Grafana(world.reader).open("iofleet-envelope", campaign=world.completed["id"])
+    points = world.completed["curves"][0]["points"]
+    for title in ("Tests", "Latency against IOPS: mean"):
+        assert [(row["IOPS"], row["mean"]) for row in page.panels[title]] == [
+            pytest.approx((point["iops"], point["latency_us"]["mean"])) for point in points
+        ]
+
+
+def test_the_series_equal_the_apis(world):
+    campaign_id, step = world.completed["id"], measured(world.completed)[0]
+    served = world.lab.server.get(f"campaigns/{campaign_id}/steps/{step['id']}/series")
+    rows = world.rows("series", campaign_id)
+    rows = [row for row in rows if row["step_id"] == step["id"] and row["scope"] == "cluster"]
+    for name in ("iops", "write_iops", "bytes_per_s", "p99_us"):
+        assert [row[name] for row in rows] == pytest.approx(served["cluster"][name], rel=1e-5)
+    assert rows[0]["time"] == datetime.fromisoformat(served["start_at"])
+
+
+@pytest.fixture
+def past(world):
+    """A copy of the completed campaign, from a year ago."""
+    (campaign_id,) = clone_campaign(world.admin, world.completed["id"], "past", days_apart=365)
+    yield campaign_id
+    world.admin.execute("DELETE FROM campaigns WHERE id = %s", (campaign_id,))
+
+
+def test_a_past_campaign_shows_whatever_the_time_picker_says(world, past):
+    (row,) = world.rows("campaigns", past)
+    own = (row["started_at"].timestamp(), row["finished_at"].timestamp())
+    last_week = (time.time() - 8 * 86400, time.time() - 7 * 86400)
+    for uid in STORED:
+        for picked in (None, own, last_week):
+            page = Grafana(world.reader).open(uid, picked, campaign=past)
+            assert world.unexplained(page) == [], (uid, picked)
+
+
+@pytest.mark.parametrize("verdict", ["suspect", "invalid"])
+def test_a_doubtful_step_is_never_drawn_like_a_valid_one(world, past, verdict):
+    world.admin.execute(
+        """
+        UPDATE steps SET summary = jsonb_set(summary::jsonb, '{verdict}', to_jsonb(%s::text))
+        WHERE campaign_id = %s
+        """,
+        (verdict, past),
+    )
+    for uid in ("iofleet-envelope", "iofleet-campaign", "iofleet-compare"):
+        page = Grafana(world.reader).open(uid, campaign=past, baseline=past)
+        for panel in BOARDS[uid]["panels"]:
+            rows = page.panels[panel["title"]]
+            if panel["type"] in ("timeseries", "xychart"):
+                matchers = [each["matcher"] for each in panel["fieldConfig"]["overrides"]]
+                (mark,) = (m["options"][1:-1] for m in matchers if f"({verdict}" in m["options"])
+                assert all(re.fullmatch(mark, row.get("curve") or row["metric"]) for row in rows)
+            elif "IOPS" in rows[0]:
+                assert {row["verdict"] for row in rows} == {verdict}
+                assert verdict != "invalid" or not any(row.get("IOPS change") for row in rows)
+        if page.annotations:
+            assert len(page.annotations[f"{verdict.capitalize()} steps"]) == 4
+            assert page.annotations["Valid steps"] == []
+
+
+def test_odd_escapes_in_stored_json_break_nothing(world, past):
+    odd = json.dumps("a\0 \\u0000 \\\0 \ud83d \ude00 😀")[1:-1]
+    for table, key, column, field in (
+        ("campaigns", "id", "spec", "name"),
+        ("steps", "campaign_id", "plan", "test"),
+        ("steps", "campaign_id", "summary", "detail"),
+        ("steps", "campaign_id", "breakdown", "worker"),
+    ):
+        world.admin.execute(
+            f"UPDATE {table} SET {column} = replace({column}::text, %s, %s)::json WHERE {key} = %s",
+            (f'"{field}": "', f'"{field}": "{odd}', past),
+        )
+    assert world.rows("steps", past)[0]["test"].startswith(
+        "a\ufffd \\u0000 \\\ufffd \ufffd \ufffd 😀"
+    )
+    for uid in STORED:
+        assert world.unexplained(Grafana(world.reader).open(uid, campaign=past)) == []
+
+
+def test_odd_and_empty_variables_give_empty_panels_and_no_error(world):
+    odd = "o'clock\\"
+    for uid in BOARDS:
+        for several in ([], [odd, "'"]):
+            lists = dict.fromkeys(("step", "host", "cluster"), several)
+            page = Grafana(world.reader).open(uid, campaign=odd, baseline=odd, load=odd, **lists)
+            assert not any(page.panels.values())
+
+
+def test_the_docs_list_every_column_of_every_view(world):
+    sections = re.split(r"^### ", (CHECKOUT / "docs/grafana.md").read_text(), flags=re.M)[1:]
+    cells = {
+        section.split()[0].strip("`"): " ".join(re.findall(r"^\| ([^|]+)", section, flags=re.M))
+        for section in sections
+    }
+    listed = {name: set(re.findall(r"`(\w+)`", text)) for name, text in cells.items()}
+    for name, text in cells.items():
+        for shared in re.findall(r"\[(\w+)\]", text):
+            listed[name] |= listed[shared]
+    columns = world.reader.execute(
+        """
+        SELECT table_name, array_agg(column_name::text) FROM information_schema.columns
+        WHERE table_schema = 'reporting' GROUP BY 1
+        """
+    )
+    views = {name: found for name, found in listed.items() if name.islower()}
+    assert views == {name: set(found) for name, found in columns}
+
+
+@pytest.mark.long
+def test_searches_matrices_and_mixed_loads_equal_the_result(world):
+    search = {"rw": "randread", "latency_limit": {"p99": "10s"}, "max_depth": 2}
+    groups = {name: {"workers": {"name": name}, **LOAD} for name in ("vm1", "vm2")}
+    campaign = world.lab.server.result(
+        world.submit(
+            search | {"name": "search", "ioengine": "null", "probe_duration": "1s"},
+            {"name": "matrix", **LOAD, "iodepth": [1, 2], "bs": ["4k", "8k"]},
+            {"name": "mixed", "groups": groups},
+        )
+    )
+    try:
+        assert_curves(world, campaign)
+        curves = {row["curve"] for row in world.rows("curve_points", campaign["id"])}
+        assert curves == {"search", "matrix bs=4k", "matrix bs=8k", "mixed"}
+        rows = {row["group_name"]: row for row in world.rows("group_results", campaign["id"])}
+        for name, result in campaign["steps"][-1]["groups"].items():
+            assert_figures(rows[name], result)
+    finally:
+        world.await_rollups(campaign["id"])
+        world.admin.execute("DELETE FROM campaigns WHERE id = %s", (campaign["id"],))
+
+
+@pytest.mark.long
+def test_no_query_takes_a_second_with_a_thousand_campaigns(world):
+    ids = clone_campaign(world.admin, world.completed["id"], "many", 1000)
+    try:
+        world.admin.execute("ANALYZE")
+        seconds = {}
+        for uid in [*BOARDS] * 3:
+            for name, took in Grafana(world.reader).open(uid, campaign=ids[0]).seconds.items():
+                seconds[uid, name] = min(took, seconds.get((uid, name), took))
+        print(sorted(seconds.items(), key=lambda each: -each[1])[:5])
+        assert max(seconds.values()) < 1
+    finally:
+        world.admin.execute("DELETE FROM campaigns WHERE id = ANY(%s)", (ids,))
