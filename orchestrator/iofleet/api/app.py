@@ -18,7 +18,16 @@ from iofleet.fleet import agent_routes
 from iofleet.fleet import routes as fleet
 from iofleet.metrics import routes as metrics
 from iofleet.results import routes as results
-from iofleet.web import assets, campaign_pages, live, login, report_routes
+from iofleet.web import (
+    assets,
+    campaign_pages,
+    fleet_page,
+    history_page,
+    live,
+    login,
+    new_page,
+    report_routes,
+)
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
@@ -55,7 +64,7 @@ def create_app(services: AppServices) -> FastAPI:
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (assets, login, campaign_pages):
+    for site in (assets, login, fleet_page, new_page, history_page, campaign_pages):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

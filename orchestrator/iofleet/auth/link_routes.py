@@ -3,11 +3,11 @@ from __future__ import annotations
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import VIEWER, Caller, Services
+from iofleet.api.context import OPERATOR, Caller, Services
 from iofleet.auth import sessions
 from iofleet.errors import ForbiddenError
 
-router = APIRouter(tags=["tokens"], dependencies=[VIEWER])
+router = APIRouter(tags=["tokens"], dependencies=[OPERATOR])
 
 
 class LoginCode(BaseModel):

@@ -96,10 +96,6 @@ class CampaignHeading(BaseModel):
     finished_at: Time | None
 
 
-class CampaignListing(CampaignHeading):
-    interrupted: bool = Field(description="It is unfinished, and waits for `serve` or `resume`.")
-
-
 class CampaignDocument(CampaignHeading):
     notes: list[str]
     steps: list[StepDocument]
@@ -142,21 +138,3 @@ def _summary_so_far(db: Connection, step: Step) -> Summary:
     reporting = sum(each.first_at is not None for each in progress)
     verdict: Verdict | None = None if step.status == "running" else "invalid"
     return Summary(Attendance(len(progress), reporting, []), verdict=verdict)
-
-
-def campaign_headings(
-    db: Connection, status: CampaignStatus | None, limit: int, offset: int, since_at: float
-) -> list[CampaignListing]:
-    rows = db.execute(
-        f"""
-        SELECT {", ".join(CampaignHeading.model_fields)} FROM campaigns
-        WHERE status = coalesce(%s, status) ORDER BY created_at DESC LIMIT %s OFFSET %s
-        """,
-        (status, limit, offset),
-    )
-    return [
-        CampaignListing(
-            **row, interrupted=row["status"] in store.ACTIVE and row["queued_at"] < since_at
-        )
-        for row in rows
-    ]

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.api.values import Name
+from iofleet.api.values import PRINTABLE, Name
 from iofleet.campaigns import step_store, store
 from iofleet.fleet import assignments
-from iofleet.results import documents
+from iofleet.results import documents, listing
 from iofleet.results.series import StepSeries, step_series
 
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
@@ -28,11 +28,16 @@ class WorkerLog(BaseModel):
 def list_campaigns(
     services: Services,
     status: store.CampaignStatus | None = None,
+    search: Annotated[
+        str,
+        Query(pattern=PRINTABLE, max_length=200, description="Words of the id, name or clusters."),
+    ] = "",
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> list[documents.CampaignListing]:
+) -> list[listing.CampaignListing]:
+    wanted = listing.Filter(status, search)
     with services.pool.connection() as db:
-        return documents.campaign_headings(db, status, limit, offset, services.since_at)
+        return listing.campaign_listings(db, wanted, limit, offset, services.since_at)
 
 
 @router.get("/{campaign_id}", summary="Read a campaign's result")

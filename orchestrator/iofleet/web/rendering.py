@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from iofleet import wording
 from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.units import format_size
+
+
+def _moment(epoch_s: float) -> Markup:
+    """In UTC, until the browser puts it into the reader's zone."""
+    at = datetime.fromtimestamp(round(epoch_s), UTC)
+    element = Markup('<time datetime="{}">{}</time>')
+    return element.format(at.isoformat(), f"{at:%Y-%m-%d %H:%M} UTC")
+
+
+def _capacity(size_bytes: int | None) -> str:
+    return wording.NOTHING if size_bytes is None else format_size(size_bytes)
+
 
 templates = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -20,6 +35,7 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals.update(wording=wording, version=VERSION)
+templates.filters.update(moment=_moment, capacity=_capacity)
 
 
 def page(request: Request, template: str, /, **context: Any) -> HTMLResponse:

@@ -1,0 +1,67 @@
+"""The list of campaigns: searched, filtered and paged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from iofleet.analysis.summary import Verdict
+from iofleet.campaigns.store import ACTIVE, CampaignStatus
+from iofleet.db.pool import Connection, one
+from iofleet.results.documents import CampaignHeading
+
+_MATCHING = """
+    FROM campaigns WHERE status = coalesce(%(status)s, status) AND NOT EXISTS (
+        SELECT FROM unnest(%(words)s::text[]) AS word
+        WHERE strpos(lower(concat_ws(' ', id, name, array_to_string(clusters, ' '))),
+                     lower(word)) = 0)"""
+
+
+class CampaignListing(CampaignHeading):
+    interrupted: bool = Field(description="It is unfinished, and waits for `serve` or `resume`.")
+    workers: int
+    steps: int = Field(description="How many have completed, without those that prepare.")
+    verdict: Verdict | None = Field(description="The worst among those steps.")
+
+
+@dataclass(frozen=True)
+class Filter:
+    status: CampaignStatus | None = None
+    # Each of its words has to occur in the id, the name or a cluster's name.
+    search: str = ""
+
+    @property
+    def params(self) -> dict[str, object]:
+        return {"status": self.status, "words": self.search.split()}
+
+
+def count_campaigns(db: Connection, wanted: Filter) -> int:
+    return int(one(db.execute(f"SELECT count(*) {_MATCHING}", wanted.params))["count"])
+
+
+def campaign_listings(
+    db: Connection, wanted: Filter, limit: int, offset: int, since_at: float
+) -> list[CampaignListing]:
+    rows = db.execute(
+        f"""
+        SELECT {", ".join(CampaignHeading.model_fields)}, json_array_length(members) AS workers,
+            ARRAY(SELECT summary->>'verdict' FROM steps s
+                  WHERE s.campaign_id = listed.id AND s.status = 'completed'
+                      AND s.plan->>'kind' <> 'prepare') AS verdicts
+        FROM (SELECT * {_MATCHING}
+              ORDER BY created_at DESC LIMIT %(limit)s OFFSET %(offset)s) listed
+        ORDER BY created_at DESC
+        """,
+        wanted.params | {"limit": limit, "offset": offset},
+    )
+    worst_first: tuple[Verdict, ...] = ("invalid", "suspect", "valid")
+    return [
+        CampaignListing(
+            **row,
+            interrupted=row["status"] in ACTIVE and row["queued_at"] < since_at,
+            steps=len(row["verdicts"]),
+            verdict=next((each for each in worst_first if each in row["verdicts"]), None),
+        )
+        for row in rows
+    ]

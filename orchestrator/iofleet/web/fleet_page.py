@@ -1,0 +1,64 @@
+"""The fleet, by cluster and host."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from iofleet.api.context import VIEWER, Services
+from iofleet.campaigns import leases
+from iofleet.campaigns import store as campaigns
+from iofleet.fleet import store
+from iofleet.web.rendering import page
+from iofleet_agent.contract.messages import WorkerFacts
+
+# With more workers than this, only the hosts that need attention start unfolded.
+_FEW_WORKERS = 24
+
+router = APIRouter(dependencies=[VIEWER])
+
+
+@dataclass(frozen=True)
+class HostView:
+    host: store.FleetHost
+    workers: list[WorkerFacts]
+
+    @property
+    def troubled(self) -> list[WorkerFacts]:
+        return [w for w in self.workers if w.problem or any(t.problem for t in w.targets)]
+
+    @property
+    def fio_versions(self) -> list[str]:
+        return sorted({worker.fio_version for worker in self.workers if worker.fio_version})
+
+
+@router.get("/fleet")
+def fleet(request: Request, services: Services) -> HTMLResponse:
+    with services.pool.connection() as db:
+        hosts = store.list_hosts(db)
+        workers = store.list_workers(db)
+        holders = {
+            lease.cluster: campaigns.get(db, lease.campaign_id) for lease in leases.in_force(db)
+        }
+    by_host: dict[str, list[WorkerFacts]] = defaultdict(list)
+    for worker in workers:
+        by_host[worker.member.host].append(worker.member.facts)
+    views = [HostView(host, by_host[host.name]) for host in hosts]
+    clusters: dict[str, list[HostView]] = defaultdict(list)
+    for view in views:
+        clusters[view.host.cluster].append(view)
+    return page(
+        request,
+        "fleet.html",
+        clusters=clusters,
+        holders=holders,
+        hosts=hosts,
+        workers=workers,
+        ready=sum(len(view.workers) - len(view.troubled) for view in views if view.host.online),
+        targets=[target for worker in workers for target in worker.member.facts.targets],
+        unfolded=len(workers) <= _FEW_WORKERS,
+        url=str(request.base_url).rstrip("/"),
+    )

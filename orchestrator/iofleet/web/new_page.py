@@ -1,0 +1,158 @@
+"""New campaign. The YAML is the one truth: the form reads it and edits it through `/new/draft`.
+
+A mistake in a draft is an ordinary answer here, not an error, since most keystrokes make one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, Field
+
+from iofleet.api.context import OPERATOR, Services
+from iofleet.api.values import PRINTABLE
+from iofleet.campaigns import admission, leases
+from iofleet.campaigns.preview import preview_of
+from iofleet.errors import InputError, IofleetError, NotFoundError, RefusedError
+from iofleet.fleet.store import list_workers
+from iofleet.planning.members import Member
+from iofleet.specs import presets
+from iofleet.specs.parser import parse_spec
+from iofleet.web import spec_text
+from iofleet.web.rendering import page, templates
+from iofleet.web.rerun import spec_to_repeat
+
+FIRST_PRESET = "quick"
+
+router = APIRouter(prefix="/new", dependencies=[OPERATOR])
+
+_Value = str | list[str] | dict[str, str | list[str]] | None
+
+
+class Edit(BaseModel):
+    path: list[str | int] = Field(min_length=1, max_length=8)
+    value: _Value
+
+
+class DraftRequest(BaseModel):
+    text: str
+    edits: list[Edit] = Field([], max_length=200)
+
+
+class Mistake(BaseModel):
+    detail: str
+    field: str | None
+    line: int | None
+
+
+class Draft(BaseModel):
+    text: str
+    values: dict[str, Any] | None = Field(description="Null if the text can't be read at all.")
+    problem: Mistake | None
+
+
+class PlanRequest(BaseModel):
+    text: str
+    look_afresh: bool = False
+
+
+class Plan(BaseModel):
+    html: str = ""
+    confirmation_html: str | None = Field(None, description="What it overwrites, if anything.")
+    problem: Mistake | None = None
+
+
+@router.get("")
+def new_campaign(
+    request: Request,
+    services: Services,
+    earlier_id: Annotated[str, Query(alias="from", pattern=PRINTABLE, max_length=200)] = "",
+    preset: str = FIRST_PRESET,
+) -> HTMLResponse:
+    names = sorted(presets.names(), key=lambda name: (name != FIRST_PRESET, name != "envelope"))
+    sources = {name: presets.source(name).decode() for name in names}
+    if preset not in sources:
+        raise NotFoundError(f'there is no preset "{preset[:80]}"; use one of {", ".join(names)}')
+    with services.pool.connection() as db:
+        members = [worker.member for worker in list_workers(db)]
+        text, earlier = spec_to_repeat(db, earlier_id) if earlier_id else (sources[preset], None)
+    return page(
+        request,
+        "new.html",
+        text=text,
+        earlier=earlier,
+        chosen=None if earlier else preset,
+        summaries={name: presets.summary(name) for name in names},
+        labels=_label_counts(members),
+        data={"presets": sources, "workers": [member.labels for member in members]},
+    )
+
+
+def _label_counts(members: Sequence[Member]) -> dict[str, Counter[str]]:
+    """From the widest label to the narrowest."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for member in members:
+        for label, value in member.labels.items():
+            counts[label][value] += 1
+    rank = {"cluster": 0, "host": 2, "name": 3}
+    return dict(sorted(counts.items(), key=lambda item: (rank.get(item[0], 1), item[0])))
+
+
+@router.post("/draft")
+def draft(request: DraftRequest) -> Draft:
+    text, values = request.text.encode(errors="replace").decode(), None
+    try:
+        values = spec_text.values_of(text)
+        for edit in request.edits:
+            text = spec_text.edited(text, edit.path, edit.value)
+            values = spec_text.values_of(text)
+        parse_spec(text.encode(), spec_text.SOURCE)
+    except InputError as error:
+        return Draft(text=text, values=values, problem=_mistake(error))
+    return Draft(text=text, values=values, problem=None)
+
+
+@router.post("/plan")
+def plan(request: PlanRequest, services: Services) -> Plan:
+    try:
+        spec = parse_spec(request.text.encode(errors="replace"), spec_text.SOURCE)
+        admitted = admission.admit(
+            services.pool, spec, min_workers=0, look_afresh=request.look_afresh
+        )
+    except (InputError, RefusedError) as error:
+        return Plan(problem=_mistake(error))
+    with services.pool.connection() as db:
+        held = {lease.cluster for lease in leases.in_force(db)}
+    preview = preview_of(admitted)
+    written = [target for target in preview.targets if target.use != "read"]
+    context = {
+        "preview": preview,
+        "notes": [_in_page_words(note) for note in preview.notes],
+        "workers": len(admitted.members),
+        "busy": sorted(held & {member.cluster for member in admitted.members}),
+        "written": written,
+        "overwritten": [target for target in written if target.use == "overwrite"],
+    }
+    destroys = preview.writes or context["overwritten"]
+    return Plan(
+        html=templates.get_template("new_plan.html").render(context),
+        confirmation_html=templates.get_template("new_writes.html").render(context)
+        if destroys
+        else None,
+    )
+
+
+def _mistake(error: IofleetError) -> Mistake:
+    field, line = (error.field, error.line) if isinstance(error, InputError) else (None, None)
+    detail = str(error).removeprefix(f"{spec_text.SOURCE}:{line}: " if line else "spec: ")
+    if field is None and detail.startswith("workers: "):
+        field, detail = "workers", detail.removeprefix("workers: ")
+    return Mistake(detail=_in_page_words(detail), field=field, line=line)
+
+
+def _in_page_words(message: str) -> str:
+    return message.replace("add --allow-writes, or allow_writes: true", 'tick "Allow writes"')

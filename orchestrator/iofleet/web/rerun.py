@@ -1,0 +1,62 @@
+"""The spec that runs a campaign again."""
+
+from __future__ import annotations
+
+from iofleet.campaigns import store
+from iofleet.db.pool import Connection, one
+from iofleet.specs import presets
+from iofleet.specs.model import Spec, Test
+from iofleet.specs.parser import parse_spec
+from iofleet.specs.timing import TIMING_KEYS
+from iofleet.web.spec_text import SOURCE, edited, values_of, written
+
+
+def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, store.Campaign]:
+    campaign = store.get(db, campaign_id)
+    row = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
+    return repeatable(row["source"], campaign.spec), campaign
+
+
+def repeatable(source: str, ran: Spec) -> str:
+    """The text as it was sent, with what flags changed in it, and without consent to write."""
+    own = values_of(source)
+    text = written(own) if source.lstrip().startswith("{") else source
+    if "preset" in own:
+        text = presets.source(own.pop("preset")).decode()
+        for key, value in own.items():
+            forced = key in TIMING_KEYS and "tests" not in own
+            text = _for_all_tests(text, key, value) if forced else edited(text, [key], value)
+    text = edited(text, ["allow_writes"], None)
+    stated = parse_spec(text.encode(), SOURCE)
+    if stated.name != ran.name:
+        text = edited(text, ["name"], ran.name)
+    if stated.workers != ran.workers:
+        text = edited(text, ["workers"], ran.workers)
+    timings = {test.name: _timing(test) for test in stated.tests}
+    changed = {
+        key: value
+        for test in ran.tests
+        for key, value in _timing(test).items()
+        if test.name in timings and timings[test.name][key] != value
+    }
+    for key, value in changed.items():
+        text = _for_all_tests(text, key, value)
+    return text
+
+
+def _timing(test: Test) -> dict[str, str]:
+    return {
+        "warmup": "auto" if test.round_s else f"{test.warmup_s:.10g}s",
+        "duration": f"{test.duration_s:.10g}s",
+        "repeats": str(test.repeats),
+    }
+
+
+def _for_all_tests(text: str, key: str, value: str) -> str:
+    tests = values_of(text)["tests"]
+    if not isinstance(tests, list):
+        text, tests = edited(text, ["tests"], [tests]), [tests]
+    for index, test in enumerate(tests):
+        if key in test:
+            text = edited(text, ["tests", index, key], None)
+    return edited(text, [key], value)
