@@ -62,7 +62,9 @@ class PlanRequest(BaseModel):
 
 class Plan(BaseModel):
     html: str = ""
-    confirmation_html: str | None = Field(None, description="What it overwrites, if anything.")
+    confirmation_html: str | None = Field(
+        default=None, description="What it overwrites, if anything."
+    )
     problem: Mistake | None = None
 
 
