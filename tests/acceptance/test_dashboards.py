@@ -49,6 +49,18 @@ class World:
         assert answer.is_success, answer.text
         return answer.json()["id"]
 
+    def result(self, campaign_id):
+        """Each step has its own time to end in, since a busy machine slows them all."""
+        path, server = f"campaigns/{campaign_id}", self.lab.server
+
+        def state():
+            campaign = server.get(f"{path}?detail=false")
+            return len(campaign["steps"]), campaign["finished_at"]
+
+        while not (last := state())[1]:
+            wait_for(lambda: state() != last, "the next step")
+        return server.get(path)
+
     def await_rollups(self, campaign_id):
         def missing():
             loaded = {s["step_id"] for s in self.rows("steps", campaign_id) if s["iops"]}
@@ -81,7 +93,7 @@ def world(tmp_path_factory):
 
         sweep = {"name": "sweep \\u0000 😀", **LOAD, **WAIVED}
         first = world.submit(sweep | {"iodepth": [1, 2], "repeats": 2})
-        world.completed = server.result(first)
+        world.completed = world.result(first)
         assert world.completed["status"] == "completed", world.completed["error"]
         world.await_rollups(first)
 
@@ -307,7 +319,7 @@ def test_the_docs_list_every_column_of_every_view(world):
 def test_searches_matrices_and_mixed_loads_equal_the_result(world):
     search = {"rw": "randread", "latency_limit": {"p99": "10s"}, "max_depth": 2}
     groups = {name: {"workers": {"name": name}, **LOAD} for name in ("vm1", "vm2")}
-    campaign = world.lab.server.result(
+    campaign = world.result(
         world.submit(
             search | {"name": "search", "ioengine": "null", "probe_duration": "1s"},
             {"name": "matrix", **LOAD, "iodepth": [1, 2], "bs": ["4k", "8k"]},
