@@ -50,6 +50,7 @@ def curve(found: Mapping[str, Any]) -> Document:
             "tick": wording.option(plain(found["axis"]), point["x"]),
             "label": wording.point_load(found, point),
             "iops": point["iops"],
+            "bytes_per_s": point["bytes_per_s"],
             "margin": point["ci95"]["iops"][1] - point["iops"] if point["ci95"] else None,
             "latency_us": point["latency_us"],
             "linear_pct": point["linear_pct"],

@@ -79,7 +79,10 @@ def result_view(db: Connection, campaign_id: str) -> ResultView:
         environment=result_environment.view_of(environment_of(db, stored)),
         source=source["source"],
         resolved=yaml.safe_dump(
-            _given(to_json(stored.spec).obj), sort_keys=False, allow_unicode=True
+            _given(to_json(stored.spec).obj),
+            sort_keys=False,
+            allow_unicode=True,
+            default_flow_style=None,
         ),
     )
 

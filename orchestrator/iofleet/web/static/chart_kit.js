@@ -91,7 +91,7 @@ function paint(node) {
     // Dragging over a chart has to scroll the page on a touch screen.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     xaxis: { ...axis, showline: true, ...xaxis },
-    yaxis: { ...axis, ...yaxis },
+    yaxis: { ...axis, ticklabelstandoff: 4, ...yaxis },
   };
   Plotly.react(node, traces, { ...look, legend, hoverlabel, ...layout }, CONFIG);
 }

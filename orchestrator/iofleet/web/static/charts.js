@@ -110,7 +110,7 @@ function distribution({ distributions }, theme, width) {
     traces,
     xaxis: { tickvals: ticks.map(nines), ticktext: ticks.map((percent) => `p${percent}`), range: [0, 4.15] },
     yaxis: latencyAxis(traces.flatMap(({ y }) => y)),
-    ...(traces.length > 3 && width > 650 && { legend: { x: 1.01, y: 1 } }),
+    ...(traces.length > 3 && (width > 650 ? { legend: { x: 1.01, y: 1 } } : { height: 240 + 19 * traces.length })),
   };
 }
 
@@ -133,13 +133,15 @@ function markNotes(points, theme, place) {
     arrowhead: 0,
     arrowwidth: 1,
     standoff: 4,
-    ax: -26,
+    ax: index % 2 ? 22 : -22,
     ay: index % 2 ? 24 : -24,
   }));
 }
 
 function latencyCurve({ axis, points, limit }, theme) {
   const names = [...new Set(["mean", "p99", ...Object.keys(limit)])].filter((name) => points.some((point) => point.latency_us[name]));
+  // Only more of the same load makes a line. Other points need their names.
+  const apart = points.every((point) => point.linear_pct == null);
   const traces = names.flatMap((name, index) =>
     [false, true].map((held) => {
       const own = points.filter((point) => point.held === held);
@@ -149,9 +151,11 @@ function latencyCurve({ axis, points, limit }, theme) {
         showlegend: held === points.every((point) => point.held),
         x: own.map((point) => point.iops),
         y: own.map((point) => point.latency_us[name] ?? null),
-        text: own.map((point) => pointText(axis, point)),
-        hovertemplate: HOVER,
-        mode: held || own.every((point) => point.linear_pct == null) ? "markers" : "lines+markers",
+        text: own.map((point) => asText(point.label)),
+        textposition: "middle left",
+        hovertext: own.map((point) => pointText(axis, point)),
+        hoverinfo: "text",
+        mode: held ? "markers" : apart ? "markers+text" : "lines+markers",
         line: { color: theme.palette[index], width: 1.75 },
         marker: { color: theme.palette[index], size: 7, symbol: own.map(symbol) },
       };
@@ -188,7 +192,9 @@ function scaling({ axis, points: all }, theme) {
   const yaxis = { ...iopsAxis(y), ...fromZero(y) };
   if (!scales) {
     const color = points.map((point) => (point.verdict === "invalid" ? theme.muted : theme.palette[0]));
-    return { traces: [{ ...measured, type: "bar", textposition: "none", marker: { color } }], xaxis, yaxis, bargap: 0.5 };
+    const text = points.map((point) => words.bandwidth(point.bytes_per_s));
+    const labels = { text, textposition: "outside", hovertext: measured.text, hovertemplate: "%{hovertext}<extra></extra>" };
+    return { traces: [{ ...measured, ...labels, type: "bar", marker: { color } }], xaxis: { ...xaxis, showgrid: false }, yaxis, bargap: 0.6 };
   }
   const ratio = x.at(-1) / x[0];
   const along = Array.from({ length: 81 }, (_, index) => x[0] * ratio ** (index / 80));

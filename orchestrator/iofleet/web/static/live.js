@@ -40,7 +40,7 @@ function showSeconds(fresh) {
   // A hidden tab gets no frames, and so draws nothing until it is looked at.
   requestAnimationFrame(() => {
     drawing = false;
-    for (const node of part("charts").querySelectorAll(".chart")) drawChart(node, { timeline }).catch(() => {});
+    for (const node of part("charts").querySelectorAll(".chart")) drawChart(node, { timeline });
   });
 }
 
