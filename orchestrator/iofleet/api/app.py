@@ -10,12 +10,15 @@ from iofleet.api import problems
 from iofleet.api.context import VIEWER, AppServices
 from iofleet.api.gate import Gate
 from iofleet.api.headers import DefaultHeaders
+from iofleet.archive import routes as archive
 from iofleet.auth import link_routes
 from iofleet.auth import routes as auth
 from iofleet.auth.throttle import Throttle
 from iofleet.campaigns import routes as campaigns
+from iofleet.comparison import routes as comparison
 from iofleet.fleet import agent_routes
 from iofleet.fleet import routes as fleet
+from iofleet.imports import routes as imports
 from iofleet.metrics import routes as metrics
 from iofleet.results import routes as results
 from iofleet.web import (
@@ -28,6 +31,8 @@ from iofleet.web import (
     new_page,
     report_routes,
 )
+from iofleet.webhooks import routes as webhooks
+from iofleet.workloads import routes as workloads
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
@@ -61,6 +66,11 @@ def create_app(services: AppServices) -> FastAPI:
         agent_routes,
         live,
         report_routes,
+        comparison,
+        imports,
+        workloads,
+        archive,
+        webhooks,
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)

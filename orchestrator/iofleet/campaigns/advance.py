@@ -14,6 +14,7 @@ from iofleet.planning import preflight, preparation
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.plan import START_TIMEOUT_S
 from iofleet.planning.steps import next_step
+from iofleet.webhooks.announce import announce
 
 _ENDINGS = {"failed": "failed", "incomplete": "is incomplete"}
 
@@ -81,6 +82,7 @@ def end(
     store.finish(db, campaign_id, status, error, refused=refused)
     recordings.stop(db, campaign_id)
     leases.release(db, campaign_id)
+    announce(db, campaign_id)
 
 
 def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:

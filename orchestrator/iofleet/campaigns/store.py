@@ -19,6 +19,14 @@ ACTIVE = ("queued", "running")
 
 
 @dataclass(frozen=True)
+class Imported:
+    """Where the figures of a campaign that iofleet did not run come from."""
+
+    formats: list[str]
+    files: list[str]
+
+
+@dataclass(frozen=True)
 class Campaign:
     id: str
     name: str
@@ -36,6 +44,9 @@ class Campaign:
     started_at: float | None
     cancelled_at: float | None
     finished_at: float | None
+    tags: dict[str, str]
+    baseline_id: str | None
+    imported: Imported | None
 
 
 @dataclass(frozen=True)

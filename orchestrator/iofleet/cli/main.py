@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from iofleet.cli import exits, interrupts
-from iofleet.cli.commands import campaigns, fleet, results, services, tokens
+from iofleet.cli.commands import (
+    campaigns,
+    comparing,
+    converting,
+    exporting,
+    fleet,
+    importing,
+    results,
+    services,
+    tokens,
+    webhooks,
+)
 from iofleet.errors import IofleetError, NoAnswerError
 from iofleet_agent.contract import VERSION
 
@@ -19,17 +30,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (services, campaigns, results, fleet):
+for group in (services, campaigns, results, comparing, importing, converting, exporting, fleet):
     app.add_typer(group.app)
 app.add_typer(tokens.app, name="token")
+app.add_typer(webhooks.app, name="webhook")
 
 
 @app.callback(invoke_without_command=True)
 def root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
     """Storage benchmarks across a cluster, with proof that the numbers can be believed.
 
-    Exit codes: 0 measured and passed; 1 an expectation failed; 2 bad input or refused, before any
-    load; 3 no trustworthy answer.
+    Exit codes: 0 measured and passed; 1 an expectation or the baseline failed; 2 bad input or
+    refused, before any load; 3 no trustworthy answer.
     """
     if version:
         print(f"iofleet {VERSION}")

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from iofleet import wording
 from iofleet.cli.client import Document
+from iofleet.cli.gate_tables import show_gate
 from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
 
 _FIGURES = (">IOPS", ">bandwidth", ">mean", ">p99", ">p99.9")
@@ -67,7 +68,7 @@ def show_campaign(campaign: Document) -> None:
     for note in campaign["notes"]:
         show(note)
     if campaign["gate"]:
-        _show_gate(campaign["gate"], numbers)
+        show_gate(campaign["gate"], numbers)
 
 
 def _remarks(step: Document) -> list[tuple[str, str]]:
@@ -176,20 +177,6 @@ def _show_groups(step: Document) -> None:
                 ]
             )
     show_table(("group", ">workers", ">time", "running", *_FIGURES), rows, _SPARE)
-
-
-def _show_gate(gate: Document, numbers: dict[str, int]) -> None:
-    unmet = [each for each in gate["expectations"] if each["outcome"] != "pass"]
-    for each in unmet:
-        found = wording.metric(each["metric"], each["measured"])
-        found = "found none" if each["measured"] is None else f"measured {found}"
-        show(
-            f"#{numbers[each['step_id']]} {each['test']}: expected {each['bound']}, "
-            f"{found} ({each['outcome']})",
-            style_of(each["outcome"]),
-        )
-    held = f"{len(gate['expectations']) - len(unmet)} of {len(gate['expectations'])} held"
-    show(f"Expectations: {gate['outcome']} ({held})", style_of(gate["outcome"]))
 
 
 def show_step(step: Document, logs: list[Document]) -> None:

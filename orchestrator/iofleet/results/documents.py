@@ -94,6 +94,8 @@ class CampaignHeading(BaseModel):
     created_at: Time
     started_at: Time | None
     finished_at: Time | None
+    tags: dict[str, str]
+    imported: store.Imported | None = Field(description="Null for a campaign that iofleet ran.")
 
 
 class CampaignDocument(CampaignHeading):

@@ -1,0 +1,1 @@
+"""One campaign against another: baselines, the gate's statistics and its outputs."""

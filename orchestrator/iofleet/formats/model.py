@@ -1,0 +1,78 @@
+"""What a result file says, in one form for every tool. Whatever the file lacks is None."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from iofleet_agent.contract.options import Value
+
+
+@dataclass(frozen=True)
+class Latencies:
+    """How the latencies of some I/Os are spread. Only `counts` can be merged with others'."""
+
+    # "completion" leaves out the time to submit, as fio's default percentiles do.
+    kind: Literal["total", "completion"]
+    # The percentiles that the file prints, such as {"p99": 6389.76}.
+    printed_us: dict[str, float] = field(default_factory=dict)
+    # I/Os by the latency in µs that the tool reports for their bucket.
+    counts: dict[float, int] | None = None
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The I/Os of one job or device, in one direction or, if the tool doesn't say, in both."""
+
+    iops: float
+    ios: int | None = None
+    bytes_per_s: float | None = None
+    # Of the total latency.
+    mean_us: float | None = None
+    max_us: float | None = None
+    latencies: Latencies | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """One job, device or worker. No I/O is in two parts: totals and subtotals are left out."""
+
+    name: str
+    # The machine that it ran on, where the file names one. Parts of one host are one worker.
+    host: str | None = None
+    read: Flow | None = None
+    write: Flow | None = None
+    # Where the tool doesn't tell reads from writes.
+    undirected: Flow | None = None
+    runtime_s: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """Parts that ran at the same time. It becomes one step."""
+
+    name: str
+    parts: list[Part]
+    # The load under a spec's option names, in plain bytes; only what the file shows of all parts.
+    params: dict[str, Value] = field(default_factory=dict)
+    # Jobs, and I/Os in flight, over all parts.
+    jobs: int | None = None
+    in_flight: int | None = None
+    started_at: float | None = None
+    # "incomplete": it was interrupted, or workers are missing. `error` names the cause.
+    status: Literal["completed", "incomplete", "failed"] = "completed"
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """One file."""
+
+    # Such as "fio json+" or "Iometer CSV".
+    format: str
+    version: str | None
+    # One after another; never to be summed.
+    runs: list[Run]
+    # What a reader of the figures should know, in whole sentences.
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""Campaigns made from other tools' result files."""
