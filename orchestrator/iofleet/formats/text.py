@@ -1,0 +1,79 @@
+"""Bytes to plain lines, however an editor, a shell or a terminal saved them."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import math
+import re
+import zlib
+
+MAX_BYTES = 256 * 2**20
+# Beyond any count, rate or latency, and small enough that sums and products stay finite.
+_MAX_NUMBER = 1e24
+_ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\][^\x07\x1b\n]{0,256}\x07|[()][A-Z0-9])")
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class UnreadableError(Exception):
+    """Why a file gives no results. The entry point adds the file's name."""
+
+
+def decode(data: bytes) -> str:
+    if data.startswith(b"\x1f\x8b") and len(data) <= MAX_BYTES:
+        data = _gunzip(data)
+    if len(data) > MAX_BYTES:
+        raise UnreadableError(f"it holds more than {MAX_BYTES // 2**20} MiB, the limit for results")
+    for magic, kind in _ARCHIVES.items():
+        if data.startswith(magic):
+            raise UnreadableError(f"it is a {kind} file; unpack it, or save a workbook as CSV")
+    if data[257:262] == b"ustar":
+        raise UnreadableError("it is a tar file; unpack it and import the folder")
+    text = _characters(data).replace("\ufeff", "").replace("\xa0", " ").replace("\0", "")
+    return _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _gunzip(data: bytes) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
+            return packed.read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise UnreadableError("its gzip data is damaged or cut short; copy it again") from None
+
+
+def _characters(data: bytes) -> str:
+    for mark, encoding in _BOMS:
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    head = data[:400]
+    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
+        if high_bytes.count(0) > len(head) * 0.4:
+            return data.decode(encoding, "replace")
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def number(value: object, what: str) -> float:
+    """A count, rate or time: finite and not negative."""
+    try:
+        parsed = float(value) if isinstance(value, int | float | str) else math.nan
+    except (ValueError, OverflowError):
+        parsed = math.nan
+    if isinstance(value, bool) or not 0 <= parsed < _MAX_NUMBER:
+        found = "missing" if value is None else f'"{label(value)[:40]}", which is no measurement'
+        raise UnreadableError(f"{what} is {found}; import the file as the tool wrote it")
+    return parsed
+
+
+def label(value: object) -> str:
+    """A name or message from a file, short and fit to store and print."""
+    return "".join(c if c.isprintable() else " " for c in str(value)[:200]).strip()
