@@ -31,6 +31,11 @@ _KINDS: list[tuple[type[Exception], int, str]] = [
     (errors.ConflictError, 409, "conflict"),
     (errors.BusyError, 423, "busy"),
 ]
+# The rules that the database holds, by the constraint's name.
+_CONFLICTS = {
+    "restored_never_runs": "this campaign came from an archive and ran on another fleet, so it "
+    "can't go on here; run its spec as a new campaign",
+}
 
 
 class Problem(BaseModel):
@@ -73,6 +78,8 @@ def response_for(error: Exception) -> JSONResponse:
         first = error.errors()[0]
         field = ".".join(str(part) for part in first["loc"])
         return problem_response(422, f"{field}: {first['msg']}", kind="bad-input", field=field)
+    if isinstance(error, psycopg.IntegrityError) and error.diag.constraint_name in _CONFLICTS:
+        return problem_response(409, _CONFLICTS[error.diag.constraint_name], kind="conflict")
     if isinstance(error, psycopg.DataError):
         detail = f"a value can't be stored: {error.diag.message_primary or error}"
         return problem_response(422, detail, kind="bad-input")
@@ -107,6 +114,7 @@ def install(app: FastAPI) -> None:
         HTTPException,
         RequestValidationError,
         psycopg.DataError,
+        psycopg.errors.CheckViolation,
         psycopg.OperationalError,
         Exception,
     ):

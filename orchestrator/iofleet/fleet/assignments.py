@@ -181,8 +181,9 @@ def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
     rows = db.execute(
         f"""
         SELECT a.id, a.worker_id, a.first_at, a.last_at, a.start_by_at, a.outcome,
-               a.taken_by IS NOT NULL AS taken, a.group_name, a.delay_s, h.seen_at AS host_seen_at
-        FROM assignments a JOIN hosts h ON h.id = a.host_id WHERE {condition} ORDER BY a.id
+               a.taken_by IS NOT NULL AS taken, a.group_name, a.delay_s,
+               coalesce(h.seen_at, 0) AS host_seen_at
+        FROM assignments a LEFT JOIN hosts h ON h.id = a.host_id WHERE {condition} ORDER BY a.id
         """,
         (value,),
     )

@@ -124,8 +124,9 @@ def of_campaign(db: Connection, campaign_id: str) -> list[Recording]:
     """A campaign that was resumed has several for each host, the earliest first."""
     rows = db.execute(
         """
-        SELECT h.name AS host, before, after FROM recordings r JOIN hosts h ON h.id = r.host_id
-        WHERE campaign_id = %s ORDER BY h.name, r.id
+        SELECT coalesce(h.name, r.host_name) AS host, before, after
+        FROM recordings r LEFT JOIN hosts h ON h.id = r.host_id
+        WHERE campaign_id = %s ORDER BY host, r.id
         """,
         (campaign_id,),
     )
