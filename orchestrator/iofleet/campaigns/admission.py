@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iofleet.campaigns import leases, store
+from iofleet.comparison import baselines
 from iofleet.db.pool import Connection, Pool, now
 from iofleet.errors import ConflictError, RefusedError, WorkersNotReadyError
 from iofleet.fleet import assignments, inspection
@@ -33,6 +34,10 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
     check_size(spec)
     spec, notes = preflight.apply_consent(spec)
     with pool.connection() as db:
+        if spec.baseline is not None:
+            baseline = baselines.completed(db, spec.baseline)
+            spec = replace(spec, baseline=baseline.id)
+            notes = [*notes, f"The baseline is campaign {baseline.id} ({baseline.name})."]
         members = _online_members(db, spec, min_workers)
         in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}
     try:

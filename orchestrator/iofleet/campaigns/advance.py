@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from iofleet.campaigns import leases, step_store, store
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.campaigns.tending import tend
+from iofleet.comparison.compare import hold_to_baseline
 from iofleet.db.pool import Connection, now
 from iofleet.errors import RefusedError
 from iofleet.fleet import assignments, inspection, recordings
@@ -82,6 +83,7 @@ def end(
     store.finish(db, campaign_id, status, error, refused=refused)
     recordings.stop(db, campaign_id)
     leases.release(db, campaign_id)
+    hold_to_baseline(db, campaign_id)
     announce(db, campaign_id)
 
 

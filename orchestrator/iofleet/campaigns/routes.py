@@ -52,10 +52,16 @@ async def _submission(
     warmup: _Text = None,
     duration: _Text = None,
     repeats: _Text = None,
+    name: _Text = None,
+    baseline: _Text = None,
+    tag: Annotated[list[str] | None, Query(examples=[["commit=1a2b3c"]])] = None,
+    tolerance: Annotated[list[str] | None, Query(examples=[["5%", "p99=20%"]])] = None,
     filename: _Text = None,
     min_workers: Annotated[int, Query(description="Refuse with fewer workers than this.")] = 0,
 ) -> Submission:
-    overrides = Overrides(allow_writes, host, warmup, duration, repeats)
+    overrides = Overrides(
+        allow_writes, host, warmup, duration, repeats, name, baseline, tag or (), tolerance or ()
+    )
     return Submission(await request.body(), filename or "spec", overrides, min_workers)
 
 
@@ -148,6 +154,19 @@ def release(campaign_id: Name, services: Services) -> None:
         if advanced and step_store.running_step(db, campaign_id):
             raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
         leases.vouch_idle(db, campaign_id)
+
+
+class Amendment(BaseModel):
+    tags: dict[str, str | None] = Field(
+        description="Null takes a tag off; the others stay.", examples=[{"build": "1207"}]
+    )
+
+
+@router.patch("/{campaign_id}", summary="Change a campaign's tags", dependencies=[OPERATOR])
+def amend(campaign_id: Name, request: Amendment, services: Services) -> CampaignDocument:
+    with services.pool.connection() as db:
+        store.retag(db, campaign_id, request.tags)
+        return campaign_document(db, campaign_id, detail=False)
 
 
 class EventRequest(BaseModel):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from iofleet.db.pool import Connection, from_json, to_json
 from iofleet.db.signals import SCHEDULER, notify
-from iofleet.errors import NotFoundError
+from iofleet.errors import ConflictError, NotFoundError
 from iofleet.planning.members import Member
 from iofleet.specs.model import Spec
+from iofleet.specs.tags import checked_tags
 from iofleet_agent.contract import VERSION
 
 CampaignStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
@@ -65,12 +66,15 @@ _CAMPAIGN = ", ".join(Campaign.__annotations__)
 def create(
     db: Connection, spec: Spec, members: list[Member], notes: list[str], receipt: Receipt
 ) -> str | None:
-    """The new campaign's id, or None if the idempotency key is taken."""
+    """The new campaign's id, or None if the idempotency key is taken.
+
+    The spec's baseline, if it has one, is a campaign's id by now.
+    """
     row = db.execute(
         """
         INSERT INTO campaigns (id, name, version, spec, members, clusters, notes,
-                               source, token_id, idempotency_key, request_digest)
-        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
+                               source, token_id, idempotency_key, request_digest, tags, baseline_id)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s::jsonb, %s)
         ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id
         """,
         (
@@ -85,6 +89,8 @@ def create(
             receipt.token_id,
             receipt.idempotency_key,
             receipt.digest,
+            to_json(spec.tags),
+            spec.baseline,
         ),
     ).fetchone()
     notify(db, SCHEDULER)
@@ -105,6 +111,14 @@ def get(db: Connection, campaign_id: str) -> Campaign:
     if row is None:
         raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
     return from_json(Campaign, row)
+
+
+def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -> None:
+    """None takes a tag off."""
+    db.execute("SELECT FROM campaigns WHERE id = %s FOR NO KEY UPDATE", (campaign_id,))
+    merged = {**get(db, campaign_id).tags, **changes}
+    tags = checked_tags({key: value for key, value in merged.items() if value is not None})
+    db.execute("UPDATE campaigns SET tags = %s::jsonb WHERE id = %s", (to_json(tags), campaign_id))
 
 
 def active_ids(db: Connection, since_at: float) -> list[str]:
@@ -156,6 +170,8 @@ def request_cancel(db: Connection, campaign_id: str) -> None:
 
 def requeue(db: Connection, campaign_id: str, since_at: float) -> None:
     """Takes up a campaign that ended early, or that nobody is advancing."""
+    if get(db, campaign_id).imported:
+        raise ConflictError(f"campaign {campaign_id} was imported from files; it can't be resumed")
     db.execute(
         """
         UPDATE campaigns SET status = 'queued', queued_at = epoch_now(), error = NULL,

@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
-from iofleet import wording
 from iofleet.cli.client import Document
-from iofleet.cli.terminal import show, style_of
+from iofleet.cli.terminal import marked, show, show_table, style_of
+from iofleet.comparison import phrases
 
 
 def show_gate(gate: Document, numbers: dict[str, int]) -> None:
     unmet = [each for each in gate["expectations"] if each["outcome"] != "pass"]
     for each in unmet:
-        found = wording.metric(each["metric"], each["measured"])
-        found = "found none" if each["measured"] is None else f"measured {found}"
-        show(
-            f"#{numbers[each['step_id']]} {each['test']}: expected {each['bound']}, "
-            f"{found} ({each['outcome']})",
-            style_of(each["outcome"]),
-        )
-    held = f"{len(gate['expectations']) - len(unmet)} of {len(gate['expectations'])} held"
-    show(f"Expectations: {gate['outcome']} ({held})", style_of(gate["outcome"]))
+        heading = f"#{numbers[each['step_id']]} {each['test']}"
+        line = f"{heading}: {phrases.expectation(each)} ({each['outcome']})"
+        show(line, style_of(each["outcome"]))
+    if count := len(gate["expectations"]):
+        show(f"Expectations: {count - len(unmet)} of {count} held")
+    if gate["baseline"]:
+        show_comparison(gate["baseline"])
+    show(f"Gate: {gate['outcome']}", style_of(gate["outcome"]))
+
+
+def show_comparison(comparison: Document) -> None:
+    base, new = comparison["base"], comparison["new"]
+    show(f"{new['name']} · {new['id']} against {base['name']} · {base['id']}", "bold")
+    rows = phrases.change_rows(comparison["steps"])
+    show_table(
+        phrases.CHANGE_HEADINGS, ([*row[:-1], marked(row[-1])] for row in rows), [">tolerance"]
+    )
+    if comparison["environment"]:
+        show()
+        rows = phrases.difference_rows(comparison["environment"])
+        show_table(("what differs", "baseline", "new"), rows)
+    show()
+    for step in comparison["steps"]:
+        if step["outcome"] != "pass":
+            show(f"{step['label']}: {step['detail']}", style_of(step["outcome"]))
+    show(
+        f"Baseline: {comparison['outcome']}. {comparison['detail']}",
+        style_of(comparison["outcome"]),
+    )

@@ -15,6 +15,7 @@ from iofleet.cli import exits, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
 from iofleet.cli.following import report
+from iofleet.cli.outputs import Files
 from iofleet.cli.resume import remember_agent, see_through
 from iofleet.cli.stack import Place, connect
 from iofleet.cli.tables import show_preview
@@ -39,6 +40,7 @@ class RunRequest:
     timeout: str | None
     strict: bool
     as_json: bool
+    files: Files
 
 
 def run(place: Place, request: RunRequest) -> int:
@@ -51,6 +53,7 @@ def run(place: Place, request: RunRequest) -> int:
     overrides = request.overrides
     # Mistakes in the spec are found before anything is started.
     parse_spec(body, filename, overrides)
+    request.files.check()
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(connect(place))
         arguments = []
@@ -74,7 +77,9 @@ def run(place: Place, request: RunRequest) -> int:
         if arguments:
             remember_agent(place, answer["id"], arguments)
         result = see_through(place, client, answer["id"], deadline)
-        return report(result, as_json=request.as_json, strict=request.strict)
+        code = report(result, as_json=request.as_json, strict=request.strict)
+        request.files.write(result)
+        return code
 
 
 def submit(client: Client, body: bytes, params: Document, *, dry_run: bool = False) -> Document:

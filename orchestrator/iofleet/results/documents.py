@@ -24,6 +24,7 @@ from iofleet.api.values import Time
 from iofleet.campaigns import events, step_store, store
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import CampaignStatus
+from iofleet.comparison.compare import stored_comparison
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments
 from iofleet.planning.plan import Shape
@@ -61,10 +62,10 @@ class StepDocument(BaseModel):
     swept: list[str] = Field(description="The params that vary within its test.")
     status: StepStatus
     error: str | None
-    started_at: Time
+    started_at: Time | None
     window_start_at: Time | None
     finished_at: Time | None
-    warmup_s: float = Field(description="Once it is over, how long it really was.")
+    warmup_s: float | None = Field(description="Once it is over, how long it really was.")
     window_s: float | None
     longest_pause_s: float | None
     workers: Attendance
@@ -79,6 +80,7 @@ class StepDocument(BaseModel):
     checks: list[Check]
     limit: str | None = Field(description="What most likely limited it, with the evidence.")
     derived: Derived | None
+    files: list[str] = Field(description="The result files of an imported step.")
     per_host: list[HostResult] | None
     per_worker: list[WorkerResult] | None
 
@@ -117,7 +119,7 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
         curves=curves,
         events=[EventDocument(**vars(event)) for event in events.of_campaign(db, campaign_id)],
         environment=environment_of(db, campaign) if detail else None,
-        gate=gate_of(campaign, steps, curves),
+        gate=gate_of(campaign, steps, curves, stored_comparison(db, campaign_id)),
     )
 
 
@@ -126,6 +128,8 @@ def step_document(db: Connection, step: Step) -> StepDocument:
     fields = vars(step.plan) | vars(step) | vars(summary) | vars(summary.measurement)
     if step.warmed_at is not None and step.loaded_at is not None:
         fields["warmup_s"] = round(step.warmed_at - step.loaded_at, 3)
+    if step.plan.files:
+        fields |= {"started_at": step.loaded_at, "warmup_s": None}
     if summary.groups is not None:
         fields["groups"] = {name: vars(group) for name, group in summary.groups.items()}
     return StepDocument(

@@ -1,4 +1,4 @@
-"""Whether a campaign met its expectations."""
+"""Whether a campaign met its expectations and its baseline."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from iofleet.analysis.expectations import holds, measured
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
+from iofleet.comparison.documents import Comparison
 from iofleet.results.curves import Curve
 
 GateOutcome = Literal["pass", "fail", "inconclusive"]
@@ -27,12 +28,19 @@ class Expectation(BaseModel):
 class Gate(BaseModel):
     outcome: GateOutcome
     expectations: list[Expectation]
+    baseline_id: str | None
+    baseline: Comparison | None = Field(description="Once the campaign has completed.")
 
 
-def gate_of(campaign: Campaign, steps: Sequence[Step], curves: Sequence[Curve]) -> Gate | None:
+def gate_of(
+    campaign: Campaign,
+    steps: Sequence[Step],
+    curves: Sequence[Curve],
+    comparison: Comparison | None,
+) -> Gate | None:
     """Only a figure that can be believed passes or fails; without one the gate is inconclusive."""
     bounds = {test.name: test.expect for test in campaign.spec.tests}
-    if not any(test.expect or test.search for test in campaign.spec.tests):
+    if not (campaign.baseline_id or any(t.expect or t.search for t in campaign.spec.tests)):
         return None
     expectations = [_limit_met(curve) for curve in curves if curve.answer]
     answers = {step_id for curve in curves if curve.best for step_id in curve.best.step_ids}
@@ -57,10 +65,26 @@ def gate_of(campaign: Campaign, steps: Sequence[Step], curves: Sequence[Curve]) 
                     outcome=outcome,
                 )
             )
+    return Gate(
+        outcome=_outcome(campaign, expectations, comparison),
+        expectations=expectations,
+        baseline_id=campaign.baseline_id,
+        baseline=comparison,
+    )
+
+
+def _outcome(
+    campaign: Campaign, expectations: Sequence[Expectation], comparison: Comparison | None
+) -> GateOutcome:
+    """What can't be trusted outranks a failure. Noise that leaves another load open does not."""
     outcomes = {expectation.outcome for expectation in expectations}
     if campaign.status != "completed" or "inconclusive" in outcomes:
-        return Gate(outcome="inconclusive", expectations=expectations)
-    return Gate(outcome="fail" if "fail" in outcomes else "pass", expectations=expectations)
+        return "inconclusive"
+    if campaign.baseline_id and not (comparison and comparison.trustworthy):
+        return "inconclusive"
+    if "fail" in outcomes:
+        return "fail"
+    return comparison.outcome if comparison else "pass"
 
 
 def _limit_met(curve: Curve) -> Expectation:

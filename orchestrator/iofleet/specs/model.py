@@ -127,6 +127,11 @@ class Spec:
     # Sweep values that are beyond this fleet are left out, rather than refused.
     fit: bool = False
     system: System = System()
+    tags: dict[str, str] = field(default_factory=dict)
+    # A campaign's id or name, or a baseline's name.
+    baseline: str | None = None
+    # In percent, by figure; see tolerances.py.
+    tolerances: dict[str, float] = field(default_factory=dict)
 
 
 def plain(name: str) -> str:

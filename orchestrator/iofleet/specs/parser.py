@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast, get_args
@@ -13,7 +13,9 @@ from iofleet.specs.groups import Mix, parse_mix
 from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
 from iofleet.specs.model import Precondition, Search, Spec, Test
 from iofleet.specs.system import parse_system, parse_waivers
+from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
+from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
 from iofleet_agent.contract.document import Node, read_document
 from iofleet_agent.contract.errors import suggestion
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within
@@ -28,6 +30,9 @@ _SPEC_KEYS = (
     "precondition",
     "fit",
     "system",
+    "tags",
+    "baseline",
+    "tolerance",
 )
 # These may stand on the spec or on a test.
 _SHARED_KEYS = ("verify", "waive", *TIMING_KEYS)
@@ -44,6 +49,7 @@ _REPLACED = {
     "latency_target": "use latency_limit",
     "steadystate": "use warmup: auto",
 }
+_REPEATS_FOR_BASELINE = "3"
 _SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops")
 
 
@@ -57,6 +63,10 @@ class Overrides:
     warmup: str | None = None
     duration: str | None = None
     repeats: str | None = None
+    name: str | None = None
+    baseline: str | None = None
+    tag: Sequence[str] = ()
+    tolerance: Sequence[str] = ()
 
 
 def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> Spec:
@@ -68,6 +78,13 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     entries = _preset(own["preset"]) | own if "preset" in own else own
     if not ("tests" in entries and entries["tests"].items()):
         raise root.error('the spec has no tests; add "tests:" with a load such as "- rw: randread"')
+    entries |= {
+        k: Node(v, f"--{k}", 1, k)
+        for k in ("name", "baseline")
+        if (v := vars(overrides)[k]) is not None
+    }
+    if "baseline" in entries:
+        entries = {"repeats": from_flag("repeats", _REPEATS_FOR_BASELINE)} | entries
     flags = {k: from_flag(k, v) for k, v in vars(overrides).items() if k in TIMING_KEYS and v}
     # Beside a preset, the spec's own timing outranks the tests' as flags do.
     forced = (own if "preset" in own and "tests" not in own else {}) | flags
@@ -85,6 +102,13 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
         precondition=fields.optional(entries, "precondition", _parse_precondition, "none"),
         fit=fields.optional(entries, "fit", parse_flag, False),
         system=parse_system(entries),
+        tags=checked_tags(
+            (parse_tags(entries["tags"]) if "tags" in entries else {})
+            | tags_from_flags(overrides.tag)
+        ),
+        baseline=fields.optional(entries, "baseline", fields.parse_name, None),
+        tolerances=(parse_tolerances(entries["tolerance"]) if "tolerance" in entries else {})
+        | tolerances_from_flags(overrides.tolerance),
     )
     if overrides.host is None:
         return spec

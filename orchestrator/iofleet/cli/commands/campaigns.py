@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, CampaignId, DataDir, Strict, Url, client_at, option
+from iofleet.cli.commands.flags import (
+    AsJson,
+    CampaignId,
+    Csv,
+    DataDir,
+    Junit,
+    Markdown,
+    Strict,
+    Tolerance,
+    Url,
+    client_at,
+    option,
+)
 from iofleet.errors import InputError
 from iofleet_agent.contract.errors import suggestion
 
@@ -38,19 +50,40 @@ def run(
         option("Wait up to 5m for N workers, or up to TIME for the selected ones.", "N|TIME"),
     ] = None,
     timeout: Annotated[str | None, option("Cancel after this long, and exit 3.", "TIME")] = None,
+    name: Annotated[str | None, option("Override the campaign's name.", "NAME")] = None,
+    tag: Annotated[list[str] | None, option("Tag it; may be repeated.", "KEY=VALUE")] = None,
+    baseline: Annotated[
+        str | None, option("Exit 1 if it is slower than this campaign.", "ID|NAME")
+    ] = None,
+    tolerance: Tolerance = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    csv: Csv = None,
     strict: Strict = False,
     as_json: AsJson = False,
     url: Url = None,
     data_dir: DataDir = None,
 ) -> None:
     """Run a campaign and print its result."""
+    from iofleet.cli.outputs import Files
     from iofleet.cli.run import RunRequest, run
     from iofleet.cli.stack import Place
     from iofleet.specs.parser import Overrides
 
-    overrides = Overrides(allow_writes, None, warmup, duration, repeats)
+    overrides = Overrides(
+        allow_writes, None, warmup, duration, repeats, name, baseline, tag or [], tolerance or []
+    )
     request = RunRequest(
-        spec, overrides, workers, target or [], dry_run, wait_for_workers, timeout, strict, as_json
+        spec,
+        overrides,
+        workers,
+        target or [],
+        dry_run,
+        wait_for_workers,
+        timeout,
+        strict,
+        as_json,
+        Files(junit, markdown, csv),
     )
     raise typer.Exit(run(Place(url, data_dir), request))
 

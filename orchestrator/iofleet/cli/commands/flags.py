@@ -32,6 +32,12 @@ DataDir = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 3 on a suspect verdict too.")]
+Tolerance = Annotated[
+    list[str] | None, option("How much worse may be: 5%, or p99=20%; may be repeated.", "PERCENT")
+]
+Junit = Annotated[Path | None, option("Write JUnit XML.", "FILE")]
+Markdown = Annotated[Path | None, option("Write a Markdown summary.", "FILE")]
+Csv = Annotated[Path | None, option("Write the figures as CSV.", "FILE")]
 CampaignId = Annotated[str, typer.Argument(metavar="ID")]
 
 

@@ -1,0 +1,47 @@
+"""Writes the files that a pipeline asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from iofleet.cli.client import Document
+from iofleet.comparison.outputs import OUTPUTS, FileName
+from iofleet.errors import InputError, NoAnswerError
+
+
+@dataclass(frozen=True)
+class Files:
+    junit: Path | None = None
+    markdown: Path | None = None
+    csv: Path | None = None
+
+    def _wanted(self) -> dict[FileName, Path]:
+        given: dict[FileName, Path | None] = {
+            "junit.xml": self.junit,
+            "summary.md": self.markdown,
+            "steps.csv": self.csv,
+        }
+        return {name: path for name, path in given.items() if path}
+
+    def check(self) -> None:
+        """Before the campaign, so that an hour's run doesn't end on a mistyped path."""
+        for path in self._wanted().values():
+            if path.is_block_device() or path.is_dir():
+                raise InputError(f"can't write {path}: it is no file; name one")
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as problem:
+                raise InputError(f"can't write {path}: {problem.strerror}") from None
+            if not os.access(path if path.exists() else path.parent, os.W_OK):
+                raise InputError(f"can't write {path}: permission denied")
+
+    def write(self, document: Document) -> None:
+        """Of a campaign or of a comparison."""
+        for name, path in self._wanted().items():
+            form = OUTPUTS[name].of_comparison if "base" in document else OUTPUTS[name].of_campaign
+            try:
+                path.write_text(form(document), encoding="utf-8", newline="")
+            except OSError as problem:
+                raise NoAnswerError(f"can't write {path}: {problem.strerror}") from None

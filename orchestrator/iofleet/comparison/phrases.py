@@ -1,0 +1,77 @@
+"""A gate and a comparison in words, for terminals, pages and files alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from iofleet import wording
+
+Document = Mapping[str, Any]
+CHANGE_HEADINGS = (
+    *("load", "figure", ">baseline", ">new", ">change", ">interval", ">tolerance", "outcome"),
+)
+_NAMES = {"iops": "IOPS", "bytes_per_s": "bandwidth", "mean": "mean latency"}
+
+
+def metric_name(metric: str, group: str | None) -> str:
+    return f"{group or ''} {_NAMES.get(metric, metric)}".lstrip()
+
+
+def interval(found: Document) -> str:
+    if found["interval_pct"] is None:
+        return wording.NOTHING
+    return " to ".join(
+        f"{end:+.1f}%" if end < 1000 else "far more" for end in found["interval_pct"]
+    )
+
+
+def change(found: Document) -> str:
+    name = metric_name(found["metric"], found["group"])
+    tolerance = f"tolerance {found['tolerance_pct']:g}%"
+    return f"{name} {found['change_pct']:+.1f}% ({interval(found)}, {tolerance})"
+
+
+def change_rows(steps: Sequence[Document]) -> list[list[str]]:
+    """The outcome of a figure that doesn't decide stands in brackets."""
+    rows = []
+    for step in steps:
+        own = [
+            [
+                metric_name(each["metric"], each["group"]),
+                *(wording.metric(each["metric"], each[side]) for side in ("base", "new")),
+                f"{each['change_pct']:+.1f}%",
+                interval(each),
+                f"{each['tolerance_pct']:g}%",
+                each["outcome"] if each["decides"] else f"({each['outcome']})",
+            ]
+            for each in step["changes"]
+        ] or [[wording.NOTHING] * 6 + [step["outcome"]]]
+        rows += [["" if index else step["label"], *row] for index, row in enumerate(own)]
+    return rows
+
+
+def difference_rows(differences: Sequence[Document]) -> list[list[str]]:
+    return [[d[key] or wording.NOTHING for key in ("what", "base", "new")] for d in differences]
+
+
+def expectation(found: Document) -> str:
+    measured = f"measured {wording.metric(found['metric'], found['measured'])}"
+    return f"expected {found['bound']}, {'found none' if found['measured'] is None else measured}"
+
+
+def step_label(step: Document) -> str:
+    """The same from run to run, so that a pipeline can follow it."""
+    repeat = f", repeat {step['repeat']}" if step["repeat"] > 1 else ""
+    return f"{step['test']} ({wording.load(step['params'], step['swept'])}{repeat})"
+
+
+def last_attempts(steps: Sequence[Document]) -> list[Document]:
+    """The measuring steps, without those that a later attempt stands in for."""
+    again = {(step_label(step), step["attempt"] - 1) for step in steps}
+    return [
+        step
+        for step in steps
+        if step["kind"] == "measure"
+        if step["status"] == "completed" or (step_label(step), step["attempt"]) not in again
+    ]

@@ -1,0 +1,101 @@
+"""Whether a figure got worse by more than a tolerance, given how much runs differ among themselves.
+
+All of it is done on logarithms, so that noise and change are both relative.
+"""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["pass", "fail", "inconclusive"]
+Source = Literal["repeats", "history"]
+
+RISK = 0.05
+# Earlier runs say something about the noise from this many on.
+FEWEST_EARLIER = 3
+# Runs that agree exactly were lucky. A percentile is rounded to a bucket 1.6% wide.
+_LEAST_NOISE = 0.001
+_BUCKET_NOISE = 0.016 / math.sqrt(12)
+
+
+@dataclass(frozen=True)
+class Noise:
+    source: Source
+    # The standard error of the difference between the two sides, and its degrees of freedom.
+    error: float
+    freedom: int
+
+
+@dataclass(frozen=True)
+class Judgement:
+    change_pct: float
+    interval_pct: tuple[float, float] | None
+    outcome: Outcome
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric in ("iops", "bytes_per_s")
+
+
+def noise_of(
+    metric: str, base: Sequence[float], new: Sequence[float], earlier: Sequence[float]
+) -> Noise | None:
+    """Each value is one whole run. The seconds within a run would show far too little."""
+    least = (_BUCKET_NOISE if metric.startswith("p") else _LEAST_NOISE) ** 2
+    weight = 1 / len(base) + 1 / len(new)
+    freedom = len(base) + len(new) - 2
+    if freedom < 2 and len(earlier) >= FEWEST_EARLIER:
+        return Noise(
+            "history", math.sqrt(max(least, _variance(earlier)) * weight), len(earlier) - 1
+        )
+    if not freedom:
+        return None
+    pooled = sum(_variance(side) * (len(side) - 1) for side in (base, new)) / freedom
+    # Pooling would hide a noisy side that has the fewer runs.
+    apart = sum(_variance(side) / len(side) for side in (base, new))
+    return Noise("repeats", math.sqrt(max(apart, max(least, pooled) * weight)), freedom)
+
+
+def judge(
+    metric: str,
+    base: Sequence[float],
+    new: Sequence[float],
+    noise: Noise | None,
+    tolerance_pct: float,
+    comparisons: int,
+) -> Judgement:
+    """It passes if all of the interval is within the tolerance, and fails if all is beyond.
+
+    One failure fails the gate, so the chances of a false one add up: the interval's better end is
+    widened for the number of comparisons. A pass needs them all to pass, so its worse end is not.
+    """
+    change = statistics.fmean(map(math.log, new)) - statistics.fmean(map(math.log, base))
+    if noise is None:
+        return Judgement(_pct(change), None, "inconclusive")
+    # Imported here: it takes longer to load than a warm start does.
+    from scipy.special import stdtrit
+
+    gain = 1 if higher_is_better(metric) else -1
+    worst, best = (
+        _pct(change + side * noise.error * float(stdtrit(noise.freedom, 1 - risk)))
+        for side, risk in ((-gain, RISK), (gain, RISK / comparisons))
+    )
+    outcome: Outcome = "inconclusive"
+    if gain * worst >= -tolerance_pct:
+        outcome = "pass"
+    elif gain * best < -tolerance_pct:
+        outcome = "fail"
+    return Judgement(_pct(change), (min(worst, best), max(worst, best)), outcome)
+
+
+def _variance(values: Sequence[float]) -> float:
+    return statistics.variance(map(math.log, values)) if len(values) > 1 else 0.0
+
+
+def _pct(logarithm: float) -> float:
+    # With one degree of freedom the interval can be wider than a float.
+    return 100 * math.expm1(min(logarithm, 20.0))

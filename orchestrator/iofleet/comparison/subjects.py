@@ -1,0 +1,125 @@
+"""What is compared: each load of a campaign with its repeats, and its like in another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from iofleet import wording
+from iofleet.analysis.expectations import measured
+from iofleet.campaigns.step_store import Step
+from iofleet.campaigns.store import Campaign
+from iofleet.planning.steps import points
+from iofleet.results.curves import curves_of
+from iofleet.specs.model import Bound
+from iofleet_agent.contract.options import Value
+
+
+@dataclass(frozen=True)
+class Subject:
+    test: str
+    label: str
+    # Of a search, its limits stand in the place of the depth that it found.
+    params: dict[str, Value]
+    searched: bool
+    steps: list[Step]
+    # What has to be the same for two loads to be alike, in words.
+    setting: dict[str, str]
+
+    @property
+    def groups(self) -> list[str | None]:
+        return [group.name for step in self.steps[:1] for group in step.plan.groups] or [None]
+
+    @property
+    def fault(self) -> str | None:
+        if not self.steps:
+            return "no load met the limit"
+        for step in self.steps:
+            if step.status != "completed":
+                return f"step {step.number} is {step.status}"
+            if step.summary is None or step.summary.verdict == "invalid":
+                return f"step {step.number} is invalid"
+        return None
+
+    def values(self, metric: str, group: str | None) -> list[float]:
+        """One for each run, or none if any run lacks it."""
+        bound = Bound("", "total", metric, ">=", 0, group)
+        found = [step.summary and measured(step.summary, bound) for step in self.steps]
+        return cast(list[float], found) if all(found) else []
+
+
+def subjects_of(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:
+    # A later attempt stands in for an earlier one.
+    latest = {step.plan.key: step for step in steps if step.plan.kind == "measure"}
+    runs: dict[tuple[str, frozenset[tuple[str, Value]]], list[Step]] = {}
+    for step in latest.values():
+        if step.plan.level is None:
+            runs.setdefault((step.plan.test, frozenset(step.plan.params.items())), []).append(step)
+    subjects = [
+        Subject(
+            test,
+            f"{test} ({wording.load(own[0].plan.params, own[0].plan.swept)})",
+            own[0].plan.params,
+            False,
+            own,
+            _setting(campaign, own[0]),
+        )
+        for (test, _), own in runs.items()
+    ]
+    return subjects + _searches(campaign, steps)
+
+
+def _searches(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:
+    tests = {test.name: test for test in campaign.spec.tests if test.search}
+    subjects = []
+    for curve in curves_of(campaign, steps) if tests else []:
+        if curve.latency_limit is None:
+            continue
+        tried = [step for step in steps if step.id in (curve.best or curve.points[0]).step_ids]
+        base = next(p for p in points(tests[curve.test]) if p.point == tried[0].plan.point)
+        limits = {f"latency_limit.{name}": f"{us:g}us" for name, us in curve.latency_limit.items()}
+        within = ", ".join(f"{n} ≤ {wording.latency(us)}" for n, us in curve.latency_limit.items())
+        subjects.append(
+            Subject(
+                curve.test,
+                f"{' '.join([curve.test, *wording.settings(curve.fixed)])} (within {within})",
+                {name: value for name, value in base.params.items() if name != curve.axis} | limits,
+                True,
+                [step for step in tried if curve.best and step.plan.kind == "measure"],
+                _setting(campaign, tried[0]),
+            )
+        )
+    return subjects
+
+
+def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
+    sizes = sorted(t.size_bytes or 0 for member in campaign.members for t in member.facts.targets)
+    named = [f"{sizes.count(s)} × {wording.option('size', s)}" for s in dict.fromkeys(sizes)]
+    groups = step.summary.groups if step.summary else None
+    return {
+        "the worker count": str(step.shape.workers),
+        "the target count": str(step.shape.targets),
+        "the target size": ", ".join(named) or "unknown",
+        "verify": "on" if step.plan.checksums else "off",
+        "the groups": ", ".join(
+            f"{name} of {len(group.workers)} from {group.start_s:g} s"
+            for name, group in (groups or {}).items()
+        ),
+    }
+
+
+def counterpart(subject: Subject, others: Sequence[Subject]) -> Subject | None:
+    """The same load. Only where several tests have it does the test's name matter."""
+    same = [other for other in others if other.params == subject.params]
+    named = [other for other in same if other.test == subject.test]
+    return next(iter(named or (same if len(same) == 1 else [])), None)
+
+
+def unlikeness(base: Subject, new: Subject) -> str | None:
+    differing = [
+        f"{what} was {value}, and is {new.setting[what]}"
+        for what, value in base.setting.items()
+        if value != new.setting[what]
+    ]
+    return "; ".join(differing) or None

@@ -1,0 +1,176 @@
+"""The gate's statistics, and which steps it will compare."""
+
+import csv
+import io
+from collections import Counter
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from iofleet.analysis.figures import Figures, Measurement
+from iofleet.analysis.summary import Attendance, Summary
+from iofleet.campaigns.step_store import Step
+from iofleet.comparison import junit, markdown, spreadsheet
+from iofleet.comparison.judging import compare_subjects
+from iofleet.comparison.statistics import judge, noise_of
+from iofleet.comparison.subjects import Subject
+from iofleet.errors import InputError
+from iofleet.planning.plan import Shape, StepPlan
+from iofleet.specs.parser import Overrides, parse_spec
+from iofleet.specs.tolerances import tolerance_of
+
+
+def subject(iops, test="read", depth=16, p99=None, verdict="valid", **setting):
+    params = {"rw": "randread", "bs": 4096, "iodepth": depth}
+
+    def step(number, rate):
+        latency = {"mean": depth / rate * 1e6, "p50": 1.0, "p95": 2.0, "p99": p99, "p99.9": 9e9}
+        total = Measurement(Figures(1, rate, rate * 4096, latency))
+        summary = Summary(Attendance(1, 1, []), total, verdict=verdict)
+        plan = StepPlan("", "measure", test, number, params)
+        shape = Shape(1, 1, 1, depth, None)
+        return Step(f"s{number}", number, 1, plan, "completed", None, 0, shape, summary=summary)
+
+    steps = [step(number, rate) for number, rate in enumerate(iops, 1)]
+    return Subject(test, test, params, False, steps, {"the worker count": "1"} | setting)
+
+
+def compared(base, new, earlier=(), **tolerances):
+    (step,) = compare_subjects([base], [new], [[each] for each in earlier], tolerances)
+    return step
+
+
+STEADY = [1000, 1005, 995]
+
+
+def runs(rng, count):
+    """The means of 60 s runs: 2% of AR(1) noise each second, and 1% between runs."""
+    noise = rng.normal(0, 0.02, count)
+    total = np.zeros(count)
+    for _ in range(60):
+        noise = 0.8 * noise + rng.normal(0, 0.02 * (1 - 0.8**2) ** 0.5, count)
+        total += noise
+    return 1 + total / 60 + rng.normal(0, 0.01, count)
+
+
+@pytest.mark.parametrize("drop", [0, 0.1])
+def test_seven_noisy_steps_pass_when_unchanged_and_fail_when_one_drops_a_tenth(drop):
+    trials = 400
+    rates = 1e4 * runs(np.random.default_rng(7), trials * 70).reshape(trials, 2, 7, 5)
+    rates[:, 1, 3] *= 1 - drop
+    outcomes = Counter()
+    for sides in rates.tolist():
+        base, new = ([subject(r, depth=n) for n, r in enumerate(side, 1)] for side in sides)
+        found = [step.outcome for step in compare_subjects(base, new, [], {})]
+        outcomes["fail" if "fail" in found else "pass" if set(found) == {"pass"} else "open"] += 1
+        outcomes["named"] += found[3] == "fail" and found.count("fail") == 1
+    print(drop, outcomes)
+    if drop:
+        assert outcomes["named"] >= 0.95 * trials
+    else:
+        assert outcomes["fail"] < 0.01 * trials
+        assert outcomes["pass"] >= 0.9 * trials
+
+
+def test_a_change_right_at_the_tolerance_seldom_fails_however_many_are_compared():
+    pairs = runs(np.random.default_rng(3), 200 * 20 * 6).reshape(200, 20, 2, 3) * [[1], [0.95]]
+    failed = sum(
+        any(
+            judge("iops", b, n, noise_of("iops", b, n, []), 5, 20).outcome == "fail" for b, n in one
+        )
+        for one in pairs.tolist()
+    )
+    assert failed <= 0.08 * 200
+
+
+@pytest.mark.parametrize(
+    ("new", "outcome"),
+    [
+        ([1002, 998, 990], "pass"),
+        ([1500, 1505, 1490], "pass"),
+        ([850, 855, 845], "fail"),
+        ([950, 960, 945], "inconclusive"),
+        ([700, 1300, 1000], "inconclusive"),
+    ],
+)
+def test_the_outcome_follows_the_interval(new, outcome):
+    step = compared(subject(STEADY), subject(new))
+    iops = step.changes[0]
+    assert (step.outcome, iops.noise_from) == (outcome, "repeats")
+    assert iops.interval_pct[0] < iops.change_pct < iops.interval_pct[1]
+
+
+def test_single_runs_take_their_noise_from_earlier_campaigns_or_say_what_to_add():
+    alone = compared(subject([1000]), subject([500]))
+    assert (alone.outcome, alone.changes[0].interval_pct) == ("inconclusive", None)
+    assert "--repeats 3" in alone.detail
+    earlier = [subject([iops]) for iops in (1000, 1004, 993, 998)]
+    assert compared(subject([1000]), subject([500]), earlier).outcome == "fail"
+    same = compared(subject([1000]), subject([999]), earlier)
+    assert (same.outcome, same.changes[0].noise_from) == ("pass", "history")
+    unusable = [subject([1000], verdict="invalid"), subject([1000], depth=1), *earlier[:2]]
+    assert compared(subject([1000]), subject([999]), unusable).outcome == "inconclusive"
+
+
+def test_a_tail_decides_only_once_it_is_named():
+    base, new = subject(STEADY, p99=100), subject(STEADY, p99=200)
+    assert compared(base, new).outcome == "pass"
+    assert compared(base, new, p99=20).outcome == "fail"
+    assert compared(base, subject(STEADY), p99=20).outcome == "inconclusive"
+    assert [tolerance_of(m, {"all": 2}) for m in ("iops", "p50", "p99", "p99.99")] == [2, 2, 6, 20]
+
+
+def test_invalid_and_unlike_steps_never_pass():
+    base = subject(STEADY)
+    assert compared(base, subject(STEADY, verdict="invalid")).obstacle == "invalid"
+    assert compared(replace(base, steps=[]), base).obstacle == "invalid"
+    wider = compared(base, subject(STEADY, **{"the worker count": "2"}))
+    assert (wider.outcome, wider.obstacle) == ("inconclusive", "unlike")
+    assert "the worker count was 1, and is 2" in wider.detail
+    assert {change.outcome for change in wider.changes} == {"inconclusive"}
+    deeper, lacking = compare_subjects([base], [subject(STEADY, depth=32)], [], {})
+    assert (deeper.obstacle, lacking.obstacle) == ("unmatched", "unmatched")
+    assert "iodepth was 16, and is 32" in deeper.detail
+    assert compared(base, subject(STEADY, test="renamed")).outcome == "pass"
+
+
+def test_a_baseline_makes_three_repeats_unless_the_spec_says_otherwise():
+    def repeats(text, **flags):
+        spec = f"{text}\ntests: [{{rw: read}}]".encode()
+        return parse_spec(spec, "s", Overrides(**flags)).tests[0].repeats
+
+    assert repeats("") == 1
+    assert repeats("", baseline="main") == repeats("baseline: main") == 3
+    assert repeats("repeats: 5", baseline="main") == repeats("baseline: a", repeats="5") == 5
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("tolerance: 0.05", "write it like 5%"),
+        ("tolerance: {ipos: 5%}", '"iops"'),
+        ("tags: {a b: c}", "letters, digits"),
+        ("baseline:", "has no value"),
+    ],
+)
+def test_mistakes_are_named(line, words):
+    with pytest.raises(InputError, match=words):
+        parse_spec(f"{line}\ntests: [{{rw: read}}]".encode(), "s")
+
+
+def test_names_stay_text_in_every_output():
+    name = '=cmd|"<b>\x1b[x](y)'
+    step = compared(subject(STEADY, test=name), subject([850, 855, 845], test=name))
+    side = {"id": "1", "name": name, "status": "completed", "tags": {"commit": name}}
+    found = {"outcome": "fail", "detail": "", "base": side, "new": side, "environment": []}
+    found["steps"] = [step.model_dump(mode="json")]
+    root = ElementTree.fromstring(junit.of_comparison(found))
+    assert (root.get("failures"), root.get("errors")) == ("1", "0")
+    assert root.find(".//failure/..").get("name") == name.replace("\x1b", "\ufffd")
+    row = next(csv.DictReader(io.StringIO(spreadsheet.of_comparison(found))))
+    assert (row["test"], float(row["change_pct"])) == (f"'{name}", pytest.approx(-15, abs=0.1))
+    assert r'| =cmd\|"\<b\> \[x\](y) | IOPS | 1,000 | 850 | -15.0% |' in markdown.of_comparison(
+        found
+    )
