@@ -170,8 +170,13 @@ VIEWS = {
                    (ARRAY['valid', 'suspect', 'invalid'])[
                        max(array_position(ARRAY['valid', 'suspect', 'invalid'], verdict))]
                        AS verdict,
-                   avg(iops) AS iops, avg(bytes_per_s) AS bytes_per_s,
-                   sum(mean_us * ios) / nullif(sum(ios), 0)::float8 AS mean_us,
+                   avg(iops) AS iops,
+                   CASE WHEN every(bytes_per_s IS NOT NULL) THEN avg(bytes_per_s) END
+                       AS bytes_per_s,
+                   CASE WHEN bool_or(mean_us IS NULL AND iops > 0) THEN NULL
+                        WHEN every(ios IS NOT NULL)
+                            THEN sum(mean_us * ios) / nullif(sum(ios), 0)::float8
+                        ELSE sum(mean_us * iops) / nullif(sum(iops), 0) END AS mean_us,
                    max(p50_us) AS worst_p50_us, max(p99_us) AS worst_p99_us,
                    max(p99_9_us) AS worst_p99_9_us, min(step_number) AS first_step_number,
                    array_agg(step_id ORDER BY step_number) AS step_ids

@@ -76,10 +76,10 @@ def option(name: str, value: Value) -> str:
 
 def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     """A step's load in brief, such as "randrw 70/30 4k qd16"."""
-    if "rw" not in params or any("." in name for name in params):
+    if any("." in name for name in params):
         groups = dict.fromkeys(name.split(".")[0] for name in params if "." in name)
         return " ".join([" + ".join(groups), *settings({name: params[name] for name in swept})])
-    words = [str(params["rw"])]
+    words = [str(params["rw"])] if "rw" in params else []
     if "rwmixread" in params:
         words.append(f"{params['rwmixread']}/{100 - int(params['rwmixread'])}")
     if "bs" in params:
@@ -92,6 +92,19 @@ def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     notable = (*swept, "rate_iops", "rate", *CLUSTER_OPTIONS)
     rest = {name: value for name, value in params.items() if name in notable and name not in shown}
     return " ".join(words + settings(rest))
+
+
+def shape(used: Mapping[str, int | None]) -> str:
+    """An imported step may lack all but its workers."""
+    words = [count(n, noun) for noun in ("worker", "target", "job") if (n := used[f"{noun}s"])]
+    in_flight = used["in_flight"]
+    return ", ".join(words + ([f"up to {count(in_flight, 'I/O')} in flight"] if in_flight else []))
+
+
+def origin(imported: Mapping[str, Any]) -> str:
+    files = imported["files"]
+    what = count(len(files), "file") if files[1:] else files[0]
+    return f"imported from {what} ({', '.join(imported['formats'])})"
 
 
 def settings(params: Mapping[str, Value]) -> list[str]:

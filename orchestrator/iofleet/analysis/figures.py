@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
 from iofleet.analysis import histograms
 from iofleet.analysis.intervals import Interval, Traffic
 
 PERCENTILES = (50, 95, 99, 99.9, 99.99)
+LatencyKind = Literal["total", "completion"]
+Number = TypeVar("Number", int, float)
 
 
 @dataclass(frozen=True)
 class Figures:
-    # Completed in the counted intervals.
-    ios: int
+    # Completed in the counted intervals. Like the bandwidth, null if an imported file lacks it.
+    ios: int | None
     # The sum over the workers of each one's I/Os over its own counted time.
     iops: float
-    bytes_per_s: float
+    bytes_per_s: float | None
     # Total latency: mean (exact), p50 to p99.99 and max (bucket midpoints). Null without I/O.
     latency_us: dict[str, float | None]
+    # An imported file's percentiles may be of completion latency, without the time to submit.
+    percentiles_of: LatencyKind = "total"
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,25 @@ class Tallies:
             self.read.figures() if self.read.ios else None,
             self.write.figures() if self.write.ios else None,
         )
+
+
+def known_sum(values: Iterable[Number | None]) -> Number | None:
+    """A sum that lacks a term is unknown, not smaller."""
+    terms = list(values)
+    known = [term for term in terms if term is not None]
+    return sum(known[1:], known[0]) if known and len(known) == len(terms) else None
+
+
+def known_max(values: Iterable[float | None]) -> float | None:
+    terms = list(values)
+    return None if None in terms else max((t for t in terms if t is not None), default=None)
+
+
+def weighted_mean(means: Sequence[float | None], weights: Sequence[float]) -> float | None:
+    if len(means) == 1:
+        return means[0]
+    total = known_sum(m if m is None else m * w for m, w in zip(means, weights, strict=True))
+    return total / sum(weights) if total is not None and sum(weights) else None
 
 
 def of_worker(intervals: Sequence[Interval]) -> Tallies:

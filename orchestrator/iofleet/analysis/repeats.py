@@ -6,30 +6,51 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 
-from iofleet.analysis import figures, histograms
-from iofleet.analysis.figures import Figures, Measurement, Tally
+from iofleet.analysis import histograms
+from iofleet.analysis.figures import (
+    PERCENTILES,
+    Figures,
+    Measurement,
+    known_max,
+    known_sum,
+    weighted_mean,
+)
 
 
 def pooled(runs: Sequence[tuple[Measurement, Mapping[str, str]]]) -> Measurement:
     """Of results with their histograms. Rates are their mean; latencies are of all their I/Os."""
     if len(runs) == 1:
         return runs[0][0]
+    return Measurement(
+        _pooled([(run.total, list(packed.values())) for run, packed in runs]),
+        _pooled([(run.read, [packed.get("read", "")]) for run, packed in runs]),
+        _pooled([(run.write, [packed.get("write", "")]) for run, packed in runs]),
+    )
 
-    def share(found: Figures | None, packed: str) -> Tally:
-        if found is None:
-            return Tally()
-        return Tally(
-            found.ios,
-            found.iops / len(runs),
-            found.bytes_per_s / len(runs),
-            (found.latency_us["mean"] or 0.0) * 1000 * found.ios,
-            histograms.from_text(packed),
-        )
 
-    return figures.merge(
-        figures.Tallies(share(run.read, packed["read"]), share(run.write, packed["write"]))
-        for run, packed in runs
-    ).measurement()
+def _pooled(runs: Sequence[tuple[Figures | None, list[str]]]) -> Figures | None:
+    """What one imported run lacks is unknown of them all."""
+    found = [own for own, _ in runs if own]
+    if not found:
+        return None
+    busy = [(own, packed) for own, packed in runs if own and own.ios != 0]
+    kinds = {own.percentiles_of for own in found}
+    counts = histograms.empty()
+    if len(kinds) == 1 and all(any(packed) for _, packed in busy):
+        counts = sum((histograms.from_text(text) for _, texts in busy for text in texts), counts)
+    ios = known_sum(own.ios for own in found)
+    weights = [own.iops if ios is None else own.ios or 0 for own, _ in busy]
+    latency = {"mean": weighted_mean([own.latency_us["mean"] for own, _ in busy], weights)}
+    latency |= {f"p{p}": histograms.percentile_us(counts, p) for p in PERCENTILES}
+    latency["max"] = known_max(own.latency_us["max"] for own, _ in busy)
+    bytes_per_s = known_sum(own.bytes_per_s for own in found)
+    return Figures(
+        ios,
+        sum(own.iops for own in found) / len(runs),
+        None if bytes_per_s is None else bytes_per_s / len(runs),
+        latency,
+        kinds.pop() if counts.any() else "total",
+    )
 
 
 def interval_95(values: Sequence[float]) -> tuple[float, float] | None:

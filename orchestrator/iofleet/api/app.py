@@ -26,6 +26,7 @@ from iofleet.web import (
     campaign_pages,
     fleet_page,
     history_page,
+    import_page,
     live,
     login,
     new_page,
@@ -74,7 +75,7 @@ def create_app(services: AppServices) -> FastAPI:
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (assets, login, fleet_page, new_page, history_page, campaign_pages):
+    for site in (assets, login, fleet_page, new_page, history_page, import_page, campaign_pages):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

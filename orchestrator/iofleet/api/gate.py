@@ -17,11 +17,14 @@ from iofleet.auth import sessions
 from iofleet.auth.store import Token, find_token
 from iofleet.db.pool import Pool
 from iofleet.errors import ForbiddenError
+from iofleet.imports.uploads import MAX_IMPORT_BYTES
 
 LOGIN = "/login"
 MAX_BODY_BYTES = 16 * 1024 * 1024
+IMPORTS = "/api/v1/imports"
 # Anyone may send a login, so it gets far less room.
 _MAX_LOGIN_BYTES = 16 * 1024
+_LIMITS = {LOGIN: _MAX_LOGIN_BYTES, IMPORTS: MAX_IMPORT_BYTES}
 
 
 class Gate:
@@ -41,8 +44,11 @@ class Gate:
             if refusal is not None:
                 await refusal(scope, receive, send)
                 return
-        limit = _MAX_LOGIN_BYTES if scope.get("path") == LOGIN else MAX_BODY_BYTES
-        await self.app(scope, _bounded(receive, limit), send)
+        limit = _LIMITS.get(scope.get("path", ""), MAX_BODY_BYTES)
+        declared = dict(scope.get("headers", ())).get(b"content-length", b"")
+        await self.app(
+            scope, _bounded(receive, limit, int(declared) if declared.isdigit() else 0), send
+        )
 
     async def _admit(self, request: Request) -> ASGIApp | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
@@ -105,16 +111,22 @@ def _unauthorized(detail: str) -> HTTPException:
     return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
-def _bounded(receive: Receive, limit: int) -> Receive:
+def _too_large(limit: int) -> HTTPException:
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    return HTTPException(413, f"the body is over the limit of {size}")
+
+
+def _bounded(receive: Receive, limit: int, declared: int) -> Receive:
     received = 0
 
     async def bounded() -> Message:
         nonlocal received
+        if declared > limit:
+            raise _too_large(limit)
         message = await receive()
         received += len(message.get("body", b""))
         if received > limit:
-            size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
-            raise HTTPException(413, f"the body is over the limit of {size}")
+            raise _too_large(limit)
         return message
 
     return bounded

@@ -41,6 +41,8 @@ def _verdict(step: Document) -> Text:
 
 def show_campaign(campaign: Document) -> None:
     show(f"{campaign['name']} · {campaign['id']} · {campaign['status']}", "bold")
+    if campaign["imported"]:
+        show(wording.origin(campaign["imported"]))
     steps = campaign["steps"]
     on_curves = {i for c in campaign["curves"] for point in c["points"] for i in point["step_ids"]}
     rows: list[Row] = []

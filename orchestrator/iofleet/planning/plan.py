@@ -41,6 +41,8 @@ class StepPlan:
     # Where a search stands.
     level: Level | None = None
     checksums: bool = False
+    # The result files that an imported step comes from.
+    files: list[str] = field(default_factory=list)
 
     @property
     def last_start_s(self) -> float:
@@ -66,12 +68,12 @@ class StepPlan:
 
 @dataclass(frozen=True)
 class Shape:
-    """How much of the fleet a step uses."""
+    """How much of the fleet a step uses. An imported step has null for what its files lack."""
 
     workers: int
-    targets: int
-    jobs: int
-    in_flight: int
+    targets: int | None
+    jobs: int | None
+    in_flight: int | None
     # How many CPUs its jobs are pinned to; null if they aren't.
     cores: int | None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 from pydantic import BaseModel, Field
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 from iofleet import wording
 from iofleet.analysis import marks, repeats
 from iofleet.analysis.expectations import measured
-from iofleet.analysis.figures import Figures
+from iofleet.analysis.figures import Figures, LatencyKind
 from iofleet.analysis.summary import VERDICTS, Summary, Verdict
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
@@ -24,13 +25,14 @@ from iofleet_agent.contract.options import Value
 class Point(BaseModel):
     x: Value
     iops: float = Field(description="The mean of the repeats.")
-    bytes_per_s: float
+    bytes_per_s: float | None
     latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
+    percentiles_of: LatencyKind = "total"
     read: Figures | None
     write: Figures | None
     groups: dict[str, Figures | None] | None = Field(description="Of a mixed load.")
     linear_pct: float | None = None
-    iops_per_target: float
+    iops_per_target: float | None
     iops_per_core: float | None = Field(description="Where `cores` pins the jobs.")
     repeats: int
     ci95: dict[str, tuple[float, float] | None] | None = Field(
@@ -141,11 +143,17 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
     )
     total = cast(Figures, pooled.total)
     runs = [cast(Figures, each.measurement.total) for each in summaries]
-    series = {
+    series: dict[str, list[float | None]] = {
         "iops": [run.iops for run in runs],
         "bytes_per_s": [run.bytes_per_s for run in runs],
-        "mean_us": [value for run in runs if (value := run.latency_us["mean"]) is not None],
-        "p99_us": [value for run in runs if (value := run.latency_us["p99"]) is not None],
+        "mean_us": [run.latency_us["mean"] for run in runs],
+        "p99_us": [run.latency_us["p99"] for run in runs],
+    }
+    if len({run.percentiles_of for run in runs}) > 1:
+        series["p99_us"] = []
+    ci95 = {
+        name: repeats.interval_95([value for value in values if value is not None])
+        for name, values in series.items()
     }
     level = steps[0].plan.level
     return Point(
@@ -154,10 +162,10 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         read=pooled.read,
         write=pooled.write,
         groups=_groups(summaries),
-        iops_per_target=total.iops / shape.targets,
+        iops_per_target=total.iops / shape.targets if shape.targets else None,
         iops_per_core=total.iops / shape.cores if shape.cores else None,
         repeats=len(steps),
-        ci95={k: repeats.interval_95(v) for k, v in series.items()} if len(steps) > 1 else None,
+        ci95=ci95 if len(steps) > 1 else None,
         total_iops=level.total_iops if level else None,
         verdict=max((each.verdict for each in summaries if each.verdict), key=VERDICTS.index),
         skipped_checks=max(sum(c.outcome == "skipped" for c in each.checks) for each in summaries),
@@ -187,6 +195,8 @@ def _marked(test: Test, axis: str, fixed: dict[str, Value], found: list[Point]) 
         for point, reading in readings:
             point.linear_pct = marks.linear_pct(reading, readings[0][1])
     marked = marks.marks_of([reading for _, reading in readings])
+    if any(point.iops and point.latency_us["mean"] is None for point, _ in readings):
+        marked = replace(marked, knee=None)
     return Curve(test=test.name, axis=axis, fixed=fixed, points=found, **vars(marked))
 
 

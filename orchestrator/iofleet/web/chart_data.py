@@ -19,6 +19,7 @@ Document = dict[str, Any]
 _PERCENTS = sorted(
     {round(100 * (1 - 10 ** (-tenth / 10)), 4) for tenth in range(1, 41)} | {1.0, 50.0, 95.0}
 )
+_LINES = {"read": "reads", "write": "writes", "undirected": "all I/Os"}
 _HEAT_COLUMNS = 300
 # The share of a worker's second that may go unmeasured through rounding.
 _WHOLE = 0.01
@@ -37,7 +38,7 @@ def step_distributions(step: Step) -> list[Document]:
     """A line for each group of a mixed load, or else for each direction."""
     if step.summary is None:
         return []
-    parts = {f"{way}s": [text] for way, text in step.summary.histograms.items()}
+    parts = {_LINES[way]: [text] for way, text in step.summary.histograms.items()}
     if step.summary.groups:
         parts = {name: list(own.histograms.values()) for name, own in step.summary.groups.items()}
     return [line for name, packed in parts.items() if (line := distribution(name, packed))]

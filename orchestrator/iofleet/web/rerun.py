@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from iofleet.campaigns import store
 from iofleet.db.pool import Connection, one
+from iofleet.errors import ConflictError
 from iofleet.specs import presets
 from iofleet.specs.model import Spec, Test
 from iofleet.specs.parser import parse_spec
@@ -13,6 +14,11 @@ from iofleet.web.spec_text import SOURCE, edited, values_of, written
 
 def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, store.Campaign]:
     campaign = store.get(db, campaign_id)
+    if campaign.imported:
+        raise ConflictError(
+            f"campaign {campaign_id} was imported from result files, so it has no spec to run "
+            "again; `iofleet run JOB.fio` runs the job file that made them"
+        )
     row = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
     return repeatable(row["source"], campaign.spec), campaign
 

@@ -1,3 +1,41 @@
+"""`iofleet import`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from iofleet.cli import exits
+from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at, option
+
 app = typer.Typer()
+
+
+@app.command("import")
+def import_files(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False)],
+    merge: Annotated[
+        bool, typer.Option("--merge", help="The files ran at once, as workers of one step.")
+    ] = False,
+    name: Annotated[str | None, option("The campaign's name.", "NAME", "--name")] = None,
+    tag: Annotated[list[str] | None, option("Tag the campaign; repeatable.", "KEY=VALUE")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Make a campaign from results of fio, SPDK perf or Iometer, or from an exported archive.
+
+    Exit codes: 0 every run is a whole measurement; 3 one failed or was interrupted; 2 a file
+    can't be read, and nothing was stored.
+    """
+    from iofleet.cli.following import report
+    from iofleet.imports.gathering import gather
+
+    files = [("folder" if u.found else "files", (u.name, u.data)) for u in gather(paths)]
+    params = {"merge": merge, "name": name, "tag": tag}
+    with client_at(url, data_dir) as client:
+        campaign = client.request("POST", "imports", files=files, params=params, timeout=600)
+    report(campaign, as_json=as_json)
+    raise typer.Exit(exits.PASSED if campaign["status"] == "completed" else exits.NO_ANSWER)

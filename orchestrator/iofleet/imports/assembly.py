@@ -1,0 +1,100 @@
+"""A campaign from result files. No I/O."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet import wording
+from iofleet.analysis.summary import Conclusion
+from iofleet.campaigns.store import Imported
+from iofleet.errors import InputError
+from iofleet.imports import takes
+from iofleet.imports.judging import conclusion_of
+from iofleet.imports.layout import layout_of
+from iofleet.imports.sources import Source, read_sources
+from iofleet.imports.uploads import Upload, printable
+from iofleet.planning.members import listing
+from iofleet.planning.plan import Shape, StepPlan
+from iofleet.specs.model import Spec
+
+MAX_STEPS = 5000
+_MAX_NAME = 100
+
+
+@dataclass(frozen=True)
+class ImportedStep:
+    plan: StepPlan
+    shape: Shape
+    conclusion: Conclusion
+    started_at: float | None
+    finished_at: float | None
+
+
+@dataclass(frozen=True)
+class Assembly:
+    spec: Spec
+    imported: Imported
+    steps: list[ImportedStep]
+    notes: list[str]
+    # Null if every step is a whole measurement.
+    error: str | None
+
+
+def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Assembly:
+    sources, notes = read_sources(uploads)
+    found = takes.merged(sources) if merge else takes.apart(sources)
+    if not 0 < len(found) <= MAX_STEPS:
+        raise InputError(f"the files hold {len(found):,} runs; one import takes 1 to {MAX_STEPS:,}")
+    layout = layout_of(found)
+    steps = [_step(plan, take) for plan, take in layout.steps]
+    formats = (" ".join(filter(None, [s.results.format, s.results.version])) for s in sources)
+    errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
+    return Assembly(
+        Spec(name or _name(sources), layout.tests),
+        Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
+        steps,
+        notes + _notes_on_percentiles(steps),
+        listing(errors, separator="\n") or None,
+    )
+
+
+def _step(plan: StepPlan, take: takes.Take) -> ImportedStep:
+    conclusion = conclusion_of(take)
+    shape = Shape(conclusion.summary.workers.expected, None, take.jobs, take.in_flight, None)
+    return ImportedStep(plan, shape, conclusion, take.started_at, take.finished_at)
+
+
+def _name(sources: Sequence[Source]) -> str:
+    """The file's, or the folder's that holds them all."""
+    if len(sources) == 1:
+        return posixpath.basename(sources[0].name)[-_MAX_NAME:] or "import"
+    folder = posixpath.commonpath([source.name.lstrip("/") for source in sources])
+    return posixpath.basename(folder).strip(".")[-_MAX_NAME:] or f"{len(sources):,} imported files"
+
+
+def _notes_on_percentiles(steps: Sequence[ImportedStep]) -> list[str]:
+    completion, lacking = [], []
+    for number, step in enumerate(steps, start=1):
+        own = step.conclusion.summary.measurement
+        if any(f and f.percentiles_of == "completion" for f in (own.total, own.read, own.write)):
+            completion.append(number)
+        if own.total and not any(us for k, us in own.total.latency_us.items() if k[0] == "p"):
+            lacking.append(number)
+
+    def of(numbers: list[int]) -> str:
+        return "" if len(numbers) == len(steps) else f" of {wording.step_numbers(numbers)}"
+
+    notes = []
+    if completion:
+        notes.append(
+            f"The percentiles{of(completion)} are of completion latency, which leaves out the time "
+            "to submit. Mean and max are of total latency."
+        )
+    if lacking:
+        notes.append(
+            f"The totals{of(lacking)} have no percentiles: those of several jobs, devices or "
+            "directions can only be merged from histograms (fio's json+, SPDK's -LL)."
+        )
+    return notes
