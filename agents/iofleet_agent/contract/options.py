@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Union
 
 from iofleet_agent.contract.errors import InputError, suggestion
-from iofleet_agent.contract.units import parse_count, parse_flag, parse_size
+from iofleet_agent.contract.units import parse_count, parse_flag, parse_microseconds, parse_size
 
 Value = Union[bool, int, str]
 Parser = Callable[[str], Value]
@@ -17,6 +17,13 @@ WRITE_PATTERNS = ("write", "randwrite")
 MIXED_PATTERNS = ("rw", "randrw")
 SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "mmap", "null")
 ASYNCHRONOUS_ENGINES = ("libaio", "io_uring", "posixaio")
+# fio rejects these with any other engine.
+ENGINE_OPTIONS = {
+    "hipri": ("io_uring", "pvsync2"),
+    "fixedbufs": ("io_uring",),
+    "registerfiles": ("io_uring",),
+    "sqthread_poll": ("io_uring",),
+}
 
 
 def _choice(*names: str, **aliases: str) -> Parser:
@@ -76,6 +83,11 @@ def _iops_by_direction(text: str) -> Value:
     return f"{_iops(reads)},{_iops(writes)}"
 
 
+def _pause_us(text: str) -> int:
+    """A bare number is microseconds, as in fio."""
+    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else round(parse_microseconds(text))
+
+
 # What a spec may set. Each parser returns plain bytes and numbers, and accepts its own output.
 SPEC_OPTIONS: Mapping[str, Parser] = {
     "rw": _choice(*READ_PATTERNS, *WRITE_PATTERNS, *MIXED_PATTERNS, readwrite="rw"),
@@ -84,8 +96,9 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
     "blockalign": _block_size,
     "iodepth": _depth,
     "iodepth_batch_submit": _depth,
-    "iodepth_batch_complete_min": _depth,
+    "iodepth_batch_complete_min": within(parse_count, 0, 65536),
     "iodepth_batch_complete_max": _depth,
+    "iodepth_low": _depth,
     "numjobs": within(parse_count, 1, 2048),
     "rwmixread": _percent,
     "percentage_random": _percent,
@@ -109,6 +122,18 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
     "refill_buffers": parse_flag,
     "buffer_compress_percentage": _percent,
     "dedupe_percentage": _percent,
+    "buffer_compress_chunk": within(parse_size, 0, 2**30),
+    "scramble_buffers": parse_flag,
+    "zero_buffers": parse_flag,
+    "randseed": within(parse_count, 0, 2**63 - 1),
+    "random_generator": _choice("tausworthe", "tausworthe64", "lfsr"),
+    "fadvise_hint": _choice("0", "1", "random", "sequential"),
+    # A job that sleeps holds up the snapshots, so a pause stays well under their interval.
+    "thinktime": within(_pause_us, 0, 250_000),
+    "thinktime_blocks": within(parse_count, 1, 10**9),
+    "cpus_allowed": _matching(r"[0-9]{1,4}(,[0-9]{1,4})*", "0,1,2"),
+    "cpus_allowed_policy": _choice("shared", "split"),
+    **dict.fromkeys(ENGINE_OPTIONS, parse_flag),
 }
 
 # What the orchestrator's planner may add.
@@ -116,8 +141,6 @@ JOB_OPTIONS: Mapping[str, Parser] = {
     **SPEC_OPTIONS,
     "rate_iops": _iops_by_direction,
     "offset_increment": within(parse_size, 0, 2**62),
-    "cpus_allowed": _matching(r"[0-9]{1,4}(,[0-9]{1,4})*", "0,1,2"),
-    "cpus_allowed_policy": _choice("shared", "split"),
 }
 
 

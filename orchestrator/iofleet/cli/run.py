@@ -15,6 +15,7 @@ from iofleet.cli import exits, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
 from iofleet.cli.following import report
+from iofleet.cli.job_files import as_spec
 from iofleet.cli.outputs import Files
 from iofleet.cli.resume import remember_agent, see_through
 from iofleet.cli.stack import Place, connect
@@ -23,6 +24,7 @@ from iofleet.cli.terminal import say, show_json
 from iofleet.errors import InputError, WorkersNotReadyError
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
+from iofleet.workloads.model import Choices
 from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.units import parse_seconds
 
@@ -41,6 +43,7 @@ class RunRequest:
     strict: bool
     as_json: bool
     files: Files
+    choices: Choices
 
 
 def run(place: Place, request: RunRequest) -> int:
@@ -50,6 +53,7 @@ def run(place: Place, request: RunRequest) -> int:
     if request.targets and not request.workers:
         raise InputError("--target names the target of a host list; give one with --workers")
     body, filename = _read_spec(request.spec)
+    body = as_spec(body, filename, request.choices)
     overrides = request.overrides
     # Mistakes in the spec are found before anything is started.
     parse_spec(body, filename, overrides)

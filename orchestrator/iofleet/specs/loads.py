@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from iofleet.specs.model import ALL
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import (
+    ENGINE_OPTIONS,
     MIXED_PATTERNS,
     SPEC_OPTIONS,
     SYNCHRONOUS_ENGINES,
@@ -47,6 +48,8 @@ _EXCLUSIVE = (
     ("rate_iops", "total_iops"),
     ("iodepth", "concurrency"),
     ("numjobs", "concurrency"),
+    ("cpus_allowed", "cores"),
+    ("cpus_allowed_policy", "cores"),
 )
 
 
@@ -105,6 +108,9 @@ def _check_combination(values: Mapping[str, list[Value]], nodes: Mapping[str, No
             f"ioengine {synchronous[0]} keeps one I/O in flight whatever iodepth says; "
             "use numjobs or concurrency instead, or libaio"
         )
+    for name, engines in ENGINE_OPTIONS.items():
+        if name in values and not set(values["ioengine"]) <= set(engines):
+            raise nodes[name].error(f"{name} needs ioengine {' or '.join(engines)}; set that")
     if "rwmixread" in values and not set(values["rw"]) & set(MIXED_PATTERNS):
         raise nodes["rwmixread"].error(
             f"{nodes['rwmixread'].key} has no effect with rw {values['rw'][0]}; use randrw or rw"

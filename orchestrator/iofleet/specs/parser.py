@@ -16,8 +16,9 @@ from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
+from iofleet.workloads.recognition import format_of
 from iofleet_agent.contract.document import Node, read_document
-from iofleet_agent.contract.errors import suggestion
+from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within
 from iofleet_agent.contract.units import parse_count, parse_flag
 
@@ -71,6 +72,11 @@ class Overrides:
 
 def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> Spec:
     overrides = overrides or Overrides()
+    if format_of(data):
+        raise InputError(
+            f"{source}: this is a fio or Iometer job file, not a spec; turn it into one with "
+            '`iofleet convert`, POST /api/v1/workloads or "Load a job file"'
+        )
     root = read_document(data, source)
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from iofleet.cli.commands.converting import Ignored, Sections, Variables
 from iofleet.cli.commands.flags import (
     AsJson,
     CampaignId,
@@ -56,6 +57,9 @@ def run(
         str | None, option("Exit 1 if it is slower than this campaign.", "ID|NAME")
     ] = None,
     tolerance: Tolerance = None,
+    variables: Variables = None,
+    sections: Sections = None,
+    ignored: Ignored = None,
     junit: Junit = None,
     markdown: Markdown = None,
     csv: Csv = None,
@@ -64,7 +68,8 @@ def run(
     url: Url = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Run a campaign and print its result."""
+    """Run a campaign and print its result. SPEC may be a fio or Iometer job file."""
+    from iofleet.cli.job_files import choices_of
     from iofleet.cli.outputs import Files
     from iofleet.cli.run import RunRequest, run
     from iofleet.cli.stack import Place
@@ -84,6 +89,7 @@ def run(
         strict,
         as_json,
         Files(junit, markdown, csv),
+        choices_of(variables, sections, ignored),
     )
     raise typer.Exit(run(Place(url, data_dir), request))
 

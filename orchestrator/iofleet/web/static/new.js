@@ -2,6 +2,7 @@
 import { offerCurl } from "./new-curl.js";
 import { createDraft } from "./new-draft.js";
 import { createForm } from "./new-form.js";
+import { offerJobFiles } from "./new-job.js";
 import { launch, planOf } from "./new-launch.js";
 import { showProblem } from "./new-problem.js";
 import { createSelector } from "./new-workers.js";
@@ -45,14 +46,16 @@ function onSettled(settled) {
   });
 }
 
-for (const card of cards) {
-  card.addEventListener("click", () => {
-    for (const each of cards) each.ariaPressed = each === card;
-    draft.replace(presets[card.dataset.preset]);
-    // Another preset must not widen the campaign to the whole fleet.
-    for (const key of ["workers", "targets"]) if (values[key]) draft.edit([key], values[key]);
-  });
+function replaceSpec(text, card) {
+  for (const each of cards) each.ariaPressed = each === card;
+  if (card) byId("job-notes").hidden = true;
+  draft.replace(text);
+  // Another spec must not widen the campaign to the whole fleet.
+  for (const key of ["workers", "targets"]) if (values[key]) draft.edit([key], values[key]);
 }
+
+for (const card of cards) card.addEventListener("click", () => replaceSpec(presets[card.dataset.preset], card));
+offerJobFiles(replaceSpec);
 
 byId("copy-curl").addEventListener("click", async () => offerCurl(byId("curl"), (await draft.settle()).text));
 

@@ -1,0 +1,66 @@
+"""Job files on this machine, for `convert` and `run`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from iofleet.cli.terminal import say
+from iofleet.errors import InputError
+from iofleet.workloads.conversion import Conversion, convert
+from iofleet.workloads.model import Choices
+from iofleet.workloads.recognition import format_of
+from iofleet_agent.contract.document import MAX_BYTES
+
+
+def choices_of(
+    variables: Sequence[str] | None, sections: Sequence[str] | None, ignored: Sequence[str] | None
+) -> Choices:
+    values = {}
+    for pair in variables or ():
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise InputError(f'--set "{pair[:80]}" is not NAME=VALUE; write it like --set BS=4k')
+        values[name] = value
+    names = [name.strip() for each in ignored or () for name in each.split(",")]
+    return Choices(values, sections or (), names)
+
+
+def convert_file(path: Path, choices: Choices) -> Conversion:
+    try:
+        data = _read(path)
+    except OSError as problem:
+        raise InputError(f"{path}: {problem.strerror}; give a fio or Iometer job file") from None
+    return convert(data, str(path), choices, _included)
+
+
+def as_spec(data: bytes, source: str, choices: Choices) -> bytes:
+    """A spec as it is, or a job file converted, with its notes shown."""
+    if format_of(data) is None:
+        if choices:
+            raise InputError(f"{source} is not a job file; leave out --set, --section and --ignore")
+        return data
+    conversion = convert(data, source, choices, _included)
+    show_notes(conversion)
+    return conversion.spec.encode()
+
+
+def show_notes(conversion: Conversion) -> None:
+    for note in conversion.notes:
+        say(f"Note: {note}")
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def _included(name: str) -> bytes:
+    path = Path(name)
+    try:
+        # A device or a pipe is never opened on a job file's word.
+        if not path.is_file():
+            raise ValueError(f"is not a file at {path}; put it there")
+        return _read(path)
+    except OSError as problem:
+        raise ValueError(f"can't be read ({problem.strerror}); check {path}") from None

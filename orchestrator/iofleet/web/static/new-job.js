@@ -1,0 +1,53 @@
+// "Load a job file": has the orchestrator turn a fio or Iometer file into a spec.
+import { api } from "./api.js";
+import { element } from "./dom.js";
+
+const MAX_BYTES = 1024 * 1024;
+const byId = (id) => document.getElementById(id);
+const words = (id) => byId(id).value.split(/\s+/).filter(Boolean);
+
+async function textOf(file) {
+  if (file.size > MAX_BYTES) throw new Error(`${file.name} is larger than the limit of 1 MiB; is it the right file?`);
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const wide = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
+  return new TextDecoder(wide ?? "utf-8").decode(bytes);
+}
+
+function variable(pair) {
+  const parts = pair.match(/^([^=]+)=(.*)$/);
+  if (!parts) throw new Error(`"${pair}" is not NAME=VALUE; write it like BS=4k`);
+  return parts.slice(1);
+}
+
+async function convert() {
+  const [file] = byId("job-file").files;
+  const included = [...byId("job-includes").files].map(async (each) => [each.name, await textOf(each)]);
+  const json = {
+    includes: Object.fromEntries(await Promise.all(included)),
+    text: await textOf(file),
+    filename: file.name,
+    variables: Object.fromEntries(words("job-set").map(variable)),
+    sections: [byId("job-section").value.trim()].filter(Boolean),
+    ignore: words("job-ignore"),
+  };
+  return api("POST", "/workloads", { json });
+}
+
+export function offerJobFiles(onSpec) {
+  const [dialog, error, notes] = ["job", "job-error", "job-notes"].map(byId);
+  byId("load-job").addEventListener("click", () => dialog.showModal());
+  byId("job-cancel").addEventListener("click", () => dialog.close());
+  dialog.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    try {
+      const conversion = await convert();
+      notes.querySelector("ul").replaceChildren(...conversion.notes.map((note) => element("li", {}, note)));
+      [notes.hidden, error.hidden] = [false, true];
+      onSpec(conversion.spec);
+      dialog.close();
+    } catch (problem) {
+      error.textContent = problem.message;
+      error.hidden = false;
+    }
+  });
+}

@@ -1,0 +1,133 @@
+"""Values as fio's `parse.c` reads them. Each parser's ValueError follows the quoted value.
+
+fio stops at the first character that it doesn't expect: `1.5G` is one byte, and `10min` is ten
+microseconds. Such values are refused, since neither reading is sure to be the one that was meant.
+"""
+
+from __future__ import annotations
+
+import re
+
+_LARGEST = 2**64
+_LONGEST_EXPRESSION = 100
+_NUMBER = r"0x[0-9a-f]{1,16}|[0-9]{1,20}(?:[kmgtp](?:ib|i|b)?|b)?"
+_MICROSECONDS = {
+    **dict.fromkeys(("us", "usec"), 1),
+    **dict.fromkeys(("ms", "msec"), 10**3),
+    **{"s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": 86400 * 10**6},
+}
+
+
+def number(text: str, kb_base: int = 1024) -> int:
+    """A size or a count. By default `1k` is 1,024 and `1KiB` is 1,000; `kb_base` swaps them."""
+    text = text.strip().lower()
+    if text.startswith("("):
+        return arithmetic(text)
+    if not re.fullmatch(_NUMBER, text):
+        raise ValueError(
+            "is not a number that fio reads in full; write a whole one, such as 16 or 1536M, "
+            "and arithmetic in brackets"
+        )
+    if text.startswith("0x"):
+        return int(text, 16)
+    digits = text.rstrip("kmgtpib")
+    unit = text[len(digits) :]
+    base = (1000 if kb_base == 1024 else 1024) if unit.endswith("ib") else kb_base
+    return int(digits) * int(base ** ("kmgtp".find(unit[:1] or "b") + 1))
+
+
+def microseconds(text: str, bare_unit: str = "s") -> int:
+    match = re.fullmatch(r"([0-9]{1,15})([a-z]*)", text.strip().lower())
+    if not match or (match[2] or bare_unit) not in _MICROSECONDS:
+        raise ValueError("is not a time that fio reads in full; write 90, 90s, 5m or 500ms")
+    return int(match[1]) * _MICROSECONDS[match[2] or bare_unit]
+
+
+def flag(text: str) -> bool:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise ValueError("is neither 0 nor 1, which are all that fio takes; write one of those")
+    return bool(int(text))
+
+
+def cpu_list(text: str) -> list[int]:
+    cpus: set[int] = set()
+    for part in text.split(",")[:4096]:
+        match = re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", part.strip())
+        if not match:
+            raise ValueError("is not a list of CPUs; write 0,2,4-7")
+        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(cpus)
+
+
+def block_split(text: str, kb_base: int) -> list[tuple[int, int]]:
+    """Sizes without a share get equal parts of what the others leave."""
+    parts = [part.partition("/") for part in text.split(":") if part]
+    shares = [number(share.removesuffix("%")) if share else 0 for _, _, share in parts]
+    left, open_count = 100 - sum(shares), shares.count(0)
+    if left < 0 or (left % open_count if open_count else left):
+        raise ValueError("has shares that don't make 100 in whole percents; write 8k/90:32k/10")
+    pairs = [
+        (number(size, kb_base), share or left // open_count)
+        for (size, _, _), share in zip(parts, shares, strict=True)
+    ]
+    return [(size, share) for size, share in pairs if share]
+
+
+def block_range(text: str, kb_base: int) -> list[tuple[int, int]]:
+    """fio draws evenly among the multiples of the smaller size."""
+    ends = sorted(number(end, kb_base) for end in re.split(r"[-:]", text))
+    if len(ends) != 2 or not ends[0]:
+        raise ValueError("is not a range of sizes; write 4k-16k")
+    count, rest = divmod(ends[1], ends[0])
+    if rest or 100 % count or count > 50:
+        raise ValueError("can't be said in whole percents for each size; write it as a bssplit")
+    return [(ends[0] * step, 100 // count) for step in range(1, count + 1)]
+
+
+def arithmetic(text: str) -> int:
+    """Whole numbers with + - * / % ^ and brackets."""
+    if len(text) > _LONGEST_EXPRESSION:
+        raise ValueError(f"is longer than {_LONGEST_EXPRESSION} characters; write its result")
+    tokens = re.findall(rf"{_NUMBER}|\S", text.lower())[::-1]
+    value = _expression(tokens, 0)
+    if tokens or value < 0:
+        raise ValueError("is not arithmetic with a whole result of 0 or more; write its result")
+    return value
+
+
+_LEVELS = (("+", "-"), ("*", "/", "%"), ("^",))
+
+
+def _expression(tokens: list[str], level: int) -> int:
+    if level == len(_LEVELS):
+        return _operand(tokens)
+    value = _expression(tokens, level + 1)
+    while tokens and tokens[-1] in _LEVELS[level]:
+        sign = tokens.pop()
+        value = _apply(sign, value, _expression(tokens, level if sign == "^" else level + 1))
+    return value
+
+
+def _operand(tokens: list[str]) -> int:
+    token = tokens.pop() if tokens else ""
+    if token == "(":
+        value = _expression(tokens, 0)
+        if tokens and tokens.pop() == ")":
+            return value
+    elif re.fullmatch(_NUMBER, token):
+        return number(token)
+    raise ValueError("is not arithmetic on whole numbers; write its result")
+
+
+def _apply(sign: str, left: int, right: int) -> int:
+    if sign in "/%^" and (left < 0 or right < (sign != "^") or (sign == "^" and right > 64)):
+        raise ValueError("divides by zero or is out of range; write its result")
+    if sign in "/%":
+        return divmod(left, right)[sign == "%"]
+    if sign == "^":
+        value = int(left**right)
+    else:
+        value = {"+": left + right, "-": left - right, "*": left * right}[sign]
+    if abs(value) > _LARGEST:
+        raise ValueError("is out of range; use a smaller number")
+    return value

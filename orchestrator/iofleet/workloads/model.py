@@ -1,0 +1,78 @@
+"""What goes into a conversion, and what its readers hand on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from iofleet_agent.contract.errors import InputError
+
+# Gives the bytes of an included file, or raises ValueError with the reason why it can't.
+Includes = Callable[[str], bytes]
+Values = dict[str, bool | int | str | list[int]]
+
+MAX_TESTS = 1000
+USUAL_DURATION = "60s"
+_MOST_PROBLEMS = 12
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What `--set`, `--section` and `--ignore` say."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    sections: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.variables or self.sections or self.ignored)
+
+
+@dataclass(frozen=True)
+class Place:
+    source: str
+    line: int
+
+    def error(self, message: str) -> InputError:
+        return InputError(printable(f"{self.source}:{self.line}: {message}"), line=self.line)
+
+
+@dataclass
+class Load:
+    """One test of the spec that is being made."""
+
+    name: str
+    place: Place
+    values: Values = field(default_factory=dict)
+    # By key, a comment for its line.
+    remarks: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Problems:
+    """Gathers refusals, so that one attempt shows all that stands in the way."""
+
+    found: dict[str, InputError] = field(default_factory=dict)
+
+    def add(self, error: InputError, key: str | None = None) -> None:
+        self.found.setdefault(key or str(error), error)
+
+    def raise_any(self) -> None:
+        errors = list(self.found.values())
+        if errors:
+            lines = [str(error) for error in errors[:_MOST_PROBLEMS]]
+            lines += [f"and {len(errors) - len(lines)} more"] if len(errors) > len(lines) else []
+            raise InputError("\n".join(lines), line=errors[0].line)
+
+
+def printable(text: str) -> str:
+    """A line break in a name would end a comment, and let the rest of the name set keys."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def size_text(size: int) -> str:
+    for power, unit in ((4, "T"), (3, "G"), (2, "M"), (1, "k")):
+        if size and size % 1024**power == 0:
+            return f"{size // 1024**power}{unit}"
+    return str(size)

@@ -1,0 +1,49 @@
+"""Writes converted loads as a spec that a person can read and edit."""
+
+from __future__ import annotations
+
+import json
+import re
+import textwrap
+from collections.abc import Sequence
+
+from iofleet.workloads.model import Load, printable
+
+_PLAIN = re.compile(r"(?!null$)[A-Za-z0-9_]([\w./:-]*\w)?", re.ASCII)
+
+
+def gathered_notes(loads: Sequence[Load]) -> list[str]:
+    """Each note once, with the names of its tests unless it holds for all."""
+    owners: dict[str, list[str]] = {}
+    for load in loads:
+        for note in dict.fromkeys(load.notes):
+            owners.setdefault(note, []).append(load.name)
+    return [
+        note if len(names) == len(loads) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
+    ]
+
+
+def spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[Load]) -> str:
+    lines = _comment(heading, "# ", "# ")
+    for note in notes:
+        lines += _comment(note, "# - ", "#   ")
+    lines += [f"name: {_scalar(name)}", "tests:"]
+    for load in loads:
+        lines.append(f"  - name: {_scalar(load.name)}")
+        for key, value in load.values.items():
+            line = f"    {key}: {_scalar(value)}"
+            lines.append(f"{line:31} # {load.remarks[key]}" if key in load.remarks else line)
+    return "\n".join(lines) + "\n"
+
+
+def _comment(text: str, first: str, rest: str) -> list[str]:
+    return textwrap.wrap(
+        printable(text), 100, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return value
+    return json.dumps(value, ensure_ascii=False)
