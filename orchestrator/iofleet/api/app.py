@@ -24,6 +24,7 @@ from iofleet.results import routes as results
 from iofleet.web import (
     assets,
     campaign_pages,
+    compare_page,
     fleet_page,
     history_page,
     import_page,
@@ -31,6 +32,7 @@ from iofleet.web import (
     login,
     new_page,
     report_routes,
+    trend_page,
 )
 from iofleet.webhooks import routes as webhooks
 from iofleet.workloads import routes as workloads
@@ -75,7 +77,17 @@ def create_app(services: AppServices) -> FastAPI:
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (assets, login, fleet_page, new_page, history_page, import_page, campaign_pages):
+    for site in (
+        assets,
+        login,
+        fleet_page,
+        new_page,
+        history_page,
+        import_page,
+        compare_page,
+        trend_page,
+        campaign_pages,
+    ):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

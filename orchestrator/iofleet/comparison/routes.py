@@ -11,6 +11,7 @@ from iofleet.comparison import baselines
 from iofleet.comparison.compare import compare
 from iofleet.comparison.documents import Comparison
 from iofleet.comparison.outputs import OUTPUTS, FileName, Output
+from iofleet.comparison.trend import Trend, trend_of
 from iofleet.errors import InputError
 from iofleet.results.documents import campaign_document
 from iofleet.specs.tolerances import tolerances_from_flags
@@ -41,6 +42,17 @@ Compared = Annotated[Comparison, Depends(_comparison)]
 @router.get("/comparisons", summary="Compare two campaigns")
 def get_comparison(comparison: Compared) -> Comparison:
     return comparison
+
+
+@router.get("/trends", summary="Follow the campaigns of one name")
+def get_trend(
+    services: Services,
+    name: Annotated[str, Query(pattern=PRINTABLE, max_length=200, examples=["nightly"])],
+    tag: Annotated[str | None, Query(pattern=PRINTABLE, max_length=64, examples=["commit"])] = None,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The latest so many.")] = 60,
+) -> Trend:
+    with services.pool.connection() as db:
+        return trend_of(db, name, tag, limit)
 
 
 def _add_output(name: FileName, output: Output) -> None:

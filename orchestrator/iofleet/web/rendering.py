@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from iofleet import wording
+from iofleet.comparison import phrases
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.units import format_size
 
@@ -34,7 +35,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals.update(wording=wording, version=VERSION)
+templates.globals.update(wording=wording, phrases=phrases, version=VERSION)
 templates.filters.update(moment=_moment, capacity=_capacity)
 
 

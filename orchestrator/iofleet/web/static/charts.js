@@ -1,10 +1,10 @@
 // The charts of a campaign, by the name in their data-chart attribute. The report embeds this file.
-import { asText, axisTitle, bandwidthUnit, clipped, draw, latencyAxis, words } from "./chart_kit.js";
+import { asText, axisTitle, bandwidthUnit, clipped, clippedWithin, draw, latencyAxis, words } from "./chart_kit.js";
 
 const HOVER = "%{text}<extra></extra>";
 const IOPS_AXIS = { rangemode: "tozero", tickformat: ",~r", exponentformat: "none" };
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
-const iopsAxis = (values) => (largest(values) >= 1e5 ? { ...IOPS_AXIS, tickformat: "~s" } : IOPS_AXIS);
+export const iopsAxis = (values) => (largest(values) >= 1e5 ? { ...IOPS_AXIS, tickformat: "~s" } : IOPS_AXIS);
 
 // A timeline's columns hold one value a second, from second `first`. Those from `whole` on lack a worker.
 function timeLayout(timeline, theme, width, shaded = true) {
@@ -48,7 +48,7 @@ function secondsLine(timeline, values, name, color, format, scale = 1) {
   return [...traces, { ...lacking, name: `${name}, without the silent workers`, opacity: 0.6 }];
 }
 
-const fromZero = (values, scale = 1) => ({ range: [0, (1.2 * largest(values)) / scale || 1] });
+export const fromZero = (values, scale = 1) => ({ range: [0, (1.2 * largest(values)) / scale || 1] });
 
 function iops({ timeline }, theme, width) {
   const traces = secondsLine(timeline, timeline.iops, "IOPS", theme.palette[0], words.iops);
@@ -89,7 +89,7 @@ function heat({ timeline }, theme, width) {
     hovertemplate: "%{text}<br>%{z:,.0f} IOPS at %{x:.0f} s<extra></extra>",
     hoverongaps: false,
   };
-  const ticktext = tickvals.map((row) => clipped(names[row], width < 500 ? 10 : 24));
+  const ticktext = tickvals.map((row) => clippedWithin(names[row], width < 500 ? 12 : 24));
   const yaxis = { tickvals, ticktext, range: [names.length - 0.5, -0.5], showgrid: false };
   return { ...timeLayout(timeline, theme, width, false), hovermode: "closest", traces: [trace], yaxis, height: plotHeight + 52 };
 }
@@ -115,9 +115,9 @@ function distribution({ distributions }, theme, width) {
 }
 
 // Invalid points are crosses, and those that a search held to a rate are hollow.
-const symbol = (point) => (point.verdict === "invalid" ? "x" : point.held ? "circle-open" : "circle");
+export const symbol = (point) => (point.verdict === "invalid" ? "x" : point.held ? "circle-open" : "circle");
 
-function pointText(axis, point) {
+export function pointText(axis, point) {
   const latencies = ["mean", "p99"].map((name) => `${name} ${words.latency(point.latency_us[name])}`);
   const judged = [point.verdict, ...point.marks].filter(Boolean).join(", ");
   return [asText(`${axis} ${point.label}`), `${words.iops(point.iops)} IOPS`, latencies.join(", "), judged].join("<br>");
@@ -212,26 +212,30 @@ function scaling({ axis, points: all }, theme) {
 }
 
 const KINDS = { iops, bandwidth, latency, heat, distribution, latencyCurve, scaling };
+const kindsOf = new WeakMap();
 
 /** Without `data`, it draws the JSON that its .charts holds. */
 export function drawChart(node, data) {
   data ??= JSON.parse(node.closest(".charts").querySelector("script").textContent);
-  return draw(node, (theme, width) => KINDS[node.dataset.chart](data, theme, width));
+  return draw(node, (theme, width) => (kindsOf.get(node) ?? KINDS)[node.dataset.chart](data, theme, width));
 }
 
 const approaches = new IntersectionObserver(
   (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       approaches.unobserve(target);
-      drawChart(target);
+      drawChart(target).then(() => target.dispatchEvent(new Event("drawn", { bubbles: true })));
     }
   },
   { rootMargin: "400px" },
 );
 
 /** Each is drawn as it nears the screen, since a campaign may have hundreds. */
-export function watchCharts(root) {
-  for (const node of root.querySelectorAll(".chart")) approaches.observe(node);
+export function watchCharts(root, kinds = KINDS) {
+  for (const node of root.querySelectorAll(".chart")) {
+    kindsOf.set(node, kinds);
+    approaches.observe(node);
+  }
 }
 
 /** Makes a link to #step-N open that step. */

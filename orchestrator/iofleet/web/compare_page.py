@@ -1,0 +1,102 @@
+"""Campaigns side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from iofleet import wording
+from iofleet.api.context import VIEWER, Services
+from iofleet.comparison import baselines, phrases
+from iofleet.comparison.compare import compare
+from iofleet.errors import InputError
+from iofleet.results import listing
+from iofleet.results.documents import campaign_document
+from iofleet.web import chart_data
+from iofleet.web.rendering import page
+
+MOST_CAMPAIGNS = 6
+_OFFERED = 200
+Document = dict[str, Any]
+
+router = APIRouter(dependencies=[VIEWER])
+
+
+@router.get("/compare")
+def compare_page(
+    request: Request, services: Services, campaign: Annotated[list[str] | None, Query()] = None
+) -> Response:
+    wanted = list(dict.fromkeys(filter(None, campaign or [])))
+    if len(wanted) > MOST_CAMPAIGNS:
+        raise InputError(f"at most {MOST_CAMPAIGNS} campaigns fit side by side; choose fewer")
+    with services.pool.connection() as db:
+        chosen = [baselines.resolve(db, each, gated=False) for each in wanted]
+        documents = [
+            campaign_document(db, c.id, detail=False).model_dump(mode="json") for c in chosen
+        ]
+        comparisons = [compare(db, chosen[0], each, {}).model_dump() for each in chosen[1:]]
+        recent = listing.campaign_listings(db, listing.Filter("completed"), _OFFERED, 0, 0.0)
+    offered = {
+        each["id"]: each for each in [*(r.model_dump(mode="json") for r in recent), *documents]
+    }
+    names = _names(documents)
+    return page(
+        request,
+        "compare.html",
+        offered=list(offered.values()),
+        chosen=documents,
+        slots=min(MOST_CAMPAIGNS, max(3, len(chosen) + 1)),
+        names=names,
+        overlays=_overlays(documents, names),
+        singles=_singles(documents),
+        comparisons=comparisons,
+    )
+
+
+def _names(campaigns: Sequence[Document]) -> list[str]:
+    """Each with what tells it from the others."""
+    names = []
+    for campaign in campaigns:
+        namesakes = [c for c in campaigns if c is not campaign and c["name"] == campaign["name"]]
+        telling = (
+            f"{key}={value}"
+            for key, value in campaign["tags"].items()
+            if all(other["tags"].get(key) != value for other in namesakes)
+        )
+        mark = f" · {next(telling, campaign['id'])}" if namesakes else ""
+        names.append(campaign["name"] + mark)
+    return names
+
+
+def _overlays(campaigns: Sequence[Document], names: Sequence[str]) -> list[Document]:
+    """Curves share a chart if they have the same axis and the same load at each point of it."""
+    overlays: dict[tuple[str, str], Document] = {}
+    for colour, (campaign, name) in enumerate(zip(campaigns, names, strict=True)):
+        params = {step["id"]: step["params"] for step in campaign["steps"]}
+        for curve in campaign["curves"]:
+            if len(curve["points"]) > 1:
+                axis, first = curve["axis"], params[curve["points"][0]["step_ids"][0]]
+                shared = {key: value for key, value in first.items() if key != axis}
+                load = wording.load(shared) if "rw" in shared else wording.curve_title(curve)
+                overlay = overlays.setdefault(
+                    (axis, load), {"axis": axis, "load": load, "lines": []}
+                )
+                taken = any(line["colour"] == colour for line in overlay["lines"])
+                label = f"{name} · {wording.curve_title(curve)}" if taken else name
+                overlay["lines"].append(chart_data.curve(curve) | {"name": label, "colour": colour})
+    return list(overlays.values())
+
+
+def _singles(campaigns: Sequence[Document]) -> dict[str, list[Document | None]]:
+    """The loads that are on no chart. Of repeats it shows their point, which pools them."""
+    rows: dict[str, list[Document | None]] = {}
+    for column, campaign in enumerate(campaigns):
+        curve_of = {i: c for c in campaign["curves"] for p in c["points"] for i in p["step_ids"]}
+        for step in phrases.last_attempts(campaign["steps"]):
+            points = curve_of[step["id"]]["points"] if step["id"] in curve_of else []
+            if len(points) < 2 and step["repeat"] == 1 and step["status"] == "completed":
+                row = rows.setdefault(phrases.step_label(step), [None] * len(campaigns))
+                row[column] = points[0] if points else step["total"] | {"verdict": step["verdict"]}
+    return rows
