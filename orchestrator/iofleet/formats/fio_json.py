@@ -194,10 +194,7 @@ def _clients(document: Json, messages: str, notes: list[str]) -> Output:
     elif (greeted := len(_BANNER.findall(messages))) > len(addresses):
         missing = f"{greeted} servers answered, but results came from {len(addresses)}"
     elif len(addresses) == len(own) < len(entries) and entries[-1] is own[-1]:
-        missing = (
-            f'a worker is missing: fio wrote "{ALL_CLIENTS}" before the last result, as it does '
-            "when a server can't be reached"
-        )
+        missing = fio_runs.EARLY_TOTAL
     return Output(jobs, messages, missing)
 
 

@@ -27,6 +27,11 @@ _FAILURE = re.compile(
 # Each of these may end a time-based job early, by design.
 _EARLY_ENDS = ("steadystate", "exitall", "io_size", "number_ios", "fill_device", "read_iolog")
 
+EARLY_TOTAL = (
+    'a worker is missing: fio wrote "All clients" before the last result, as it does when a '
+    "server can't be reached"
+)
+
 Status = Literal["completed", "incomplete", "failed"]
 
 

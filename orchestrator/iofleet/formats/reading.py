@@ -6,7 +6,7 @@ import re
 from typing import Protocol
 
 from iofleet.errors import InputError
-from iofleet.formats import fio_json, fio_runs
+from iofleet.formats import fio_json, fio_normal, fio_runs, fio_terse, iometer_csv, spdk_perf
 from iofleet.formats.model import Results
 from iofleet.formats.text import UnreadableError, decode
 
@@ -17,7 +17,7 @@ class Format(Protocol):
 
 
 # fio can write several formats into one file; the most exact comes first.
-FORMATS: tuple[Format, ...] = (fio_json,)
+FORMATS: tuple[Format, ...] = (fio_json, fio_normal, fio_terse, spdk_perf, iometer_csv)
 
 _NOT_RESULTS = (
     (
