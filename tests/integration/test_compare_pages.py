@@ -33,7 +33,8 @@ def test_three_campaigns_are_overlaid_and_followed_over_a_tag(lab):
         expect(page.locator(".comparison")).to_have_count(2)
 
         page.goto("/trend")
-        page.select_option("#name", name)
+        with page.expect_navigation():
+            page.select_option("#name", name)
         expect(page.locator("#tag")).to_have_value("stack")
         expect(page.locator(".xtick").first).to_have_text("raw")
         assert drawn(page, "trendRates") == [pytest.approx([own[0] for own in rates])]
