@@ -50,6 +50,8 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
         seen = wait_for(lambda: page.evaluate(POINTS), "the live chart")
         wait_for(lambda: page.evaluate(POINTS) > seen, "the live chart to move")
         page.get_by_role("button", name="Cancel").click()
+        # The page turns into the result by itself, which would cut across any other navigation.
+        expect(page.locator("#result")).to_be_visible()
         assert lab.server.result(page.url.split("/")[-1])["status"] == "cancelled"
 
         page.goto(f"/history?search={lab.cluster}&status=completed")

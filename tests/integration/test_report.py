@@ -7,6 +7,8 @@ from iofleet import wording
 from tests.support.browser import visit
 from tests.support.campaign_pages import HOSTILE, drawn, finished_campaign
 
+pytestmark = pytest.mark.xdist_group("finished_campaign")
+
 
 @pytest.fixture(scope="module")
 def campaign(server):

@@ -15,6 +15,8 @@ from iofleet_agent.contract.messages import Outcome
 from tests.support.browser import logged_in
 from tests.support.campaign_pages import HOSTILE, drawn, finished_campaign
 
+pytestmark = pytest.mark.xdist_group("finished_campaign")
+
 
 @pytest.fixture(scope="module")
 def campaign(server):
