@@ -25,6 +25,7 @@ from iofleet.errors import UnavailableError
 class Orchestrator:
     url: str
     pool: Pool
+    since_at: float
 
 
 @contextlib.contextmanager
@@ -63,7 +64,7 @@ def orchestrator(
             if not serving.is_alive():
                 raise UnavailableError("the HTTP server did not start; see the messages above")
             time.sleep(0.005)
-        yield Orchestrator(url, pool)
+        yield Orchestrator(url, pool, since)
 
 
 def _start(stack: contextlib.ExitStack, work: Callable[[], None]) -> threading.Thread:

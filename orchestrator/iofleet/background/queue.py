@@ -8,7 +8,7 @@ import procrastinate
 
 from iofleet.db.pool import Connection
 
-Task = Literal["roll_up"]
+Task = Literal["roll_up", "deliver"]
 
 # Never opened: each job is written through the caller's connection.
 _APP = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
@@ -16,3 +16,7 @@ _APP = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
 def defer(db: Connection, task: Task, **arguments: str | int) -> None:
     _APP.configure_task(task, connection=db).defer(**arguments)
+
+
+def defer_by(db: Connection, delay_s: int, task: Task, **arguments: str | int) -> None:
+    _APP.configure_task(task, connection=db, schedule_in={"seconds": delay_s}).defer(**arguments)

@@ -16,11 +16,12 @@ from procrastinate.exceptions import ConnectorException
 from iofleet.background.queue import Task
 from iofleet.db.pool import Pool
 from iofleet.results.rollup import roll_up
+from iofleet.webhooks.delivery import TIMEOUT_S, deliver
 
 log = logging.getLogger(__name__)
 
 # Each takes the pool and the job's arguments, and may be run more than once.
-TASKS: dict[Task, Callable[..., None]] = {"roll_up": roll_up}
+TASKS: dict[Task, Callable[..., None]] = {"roll_up": roll_up, "deliver": deliver}
 # The waits are 3 s, 9 s and so on up to 36 minutes.
 _RETRIES = procrastinate.RetryStrategy(max_attempts=7, exponential_wait=3)
 
@@ -61,10 +62,12 @@ async def _work(app: procrastinate.App, closing: threading.Event) -> None:
     async with app.open_async():
         working = asyncio.create_task(
             app.run_worker_async(
-                concurrency=2,
+                concurrency=3,
+                # Nothing announces that a retry has come due.
+                fetch_job_polling_interval=1,
                 delete_jobs="successful",
                 install_signal_handlers=False,
-                shutdown_graceful_timeout=5,
+                shutdown_graceful_timeout=TIMEOUT_S + 1,
             )
         )
         while not (closing.is_set() or working.done()):

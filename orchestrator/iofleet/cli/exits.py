@@ -1,25 +1,5 @@
-"""The exit codes."""
+"""The exit codes. A result carries its own, so the rule lives with the results."""
 
-from __future__ import annotations
+from iofleet.results.exit_codes import EXPECTATION_FAILED, NO_ANSWER, PASSED, REFUSED, code_for
 
-from typing import Any
-
-PASSED = 0
-EXPECTATION_FAILED = 1
-REFUSED = 2
-NO_ANSWER = 3
-
-
-def code_for(campaign: dict[str, Any], *, strict: bool) -> int:
-    if campaign["refused"]:
-        return REFUSED
-    distrusted = {"invalid", "suspect"} if strict else {"invalid"}
-    verdicts = {
-        step["verdict"]
-        for step in campaign["steps"]
-        if step["status"] == "completed" and step["kind"] != "prepare"
-    }
-    gate = campaign["gate"]["outcome"] if campaign["gate"] else "pass"
-    if campaign["status"] != "completed" or verdicts & distrusted or gate == "inconclusive":
-        return NO_ANSWER
-    return EXPECTATION_FAILED if gate == "fail" else PASSED
+__all__ = ["EXPECTATION_FAILED", "NO_ANSWER", "PASSED", "REFUSED", "code_for"]

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 ADMIN_TOKEN_FILE = "admin.token"
 _OWNER_START_S = 150
+_WEBHOOKS_S = 8
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,20 @@ def _stack(
         address = stack.enter_context(_write_private(folder / ADDRESS_FILE, running.url).open())
         fcntl.flock(address, fcntl.LOCK_EX)
         stack.callback((folder / ADDRESS_FILE).unlink, missing_ok=True)
+        if not continue_old:
+            stack.callback(_see_off_webhooks, running)
         yield running.url
+
+
+def _see_off_webhooks(running: Orchestrator) -> None:
+    import psycopg
+
+    from iofleet.webhooks.delivery import await_deliveries
+
+    # The command's exit code is its campaign's, whatever happens here.
+    with contextlib.suppress(KeyboardInterrupt, psycopg.Error):
+        if await_deliveries(running.pool, running.since_at, _WEBHOOKS_S):
+            say("A webhook has not answered; the next iofleet on this folder will try it again.")
 
 
 def _provide_tokens(running: Orchestrator, folder: Path) -> None:

@@ -71,14 +71,15 @@ def show_campaigns(campaigns: list[Document]) -> None:
         show("No campaigns yet; start one with `iofleet run`.")
         return
     show_table(
-        ("id", "name", "status", "cluster", "created"),
+        ("id", "name", "status", "cluster", "created", "tags"),
         (
             [
                 c["id"],
                 c["name"],
                 marked("interrupted" if c["interrupted"] else c["status"]),
-                ", ".join(c["clusters"]),
+                "(imported)" if c["imported"] else ", ".join(c["clusters"]),
                 _local(c["created_at"]),
+                " ".join(f"{key}={value[:16]}" for key, value in c["tags"].items()),
             ]
             for c in campaigns
         ),
@@ -126,4 +127,22 @@ def show_tokens(tokens: list[Document]) -> None:
             [str(t["id"]), t["role"], t["name"], _local(t["created_at"]), _local(t["revoked_at"])]
             for t in tokens
         ),
+    )
+
+
+def show_webhooks(webhooks: list[Document]) -> None:
+    if not webhooks:
+        show("No webhooks yet; add one with `iofleet webhook add ADDRESS`.")
+        return
+
+    def outcome(last: Document | None) -> list[str]:
+        if last is None:
+            return ["", ""]
+        tries = f" ({last['attempts']} attempts)" if last["attempts"] > 1 else ""
+        said = ": ".join(filter(None, [last["status"], last["detail"]]))
+        return [_local(last["tried_at"]), said + tries]
+
+    show_table(
+        (">id", "name", "address", "last call", "outcome"),
+        ([str(w["id"]), w["name"], w["url"], *outcome(w["last_delivery"])] for w in webhooks),
     )

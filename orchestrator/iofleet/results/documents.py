@@ -30,6 +30,7 @@ from iofleet.fleet import assignments
 from iofleet.planning.plan import Shape
 from iofleet.results.curves import Curve, curves_of
 from iofleet.results.environment import Environment, environment_of
+from iofleet.results.exit_codes import DECIDING, code_for
 from iofleet.results.gate import Gate, gate_of
 from iofleet_agent.contract.options import Value
 
@@ -106,6 +107,10 @@ class CampaignDocument(CampaignHeading):
     curves: list[Curve]
     events: list[EventDocument]
     gate: Gate | None
+    exit_code: int | None = Field(
+        description="That of `iofleet run`: 0 passed, 1 failed its gate, 2 refused, 3 no "
+        "trustworthy answer. Null until it has ended."
+    )
     environment: Environment | None
 
 
@@ -113,14 +118,18 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
     campaign = store.get(db, campaign_id)
     steps = step_store.steps_of(db, campaign_id, breakdown=detail)
     curves = curves_of(campaign, steps)
-    return CampaignDocument(
+    document = CampaignDocument(
         **vars(campaign),
         steps=[step_document(db, step) for step in steps],
         curves=curves,
         events=[EventDocument(**vars(event)) for event in events.of_campaign(db, campaign_id)],
         environment=environment_of(db, campaign) if detail else None,
         gate=gate_of(campaign, steps, curves, stored_comparison(db, campaign_id)),
+        exit_code=None,
     )
+    if campaign.status not in store.ACTIVE:
+        document.exit_code = code_for(document.model_dump(include=DECIDING), strict=False)
+    return document
 
 
 def step_document(db: Connection, step: Step) -> StepDocument:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from psycopg.types.json import Jsonb
 from pydantic import Field
 
 from iofleet.analysis.summary import Verdict
@@ -12,9 +13,16 @@ from iofleet.db.pool import Connection, one
 from iofleet.results.documents import CampaignHeading
 
 _MATCHING = """
-    FROM campaigns WHERE status = coalesce(%(status)s, status) AND NOT EXISTS (
+    FROM campaigns WHERE status = coalesce(%(status)s, status)
+    AND name = coalesce(%(name)s, name) AND tags @> %(tags)s
+    AND (%(cluster)s::text IS NULL OR %(cluster)s = ANY(clusters))
+    AND created_at >= coalesce(%(since_at)s::float8, '-infinity')
+    AND created_at < coalesce(%(until_at)s::float8, 'infinity')
+    AND (imported IS NOT NULL) = coalesce(%(imported)s, imported IS NOT NULL)
+    AND NOT EXISTS (
         SELECT FROM unnest(%(words)s::text[]) AS word
-        WHERE strpos(lower(concat_ws(' ', id, name, array_to_string(clusters, ' '))),
+        WHERE strpos(lower(concat_ws(' ', id, name, array_to_string(clusters, ' '),
+                  (SELECT string_agg(value, ' ') FROM jsonb_each_text(tags)))),
                      lower(word)) = 0)"""
 
 
@@ -28,12 +36,18 @@ class CampaignListing(CampaignHeading):
 @dataclass(frozen=True)
 class Filter:
     status: CampaignStatus | None = None
-    # Each of its words has to occur in the id, the name or a cluster's name.
+    # Each of its words has to occur in the id, the name, a cluster's name or a tag's value.
     search: str = ""
+    name: str | None = None
+    cluster: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    since_at: float | None = None
+    until_at: float | None = None
+    imported: bool | None = None
 
     @property
     def params(self) -> dict[str, object]:
-        return {"status": self.status, "words": self.search.split()}
+        return vars(self) | {"words": self.search.split(), "tags": Jsonb(self.tags)}
 
 
 def count_campaigns(db: Connection, wanted: Filter) -> int:
@@ -50,8 +64,8 @@ def campaign_listings(
                   WHERE s.campaign_id = listed.id AND s.status = 'completed'
                       AND s.plan->>'kind' <> 'prepare') AS verdicts
         FROM (SELECT * {_MATCHING}
-              ORDER BY created_at DESC LIMIT %(limit)s OFFSET %(offset)s) listed
-        ORDER BY created_at DESC
+              ORDER BY created_at DESC, id LIMIT %(limit)s OFFSET %(offset)s) listed
+        ORDER BY created_at DESC, id
         """,
         wanted.params | {"limit": limit, "offset": offset},
     )

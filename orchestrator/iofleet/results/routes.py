@@ -1,16 +1,21 @@
 from __future__ import annotations
 
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from iofleet.api import paging
 from iofleet.api.context import VIEWER, Services
 from iofleet.api.values import PRINTABLE, Name
 from iofleet.campaigns import step_store, store
+from iofleet.errors import InputError
 from iofleet.fleet import assignments
 from iofleet.results import documents, listing
 from iofleet.results.series import StepSeries, step_series
+from iofleet.results.waiting import until_ended
+from iofleet.specs.tags import tags_from_flags
 
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
 
@@ -24,23 +29,56 @@ class WorkerLog(BaseModel):
     messages: list[str] = Field(description="What fio said.")
 
 
-@router.get("", summary="List campaigns, the newest first")
+def _text(description: str) -> Any:
+    return Query(pattern=PRINTABLE, max_length=200, description=description)
+
+
+def _epoch(moment: datetime | None) -> float | None:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+def _filter(
+    status: store.CampaignStatus | None = None,
+    name: Annotated[str | None, _text("The whole name.")] = None,
+    cluster: Annotated[str | None, _text("A cluster that it ran on.")] = None,
+    tag: Annotated[
+        list[str] | None,
+        Query(description="KEY=VALUE. It must have all of them.", examples=[["branch=main"]]),
+    ] = None,
+    since: Annotated[
+        datetime | None, Query(description="Created then or later. Without a zone it is UTC.")
+    ] = None,
+    until: Annotated[datetime | None, Query(description="Created before then.")] = None,
+    imported: Annotated[bool | None, Query(description="Read from other tools' files.")] = None,
+    search: Annotated[str, _text("Words of the id, name, clusters or tags' values.")] = "",
+) -> listing.Filter:
+    tags = tags_from_flags(tag or [])
+    if len(tags) < len(set(tag or [])):
+        raise InputError("a tag has one value in a campaign; ask for each in turn", field="tag")
+    since_at, until_at = _epoch(since), _epoch(until)
+    return listing.Filter(status, search, name, cluster, tags, since_at, until_at, imported)
+
+
+@router.get(
+    "", summary="List campaigns, the newest first", responses={200: {"headers": paging.HEADERS}}
+)
 def list_campaigns(
     services: Services,
-    status: store.CampaignStatus | None = None,
-    search: Annotated[
-        str,
-        Query(pattern=PRINTABLE, max_length=200, description="Words of the id, name or clusters."),
-    ] = "",
+    request: Request,
+    response: Response,
+    wanted: Annotated[listing.Filter, Depends(_filter)],
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> list[listing.CampaignListing]:
-    wanted = listing.Filter(status, search)
     with services.pool.connection() as db:
+        total = listing.count_campaigns(db, wanted)
+        response.headers.update(paging.headers_for(request, total, limit, offset))
         return listing.campaign_listings(db, wanted, limit, offset, services.since_at)
 
 
-@router.get("/{campaign_id}", summary="Read a campaign's result")
+@router.get(
+    "/{campaign_id}", summary="Read a campaign's result", dependencies=[Depends(until_ended)]
+)
 def get_campaign(
     campaign_id: Name,
     services: Services,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,22 @@ app = typer.Typer()
 
 @app.command("list")
 def list_campaigns(
+    name: Annotated[str | None, option("Only those of this name.", "NAME", "--name")] = None,
+    status: Annotated[
+        str | None, option("Such as running or failed.", "STATUS", "--status")
+    ] = None,
+    cluster: Annotated[str | None, option("Only those on this cluster.", "NAME")] = None,
+    tag: Annotated[list[str] | None, option("With this tag; may be repeated.", "KEY=VALUE")] = None,
+    since: Annotated[
+        str | None, option("Created then or later, such as 2026-01-31.", "TIME")
+    ] = None,
+    until: Annotated[str | None, option("Created before then.", "TIME")] = None,
+    imported: Annotated[
+        bool | None, typer.Option("--imported/--not-imported", help="From other tools' files.")
+    ] = None,
+    search: Annotated[str | None, option("In the id, name, clusters or tags.", "WORDS")] = None,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+    offset: Annotated[int, typer.Option(min=0, help="How many to skip.")] = 0,
     as_json: AsJson = False,
     url: Url = None,
     data_dir: DataDir = None,
@@ -23,9 +39,27 @@ def list_campaigns(
     """List campaigns, the newest first."""
     from iofleet.cli import tables, terminal
 
+    wanted = {"name": name, "status": status, "cluster": cluster, "tag": tag, "search": search}
+    times = {"since": _moment("--since", since), "until": _moment("--until", until)}
+    filters = {**wanted, **times, "imported": imported, "offset": offset or None}
     with client_at(url, data_dir) as client:
-        campaigns = client.get("campaigns", limit=limit)
-    (terminal.show_json if as_json else tables.show_campaigns)(campaigns)
+        campaigns = client.get("campaigns", limit=limit, **filters)
+    if as_json:
+        terminal.show_json(campaigns)
+    elif not campaigns and any(value is not None for value in filters.values()):
+        terminal.show("No campaign matches.")
+    else:
+        tables.show_campaigns(campaigns)
+        if len(campaigns) == limit:
+            terminal.say(f"There may be more: add --offset {offset + limit}.")
+
+
+def _moment(flag: str, text: str | None) -> str | None:
+    """Without a zone it is local time, as the table's are."""
+    try:
+        return None if text is None else datetime.fromisoformat(text).astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise InputError(f'{flag} "{text}" is not a time; write 2026-01-31T14:00') from None
 
 
 @app.command()
