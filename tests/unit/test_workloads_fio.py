@@ -56,6 +56,7 @@ def test_fios_defaults_are_written_out_and_no_consent_is_given():
         ("direct=0|buffered=0", {"direct": True}),
         ("bs=1m|bssplit=4k/50:8k/:16k/", {"bssplit": "4096/50:8192/25:16384/25"}),
         ("bsrange=4k-8k", {"bssplit": "4096/50:8192/50"}),
+        ("rw=randrw|random_distribution=zoned:9/5:91/", {"random_distribution": "zoned:9/5:91/95"}),
         ("iodepth=32", {"iodepth": 1}),
         ("ioengine=null|iodepth=4", {"ioengine": "null", "iodepth": 4}),
         ("filename=/a:/b|size=2g", {"size": 2**30}),
@@ -150,6 +151,18 @@ def test_no_text_of_the_file_can_set_a_key():
 def test_a_job_file_given_as_a_spec_is_pointed_on():
     with pytest.raises(InputError, match="iofleet convert"):
         parse_spec(b"; old\r\n[a]\r\nrw=read\r\n", "spec")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("```yaml\nname: a\n```", ":1: a Markdown"),
+        ("name:\xa0a\ntests: []", ":1: holds a no-break"),
+    ],
+)
+def test_a_pasted_spec_is_told_what_came_with_it(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_spec(text.encode(), "spec")
 
 
 def test_garbage_is_only_ever_an_input_error():

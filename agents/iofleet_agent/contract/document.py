@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import json
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -88,7 +89,8 @@ def read_document(data: bytes, source: str) -> Node:
         root = yaml.compose(_json_as_yaml(text), Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
-        raise InputError(f"{source}:{line}: {_syntax_complaint(problem)}", line=line) from None
+        line, complaint = _pasting_fault(text, line) or (line, _syntax_complaint(problem))
+        raise InputError(f"{source}:{line}: {complaint}", line=line) from None
     except yaml.reader.ReaderError as problem:
         line = text.count("\n", 0, problem.position) + 1
         message = f"{source}:{line}: holds a control character; remove it"
@@ -107,6 +109,16 @@ def _json_as_yaml(text: str) -> str:
     except ValueError:
         return text
     return text.replace("\t", " ")
+
+
+def _pasting_fault(text: str, last_line: int) -> tuple[int, str] | None:
+    """What a web page or a chat leaves in a text. YAML may stumble over it only lines later."""
+    for number, line in enumerate(text.split("\n")[:last_line], 1):
+        if line.startswith("```"):
+            return number, "a Markdown fence is not YAML; remove the lines with ```"
+        if re.match(r" *(- +)?([\w.]+:|-)?\xa0", line):
+            return number, "holds a no-break space; type a plain one in its place"
+    return None
 
 
 def _syntax_complaint(problem: yaml.MarkedYAMLError) -> str:

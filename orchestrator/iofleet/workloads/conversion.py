@@ -33,6 +33,8 @@ def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> C
         loads, notes = fio_stages.read(lines, source, choices, includes)
     elif kind == "icf":
         loads, notes = icf_loads.read(lines, source, choices)
+    elif not any(lines):
+        raise InputError(f"{source}: the file is empty")
     else:
         raise InputError(
             f"{source}: neither a fio job file, which begins with a [section], nor an Iometer "

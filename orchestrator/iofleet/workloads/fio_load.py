@@ -25,7 +25,10 @@ _FIO_DEFAULT = "fio's default"
 
 def load_of(job: Job) -> Load:
     """All but `numjobs` and the range, which depend on the jobs that run beside it."""
-    load = Load(job.text("name") or job.section.name, job.section.place)
+    named = job.last("name")
+    # A name in [global] would call every test the same.
+    is_own = named and any(line.place == named.place for line in job.section.lines)
+    load = Load(job.text("name") if is_own else job.section.name, job.section.place)
     directions = _pattern(job, load)
     _blocks(job, load, directions)
     _engine(job, load)
@@ -58,7 +61,7 @@ def _pattern(job: Job, load: Load) -> list[int]:
         share = _directed(job, "percentage_random", directions, Setting.number, 100)
         load.values |= {"percentage_random": share} if share != 100 else {}
         if distribution := job.last("random_distribution"):
-            load.values["random_distribution"] = distribution.parse(str)
+            load.values["random_distribution"] = distribution.parse(fio_values.distribution)
     else:
         for name in ("percentage_random", "random_distribution"):
             if idle := job.last(name):
@@ -160,12 +163,10 @@ def _plain_options(job: Job, load: Load) -> None:
         if load.values.get(name) == 0:
             load.values[name] = load.values["iodepth"]
     if pinning := job.last("cpus_allowed", "cpumask"):
-        mask = pinning.number() if pinning.name == "cpumask" else None
-        cpus = (
-            pinning.parse(fio_values.cpu_list)
-            if mask is None
-            else [cpu for cpu in range(64) if mask >> cpu & 1]
-        )
+        if pinning.name == "cpumask":
+            cpus = fio_values.cpus_in(pinning.number())
+        else:
+            cpus = pinning.parse(fio_values.cpu_list)
         load.values["cpus_allowed"] = ",".join(map(str, cpus))
     defaults = {"randrepeat": True}
     if load.values["rw"] not in READ_PATTERNS:

@@ -7,6 +7,7 @@ import difflib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TypeVar
 
 from iofleet.workloads import fio_options, fio_values
@@ -126,18 +127,19 @@ class Resolver:
         needed = written in fio_options.CARRIED or written not in fio_options.KNOWN
         text = line.text
         if needed or written in fio_options.UNSUPPORTED:
-            text = text if self._is_ignored(written) else self._expanded(line, written)
+            text = text if written in self.ignored else self._expanded(line, written)
         name, equals, value = (part.strip() for part in text.partition("="))
         if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
             value = value[1:-1]
         setting = Setting(canonical(name), value if equals else None, line.place)
-        if self._is_ignored(setting.name):
+        if setting.name in self.ignored:
             self.drop("asked for with --ignore, so the load may differ from fio's", setting.text)
             return None
         return setting if text else None
 
-    def _is_ignored(self, name: str) -> bool:
-        return name in map(canonical, self.choices.ignored)
+    @cached_property
+    def ignored(self) -> set[str]:
+        return {canonical(name) for name in self.choices.ignored}
 
     def _expanded(self, line: Line, name: str) -> str:
         def value_of(match: re.Match[str]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from iofleet.planning.members import listing
 from iofleet.workloads.fio_load import load_of
 from iofleet.workloads.fio_ranges import files_of, place_range
-from iofleet.workloads.fio_settings import Job, Resolver, Setting, canonical
+from iofleet.workloads.fio_settings import Job, Resolver, Setting
 from iofleet.workloads.fio_syntax import Section, read_sections
 from iofleet.workloads.model import Choices, Includes, Load, Place, Problems
 from iofleet_agent.contract.errors import InputError
@@ -21,7 +21,7 @@ def read(
     sections = read_sections(lines, source, includes)
     stages: list[list[Job]] = []
     for job in resolver.jobs(_chosen(sections, source, choices.sections)):
-        if "ioengine" in map(canonical, choices.ignored):
+        if "ioengine" in resolver.ignored:
             job.settings.append(Setting("ioengine", "libaio", job.section.place))
         if not stages or job.flag("stonewall"):
             stages.append([])

@@ -50,13 +50,24 @@ def flag(text: str) -> bool:
 
 
 def cpu_list(text: str) -> list[int]:
-    cpus: set[int] = set()
-    for part in text.split(",")[:4096]:
+    mask = 0
+    for part in text.split(","):
         match = re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", part.strip())
-        if not match:
+        if not match or int(match[2] or match[1]) < int(match[1]):
             raise ValueError("is not a list of CPUs; write 0,2,4-7")
-        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
-    return sorted(cpus)
+        mask |= (2 << int(match[2] or match[1])) - (1 << int(match[1]))
+    return cpus_in(mask)
+
+
+def cpus_in(mask: int) -> list[int]:
+    return [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1]
+
+
+def distribution(text: str) -> str:
+    """A last zone without a size gets what the others leave."""
+    if re.fullmatch(r"zoned(:[0-9]{1,3}/[0-9]{1,3})*:[0-9]{1,3}/", text):
+        return f"{text}{100 - sum(map(int, re.findall(r'/([0-9]+)', text)))}"
+    return text
 
 
 def block_split(text: str, kb_base: int) -> list[tuple[int, int]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from iofleet.workloads.model import Place
 
 MAX_LINES = 100_000
+MAX_WORKERS = 4096
 
 
 @dataclass
@@ -87,6 +88,8 @@ def read_configuration(lines: Sequence[str], source: str) -> Configuration:
         elif part == "manager list":
             manager += key.startswith("manager id")
             if key == "worker":
+                if len(found.workers) == MAX_WORKERS:
+                    raise entry.place.error(f"more than {MAX_WORKERS:,} workers; keep fewer")
                 found.workers.append(Worker(entry.place, manager))
             elif found.workers:
                 _describe(found.workers[-1], entry)
@@ -108,6 +111,8 @@ def _entries(lines: Sequence[str], source: str) -> list[Entry]:
         raise Place(source, 1).error(f"more than {MAX_LINES:,} lines; is it the right file?")
     entries: list[Entry] = []
     for number, line in enumerate(lines, 1):
+        if re.search(r"[\x00-\x08\x0e-\x1f]", line):
+            raise Place(source, number).error("holds a control character; remove it")
         if line.startswith("'"):
             key = " ".join(line[1:].lower().split())
             if not _HEADINGS.match(key):

@@ -13,7 +13,7 @@ Values = dict[str, bool | int | str | list[int]]
 
 MAX_TESTS = 1000
 USUAL_DURATION = "60s"
-_MOST_PROBLEMS = 12
+_MOST_PROBLEMS = 20
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,14 @@ class Problems:
 
     def add(self, error: InputError, key: str | None = None) -> None:
         self.found.setdefault(key or str(error), error)
+        if len(self.found) > _MOST_PROBLEMS:
+            self.raise_any()
 
     def raise_any(self) -> None:
         errors = list(self.found.values())
         if errors:
             lines = [str(error) for error in errors[:_MOST_PROBLEMS]]
-            lines += [f"and {len(errors) - len(lines)} more"] if len(errors) > len(lines) else []
+            lines += ["and more"] if len(errors) > len(lines) else []
             raise InputError("\n".join(lines), line=errors[0].line)
 
 
