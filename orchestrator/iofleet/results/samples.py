@@ -6,15 +6,25 @@ from iofleet.analysis.intervals import Interval, Traffic, join_bunched
 from iofleet.db.pool import Connection, one
 
 _OF_STEP = "FROM samples s JOIN assignments a ON a.id = s.assignment_id WHERE a.step_id = %s"
+# Walks each worker's primary key back from its newest sample, so the cost doesn't grow with the
+# step, and ingest has no second index to keep. The inner ORDER BY keeps the join from flattening.
+_LATEST = """
+SELECT a.worker_id, s.* FROM assignments a, LATERAL (
+    SELECT * FROM samples WHERE assignment_id = a.id AND sequence > coalesce((
+        SELECT sequence FROM samples WHERE assignment_id = a.id AND end_at <= %s
+        ORDER BY sequence DESC LIMIT 1), -1)
+    ORDER BY sequence) s
+WHERE a.step_id = %s ORDER BY a.id, s.sequence
+"""
 
 
 def intervals_of(db: Connection, step_id: str, since_at: float = 0.0) -> dict[int, list[Interval]]:
     """By worker id, in order."""
-    rows = db.execute(
-        f"SELECT a.worker_id, s.* {_OF_STEP} AND s.end_at > %s ORDER BY a.id, s.sequence",
-        (step_id, float(since_at)),
-        binary=True,
-    )
+    if since_at:
+        rows = db.execute(_LATEST, (float(since_at), step_id), binary=True)
+    else:
+        whole = f"SELECT a.worker_id, s.* {_OF_STEP} ORDER BY a.id, s.sequence"
+        rows = db.execute(whole, (step_id,), binary=True)
     workers: dict[int, list[Interval]] = {}
     for row in rows:
         read, write = (
