@@ -27,6 +27,10 @@ export async function request(method, path, { query, json, body, headers, signal
   const isJson = text && response.headers.get("Content-Type")?.includes("json");
   const answer = isJson ? JSON.parse(text) : text || null;
   if (response.ok) return answer;
+  // Not a redirect, which would lose whatever has been typed on the page.
+  if (response.status === 401 && path !== "/login") {
+    throw new Problem({ status: 401, detail: "your session has ended; copy what you want to keep, and reload the page to log in" });
+  }
   const plain = { status: response.status, detail: `the server answered ${response.status}` };
   throw new Problem(isJson ? { ...plain, ...answer } : plain);
 }
