@@ -14,6 +14,12 @@ const CONFIG = {
 /** Plotly reads tags and %{…} in any label, and decodes these entities again. */
 export const asText = (name) => String(name).replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
 export const clipped = (name, most) => asText(name.length > most ? `${name.slice(0, most - 1)}…` : name);
+/** For HOST/WORKER, where it is the end of each part that tells one from the next. */
+export function clippedWithin(name, most) {
+  if (name.length <= most) return asText(name);
+  const room = Math.floor(most / name.split("/").length);
+  return asText(name.split("/").map((part) => (part.length > room ? `…${part.slice(1 - room)}` : part)).join("/"));
+}
 
 const grouped = (value) => Math.round(value).toLocaleString("en-US");
 const threeDigits = (value) => (value >= 99.95 ? grouped(value) : value.toFixed(value >= 9.995 ? 1 : 2));
