@@ -79,4 +79,6 @@ def continues(earlier: Sequence[Job], later: Sequence[Job], streaming: bool) -> 
 
 def printed_percentiles(pairs: Iterable[tuple[float, float]]) -> dict[str, float]:
     """fio pads its list with zeros, and prints zeros for what it didn't measure."""
-    return {f"p{share:.10g}": value for share, value in pairs if 0 < share <= 100 and value}
+    return {
+        f"p{share:.10g}": round(value, 6) for share, value in pairs if 0 < share <= 100 and value
+    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -148,7 +149,9 @@ def _report(document: Json, messages: str, notes: list[str]) -> _Report:
     elapsed = max((optional(entry, "elapsed") for entry in entries), default=0)
     now = optional(document, "timestamp_ms") / 1000 or optional(document, "timestamp")
     began = now - elapsed if now and elapsed else None
-    jobs = [read_job(entry, shared, None, began) for entry in entries]
+    jobs = _counted([read_job(entry, shared, None, began) for entry in entries])
+    if _overlapped(jobs, elapsed):
+        jobs = [replace(job, group=0) for job in jobs]
     eta = any(entry.get("eta") not in (None, 0, _NO_ETA) for entry in entries)
     return _Report(Output(jobs, messages), began, elapsed, eta)
 
@@ -159,7 +162,14 @@ def _same_command(earlier: _Report, later: _Report, streaming: bool) -> bool:
         return False
     if earlier.began is None or later.began is None:
         return continues(before, after, streaming)
-    if [job.options for job in before] != [job.options for job in after]:
+    if [job.name for job in before] != [job.name for job in after]:
+        return False
+    # A group shows fewer options once it turns out to hold several sections.
+    if any(
+        a.options[k] != b.options[k]
+        for a, b in zip(before, after, strict=True)
+        for k in a.options.keys() & b.options.keys()
+    ):
         return False
     if abs(later.began - earlier.began) > 2 or later.elapsed < earlier.elapsed:
         return False
@@ -185,7 +195,7 @@ def _clients(document: Json, messages: str, notes: list[str]) -> Output:
         job = read_job(entry, listed.get(address, only), host, now)
         key = (host, job.group, job.name, str(section(entry, "job options")))
         series.setdefault(key, []).append(job)
-    jobs = [job for reports in series.values() for job in _latest(reports)]
+    jobs = _counted([job for reports in series.values() for job in _latest(reports)])
     if len(jobs) < len(own):
         notes.append(SNAPSHOTS_NOTE)
     missing = None
@@ -198,10 +208,39 @@ def _clients(document: Json, messages: str, notes: list[str]) -> Output:
     return Output(jobs, messages, missing)
 
 
+def _side_by_side(reports: Sequence[Job]) -> bool:
+    """Sections of one name, as opposed to one job's reports, which only ever go further."""
+    return len(reports) > 1 and reports[0].timed and reports[-1].runtime_s <= reports[0].runtime_s
+
+
+def _counted(jobs: Sequence[Job]) -> list[Job]:
+    """An entry that stands alone although numjobs cloned it is the sum of the clones."""
+    entries = Counter((job.host, job.group) for job in jobs)
+    return [
+        replace(job, count=clones)
+        if entries[job.host, job.group] == 1
+        and job.count == 1
+        and (clones := fio_load.whole(job.options.get("numjobs")))
+        else job
+        for job in jobs
+    ]
+
+
+def _overlapped(jobs: Sequence[Job], elapsed: float) -> bool:
+    """Whether the command was too short for any two of its groups to have run in turn."""
+    longest: dict[int, float] = {}
+    for job in jobs:
+        longest[job.group] = max(longest.get(job.group, 0), job.runtime_s)
+    return bool(elapsed) and len(longest) > 1 and sum(sorted(longest.values())[:2]) > elapsed + 0.5
+
+
 def _latest(reports: Sequence[Job]) -> Sequence[Job]:
     """A server's entries of one section: its jobs, again and again if there's a status interval."""
     options = reports[0].options
-    grouped = fio_load.is_set(options, "group_reporting")
+    grouped = fio_load.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
+    # Where nothing shows the grouping, a second entry that is further on does.
+    grouped = grouped or (len(reports) > 1 and advanced(reports[0], reports[1]))
+    grouped = grouped and not _side_by_side(reports)
     stated = 1 if grouped else fio_load.whole(options.get("numjobs"))
     if stated and len(reports) % stated == 0 and (grouped or "numjobs" in options):
         return reports[-stated:]

@@ -64,11 +64,11 @@ def _count(entry: Json, options: Mapping[str, str], runtime_ms: float) -> tuple[
     # job_runtime is the sum over the jobs. Options given on the command line may not be shown.
     summed = optional(entry, "job_runtime") / runtime_ms if runtime_ms >= 1 else 0.0
     stated = fio_load.whole(options.get("numjobs"))
-    if not fio_load.is_set(options, "group_reporting"):
-        if summed > 1.5 and "verify" not in options:
-            return _nearly_whole(summed), True
+    # Nor are flags without a value, up to 3.33 at least.
+    grouped = summed > 1.5 and "verify" not in options
+    if not grouped and not fio_load.is_set(options, "group_reporting"):
         return (1 if summed or options else None), True
-    if summed > (stated or 1) + 0.5 and "verify" not in options:
+    if grouped and summed > (stated or 1) + 0.5:
         return _nearly_whole(summed), False
     return stated or (1 if summed else None), True
 

@@ -148,7 +148,8 @@ def _outcome(
         return "incomplete", stopped
     for job in jobs:
         planned = seconds(job.options.get("runtime"))
-        timed = is_set(job.options, "time_based")
+        # Some versions don't list a bare time_based; a job short of its size wasn't done either.
+        timed = is_set(job.options, "time_based") or _short_of_size(job)
         if not planned or not timed or any(is_set(job.options, name) for name in _EARLY_ENDS):
             continue
         if job.runtime_s < planned * 0.95 - 0.1:
@@ -156,6 +157,13 @@ def _outcome(
                 f"interrupted: {_title(job)} ran for {job.runtime_s:g} s of {planned:g} s"
             )
     return "completed", None
+
+
+def _short_of_size(job: Job) -> bool:
+    size = fio_load.block_size({"bs": job.options.get("size", "")})
+    skips = job.options.keys() & {"ramp_time", "filesize", "offset", "zonesize", "zonemode"}
+    plain = not skips and ":" not in job.options.get("rw", "")
+    return plain and size is not None and job.moved_bytes < 0.8 * size
 
 
 def _title(job: Job) -> str:

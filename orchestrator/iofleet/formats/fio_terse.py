@@ -148,18 +148,26 @@ def _belongs(row: _Row, report: _Report) -> bool:
     last = report.jobs[-1]
     if row.disks != report.disks or row.job.group < last.group:
         return False
-    if row.job.group > last.group or row.disks:
+    if row.job.group > last.group:
         return True
-    judged = False
+    if _is_later_report(last, row.job) or _is_later_report(report.jobs[0], row.job):
+        return False
+    if re.search(r";[1-9]", row.disks):
+        return True
     for side in row.kib.keys() & report.sums.keys():
         moved, longest, rate = report.sums[side]
-        if rate and (own := row.group_rate.get(side)):
-            judged = True
+        # In a ramp the shares are of nothing.
+        if rate and row.job.timed and (own := row.group_rate.get(side)):
             full = (moved + row.kib[side] / 2) / max(longest, row.job.runtime_s) > rate
             if full or abs(own / rate - 1) > 0.05:
                 return False
-    first = report.jobs[0]
-    return judged or not (first.name == row.job.name and advanced(first, row.job))
+    return True
+
+
+def _is_later_report(earlier: Job, job: Job) -> bool:
+    """Clones end together or move the same bytes; a status report, or a ramp's end, moves both."""
+    same = (earlier.name, earlier.group) == (job.name, job.group)
+    return same and bool(earlier.flows and job.flows) and advanced(earlier, job)
 
 
 def _finals(reports: Sequence[list[Job]], notes: list[str]) -> list[list[Job]]:

@@ -20,8 +20,8 @@ _MARK = re.compile(
 _COMMAND = re.compile(r"(?:spdk_nvme_perf|/perf) (.{0,2000})")
 _FLAGS = {"rw": "w|-io-pattern", "iodepth": "q|-io-depth", "rwmixread": "M|-rwmixread"}
 _NOTE = (
-    "SPDK's report looks the same after an interruption, a lost target or an unreachable one; "
-    "only its standard error and exit status tell. It doesn't separate reads from writes."
+    "SPDK's table looks the same after an interruption, a lost target or an unreachable one; "
+    "keep its standard error in the file, and use -LL. It doesn't separate reads from writes."
 )
 
 
@@ -77,6 +77,7 @@ def _run(report: Report, command: str) -> Run:
         gap = "the table is cut short before its Total row" if rows else _why_no_table(report)
     elif len(report.associations) > len(rows) and (idle := report.idle()):
         gap = f"{label(idle[0][0])} completed no I/O on core {idle[0][1]}"
+    gap = gap or _stopped_early(rows, command)
     return Run(
         name="spdk-perf",
         parts=parts,
@@ -85,6 +86,28 @@ def _run(report: Report, command: str) -> Run:
         in_flight=depth * len(rows) if isinstance(depth, int) else None,
         status="failed" if failure else "incomplete" if gap else "completed",
         error=f'SPDK said "{label(failure)}"' if failure else gap,
+    )
+
+
+def _stopped_early(rows: list[Row], command: str) -> str | None:
+    """A run lasts whole seconds, plus its last I/Os; histograms give the count and so the time."""
+    iops = sum(row.iops for row in rows)
+    if (
+        not iops
+        or not all(row.histogram for row in rows)
+        or re.search(r"-d ?[0-9]|-number-ios", command)
+    ):
+        return None
+    elapsed = sum(sum(row.histogram.values()) for row in rows) / iops
+    slack = 0.05 + max(row.max_us for row in rows) / 1e6 + elapsed * 0.005 * len(rows) / iops
+    if planned := re.search(r"(?:^| )-(?:t|-time)[ =]?([0-9]{1,9})", command):
+        short = elapsed < int(planned[1]) - slack
+        return f"interrupted: it ran for {elapsed:.2f} s of {planned[1]} s" if short else None
+    if abs(elapsed - round(elapsed)) <= slack:
+        return None
+    return (
+        f"interrupted, or its target was lost: it ran for {elapsed:.2f} s, and a whole run lasts "
+        "whole seconds"
     )
 
 
