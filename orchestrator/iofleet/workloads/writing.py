@@ -28,13 +28,18 @@ def spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[Loa
     lines = _comment(heading, "# ", "# ")
     for note in notes:
         lines += _comment(note, "# - ", "#   ")
-    lines += [f"name: {_scalar(name)}", "tests:"]
+    # At the top, one edit changes them for all tests.
+    shared = [key for key in ("warmup", "duration") if len({_line(e, key) for e in loads}) == 1]
+    lines += [f"name: {_scalar(name)}", *(_line(loads[0], key) for key in shared), "tests:"]
     for load in loads:
         lines.append(f"  - name: {_scalar(load.name)}")
-        for key, value in load.values.items():
-            line = f"    {key}: {_scalar(value)}"
-            lines.append(f"{line:31} # {load.remarks[key]}" if key in load.remarks else line)
+        lines += [_line(load, key, "    ") for key in load.values if key not in shared]
     return "\n".join(lines) + "\n"
+
+
+def _line(load: Load, key: str, indent: str = "") -> str:
+    line = f"{indent}{key}: {_scalar(load.values[key])}"
+    return f"{line:31} # {load.remarks[key]}" if key in load.remarks else line
 
 
 def _comment(text: str, first: str, rest: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -51,4 +52,5 @@ def convert(
     if as_json:
         show_json(asdict(conversion))
     elif not output:
-        print(conversion.spec, end="")
+        # A spec is UTF-8, whatever the locale.
+        sys.stdout.buffer.write(conversion.spec.encode())
