@@ -37,8 +37,8 @@ def try_out(db: Connection, archive: Reader, campaign_id: str) -> None:
         result = campaign_document(db, campaign_id)
         _as_response(result.model_dump(mode="json"))
         wanted = listing.Filter(search=campaign_id)
-        for row in listing.campaign_listings(db, wanted, 1000, 0, 0):
-            _as_response(row.model_dump(mode="json"))
+        for listed in listing.campaign_listings(db, wanted, 1000, 0, 0):
+            _as_response(listed.model_dump(mode="json"))
     if campaign.imported is None:
         with _reading(archive, "the spec"):
             ahead = remaining_steps(
