@@ -47,7 +47,8 @@ def read_flows(body: str, block_size: int | None) -> tuple[dict[str, Flow], floa
         "mixed": sum(counts[:3])
     }
     sides = list(_SIDE.finditer(body))
-    flows, longest = {}, 0.0
+    flows: dict[str, Flow] = {}
+    longest = 0.0
     for side, end in zip(sides, [*(s.start() for s in sides[1:]), len(body)], strict=False):
         # unified_rw_reporting=both repeats the directions as their sum.
         if side[1] == "mixed" and flows:
