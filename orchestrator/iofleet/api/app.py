@@ -39,6 +39,15 @@ from iofleet.workloads import routes as workloads
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
+_DESCRIPTION = """\
+To gate a pipeline:
+
+1. `POST /api/v1/campaigns?baseline=main&tag=commit=1a2b3c`, with a spec as the body.
+2. `GET /api/v1/campaigns/{id}?wait=60`, until `exit_code` is not null.
+3. `GET /api/v1/campaigns/{id}/junit.xml`, and exit with that code.
+
+Expect new fields and new enum values in every document.
+"""
 _PROBLEM: dict[int | str, dict[str, Any]] = {
     status: {
         "description": "An RFC 9457 problem document.",
@@ -52,7 +61,7 @@ def create_app(services: AppServices) -> FastAPI:
     app = FastAPI(
         title="iofleet",
         version=VERSION,
-        description="Expect new fields and new enum values in every document.",
+        description=_DESCRIPTION,
         openapi_url=None,
     )
     app.state.services = services

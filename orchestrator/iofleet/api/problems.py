@@ -11,7 +11,7 @@ import psycopg
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from iofleet import errors
@@ -39,6 +39,20 @@ _CONFLICTS = {
 
 
 class Problem(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "type": "urn:iofleet:bad-input",
+                    "title": "Unprocessable Entity",
+                    "status": 422,
+                    "detail": 'spec:5: bs "4kk" is not a size; write 4k or 4096',
+                    "line": 5,
+                }
+            ]
+        }
+    )
+
     type: str = "about:blank"
     title: str
     status: int

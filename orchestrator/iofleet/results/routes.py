@@ -29,8 +29,8 @@ class WorkerLog(BaseModel):
     messages: list[str] = Field(description="What fio said.")
 
 
-def _text(description: str) -> Any:
-    return Query(pattern=PRINTABLE, max_length=200, description=description)
+def _text(description: str, example: str) -> Any:
+    return Query(pattern=PRINTABLE, max_length=200, description=description, examples=[example])
 
 
 def _epoch(moment: datetime | None) -> float | None:
@@ -39,18 +39,22 @@ def _epoch(moment: datetime | None) -> float | None:
 
 def _filter(
     status: store.CampaignStatus | None = None,
-    name: Annotated[str | None, _text("The whole name.")] = None,
-    cluster: Annotated[str | None, _text("A cluster that it ran on.")] = None,
+    name: Annotated[str | None, _text("The whole name.", "nightly")] = None,
+    cluster: Annotated[str | None, _text("A cluster that it ran on.", "lab")] = None,
     tag: Annotated[
         list[str] | None,
         Query(description="KEY=VALUE. It must have all of them.", examples=[["branch=main"]]),
     ] = None,
     since: Annotated[
-        datetime | None, Query(description="Created then or later. Without a zone it is UTC.")
+        datetime | None,
+        Query(
+            description="Created then or later. Without a zone it is UTC.",
+            examples=["2026-01-31T00:00:00Z"],
+        ),
     ] = None,
     until: Annotated[datetime | None, Query(description="Created before then.")] = None,
     imported: Annotated[bool | None, Query(description="Read from other tools' files.")] = None,
-    search: Annotated[str, _text("Words of the id, name, clusters or tags' values.")] = "",
+    search: Annotated[str, _text("Words of the id, name, clusters or tags.", "night lab")] = "",
 ) -> listing.Filter:
     tags = tags_from_flags(tag or [])
     if len(tags) < len(set(tag or [])):

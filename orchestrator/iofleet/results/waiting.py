@@ -22,7 +22,7 @@ async def until_ended(
     campaign_id: Name,
     request: Request,
     services: Services,
-    wait: Annotated[float, Query(ge=0, le=MOST_WAIT_S, description=_WAIT)] = 0,
+    wait: Annotated[float, Query(ge=0, le=MOST_WAIT_S, description=_WAIT, examples=[60])] = 0,
 ) -> None:
     def is_active() -> bool:
         with services.pool.connection() as db:
