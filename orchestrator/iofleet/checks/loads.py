@@ -67,7 +67,7 @@ class Load:
 
     @property
     def rate_limited(self) -> bool:
-        return "rate_iops" in self.options or "rate" in self.options
+        return any(self.options.get(name) for name in ("rate_iops", "rate", "thinktime"))
 
     @property
     def flushes_every(self) -> int | None:
