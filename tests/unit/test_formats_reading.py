@@ -142,6 +142,7 @@ def test_the_encoding_changes_nothing(encoding: str) -> None:
         (b'{"fio version": ' + b"[" * 50 + b"]" * 50 + b"}", "nested"),
         (b'{"fio version": ' + b"[" * 50_000, "nested"),
         (recorded("spdk-all-ns-skipped"), "invalid ns size"),
+        (recorded("fio-client-terse-status"), "can't be told apart"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -132,13 +132,16 @@ def _restarts(jobs: Sequence[Job], job: Job) -> bool:
 
 def _spread(jobs: Sequence[Job], servers: int) -> list[Job]:
     counts = Counter((job.group, job.name) for job in jobs)
-    if any(count != servers for count in counts.values()):
+    if any(count % servers for count in counts.values()):
         return list(jobs)
     seen: Counter[tuple[int, str]] = Counter()
     spread = []
     for job in jobs:
-        seen[job.group, job.name] += 1
-        spread.append(replace(job, host=f"{job.host or 'server'} #{seen[job.group, job.name]}"))
+        key = (job.group, job.name)
+        # A server's jobs are printed together.
+        server = seen[key] * servers // counts[key] + 1
+        seen[key] += 1
+        spread.append(replace(job, host=f"{job.host or 'server'} #{server}"))
     return spread
 
 

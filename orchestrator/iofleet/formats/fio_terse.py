@@ -62,7 +62,7 @@ def read(text: str) -> Results:
     notes = [_NOTE]
     messages = _ROW.sub("", text)
     if any(row.job.name == ALL_CLIENTS for row in rows):
-        outputs = list(_of_clients([row.job for row in rows], messages, notes))
+        outputs = list(_of_clients([row.job for row in rows], messages))
     else:
         outputs = [Output(jobs, messages) for jobs in _finals(_reports(rows), notes)]
     form = f"fio terse v{matches[-1][1] or 2}"
@@ -182,27 +182,29 @@ def _finals(reports: Sequence[list[Job]], notes: list[str]) -> list[list[Job]]:
     return finals
 
 
-def _of_clients(jobs: Sequence[Job], messages: str, notes: list[str]) -> Iterator[Output]:
-    """No line names its server; the total follows the first report of all of them."""
+def _of_clients(jobs: Sequence[Job], messages: str) -> Iterator[Output]:
+    """No line names its server; the total ends each command's lines."""
     batches: list[list[Job]] = [[]]
     for job in jobs:
-        if job.name == ALL_CLIENTS:
-            batches.append([])
-        else:
+        if job.name != ALL_CLIENTS:
             batches[-1].append(job)
+            continue
+        _refuse_status_reports(batches[-1], job)
+        batches.append([])
     *earlier, first, rest = batches
     yield from (Output(batch, messages) for batch in earlier)
-    if not rest or not first:
-        yield Output(first or rest, messages)
-    elif all(job.group > first[-1].group for job in rest):
-        yield Output([*first, *rest], messages)
-    elif any(advanced(first[0], job) for job in rest):
-        if len({(job.name, job.group) for job in (*first, *rest)}) > 1:
-            raise UnreadableError(
-                "terse status reports of several jobs on several servers can't be told apart; "
-                "use --output-format=json+"
-            )
-        notes.append(SNAPSHOTS_NOTE)
-        yield Output([*first, *rest][-len(first) :], messages)
-    else:
-        yield Output([*first, *rest], messages, missing=fio_runs.EARLY_TOTAL)
+    _refuse_status_reports([*first, *rest] if rest else [], None)
+    early = bool(first) and any(job.group <= first[-1].group for job in rest)
+    yield Output([*first, *rest], messages, missing=fio_runs.EARLY_TOTAL if early else None)
+
+
+def _refuse_status_reports(jobs: Sequence[Job], total: Job | None) -> None:
+    """With a status interval, the total covers only the first report of each server."""
+    if total and sum(job.moved_bytes for job in jobs) <= total.moved_bytes * 1.05:
+        return
+    firsts: dict[tuple[str, int], Job] = {}
+    if any(advanced(firsts.setdefault((job.name, job.group), job), job) for job in jobs):
+        raise UnreadableError(
+            "it holds terse status reports of several servers, which can't be told apart; "
+            "leave out --status-interval, or use --output-format=json+"
+        )
