@@ -26,6 +26,13 @@ _TICK_S = 0.25
 _STATUS_EVERY_S = 1
 # A token is checked when a stream begins, so a revoked one must not keep its stream for good.
 _LONGEST_S = 600
+_EVENT = {
+    "type": "object",
+    "properties": {
+        "event": {"type": "string", "examples": ["status", "seconds", "done"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
 
 
 class EventStream(StreamingResponse):
@@ -37,6 +44,7 @@ class EventStream(StreamingResponse):
     summary="Follow a campaign second by second, as server-sent events",
     response_class=EventStream,
     status_code=200,
+    responses={200: {"content": {EventStream.media_type: {"schema": _EVENT}}}},
 )
 def follow(campaign_id: Name, services: Services) -> EventStream:
     """`status` comes each second, `seconds` with new figures, and `done` last."""
