@@ -55,7 +55,7 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
         Spec(name or _name(sources), layout.tests),
         Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
         steps,
-        notes + _notes_on_percentiles(steps),
+        notes + _notes_on_percentiles(steps, [take for _, take in layout.steps]),
         listing(errors, separator="\n") or None,
     )
 
@@ -74,13 +74,15 @@ def _name(sources: Sequence[Source]) -> str:
     return posixpath.basename(folder).strip(".")[-_MAX_NAME:] or f"{len(sources):,} imported files"
 
 
-def _notes_on_percentiles(steps: Sequence[ImportedStep]) -> list[str]:
+def _notes_on_percentiles(steps: Sequence[ImportedStep], found: Sequence[takes.Take]) -> list[str]:
     completion, lacking = [], []
-    for number, step in enumerate(steps, start=1):
+    for number, (step, take) in enumerate(zip(steps, found, strict=True), start=1):
         own = step.conclusion.summary.measurement
         if any(f and f.percentiles_of == "completion" for f in (own.total, own.read, own.write)):
             completion.append(number)
-        if own.total and not any(us for k, us in own.total.latency_us.items() if k[0] == "p"):
+        flows = (flow for part in take.parts for flow in (part.read, part.write, part.undirected))
+        printed = any(flow and flow.latencies for flow in flows)
+        if printed and own.total and own.total.latency_us["p99"] is None:
             lacking.append(number)
 
     def of(numbers: list[int]) -> str:
@@ -94,7 +96,7 @@ def _notes_on_percentiles(steps: Sequence[ImportedStep]) -> list[str]:
         )
     if lacking:
         notes.append(
-            f"The totals{of(lacking)} have no percentiles: those of several jobs, devices or "
+            f"The totals{of(lacking)} lack percentiles: those of several jobs, devices or "
             "directions can only be merged from histograms (fio's json+, SPDK's -LL)."
         )
     return notes

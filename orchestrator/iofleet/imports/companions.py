@@ -15,18 +15,22 @@ from iofleet_agent.contract.options import MIXED_PATTERNS, Value
 
 _SPDK = re.compile(r"(spdk_nvme_perf|(^|[/\s])perf)\s.*(-q|--io-depth)")
 _PATTERNS = ("read", "write", "randread", "randwrite", "rw", "randrw")
-_IO_ERRORS = re.compile(r"completed with error.*|starting I/O failed.*")
+_IO_ERRORS = re.compile(r"(Read|Write) completed with error.*|starting I/O failed.*")
 _UNREACHED = re.compile(r"connect\(\) failed.*|Failed to (attach|initialize SSD).*")
-_OTHER_ERRORS = re.compile(r"errors occurred|No valid NVMe controllers.*|No active.*namespaces.*")
+_OTHER_ERRORS = re.compile(r"errors occurred|No valid .* found")
 # A run that was left alone lasts its -t to within a few milliseconds.
 _WHOLE = 0.98
+_UNPROVEN = (
+    "An interrupted SPDK run exits 0 and says nothing. Only its histogram (-LL) and its command "
+    "together would show that it ran to its end."
+)
 
 
 def unreported(companions: Mapping[str, str]) -> Results | None:
     """For output that can't be read: a failed run, if its companions show that it was one."""
     if not _SPDK.search(companions.get(".cmd", "")) or not _fault(companions):
         return None
-    return Results("SPDK perf", None, [Run("spdk_nvme_perf", [], status="failed")])
+    return Results("SPDK perf", None, [Run("spdk-perf", [], status="failed")])
 
 
 def with_companions(results: Results, companions: Mapping[str, str]) -> Results:
@@ -40,9 +44,9 @@ def with_companions(results: Results, companions: Mapping[str, str]) -> Results:
         return replace(results, runs=runs)
     # One command says nothing about each of several runs in one file.
     command = companions.get(".cmd", "") if len(results.runs) == 1 else ""
-    return replace(
-        results, runs=[_judged(_loaded(run, command), command, companions) for run in results.runs]
-    )
+    runs = [_judged(_loaded(run, command), command, companions) for run in results.runs]
+    unproven = any(run.status == "completed" and not (command and _ran_s(run)) for run in runs)
+    return replace(results, runs=runs, notes=results.notes + ([_UNPROVEN] if unproven else []))
 
 
 def _option(command: str, short: str, long: str) -> str | None:

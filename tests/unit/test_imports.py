@@ -1,0 +1,129 @@
+"""From result files to the steps of a campaign."""
+
+import pytest
+
+from iofleet.analysis import repeats
+from iofleet.errors import InputError
+from iofleet.formats.model import Flow, Latencies, Part
+from iofleet.imports.assembly import assemble
+from iofleet.imports.flows import histograms_of, measurement_of
+from iofleet.imports.gathering import gather
+from iofleet.imports.uploads import Upload
+from tests.support.result_files import ENDED_AT, SPDK_COMMAND, SPDK_OUTPUT, fio_result
+
+
+def assembled(*files, merge=False):
+    uploads = [Upload(f"{number}.json", data) for number, data in enumerate(files)]
+    return assemble(uploads, merge=merge, name=None)
+
+
+def figures(step):
+    return step.conclusion.summary.measurement.total
+
+
+def test_merged_files_add_rates_weigh_means_and_merge_buckets():
+    fast, slow = fio_result({100: 9900}), fio_result({1000: 90, 5000: 10})
+    (step,) = assembled(fast, slow, fast + b"\r\n", merge=True).steps
+    total = figures(step)
+    assert (total.ios, total.iops, step.shape.workers) == (10_000, 1000, 2)
+    assert total.latency_us["mean"] == pytest.approx(113)
+    assert [total.latency_us[p] for p in ("p99", "p99.9", "p99.99")] == [100, 1000, 5000]
+    assert total.percentiles_of == "completion"
+
+
+def test_printed_percentiles_are_never_combined():
+    fast, slow = fio_result({100: 9900}, plus=False), fio_result({1000: 100})
+    assert figures(assembled(fast).steps[0]).latency_us["p99"] == 100
+    assert figures(assembled(fast, slow, merge=True).steps[0]).latency_us["p99"] is None
+    runs = [step.conclusion.summary for step in assembled(fast, slow).steps]
+    pooled = repeats.pooled([(run.measurement, run.histograms) for run in runs]).total
+    assert (pooled.iops, pooled.latency_us["p99"]) == (500, None)
+    assert pooled.latency_us["mean"] == pytest.approx(109)
+
+
+def test_what_one_part_lacks_is_unknown_of_the_whole():
+    whole = Flow(10, 100, 4096, 5, 9, Latencies("total", counts={5: 100}))
+    other_kind = Flow(30, latencies=Latencies("completion", counts={7: 300}))
+    parts = [Part("a", read=whole), Part("b", undirected=other_kind)]
+    found = measurement_of(parts)
+    assert (found.total.iops, found.total.ios, found.total.bytes_per_s) == (40, None, None)
+    assert set(found.total.latency_us.values()) == {None}
+    assert found.read is None
+    assert not any(histograms_of(parts).values())
+
+
+@pytest.mark.parametrize(
+    ("other", "why"),
+    [
+        ({"iodepth": 8}, "different loads .iodepth is 1 and 8"),
+        ({"direct": 1}, "only one sets direct"),
+        ({"ended_at": ENDED_AT + 60}, "did not run at the same time"),
+    ],
+)
+def test_a_merge_is_refused_with_its_reason(other, why):
+    with pytest.raises(InputError, match=why):
+        assembled(fio_result({100: 1000}), fio_result({100: 2000}, **other), merge=True)
+
+
+def test_a_merge_of_runs_that_barely_overlapped_warns():
+    late = fio_result({100: 2000}, ended_at=ENDED_AT + 7)
+    (step,) = assembled(fio_result({100: 1000}), late, merge=True).steps
+    assert step.conclusion.summary.checks[0].outcome == "warn"
+
+
+def test_one_failed_worker_leaves_a_merged_step_without_figures():
+    (step,) = assembled(fio_result({100: 1000}), fio_result({9: 10}, error=5), merge=True).steps
+    assert (step.conclusion.status, step.conclusion.summary.verdict) == ("failed", "invalid")
+    assert (figures(step), step.conclusion.summary.workers.missing) == (None, ["1.json"])
+
+
+@pytest.mark.parametrize(
+    ("loads", "swept"),
+    [
+        ([(4, 1), (1, 1)], ["iodepth"]),
+        ([(4, 1), (4, 2)], ["concurrency"]),
+        ([(4, 1), (1, 4), (1, 1)], ["numjobs", "concurrency"]),
+    ],
+)
+def test_different_loads_are_never_repeats(loads, swept):
+    found = assembled(*(fio_result({100: 1000}, iodepth=d, numjobs=n) for d, n in loads))
+    assert [(step.plan.swept, step.plan.repeat) for step in found.steps] == [(swept, 1)] * len(
+        loads
+    )
+
+
+def test_runs_of_unknown_loads_are_not_repeats():
+    found = assembled(SPDK_OUTPUT.encode(), SPDK_OUTPUT.replace("150.00", "151.00").encode())
+    assert [test.repeats for test in found.spec.tests] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "stderr", "status"),
+    [
+        (2, "*ERROR*: CQ transport error -6", "completed"),
+        (60, "", "incomplete"),
+        (2, "*ERROR*: connect() failed, err = 111", "incomplete"),
+        (2, "Read completed with error (sct=0, sc=8)", "failed"),
+    ],
+)
+def test_spdk_is_judged_by_the_files_beside_its_output(tmp_path, seconds, stderr, status):
+    command = SPDK_COMMAND.format(seconds=seconds)
+    for suffix, text in {"stdout": SPDK_OUTPUT, "cmd": command, "stderr": stderr}.items():
+        (tmp_path / f"run.{suffix}").write_text(text)
+    (step,) = assemble(gather([tmp_path / "run.stdout"]), merge=False, name=None).steps
+    assert step.conclusion.status == status
+    assert step.plan.params == {"rw": "randread", "bs": 4096, "iodepth": 32}
+    assert (figures(step) is not None) == (status == "completed")
+
+
+def test_a_folder_may_hold_other_files_but_no_damaged_result(tmp_path):
+    result = fio_result({100: 1000})
+    others = {"README.md": result, ".a.swp": result, "j.0.0": bytes(9000), "conf.json": b"{}"}
+    for name, data in (others | {"run.log": result}).items():
+        (tmp_path / name).write_bytes(data)
+    found = assemble(gather([tmp_path]), merge=False, name=None)
+    assert found.imported.files == [f"{tmp_path.name}/run.log"]
+    assert all(name in " ".join(found.notes) for name in others)
+    (tmp_path / "cut.log").write_bytes(result[:200])
+    with pytest.raises(InputError, match=r"cut\.log"):
+        assemble(gather([tmp_path]), merge=False, name=None)
