@@ -1,0 +1,69 @@
+"""The pages, with 12 simulated hosts of 8 workers each."""
+
+import contextlib
+
+import psycopg
+import pytest
+from playwright.sync_api import expect
+from psycopg.rows import dict_row
+
+from iofleet.results.samples import intervals_of
+from tests.support.browser import visit
+from tests.support.product import Server, measured, paced
+from tests.support.simulated import simulated_fleet
+
+pytestmark = pytest.mark.xdist_group("large_fleet")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with contextlib.closing(Server(tmp_path_factory.mktemp("large"))) as running:
+        yield running
+    assert "Traceback" not in running.command.stderr, running.command.stderr
+
+
+@pytest.fixture(scope="module")
+def hosts(server):
+    with simulated_fleet(server.url, server.token("agent"), "lab", hosts=12, workers=8) as fleet:
+        yield fleet
+
+
+def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
+    running = server.api.post("campaigns", json=paced(100, duration="3s")).json()["id"]
+    behind = server.api.post("campaigns", json=paced()).json()["id"]
+    server.api.post(f"campaigns/{behind}/cancel").raise_for_status()
+    assert server.result(behind)["status"] == "cancelled"
+    with psycopg.connect(server.database_url, row_factory=dict_row) as db:
+        # One snapshot, from before the samples are rolled up.
+        db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        server.await_phase(running, "measuring", "stopping")
+        step_id = db.execute("SELECT id FROM steps").fetchone()["id"]
+        whole = intervals_of(db, step_id)
+        assert len(whole) == 96
+        ends = sorted(each.end_at for intervals in whole.values() for each in intervals)
+        for since_at in (ends[0] - 1, ends[len(ends) // 2], ends[-1]):
+            later = {key: [i for i in own if i.end_at > since_at] for key, own in whole.items()}
+            assert intervals_of(db, step_id, since_at) == {k: v for k, v in later.items() if v}
+    (step,) = measured(server.result(running))
+    assert step["total"]["iops"] == pytest.approx(100 * step["workers"]["reported"])
+
+
+def test_a_link_logs_in_a_host_is_retired_and_an_ended_session_is_explained(server, hosts):
+    with simulated_fleet(server.url, server.token("agent"), "gone", hosts=1, workers=1) as (host,):
+        host.leave()
+        with visit(server.url) as visitor:
+            page = visitor.page
+            code = server.api.post("login-codes").json()["code"]
+            page.goto(f"/login?next=/fleet#code={code}", wait_until="commit")
+            expect(page.locator("details.host")).to_have_count(13)
+            page.once("dialog", lambda dialog: dialog.accept())
+            page.get_by_role("button", name="Retire").first.click()
+            expect(page.locator("details.host")).to_have_count(12)
+
+            page.goto("/new")
+            expect(page.locator("#plan")).to_contain_text("96 workers")
+            assert not visitor.problems
+            page.context.clear_cookies()
+            page.get_by_role("button", name="Launch", exact=True).click()
+            expect(page.locator("#refusal")).to_contain_text("session has ended")
+            visitor.problems[:] = [each for each in visitor.problems if "401" not in each]

@@ -1,0 +1,250 @@
+"""Any number of hosts that speak the agent's protocol and do no I/O.
+
+Each host costs two mostly idle threads, however many workers it has. A worker's disk is a queue:
+its rate rises with the I/Os in flight towards `peak_iops`, and its latency follows by Little's law.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import functools
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from iofleet_agent.contract import VERSION, histogram
+from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
+from iofleet_agent.contract.messages import (
+    PROTOCOL,
+    Farewell,
+    Flow,
+    Outcome,
+    Poll,
+    Registration,
+    Report,
+    Sample,
+    TargetFacts,
+    WorkerFacts,
+)
+from iofleet_agent.link import Away, Link, Refused
+
+_MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
+_SPREAD = 0.45
+_TICK_S = 0.25
+_DISK_BYTES = 100 * 2**30
+
+
+@dataclass(frozen=True)
+class Disk:
+    peak_iops: float = 25_000
+    peak_bytes_per_s: float = 400e6
+    idle_latency_s: float = 150e-6
+
+    def iops(self, in_flight: int, block_bytes: int) -> float:
+        peak = min(self.peak_iops, self.peak_bytes_per_s / block_bytes)
+        return 1 / math.hypot(self.idle_latency_s / in_flight, 1 / peak)
+
+
+@functools.cache
+def _shares(mean_bucket: int) -> Any:
+    """A log-normal distribution over fio's buckets."""
+    centre = math.log(_MIDPOINTS_NS[mean_bucket]) - _SPREAD**2 / 2
+    logs = np.log(np.maximum(_MIDPOINTS_NS, 1))
+    weights = np.exp(-((logs - centre) ** 2) / (2 * _SPREAD**2)) * np.gradient(logs)
+    return weights / weights.sum()
+
+
+def flow(ios: int, block_bytes: int, mean_latency_s: float) -> Flow | None:
+    if not ios:
+        return None
+    shares = _shares(histogram.bucket_of(round(mean_latency_s * 1e9)))
+    counts = np.random.default_rng(ios).multinomial(ios, shares)
+    used = np.flatnonzero(counts)
+    packed = histogram.pack(counts[used[0] : used[-1] + 1].tolist(), int(used[0]))
+    latency_ns = round(float(counts @ _MIDPOINTS_NS))
+    return Flow(ios, ios * block_bytes, latency_ns, base64.b64encode(packed).decode())
+
+
+@dataclass
+class _Load:
+    order: dict[str, Any]
+    disk: Disk
+    began_at: float
+    sent: int = 0
+
+    def samples_until(self, now_at: float) -> Iterator[Sample]:
+        while self.began_at + self.sent + 1 <= now_at and self.sent < self.order["runtime_s"]:
+            start_at = self.began_at + self.sent
+            yield Sample(self.order["id"], self.sent, start_at, start_at + 1, 1, 90, *self._flows())
+            self.sent += 1
+
+    def _flows(self) -> tuple[Flow | None, Flow | None]:
+        """Every job is taken to be like the first."""
+        options = self.order["jobs"][0]["options"]
+        jobs = len(self.order["jobs"]) * int(options.get("numjobs", 1))
+        in_flight, block_bytes = jobs * int(options.get("iodepth", 1)), int(options.get("bs", 4096))
+        iops = self.disk.iops(in_flight, block_bytes) * random.gauss(1, 0.02)
+        latency_s = in_flight / iops
+        if (cap := jobs * int(options.get("rate_iops", 0))) and cap < iops:
+            iops, latency_s = cap, self.disk.idle_latency_s
+        pattern = options["rw"].removeprefix("rand")
+        read_pct = {"read": 100, "write": 0}.get(pattern, options.get("rwmixread", 50))
+        reads = round(iops * read_pct / 100)
+        writes = round(iops) - reads
+        return flow(reads, block_bytes, latency_s), flow(writes, block_bytes, latency_s)
+
+
+def _worker(host: str, name: str) -> WorkerFacts:
+    target = TargetFacts(
+        "/dev/disk/by-id/virtio-simulated",
+        writable=True,
+        kind="block",
+        size_bytes=_DISK_BYTES,
+        sector_bytes=512,
+        identity=f"{host}-{name}",
+        direct=True,
+        filled=True,
+    )
+    return WorkerFacts(
+        name,
+        server=f"{name}.{host}.invalid:8765",
+        labels={"role": "vm"},
+        targets=[target],
+        fio_version="3.39",
+        cpus=4,
+        memory_bytes=8 * 2**30,
+        engines=["libaio", "io_uring", "psync"],
+        machine=f"{host}-{name}",
+    )
+
+
+class Host:
+    def __init__(self, url: str, token: str, name: str, cluster: str, disks: Sequence[Disk]):
+        self.name = name
+        self.samples_sent = 0
+        self._link = Link(lambda: url, token)
+        self._instance = f"{random.getrandbits(64):x}"
+        self._disks = {f"vm{number:02}": disk for number, disk in enumerate(disks, 1)}
+        self._facts = {worker: _worker(name, worker) for worker in self._disks}
+        self._orders: dict[str, Any] = {"assignments": [], "stopped": []}
+        self._loads: dict[int, _Load] = {}
+        self._ended: set[int] = set()
+        self._recorded: HostSample | None = None
+        self._left = threading.Event()
+        workers = list(self._facts.values())
+        self._call(
+            "/register", Registration(PROTOCOL, VERSION, name, cluster, self._instance, workers)
+        )
+        self._offset_s = self._link.call("/clock")["now_at"] - time.monotonic()
+
+    def take_orders(self) -> None:
+        while not self._left.is_set():
+            ids = [order["id"] for order in self._orders["assignments"]]
+            stopped, recording = self._orders["stopped"], self._orders.get("recording")
+            poll = Poll(self.name, self._instance, ids, stopped, recording)
+            self._orders = self._call("/poll", poll) or self._orders
+
+    def work(self) -> None:
+        while not self._left.wait(_TICK_S):
+            orders, now_at = self._orders, time.monotonic() + self._offset_s
+            report = self._report(orders, now_at)
+            self._record(report, orders.get("recording"), now_at)
+            if report != Report(self.name):
+                self._call("/report", report)
+                self.samples_sent += len(report.samples)
+
+    def leave(self) -> None:
+        """The host goes offline."""
+        if not self._left.is_set():
+            self._left.set()
+            with contextlib.suppress(Away):
+                self._link.call("/leave", dataclasses.asdict(Farewell(self.name, self._instance)))
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _call(self, path: str, message: Any) -> Any:
+        while not self._left.is_set():
+            try:
+                return self._link.call(path, dataclasses.asdict(message))
+            except Away:
+                self._left.wait(_TICK_S)
+            except Refused:
+                # A poll that is still held when its host leaves is refused.
+                if not self._left.is_set():
+                    raise
+        return None
+
+    def _record(self, report: Report, recording: int | None, now_at: float) -> None:
+        """A step doesn't end until its hosts have reported past it."""
+        last = self._recorded
+        facts = HostFacts(machine=self.name, product="simulated", cpus=64)
+        if last and last.recording != recording:
+            report.snapshots.append(HostSnapshot(last.recording, "after", facts))
+            last = None
+        if recording is not None and last is None:
+            report.snapshots.append(HostSnapshot(recording, "before", facts))
+            last = HostSample(
+                recording, -1, now_at, now_at, {}, [], {}, [20] * 64, [0] * 64, None, {}
+            )
+        elif last and (report.samples or report.outcomes or now_at > last.end_at + 1.5):
+            last = dataclasses.replace(
+                last, sequence=last.sequence + 1, start_at=last.end_at, end_at=now_at
+            )
+            report.host_samples.append(last)
+        self._recorded = last
+
+    def _report(self, orders: dict[str, Any], now_at: float) -> Report:
+        report = Report(self.name)
+        wanted = {order["id"]: order for order in orders["assignments"]}
+        for key in wanted.keys() - self._ended - self._loads.keys():
+            worker = wanted[key]["worker"]
+            if wanted[key]["action"] == "load":
+                self._loads[key] = _Load(wanted[key], self._disks[worker], now_at)
+            else:
+                report.outcomes.append(Outcome(key, "finished", facts=self._facts[worker]))
+        for key in set(orders["stopped"]) - self._ended - self._loads.keys():
+            report.outcomes.append(Outcome(key, "stopped"))
+        for key, load in list(self._loads.items()):
+            report.samples.extend(load.samples_until(now_at))
+            if key not in wanted or load.sent >= load.order["runtime_s"]:
+                del self._loads[key]
+                outcome = Outcome(key, "finished" if key in wanted else "stopped", None, load.sent)
+                report.outcomes.append(outcome)
+        self._ended.update(outcome.assignment for outcome in report.outcomes)
+        return report
+
+
+@contextlib.contextmanager
+def simulated_fleet(
+    url: str,
+    token: str,
+    cluster: str,
+    *,
+    hosts: int,
+    workers: int,
+    disk_of: Callable[[int, int], Disk] = lambda _host, _worker: Disk(),
+) -> Iterator[list[Host]]:
+    """`hosts` of `workers` each, registered with an agent's token. They have no drive counters."""
+    with contextlib.ExitStack() as stack:
+        fleet, duties = [], []
+        for number in range(hosts):
+            disks = [disk_of(number, worker) for worker in range(workers)]
+            fleet.append(Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks))
+            stack.callback(fleet[-1].close)
+        pool = stack.enter_context(ThreadPoolExecutor(2 * hosts))
+        for host in fleet:
+            stack.callback(host.leave)
+            duties += [pool.submit(host.take_orders), pool.submit(host.work)]
+        yield fleet
+    for duty in duties:
+        duty.result()
