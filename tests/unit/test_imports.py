@@ -116,6 +116,18 @@ def test_spdk_is_judged_by_the_files_beside_its_output(tmp_path, seconds, stderr
     assert (figures(step) is not None) == (status == "completed")
 
 
+def test_a_run_that_never_began_leaves_the_curve_of_the_others_whole():
+    uploads = [Upload("c.exit", b"1")]
+    for name, depth, output in (("a", 1, SPDK_OUTPUT), ("b", 8, SPDK_OUTPUT), ("c", 32, "")):
+        command = SPDK_COMMAND.format(seconds=2).replace("-q 32", f"-q {depth}")
+        uploads += [
+            Upload(f"{name}.stdout", output.encode()),
+            Upload(f"{name}.cmd", command.encode()),
+        ]
+    found = assemble(uploads, merge=False, name=None)
+    assert [test.sweeps for test in found.spec.tests] == [{"iodepth": [1, 8]}, {}]
+
+
 def test_a_folder_may_hold_other_files_but_no_damaged_result(tmp_path):
     result = fio_result({100: 1000})
     others = {"README.md": result, ".a.swp": result, "j.0.0": bytes(9000), "conf.json": b"{}"}

@@ -48,6 +48,9 @@ def _grouped(takes: Iterable[Take], key: Callable[[Take], Hashable]) -> list[lis
 def _load(take: Take) -> Hashable:
     """A run whose file doesn't show its load is like no other."""
     params = take.params
+    # A run that never began has no place on a curve, and must not break up the others'.
+    if not take.parts:
+        return id(take)
     if not {"rw", "bs"} <= params.keys() or not (take.in_flight or params.get("iodepth")):
         return id(take)
     return take.tool, tuple(sorted(_without_depth(params).items()))

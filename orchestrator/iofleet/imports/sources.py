@@ -51,7 +51,7 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
             skipped.append(upload.name)
             continue
         source = Source(_unused(upload.name, [s.name for s in sources.values()]), results)
-        if (first := sources.setdefault(_fingerprint(results), source)) is not source:
+        if (first := sources.setdefault(_fingerprint(upload, results), source)) is not source:
             copies.append(f"{upload.name} (the same as {first.name})")
             continue
         beside = f"The {', '.join(companions)} beside the output counted as evidence too."
@@ -106,10 +106,12 @@ def _text(data: bytes) -> str:
     return data[:_SAMPLE_BYTES].decode("utf-16" if wide else "utf-8-sig", errors="replace")
 
 
-def _fingerprint(results: Results) -> bytes:
+def _fingerprint(upload: Upload, results: Results) -> bytes:
     """Of what it says, so that a copy under another name or with other line ends is found."""
     runs = [replace(run, name="") for run in results.runs]
-    return hashlib.sha256(ascii(runs).encode()).digest()
+    # Different runs that never began may say the same.
+    name = "" if any(run.parts for run in runs) else upload.name
+    return hashlib.sha256(ascii((name, runs)).encode()).digest()
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:
