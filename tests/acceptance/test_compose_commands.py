@@ -100,6 +100,7 @@ def test_the_demo_profile_runs_a_campaign_that_prometheus_sees(tmp_path):
             Prometheus(f"http://{address}", http).await_series(f"{expression} == 1")
 
 
+@pytest.mark.timeout(900)
 def test_the_image_s_install_script_makes_a_whole_iofleet(tmp_path):
     subprocess.run(["sh", CHECKOUT / "deploy/install.sh", tmp_path / "opt"], check=True)
     arguments = ["serve", "--listen=127.0.0.1:0", f"--data-dir={tmp_path / 'data'}"]
