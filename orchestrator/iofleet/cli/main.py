@@ -16,6 +16,7 @@ from iofleet.cli.commands import (
     exporting,
     fleet,
     importing,
+    provisioning,
     results,
     services,
     tokens,
@@ -30,7 +31,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (services, campaigns, results, comparing, importing, converting, exporting, fleet):
+for group in (
+    services,
+    campaigns,
+    results,
+    comparing,
+    importing,
+    converting,
+    exporting,
+    fleet,
+    provisioning,
+):
     app.add_typer(group.app)
 app.add_typer(tokens.app, name="token")
 app.add_typer(webhooks.app, name="webhook")
