@@ -1,0 +1,2 @@
+---
+iofleet_agent_pyz: ""

@@ -1,0 +1,49 @@
+---
+- name: Put the agent's file in place
+  block:
+    - name: Build the agent on the controller
+      when: not iofleet_agent_pyz
+      delegate_to: localhost
+      become: false
+      check_mode: false
+      vars:
+        ansible_become: false
+      block:
+        - name: Make a folder to build in
+          ansible.builtin.tempfile:
+            state: directory
+            prefix: iofleet-agent.
+          register: iofleet_agent_build
+          changed_when: false
+
+        - name: Build the agent
+          ansible.builtin.command:
+            argv: [iofleet, agent, build, -o, "{{ iofleet_agent_build.path }}/iofleet-agent.pyz"]
+          environment:
+            PATH: "{{ ansible_playbook_python | dirname }}:{{ lookup('ansible.builtin.env', 'PATH') }}"
+          changed_when: false
+
+    - name: Make the agent's folder
+      ansible.builtin.file:
+        path: /usr/local/lib/iofleet
+        state: directory
+        mode: "0755"
+
+    - name: Copy the agent
+      ansible.builtin.copy:
+        src: "{{ iofleet_agent_pyz or iofleet_agent_build.path ~ '/iofleet-agent.pyz' }}"
+        dest: /usr/local/lib/iofleet/iofleet-agent.pyz
+        mode: "0755"
+      diff: false
+  always:
+    - name: Remove the folder that it was built in
+      ansible.builtin.file:
+        path: "{{ iofleet_agent_build.path }}"
+        state: absent
+      when: iofleet_agent_build.path is defined
+      delegate_to: localhost
+      become: false
+      check_mode: false
+      changed_when: false
+      vars:
+        ansible_become: false

@@ -1,0 +1,3 @@
+---
+- name: Install the agent
+  ansible.builtin.import_tasks: install.yml
