@@ -13,26 +13,27 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
 
 from iofleet_agent import bundle
+from iofleet_agent.arguments import PROGRAM, Parser
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
 from iofleet_agent.link import Link, check_url
 from iofleet_agent.loop import Agent
+from iofleet_agent.setup.commands import COMMANDS
 from iofleet_agent.spool import Spool
 from iofleet_agent.state import hold_state
 from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
 
-PROGRAM = "iofleet agent"
-
 
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     try:
+        if arguments and arguments[0] in COMMANDS:
+            return COMMANDS[arguments[0]](arguments[1:])
         if arguments[:1] == ["build"]:
             output = _build_parser().parse_args(arguments[1:]).output
             bundle.build(output)
@@ -43,20 +44,18 @@ def main(argv: list[str] | None = None) -> int:
         print(f"{PROGRAM}: {problem}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        pass
+        # To a playbook, 0 would mean that the guard had passed the drives.
+        return 130 if arguments and arguments[0] in COMMANDS else 0
     return 0
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see {self.prog} --help")
-
-
-def _run_parser() -> _Parser:
-    parser = _Parser(
+def _run_parser() -> Parser:
+    parser = Parser(
         prog=PROGRAM,
         description="Offer this host's workers to an orchestrator, and drive them.",
-        epilog=f'"{PROGRAM} build -o FILE" packs the agent into one file for other hosts.',
+        epilog="Subcommands, each with its own --help: build packs the agent into one file for "
+        "other hosts; discover lists this host's drives; guard says whether drives may be "
+        "overwritten.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -71,8 +70,8 @@ def _run_parser() -> _Parser:
     return parser
 
 
-def _build_parser() -> _Parser:
-    parser = _Parser(
+def _build_parser() -> Parser:
+    parser = Parser(
         prog=f"{PROGRAM} build",
         description="Pack the agent into one file that runs on Python 3.9 or later, offline.",
     )

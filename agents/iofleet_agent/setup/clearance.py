@@ -1,0 +1,64 @@
+"""`iofleet agent guard`: whether drives may be overwritten."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from iofleet_agent.config import Target
+from iofleet_agent.contract.errors import InputError
+from iofleet_agent.guard.vetting import vet
+from iofleet_agent.host.inventory import Disk, find_one, list_disks
+
+
+@dataclass(frozen=True)
+class Clearance:
+    path: str | None
+    serial: str | None
+    pci_address: str | None = None
+    numa_node: int | None = None
+    refusal: str | None = None
+
+
+def clear(
+    root: Path, serials: Sequence[str], paths: Sequence[str], *, destroy_existing_data: bool
+) -> list[Clearance]:
+    """One for each serial and then each path, in their order."""
+    disks = list_disks(root)
+    drives, targets = [], []
+    for serial in serials:
+        try:
+            disk = find_one(serial, disks)
+        except InputError as problem:
+            drives.append(Clearance(None, serial, refusal=str(problem)))
+        else:
+            drives.append(_of(disk.path, disk))
+            targets.append(Target(disk.path, True, None, destroy_existing_data, serial))
+    by_node = {_real(disk.path): disk for disk in disks}
+    for given in paths:
+        path = str(Path(given).absolute())
+        drives.append(_of(path, by_node.get(_real(path))))
+        targets.append(Target(path, True, None, destroy_existing_data))
+    refusals = vet(targets)
+    seen: set[str] = set()
+    for number, drive in enumerate(drives):
+        if drive.path is not None:
+            twice = _real(drive.path) in seen and f"{drive.path} is named twice; keep one"
+            drives[number] = replace(drive, refusal=twice or refusals[drive.path])
+            seen.add(_real(drive.path))
+    return drives
+
+
+def _of(path: str, disk: Disk | None) -> Clearance:
+    if disk is None:
+        return Clearance(path, None)
+    return Clearance(path, disk.serial, disk.facts.pcie_address, disk.facts.numa_node)
+
+
+def _real(path: str) -> str:
+    # A loop of links is for the guard to refuse.
+    with contextlib.suppress(OSError, RuntimeError):
+        return str(Path(path).resolve())
+    return path
