@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import http.client
 import ipaddress
 import json
@@ -19,6 +20,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 
 TIMEOUT_S = 15.0
 MAX_BACKOFF_S = 2.0
@@ -60,8 +62,10 @@ class Link:
     another port.
     """
 
-    def __init__(self, locate: Callable[[], str], token: str) -> None:
+    def __init__(self, locate: Callable[[], str], token: str, ca_file: str | None = None) -> None:
         self._locate = locate
+        # Loading the system's authorities takes time and memory, so it waits until TLS is used.
+        self._trust = functools.cache(lambda: client_context(ca_file))
         self._token = token
         self._lock = threading.Lock()
         self._idle: list[_Connection] = []
@@ -82,7 +86,7 @@ class Link:
                 raise Away(str(problem)) from None
             raise InputError(
                 f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
-                "name its authority's certificate in SSL_CERT_FILE"
+                f"{HOW_TO_TRUST}"
             ) from None
         except (OSError, http.client.HTTPException) as problem:
             raise Away(str(problem) or type(problem).__name__) from None
@@ -123,7 +127,7 @@ class Link:
             # The far end may have closed it meanwhile. Every request is safe to repeat.
             with contextlib.suppress(ConnectionError, ssl.SSLError):
                 return self._use(kept, path, body, timeout_s)
-        return self._use(_Connection(self.url, self._token), path, body, timeout_s)
+        return self._use(_Connection(self.url, self._token, self._trust), path, body, timeout_s)
 
     def _use(
         self, connection: _Connection, path: str, body: bytes | None, timeout_s: float
@@ -159,7 +163,7 @@ class Link:
 
 
 class _Connection:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, trust: Callable[[], ssl.SSLContext]) -> None:
         parts = urlsplit(url)
         secure = parts.scheme == "https"
         host, port = parts.hostname or "", parts.port or (443 if secure else 80)
@@ -169,7 +173,9 @@ class _Connection:
             "Content-Type": "application/json",
             "User-Agent": f"iofleet-agent/{VERSION}",
         }
-        connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        connect: Callable[[str, int], http.client.HTTPConnection] = http.client.HTTPConnection
+        if secure:
+            connect = functools.partial(http.client.HTTPSConnection, context=trust())
         proxy = _proxy_for(parts.scheme, host)
         if proxy is None:
             self._http = connect(host, port)

@@ -211,6 +211,8 @@ class Agent:
         if self._leaving.is_set():
             return None
         asked_s = clock.steady_s()
+        ahead_s, error_s = time.time() - self._offset.now(), self._offset.error_s
+        poll = dataclasses.replace(poll, clock_ahead_s=ahead_s, clock_error_s=error_s)
         orders = _orders(self._link.call("/poll", dataclasses.asdict(poll), POLL_S + 5))
         # The time of asking: the orchestrator heard from us no earlier, and reckons from then.
         self._heard_s = asked_s

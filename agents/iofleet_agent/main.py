@@ -62,6 +62,7 @@ def _run_parser() -> Parser:
     add("--workers", type=Path, required=True, metavar="FILE", help="workers file or fio host list")
     add("--url", help="the orchestrator (default: IOFLEET_URL, else the one that runs on DIR)")
     add("--token-file", type=Path, metavar="FILE", help="holds the token (default: IOFLEET_TOKEN)")
+    add("--ca-file", metavar="FILE", help="the authority to trust (default: IOFLEET_CA_FILE)")
     add("--data-dir", type=Path, metavar="DIR", help=f"for state (default: {default_data_dir()})")
     add("--target", action="append", metavar="PATH", help="a host list's target; may be repeated")
     add("--allow-writes", action="store_true", help="offer a host list's targets as writable")
@@ -91,7 +92,9 @@ def _run(options: argparse.Namespace) -> None:
         options.workers, targets=options.target or (), allow_writes=options.allow_writes
     )
     data_dir = (options.data_dir or default_data_dir()).absolute()
-    link = Link(_locator(options.url, data_dir), _token(options.token_file, data_dir))
+    link = Link(
+        _locator(options.url, data_dir), _token(options.token_file, data_dir), options.ca_file
+    )
     _start_logging(options.transient)
     _on_signals(_interrupt)
     if options.transient:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import uvicorn
+from fastapi import FastAPI
 
 from iofleet.api.app import create_app
 from iofleet.api.context import AppServices
@@ -19,52 +20,77 @@ from iofleet.db.migrate import migrate
 from iofleet.db.pool import Pool, now, open_pool
 from iofleet.db.signals import Signals
 from iofleet.errors import UnavailableError
+from iofleet.tls import Identity
+
+
+@dataclass(frozen=True)
+class Settings:
+    # Without it, campaigns that were queued before the start are left as they are.
+    continue_old: bool
+    grafana_url: str | None = None
+    tls: Identity | None = None
 
 
 @dataclass(frozen=True)
 class Orchestrator:
     url: str
+    # For the commands that share its data folder. No certificate would name this address.
+    local_url: str
     pool: Pool
     since_at: float
 
 
 @contextlib.contextmanager
 def orchestrator(
-    database_url: str,
-    listener: socket.socket,
-    *,
-    continue_old: bool,
-    grafana_url: str | None = None,
+    database_url: str, listener: socket.socket, settings: Settings
 ) -> Iterator[Orchestrator]:
-    """Without `continue_old`, campaigns that were queued before now are left as they are."""
     migrate(database_url)
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(open_pool(database_url))
         with pool.connection() as db:
-            since = 0.0 if continue_old else now(db)
+            since = 0.0 if settings.continue_old else now(db)
         signals = Signals(database_url)
-        config = uvicorn.Config(
-            create_app(AppServices(pool, signals, since, grafana_url)),
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=3,
-        )
-        server = uvicorn.Server(config)
+        app = create_app(AppServices(pool, signals, since, settings.grafana_url))
         _start(stack, signals.listen)
         _start(stack, lambda: run_scheduler(pool, signals, since))
         _start(stack, lambda: run_worker(database_url, pool, signals.closing))
-        serving = _start(stack, lambda: server.run([listener]))
-        stack.callback(setattr, server, "should_exit", True)
-        stack.callback(signals.close)
-        url = _url(listener)
-        while not server.started:
-            if not serving.is_alive():
-                raise UnavailableError("the HTTP server did not start; see the messages above")
-            time.sleep(0.005)
-        yield Orchestrator(url, pool, since)
+        url = local_url = _serve(stack, app, listener, settings.tls, signals)
+        if settings.tls:
+            loopback = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            loopback.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            local_url = _serve(stack, app, loopback, None, signals)
+        yield Orchestrator(url, local_url, pool, since)
+
+
+def _serve(
+    stack: contextlib.ExitStack,
+    app: FastAPI,
+    listener: socket.socket,
+    tls: Identity | None,
+    signals: Signals,
+) -> str:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=3,
+        ssl_certfile=tls.certificate if tls else None,
+        ssl_keyfile=tls.key if tls else None,
+    )
+    server = uvicorn.Server(config)
+    url = f"{'https' if tls else 'http'}://{_address(listener)}"
+    serving = _start(stack, lambda: server.run([listener]))
+    stack.callback(setattr, server, "should_exit", True)
+    # First, so that the requests that wait end at once.
+    stack.callback(signals.close)
+    while not server.started:
+        if not serving.is_alive():
+            raise UnavailableError("the HTTP server did not start; see the messages above")
+        time.sleep(0.005)
+    return url
 
 
 def _start(stack: contextlib.ExitStack, work: Callable[[], None]) -> threading.Thread:
@@ -74,7 +100,7 @@ def _start(stack: contextlib.ExitStack, work: Callable[[], None]) -> threading.T
     return thread
 
 
-def _url(listener: socket.socket) -> str:
+def _address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

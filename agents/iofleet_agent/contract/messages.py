@@ -156,6 +156,9 @@ class Poll:
     assignments: list[int]
     stopped: list[int]
     recording: Optional[int] = None
+    # The host's wall clock less the orchestrator's, and how exactly the agent knows the latter.
+    clock_ahead_s: Optional[float] = None
+    clock_error_s: Optional[float] = None
 
 
 @dataclass(frozen=True)

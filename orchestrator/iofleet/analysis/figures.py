@@ -82,7 +82,8 @@ def weighted_mean(means: Sequence[float | None], weights: Sequence[float]) -> fl
     if len(means) == 1:
         return means[0]
     total = known_sum(m if m is None else m * w for m, w in zip(means, weights, strict=True))
-    return total / sum(weights) if total is not None and sum(weights) else None
+    weight = sum(weights)
+    return total / weight if total is not None and weight else None
 
 
 def of_worker(intervals: Sequence[Interval]) -> Tallies:

@@ -16,7 +16,7 @@ from iofleet.auth import routes as auth
 from iofleet.auth.throttle import Throttle
 from iofleet.campaigns import routes as campaigns
 from iofleet.comparison import routes as comparison
-from iofleet.fleet import agent_routes
+from iofleet.fleet import agent_routes, doctor_routes
 from iofleet.fleet import routes as fleet
 from iofleet.imports import routes as imports
 from iofleet.metrics import routes as metrics
@@ -73,6 +73,7 @@ def create_app(services: AppServices) -> FastAPI:
         campaigns,
         results,
         fleet,
+        doctor_routes,
         auth,
         link_routes,
         agent_routes,

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass, replace
 
 from iofleet.campaigns import leases, store
 from iofleet.comparison import baselines
-from iofleet.db.pool import Connection, Pool, now
+from iofleet.db.pool import Connection, Pool
 from iofleet.errors import ConflictError, RefusedError, WorkersNotReadyError
-from iofleet.fleet import assignments, inspection
+from iofleet.fleet import inspection
 from iofleet.fleet.store import list_workers
 from iofleet.planning import preflight
 from iofleet.planning.fitting import fit
@@ -48,7 +47,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
             raise
         fitted, fit_notes, look_afresh = spec, [], True
     if look_afresh and not in_use:
-        members = _inspected(pool, members)
+        members = inspection.look_afresh(pool, members)
         fitted, fit_notes = _fitted(spec, members)
     return Admitted(fitted, members, notes + fit_notes)
 
@@ -90,14 +89,3 @@ def _online_members(db: Connection, spec: Spec, min_workers: int) -> list[Member
             "start the other agents"
         )
     return members
-
-
-def _inspected(pool: Pool, members: list[Member]) -> list[Member]:
-    with pool.connection() as db:
-        ids = inspection.begin(db, members, now(db))
-    while True:
-        with pool.connection() as db:
-            progress = assignments.progress_of(db, ids)
-            if inspection.is_over(progress, now(db)):
-                return inspection.conclude(db, members, progress)
-        time.sleep(0.1)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ssl
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from iofleet.errors import InputError, RefusedError, UnavailableError, WorkersNotReadyError
+from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 
 Document = dict[str, Any]
 
@@ -28,6 +30,10 @@ class Client:
             headers={"Authorization": f"Bearer {token}"} if token else {},
             # A submission may wait a minute for agents to inspect their workers.
             timeout=httpx.Timeout(90, connect=5),
+            # Plain HTTP has no use for the system's authorities, which are slow to load.
+            verify=client_context()
+            if address.scheme == "https"
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),
         )
 
@@ -54,6 +60,10 @@ class Client:
         try:
             return self._http.request(method, route, **options)
         except httpx.TransportError as problem:
+            if "CERTIFICATE_VERIFY_FAILED" in str(problem):
+                raise UnavailableError(
+                    f"{self.url}: its certificate is not trusted ({problem}); {HOW_TO_TRUST}"
+                ) from None
             raise UnavailableError(
                 f"can't reach the orchestrator at {self.url} ({problem}); is it running?"
             ) from None

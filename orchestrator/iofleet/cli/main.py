@@ -22,6 +22,7 @@ from iofleet.cli.commands import (
     tokens,
     webhooks,
 )
+from iofleet.cli.commands.flags import with_ca_option
 from iofleet.errors import IofleetError, NoAnswerError
 from iofleet_agent.contract import VERSION
 
@@ -64,7 +65,7 @@ def main() -> None:
         logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     interrupts.install()
     try:
-        app(prog_name="iofleet")
+        with_ca_option(typer.main.get_command(app))(prog_name="iofleet")
     except IofleetError as problem:
         from iofleet.cli.terminal import say, show_json
 

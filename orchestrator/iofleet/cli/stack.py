@@ -23,6 +23,7 @@ from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, defaul
 
 if TYPE_CHECKING:
     from iofleet.server import Orchestrator
+    from iofleet.tls import Identity
 
 ADMIN_TOKEN_FILE = "admin.token"
 _OWNER_START_S = 150
@@ -70,7 +71,11 @@ def connect(place: Place) -> Iterator[Client]:
 
 @contextlib.contextmanager
 def serve(
-    folder: Path, listener: socket.socket, database_url: str | None, grafana_url: str | None = None
+    folder: Path,
+    listener: socket.socket,
+    database_url: str | None,
+    grafana_url: str | None = None,
+    tls: Identity | None = None,
 ) -> Iterator[str]:
     """Runs an orchestrator that continues old campaigns, and yields its address."""
     with listener, lock_file(folder, "lock") as owner:
@@ -81,7 +86,7 @@ def serve(
                 "--data-dir"
             )
         with _stack(
-            folder, listener, database_url, continue_old=True, grafana_url=grafana_url
+            folder, listener, database_url, continue_old=True, grafana_url=grafana_url, tls=tls
         ) as url:
             yield url
 
@@ -148,19 +153,22 @@ def _stack(
     *,
     continue_old: bool,
     grafana_url: str | None = None,
+    tls: Identity | None = None,
 ) -> Iterator[str]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(listener)
         # Imported here, since a client of another process has no use for them.
         from iofleet.db.embedded import embedded_postgres
-        from iofleet.server import orchestrator
+        from iofleet.server import Settings, orchestrator
 
         database_url = database_url or stack.enter_context(embedded_postgres(folder / "postgres"))
         running = stack.enter_context(
-            orchestrator(database_url, listener, continue_old=continue_old, grafana_url=grafana_url)
+            orchestrator(database_url, listener, Settings(continue_old, grafana_url, tls))
         )
         _provide_tokens(running, folder)
-        address = stack.enter_context(_write_private(folder / ADDRESS_FILE, running.url).open())
+        address = stack.enter_context(
+            _write_private(folder / ADDRESS_FILE, running.local_url).open()
+        )
         fcntl.flock(address, fcntl.LOCK_EX)
         stack.callback((folder / ADDRESS_FILE).unlink, missing_ok=True)
         if not continue_old:

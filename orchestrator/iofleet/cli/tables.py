@@ -9,7 +9,7 @@ from rich.text import Text
 
 from iofleet import wording
 from iofleet.cli.client import Document
-from iofleet.cli.terminal import marked, show, show_table, text
+from iofleet.cli.terminal import marked, show, show_table, style_of, text
 from iofleet_agent.contract.units import format_size
 
 
@@ -118,6 +118,19 @@ def show_workers(workers: list[Document]) -> None:
         for problem in (worker["problem"], *(each["problem"] for each in worker["targets"])):
             if problem:
                 show(f"{worker['host']}/{worker['name']}: {problem}", "yellow")
+
+
+def show_diagnosis(diagnosis: Document) -> None:
+    counted = (wording.count(diagnosis[f"{noun}s"], noun) for noun in ("host", "worker", "target"))
+    show(f"iofleet {diagnosis['version']}: {', '.join(counted)}", "bold")
+    for cluster in diagnosis["in_use"]:
+        show(f"A campaign is using {cluster}, so its workers were not looked at again.")
+    for check in ("reachability", "versions", "clocks", "targets"):
+        faults = [fault for fault in diagnosis["faults"] if fault["check"] == check]
+        outcome = faults[0]["outcome"] if faults else "pass" if diagnosis["workers"] else "skipped"
+        show(f"{outcome:8}{check}", style_of(outcome))
+        for fault in faults:
+            show(f"{'':8}{fault['subject']}: {fault['detail']}")
 
 
 def show_tokens(tokens: list[Document]) -> None:

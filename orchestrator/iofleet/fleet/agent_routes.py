@@ -42,7 +42,7 @@ async def poll(request: messages.Poll, caller: Caller, services: Services) -> me
         with services.pool.connection() as db:
             host = store.own_host(db, caller.id, request.host)
             if host.instance == request.instance:
-                store.record_heartbeat(db, host.id)
+                store.record_heartbeat(db, host.id, request)
             return host
 
     def look() -> messages.Orders:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iofleet.db.pool import Connection
+from iofleet.db.pool import Connection, Pool, now
 from iofleet.fleet import assignments, store
 from iofleet.fleet.assignments import Progress
 from iofleet.planning.jobs import Work
@@ -65,3 +66,15 @@ def conclude(
             facts = worker.member.facts
         fresh.append(refreshed(member, facts))
     return fresh
+
+
+def look_afresh(pool: Pool, members: list[Member]) -> list[Member]:
+    """Outside any campaign. It waits for the answers."""
+    with pool.connection() as db:
+        ids = begin(db, members, now(db))
+    while True:
+        with pool.connection() as db:
+            progress = assignments.progress_of(db, ids)
+            if is_over(progress, now(db)):
+                return conclude(db, members, progress)
+        time.sleep(0.1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from iofleet.db.pool import Connection, from_json, one, to_json
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
 from iofleet.planning.members import Member
-from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Registration, WorkerFacts
+from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
 
 OFFLINE_AFTER_S = 3 * POLL_S
 ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
@@ -30,6 +31,8 @@ class FleetHost:
     agent_version: str
     online: bool
     seen_at: float
+    clock_ahead_s: float | None
+    clock_error_s: float | None
 
 
 @dataclass(frozen=True)
@@ -127,8 +130,15 @@ def own_host(db: Connection, token_id: int, name: str) -> Host:
     return Host(row["id"], name, row["instance"])
 
 
-def record_heartbeat(db: Connection, host_id: int) -> None:
-    db.execute("UPDATE hosts SET seen_at = epoch_now() WHERE id = %s", (host_id,))
+def record_heartbeat(db: Connection, host_id: int, poll: Poll) -> None:
+    clock = (poll.clock_ahead_s, poll.clock_error_s)
+    db.execute(
+        """
+        UPDATE hosts SET seen_at = epoch_now(), clock_ahead_s = %s, clock_error_s = %s
+        WHERE id = %s
+        """,
+        (*(s if s is not None and math.isfinite(s) else None for s in clock), host_id),
+    )
 
 
 def record_departure(db: Connection, host_id: int) -> None:
@@ -209,7 +219,8 @@ def _retire_workers(db: Connection, host_id: int) -> None:
 def list_hosts(db: Connection) -> list[FleetHost]:
     rows = db.execute(
         f"""
-        SELECT name, cluster, version AS agent_version, seen_at, {ONLINE} AS online FROM hosts h
+        SELECT name, cluster, version AS agent_version, seen_at, {ONLINE} AS online,
+               clock_ahead_s, clock_error_s FROM hosts h
         WHERE retired_at IS NULL AND ({ONLINE} OR NOT transient) ORDER BY cluster, name
         """
     )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -47,3 +48,30 @@ def client_at(url: str | None, data_dir: Path | None) -> Iterator[Client]:
 
     with connect(Place(url, data_dir)) as client:
         yield client
+
+
+def _export_ca_file(path: str | None) -> None:
+    """A built-in agent inherits it with the environment."""
+    if path:
+        os.environ["IOFLEET_CA_FILE"] = str(Path(path).absolute())
+
+
+def with_ca_option(root: Any) -> Any:
+    """Adds --ca-file to every command that has --url."""
+    donor = typer.Typer(add_completion=False)
+    text = "The authority of an https URL.  [env var: IOFLEET_CA_FILE]"
+    flag = typer.Option(
+        None, help=text, metavar="FILE", callback=_export_ca_file, expose_value=False
+    )
+
+    @donor.command()
+    def lend(ca_file: str | None = flag) -> None:
+        pass
+
+    (ca_option,) = typer.main.get_command(donor).params
+    commands = [root]
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        if any(param.name == "url" for param in command.params):
+            command.params.append(ca_option)
+    return root

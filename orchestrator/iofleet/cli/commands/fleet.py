@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at
+from iofleet.cli import exits
+from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at, option
 
 app = typer.Typer()
 
@@ -30,3 +31,20 @@ def retire(
     """Take a worker or a whole host out of the fleet, so that campaigns run without it."""
     with client_at(url, data_dir) as client:
         client.request("DELETE", "workers" if "/" in name else "hosts", *name.split("/", 1))
+
+
+@app.command()
+def doctor(
+    cluster: Annotated[str | None, option("Only this cluster.", "NAME")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Check the fleet, and say how to mend each fault. Exits 1 if one would stop a campaign."""
+    from iofleet.cli import tables, terminal
+
+    with client_at(url, data_dir) as client:
+        diagnosis = client.request("POST", "doctor", params={"cluster": cluster})
+    (terminal.show_json if as_json else tables.show_diagnosis)(diagnosis)
+    if any(fault["outcome"] == "fail" for fault in diagnosis["faults"]):
+        raise typer.Exit(exits.EXPECTATION_FAILED)

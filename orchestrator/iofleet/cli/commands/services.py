@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -40,16 +41,22 @@ def serve(
         str | None,
         option("Where browsers reach Grafana, for links.", "URL", envvar="IOFLEET_GRAFANA_URL"),
     ] = None,
+    tls_cert: Annotated[
+        Path | None, option("Serve HTTPS with this chain.", "FILE", envvar="IOFLEET_TLS_CERT")
+    ] = None,
+    tls_key: Annotated[Path | None, option("Its key.", "FILE", envvar="IOFLEET_TLS_KEY")] = None,
 ) -> None:
     """Run the orchestrator."""
+    from iofleet import tls
     from iofleet.cli import stack
     from iofleet.cli.terminal import say
 
     if grafana_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", grafana_url):
         raise InputError(f'--grafana-url "{grafana_url}" is not an address; write http://HOST:3000')
     grafana_url = grafana_url.rstrip("/") if grafana_url else None
+    identity = tls.identity(tls_cert, tls_key)
     folder = stack.Place(None, data_dir).data_dir
-    with stack.serve(folder, stack.listen(listen), database_url, grafana_url) as url:
+    with stack.serve(folder, stack.listen(listen), database_url, grafana_url, identity) as url:
         say(f"Serving at {url}, with an admin token in {folder / stack.ADMIN_TOKEN_FILE}.")
         say(f"Log in with it at {url}/login")
         interrupts.wait()
