@@ -35,6 +35,7 @@
         dest: /usr/local/lib/iofleet/iofleet-agent.pyz
         mode: "0755"
       diff: false
+      register: iofleet_agent_copy
   always:
     - name: Remove the folder that it was built in
       ansible.builtin.file:
