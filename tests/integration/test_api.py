@@ -78,9 +78,12 @@ def submit(server, spec):
 def allowed_roles(method, path):
     if "/agent/" in path:
         return {"agent"}
-    if "/tokens" in path or method == "delete" or path.endswith("/release"):
+    if method == "delete" and "/baselines/" in path:
+        return {"operator", "admin"}
+    if method == "delete" or re.search(r"/(tokens|webhooks|release)$", path):
         return {"admin"}
-    return {"viewer", "operator", "admin"} if method == "get" else {"operator", "admin"}
+    reads = method == "get" or path.endswith("/workloads")
+    return {"viewer", "operator", "admin"} if reads else {"operator", "admin"}
 
 
 def test_every_route_needs_a_token_of_the_right_role(server):
