@@ -187,7 +187,8 @@ def explain_signal(name: str, number: int) -> str:
     if number == signal.SIGSEGV:
         return (
             f"{name} crashed with signal 11; a server does that once jobs whose client vanished "
-            "have used up its memory, so restart `fio --server` there"
+            "have used up its memory, so restart `fio --server` there (if iofleet set it up: "
+            "`systemctl restart iofleet-fio-server`)"
         )
     return (
         f"{name} was killed by signal {number}; look in that machine's log for the cause, such as "
