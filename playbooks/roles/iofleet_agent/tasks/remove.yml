@@ -6,7 +6,7 @@
 - name: Refuse a name that would lead out of the agent's folder
   ansible.builtin.assert:
     that: iofleet_agent_host is match('[A-Za-z0-9_:][A-Za-z0-9_.:-]*$')
-    fail_msg: iofleet_agent_host is not a plain name; use letters, digits and _ . : -
+    fail_msg: "iofleet_agent_host is not a plain name; use letters, digits and _ . : -"
     quiet: true
 
 # An orchestrator, or a stack that stays, may keep files in the same folders.
