@@ -18,7 +18,7 @@
       when: not (ansible_check_mode and iofleet_agent_exporter_unit is changed)
 
 - name: Remove a node_exporter that is no longer wanted
-  ansible.builtin.include_tasks: remove_unit.yml
+  ansible.builtin.include_tasks: remove_units.yml
   when: iofleet_agent_found.has_exporter and not iofleet_agent_runs_exporter
   vars:
-    iofleet_agent_unit_name: iofleet-node-exporter.service
+    iofleet_agent_unwanted_units: [iofleet-node-exporter.service]

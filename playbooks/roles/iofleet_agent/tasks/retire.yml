@@ -10,10 +10,10 @@
   register: iofleet_agent_units
 
 - name: Remove the agent's units
-  ansible.builtin.include_tasks: remove_unit.yml
-  loop: "{{ iofleet_agent_units.files | map(attribute='path') | map('basename') | sort }}"
-  loop_control:
-    loop_var: iofleet_agent_unit_name
+  ansible.builtin.include_tasks: remove_units.yml
+  when: iofleet_agent_units.matched > 0
+  vars:
+    iofleet_agent_unwanted_units: "{{ iofleet_agent_units.files | map(attribute='path') | map('basename') | sort }}"
 
 - name: Leave the fleet
   when: not iofleet_agent_offline | bool

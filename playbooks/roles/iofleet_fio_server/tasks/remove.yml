@@ -5,17 +5,14 @@
     patterns: [iofleet-fio-server.nft, iofleet-fio-server.service]
   register: iofleet_fio_server_files
 
-- name: Stop the fio server, which takes its firewall with it
-  ansible.builtin.systemd_service:
-    name: iofleet-fio-server.service
-    state: stopped
-    enabled: false
-  when: iofleet_fio_server_files.files | selectattr('path', 'search', '[.]service$') | list | length > 0
-
-- name: Remove the fio server's files
+# Its firewall goes with it, so nothing is removed unless it has stopped.
+- name: Stop and remove the fio server
   ansible.builtin.shell: |
-    rm -f /etc/iofleet-fio-server.nft /etc/systemd/system/iofleet-fio-server.service || exit
-    systemctl reset-failed iofleet-fio-server.service
+    set -e
+    unit=iofleet-fio-server.service
+    if [ -e /etc/systemd/system/$unit ]; then systemctl disable --now --no-reload $unit; fi
+    systemctl reset-failed $unit 2>/dev/null || true
+    rm -f /etc/iofleet-fio-server.nft /etc/systemd/system/$unit
     systemctl daemon-reload
   when: iofleet_fio_server_files.matched > 0
   changed_when: true
