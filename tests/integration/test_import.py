@@ -108,3 +108,11 @@ def test_the_page_shows_a_refusal_and_then_the_campaign(server, tmp_path):
         expect(page.locator(".curve")).to_contain_text("along iodepth")
         expect(page.get_by_role("link", name="Run again")).to_have_count(0)
         visit.problems[:] = [problem for problem in visit.problems if "422" not in problem]
+
+
+def test_the_list_counts_the_workers_in_the_files(server):
+    name = uuid.uuid4().hex
+    files = {f"{n}.json": fio_result({100: 1000 * n}) for n in (1, 2)}
+    upload(server, files, name=name, merge=True)
+    (listed,) = server.get(f"campaigns?name={name}")
+    assert listed["workers"] == 2

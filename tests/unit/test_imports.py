@@ -139,3 +139,27 @@ def test_a_folder_may_hold_other_files_but_no_damaged_result(tmp_path):
     (tmp_path / "cut.log").write_bytes(result[:200])
     with pytest.raises(InputError, match=r"cut\.log"):
         assemble(gather([tmp_path]), merge=False, name=None)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "tests"),
+    [
+        ({"filename": "/dev/sda"}, {"filename": "/dev/sda"}, 1),
+        ({"filename": "/dev/sda"}, {"filename": "/dev/sdb"}, 2),
+        ({"filename": "/dev/sda"}, {"filename": "/dev/sdb", "iodepth": 4}, 2),
+        ({"directory": "/ssd"}, {"directory": "/hdd"}, 2),
+        ({"size": "1g"}, {"size": "1024m"}, 1),
+        ({"size": "1g"}, {"size": "50%"}, 2),
+        ({}, {"rate": "10m"}, 2),
+        ({}, {"rate_iops": "100,200"}, 2),
+        ({"filename": "a", "size": "2g"}, {"filename": "b", "size": "1g", "numjobs": 2}, 1),
+    ],
+)
+def test_runs_on_other_targets_or_at_other_rates_are_not_pooled(one, other, tests):
+    files = fio_result({100: 1000}, **one), fio_result({100: 2000}, **other)
+    assert len(assembled(*files).spec.tests) == tests
+
+
+def test_workers_of_one_step_may_have_other_targets():
+    files = [fio_result({100: 1000}, filename=f"/dev/sd{n}", size=f"{n}g") for n in (1, 2)]
+    assert len(assembled(*files, merge=True).steps) == 1

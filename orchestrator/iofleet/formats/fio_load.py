@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from iofleet.formats.fio_jobs import Job
+from iofleet.formats.text import label
 from iofleet_agent.contract.options import SPEC_OPTIONS, Value
 
 _ALIASES = {
@@ -20,7 +21,10 @@ _ALIASES = {
     "fill_fs": "fill_device",
 }
 _SYNCHRONOUS = {"sync", "psync", "pvsync", "pvsync2", "mmap", "splice", "ftruncate", "falloc"}
-_COPIED = ("direct", "sync", "fsync", "fdatasync", "rate_iops", "bssplit", "random_distribution")
+_COPIED = (
+    *("direct", "sync", "fsync", "fdatasync", "rate_iops", "bssplit", "random_distribution"),
+    *("percentage_random", "buffer_compress_percentage", "dedupe_percentage", "thinktime"),
+)
 _DIRECTIONS = {"read": {"read"}, "write": {"write"}, "trim": {"trim"}, "rw": {"read", "write"}}
 _DIRECTIONS["trimwrite"] = {"trim", "write"}
 _SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
@@ -71,6 +75,10 @@ def block_size(options: Mapping[str, str]) -> int | None:
     return int(int(match[1]) * base ** " kmg".index(match[2] or " ")) or None
 
 
+def path(job: Job) -> str:
+    return "/".join(filter(None, map(job.options.get, ("directory", "filename"))))
+
+
 def depth(job: Job) -> int | None:
     if job.options.get("ioengine") in _SYNCHRONOUS or job.never_queued:
         return 1
@@ -114,8 +122,13 @@ def _params(job: Job) -> dict[str, Value]:
     if re.fullmatch(r"[\w.-]{1,40}", engine := job.options.get("ioengine", "")):
         found["ioengine"] = engine
     for option in job.options.keys() & _COPIED:
+        # What a spec couldn't say still makes another load.
+        found[option] = label(job.options[option])
         with suppress(ValueError):
             found[option] = SPEC_OPTIONS[option](job.options[option] or "1")
+    for option in job.options.keys() & {"size", "rate"}:
+        as_block = {"bs": job.options[option], "kb_base": job.options.get("kb_base", "")}
+        found[option] = block_size(as_block) or label(job.options[option])
     return {option: value for option, value in sorted(found.items()) if value is not None}
 
 

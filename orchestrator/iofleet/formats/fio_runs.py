@@ -212,4 +212,5 @@ def _run(jobs: Sequence[Job], status: Status, error: str | None) -> Run:
         started_at=min((job.started_at for job in jobs if job.started_at), default=None),
         status=status,
         error=error,
+        paths=tuple(sorted({label(path) for job in jobs if (path := fio_load.path(job))})),
     )

@@ -63,6 +63,8 @@ class Run:
     # "incomplete": it was interrupted, or workers are missing. `error` names the cause.
     status: Literal["completed", "incomplete", "failed"] = "completed"
     error: str | None = None
+    # The devices, files or folders that it ran on, where the file names them.
+    paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

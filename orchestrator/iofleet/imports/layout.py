@@ -29,7 +29,8 @@ def layout_of(takes: Sequence[Take]) -> Layout:
     families = [
         family
         for alike in _grouped(takes, _load)
-        for own in _by_name(alike)
+        for together in _by_target(alike)
+        for own in _by_name(together)
         for family in _swept(own)
     ]
     layout = Layout([], [])
@@ -53,7 +54,26 @@ def _load(take: Take) -> Hashable:
         return id(take)
     if not {"rw", "bs"} <= params.keys() or not (take.in_flight or params.get("iodepth")):
         return id(take)
-    return take.tool, tuple(sorted(_without_depth(params).items()))
+    return take.tool, tuple(sorted(_without_depth(params | {"size": 0}).items()))
+
+
+def _by_target(takes: list[Take]) -> list[list[Take]]:
+    """Runs on other targets are no repeats. Along a curve, files and sizes may follow the jobs."""
+
+    def devices(take: Take) -> Hashable:
+        return tuple(path for path in take.paths if path.startswith("/dev/"))
+
+    def target(take: Take) -> Hashable:
+        return take.paths, take.params.get("size")
+
+    def varies(key: Callable[[Take], Hashable]) -> bool:
+        return any(len(set(map(key, own))) > 1 for own in _grouped(takes, _point))
+
+    if not varies(target):
+        # More jobs may well drive more devices.
+        by_devices = len({take.jobs for take in takes}) == 1
+        return _grouped(takes, devices) if by_devices else [takes]
+    return _grouped(takes, target)
 
 
 def _without_depth(params: dict[str, Value]) -> dict[str, Value]:
@@ -101,7 +121,8 @@ def _names(families: Sequence[list[Take]]) -> list[str]:
 
     def fuller(family: list[Take]) -> str:
         if len(family) > 1:
-            return " ".join(dict.fromkeys([plain(family), load(family)]))
+            paths = family[0].paths[:1] if len({f[0].paths for f in families}) > 1 else ()
+            return " ".join(dict.fromkeys([plain(family), load(family), *paths]))
         return family[0].files[0] + (
             f" {plain(family)}" if family[0].runs[0][0].results.runs[1:] else ""
         )

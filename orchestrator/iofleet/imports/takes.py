@@ -45,6 +45,10 @@ class Take:
         return {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
 
     @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(sorted({path for _, run in self.runs for path in run.paths}))
+
+    @property
     def jobs(self) -> int | None:
         return known_sum(run.jobs for _, run in self.runs)
 
@@ -115,18 +119,20 @@ def doubt_about(take: Take) -> str | None:
 
 
 def _check_loads(take: Take) -> None:
+    """Workers may have targets of different sizes."""
     seen: dict[str, tuple[Value, str]] = {}
     for source, run in take.runs:
         for name, value in run.params.items():
             known, file = seen.setdefault(name, (value, source.name))
-            if known != value:
+            if known != value and name != "size":
                 values = " and ".join(wording.option(name, each) for each in (known, value))
                 raise _refusal(file, source.name, f"ran different loads ({name} is {values})")
     # Between files of one format, an option that only one shows was set in only that one.
     firsts: dict[str, tuple[Source, Run]] = {}
     for source, run in take.runs:
         first, its = firsts.setdefault(source.results.format, (source, run))
-        if run.params and its.params and (odd := sorted(run.params.keys() ^ its.params.keys())):
+        odd = sorted((run.params.keys() ^ its.params.keys()) - {"size"})
+        if run.params and its.params and odd:
             raise _refusal(first.name, source.name, f"ran different loads (only one sets {odd[0]})")
 
 

@@ -59,7 +59,10 @@ def campaign_listings(
 ) -> list[CampaignListing]:
     rows = db.execute(
         f"""
-        SELECT {", ".join(CampaignHeading.model_fields)}, json_array_length(members) AS workers,
+        SELECT {", ".join(CampaignHeading.model_fields)},
+            CASE WHEN json_array_length(members) > 0 THEN json_array_length(members) ELSE (
+                SELECT coalesce(max((s.shape->>'workers')::int), 0) FROM steps s
+                WHERE s.campaign_id = listed.id) END AS workers,
             ARRAY(SELECT summary->>'verdict' FROM steps s
                   WHERE s.campaign_id = listed.id AND s.status = 'completed'
                       AND s.plan->>'kind' <> 'prepare') AS verdicts
