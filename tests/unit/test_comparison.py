@@ -12,6 +12,7 @@ import pytest
 from iofleet.analysis.figures import Figures, Measurement
 from iofleet.analysis.summary import Attendance, Summary
 from iofleet.campaigns.step_store import Step
+from iofleet.cli.outputs import Files
 from iofleet.comparison import junit, markdown, spreadsheet
 from iofleet.comparison.judging import compare_subjects
 from iofleet.comparison.statistics import judge, noise_of
@@ -174,3 +175,43 @@ def test_names_stay_text_in_every_output():
     assert r'| =cmd\|"\<b\> \[x\](y) | IOPS | 1,000 | 850 | -15.0% |' in markdown.of_comparison(
         found
     )
+
+
+def imported(own, *lacking, percentiles_of="total"):
+    def step(each):
+        total = replace(each.summary.measurement.total, percentiles_of=percentiles_of)
+        summary = replace(each.summary, measurement=Measurement(total))
+        return replace(each, plan=replace(each.plan, files=["a.json"]), summary=summary)
+
+    params = {name: value for name, value in own.params.items() if name not in lacking}
+    return replace(own, params=params, steps=[step(each) for each in own.steps])
+
+
+def test_an_import_that_does_not_show_its_load_never_passes():
+    whole, vague = imported(subject(STEADY)), imported(subject(STEADY), "rw")
+    assert compared(whole, whole).outcome == "pass"
+    assert compared(vague, vague).obstacle == "unlike"
+
+
+def test_percentiles_of_completion_are_not_held_to_those_of_total_latency():
+    total = imported(subject(STEADY, p99=100))
+    completion = imported(total, percentiles_of="completion")
+    assert compared(total, completion).outcome == "pass"
+    assert compared(total, completion, p99=20).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(("iops", "outcome"), [(980, "pass"), (930, "inconclusive"), (850, "fail")])
+def test_a_search_does_not_fail_for_where_it_happened_to_stop(iops, outcome):
+    base, new = (replace(subject([rate] * 3), searched=True) for rate in (1000, iops))
+    assert compared(base, new).outcome == outcome
+
+
+def test_green_files_do_not_survive_a_refusal(tmp_path):
+    paths = [tmp_path / name for name in ("j.xml", "s.md", "s.csv")]
+    for path in paths:
+        path.write_text("green")
+    with Files(*paths).awaited():
+        assert not any("green" in path.read_text() for path in paths)
+    with pytest.raises(InputError), Files(*paths).awaited():
+        raise InputError("no workers")
+    assert ElementTree.parse(paths[0]).find(".//error").text == "no workers"

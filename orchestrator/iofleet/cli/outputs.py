@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from iofleet.cli.client import Document
 from iofleet.comparison.outputs import OUTPUTS, FileName
-from iofleet.errors import InputError, NoAnswerError
+from iofleet.errors import InputError, IofleetError, NoAnswerError
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,25 @@ class Files:
             "steps.csv": self.csv,
         }
         return {name: path for name, path in given.items() if path}
+
+    @contextlib.contextmanager
+    def awaited(self) -> Iterator[None]:
+        """However the command ends, killed included, an earlier run's green files are gone."""
+        self.check()
+        self._write_no_result("The command ended before it had a result.")
+        try:
+            yield
+        except IofleetError as problem:
+            self._write_no_result(str(problem))
+            raise
+
+    def _write_no_result(self, why: str) -> None:
+        for name, path in self._wanted().items():
+            # What went to a pipe or to /dev/stdout can't be replaced by the result.
+            stream = path.absolute().is_relative_to("/dev") and path.parts[2:3] != ("shm",)
+            if not stream and (path.is_file() or not path.exists()):
+                with contextlib.suppress(OSError):
+                    path.write_text(OUTPUTS[name].of_no_result(why), "utf-8", "replace")
 
     def check(self) -> None:
         """Before the campaign, so that an hour's run doesn't end on a mistyped path."""

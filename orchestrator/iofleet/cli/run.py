@@ -47,6 +47,14 @@ class RunRequest:
 
 
 def run(place: Place, request: RunRequest) -> int:
+    if request.dry_run:
+        request.files.check()
+        return _run(place, request)
+    with request.files.awaited():
+        return _run(place, request)
+
+
+def _run(place: Place, request: RunRequest) -> int:
     started = time.monotonic()
     deadline = started + _seconds("--timeout", request.timeout) if request.timeout else math.inf
     min_workers, patience_s = _patience(request.wait_for_workers)
@@ -57,7 +65,6 @@ def run(place: Place, request: RunRequest) -> int:
     overrides = request.overrides
     # Mistakes in the spec are found before anything is started.
     parse_spec(body, filename, overrides)
-    request.files.check()
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(connect(place))
         arguments = []

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from iofleet.comparison import phrases
 from iofleet.comparison.documents import Change, Obstacle, StepComparison
-from iofleet.comparison.statistics import FEWEST_EARLIER, Outcome, judge, noise_of
+from iofleet.comparison.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, Outcome, judge, noise_of
 from iofleet.comparison.subjects import Subject, counterpart, unlikeness
 from iofleet.specs.tolerances import DECIDING, tolerance_of
 
@@ -75,11 +75,14 @@ def _compared(
             detail = f"In the {side}, {subject.fault}; mend that, and run it again."
             return _step(base, new, "invalid", detail)
     deciding = _deciding(new, tolerances)
+    shortfall = SEARCH_SHORTFALL if new.searched else 0.0
     changes, unmeasured = [], []
     for group in new.groups:
         for metric in dict.fromkeys([*_SHOWN, *deciding]):
             before, after = base.values(metric, group), new.values(metric, group)
-            if not (before and after):
+            # Completion latency leaves out the time to submit.
+            mixed = metric.startswith("p") and len(base.percentiles_of | new.percentiles_of) > 1
+            if mixed or not (before and after):
                 unmeasured += [phrases.metric_name(metric, group)] if metric in deciding else []
                 continue
             past = [value for subject in history for value in subject.values(metric, group)]
@@ -89,7 +92,7 @@ def _compared(
             )
             changes.append(
                 Change(
-                    **vars(judge(metric, before, after, noise, tolerance, count)),
+                    **vars(judge(metric, before, after, noise, tolerance, count, shortfall)),
                     metric=metric,
                     group=group,
                     base=statistics.geometric_mean(before),
@@ -105,6 +108,8 @@ def _compared(
             for each in changes
         ]
         detail = f"The steps are unlike: {unlike}. Use the same fleet, or name a new baseline."
+        if base.vague or new.vague:
+            detail = f"The steps may be unlike: {unlike}. Import fio's JSON, or SPDK's command too."
         return _step(base, new, "unlike", detail, unjudged)
     outcome, detail = _conclusion([each for each in changes if each.decides], unmeasured)
     return _step(base, new, None, detail, changes, outcome)
@@ -117,7 +122,7 @@ def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[
     if failed := [each for each in deciding if each.outcome == "fail"]:
         return "fail", f"Worse than the tolerance allows: {said(failed)}."
     if unmeasured:
-        return "inconclusive", f"One of the two has no figure for {', '.join(unmeasured)}."
+        return "inconclusive", f"One of the two has no like figure for {', '.join(unmeasured)}."
     if any(each.interval_pct is None for each in deciding):
         return "inconclusive", (
             "One run on each side shows nothing of the noise between runs; add `--repeats 3`, or "

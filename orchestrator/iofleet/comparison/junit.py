@@ -50,6 +50,11 @@ def of_comparison(comparison: Document) -> str:
     return _suite(comparison["new"], [first, *_loads(comparison)])
 
 
+def of_no_result(why: str) -> str:
+    nothing = {"name": "iofleet", "id": "", "tags": {}}
+    return _suite(nothing, [_Case("campaign", "completed", "inconclusive", why)])
+
+
 def _passed(sound: bool) -> str:
     return "pass" if sound else "inconclusive"
 

@@ -42,6 +42,10 @@ def of_comparison(comparison: Document) -> str:
     return _joined([heading, _about(comparison["new"]), *rest])
 
 
+def of_no_result(why: str) -> str:
+    return _joined(["## iofleet: no result", _text(why)])
+
+
 def _step_row(step: Document) -> list[str]:
     total = step["total"] or {}
     latency = total.get("latency_us", {})

@@ -16,10 +16,18 @@ class Output:
     media_type: str
     of_campaign: Callable[[Mapping[str, Any]], str]
     of_comparison: Callable[[Mapping[str, Any]], str]
+    # From the reason why there is none.
+    of_no_result: Callable[[str], str]
 
 
 OUTPUTS: dict[FileName, Output] = {
-    "junit.xml": Output("application/xml", junit.of_campaign, junit.of_comparison),
-    "summary.md": Output("text/markdown", markdown.of_campaign, markdown.of_comparison),
-    "steps.csv": Output("text/csv", spreadsheet.of_campaign, spreadsheet.of_comparison),
+    "junit.xml": Output(
+        "application/xml", junit.of_campaign, junit.of_comparison, junit.of_no_result
+    ),
+    "summary.md": Output(
+        "text/markdown", markdown.of_campaign, markdown.of_comparison, markdown.of_no_result
+    ),
+    "steps.csv": Output(
+        "text/csv", spreadsheet.of_campaign, spreadsheet.of_comparison, lambda _: ""
+    ),
 }

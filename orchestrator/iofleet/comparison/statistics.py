@@ -17,6 +17,9 @@ Source = Literal["repeats", "history"]
 RISK = 0.05
 # Earlier runs say something about the noise from this many on.
 FEWEST_EARLIER = 3
+# A search may stop this far short of the most IOPS. Repeats of its answer don't show that, least of
+# all when a rate limit holds them.
+SEARCH_SHORTFALL = 0.05
 # Runs that agree exactly were lucky. A percentile is rounded to a bucket 1.6% wide.
 _LEAST_NOISE = 0.001
 _BUCKET_NOISE = 0.016 / math.sqrt(12)
@@ -67,11 +70,13 @@ def judge(
     noise: Noise | None,
     tolerance_pct: float,
     comparisons: int,
+    shortfall: float = 0.0,
 ) -> Judgement:
     """It passes if all of the interval is within the tolerance, and fails if all is beyond.
 
     One failure fails the gate, so the chances of a false one add up: the interval's better end is
     widened for the number of comparisons. A pass needs them all to pass, so its worse end is not.
+    It is also widened by `shortfall`, the share by which the new figure may understate the system.
     """
     change = statistics.fmean(map(math.log, new)) - statistics.fmean(map(math.log, base))
     if noise is None:
@@ -81,8 +86,11 @@ def judge(
 
     gain = 1 if higher_is_better(metric) else -1
     worst, best = (
-        _pct(change + side * noise.error * float(stdtrit(noise.freedom, 1 - risk)))
-        for side, risk in ((-gain, RISK), (gain, RISK / comparisons))
+        _pct(change + side * (noise.error * float(stdtrit(noise.freedom, 1 - risk)) + slack))
+        for side, risk, slack in (
+            (-gain, RISK, 0.0),
+            (gain, RISK / comparisons, -math.log1p(-shortfall)),
+        )
     )
     outcome: Outcome = "inconclusive"
     if gain * worst >= -tolerance_pct:

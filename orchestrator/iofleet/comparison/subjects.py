@@ -42,6 +42,18 @@ class Subject:
                 return f"step {step.number} is invalid"
         return None
 
+    @property
+    def vague(self) -> bool:
+        """Of an import whose file doesn't show the load: it may be any of many."""
+        depth = "iodepth" in self.params or all(step.shape.in_flight for step in self.steps)
+        shown = depth and "rw" in self.params and self.params.keys() & {"bs", "bssplit"}
+        return any(step.plan.files for step in self.steps) and not shown
+
+    @property
+    def percentiles_of(self) -> set[str]:
+        totals = (step.summary and step.summary.measurement.total for step in self.steps)
+        return {total.percentiles_of for total in totals if total}
+
     def values(self, metric: str, group: str | None) -> list[float]:
         """One for each run, or none if any run lacks it."""
         bound = Bound("", "total", metric, ">=", 0, group)
@@ -100,6 +112,8 @@ def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
     return {
         "the worker count": str(step.shape.workers),
         "the target count": str(step.shape.targets),
+        # An import knows no targets, and SPDK's jobs are its devices.
+        "the job count": str(step.shape.jobs or "unknown") if step.plan.files else "as planned",
         "the target size": ", ".join(named) or "unknown",
         "verify": "on" if step.plan.checksums else "off",
         "the groups": ", ".join(
@@ -117,6 +131,8 @@ def counterpart(subject: Subject, others: Sequence[Subject]) -> Subject | None:
 
 
 def unlikeness(base: Subject, new: Subject) -> str | None:
+    if base.vague or new.vague:
+        return "the imported files don't show the whole load (pattern, block size and depth)"
     differing = [
         f"{what} was {value}, and is {new.setting[what]}"
         for what, value in base.setting.items()

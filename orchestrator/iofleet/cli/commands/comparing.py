@@ -43,8 +43,7 @@ def compare(
     from iofleet.cli.outputs import Files
 
     files = Files(junit, markdown, csv)
-    files.check()
-    with client_at(url, data_dir) as client:
+    with files.awaited(), client_at(url, data_dir) as client:
         comparison = client.get("comparisons", base=base, new=new, tolerance=tolerance)
     (terminal.show_json if as_json else gate_tables.show_comparison)(comparison)
     files.write(comparison)
