@@ -25,10 +25,10 @@ class Guest:
     # On loopback; it leads to port 8765 of INSIDE.
     fio_port: int
 
-    def ssh(self, command, check=True):
+    def ssh(self, command, check=True, connect_s=180):
         login = ["-i", IMAGE / "key", "-p", str(self.ssh_port), "-oBatchMode=yes", "root@127.0.0.1"]
         done = subprocess.run(
-            ["ssh", *SSH_OPTIONS, "-oConnectTimeout=20", *login, command],
+            ["ssh", *SSH_OPTIONS, f"-oConnectTimeout={connect_s}", *login, command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -37,7 +37,11 @@ class Guest:
         return done
 
     def await_boot(self):
-        wait_for(lambda: not self.ssh("true", check=False).returncode, f"{self.name} to boot", 600)
+        # QEMU accepts a connection before the guest listens, and then leaves it hanging.
+        def answers():
+            return not self.ssh("true", check=False, connect_s=30).returncode
+
+        wait_for(answers, f"{self.name} to boot", 900)
 
     @property
     def connection(self):
