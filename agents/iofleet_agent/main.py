@@ -55,7 +55,7 @@ def _run_parser() -> Parser:
         description="Offer this host's workers to an orchestrator, and drive them.",
         epilog="Subcommands, each with its own --help: build packs the agent into one file for "
         "other hosts; discover lists this host's drives; guard says whether drives may be "
-        "overwritten.",
+        "overwritten; stack and tune do the work of the playbooks of those names.",
         allow_abbrev=False,
     )
     add = parser.add_argument

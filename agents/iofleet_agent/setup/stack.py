@@ -1,0 +1,183 @@
+"""`iofleet agent stack`: the way from the storage stack that a host has to the one asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from iofleet_agent.config import Target
+from iofleet_agent.contract.errors import InputError
+from iofleet_agent.host.inventory import Disk, find_one, list_disks
+from iofleet_agent.setup import sectors, volume
+from iofleet_agent.setup.plan import (
+    Change,
+    Plan,
+    is_installed,
+    read_record,
+    require_clearance,
+    require_confirmation,
+    write_record,
+)
+from iofleet_agent.setup.volume import Volume
+
+KINDS = ("raw", "raid0", "xfs", "none")
+RECORD = "var/lib/iofleet/stack.json"
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str
+    serials: Sequence[str] = ()
+    confirmed: Sequence[str] = ()
+    destroy_existing_data: bool = False
+    sector_bytes: int | None = None
+    chunk_kib: int = 512
+    file_bytes: int = 16 * 2**30
+
+
+@dataclass(frozen=True)
+class _Record:
+    """Of an array, from before it is made. A raw stack leaves nothing to take down."""
+
+    kind: str
+    serials: list[str]
+    chunk_kib: int
+    uuid: str
+    finished: bool = False
+
+
+def plan_stack(root: Path, request: Request) -> Plan:
+    disks = list_disks(root)
+    chosen = _choose(request, disks)
+    record: _Record | None = read_record(root / RECORD, lambda fields: _Record(**fields))
+    earlier = record.serials if record else []
+    require_confirmation([*chosen, *earlier], request.confirmed, "iofleet_stack_destroy_data_on")
+    old = Volume()
+    if record:
+        present = [disk for disk in disks if {disk.serial, disk.wwid} & set(earlier)]
+        old = volume.find(root, record.uuid, present)
+    drives = list(chosen.values())
+    unformatted = [d for d in drives if request.sector_bytes not in (None, d.facts.sector_bytes)]
+    keep = record is not None and not unformatted and _stands(record, old, request, drives)
+    _check(root, request, chosen, old, keep=keep)
+    if record and keep:
+        return Plan(report=_workers(request, chosen, record.uuid))
+    if missing := _missing_packages(request, old, formats=bool(unformatted)):
+        return Plan(missing_packages=missing)
+
+    changes = []
+    if record:
+        what = f"take down the {record.kind} stack on {', '.join(earlier)}"
+        changes.append(Change(what, partial(_take_down, root, old)))
+    for serial, disk in chosen.items():
+        if disk not in old.members and volume.signatures(disk.path):
+            changes.append(
+                Change(f"wipe the signatures of {serial}", partial(volume.wipe, disk.path))
+            )
+        if request.sector_bytes and disk in unformatted:
+            index = sectors.choose_format(disk, request.sector_bytes, drives, disks)
+            what = f"format {serial} with {request.sector_bytes}-byte sectors"
+            changes.append(
+                Change(what, partial(_format, serial, disk, index, request.sector_bytes))
+            )
+    new = _Record(request.kind, list(chosen), request.chunk_kib, str(uuid4()))
+    if request.kind in ("raid0", "xfs"):
+        what = f"make the {request.kind} stack on {', '.join(chosen)}"
+        changes.append(Change(what, partial(_build, root, new, drives)))
+    return Plan(changes, report=_workers(request, chosen, new.uuid))
+
+
+def _choose(request: Request, disks: Sequence[Disk]) -> dict[str, Disk]:
+    if request.kind == "none":
+        return {}
+    if not request.serials:
+        raise InputError(
+            "a stack needs drives; list their serials in iofleet_stack_drives (--serial)"
+        )
+    chosen = {serial: find_one(serial, disks) for serial in request.serials}
+    if len({disk.name for disk in chosen.values()}) < len(request.serials):
+        raise InputError(f"a drive is named twice among {', '.join(request.serials)}; keep one")
+    return chosen
+
+
+def _stands(record: _Record, old: Volume, request: Request, drives: Sequence[Disk]) -> bool:
+    return (
+        record.finished
+        and (record.kind, record.chunk_kib) == (request.kind, request.chunk_kib)
+        and {disk.name for disk in old.members} == {disk.name for disk in drives}
+        and (old.mounted if record.kind == "xfs" else old.running)
+    )
+
+
+def _check(
+    root: Path, request: Request, chosen: dict[str, Disk], old: Volume, *, keep: bool
+) -> None:
+    """Puts all that would be written through the guard, which overlooks only our own use."""
+    destroy = request.destroy_existing_data
+    targets = [Target(disk.path, True, destroy_existing_data=True) for disk in old.members]
+    targets += [
+        Target(disk.path, True, destroy_existing_data=destroy, serial=serial)
+        for serial, disk in chosen.items()
+        if disk not in old.members
+    ]
+    own_uses = {disk.path: old.array for disk in old.members if old.array}
+    if old.running:
+        targets.append(Target(old.node, True, destroy_existing_data=destroy or old.has_our_xfs))
+    if old.mounted:
+        own_uses[old.node] = volume.MOUNT_POINT
+    require_clearance(targets, own_uses)
+    volume.require_idle(root, old)
+    if not keep and not destroy and (files := volume.foreign_files(old)):
+        raise InputError(
+            f"iofleet didn't make {', '.join(files[:3])}; move that away, or set "
+            "iofleet_stack_destroy_existing_data (--destroy-existing-data)"
+        )
+    if request.kind == "xfs" and not old.mounted and volume.mounted_devices(root):
+        raise InputError(f"something else is mounted on {volume.MOUNT_POINT}; unmount it")
+
+
+def _missing_packages(request: Request, old: Volume, *, formats: bool) -> list[str]:
+    needs = (
+        ("mdadm", "mdadm", request.kind in ("raid0", "xfs") or old.array),
+        ("xfsprogs", "mkfs.xfs", request.kind == "xfs"),
+        ("nvme-cli", "nvme", formats),
+    )
+    return [package for package, program, needed in needs if needed and not is_installed(program)]
+
+
+def _take_down(root: Path, old: Volume) -> None:
+    volume.take_down(root, old)
+    (root / RECORD).unlink()
+
+
+def _format(serial: str, disk: Disk, index: int, sector_bytes: int) -> None:
+    # Formats take minutes, and nvme-cli doesn't open the drive exclusively.
+    require_clearance([Target(disk.path, True, destroy_existing_data=True, serial=serial)])
+    sectors.format_namespace(disk, index, sector_bytes)
+
+
+def _build(root: Path, record: _Record, drives: Sequence[Disk]) -> None:
+    write_record(root / RECORD, asdict(record))
+    volume.make_array(record.uuid, drives, record.chunk_kib)
+    if record.kind == "xfs":
+        volume.make_file_system(root, record.uuid)
+    write_record(root / RECORD, asdict(replace(record, finished=True)))
+
+
+def _workers(request: Request, chosen: dict[str, Disk], uuid: str) -> dict[str, Any]:
+    by_kind: dict[str, list[dict[str, Any]]] = {
+        "none": [],
+        "raw": [{"path": disk.path, "serial": serial} for serial, disk in chosen.items()],
+        "raid0": [{"path": volume.array_path(uuid)}],
+        "xfs": [
+            {"path": f"{volume.FILES}/{number}.dat", "size": request.file_bytes}
+            for number in range(1, len(chosen) + 1)
+        ],
+    }
+    targets = [target | {"writable": True} for target in by_kind[request.kind]]
+    worker = {"name": "stack", "labels": {"stack": request.kind}, "targets": targets}
+    return {"workers": [worker] if targets else []}
