@@ -15,8 +15,53 @@ class Address:
 
 
 @dataclass(frozen=True)
+class Namespace:
+    """Where SPDK finds a target."""
+
+    # pcie, tcp, rdma or bdev.
+    transport: str
+    # A PCI address, an IP address or a bdev's name.
+    address: str
+    number: int = 0
+    port: int = 0
+    nqn: str = ""
+    # These two are the owner's word.
+    numa_node: int | None = None
+    sector_bytes: int | None = None
+
+    def __str__(self) -> str:
+        where = f"{Address(self.address, self.port)}/{self.nqn}" if self.nqn else self.address
+        return f"{self.transport}:{where}" + (f"/{self.number}" if self.number else "")
+
+    @property
+    def transport_id(self) -> dict[str, str]:
+        """Its controller, in SPDK's terms."""
+        if self.transport == "pcie":
+            return {"trtype": "PCIe", "traddr": self.address}
+        return {
+            "trtype": self.transport.upper(),
+            "adrfam": "IPv6" if ":" in self.address else "IPv4",
+            "traddr": self.address,
+            "trsvcid": str(self.port),
+            "subnqn": self.nqn,
+        }
+
+
+@dataclass(frozen=True)
+class Spdk:
+    # One of SPDK_ENGINES.
+    engine: str
+    # Of spdk_nvme_perf, or of the plugin's library.
+    path: str
+    memory_mib: int | None = None
+    no_huge: bool = False
+    no_pci: bool = False
+    json_config: str | None = None
+
+
+@dataclass(frozen=True)
 class Target:
-    # Absolute, and matching PATH_PATTERN.
+    # Absolute, and matching PATH_PATTERN; for SPDK, its namespace in words.
     path: str
     writable: bool = False
     # The size to make a missing file with; of an existing target, how much of it to use.
@@ -24,6 +69,7 @@ class Target:
     destroy_existing_data: bool = False
     # The serial or WWID that the device must have.
     serial: str | None = None
+    namespace: Namespace | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +79,8 @@ class Worker:
     # None for the agent's own machine.
     server: Address | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    # If this is set, every target has a namespace.
+    spdk: Spdk | None = None
 
 
 @dataclass(frozen=True)

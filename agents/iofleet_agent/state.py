@@ -19,6 +19,11 @@ TRIES = 10
 log = logging.getLogger(__name__)
 
 
+def data_dir_of(folder: Path) -> Path:
+    """The data folder that a folder from `hold_state` lies in. Any other stands for itself."""
+    return folder.parent.parent if folder.parent.name == "agents" else folder
+
+
 @contextlib.contextmanager
 def hold_state(data_dir: Path, host: str, *, transient: bool) -> Iterator[Path]:
     """A transient agent waits for another transient one. Any other clash is an error."""

@@ -12,26 +12,31 @@ from typing import TypeVar
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
-from iofleet_agent.contract.messages import Assignment, Job, Outcome, Sample, WorkerFacts
-from iofleet_agent.contract.options import job_line, writes
+from iofleet_agent.contract.messages import Assignment, Outcome, Sample, WorkerFacts
+from iofleet_agent.contract.options import SPDK_PERF, writes
 from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
 from iofleet_agent.drivers.run import Extent, run_fill, run_load, run_verify
-from iofleet_agent.guard import generator
+from iofleet_agent.drivers.spdk.perf import run_perf
+from iofleet_agent.guard import generator, spdk, spdk_loads
+from iofleet_agent.guard.consents import (
+    RefusalError,
+    no_consent,
+    require_within,
+    require_writable,
+    select,
+)
 from iofleet_agent.guard.inspector import Finding, examine, inspect_worker, unexamined
 from iofleet_agent.guard.ledger import Ledger
 from iofleet_agent.guard.survey import Change, Discard, change_scratch_files
 from iofleet_agent.guard.targets import SMALLEST_SECTOR
 from iofleet_agent.purge import run_purge
+from iofleet_agent.state import data_dir_of
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _TICK_S = 0.05
-
-
-class RefusalError(IofleetError):
-    """The assignment must not be carried out."""
 
 
 class _StoppedError(Exception):
@@ -43,16 +48,21 @@ class Workshop:
 
     def __init__(self, data_dir: Path) -> None:
         self._ledger = Ledger(data_dir / "ledger.json")
+        self._data_dir = data_dir_of(data_dir)
 
     def inspect(self, worker: Worker) -> WorkerFacts:
         """Writes nothing to any target."""
         try:
+            if worker.spdk:
+                return spdk.inspect_worker(worker, worker.spdk, self._data_dir)
             return inspect_worker(worker, self._ledger)
         except Exception as problem:
             log.exception("inspecting %s failed", worker.name)
             return unexamined(worker, _our_fault(problem))
 
     def reachable(self, worker: Worker) -> bool:
+        if worker.spdk:
+            return spdk.installation_problem(worker.spdk) is None
         return generator.answers(worker)
 
     def perform(
@@ -79,11 +89,15 @@ class Workshop:
             if assignment.action == "load":
                 self._clear_load(worker, assignment, stop)
                 begun = True
+                if worker.spdk and worker.spdk.engine == SPDK_PERF:
+                    return run_perf(worker, assignment, now=now, emit=counted, stop=stop)
                 return run_load(worker, assignment, now=now, emit=counted, stop=stop)
+            if worker.spdk:
+                raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
             if assignment.action == "purge":
                 ranges = self._clear_purge(worker, assignment, stop)
                 begun = True
-                targets = _select(worker, (each.path for each in ranges))
+                targets = select(worker, (each.path for each in ranges))
                 may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
                 outcome = run_purge(
                     worker, assignment, ranges, now=now, emit=counted, stop=stop, in_touch=may_go_on
@@ -103,7 +117,7 @@ class Workshop:
             engines = _unless_stopped(stop, lambda: generator.engines(worker))
             extents = [_extent(finding, engines) for finding in findings]
             begun = True
-            targets = _select(worker, (extent.path for extent in extents))
+            targets = select(worker, (extent.path for extent in extents))
             may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
             outcome = run_fill(
                 worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=may_go_on
@@ -121,36 +135,45 @@ class Workshop:
             return Outcome(assignment.id, "failed", error, samples, may_still_run=not foreseen)
 
     def _clear_load(self, worker: Worker, assignment: Assignment, stop: threading.Event) -> None:
-        """Raises unless the load may start. One that only reads needs no look at the worker."""
-        _select(worker, (path for job in assignment.jobs for path in job.targets))
+        """Raises unless the load may start. Reading through the kernel needs no look first."""
+        used = select(worker, (path for job in assignment.jobs for path in job.targets))
+        if worker.spdk and (
+            reasons := list(spdk_loads.refusals(worker.spdk, assignment, used, self._data_dir))
+        ):
+            raise RefusalError(_together(dict.fromkeys(reasons)))
         writers = [job for job in assignment.jobs if writes(job.options)]
         if not writers:
             return
-        targets = _select(worker, (path for job in writers for path in job.targets))
-        _require_writable(targets)
+        targets = select(worker, (path for job in writers for path in job.targets))
+        require_writable(targets)
         if not assignment.allow_writes:
-            raise _no_consent(target.path for target in targets)
-        findings = self._guard(worker, targets, stop, thorough=False)
+            raise no_consent(target.path for target in targets)
+        if worker.spdk is None:
+            findings = self._guard(worker, targets, stop, thorough=False)
+        else:
+            # perf's targets have no size: all of each is offered.
+            findings = {t.path: spdk.as_stated(t, self._data_dir) for t in targets if t.size_bytes}
         for job in writers:
             for path in job.targets:
-                _require_within(job, findings[path])
+                if worker.spdk is None or path in findings:
+                    require_within(job, findings[path])
 
     def _clear_fill(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
     ) -> list[Finding]:
         """Raises unless the fill may start. Returns what to fill, all of it there at full size."""
         block_size(assignment.block_bytes)
-        targets = _select(worker, assignment.targets)
-        _require_writable(targets)
+        targets = select(worker, assignment.targets)
+        require_writable(targets)
         findings = list(self._guard(worker, targets, stop, thorough=True).values())
         if assignment.checksums:
             _require_whole_units(findings)
             filled = [each.facts.path for each in findings if each.facts.filled]
             if filled and not assignment.allow_writes:
-                raise _no_consent(filled)
+                raise no_consent(filled)
         if not assignment.allow_writes:
             if foreign := [each.facts.path for each in findings if not _is_scratch(each)]:
-                raise _no_consent(foreign)
+                raise no_consent(foreign)
             findings = [each for each in findings if not each.facts.filled]
         for finding in findings:
             if not _is_scratch(finding):
@@ -168,7 +191,7 @@ class Workshop:
         self, worker: Worker, assignment: Assignment, stop: threading.Event
     ) -> list[Extent]:
         """Raises unless all that is offered can be read. What forbids a write doesn't matter."""
-        targets = [replace(each, writable=False) for each in _select(worker, assignment.targets)]
+        targets = [replace(each, writable=False) for each in select(worker, assignment.targets)]
         if not targets:
             raise RefusalError("the read-back has no targets; give it some")
         findings = list(self._guard(worker, targets, stop, thorough=True).values())
@@ -180,10 +203,10 @@ class Workshop:
         self, worker: Worker, assignment: Assignment, stop: threading.Event
     ) -> list[Discard]:
         """Raises unless the purge may start. Returns what to discard, now marked as unfilled."""
-        targets = _select(worker, assignment.targets)
-        _require_writable(targets)
+        targets = select(worker, assignment.targets)
+        require_writable(targets)
         if not assignment.allow_writes:
-            raise _no_consent(target.path for target in targets)
+            raise no_consent(target.path for target in targets)
         found = self._guard(worker, targets, stop, thorough=False).values()
         findings = [each for each in found if each.facts.kind != "missing"]
         if unable := [_no_discards(each) for each in findings if each.facts.discards is False]:
@@ -252,53 +275,6 @@ class Workshop:
         except IofleetError as problem:
             return replace(outcome, status="failed", error=f"the fill was not recorded: {problem}")
         return replace(outcome, facts=self.inspect(worker))
-
-
-def _select(worker: Worker, paths: Iterable[str]) -> list[Target]:
-    offered = {target.path: target for target in worker.targets}
-    wanted = list(dict.fromkeys(paths))
-    for path in wanted:
-        if path not in offered:
-            raise RefusalError(
-                f"{path[:200]!r} is not a target of {worker.name}; only the host's workers file "
-                "can add one"
-            )
-    return [offered[path] for path in wanted]
-
-
-def _require_writable(targets: Sequence[Target]) -> None:
-    if paths := [target.path for target in targets if not target.writable]:
-        raise RefusalError(
-            f"{', '.join(paths)} is not offered for writing; if its data may be destroyed, set "
-            "writable: true in the host's workers file"
-        )
-
-
-def _no_consent(paths: Iterable[str]) -> RefusalError:
-    return RefusalError(
-        f"this would overwrite {', '.join(paths)}, and the campaign does not allow "
-        "writes; run it with --allow-writes, or set allow_writes: true"
-    )
-
-
-def _require_within(job: Job, finding: Finding) -> None:
-    """What lies beyond a target's `size` was not offered, and a file must not grow."""
-    path, usable = finding.facts.path, finding.facts.size_bytes or 0
-    if finding.whole_bytes < usable:
-        raise RefusalError(f"{path} has not been made at its size yet; start the campaign again")
-
-    def option(name: str, default: int) -> int:
-        if name not in job.options:
-            return default
-        return int(job_line(name, job.options[name]).partition("=")[2])
-
-    start = option("offset", 0) + option("offset_increment", 0) * (option("numjobs", 1) - 1)
-    end = start + option("size", max(1, finding.whole_bytes - start))
-    if end > usable:
-        raise RefusalError(
-            f"the load would write up to byte {end:,} of {path}, of which {usable:,} are offered; "
-            "lower the test's size or offset"
-        )
 
 
 def _require_whole_units(findings: Iterable[Finding]) -> None:

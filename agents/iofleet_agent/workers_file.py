@@ -16,6 +16,7 @@ from iofleet_agent.config import PATH_PATTERN, Address, HostConfig, Target, Work
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.units import parse_flag, parse_size
+from iofleet_agent.spdk_entries import read_spdk, read_target
 
 DEFAULT_CLUSTER = "default"
 MAX_NAME = 63
@@ -158,8 +159,13 @@ def _items(entries: dict[str, Node], key: str) -> list[Node]:
 
 
 def _worker(node: Node, host: str, folder: Path, claims: _Claims) -> Worker:
-    entries = node.mapping(("name", "server", "labels", "targets"))
+    entries = node.mapping(("name", "server", "labels", "spdk", "targets"))
     server = entries["server"].parse(parse_address) if "server" in entries else None
+    if server and "spdk" in entries:
+        raise entries["spdk"].error(
+            "SPDK can't be used through a fio server; run an agent on that machine instead"
+        )
+    spdk = read_spdk(entries["spdk"]) if "spdk" in entries else None
     if "name" in entries:
         name = entries["name"].parse(_name)
     else:
@@ -167,12 +173,14 @@ def _worker(node: Node, host: str, folder: Path, claims: _Claims) -> Worker:
     claims.name(name, entries.get("name", node))
     targets = []
     for member in _items(entries, "targets"):
-        targets.append(_target(member, None if server else folder))
+        targets.append(
+            read_target(member, spdk) if spdk else _target(member, None if server else folder)
+        )
         claims.target(server, targets[-1], member)
     if not targets:
         raise node.error(f'worker "{name}" has no targets; add "targets: [PATH]"')
     labels = _labels(entries["labels"]) if "labels" in entries else {}
-    return Worker(name, tuple(targets), server, labels)
+    return Worker(name, tuple(targets), server, labels, spdk)
 
 
 def _labels(node: Node) -> dict[str, str]:
@@ -273,8 +281,14 @@ class _Claims:
         self._claim(("name", name), node, f'a worker named "{name}"', "give each its own name")
 
     def target(self, server: Address | None, target: Target, node: Node) -> None:
-        if server is None:
-            key: tuple[object, ...] = ("local", os.path.realpath(target.path))
+        key: tuple[object, ...]
+        if namespace := target.namespace:
+            # A PCIe controller belongs to one process, and perf's tables don't tell ports apart.
+            whole = namespace.transport == "pcie"
+            key = ("spdk", namespace.address, namespace.nqn, whole or namespace.number)
+            what = f"the drive {namespace.address}" if whole else f"the target {target.path}"
+        elif server is None:
+            key = ("local", os.path.realpath(target.path))
             what = f"the target {target.path}"
         else:
             host = "127.0.0.1" if server.host == "localhost" else server.host

@@ -209,14 +209,19 @@ def limits(steps: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
     return numbers
 
 
+def is_notable(check: Mapping[str, Any]) -> bool:
+    """Where it is skipped for SPDK, `reached_drives` has a figure, and leaves no doubt."""
+    unproven = (check["outcome"], check["name"]) == ("skipped", "reached_drives")
+    return check["outcome"] in ("warn", "fail") or (unproven and not check.get("figures"))
+
+
 def findings(steps: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Each outcome of each check once, in the words of its first step; the worst come first."""
     found: dict[tuple[str, str, str | None], dict[str, Any]] = {}
     for step in steps:
         for check in step["checks"] if step["kind"] != "prepare" else []:
             kind = (check["outcome"], check["name"], check["waived"])
-            unproven = kind[:2] == ("skipped", "reached_drives")
-            notable = check["outcome"] in ("warn", "fail") or unproven
+            notable = is_notable(check)
             blank = {"numbers": [], "alike": True, "notable": notable}
             finding = found.setdefault(kind, check | blank)
             finding["numbers"].append(step["number"])

@@ -31,8 +31,8 @@ class TargetFacts:
 
     path: str
     writable: bool
-    # "unknown": not looked at yet, or the look failed.
-    kind: Literal["block", "file", "missing", "unknown"] = "unknown"
+    # "unknown": not looked at yet, or the look failed. "spdk": the kernel has no device for it.
+    kind: Literal["block", "file", "missing", "unknown", "spdk"] = "unknown"
     # The bytes that a load may use. For a missing file, the size that it will be made with.
     size_bytes: Optional[int] = None
     sector_bytes: Optional[int] = None
@@ -90,6 +90,8 @@ class WorkerFacts:
     cores: list[Core] = field(default_factory=list)
     # The kernel's boot id. Workers that have the same one share their CPUs.
     machine: Optional[str] = None
+    # The one engine of an SPDK worker.
+    spdk: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,9 @@ class Assignment:
     block_bytes: Optional[int] = None
     # A fill or load puts a checksum and its offset into every block that it writes.
     checksums: bool = False
+    # For spdk_nvme_perf, which times its own window. Each of `jobs` is then one process.
+    warmup_s: int = 0
+    duration_s: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,7 +194,10 @@ class Flow:
 
 @dataclass(frozen=True)
 class Sample:
-    """What one worker did in one interval. In a load, each begins where the last one ended."""
+    """What one worker did in one interval. In a load, each begins where the last one ended.
+
+    Those of spdk_nvme_perf have no latency, and hold all of a mix under `read`.
+    """
 
     assignment: int
     # From 0, without gaps.
@@ -214,12 +222,22 @@ class ReadBack:
 
 
 @dataclass(frozen=True)
+class ProcessTotals:
+    """What one spdk_nvme_perf did in its own window, reads and writes together."""
+
+    start_at: float
+    # By its own clock.
+    seconds: float
+    flow: Flow
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The end of an assignment. It is sent after all of its samples.
 
     finished: it ran to its own end.          stopped: it ended because it was told to.
     refused:  no load began; see `error`.     failed:  fio reported an error.
-    lost:     fio vanished or stopped answering.
+    lost:     fio vanished or stopped answering, or spdk_nvme_perf gave no whole run.
     """
 
     assignment: int
@@ -235,6 +253,8 @@ class Outcome:
     facts: Optional[WorkerFacts] = None
     # After a verify, which is "finished" whether or not the data was intact.
     read_back: Optional[ReadBack] = None
+    # After spdk_nvme_perf has "finished". The step's figures come from these, not from samples.
+    totals: list[ProcessTotals] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,9 @@ WRITE_PATTERNS = ("write", "randwrite")
 MIXED_PATTERNS = ("rw", "randrw")
 SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "mmap", "null")
 ASYNCHRONOUS_ENGINES = ("libaio", "io_uring", "posixaio")
+SPDK_PERF, SPDK_NVME, SPDK_BDEV = "spdk_perf", "spdk", "spdk_bdev"
+# Each runs only on a worker that the workers file sets up for it.
+SPDK_ENGINES = (SPDK_PERF, SPDK_NVME, SPDK_BDEV)
 # fio rejects these with any other engine.
 ENGINE_OPTIONS = {
     "hipri": ("io_uring", "pvsync2"),
@@ -106,7 +109,7 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
         r"random|(zipf|pareto|normal):[0-9]{1,3}(\.[0-9]{1,6})?|zoned(:[0-9]{1,3}/[0-9]{1,3}){1,64}",
         "zipf:1.2 or zoned:95/5:5/95",
     ),
-    "ioengine": _choice(*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES),
+    "ioengine": _choice(*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES, *SPDK_ENGINES),
     "direct": parse_flag,
     "sync": parse_flag,
     "fsync": within(parse_count, 0, 10**9),

@@ -12,12 +12,14 @@ from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import (
     MIXED_PATTERNS,
     READ_PATTERNS,
+    SPDK_ENGINES,
     WRITE_PATTERNS,
     block_split,
     job_line,
     writes,
 )
 from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, load_lines
+from iofleet_agent.drivers.spdk.plugin import Plugin
 
 # fio's limit on the threads of one run.
 MAX_THREADS = 4096
@@ -63,18 +65,24 @@ class Span:
     direct: bool
 
 
-def load_job_file(jobs: Sequence[Job], runtime_s: int, *, checksums: bool = False) -> str:
+def load_job_file(
+    jobs: Sequence[Job], runtime_s: int, *, checksums: bool = False, plugin: Plugin | None = None
+) -> str:
     """Raises InputError if the jobs hold anything that must not reach fio."""
     if not jobs or runtime_s < 1:
         raise InputError("the load has no jobs or no runtime; give it both")
     # In a load that writes, the readers wait for a check too, so that all begin together.
-    careful = is_writing(jobs)
+    careful = is_writing(jobs) and plugin is None
     threads = thread_count(jobs)
     sections = []
     last_wait: list[str] = []
     for number, job in enumerate(jobs):
         options = _checked(job)
-        lines = [f"[job{number}]", _filename(job.targets)]
+        if plugin is None and options.get("ioengine") in SPDK_ENGINES:
+            raise InputError(
+                f"ioengine {options['ioengine']} needs a worker with `spdk` in the workers file"
+            )
+        lines = [f"[job{number}]", _filename(job.targets, plugin)]
         if "size" in options:
             size = _usable_bytes(options)
             # fio shares `size` out among a job's files.
@@ -88,6 +96,7 @@ def load_job_file(jobs: Sequence[Job], runtime_s: int, *, checksums: bool = Fals
         if threads >= MANY_THREADS:
             lines.append(f"startdelay={_GATE_LEAD_MS}ms")
         lines += [job_line(name, value) for name, value in options.items()]
+        lines += plugin.lines if plugin else []
         if checksums and writes(options):
             writers = [each for each in jobs if writes(_checked(each))]
             lines += load_lines(options, alone=thread_count(writers) == 1)
@@ -219,14 +228,15 @@ def _checked(job: Job) -> dict[str, str]:
     return plain
 
 
-def _filename(paths: Sequence[str]) -> str:
+def _filename(paths: Sequence[str], plugin: Plugin | None = None) -> str:
+    names = [plugin.filenames[path] for path in paths] if plugin else paths
     for path in paths:
-        if not (path.startswith("/") and re.fullmatch(PATH_PATTERN, path)):
+        if not plugin and not (path.startswith("/") and re.fullmatch(PATH_PATTERN, path)):
             raise InputError(
                 f"the path {path[:200]!r} can't be given to fio; use an absolute path of "
                 "letters, digits and _./:+@=-"
             )
-    line = "filename=" + ":".join(path.replace(":", "\\:") for path in paths)
+    line = "filename=" + ":".join(name.replace(":", "\\:") for name in names)
     if len(line) > MAX_LINE:
         raise InputError(
             f"the paths of one job take {len(line):,} characters and fio reads at most "

@@ -23,10 +23,22 @@ _KILL_WAIT_S = 1.0
 _WATCHDOG = 'read -r line; kill -s KILL -- "-$0"'
 
 
+def start_watchdog(group: int) -> subprocess.Popen[bytes]:
+    """It kills the process group when the agent dies."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG, str(group)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
 class LocalSession:
-    def __init__(self, program: str = "fio") -> None:
+    def __init__(self, program: str = "fio", *, preload: str | None = None) -> None:
         self.name = "fio on the agent's machine"
         self._program = program
+        self._environment = {**os.environ, "LD_PRELOAD": preload} if preload else None
         self._reports = JsonStream()
         self._complaints = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._ready = select.poll()
@@ -46,6 +58,7 @@ class LocalSession:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd="/",
+                env=self._environment,
                 start_new_session=True,
             )
         except OSError as problem:
@@ -55,13 +68,7 @@ class LocalSession:
             ) from None
         # fio is waiting for its job file, so it can't do I/O unwatched.
         try:
-            self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, str(self._fio.pid)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            self._watchdog = start_watchdog(self._fio.pid)
         except OSError as problem:
             self.close()
             raise DriverError(

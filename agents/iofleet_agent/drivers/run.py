@@ -20,6 +20,7 @@ from iofleet_agent.drivers.base import DriverError, Launch, Snapshot
 from iofleet_agent.drivers.fill import Extent
 from iofleet_agent.drivers.ramp import Ramp
 from iofleet_agent.drivers.sampling import Sampler
+from iofleet_agent.drivers.spdk.plugin import plugin_of
 from iofleet_agent.drivers.supervisor import Ending
 
 __all__ = ["Extent", "run_fill", "run_load", "run_verify"]
@@ -45,7 +46,10 @@ def run_load(
     work = _Work(worker, assignment, now, emit, stop)
     try:
         job_file = jobfile.load_job_file(
-            assignment.jobs, assignment.runtime_s, checksums=assignment.checksums
+            assignment.jobs,
+            assignment.runtime_s,
+            checksums=assignment.checksums,
+            plugin=plugin_of(worker),
         )
     except InputError as problem:
         return work.outcome("refused", str(problem))

@@ -54,7 +54,9 @@ class Ending:
 
 
 def session_for(worker: Worker) -> Session:
-    return LocalSession() if worker.server is None else WireSession(worker.server)
+    if worker.server is not None:
+        return WireSession(worker.server)
+    return LocalSession(preload=worker.spdk.path if worker.spdk else None)
 
 
 def supervise(

@@ -53,10 +53,12 @@ class Tally:
 class Tallies:
     read: Tally
     write: Tally
+    # Reads and writes that the generator counted together.
+    undirected: Tally = field(default_factory=Tally)
 
     @property
     def total(self) -> Tally:
-        return _merged([self.read, self.write])
+        return _merged([self.read, self.write, self.undirected])
 
     def measurement(self) -> Measurement:
         return Measurement(
@@ -98,7 +100,11 @@ def of_worker(intervals: Sequence[Interval]) -> Tallies:
 def merge(workers: Iterable[Tallies]) -> Tallies:
     """Rates add up, and so do histograms; no percentile is ever averaged."""
     workers = list(workers)
-    return Tallies(_merged([w.read for w in workers]), _merged([w.write for w in workers]))
+    return Tallies(
+        _merged([w.read for w in workers]),
+        _merged([w.write for w in workers]),
+        _merged([w.undirected for w in workers]),
+    )
 
 
 def _tally(traffic: Sequence[Traffic], seconds: float) -> Tally:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,8 +70,16 @@ def series_of(
     return _series(sums, counts)
 
 
-def levels_of(workers: Mapping[str, Sequence[Interval]], hosts: Mapping[str, str]) -> Levels:
-    """`hosts` names each worker's host."""
+def levels_of(
+    workers: Mapping[str, Sequence[Interval]], hosts: Mapping[str, str], *, undirected: bool = False
+) -> Levels:
+    """`hosts` names each worker's host. If `undirected`, the reads stand for the writes too."""
+
+    def series(sums: Sums, counts: Counts | None) -> Series:
+        whole = _series(sums, counts)
+        unknown: Column = [None] * len(grid)
+        return replace(whole, read_iops=unknown, write_iops=unknown) if undirected else whole
+
     grid = grid_of(list(workers.values()))
     all_sums, all_counts = np.zeros((_SUMS, len(grid))), _no_counts(grid)
     by_host: dict[str, Series] = {}
@@ -79,15 +87,15 @@ def levels_of(workers: Mapping[str, Sequence[Interval]], hosts: Mapping[str, str
     for host in dict.fromkeys(hosts[name] for name in workers):
         counts = _no_counts(grid)
         sums = {n: _spread(own, grid, counts) for n, own in workers.items() if hosts[n] == host}
-        by_worker |= {name: _series(own, None) for name, own in sums.items()}
+        by_worker |= {name: series(own, None) for name, own in sums.items()}
         host_sums = np.sum(list(sums.values()), axis=0)
-        by_host[host] = _series(host_sums, counts)
+        by_host[host] = series(host_sums, counts)
         all_sums += host_sums
         all_counts += counts
     # Rounded so that the running total stays whole, which loses no I/O of a thin tail.
     seconds = np.diff(all_counts.cumsum(axis=0, dtype=np.float64).round(), axis=0, prepend=0)
     return Levels(
-        grid, _series(all_sums, all_counts), by_host, by_worker, list(seconds.astype(np.uint64))
+        grid, series(all_sums, all_counts), by_host, by_worker, list(seconds.astype(np.uint64))
     )
 
 
@@ -143,7 +151,8 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
         read_iops=column(reads, covered),
         write_iops=column(writes, covered),
         bytes_per_s=column(moved, covered),
-        mean_us=column(latency / np.where(ios, ios, 1) / 1000, ios, 3),
+        # The progress of spdk_nvme_perf has I/Os, but no latency.
+        mean_us=column(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
         p50_us=percentile(50),
         p99_us=percentile(99),
     )

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from iofleet.analysis import figures, histograms
+from iofleet.analysis import figures, histograms, self_timed
 from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Measurement
 from iofleet.analysis.intervals import Interval, Window, counted, longest_pause_s
 from iofleet.analysis.steadiness import Steadiness
 from iofleet.planning.members import Member, listing
 from iofleet_agent.contract.messages import Outcome
+from iofleet_agent.contract.options import Value
 
 StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
 Verdict = Literal["valid", "suspect", "invalid"]
@@ -121,6 +122,8 @@ class Summary:
     derived: Derived | None = None
     # One sentence: what most likely limited it, and the evidence; or that this is unknown.
     limit: str | None = None
+    # With spdk_nvme_perf: from the first process's window opening to the last one's.
+    start_skew_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,19 +165,41 @@ def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
     return _conclusion(runs, results, cancelled, Summary(_attendance(results)), [])
 
 
+@dataclass(frozen=True)
+class SelfTimed:
+    """A load whose figures are in its outcomes."""
+
+    pattern: Value
+    warmup_s: float
+
+
+def measure(
+    run: WorkerRun, window: Window, timed: SelfTimed | None
+) -> tuple[list[Interval], figures.Tallies]:
+    """The intervals that count, and what the worker did."""
+    if timed is None:
+        intervals = counted(run.intervals, window)
+        return intervals, figures.of_worker(intervals)
+    tallies = self_timed.tallies_of(run.outcome.totals, timed.pattern)
+    return self_timed.measured(run.intervals, timed.warmup_s), tallies
+
+
 def conclude_load(
-    runs: Sequence[WorkerRun], window: Window | None, *, cancelled: bool
+    runs: Sequence[WorkerRun],
+    window: Window | None,
+    *,
+    cancelled: bool,
+    timed: SelfTimed | None = None,
 ) -> Conclusion:
     """Only workers that were measured through the whole window count."""
     results = []
     by_host: dict[str, list[figures.Tallies]] = {}
     for run in runs:
-        error = _absence(run, window)
+        error = _absence_of_totals(run, window) if timed else _absence(run, window)
         if error or window is None:
             results.append(_result(run, error))
             continue
-        intervals = counted(run.intervals, window)
-        tallies = figures.of_worker(intervals)
+        intervals, tallies = measure(run, window, timed)
         by_host.setdefault(run.member.host, []).append(tallies)
         results.append(
             replace(
@@ -195,12 +220,18 @@ def conclude_load(
             max(result.longest_pause_s or 0.0 for result in results),
             packed(cluster),
         )
+        if totals := [each for run in runs for each in run.outcome.totals]:
+            summary = replace(summary, start_skew_s=self_timed.start_skew_s(totals))
     host_results = [HostResult(host=name, **vars(t.measurement())) for name, t in hosts.items()]
     return _conclusion(runs, results, cancelled, summary, host_results)
 
 
 def packed(tallies: figures.Tallies) -> dict[str, str]:
-    return {name: histograms.to_text(tally.counts) for name, tally in vars(tallies).items()}
+    return {
+        name: histograms.to_text(tally.counts)
+        for name, tally in vars(tallies).items()
+        if tally.ios or name != "undirected"
+    }
 
 
 def _fault(run: WorkerRun) -> str | None:
@@ -221,6 +252,14 @@ def _absence(run: WorkerRun, window: Window | None) -> str | None:
         return "its load never began; check its agent and its fio server"
     if not covers:
         return _CUT_SHORT if run.outcome.status == "stopped" else "its fio ended before the window"
+    return None
+
+
+def _absence_of_totals(run: WorkerRun, window: Window | None) -> str | None:
+    if run.outcome.status != "finished" or not run.outcome.totals or window is None:
+        return _fault(run) or _CUT_SHORT
+    if not run.intervals or not run.contiguous or run.stored < run.outcome.samples:
+        return "some of its samples never arrived; see its agent's log"
     return None
 
 

@@ -13,6 +13,8 @@ from iofleet.planning.plan import GRACE_S
 SILENCE_S = 60
 # A cancelled campaign waits less. Its lease still outlives whatever may be running.
 CANCEL_WAIT_S = 5
+# A load that times itself is left to end, print its tables and let go of its drives.
+_REPORTING_S = 30
 
 
 def _unended(progress: Sequence[Progress]) -> list[Progress]:
@@ -74,6 +76,8 @@ def should_stop_load(step: Step, progress: Sequence[Progress], now_at: float) ->
         begin_by = [each.start_by_at for each in _unended(progress) if each.first_at is None]
         return not _unended(leading(progress)) or any(at and now_at > at for at in begin_by)
     end_at = step.window.end_at
+    if step.plan.self_timed:
+        return now_at > end_at + _REPORTING_S
     return reported_until(progress) >= end_at or now_at > end_at + GRACE_S
 
 

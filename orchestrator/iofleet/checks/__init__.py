@@ -85,5 +85,6 @@ def _verdict(checks: Sequence[Check]) -> Verdict:
 
 def _leaves_doubt(check: Check) -> bool:
     if check.outcome == "skipped":
-        return check.name == "reached_drives" or integrity.OWED in check.figures
+        unproven = check.name == "reached_drives" and reached_drives.NO_KERNEL not in check.figures
+        return unproven or integrity.OWED in check.figures
     return check.outcome == "warn"

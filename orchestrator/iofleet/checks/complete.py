@@ -7,6 +7,8 @@ from iofleet.checks.finding import Finding
 from iofleet.planning.members import listing
 
 PAUSE_S = 1.0
+# Of the window. Rates that were not measured at the same time need not add up.
+SKEW, MOST_SKEW = 0.05, 0.5
 
 
 def check(step: Conclusion) -> Finding:
@@ -16,6 +18,14 @@ def check(step: Conclusion) -> Finding:
     if workers.missing:
         missing = f"missing: {listing(workers.missing)}. See the step's error, and run it again."
         return Finding("fail", f"{reported}; {missing}", figures)
+    if skew_s := step.summary.start_skew_s:
+        figures["start_skew_s"] = skew_s
+        reported += f", in windows that opened up to {skew_s:.2f} s apart"
+        if (share := skew_s / (step.summary.window_s or 1)) > SKEW:
+            advice = "The sum may overstate what they can do together; raise `duration`."
+            return Finding(
+                "fail" if share > MOST_SKEW else "warn", f"{reported}. {advice}", figures
+            )
     if (pause_s := step.summary.longest_pause_s or 0.0) >= PAUSE_S:
         paused = max(step.breakdown.workers, key=lambda worker: worker.longest_pause_s or 0.0)
         return Finding(

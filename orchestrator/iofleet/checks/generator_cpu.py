@@ -18,6 +18,8 @@ STEAL_OF_ONE = 0.25
 def check(step: Step) -> Finding:
     if step.sweeps_cores:
         return skipped("With `cores` set, the CPU is meant to be the limit.")
+    if step.polls:
+        return skipped("A polling engine keeps its CPUs busy at any load; sweep `cores` instead.")
     hosts = [(m.name, m.cpu) for m in step.machines if m.loads and m.cpu]
     if not hosts and not any(load.busy_cpus for load in step.loads):
         return skipped("Neither fio nor the hosts reported any CPU time.")

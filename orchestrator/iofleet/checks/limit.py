@@ -59,7 +59,7 @@ def _at_its_rate(load: Load) -> bool:
 
 def _pinned_cores(step: Step) -> str | None:
     share, words, _ = max(generator_cpu.fio_shares(step))
-    full = step.sweeps_cores and share >= generator_cpu.BUSY
+    full = step.sweeps_cores and not step.polls and share >= generator_cpu.BUSY
     return f"the cores that the load was given; {words}" if full else None
 
 

@@ -12,7 +12,7 @@ from iofleet.analysis.intervals import Window
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates, share_within
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import SPDK_PERF, Value
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,17 @@ class Load:
         self.host: str = worker.member.host
         self.facts: WorkerFacts = worker.member.facts
         self.total: Tally = worker.tallies.total
-        read, write = worker.tallies.read, worker.tallies.write
-        self.rates = Rates(read.iops, read.bytes_per_s, write.iops, write.bytes_per_s)
         # Its jobs differ only in their number, depth, size and CPUs.
         self.options: dict[str, Value] = worker.jobs[0].options if worker.jobs else {}
+        read, write, mix = worker.tallies.read, worker.tallies.write, worker.tallies.undirected
+        # Checks weigh the two differently, so an undivided mix is shared out as it was asked for.
+        reads = int(self.options.get("rwmixread", 50)) / 100
+        self.rates = Rates(
+            read.iops + reads * mix.iops,
+            read.bytes_per_s + reads * mix.bytes_per_s,
+            write.iops + (1 - reads) * mix.iops,
+            write.bytes_per_s + (1 - reads) * mix.bytes_per_s,
+        )
         shapes = [
             (int(job.options.get("numjobs", 1)), int(job.options.get("iodepth", 1)))
             for job in worker.jobs
@@ -50,6 +57,15 @@ class Load:
     @property
     def null(self) -> bool:
         return self.options.get("ioengine") == "null"
+
+    @property
+    def spdk(self) -> bool:
+        return self.facts.spdk is not None
+
+    @property
+    def polls(self) -> bool:
+        """Whether it keeps its CPUs busy however little there is to do."""
+        return self.spdk or any(self.options.get(name) for name in ("hipri", "sqthread_poll"))
 
     @property
     def direct(self) -> bool:
@@ -93,6 +109,8 @@ class Load:
     @property
     def in_flight(self) -> float:
         """IOPS × mean latency."""
+        if self.options.get("ioengine") == SPDK_PERF:
+            return self.total.iops * self.total.latency_ns / 1e9 / max(self.total.ios, 1)
         return self.total.latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
 
     def extents(self) -> Iterator[Extent]:

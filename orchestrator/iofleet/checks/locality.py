@@ -15,6 +15,8 @@ def check(step: Step) -> Finding:
         return skipped(NO_STORAGE)
     if not step.stored_rates.bytes:
         return skipped(NO_IO)
+    if step.spdk:
+        return skipped("SPDK's I/O may go round the kernel's NIC counters.")
     clients = [machine for machine in step.machines if machine.loads]
     own = all(m.drives and not any(d.facts.virtual for d in m.drives) for m in clients)
     listed = any(drive.facts.listed for drive in step.drives)

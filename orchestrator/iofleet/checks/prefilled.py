@@ -26,6 +26,12 @@ def check(step: Step) -> Finding:
     }
     if not read:
         return skipped("Nothing was read.")
+    if step.spdk:
+        return skipped(
+            "iofleet neither fills nor samples SPDK's targets, so nothing shows whether they were "
+            "ever written. A drive answers for unwritten blocks without reading its media; write "
+            "them in full first."
+        )
     found: dict[_State, list[str]] = {}
     for name, extent in read.items():
         found.setdefault(_state(extent), []).append(name)

@@ -21,6 +21,8 @@ OTHER_TRAFFIC = 0.05
 ENOUGH_READS = 0.75
 # For the error of the clocks, and the time that fio's snapshots take to arrive.
 MARGIN_S = 0.1
+# The figure that it has when it is skipped for SPDK, which leaves no doubt: on how many workers.
+NO_KERNEL = "spdk_workers"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class _Direction:
 
 
 def check(step: Step) -> Finding:
+    if step.spdk:
+        detail = "SPDK goes round the kernel, with its page cache and its drive counters."
+        return Finding("skipped", detail, {NO_KERNEL: len(step.loads)})
     if why := _why_not(step):
         return skipped(why)
     seen = step.drive_rates or Rates()

@@ -48,5 +48,7 @@ def _window(step: Step) -> Finding:
     if found.steady:
         return Finding("pass", f"{detail}.", figures)
     fix = "Raise `duration`" if step.evidence.plan.round_s else "Use `warmup: auto`"
+    if step.evidence.plan.self_timed:
+        fix = "Raise `warmup`"
     limits = f"steady is within {RANGE_PCT}% and {DRIFT_PCT}%"
     return Finding("warn", f"{detail}; {limits}. {fix}, and stop any other load.", figures)

@@ -58,6 +58,15 @@ class Step:
         return self.system.replicas or 1
 
     @property
+    def spdk(self) -> bool:
+        """A campaign's workers are all SPDK's, or none is."""
+        return any(load.spdk for load in self.loads)
+
+    @property
+    def polls(self) -> bool:
+        return any(load.polls for load in self.loads)
+
+    @property
     def sweeps_cores(self) -> bool:
         return any(plain(name) == "cores" for name in self.evidence.plan.params)
 
@@ -89,6 +98,8 @@ class Step:
     @property
     def drives_problem(self) -> str | None:
         """Why `drives` may not be all of them."""
+        if self.spdk:
+            return "SPDK goes round the kernel, which keeps them"
         problem = next((machine.problem for machine in self.machines if machine.problem), None)
         if problem or self.drives:
             return problem

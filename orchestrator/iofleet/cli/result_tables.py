@@ -103,8 +103,7 @@ def _show_checks(steps: list[Document]) -> None:
     found: dict[tuple[str, str, str | None], list[tuple[int, Document]]] = {}
     for step in steps:
         for check in step["checks"]:
-            unproven = check["outcome"] == "skipped" and check["name"] == "reached_drives"
-            if check["outcome"] in ("warn", "fail") or unproven:
+            if wording.is_notable(check):
                 kind = (check["outcome"], check["name"], check["waived"])
                 found.setdefault(kind, []).append((step["number"], check))
     if found:
@@ -207,4 +206,7 @@ def show_step(step: Document, logs: list[Document]) -> None:
         show(f"{name}: {value}")
     for log in logs:
         show(f"\n{log['worker']} on {log['host']}: {log['error'] or log['status']}", "bold")
-        show("\n".join([log["job_file"].rstrip(), *(f"fio: {line}" for line in log["messages"])]))
+        tool = "perf" if step["params"].get("ioengine") == "spdk_perf" else "fio"
+        show(
+            "\n".join([log["job_file"].rstrip(), *(f"{tool}: {line}" for line in log["messages"])])
+        )

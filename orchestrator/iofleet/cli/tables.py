@@ -35,7 +35,7 @@ def show_preview(preview: Document) -> None:
     show_table(
         ("worker", "host", "target", ">size", "will be"),
         (
-            [t["worker"], t["host"], t["path"], format_size(t["size_bytes"] or 0), uses[t["use"]]]
+            [t["worker"], t["host"], t["path"], _size(t["size_bytes"]), uses[t["use"]]]
             for t in preview["targets"]
         ),
     )
@@ -159,3 +159,7 @@ def show_webhooks(webhooks: list[Document]) -> None:
         (">id", "name", "address", "last call", "outcome"),
         ([str(w["id"]), w["name"], w["url"], *outcome(w["last_delivery"])] for w in webhooks),
     )
+
+
+def _size(size_bytes: int | None) -> str:
+    return wording.NOTHING if size_bytes is None else format_size(size_bytes)

@@ -16,6 +16,7 @@ from psycopg.rows import DictRow
 from iofleet.db.pool import Connection
 from iofleet.metrics import tallies
 from iofleet.metrics.tallies import BUCKETS, BYTES, DIRECTIONS, IOS, LATENCY_NS, Sums, Tally
+from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF
 
 _HOST = ("cluster", "host", "direction")
 _WORKER = ("cluster", "host", "worker", "direction")
@@ -30,7 +31,8 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
     workers = db.execute(
         f"""
         SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.outcome IS NULL AS working,
-               epoch_now() - a.last_at AS silent_s, recent.*
+               epoch_now() - a.last_at AS silent_s, recent.*,
+               s.plan->'params'->>'ioengine' = %s AS self_timed, s.plan->'params'->>'rw' AS rw
         FROM steps s JOIN assignments a ON a.step_id = s.id
         JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
         LATERAL (
@@ -41,12 +43,19 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
                   ORDER BY sequence DESC LIMIT {_RATE_SAMPLES}) AS newest
         ) AS recent
         WHERE s.status = 'running' AND a.last_at IS NOT NULL ORDER BY h.name, w.name
-        """
+        """,
+        (SPDK_PERF,),
     ).fetchall()
     totals = tallies.advance(db, [worker["id"] for worker in workers])
     yield from _rates(workers, totals)
     yield from _totals(workers, totals)
     yield _lag(workers)
+
+
+def _labels(row: DictRow, direction: str) -> tuple[str, ...]:
+    """spdk_nvme_perf counts the reads and writes of a mix together."""
+    mixed = row["self_timed"] and row["rw"] in MIXED_PATTERNS
+    return row["cluster"], row["host"], row["worker"], "mixed" if mixed else direction
 
 
 def _rates(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric]:
@@ -60,7 +69,7 @@ def _rates(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric]
             continue
         for direction, sums in zip(DIRECTIONS, totals[row["id"]].sums, strict=True):
             if sums[IOS] or row[f"{direction}_ios"]:
-                labels = (row["cluster"], row["host"], row["worker"], direction)
+                labels = _labels(row, direction)
                 iops.add_metric(labels, row[f"{direction}_ios"] / row["span_s"])
                 bandwidth.add_metric(labels, row[f"{direction}_bytes"] / row["span_s"])
     return [iops, bandwidth]
@@ -81,9 +90,11 @@ def _totals(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric
     for row in workers:
         for direction, sums in zip(DIRECTIONS, totals[row["id"]].sums, strict=True):
             if sums[IOS] and row["host"] not in behind:
-                labels = (row["cluster"], row["host"], row["worker"], direction)
+                labels = _labels(row, direction)
                 ios.add_metric(labels, sums[IOS])
                 moved.add_metric(labels, sums[BYTES])
+                if row["self_timed"]:
+                    continue
                 # Workers are many, so they get every second edge.
                 _add_histogram(latency, labels, sums, stride=2)
                 hosts[row["cluster"], row["host"], direction].append(sums)

@@ -10,6 +10,7 @@ from iofleet.planning.jobs import Work, work_for
 from iofleet.planning.members import Member, listing
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.plan import StepPlan
+from iofleet.planning.spdk import with_engine
 from iofleet.planning.steps import points
 from iofleet.specs.model import ALL, Spec, Test, plain
 
@@ -20,6 +21,7 @@ _FAR_TOO_MANY = 10**7
 
 def fit(spec: Spec, members: Sequence[Member]) -> tuple[Spec, list[str]]:
     """Gives `all` on an axis its number and, under `fit: true`, drops what the fleet can't do."""
+    spec = with_engine(spec, members)
     dropped: dict[str, dict[str, None]] = {}
     tests = []
     for test in spec.tests:

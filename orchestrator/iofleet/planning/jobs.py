@@ -13,7 +13,7 @@ from iofleet.planning.preparation import targets_of
 from iofleet.specs.loads import CLUSTER_OPTIONS
 from iofleet.specs.model import Group, Spec, load_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import MIXED_PATTERNS, Value, block_split
+from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF, Value, block_split
 from iofleet_agent.contract.units import format_size
 
 _RATE_ERROR = 0.02
@@ -32,6 +32,8 @@ def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int,
     blank = Assignment(
         0, "", plan.action, spec.allow_writes, runtime_s=plan.runtime_s, checksums=plan.checksums
     )
+    if plan.self_timed:
+        blank = replace(blank, warmup_s=round(plan.warmup_s), duration_s=round(plan.duration_s))
     if plan.action != "load":
         block_bytes = int(plan.params["bs"]) if "bs" in plan.params else None
         return {
@@ -104,8 +106,9 @@ def _jobs(
     options = {name: value for name, value in load.items() if name not in CLUSTER_OPTIONS}
     placed = [member for member in workers if member.id in lanes]
     rates = iter(_rates(load, [lane.jobs for m in placed for lane in lanes[m.id]], exact=exact))
+    job = _process if load["ioengine"] == SPDK_PERF else _job
     for member in placed:
-        yield member, [_job(options | next(rates), lane, member) for lane in lanes[member.id]]
+        yield member, [job(options | next(rates), lane, member) for lane in lanes[member.id]]
 
 
 def direction_shares(load: Mapping[str, Value]) -> list[float]:
@@ -148,6 +151,14 @@ def block_sizes(options: Mapping[str, Value]) -> list[int]:
     if "bssplit" in options:
         return [size for size, _ in block_split(str(options["bssplit"]))]
     return [int(options["bs"])]
+
+
+def _process(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
+    """One spdk_nvme_perf. It always goes over whole namespaces."""
+    for target in lane.targets:
+        _check_alignment(shared, target, f"{member.name} {target.path}")
+    own: dict[str, Value] = {"numjobs": lane.jobs, "cpus_allowed": ",".join(map(str, lane.cpus))}
+    return Job([target.path for target in lane.targets], dict(shared) | own)
 
 
 def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:

@@ -12,7 +12,7 @@ from iofleet.planning.members import Member
 from iofleet.specs.loads import is_synchronous
 from iofleet.specs.model import ALL
 from iofleet_agent.contract.messages import Core, TargetFacts
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import SPDK_PERF, Value
 
 T = TypeVar("T")
 
@@ -88,8 +88,10 @@ def place(load: Mapping[str, Value], workers: Sequence[Member]) -> dict[int, lis
     taken: dict[str | None, list[int]] = {}
     for member in workers:
         if lanes.get(member.id):
-            if "cores" in load:
-                busy = taken.setdefault(member.facts.machine or member.name, [])
+            busy = taken.setdefault(member.facts.machine or member.name, [])
+            if load["ioengine"] == SPDK_PERF:
+                lanes[member.id] = _by_node(load, member, lanes[member.id], busy)
+            elif "cores" in load:
                 lanes[member.id] = _pinned(load, member, lanes[member.id], busy)
             _check_limits(load, member, lanes[member.id])
     return {worker_id: placed for worker_id, placed in lanes.items() if placed}
@@ -144,6 +146,37 @@ def _pinned(
         else:
             pinned[own if shared else index] = replace(lane, jobs=lane.jobs * len(own), cpus=own)
     return list(pinned.values())
+
+
+def _by_node(
+    load: Mapping[str, Value], member: Member, lanes: list[Lane], busy: list[int]
+) -> list[Lane]:
+    """A lane for each spdk_nvme_perf. Its jobs are its pairs of a core and a target."""
+    offered, targets = member.facts.cores, [lane.targets[0] for lane in lanes]
+    if not offered:
+        raise RefusedError(f"the CPUs of {member.name} are not known, and SPDK needs a core mask")
+    count = min(len(targets), sum(not core.sibling for core in offered))
+    if "cores" in load:
+        count = len(_first(offered, load, "cores", f"CPUs on {member.name}"))
+    chosen = _choose_cores(offered, [target.numa_node for target in targets], count, busy)
+    busy += [core.cpu for core in chosen]
+    cpus = {core.node: [each.cpu for each in chosen if each.node == core.node] for core in chosen}
+    drives = {node: [target for target in targets if target.numa_node == node] for node in cpus}
+
+    def burden(node: int) -> float:
+        return len(drives[node]) / len(cpus[node])
+
+    # No drive is left out for lack of a core on its node, and no core for lack of a drive.
+    for target in targets:
+        if target.numa_node not in cpus:
+            drives[min(cpus, key=burden)].append(target)
+    for node in [node for node in cpus if not drives[node]]:
+        for cpu in cpus.pop(node):
+            cpus[max(cpus, key=burden)].append(cpu)
+    return [
+        Lane(drives[node], max(len(own), len(drives[node])), lanes[0].depth, tuple(sorted(own)))
+        for node, own in sorted(cpus.items())
+    ]
 
 
 def _choose_cores(

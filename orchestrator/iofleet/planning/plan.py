@@ -11,7 +11,7 @@ from iofleet.analysis.steadiness import ROUNDS
 from iofleet.analysis.summary import Summary
 from iofleet.planning.search import Level
 from iofleet.specs.model import Group
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF, Value
 
 START_TIMEOUT_S = 60
 # How long after the window's end the load stays on for a worker that is late.
@@ -43,6 +43,16 @@ class StepPlan:
     checksums: bool = False
     # The result files that an imported step comes from.
     files: list[str] = field(default_factory=list)
+
+    @property
+    def self_timed(self) -> bool:
+        """Its generators time their own windows, and hand their figures in at the end."""
+        return self.params.get("ioengine") == SPDK_PERF
+
+    @property
+    def undirected(self) -> bool:
+        """Its reads can't be told from its writes."""
+        return self.self_timed and self.params["rw"] in MIXED_PATTERNS
 
     @property
     def last_start_s(self) -> float:

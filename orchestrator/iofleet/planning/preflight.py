@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.errors import InputError, RefusedError, WorkersNotReadyError
+from iofleet.planning import spdk
 from iofleet.planning.jobs import claims, work_for
 from iofleet.planning.members import Member, listing
 from iofleet.planning.preparation import targets_to_fill
@@ -64,6 +65,7 @@ def check_workers(spec: Spec, members: Sequence[Member]) -> None:
     down = [f"{m.name}: {m.facts.problem}" for m in members if m.facts.problem]
     if down:
         raise WorkersNotReadyError(listing(down, separator="\n"))
+    spdk.check_spec(spec, members)
     written = targets_written(spec, members)
     refusals = [f"{m.name}: {why}" for m in members for why in _refusals(spec, m, written[m.id])]
     if refusals:
@@ -90,7 +92,7 @@ def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:
 
 def _refusals(spec: Spec, member: Member, written: Sequence[TargetFacts]) -> Iterator[str]:
     engines = {str(engine) for test in spec.tests for engine in test.values("ioengine")}
-    if member.facts.engines:
+    if member.facts.engines and not member.facts.spdk:
         for engine in sorted(engines - set(member.facts.engines)):
             yield f"its fio lacks the engine {engine}; set another ioengine, or install it"
     direct = any(True in test.values("direct") for test in spec.tests)

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iofleet import checks
-from iofleet.analysis import figures, steadiness
+from iofleet.analysis import steadiness
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.intervals import Window
 from iofleet.analysis.summary import (
     Breakdown,
     Conclusion,
+    SelfTimed,
     Settling,
     Summary,
     WorkerRun,
     conclude_fill,
     conclude_load,
+    measure,
 )
 from iofleet.campaigns import events, step_store
 from iofleet.campaigns.step_store import Step
@@ -42,7 +44,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
         if step.plan.action == "verify":
             _apply_read_back(db, campaign, step, runs)
         return checks.judge_unmeasured(conclusion)
-    conclusion = conclude_load(runs, step.window, cancelled=cancelled)
+    conclusion = conclude_load(runs, step.window, cancelled=cancelled, timed=_timed(step))
     summary = replace(conclusion.summary, settling=_settling(step))
     if step.plan.kind == "prepare":
         bare = Summary(summary.workers, settling=summary.settling)
@@ -107,13 +109,17 @@ def _workers(
     db: Connection, step: Step, runs: Sequence[WorkerRun], window: Window
 ) -> list[WorkerEvidence]:
     jobs = assignments.jobs_of_step(db, step.id)
+    measured = [(run, *measure(run, window, _timed(step))) for run in runs]
     return [
-        WorkerEvidence(
-            run.member, run.group, jobs[run.member.id], run.intervals, own, figures.of_worker(own)
-        )
-        for run in runs
-        if (own := counted(run.intervals, window))
+        WorkerEvidence(run.member, run.group, jobs[run.member.id], run.intervals, own, tallies)
+        for run, own, tallies in measured
+        if own
     ]
+
+
+def _timed(step: Step) -> SelfTimed | None:
+    plan = step.plan
+    return SelfTimed(plan.params["rw"], plan.warmup_s) if plan.self_timed else None
 
 
 def _quiet(step: Step, runs: Sequence[WorkerRun]) -> Window | None:

@@ -69,6 +69,9 @@ class StepDocument(BaseModel):
     warmup_s: float | None = Field(description="Once it is over, how long it really was.")
     window_s: float | None
     longest_pause_s: float | None
+    start_skew_s: float | None = Field(
+        description="With spdk_nvme_perf, how far apart its processes' windows opened."
+    )
     workers: Attendance
     total: Figures | None = Field(description="Of the workers that reported; see `workers`.")
     read: Figures | None

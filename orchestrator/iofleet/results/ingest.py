@@ -11,7 +11,7 @@ from iofleet.db.signals import SCHEDULER, notify
 from iofleet.errors import ForbiddenError, InputError
 from iofleet.fleet import assignments, recordings, store
 from iofleet_agent.contract import histogram
-from iofleet_agent.contract.messages import Flow, Report, Sample
+from iofleet_agent.contract.messages import Flow, Outcome, Report, Sample
 
 _COLUMNS = {
     "assignment_id": "bigint",
@@ -39,8 +39,8 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     ids = {s.assignment for s in report.samples} | {o.assignment for o in report.outcomes}
     rows = db.execute(
         """
-        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at, epoch_now() AS now_at,
-               intervals IS NOT NULL AS rolled_up
+        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at,
+               epoch_now() AS now_at, intervals IS NOT NULL AS rolled_up
         FROM assignments WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
         """,
         (list(ids),),
@@ -60,6 +60,7 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     if samples:
         _store_samples(db, samples)
     for outcome in report.outcomes:
+        _check_totals(outcome)
         assignments.record_outcome(db, outcome)
     store.record_facts(db, host.id, [*report.facts, *(o.facts for o in report.outcomes if o.facts)])
     if report.host_samples or report.snapshots:
@@ -99,15 +100,33 @@ def _row(sample: Sample) -> tuple[object, ...]:
     row += [float(sample.start_at), float(sample.end_at), float(sample.own_s), sample.cpu_ms]
     row.append(sample.ramping)
     for flow in (sample.read or _NO_FLOW, sample.write or _NO_FLOW):
-        if not all(0 <= value < 2**63 for value in (flow.ios, flow.bytes, flow.latency_sum_ns)):
-            raise _malformed(sample, "a count is out of range")
         try:
-            packed = base64.b64decode(flow.histogram, validate=True)
-            histogram.layout(packed)
-        except ValueError:
-            raise _malformed(sample, "its histogram can't be read") from None
+            packed = _checked_histogram(flow)
+        except ValueError as problem:
+            raise _malformed(sample, str(problem)) from None
         row += [flow.ios, flow.bytes, float(flow.latency_sum_ns), packed]
     return tuple(row)
+
+
+def _check_totals(outcome: Outcome) -> None:
+    for totals in outcome.totals:
+        try:
+            _checked_histogram(totals.flow)
+            if not (0 < totals.seconds < math.inf and math.isfinite(totals.start_at)):
+                raise ValueError("a time is out of range")
+        except ValueError as problem:
+            raise InputError(f"the totals of assignment {outcome.assignment}: {problem}") from None
+
+
+def _checked_histogram(flow: Flow) -> bytes:
+    if not all(0 <= value < 2**63 for value in (flow.ios, flow.bytes, flow.latency_sum_ns)):
+        raise ValueError("a count is out of range")
+    try:
+        packed = base64.b64decode(flow.histogram, validate=True)
+        histogram.layout(packed)
+    except ValueError:
+        raise ValueError("its histogram can't be read") from None
+    return packed
 
 
 def _malformed(sample: Sample, reason: str) -> InputError:

@@ -21,7 +21,7 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
     with pool.connection() as db:
         try:
             members = store.get(db, campaign_id).members
-            window = step_store.get_step(db, campaign_id, step_id).window
+            step = step_store.get_step(db, campaign_id, step_id)
         except NotFoundError:
             return
         # An outcome comes after all of its samples. Without one, more may yet arrive.
@@ -33,7 +33,8 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
     if not intervals:
         return
     hosts = {member.name: member.host for member in members}
-    levels = levels_of({m.name: intervals[m.id] for m in members if m.id in intervals}, hosts)
+    named = {m.name: intervals[m.id] for m in members if m.id in intervals}
+    levels, window = levels_of(named, hosts, undirected=step.plan.undirected), step.window
     kept = [] if unended else [(*_kept(own, window), step_id, i) for i, own in intervals.items()]
     with pool.connection() as db:
         _store_series(db, step_id, levels, hosts)

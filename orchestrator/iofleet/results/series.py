@@ -31,6 +31,7 @@ def step_series(db: Connection, campaign_id: str, step: str) -> StepSeries:
     levels = levels or levels_of(
         {member.name: intervals[member.id] for member in members if member.id in intervals},
         {member.name: member.host for member in members},
+        undirected=found.plan.undirected,
     )
     grid, window = levels.grid, found.window
     posted = events.of_campaign(db, campaign_id, found.started_at)

@@ -166,11 +166,19 @@ def _test(
         groups=mix.groups,
         verify=fields.optional({**spec, **entries}, "verify", parse_flag, False),
         waive=parse_waivers(spec) | parse_waivers(entries),
+        names_engine=_names_engine(node),
     )
     fixed_data = test.values("buffer_compress_percentage") + test.values("dedupe_percentage")
     if test.verify and fixed_data:
         raise node.error("checksums would undo the data's compress or dedupe percentage; keep one")
     return replace(test, search=_search(entries, test))
+
+
+def _names_engine(node: Node) -> bool:
+    """On a test, or on any of its groups."""
+    if isinstance(node.value, dict):
+        return "ioengine" in node.value or any(map(_names_engine, node.value.values()))
+    return isinstance(node.value, list) and any(map(_names_engine, node.value))
 
 
 def _search(entries: Mapping[str, Node], test: Test) -> Search | None:
