@@ -20,15 +20,8 @@ from iofleet.db.migrate import migrate
 from iofleet.db.pool import Pool, now, open_pool
 from iofleet.db.signals import Signals
 from iofleet.errors import UnavailableError
+from iofleet.settings import Settings
 from iofleet.tls import Identity
-
-
-@dataclass(frozen=True)
-class Settings:
-    # Without it, campaigns that were queued before the start are left as they are.
-    continue_old: bool
-    grafana_url: str | None = None
-    tls: Identity | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,7 @@ def orchestrator(
         app = create_app(AppServices(pool, signals, since, settings.grafana_url))
         _start(stack, signals.listen)
         _start(stack, lambda: run_scheduler(pool, signals, since))
-        _start(stack, lambda: run_worker(database_url, pool, signals.closing))
+        _start(stack, lambda: run_worker(database_url, pool, signals.closing, settings.retain_s))
         url = local_url = _serve(stack, app, listener, settings.tls, signals)
         if settings.tls:
             loopback = stack.enter_context(socket.create_server(("127.0.0.1", 0)))

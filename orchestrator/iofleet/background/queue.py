@@ -8,7 +8,7 @@ import procrastinate
 
 from iofleet.db.pool import Connection
 
-Task = Literal["roll_up", "deliver"]
+Task = Literal["roll_up", "deliver", "expire"]
 
 # Never opened: each job is written through the caller's connection.
 _APP = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())

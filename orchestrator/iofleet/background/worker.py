@@ -14,6 +14,7 @@ import psycopg
 from procrastinate.exceptions import ConnectorException
 
 from iofleet.background.queue import Task
+from iofleet.campaigns.removal import expire
 from iofleet.db.pool import Pool
 from iofleet.results.rollup import roll_up
 from iofleet.webhooks.delivery import TIMEOUT_S, deliver
@@ -21,22 +22,24 @@ from iofleet.webhooks.delivery import TIMEOUT_S, deliver
 log = logging.getLogger(__name__)
 
 # Each takes the pool and the job's arguments, and may be run more than once.
-TASKS: dict[Task, Callable[..., None]] = {"roll_up": roll_up, "deliver": deliver}
+TASKS: dict[Task, Callable[..., None]] = {"roll_up": roll_up, "deliver": deliver, "expire": expire}
 # The waits are 3 s, 9 s and so on up to 36 minutes.
 _RETRIES = procrastinate.RetryStrategy(max_attempts=7, exponential_wait=3)
 
 
-def run_worker(database_url: str, pool: Pool, closing: threading.Event) -> None:
+def run_worker(
+    database_url: str, pool: Pool, closing: threading.Event, retain_s: float | None
+) -> None:
     """Runs until `closing` is set, through any number of database restarts."""
     while not closing.is_set():
         try:
-            asyncio.run(_work(_app(database_url, pool), closing))
+            asyncio.run(_work(_app(database_url, pool, retain_s), closing))
         except (ConnectorException, psycopg.Error) as error:
             log.warning("background jobs can't use the database, and will try again: %s", error)
         closing.wait(1)
 
 
-def _app(database_url: str, pool: Pool) -> procrastinate.App:
+def _app(database_url: str, pool: Pool, retain_s: float | None) -> procrastinate.App:
     connector = procrastinate.PsycopgConnector(
         conninfo=database_url, min_size=1, max_size=2, timeout=5
     )
@@ -44,6 +47,8 @@ def _app(database_url: str, pool: Pool) -> procrastinate.App:
     for name, task in TASKS.items():
         bound = functools.update_wrapper(functools.partial(task, pool), task)
         app.task(name=name, retry=_RETRIES)(bound)
+    if retain_s is not None:
+        app.periodic(cron="*/10 * * * *", task_kwargs={"keep_s": retain_s})(app.tasks["expire"])
 
     @app.periodic(cron="* * * * *")
     @app.task(name="retry_stalled", queueing_lock="retry_stalled")

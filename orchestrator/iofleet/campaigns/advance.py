@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, replace
 
+from iofleet.analysis.summary import Conclusion
 from iofleet.campaigns import leases, step_store, store
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.campaigns.tending import tend
@@ -16,6 +18,8 @@ from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.plan import START_TIMEOUT_S
 from iofleet.planning.steps import next_step
 from iofleet.webhooks.announce import announce
+
+log = logging.getLogger(__name__)
 
 _ENDINGS = {"failed": "failed", "incomplete": "is incomplete"}
 
@@ -43,13 +47,17 @@ def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
         conclusion = tend(db, campaign, step, now_at, watch.awake_at)
         if conclusion is None:
             return
+        _log_step(campaign.id, step.id, conclusion)
+        retried = conclusion.status == "incomplete" and step.attempt <= campaign.spec.retries
         if conclusion.status == "completed" and step.plan.action in ("fill", "purge"):
             members = [preparation.after(step.plan, campaign.spec, m) for m in campaign.members]
             store.save_members(db, campaign.id, members)
             campaign = replace(campaign, members=members)
         # A step from before the campaign was resumed is simply run again.
         elif (
-            conclusion.status in _ENDINGS and step.started_at > campaign.queued_at and not cancelled
+            conclusion.status in _ENDINGS
+            and step.started_at > campaign.queued_at
+            and not (cancelled or retried)
         ):
             error = f"step {step.number} ({step.plan.test}) {_ENDINGS[conclusion.status]}"
             refused = not assignments.any_io(db, campaign.id) and any(
@@ -85,6 +93,16 @@ def end(
     leases.release(db, campaign_id)
     hold_to_baseline(db, campaign_id)
     announce(db, campaign_id)
+    about = {"campaign": campaign_id, "status": status}
+    log.info(
+        "campaign %s is %s%s", campaign_id, status, f": {error!r}" if error else "", extra=about
+    )
+
+
+def _log_step(campaign_id: str, step_id: str, conclusion: Conclusion) -> None:
+    status, verdict = conclusion.status, conclusion.summary.verdict
+    about = {"campaign": campaign_id, "step": step_id, "status": status, "verdict": verdict}
+    log.info("step %s is %s and %s", step_id, status, verdict, extra=about)
 
 
 def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:

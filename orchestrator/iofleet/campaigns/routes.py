@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Services
 from iofleet.api.values import PRINTABLE, Name
-from iofleet.campaigns import admission, events, leases, step_store, store
+from iofleet.campaigns import admission, events, leases, removal, step_store, store
 from iofleet.campaigns.preview import Preview, preview_of
 from iofleet.campaigns.progress import Progress, progress_of
 from iofleet.errors import ConflictError
@@ -154,6 +154,12 @@ def release(campaign_id: Name, services: Services) -> None:
         if advanced and step_store.running_step(db, campaign_id):
             raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
         leases.vouch_idle(db, campaign_id)
+
+
+@router.delete("/{campaign_id}", status_code=204, summary="Delete a campaign", dependencies=[ADMIN])
+def delete(campaign_id: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        removal.delete(db, campaign_id)
 
 
 class Amendment(BaseModel):

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from iofleet import logs
 from iofleet.cli import exits, interrupts
 from iofleet.cli.commands import (
     campaigns,
@@ -20,6 +21,7 @@ from iofleet.cli.commands import (
     results,
     services,
     tokens,
+    upkeep,
     webhooks,
 )
 from iofleet.cli.commands.flags import with_ca_option
@@ -42,6 +44,7 @@ for group in (
     exporting,
     fleet,
     provisioning,
+    upkeep,
 ):
     app.add_typer(group.app)
 app.add_typer(tokens.app, name="token")
@@ -62,7 +65,7 @@ def root(version: Annotated[bool, typer.Option("--version", help="Print it.")] =
 
 def main() -> None:
     if sys.argv[1:2] != ["agent"]:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        logging.basicConfig(format=logs.TEXT)
     interrupts.install()
     try:
         with_ca_option(typer.main.get_command(app))(prog_name="iofleet")

@@ -19,13 +19,14 @@ from typing import IO, TYPE_CHECKING
 from iofleet.cli.client import Client
 from iofleet.cli.terminal import say
 from iofleet.errors import ConflictError, InputError, UnavailableError
+from iofleet.settings import Settings
 from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
 
 if TYPE_CHECKING:
     from iofleet.server import Orchestrator
-    from iofleet.tls import Identity
 
 ADMIN_TOKEN_FILE = "admin.token"
+DATABASE_FOLDER = "postgres"
 _OWNER_START_S = 150
 _WEBHOOKS_S = 8
 
@@ -60,7 +61,7 @@ def connect(place: Place) -> Iterator[Client]:
             return
         fcntl.flock(clients, fcntl.LOCK_UN)
         with (
-            _stack(folder, listen("127.0.0.1:0"), None, continue_old=False) as url,
+            _stack(folder, listen("127.0.0.1:0"), None, Settings(continue_old=False)) as url,
             contextlib.closing(local_client(folder, url)) as client,
         ):
             try:
@@ -74,8 +75,7 @@ def serve(
     folder: Path,
     listener: socket.socket,
     database_url: str | None,
-    grafana_url: str | None = None,
-    tls: Identity | None = None,
+    settings: Settings | None = None,
 ) -> Iterator[str]:
     """Runs an orchestrator that continues old campaigns, and yields its address."""
     with listener, lock_file(folder, "lock") as owner:
@@ -85,9 +85,22 @@ def serve(
                 f"{folder} is in use by the iofleet at {running}; stop that, or use another "
                 "--data-dir"
             )
-        with _stack(
-            folder, listener, database_url, continue_old=True, grafana_url=grafana_url, tls=tls
-        ) as url:
+        with _stack(folder, listener, database_url, settings or Settings()) as url:
+            yield url
+
+
+@contextlib.contextmanager
+def database(folder: Path, database_url: str | None) -> Iterator[str]:
+    """A connection string, with no orchestrator started."""
+    from iofleet.db.embedded import embedded_postgres, running_postgres
+
+    if database_url:
+        yield database_url
+        return
+    with lock_file(folder, "clients.lock") as clients, lock_file(folder, "lock") as owner:
+        fcntl.flock(clients, fcntl.LOCK_SH)
+        postgres = running_postgres if _owner_address(folder, owner) else embedded_postgres
+        with postgres(folder / DATABASE_FOLDER) as url:
             yield url
 
 
@@ -147,31 +160,25 @@ def _owner_address(folder: Path, owner: IO[str]) -> str | None:
 
 @contextlib.contextmanager
 def _stack(
-    folder: Path,
-    listener: socket.socket,
-    database_url: str | None,
-    *,
-    continue_old: bool,
-    grafana_url: str | None = None,
-    tls: Identity | None = None,
+    folder: Path, listener: socket.socket, database_url: str | None, settings: Settings
 ) -> Iterator[str]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(listener)
         # Imported here, since a client of another process has no use for them.
         from iofleet.db.embedded import embedded_postgres
-        from iofleet.server import Settings, orchestrator
+        from iofleet.server import orchestrator
 
-        database_url = database_url or stack.enter_context(embedded_postgres(folder / "postgres"))
-        running = stack.enter_context(
-            orchestrator(database_url, listener, Settings(continue_old, grafana_url, tls))
+        database_url = database_url or stack.enter_context(
+            embedded_postgres(folder / DATABASE_FOLDER)
         )
+        running = stack.enter_context(orchestrator(database_url, listener, settings))
         _provide_tokens(running, folder)
         address = stack.enter_context(
             _write_private(folder / ADDRESS_FILE, running.local_url).open()
         )
         fcntl.flock(address, fcntl.LOCK_EX)
         stack.callback((folder / ADDRESS_FILE).unlink, missing_ok=True)
-        if not continue_old:
+        if not settings.continue_old:
             stack.callback(_see_off_webhooks, running)
         yield running.url
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import psycopg
+from psycopg.rows import TupleRow
 
 from iofleet.bundle import bundled
 from iofleet.db.readers import admit_readers
@@ -12,14 +13,17 @@ OLDEST_SERVER = 150000
 _MIGRATION_LOCK = 0x696F666C
 
 
-def migrate(url: str) -> None:
-    known = sorted(path.name[:4] for path in bundled("migrations").glob("versions/[0-9]*.py"))
+def connect(url: str) -> psycopg.Connection[TupleRow]:
     try:
-        db = psycopg.connect(url, autocommit=True, connect_timeout=10)
+        return psycopg.connect(url, autocommit=True, connect_timeout=10)
     except psycopg.Error as problem:
         reason = str(problem).strip().splitlines()[0]
         raise UnavailableError(f"can't use the database: {reason}; check --database-url") from None
-    with db:
+
+
+def migrate(url: str) -> None:
+    known = sorted(path.name[:4] for path in bundled("migrations").glob("versions/[0-9]*.py"))
+    with connect(url) as db:
         if db.info.server_version < OLDEST_SERVER:
             raise UnavailableError("the database is too old; iofleet needs PostgreSQL 15 or later")
         # Held until this connection closes, so that two orchestrators migrate one after the other.

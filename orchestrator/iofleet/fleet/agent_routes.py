@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import time
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from iofleet.fleet import assignments, recordings, store
 from iofleet.results.ingest import ingest
 from iofleet_agent.contract import messages
 
+log = logging.getLogger(__name__)
+
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
 
 
@@ -28,6 +31,8 @@ def register(registration: messages.Registration, caller: Caller, services: Serv
         reason = f"its agent on {registration.host} was restarted"
         assignments.abandon(db, host_id, unless_taken_by=registration.instance, reason=reason)
         notify(db, host_topic(host_id))
+    host, count = registration.host, len(registration.workers)
+    log.info("%r has registered %d workers", host, count, extra={"host": host})
 
 
 @router.get("/clock", summary="Read the clock that samples are timed on")

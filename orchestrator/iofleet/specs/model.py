@@ -129,6 +129,8 @@ class Spec:
     # Sweep values that are beyond this fleet are left out, rather than refused.
     fit: bool = False
     system: System = System()
+    # How many more times an incomplete step is run.
+    retries: int = 0
     tags: dict[str, str] = field(default_factory=dict)
     # A campaign's id or name, or a baseline's name.
     baseline: str | None = None

@@ -31,6 +31,7 @@ _SPEC_KEYS = (
     "precondition",
     "fit",
     "system",
+    "retries",
     "tags",
     "baseline",
     "tolerance",
@@ -108,6 +109,7 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
         precondition=fields.optional(entries, "precondition", _parse_precondition, "none"),
         fit=fields.optional(entries, "fit", parse_flag, False),
         system=parse_system(entries),
+        retries=fields.optional(entries, "retries", within(parse_count, 0, 10), 0),
         tags=checked_tags(
             (parse_tags(entries["tags"]) if "tags" in entries else {})
             | tags_from_flags(overrides.tag)

@@ -31,6 +31,10 @@ DataDir = Annotated[
     Path | None,
     option("Where the embedded stack keeps its data.", "DIR", envvar="IOFLEET_DATA_DIR"),
 ]
+DatabaseUrl = Annotated[
+    str | None,
+    option("PostgreSQL 15 or later. Default: embedded.", "URL", envvar="IOFLEET_DATABASE_URL"),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 3 on a suspect verdict too.")]
 Tolerance = Annotated[

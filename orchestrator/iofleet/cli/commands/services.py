@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 import re
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from iofleet.cli import interrupts
-from iofleet.cli.commands.flags import AsJson, DataDir, option
+from iofleet.cli.commands.flags import AsJson, DatabaseUrl, DataDir, option
 from iofleet.errors import InputError
 
 app = typer.Typer()
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
 
 
 @app.command()
@@ -33,10 +40,7 @@ def demo(
 def serve(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8080",
     data_dir: DataDir = None,
-    database_url: Annotated[
-        str | None,
-        option("PostgreSQL 15 or later. Default: embedded.", "URL", envvar="IOFLEET_DATABASE_URL"),
-    ] = None,
+    database_url: DatabaseUrl = None,
     grafana_url: Annotated[
         str | None,
         option("Where browsers reach Grafana, for links.", "URL", envvar="IOFLEET_GRAFANA_URL"),
@@ -45,20 +49,33 @@ def serve(
         Path | None, option("Serve HTTPS with this chain.", "FILE", envvar="IOFLEET_TLS_CERT")
     ] = None,
     tls_key: Annotated[Path | None, option("Its key.", "FILE", envvar="IOFLEET_TLS_KEY")] = None,
+    retain: Annotated[
+        str | None, option("Delete campaigns after this long.", "DAYSd", envvar="IOFLEET_RETAIN")
+    ] = None,
+    log_format: Annotated[LogFormat, typer.Option(envvar="IOFLEET_LOG_FORMAT")] = LogFormat.text,
 ) -> None:
     """Run the orchestrator."""
-    from iofleet import tls
+    from iofleet import logs, tls
     from iofleet.cli import stack
     from iofleet.cli.terminal import say
+    from iofleet.settings import Settings
 
     if grafana_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", grafana_url):
         raise InputError(f'--grafana-url "{grafana_url}" is not an address; write http://HOST:3000')
-    grafana_url = grafana_url.rstrip("/") if grafana_url else None
-    identity = tls.identity(tls_cert, tls_key)
+    # Only days: 6m, meant as months, would delete nearly everything.
+    if retain and not re.fullmatch(r"[1-9][0-9]{0,4}d", retain):
+        raise InputError(f'--retain "{retain}" is not a number of days; write 90d')
+    settings = Settings(
+        grafana_url=grafana_url.rstrip("/") if grafana_url else None,
+        tls=tls.identity(tls_cert, tls_key),
+        retain_s=int(retain[:-1]) * 24 * 3600 if retain else None,
+    )
+    logs.start_service_log(as_json=log_format is LogFormat.json)
+    tell = logging.getLogger(__name__).info if log_format is LogFormat.json else say
     folder = stack.Place(None, data_dir).data_dir
-    with stack.serve(folder, stack.listen(listen), database_url, grafana_url, identity) as url:
-        say(f"Serving at {url}, with an admin token in {folder / stack.ADMIN_TOKEN_FILE}.")
-        say(f"Log in with it at {url}/login")
+    with stack.serve(folder, stack.listen(listen), database_url, settings) as url:
+        tell(f"Serving at {url}, with an admin token in {folder / stack.ADMIN_TOKEN_FILE}.")
+        tell(f"Log in with it at {url}/login")
         interrupts.wait()
 
 
