@@ -89,7 +89,7 @@ def _run(place: Place, request: RunRequest) -> int:
             remember_agent(place, answer["id"], arguments)
         result = see_through(place, client, answer["id"], deadline)
         code = report(result, as_json=request.as_json, strict=request.strict)
-        request.files.write(result)
+        request.files.write(result | {"strict": request.strict})
         return code
 
 

@@ -60,6 +60,8 @@ def _passed(sound: bool) -> str:
 
 
 def _steps(campaign: Document) -> Iterator[_Case]:
+    # `run --strict` adds that key.
+    distrusted = ("invalid", "suspect") if campaign.get("strict") else ("invalid",)
     for step in phrases.last_attempts(campaign["steps"]):
         faults = [c["detail"] for c in step["checks"] if c["outcome"] == "fail" and not c["waived"]]
         total = step["total"] or {}
@@ -67,7 +69,7 @@ def _steps(campaign: Document) -> Iterator[_Case]:
         yield _Case(
             "steps",
             phrases.step_label(step),
-            _passed(step["status"] == "completed" and step["verdict"] != "invalid"),
+            _passed(step["status"] == "completed" and step["verdict"] not in distrusted),
             " ".join(faults) or step["error"] or figures,
             step["window_s"] or 0.0,
         )
