@@ -98,7 +98,8 @@ install_lab_tools() {
     local need missing=()
     [ "$(id -u)" = 0 ] && have apt-get || die "--lab needs root on Debian"
     for need in qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils mmdebstrap:mmdebstrap \
-        depmod:kmod ssh:openssh-client virsh:libvirt-clients libvirtd:libvirt-daemon; do
+        depmod:kmod ssh:openssh-client virsh:libvirt-clients libvirtd:libvirt-daemon \
+        xmllint:libxml2-utils xorriso:xorriso setpriv:util-linux; do
         have "${need%:*}" || missing+=("${need#*:}")
     done
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"

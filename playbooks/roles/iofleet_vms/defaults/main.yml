@@ -25,7 +25,6 @@ iofleet_vms_first_address: 192.168.122.101/24
 iofleet_vms_gateway: "{{ '192.168.122.1' if iofleet_vms_network == 'default' and not iofleet_vms_bridge else '' }}"
 iofleet_vms_nameservers: "{{ [iofleet_vms_gateway] | select | list }}"
 iofleet_vms_fio_port: 8765
-iofleet_vms_fio_listen_address: ""
 
 iofleet_vms_cloud_init: true
 iofleet_vms_user: iofleet
@@ -35,6 +34,7 @@ iofleet_vms_ssh_port: 22
 iofleet_vms_ssh_jump: true
 iofleet_vms_ssh_args: -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR
 iofleet_vms_boot_timeout_s: 600
+iofleet_vms_shutdown_timeout_s: 60
 
 iofleet_vms_install: true
 iofleet_vms_become: true

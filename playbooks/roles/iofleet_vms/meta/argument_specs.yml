@@ -80,9 +80,6 @@ argument_specs:
       iofleet_vms_fio_port:
         type: int
         description: The port of each VM's fio server.
-      iofleet_vms_fio_listen_address:
-        type: str
-        description: Where the fio server listens, if the VM's address is forwarded to another.
       iofleet_vms_cloud_init:
         type: bool
         description: >-
@@ -111,6 +108,9 @@ argument_specs:
       iofleet_vms_boot_timeout_s:
         type: int
         description: How long a VM has to answer.
+      iofleet_vms_shutdown_timeout_s:
+        type: int
+        description: How long a VM has to shut down for new settings, before it is switched off.
       iofleet_vms_install:
         type: bool
         description: >-
