@@ -1,7 +1,11 @@
 import contextlib
 import json
+import os
+import shutil
+import stat
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -233,4 +237,26 @@ def test_devices_that_are_taken_are_refused(host, tmp_path):
         assert f"{disk.path} may be another drive after a reboot" in refusal
         assert disk.image.read_bytes() == before
     host.session.virsh("undefine", "owner")
+    host.assert_nothing_of_ours()
+
+
+def test_a_device_is_guarded_before_its_vm_starts_and_outlives_it(host, tmp_path):
+    host.use_blank_image()
+    # The real guard passes a device only for root, so a mock notes what it is asked.
+    guard, asked, node = (host.home / name for name in ("guard.py", "asked", "node"))
+    guard.write_text(f"import sys; print(*sys.argv[1:], file=open({str(asked)!r}, 'a'))")
+    cpu = min(os.sched_getaffinity(0))
+    host.set(pool="", devices=[str(node)], confirm_overwrite=True, agent_file=str(guard))
+    host.set(pin_cpus=[cpu, cpu])
+    with loop_disk(tmp_path, 32 * 2**20) as disk:
+        os.mknod(node, stat.S_IFBLK | 0o600, Path(disk.path).stat().st_rdev)
+        shutil.chown(node, "nobody")
+        assert host.role().changes() > 0
+        assert str(node) in host.session.virsh("domblklist", "node-vm01")
+        assert host.session.virsh("iothreadinfo", "node-vm01").split()[-2:] == ["1", str(cpu)]
+        assert host.role().changes() == 0
+        assert asked.read_text() == f"guard {node}\n" * 2
+        assert host.role(count=0).changes() > 0
+        assert node.is_block_device()
+        assert not any(disk.image.read_bytes())
     host.assert_nothing_of_ours()

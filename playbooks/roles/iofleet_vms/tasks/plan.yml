@@ -46,8 +46,9 @@
     - of: pinning
       holds: >-
         {{ not iofleet_vms_pin_cpus
-           or iofleet_vms_pin_cpus | length >= iofleet_vms_count | int * (iofleet_vms_vcpus | int + 1) }}
-      fix: iofleet_vms_pin_cpus must have a CPU for each vCPU, and one more for each VM.
+           or iofleet_vms_pin_cpus is not string
+           and iofleet_vms_pin_cpus | length >= iofleet_vms_count | int * (iofleet_vms_vcpus | int + 1) }}
+      fix: iofleet_vms_pin_cpus must list a CPU for each vCPU, and one more for each VM.
 
 - name: Work out names, addresses and disks
   ansible.builtin.set_fact:

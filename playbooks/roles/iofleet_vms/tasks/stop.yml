@@ -10,7 +10,9 @@
   ansible.builtin.command:
     argv: "{{ iofleet_vms_virsh + ['list', '--name'] }}"
   register: iofleet_vms_active
-  until: iofleet_vms_active.stdout_lines | intersect(iofleet_vms_stopping) | length == 0 or iofleet_vms_active.attempts * 2 > iofleet_vms_shutdown_timeout_s | int
+  until: >-
+    iofleet_vms_active.stdout_lines | intersect(iofleet_vms_stopping) | length == 0
+    or iofleet_vms_active.attempts * 2 > iofleet_vms_shutdown_timeout_s | int
   retries: "{{ iofleet_vms_shutdown_timeout_s | int + 1 }}"
   delay: 2
   changed_when: false
