@@ -201,7 +201,9 @@ def test_a_late_load_is_refused(bench):
 @both_drivers
 def test_a_load_without_a_writing_job_runs_fio_read_only(bench, monkeypatch):
     target = bench.target()
-    monkeypatch.setattr(jobfile, "load_job_file", lambda *_: f"[a]\nrw=write\nfilename={target}\n")
+    monkeypatch.setattr(
+        jobfile, "load_job_file", lambda *_, **__: f"[a]\nrw=write\nfilename={target}\n"
+    )
     assert bench.load((target, GENTLE)).status == "failed"
     assert target.read_bytes() == bytes(MIB)
 
@@ -246,7 +248,7 @@ def test_a_failing_job_is_explained(bench, name, options, complaint):
     ],
 )
 def test_faults_that_fio_plays_down_are_failures(bench, monkeypatch, job_file, complaint):
-    monkeypatch.setattr(jobfile, "load_job_file", lambda *_: job_file)
+    monkeypatch.setattr(jobfile, "load_job_file", lambda *_, **__: job_file)
     outcome = bench.load((bench.target(), {"rw": "write"}))
     assert (outcome.status, outcome.may_still_run) == ("failed", False)
     assert complaint in outcome.error
@@ -255,7 +257,9 @@ def test_faults_that_fio_plays_down_are_failures(bench, monkeypatch, job_file, c
 @on("local", "new wire")
 def test_a_job_that_quietly_ends_early_fails_the_load(bench, monkeypatch):
     whole = jobfile.load_job_file
-    monkeypatch.setattr(jobfile, "load_job_file", lambda *given: whole(*given) + "runtime=10ms\n")
+    monkeypatch.setattr(
+        jobfile, "load_job_file", lambda *given, **_: whole(*given) + "runtime=10ms\n"
+    )
     target = bench.target()
     outcome = bench.load((target, {**GENTLE, "numjobs": 3}), (target, GENTLE))
     assert (outcome.status, outcome.may_still_run) == ("failed", False)
