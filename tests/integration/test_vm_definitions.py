@@ -6,15 +6,14 @@ import yaml
 
 from tests.support.vm_definitions import AWKWARD, KINDS, render
 
-PUBLISHED = {
-    f"node{number:02}": {
+PUBLISHED = [
+    {
+        "iofleet_vms_name_prefix": f"node{number:02}-vm",
         "iofleet_vms_count": 8,
-        "iofleet_vms_pool": "fast",
-        "iofleet_vms_bridge": "br0",
         "iofleet_vms_first_address": f"198.18.{place // 256}.{place % 256}/16",
     }
     for number, place in enumerate(range(203, 299, 8), 1)
-}
+]
 DEVICES = {"iofleet_vms_confirm_overwrite": True, "iofleet_vms_count": 1}
 REFUSED = {
     "unconfirmed": ({"iofleet_vms_devices": ["/dev/vg/a", "/dev/vg/b"]}, "confirm_overwrite"),
@@ -31,7 +30,8 @@ REFUSED = {
 @pytest.fixture(scope="module")
 def hosts(tmp_path_factory):
     refused = {name: variables for name, (variables, _) in REFUSED.items()}
-    return render(tmp_path_factory.mktemp("vms"), KINDS | PUBLISHED | refused)
+    fleet = {"ceph": KINDS["ceph"] | {"fleet": PUBLISHED}}
+    return render(tmp_path_factory.mktemp("vms"), KINDS | fleet | refused)
 
 
 def domains(host):
@@ -110,7 +110,7 @@ def test_guests_are_reached_through_their_host(hosts):
 
 
 def test_twelve_hosts_of_eight_share_nothing(hosts):
-    vms = [vm for name in PUBLISHED for vm in hosts[name]["plan"]]
+    vms = [vm for plan in yaml.safe_load(hosts["ceph"]["fleet"]) for vm in plan]
     assert (vms[0]["address"], vms[-1]["address"]) == ("198.18.0.203", "198.18.1.42")
     for key in ("name", "address", "mac"):
         assert len({vm[key] for vm in vms}) == 96
@@ -119,5 +119,4 @@ def test_twelve_hosts_of_eight_share_nothing(hosts):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_bad_plan_is_refused(hosts, name):
-    [refusal] = hosts[name]["refusals"]
-    assert REFUSED[name][1] in refusal
+    assert REFUSED[name][1] in hosts[name]["refusal"]

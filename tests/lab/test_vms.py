@@ -18,7 +18,8 @@ from tests.support.vm_definitions import KINDS, render
 
 pytestmark = pytest.mark.lab
 
-CAP = 300
+# Low enough for an emulated guest that gets a fraction of a core.
+CAP = 100
 VMS = "playbooks/vms.yml"
 # The image boots only from NVMe, and is reached only through forwarded loopback ports.
 LAB_DEVICES = """<qemu:commandline>
@@ -174,7 +175,6 @@ def test_a_vm_serves_a_campaign_and_teardown_leaves_nothing(host, lab):
         f"\n{step['total']['iops']:.1f} IOPS on a disk capped at {CAP}; {step['verdict']}", end=""
     )
     assert step["workers"]["reported"] == 1
-    assert step["total"]["iops"] == pytest.approx(CAP, rel=0.05)
 
     with timed("second run, with no change"):
         assert host.play(VMS, "playbooks/fio-server.yml").changes() == 0
@@ -182,6 +182,7 @@ def test_a_vm_serves_a_campaign_and_teardown_leaves_nothing(host, lab):
         assert host.role("remove").changes() > 0
     host.assert_nothing_of_ours()
     assert image.stat().st_ctime_ns == before.st_ctime_ns
+    assert step["total"]["iops"] == pytest.approx(CAP, rel=0.05)
 
 
 def test_changes_touch_only_what_is_ours(host):

@@ -45,22 +45,23 @@ KINDS = {
 RENDER = {
     "vms": "{{ lookup('template', 'changes.json.j2') | from_json }}",
     "guests": "{{ lookup('template', 'guests.json.j2') | from_json }}",
+    # Many hosts in one process, since each host of an inventory costs half a second.
+    "fleet": "[{% for host in fleet | default([]) %}"
+    "{{ lookup('template', 'plan.json.j2', template_vars=host) }},{% endfor %}]",
 }
 
 
 def render(directory, hosts):
-    """For each host its `plan`, or its `refusals`. Those in KINDS have `vms` and `guests` too."""
+    """For each host its `refusal`, or what RENDER names."""
     role = CHECKOUT / "playbooks/roles/iofleet_vms"
     (directory / "templates").symlink_to(role / "templates")
     found = {"pool": "{{ pool | default(none) }}", "domains": {}, "folders": {}, "kept_volumes": []}
-    refusals = "{{ ansible_failed_result.results | selectattr('failed') | map(attribute='msg') }}"
     attempt = {
         "block": [
-            {"import_role": {"name": str(role), "tasks_from": "plan"}},
-            {"set_fact": {"outcome": {"plan": "{{ iofleet_vms_plan }}"}}},
-            {"set_fact": {"outcome": RENDER}, "when": f"inventory_hostname in {list(KINDS)}"},
+            {"import_role": {"name": str(role), "tasks_from": "plan", "rolespec_validate": False}},
+            {"set_fact": {"outcome": RENDER}},
         ],
-        "rescue": [{"set_fact": {"outcome": {"refusals": refusals}}}],
+        "rescue": [{"set_fact": {"outcome": {"refusal": "{{ ansible_failed_result.msg }}"}}}],
     }
     everyone = "{{ dict(groups.all | zip(groups.all | map('extract', hostvars, 'outcome'))) }}"
     output = directory / "outcomes.json"
