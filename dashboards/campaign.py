@@ -31,7 +31,7 @@ def build() -> dashboard.Dashboard:
     annotate(target, "campaign_id = '$campaign'")
     for panel in (
         envelope.heading(),
-        _seconds("IOPS", IOPS, {"read": "read_iops", "write": "write_iops"}),
+        _seconds("IOPS", IOPS, {"total": "iops", "read": "read_iops", "write": "write_iops"}),
         _seconds("Bandwidth", BANDWIDTH, {"total": "bytes_per_s"}),
         _seconds("Latency", LATENCY, {"mean": "mean_us", "p50": "p50_us", "p99": "p99_us"}),
         _heat(),

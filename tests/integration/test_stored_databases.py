@@ -1,0 +1,40 @@
+"""What users stored with an earlier release has to open whole."""
+
+import contextlib
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.product import Command, Server
+
+STORED = sorted((Path(__file__).parents[1] / "data/databases").glob("*.dump"))
+
+
+def assert_kept(now, then, where):
+    """A later release may add fields, and nothing else."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{where}.{key}"
+            assert_kept(now[key], value, f"{where}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for index, (one, other) in enumerate(zip(now, then, strict=True)):
+            assert_kept(one, other, f"{where}[{index}]")
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
+
+
+def test_some_are_stored():
+    assert STORED
+
+
+@pytest.mark.parametrize("dump", STORED, ids=lambda path: path.stem)
+def test_every_route_answers_as_it_did(dump, tmp_path):
+    restored = Command(tmp_path, ["restore", dump, f"--data-dir={tmp_path / 'data'}"]).finish()
+    assert restored.code == 0, restored.stderr
+    answers = json.loads(gzip.decompress(dump.with_suffix(".json.gz").read_bytes()))
+    with contextlib.closing(Server(tmp_path)) as server:
+        for route, answer in answers.items():
+            assert_kept(server.get(route), answer, route)
