@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import sleep
 
@@ -60,21 +60,35 @@ def inspect_worker(worker: Worker, ledger: Ledger) -> WorkerFacts:
 
 
 def examine(
-    worker: Worker, targets: Sequence[Target], ledger: Ledger, *, thorough: bool
+    worker: Worker,
+    targets: Sequence[Target],
+    ledger: Ledger,
+    *,
+    thorough: bool,
+    amend: Callable[[Survey], Survey] | None = None,
 ) -> Mapping[str, Finding]:
     """The guard: a fresh look at `targets`, by path. Raises IofleetError if it can't be had.
 
-    Unless it is thorough, `direct` is unknown and `filled` is false.
+    Unless it is thorough, `direct` is unknown and `filled` is false. `amend` changes what was
+    seen before it is judged; no campaign uses it.
     """
-    found = _settled_survey(worker, targets, thorough=thorough)
+    found = _settled_survey(worker, targets, thorough=thorough, amend=amend)
     return {target.path: _finding(worker, target, found, ledger) for target in targets}
 
 
-def _settled_survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Survey:
+def _settled_survey(
+    worker: Worker,
+    targets: Sequence[Target],
+    *,
+    thorough: bool,
+    amend: Callable[[Survey], Survey] | None = None,
+) -> Survey:
     """Looks again while something has a target open, until that is gone or is seen to stay."""
     before: list[str] = []
     for looks in range(1, _MOST_LOOKS + 1):
         found = survey(worker, targets, thorough=thorough)
+        if amend:
+            found = amend(found)
         if problem := machine_problem(found.machine):
             raise ShellError(problem)
         uses = [

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.guard.inspector import examine
 from iofleet_agent.guard.ledger import Entry, Ledger
+from iofleet_agent.guard.survey import Observations, Survey
 
 # One visit has a time limit, and a host may have hundreds of drives.
 _AT_ONCE = 16
@@ -22,12 +24,23 @@ class _NoLedger(Ledger):
         pass
 
 
-def vet(targets: Sequence[Target]) -> dict[str, str | None]:
-    """By path, why a campaign could not write to it. Raises IofleetError if there's no telling."""
+def vet(
+    targets: Sequence[Target], own_uses: Mapping[str, str] | None = None
+) -> dict[str, str | None]:
+    """By path, why a campaign could not write to it. Raises IofleetError if there's no telling.
+
+    `own_uses` has, by path, the one holder or mount point that the caller will itself take away.
+    """
     refusals: dict[str, str | None] = {}
     for start in range(0, len(targets), _AT_ONCE):
         some = tuple(targets[start : start + _AT_ONCE])
-        found = examine(Worker("local", some), some, _NoLedger(Path()), thorough=False)
+        found = examine(
+            Worker("local", some),
+            some,
+            _NoLedger(Path()),
+            thorough=False,
+            amend=lambda seen: _without(own_uses or {}, seen),
+        )
         for target in some:
             facts = found[target.path].facts
             refusal = facts.write_refusal or facts.problem
@@ -37,3 +50,19 @@ def vet(targets: Sequence[Target]) -> dict[str, str | None]:
                 refusal = f"{target.path} is not a block device; check the path"
             refusals[target.path] = refusals.get(target.path) or refusal
     return refusals
+
+
+def _without(own_uses: Mapping[str, str], found: Survey) -> Survey:
+    machine, targets = found.machine, dict(found.targets)
+    for path in own_uses.keys() & targets.keys():
+        seen = targets[path]
+        use = f"{seen.text('node')} {own_uses[path]}"
+        if use in [*seen.every("holder"), *machine.every("mount")]:
+            machine = _drop(machine, "mount", use)
+            # That use is the kernel's claim too. It goes on hiding any other until it has ended.
+            targets[path] = Observations(_drop(seen, "holder", use).values | {"claim": ["free"]})
+    return replace(found, machine=machine, targets=targets)
+
+
+def _drop(seen: Observations, key: str, value: str) -> Observations:
+    return Observations(seen.values | {key: [each for each in seen.every(key) if each != value]})
