@@ -43,9 +43,17 @@ class Fleet:
         done = self.iofleet("provision", playbook, "-i", "inventory.json", *flags)
         outcome = done.json()
         assert "iof_" not in done.stdout + done.stderr
-        changes, took_s = len(outcome["changes"]), time.monotonic() - began
+        changes = sum(host["changed"] for host in outcome["hosts"].values())
+        took_s = time.monotonic() - began
         print(f"{' '.join([playbook, *flags])}: {changes} changes in {took_s:.0f} s")
-        return outcome
+        return changes
+
+    def await_workers(self):
+        def ready():
+            time.sleep(1)
+            return all(w["online"] and not w["problem"] for w in self.server.get("workers"))
+
+        wait_for(ready, "both workers to be ready", 600)
 
     def agent_tokens(self):
         tokens = self.server.get("tokens")
@@ -56,6 +64,7 @@ def inventory(*guests):
     agent = {
         "iofleet_agent_url": f"http://{OUTSIDE}",
         "iofleet_agent_node_exporter": "192.0.2.1:9100",
+        "iofleet_agent_wait_s": 600,
     }
     servers = {
         each.name: each.connection
@@ -103,7 +112,7 @@ def connects(source, address, user="root"):
 
 
 def test_one_command_makes_the_fleet(fleet):
-    assert fleet.provision("site")["changes"]
+    assert fleet.provision("site") > 0
 
     workers = fleet.server.get("workers")
     assert [(w["name"], w["online"]) for w in workers] == [("g1", True), ("g2", True)]
@@ -116,7 +125,7 @@ def test_one_command_makes_the_fleet(fleet):
 def test_a_second_run_changes_nothing(fleet):
     tokens = fleet.agent_tokens()
 
-    assert fleet.provision("site")["changes"] == []
+    assert fleet.provision("site") == 0
 
     assert fleet.agent_tokens() == tokens
     assert "iof_" not in fleet.host.ssh("journalctl; ps axeww").stdout
@@ -163,15 +172,13 @@ def test_a_revoked_token_is_replaced(fleet):
     fleet.provision("agent")
 
     assert len(fleet.agent_tokens()) == 1
-    wait_for(
-        lambda: all(w["online"] and not w["problem"] for w in fleet.server.get("workers")),
-        "both workers",
-    )
+    assert fleet.server.get("hosts")[0]["online"]
 
 
 def test_two_capped_guests_measure_twice_the_cap(fleet):
     test = {"name": "read", "rw": "randread", "bs": "4k", "iodepth": 8}
     write_json(fleet.directory / "spec.json", {"warmup": "5s", "duration": "20s", "tests": [test]})
+    fleet.await_workers()
 
     [step] = measured(fleet.iofleet("run", "spec.json").json())
 
