@@ -2,6 +2,8 @@ import contextlib
 import json
 import signal
 
+import pytest
+
 from iofleet.db.embedded import embedded_postgres
 from tests.support.fio import fio_server
 from tests.support.product import Server, measured, paced, scratch_worker, wait_for
@@ -31,6 +33,7 @@ def test_one_command_runs_a_campaign_and_later_ones_find_it(lab):
     assert "rate_iops=200" in lab.iofleet("show", first["id"], "--step=2", embedded=True).stdout
 
 
+@pytest.mark.long
 def test_a_second_run_on_the_same_folder_waits_its_turn(lab):
     worker = scratch_worker(lab.directory, "w")
     first = lab.start_run(paced(duration="8s"), [worker], embedded=True)
@@ -80,6 +83,7 @@ def test_a_plain_fio_host_list_reads_a_target_without_changing_it(lab):
     assert data.read_bytes() == b"x" * 2**20
 
 
+@pytest.mark.long
 def test_a_run_can_wait_for_its_workers(lab):
     lab.agent([scratch_worker(lab.directory, "early")], "a")
     run = lab.start_run(paced(), None, "--wait-for-workers=2")

@@ -39,7 +39,7 @@ def interrupt(demo):
     return finished
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_the_demo_measures_the_envelope_and_serves_until_ctrl_c(tmp_path):
     with start_demo(tmp_path) as demo:
         demo.await_text("Serving at")

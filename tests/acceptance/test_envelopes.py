@@ -25,7 +25,7 @@ def test_a_depth_sweep_levels_off_at_the_cap(lab):
     assert (curve["axis"], curve["knee"], curve["collapse"]) == ("iodepth", 4, None)
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_a_search_finds_the_cap_within_the_limit(lab):
     worker, _ = lab.capped_worker("vm", read_iops=2000)
     test = {"rw": "randread", "latency_limit": {"mean": "5ms"}, "probe_duration": "3s"}
@@ -75,6 +75,7 @@ def test_the_window_stays_shut_while_the_cap_keeps_falling(lab):
     assert step["total"]["iops"] == pytest.approx(600, rel=0.03)
 
 
+@pytest.mark.long
 def test_an_automatic_warm_up_says_when_it_hit_its_bound(lab):
     worker, cap = lab.capped_worker("vm", read_iops=1000)
     test = {"rw": "randread", "warmup": "auto", "warmup_round": "1s", "warmup_max": "5s"}
@@ -86,7 +87,11 @@ def test_an_automatic_warm_up_says_when_it_hit_its_bound(lab):
     assert "hit its bound of 5 s and was not steady" in run.finish().stdout
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+@pytest.mark.parametrize(
+    "how",
+    [pytest.param(signal.SIGINT, marks=pytest.mark.long), signal.SIGKILL],
+    ids=["ctrl-c", "killed"],
+)
 def test_a_resumed_sweep_repeats_no_finished_step(lab, how):
     spec = paced(iodepth=[1, 2, 3], warmup="0s")
     run = lab.start_run(spec, [scratch_worker(lab.directory, "w")], embedded=True)
@@ -155,6 +160,7 @@ def test_an_event_shows_its_dip_pause_and_recovery_and_can_fail_the_gate(lab):
     assert "longest pause" in lab.iofleet("show", campaign_id).stdout
 
 
+@pytest.mark.long
 def test_snia_preconditioning_purges_writes_twice_and_settles(lab):
     size = 16 * 2**20
     disk = lab.stack.enter_context(loop_disk(lab.directory, size))

@@ -20,7 +20,11 @@ def seconds_past_planned_end(step, duration_s):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [(FioServer.kill, "hung up"), (FioServer.freeze, "stopped answering")]
+    ("fault", "cause"),
+    [
+        (FioServer.kill, "hung up"),
+        pytest.param(FioServer.freeze, "stopped answering", marks=pytest.mark.long),
+    ],
 )
 def test_a_lost_server_is_named_and_the_others_data_is_kept(lab, fault, cause):
     servers = [lab.stack.enter_context(fio_server(lab.directory)) for _ in range(2)]
@@ -42,7 +46,9 @@ def test_a_lost_server_is_named_and_the_others_data_is_kept(lab, fault, cause):
     assert seconds_past_planned_end(step, 6) < 15
 
 
-@pytest.mark.parametrize("wire", [True, False], ids=["wire", "local"])
+@pytest.mark.parametrize(
+    "wire", [pytest.param(True, marks=pytest.mark.long), False], ids=["wire", "local"]
+)
 def test_a_job_that_fails_is_named_with_its_cause(lab, wire):
     bad = scratch_worker(
         lab.directory, "bad", wire and lab.stack.enter_context(fio_server(lab.directory))

@@ -19,6 +19,7 @@ def finished_campaigns(server, count):
         return [server.result(each) for each in ids]
 
 
+@pytest.mark.long
 def test_a_backup_of_a_running_server_is_restored_whole(tmp_path):
     with contextlib.closing(Server(tmp_path, "--log-format=json")) as server:
         (campaign,) = finished_campaigns(server, 1)

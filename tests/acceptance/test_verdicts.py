@@ -90,7 +90,7 @@ def test_a_worker_at_a_quarter_of_its_peers_is_named(lab):
     assert outcome(step, "littles_law")[0] == outcome(step, "reached_drives")[0] == "pass"
 
 
-@pytest.mark.parametrize("corrupted", [False, True])
+@pytest.mark.parametrize("corrupted", [pytest.param(False, marks=pytest.mark.long), True])
 def test_integrity_fails_exactly_when_a_block_changed_behind_our_back(lab, corrupted):
     disk = lab.stack.enter_context(disks.loop_disk(lab.directory, SIZE))
     server = lab.stack.enter_context(fio_server(lab.directory))
@@ -114,6 +114,7 @@ def test_integrity_fails_exactly_when_a_block_changed_behind_our_back(lab, corru
     assert (disk.path in detail) == corrupted
 
 
+@pytest.mark.long
 def test_a_storage_node_is_recorded_and_missing_replicas_are_noticed(lab):
     disk = lab.stack.enter_context(disks.loop_disk(lab.directory, SIZE))
     lab.agent([{"name": "w", "targets": [{"path": disk.path, "writable": True}]}], "a", drives=[])

@@ -5,6 +5,7 @@ from tests.support.browser import logged_in
 from tests.support.product import paced, scratch_worker
 
 
+@pytest.mark.long
 def test_three_campaigns_are_overlaid_and_followed_over_a_tag(lab):
     lab.agent([scratch_worker(lab.directory, "w")])
     name = f"<b>{lab.cluster}</b>"

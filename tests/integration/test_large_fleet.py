@@ -48,6 +48,7 @@ def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
     assert step["total"]["iops"] == pytest.approx(100 * step["workers"]["reported"])
 
 
+@pytest.mark.long
 def test_a_link_logs_in_a_host_is_retired_and_an_ended_session_is_explained(server, hosts):
     with simulated_fleet(server.url, server.token("agent"), "gone", hosts=1, workers=1) as (host,):
         host.leave()

@@ -98,6 +98,9 @@ class Subject:
         elif "/comparisons" in path:
             other = (self.imported, self.restored)[turn % 2]
             case.query = {"base": campaign["id"], "new": other["id"]}
+        elif case.method == "DELETE" and "{campaign_id}" in path:
+            spare = api.post("imports?name=spare", content=self.fio_json).json()
+            real["campaign_id"] = spare["id"]
         elif case.method == "PATCH":
             case.body = {"tags": {"turn": str(turn)}}
         elif "/trends" in path:

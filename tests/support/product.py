@@ -22,10 +22,11 @@ MARK = "IOFLEET_TEST_MARK"
 
 
 def wait_for(condition, what, timeout_s=90):
-    deadline = time.monotonic() + timeout_s
+    deadline, pause_s = time.monotonic() + timeout_s, 0.02
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        # Asking costs CPU, which the other tests need.
+        time.sleep(pause_s := min(1.5 * pause_s, 0.25))
     return result
 
 
