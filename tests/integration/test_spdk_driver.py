@@ -220,6 +220,18 @@ def test_a_pcie_drive_must_be_bound_and_be_the_one_that_was_named(
         assert f"-b {ADDRESS} -r 'ns:1 trtype:PCIe traddr:{ADDRESS}'" in outcome.job_file
 
 
+def test_a_pcie_drive_is_not_written_by_its_address_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "PCI_DEVICES", tmp_path)
+    (device := tmp_path / ADDRESS).mkdir()
+    (device / "class").write_text("0x010802\n")
+    (tmp_path / "vfio-pci").mkdir()
+    (device / "driver").symlink_to(tmp_path / "vfio-pci")
+    target = {"pcie": ADDRESS, "namespace": 1, **WRITABLE}
+    outcome = replay(tmp_path, "randread-LL", [target], rw="write", allow_writes=True)
+    assert (outcome.status, runs_of(tmp_path / "perf")) == ("refused", [])
+    assert "add its serial" in outcome.error
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -71,6 +71,9 @@ def describe(target: Target, data_dir: Path) -> TargetFacts:
         facts = replace(facts, write_refusal=f"{target.path} needs destroy_existing_data: true")
     if namespace.transport != "pcie":
         return facts
+    if target.writable and target.serial is None:
+        unpinned = f"{target.path} may be another drive after a reboot; add its serial to write"
+        facts = replace(facts, write_refusal=facts.write_refusal or unpinned)
     serial = _recorded_serial(namespace.address, data_dir)
     node = text(PCI_DEVICES / namespace.address / "numa_node") or ""
     return replace(
