@@ -23,13 +23,15 @@
     argv: "{{ iofleet_stack_command }}"
   register: iofleet_stack_first
   when: not ansible_check_mode or iofleet_stack_installed.stat.exists
-  check_mode: false
+  # A play's own `check_mode: true` doesn't set ansible_check_mode, so there would be no --dry-run.
+  check_mode: "{{ false if ansible_check_mode else omit }}"
   changed_when: iofleet_stack_first.rc == 0 and (iofleet_stack_first.stdout | from_json).changes | length > 0
   failed_when: iofleet_stack_first.rc not in [0, 3]
 
 - name: Install the missing packages
   ansible.builtin.package:
     name: "{{ (iofleet_stack_first.stdout | from_json).missing_packages }}"
+    update_cache: true
   when: iofleet_stack_first.rc | default(0) == 3
 
 - name: Change the stack, now that they are there

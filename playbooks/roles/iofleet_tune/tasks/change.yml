@@ -24,7 +24,8 @@
          + iofleet_tune_arguments + (['--dry-run'] if ansible_check_mode else []) }}
   register: iofleet_tune_run
   when: not ansible_check_mode or iofleet_tune_installed.stat.exists
-  check_mode: false
+  # A play's own `check_mode: true` doesn't set ansible_check_mode, so there would be no --dry-run.
+  check_mode: "{{ false if ansible_check_mode else omit }}"
   changed_when: iofleet_tune_run.rc == 0 and (iofleet_tune_run.stdout | from_json).changes | length > 0
 
 - name: List the changes
