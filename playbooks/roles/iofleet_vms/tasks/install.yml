@@ -8,12 +8,14 @@
     msg: Install libvirt, QEMU and xorriso on this {{ ansible_facts.os_family }} host, and set iofleet_vms_install to false.
   when: ansible_facts.os_family not in iofleet_vms_packages
 
+# It fails without python3-apt, which the apt module then installs.
 - name: List the installed packages
   ansible.builtin.package_facts:
+  failed_when: false
 
 # Only when one is missing, since a lab may have no way to its mirrors.
 - name: Install libvirt and QEMU
-  when: iofleet_vms_packages[ansible_facts.os_family] is not subset(ansible_facts.packages | list)
+  when: iofleet_vms_packages[ansible_facts.os_family] is not subset(ansible_facts.packages | default({}) | list)
   block:
     - name: Install them with apt
       ansible.builtin.apt:
