@@ -5,8 +5,8 @@ iofleet_hosts:
     kvm[01:12]:
   vars:
     iofleet_agent_cluster: lab
-    # Debian resolves a host's own name to 127.0.1.1, where Prometheus can't reach it: give an IP there.
-    iofleet_agent_node_exporter: "{{ inventory_hostname }}:9100"
+    # An address, not a name: Debian resolves a host's own name to loopback. kvm07 is 192.0.2.7.
+    iofleet_agent_node_exporter: "192.0.2.{{ inventory_hostname[3:] | int }}:9100"
     iofleet_vms_count: 8
     iofleet_vms_vcpus: 4
     iofleet_vms_memory_mib: 1024

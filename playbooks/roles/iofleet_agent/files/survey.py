@@ -6,10 +6,15 @@ import sys
 from pathlib import Path
 
 SETTINGS = Path("/etc/iofleet")
+MARK = "# Written by the iofleet_agent role"
 PROGRAMS = ("apt-get", "fio", "nvme", "prometheus-node-exporter")
 
 if sys.version_info < (3, 9):  # noqa: UP036
     sys.exit("the agent needs Python 3.9 or later; install one, and set iofleet_agent_python")
+
+for path in (SETTINGS / "workers.yaml", Path("/etc/systemd/system/iofleet-agent.service")):
+    if path.exists() and not path.read_text(errors="replace").startswith(MARK):
+        sys.exit(f"{path} was not written by this role, which would replace it; move it away")
 
 workers = []
 for fragment in sorted(SETTINGS.glob("workers.d/*.json")):

@@ -13,6 +13,8 @@
 - name: Remove the agent's files, and the folders that this leaves empty
   ansible.builtin.shell: |
     set -e
+    # An agent that someone set up by hand is not ours to remove.
+    if [ -e /etc/iofleet/workers.yaml ] && ! grep -q '^# Written by the iofleet_agent role' /etc/iofleet/workers.yaml; then exit 0; fi
     rm -rfv --one-file-system /var/lib/iofleet/agents/{{ iofleet_agent_host | quote }}
     rm -fv /etc/iofleet/token /etc/iofleet/workers.yaml /etc/iofleet/ca.pem /usr/local/lib/iofleet/iofleet-agent.pyz
     for folder in /var/lib/iofleet/agents /var/lib/iofleet /etc/iofleet/workers.d /etc/iofleet /usr/local/lib/iofleet; do

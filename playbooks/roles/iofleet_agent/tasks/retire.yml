@@ -7,6 +7,7 @@
   ansible.builtin.find:
     paths: /etc/systemd/system
     patterns: [iofleet-agent.service, iofleet-node-exporter.service]
+    contains: "# Written by the iofleet_agent role"
   register: iofleet_agent_units
 
 - name: Remove the agent's units

@@ -1,6 +1,6 @@
 ---
 # meta/argument_specs.yml describes each of these.
-iofleet_vms_count: 0
+iofleet_vms_count: null
 iofleet_vms_name_prefix: "{{ inventory_hostname | regex_replace('[^A-Za-z0-9]', '-') }}-vm"
 iofleet_vms_vcpus: 4
 iofleet_vms_memory_mib: 1024

@@ -5,7 +5,7 @@ argument_specs:
     options:
       iofleet_vms_count:
         type: int
-        description: VMs on this host. Those beyond it are removed, with their volumes.
+        description: VMs on this host. Those beyond it are removed, with their volumes. Unset, nothing changes.
       iofleet_vms_name_prefix:
         type: str
         description: A VM's name is this and its number, from 01. It must differ between hosts.
