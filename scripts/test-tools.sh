@@ -11,7 +11,7 @@ system_needs() {
         dnf | yum) exporter=node-exporter ;;
         brew) exporter=node_exporter ;;
     esac
-    echo chromium,chromium-browser:chromium prometheus:prometheus \
+    echo curl:curl jq:jq openssl:openssl chromium,chromium-browser:chromium prometheus:prometheus \
         "prometheus-node-exporter,node_exporter:$exporter"
     # Only root can make the loop disks that the rest are for.
     [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ] || return 0
