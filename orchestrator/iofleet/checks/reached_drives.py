@@ -17,6 +17,8 @@ from iofleet.planning.members import listing
 
 ENOUGH = 0.9
 OTHER_TRAFFIC = 0.05
+# Where a load began too soon for other traffic to be seen before it.
+TOO_MANY_READS = 1.2
 # Of the number of random reads. A deep queue on a small target merges a few of them.
 ENOUGH_READS = 0.75
 # For the error of the clocks, and the time that fio's snapshots take to arrive.
@@ -75,6 +77,11 @@ def check(step: Step) -> Finding:
                 f"Before the step they already moved {wording.bandwidth(other)}, "
                 f"{pct(other / expected.bytes)} of the load; stop that traffic, or let it end."
             )
+    elif expected.read_bytes and seen.read_bytes > TOO_MANY_READS * expected.read_bytes:
+        doubts.append(
+            "That is well over the load, so something else may be reading them; stop it, or see "
+            "whether the storage reads more than it is asked for."
+        )
     virtual = [drive.name for drive in step.working_drives if drive.facts.virtual]
     if virtual:
         doubts.append(
