@@ -44,7 +44,7 @@ def show_campaign(campaign: Document) -> None:
     if campaign["imported"]:
         show(wording.origin(campaign["imported"]))
     steps = campaign["steps"]
-    on_curves = {i for c in campaign["curves"] for point in c["points"] for i in point["step_ids"]}
+    on_curves = wording.steps_on_curves(campaign)
     rows: list[Row] = []
     for step in steps:
         if step["kind"] != "prepare" and step["id"] not in on_curves:
@@ -88,10 +88,9 @@ def _show_limits(campaign: Document, on_curves: set[str]) -> None:
         for point in curve["points"]
         if point == curve["best"] or (not curve["best"] and curve["peak"] in (point["x"], None))
     }
-    numbers: dict[str, list[int]] = {}
-    for step in campaign["steps"]:
-        if step["limit"] and (step["id"] in notable or step["id"] not in on_curves):
-            numbers.setdefault(step["limit"], []).append(step["number"])
+    numbers = wording.limits(
+        [step for step in campaign["steps"] if step["id"] in notable or step["id"] not in on_curves]
+    )
     if numbers:
         show("\nWhat limited it", "bold")
     for limit, steps in numbers.items():
@@ -124,27 +123,14 @@ def _show_check(check: Document, where: str = "") -> None:
 def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
     points, axis = curve["points"], curve["axis"]
     show(f"\n{wording.curve_title(curve)}", "bold")
-    extras = {
-        ">± IOPS": [wording.margin(point) for point in points],
-        ">linear": [wording.percent(point["linear_pct"]) for point in points],
-        ">per core": [wording.iops(point["iops_per_core"]) for point in points],
-        ">per target": [
-            wording.iops(
-                p["iops_per_target"]
-                if p["iops_per_target"] != p["iops"] or axis == "target_count"
-                else None
-            )
-            for p in points
-        ],
-    }
-    extras = {name: cells for name, cells in extras.items() if set(cells) != {wording.NOTHING}}
+    columns = wording.curve_extras(curve)
+    extras = {f">{name[0].lower()}{name[1:]}": cells for name, cells in columns.items()}
     rows: list[Row] = []
     for index, point in enumerate(points):
-        x = wording.option(axis.rpartition(".")[2], point["x"])
         rows.append(
             [
                 ",".join(str(numbers[step_id]) for step_id in point["step_ids"]),
-                f"{x} at {point['total_iops']:,}/s" if point["total_iops"] else x,
+                wording.point_load(curve, point),
                 *_figures(point),
                 *(cells[index] for cells in extras.values()),
                 _judged(point["verdict"], point["skipped_checks"]),
