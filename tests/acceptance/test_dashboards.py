@@ -70,9 +70,13 @@ class World:
 
     def unexplained(self, page):
         """What is empty, but for drives and ports that this machine doesn't have."""
-        bodies = [row[0] for row in self.admin.execute("SELECT body FROM host_samples")]
-        devices = {"Drive IOPS": "drives", "Network": "nics"}
-        return [n for n in page.empty if n not in devices or any(b[devices[n]] for b in bodies)]
+        query = (
+            "SELECT count(drive_read_iops), count(sent_bytes_per_s) FROM reporting.host_counters"
+        )
+        found = dict(
+            zip(("Drive IOPS", "Network"), self.admin.execute(query).fetchone(), strict=True)
+        )
+        return [name for name in page.empty if found.get(name, True)]
 
 
 @pytest.fixture(scope="module")

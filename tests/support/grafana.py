@@ -198,6 +198,10 @@ def clone_campaign(db, campaign_id, prefix, count=1, days_apart=1):
                 f"to_jsonb((body->>'start_at')::float8 {back}))::json",
             },
         ),
+        "host_blocks": (
+            f"recording_id IN (SELECT id FROM recordings WHERE {own})",
+            {"recording_id": recording, "ends_at": f"ARRAY(SELECT unnest({{}}) {back})"},
+        ),
     }
     for table, (where, changes) in tables.items():
         values = {}

@@ -64,7 +64,7 @@ def _impact(
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
     parts = [pauses_apart(own, own) for own in workers]
     pause_s = max(
-        longest_idle_s(i for i in own if i.end_at > event.at and i.start_at < span.end_at)
+        longest_idle_s(own.where((own.end_at > event.at) & (own.start_at < span.end_at)))
         for own in parts
     )
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import Interval, Traffic
+from iofleet.analysis.table import READ, WRITE, Interval, Intervals, Latencies, Numbers
 
 PERCENTILES = (50, 95, 99, 99.9, 99.99)
 LatencyKind = Literal["total", "completion"]
 Number = TypeVar("Number", int, float)
+# Shared by the thousands of tallies that have no I/O.
+_NO_COUNTS = histograms.empty()
+_NO_COUNTS.flags.writeable = False
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,19 @@ class Measurement:
     write: Figures | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tally:
     ios: int = 0
     iops: float = 0.0
     bytes_per_s: float = 0.0
     latency_ns: float = 0.0
-    counts: histograms.Counts = field(default_factory=histograms.empty)
+    counts: histograms.Counts = field(default_factory=lambda: _NO_COUNTS)
 
     def figures(self) -> Figures:
         latency = {"mean": self.latency_ns / self.ios / 1000 if self.ios else None}
-        latency |= {f"p{p}": histograms.percentile_us(self.counts, p) for p in PERCENTILES}
-        latency["max"] = histograms.percentile_us(self.counts, 100)
+        names = [*(f"p{percent}" for percent in PERCENTILES), "max"]
+        values = histograms.percentiles_us(self.counts, [*PERCENTILES, 100])
+        latency.update(zip(names, values, strict=True))
         return Figures(self.ios, self.iops, self.bytes_per_s, latency)
 
 
@@ -90,10 +94,10 @@ def weighted_mean(means: Sequence[float | None], weights: Sequence[float]) -> fl
 
 def of_worker(intervals: Sequence[Interval]) -> Tallies:
     """Stalled time stays in the denominator."""
-    seconds = sum(interval.length_s for interval in intervals)
+    whole = Intervals.of(intervals)
+    sums, seconds = whole.table.sum(axis=0), whole.whole_s
     return Tallies(
-        _tally([interval.read for interval in intervals], seconds),
-        _tally([interval.write for interval in intervals], seconds),
+        _tally(sums[READ], whole.read, seconds), _tally(sums[WRITE], whole.write, seconds)
     )
 
 
@@ -107,23 +111,20 @@ def merge(workers: Iterable[Tallies]) -> Tallies:
     )
 
 
-def _tally(traffic: Sequence[Traffic], seconds: float) -> Tally:
-    tally = Tally(sum(each.ios for each in traffic))
-    if tally.ios and seconds > 0:
-        tally.iops = tally.ios / seconds
-        tally.bytes_per_s = sum(each.bytes for each in traffic) / seconds
-        tally.latency_ns = sum(each.latency_ns for each in traffic)
-        for each in traffic:
-            for packed in each.histograms:
-                histograms.add(tally.counts, packed)
-    return tally
+def _tally(sums: Numbers, latencies: Latencies, seconds: float) -> Tally:
+    ios, moved, latency_ns = sums.tolist()
+    if not ios or seconds <= 0:
+        return Tally(int(ios))
+    counts = histograms.merged(latencies.packed)
+    return Tally(int(ios), ios / seconds, moved / seconds, latency_ns, counts)
 
 
 def _merged(tallies: Sequence[Tally]) -> Tally:
+    filled = [tally.counts for tally in tallies if tally.counts is not _NO_COUNTS] or [_NO_COUNTS]
     return Tally(
         sum(tally.ios for tally in tallies),
         sum(tally.iops for tally in tallies),
         sum(tally.bytes_per_s for tally in tallies),
         sum(tally.latency_ns for tally in tallies),
-        sum((tally.counts for tally in tallies), histograms.empty()),
+        sum(filled[1:], filled[0]),
     )

@@ -65,7 +65,8 @@ def _earlier_stretches(
 
 def _before_the_next(runs: Sequence[WorkerRun], window: Window) -> figures.Tallies | None:
     """An interval that reaches into the next phase would bring that phase's latencies with it."""
-    inside = [[i for i in counted(r.intervals, window) if i.end_at <= window.end_at] for r in runs]
+    parts = [counted(run.intervals, window) for run in runs]
+    inside = [own.where(own.end_at <= window.end_at) for own in parts]
     return figures.merge(map(figures.of_worker, inside)) if all(inside) else None
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
-import math
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,10 @@ from iofleet_agent.contract import histogram
 
 Counts = NDArray[np.uint64]
 MIDPOINTS_US = np.array([histogram.midpoint_ns(i) for i in range(histogram.BUCKETS)]) / 1000
+# Bounds the memory that stacking takes.
+_STACKED = 2048
+_WORTH_STACKING = 32
+_HEADER = np.dtype([("first", "<u2"), ("width", "u1")])
 
 
 def empty() -> Counts:
@@ -31,9 +36,48 @@ def add(counts: Counts, packed: bytes) -> None:
     counts[where] += used
 
 
+def stacked(packed: Sequence[bytes]) -> Iterator[tuple[NDArray[np.intp], slice, Counts]]:
+    """The histograms as rows of a few matrices: each with its rows' indices, and its buckets."""
+    skip = histogram.HEADER.size
+    for base in range(0, len(packed), _STACKED):
+        part = packed[base : base + _STACKED]
+        sizes = np.fromiter(map(len, part), np.intp, len(part))
+        filled = np.flatnonzero(sizes)
+        heads = np.frombuffer(b"".join([each[:skip] for each in part]), _HEADER)
+        for width in np.unique(heads["width"]).tolist():
+            alike = heads["width"] == width
+            rows, firsts = filled[alike], heads["first"][alike].astype(np.intp)
+            lengths = sizes[rows] - skip
+            low, high = int(firsts.min()), int((firsts + lengths // width).max())
+            starts = (np.arange(len(rows)) * (high - low) + firsts - low) * width
+            cells = memoryview(bytearray(len(rows) * (high - low) * width))
+            for row, start, stop in zip(
+                rows.tolist(), starts.tolist(), (starts + lengths).tolist(), strict=True
+            ):
+                cells[start:stop] = part[row][skip:]
+            matrix = np.frombuffer(cells, f"<u{width}").reshape(len(rows), -1)
+            yield base + rows, slice(low, high), matrix
+
+
+def merged(packed: Sequence[bytes]) -> Counts:
+    counts = empty()
+    if len(packed) < _WORTH_STACKING:
+        for each in filter(None, packed):
+            add(counts, each)
+        return counts
+    for _, where, matrix in stacked(packed):
+        # Narrow sums are twice as fast, and so few narrow counts can't overflow them.
+        counts[where] += matrix.sum(axis=0, dtype=np.uint32 if matrix.itemsize < 4 else np.uint64)
+    return counts
+
+
 def pack(counts: Counts) -> bytes:
     used = np.flatnonzero(counts)
-    return histogram.pack(counts[used[0] : used[-1] + 1].tolist(), used[0]) if used.size else b""
+    if not used.size:
+        return b""
+    width = np.min_scalar_type(counts.max()).itemsize
+    body = counts[used[0] : used[-1] + 1].astype(f"<u{width}").tobytes()
+    return histogram.HEADER.pack(used[0], width) + body
 
 
 def to_text(counts: Counts) -> str:
@@ -46,15 +90,38 @@ def from_text(text: str) -> Counts:
     return counts
 
 
-def percentile_us(counts: Counts | NDArray[np.float32], percent: float) -> float | None:
+def percentile_us(counts: Counts, percent: float) -> float | None:
     """The midpoint of the first bucket by which `percent` of the I/Os are counted."""
-    whole = counts.dtype.kind == "u"
-    cumulative = counts.cumsum(dtype=np.uint64 if whole else np.float64)
-    if not cumulative[-1]:
-        return None
-    if whole:
-        # Exact, since 99.9 / 100 × 10,000 is a hair over 9,990 in floating point.
-        rank: float = math.ceil(Fraction(str(percent)) * int(cumulative[-1]) / 100)
-    else:
-        rank = cumulative[-1] * (percent / 100)
-    return float(MIDPOINTS_US[np.searchsorted(cumulative, rank)])
+    return percentiles_us(counts, [percent])[0]
+
+
+def percentiles_us(counts: Counts, percents: Sequence[float]) -> list[float | None]:
+    cumulative = counts.cumsum(dtype=np.uint64)
+    ios = int(cumulative[-1])
+    if not ios:
+        return [None] * len(percents)
+    ranks = [-(-ios * share.numerator // share.denominator) for share in map(_share, percents)]
+    return list(MIDPOINTS_US[cumulative.searchsorted(np.array(ranks, np.uint64))].tolist())
+
+
+@cache
+def _share(percent: float) -> Fraction:
+    """Exact, since 99.9 / 100 × 10,000 is a hair over 9,990 in floating point."""
+    return Fraction(str(percent)) / 100
+
+
+def percentiles_by_row(
+    counts: NDArray[np.float32], percents: Sequence[float]
+) -> list[list[float | None]]:
+    """For each percent, that of each row. The counts may be shares of I/Os."""
+    columns: list[list[float | None]] = [[] for _ in percents]
+    for base in range(0, len(counts), _STACKED):
+        part = counts[base : base + _STACKED]
+        used = np.flatnonzero(part.any(axis=0))
+        low, high = (used[0], used[-1] + 1) if used.size else (0, 1)
+        cumulative = part[:, low:high].cumsum(axis=1, dtype=np.float64)
+        ios = cumulative[:, -1:]
+        for column, percent in zip(columns, percents, strict=True):
+            values = MIDPOINTS_US[low + (cumulative >= ios * (percent / 100)).argmax(axis=1)]
+            column += [v if n else None for v, n in zip(values.tolist(), ios[:, 0], strict=True)]
+    return columns

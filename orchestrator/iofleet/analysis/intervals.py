@@ -1,53 +1,24 @@
-"""A worker's samples as the analysis sees them, and which of them a window counts."""
+"""Which of a worker's intervals a window counts, and where it stalled."""
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from iofleet.analysis import histograms
+from iofleet.analysis.table import END_AT, OWN_S, START_AT, Intervals, Latencies, Rows
+from iofleet.analysis.table import Interval as Interval
+from iofleet.analysis.table import Traffic as Traffic
 
 # Snapshots come each second. An interval longer than this holds a stall.
 LATE_S = 1.5
 # A snapshot that follows its predecessor this much sooner than fio took them was queued behind it.
 _BUNCHED_S = 0.3
-
-Packed = tuple[bytes, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Traffic:
-    """The I/Os of one direction."""
-
-    ios: int = 0
-    bytes: int = 0
-    latency_ns: float = 0.0
-    histograms: Packed = ()
-
-    def __add__(self, other: Traffic) -> Traffic:
-        return Traffic(
-            self.ios + other.ios,
-            self.bytes + other.bytes,
-            self.latency_ns + other.latency_ns,
-            self.histograms + other.histograms,
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Interval:
-    start_at: float
-    end_at: float
-    own_s: float
-    cpu_ms: int
-    read: Traffic
-    write: Traffic
-
-    @property
-    def length_s(self) -> float:
-        return self.end_at - self.start_at
-
-    @property
-    def ios(self) -> int:
-        return self.read.ios + self.write.ios
+# Fewer histograms than this are not worth merging.
+_FEW = 8
 
 
 @dataclass(frozen=True)
@@ -60,57 +31,90 @@ class Window:
         return round(self.end_at - self.start_at, 3)
 
 
-def join_bunched(intervals: Iterable[Interval]) -> list[Interval]:
+def is_regular(intervals: Intervals) -> bool:
+    """Whether none is late or came in a bunch, so that each can be read without its neighbours."""
+    length_s = intervals.length_s
+    early_s = intervals.table[:, OWN_S] - length_s
+    return not ((length_s > LATE_S) | (early_s > _BUNCHED_S)).any()
+
+
+def join_bunched(intervals: Iterable[Interval]) -> Intervals:
     """Joins snapshots that arrived in a bunch to the late one that held them up.
 
     Apart, the late one would show a dip and the others a burst, neither of which happened.
     """
-    joined: list[Interval] = []
-    for interval in intervals:
-        if joined and interval.own_s - interval.length_s > _BUNCHED_S and _is_late(joined[-1]):
-            late = joined.pop()
-            interval = Interval(
-                late.start_at,
-                interval.end_at,
-                late.own_s + interval.own_s,
-                late.cpu_ms + interval.cpu_ms,
-                late.read + interval.read,
-                late.write + interval.write,
-            )
-        joined.append(interval)
-    return joined
+    whole = Intervals.of(intervals)
+    early = np.flatnonzero(whole.table[1:, OWN_S] - whole.length_s[1:] > _BUNCHED_S) + 1
+    if not len(early):
+        return whole
+    table, stands = whole.table.copy(), np.ones(len(whole), np.bool_)
+    head = 0
+    for row in early.tolist():
+        head = row - 1 if stands[row - 1] else head
+        late = table[head]
+        if late[END_AT] - late[START_AT] - late[OWN_S] > _BUNCHED_S / 2:
+            late[END_AT] = table[row, END_AT]
+            late[OWN_S:] += table[row, OWN_S:]
+            stands[row] = False
+    return whole.rearranged(table[stands], stands.cumsum() - 1)
 
 
-def _is_late(interval: Interval) -> bool:
-    return interval.length_s - interval.own_s > _BUNCHED_S / 2
-
-
-def counted(intervals: Sequence[Interval], window: Window) -> list[Interval]:
+def counted(intervals: Sequence[Interval], window: Window) -> Intervals:
     """The intervals that begin in the window, and a stall that reaches into it."""
-    touching = [i for i in intervals if i.end_at > window.start_at and i.start_at < window.end_at]
-    chosen = [i for i in touching if i.start_at >= window.start_at or i.length_s > LATE_S]
-    return chosen or touching
+    whole = Intervals.of(intervals)
+    touching = (whole.end_at > window.start_at) & (whole.start_at < window.end_at)
+    chosen = touching & ((whole.start_at >= window.start_at) | (whole.length_s > LATE_S))
+    return whole.where(chosen if chosen.any() else touching)
 
 
-def pauses_apart(intervals: Sequence[Interval], around: Sequence[Interval]) -> list[Interval]:
+def condensed(intervals: Intervals, edges: Sequence[float]) -> Intervals:
+    """With the histograms merged from one of the sorted `edges` to the next, to save memory.
+
+    Latencies stay exact for any window that begins and ends at an edge, and for no other.
+    """
+    times = intervals.table[:, [START_AT, END_AT]]
+    stretch = (np.searchsorted(edges, times) + np.searchsorted(edges, times, "right")).sum(axis=1)
+    read, write = (_merged(each, stretch) for each in (intervals.read, intervals.write))
+    return Intervals(intervals.table, read, write)
+
+
+def _merged(latencies: Latencies, stretch: Rows) -> Latencies:
+    cuts = np.flatnonzero(np.diff(stretch[latencies.rows])) + 1
+    packed: list[bytes] = []
+    rows: list[int] = []
+    for first, stop in pairwise([0, *cuts.tolist(), len(latencies.packed)]):
+        own = latencies.packed[first:stop]
+        if len(own) >= _FEW:
+            own = [histograms.pack(histograms.merged(own))]
+        packed += own
+        rows += latencies.rows[first : first + len(own)].tolist()
+    return Latencies(packed, np.array(rows, np.intp))
+
+
+def pauses_apart(intervals: Sequence[Interval], around: Sequence[Interval]) -> Intervals:
     """Splits each late interval into the time that its I/Os take at the usual rate, and a pause.
 
     The I/Os come first: had the stall begun later than a second in, the snapshot was on time.
     """
-    if all(interval.length_s <= LATE_S for interval in intervals):
-        return list(intervals)
-    rates = [i.ios / i.length_s for i in around if i.ios and 0.5 < i.length_s <= LATE_S]
-    usual = statistics.median(rates) if rates else None
-    parts = []
-    for interval in intervals:
-        busy_s = interval.ios / usual if usual else 1.0
-        if interval.length_s > LATE_S and interval.ios and interval.length_s - busy_s > LATE_S - 1:
-            stalled_at = interval.start_at + busy_s
-            parts.append(replace(interval, end_at=stalled_at))
-            parts.append(Interval(stalled_at, interval.end_at, 0.0, 0, Traffic(), Traffic()))
-        else:
-            parts.append(interval)
-    return parts
+    whole = Intervals.of(intervals)
+    late = whole.length_s > LATE_S
+    if not late.any():
+        return whole
+    usual = _usual_iops(Intervals.of(around))
+    busy_s = whole.ios / usual if usual else np.ones(len(whole))
+    split = late & (whole.ios > 0) & (whole.length_s - busy_s > LATE_S - 1)
+    table = whole.table.repeat(1 + split, axis=0)
+    places = np.arange(len(whole)) + split.cumsum() - split
+    stalled_at, busy = (whole.start_at + busy_s)[split], places[split]
+    table[busy, END_AT] = table[busy + 1, START_AT] = stalled_at
+    table[busy + 1, OWN_S:] = 0
+    return whole.rearranged(table, places)
+
+
+def _usual_iops(intervals: Intervals) -> float | None:
+    ios, length_s = intervals.ios, intervals.length_s
+    usual = (ios > 0) & (length_s > 0.5) & (length_s <= LATE_S)
+    return float(np.median(ios[usual] / length_s[usual])) if usual.any() else None
 
 
 def longest_pause_s(intervals: Sequence[Interval], around: Sequence[Interval]) -> float:
@@ -118,9 +122,6 @@ def longest_pause_s(intervals: Sequence[Interval], around: Sequence[Interval]) -
     return longest_idle_s(pauses_apart(intervals, around))
 
 
-def longest_idle_s(parts: Iterable[Interval]) -> float:
-    longest = current = 0.0
-    for part in parts:
-        current = 0.0 if part.ios else current + part.length_s
-        longest = max(longest, current)
-    return longest
+def longest_idle_s(parts: Intervals) -> float:
+    busy = parts.ios > 0
+    return float(np.bincount(busy.cumsum(), parts.length_s * ~busy).max(initial=0))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.figures import Tallies, Tally
-from iofleet.analysis.intervals import Interval
+from iofleet.analysis.table import Interval, Intervals
 from iofleet_agent.contract.messages import ProcessTotals
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, Value
 
@@ -27,9 +27,9 @@ def _tallies(totals: ProcessTotals, pattern: Value) -> Tallies:
     return Tallies(Tally(), Tally(), tally)
 
 
-def measured(intervals: Sequence[Interval], warmup_s: float) -> list[Interval]:
+def measured(intervals: Sequence[Interval], warmup_s: float) -> Intervals:
     """A worker's progress through its own window, which has one interval for each second."""
-    return list(intervals[round(warmup_s) :] or intervals)
+    return Intervals.of(intervals[round(warmup_s) :] or intervals)
 
 
 def start_skew_s(totals: Iterable[ProcessTotals]) -> float:

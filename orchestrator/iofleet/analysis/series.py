@@ -7,14 +7,17 @@ proportion, so that their sum has no sawtooth.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import Interval, pauses_apart
+from iofleet.analysis.intervals import pauses_apart
+from iofleet.analysis.table import READ, WRITE, Interval, Intervals, Latencies, Numbers, Rows
 from iofleet_agent.contract.histogram import BUCKETS
 
 Column = list[float | None]
@@ -23,6 +26,7 @@ Counts = NDArray[np.float32]
 # For each second: the time covered, reads, writes, bytes and summed latency.
 Sums = NDArray[np.float64]
 _SUMS = 5
+_BATCH_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,13 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Levels:
-    grid: range
-    cluster: Series
-    hosts: dict[str, Series]
-    # Without percentiles.
-    workers: dict[str, Series]
-    # The cluster's, one for each second.
-    histograms: list[histograms.Counts] = field(default_factory=list)
+class Level:
+    scope: Literal["cluster", "host", "worker"]
+    name: str
+    # A worker's has no percentiles.
+    series: Series
+    # The cluster's, packed, one for each second.
+    histograms: list[bytes] | None = None
 
 
 def grid_of(workers: Sequence[Sequence[Interval]]) -> range:
@@ -66,70 +69,110 @@ def series_of(
     workers: Sequence[Sequence[Interval]], grid: range, *, percentiles: bool = True
 ) -> Series:
     counts = _no_counts(grid) if percentiles else None
-    sums = sum((_spread(own, grid, counts) for own in workers), np.zeros((_SUMS, len(grid))))
+    sums = np.zeros((_SUMS, len(grid)))
+    for batch in _batches(pauses_apart(own, own) for own in workers):
+        sums += _spread(batch, grid, counts)
     return _series(sums, counts)
 
 
 def levels_of(
-    workers: Mapping[str, Sequence[Interval]], hosts: Mapping[str, str], *, undirected: bool = False
-) -> Levels:
-    """`hosts` names each worker's host. If `undirected`, the reads stand for the writes too."""
+    workers: Iterable[tuple[str, Sequence[Interval]]],
+    hosts: Mapping[str, str],
+    grid: range,
+    *,
+    undirected: bool = False,
+) -> Iterator[Level]:
+    """Holds one worker at a time, so those of a host have to come together.
+
+    `hosts` names each worker's host. If `undirected`, the reads stand for the writes too.
+    """
 
     def series(sums: Sums, counts: Counts | None) -> Series:
         whole = _series(sums, counts)
         unknown: Column = [None] * len(grid)
         return replace(whole, read_iops=unknown, write_iops=unknown) if undirected else whole
 
-    grid = grid_of(list(workers.values()))
     all_sums, all_counts = np.zeros((_SUMS, len(grid))), _no_counts(grid)
-    by_host: dict[str, Series] = {}
-    by_worker: dict[str, Series] = {}
-    for host in dict.fromkeys(hosts[name] for name in workers):
-        counts = _no_counts(grid)
-        sums = {n: _spread(own, grid, counts) for n, own in workers.items() if hosts[n] == host}
-        by_worker |= {name: series(own, None) for name, own in sums.items()}
-        host_sums = np.sum(list(sums.values()), axis=0)
-        by_host[host] = series(host_sums, counts)
+    for host, own in groupby(workers, key=lambda worker: hosts[worker[0]]):
+        host_sums, counts = np.zeros_like(all_sums), _no_counts(grid)
+        for name, intervals in own:
+            sums = _spread(pauses_apart(intervals, intervals), grid, counts)
+            host_sums += sums
+            yield Level("worker", name, series(sums, None))
+        yield Level("host", host, series(host_sums, counts))
         all_sums += host_sums
         all_counts += counts
-    # Rounded so that the running total stays whole, which loses no I/O of a thin tail.
-    seconds = np.diff(all_counts.cumsum(axis=0, dtype=np.float64).round(), axis=0, prepend=0)
-    return Levels(
-        grid, series(all_sums, all_counts), by_host, by_worker, list(seconds.astype(np.uint64))
-    )
+    yield Level("cluster", "", series(all_sums, all_counts), list(_whole_counts(all_counts)))
+
+
+def _whole_counts(counts: Counts) -> Iterator[bytes]:
+    """Rounded so that the running total stays whole, which loses no I/O of a thin tail."""
+    total, given = np.zeros(BUCKETS), np.zeros(BUCKETS)
+    for second in counts:
+        total += second
+        before, given = given, total.round()
+        yield histograms.pack((given - before).astype(np.uint64))
 
 
 def _no_counts(grid: range) -> Counts:
     return np.zeros((len(grid), BUCKETS), np.float32)
 
 
-def _shares(interval: Interval, grid: range) -> Iterator[tuple[int, float]]:
-    """Each second's index in the grid, and the share of the interval that falls into it."""
-    start_at, end_at, length_s = interval.start_at, interval.end_at, interval.length_s
-    first = math.floor(start_at)
-    last = max(first + 1, math.ceil(end_at))
-    for second in range(max(first, grid.start), min(last, grid.stop)):
-        overlap = min(end_at, second + 1) - max(start_at, second)
-        yield second - grid.start, overlap / length_s if length_s else 1.0
+def _batches(workers: Iterable[Intervals]) -> Iterator[Intervals]:
+    """Many short workers as one table, since each call of NumPy costs as much as many rows."""
+    batch: list[Intervals] = []
+    rows = 0
+    for own in workers:
+        batch.append(own)
+        rows += len(own)
+        if rows >= _BATCH_ROWS:
+            yield Intervals.chained(batch)
+            batch, rows = [], 0
+    if batch:
+        yield Intervals.chained(batch)
 
 
-def _spread(intervals: Sequence[Interval], grid: range, counts: Counts | None) -> Sums:
-    """One worker's sums for each second. Its histograms are added to `counts`."""
-    covered, reads, writes, moved, latency = ([0.0] * len(grid) for _ in range(_SUMS))
-    for interval in pauses_apart(intervals, intervals):
-        read, write = interval.read, interval.write
-        packed = () if counts is None else read.histograms + write.histograms
-        parts = [histograms.used_part(each) for each in packed if each]
-        for index, share in _shares(interval, grid):
-            covered[index] += share * interval.length_s
-            reads[index] += share * read.ios
-            writes[index] += share * write.ios
-            moved[index] += share * (read.bytes + write.bytes)
-            latency[index] += share * (read.latency_ns + write.latency_ns)
-            if counts is not None:
-                for where, used in parts:
-                    counts[index, where] += used * np.float32(share)
-    return np.array([covered, reads, writes, moved, latency])
+def _pieces(start_at: Numbers, end_at: Numbers, grid: range) -> tuple[Rows, Rows, Numbers]:
+    """For each part of an interval in one second: its row, that second's index, and its share."""
+    first = np.floor(start_at)
+    stop = np.minimum(np.maximum(first + 1, np.ceil(end_at)), grid.stop)
+    first = np.maximum(first, grid.start)
+    spanned = np.maximum(stop - first, 0).astype(np.intp)
+    rows = np.repeat(np.arange(len(first)), spanned)
+    seconds = first[rows] + np.arange(len(rows)) - (spanned.cumsum() - spanned)[rows]
+    start_at, end_at = start_at[rows], end_at[rows]
+    overlap_s = np.minimum(end_at, seconds + 1) - np.maximum(start_at, seconds)
+    shares = np.divide(
+        overlap_s, end_at - start_at, out=np.ones(len(rows)), where=end_at > start_at
+    )
+    return rows, (seconds - grid.start).astype(np.intp), shares
+
+
+def _spread(intervals: Intervals, grid: range, counts: Counts | None) -> Sums:
+    """The sums for each second. The histograms are added to `counts`."""
+    rows, seconds, shares = _pieces(intervals.start_at, intervals.end_at, grid)
+    read, write = intervals.table[:, READ].T, intervals.table[:, WRITE].T
+    values = (intervals.length_s, read[0], write[0], read[1] + write[1], read[2] + write[2])
+    if counts is not None:
+        for latencies in (intervals.read, intervals.write):
+            _spread_counts(intervals, latencies, grid, counts)
+    return np.array(
+        [np.bincount(seconds, each[rows] * shares, len(grid)) for each in values], float
+    )
+
+
+def _spread_counts(intervals: Intervals, latencies: Latencies, grid: range, counts: Counts) -> None:
+    # Imported here, since it would add a tenth of a second to every start.
+    from scipy.sparse import csr_array
+
+    for which, buckets, matrix in histograms.stacked(latencies.packed):
+        owners = latencies.rows[which]
+        rows, seconds, shares = _pieces(intervals.start_at[owners], intervals.end_at[owners], grid)
+        if len(rows):
+            first, stop = seconds.min(), seconds.max() + 1
+            places, shape = (seconds - first, rows), (stop - first, len(matrix))
+            weights = csr_array((shares.astype(np.float32), places), shape)
+            counts[first:stop, buckets] += weights @ matrix.astype(np.float32)
 
 
 def _series(sums: Sums, counts: Counts | None) -> Series:
@@ -137,14 +180,15 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
     ios = reads + writes
 
     def column(values: Sums, known: Sums, digits: int = 2) -> Column:
-        pairs = zip(values.round(digits).tolist(), known.tolist(), strict=True)
-        return [value if there else None for value, there in pairs]
+        cells: Column = values.round(digits).tolist()
+        for index in np.flatnonzero(known == 0).tolist():
+            cells[index] = None
+        return cells
 
-    def percentile(percent: float) -> Column:
-        if counts is None:
-            return [None] * len(covered)
-        return [histograms.percentile_us(row, percent) for row in counts]
-
+    unknown: Column = [None] * len(covered)
+    p50_us, p99_us = (
+        (unknown, unknown) if counts is None else histograms.percentiles_by_row(counts, (50, 99))
+    )
     return Series(
         workers=covered.round(3).tolist(),
         iops=column(ios, covered),
@@ -153,6 +197,6 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
         bytes_per_s=column(moved, covered),
         # The progress of spdk_nvme_perf has I/Os, but no latency.
         mean_us=column(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
-        p50_us=percentile(50),
-        p99_us=percentile(99),
+        p50_us=p50_us,
+        p99_us=p99_us,
     )

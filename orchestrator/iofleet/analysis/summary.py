@@ -11,6 +11,7 @@ from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Measurement
 from iofleet.analysis.intervals import Interval, Window, counted, longest_pause_s
 from iofleet.analysis.steadiness import Steadiness
+from iofleet.analysis.table import Intervals
 from iofleet.planning.members import Member, listing
 from iofleet_agent.contract.messages import Outcome
 from iofleet_agent.contract.options import Value
@@ -27,7 +28,7 @@ class WorkerRun:
     """All that one worker handed in for a step."""
 
     member: Member
-    intervals: list[Interval]
+    intervals: Sequence[Interval]
     # How many samples are stored, and whether their sequence numbers have no gap.
     stored: int
     contiguous: bool
@@ -175,7 +176,7 @@ class SelfTimed:
 
 def measure(
     run: WorkerRun, window: Window, timed: SelfTimed | None
-) -> tuple[list[Interval], figures.Tallies]:
+) -> tuple[Intervals, figures.Tallies]:
     """The intervals that count, and what the worker did."""
     if timed is None:
         intervals = counted(run.intervals, window)
@@ -205,7 +206,7 @@ def conclude_load(
             replace(
                 _result(run, None),
                 **vars(tallies.measurement()),
-                counted_s=sum(interval.length_s for interval in intervals),
+                counted_s=intervals.whole_s,
                 longest_pause_s=longest_pause_s(intervals, run.intervals),
             )
         )

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from iofleet.archive import records
 from iofleet.db.pool import Connection
+from iofleet.fleet import host_samples
 
 R = TypeVar("R", bound=records.Record)
 
@@ -24,8 +25,6 @@ _SOURCES: dict[type[records.Record], str] = {
         JOIN samples ON assignment_id = a.id ORDER BY step, a.id, sequence""",
     records.Series: f"{_STEPS} JOIN series USING (step_id) ORDER BY step, scope, name",
     records.Recording: f"{_RECORDINGS} ORDER BY recording",
-    records.HostSample: f"""
-        {_RECORDINGS} JOIN host_samples ON recording_id = r.id ORDER BY recording, end_at""",
     records.Event: "events WHERE campaign_id = %s ORDER BY at, id",
 }
 
@@ -36,3 +35,12 @@ def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
         columns = ", ".join(shape.model_fields)
         for row in rows.execute(f"SELECT {columns} FROM {_SOURCES[shape]}", (campaign_id,)):
             yield shape.model_construct(**row)
+
+
+def select_host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSample]:
+    rows = db.execute(f"SELECT id, recording FROM {_RECORDINGS} ORDER BY id", (campaign_id,))
+    for row in rows.fetchall():
+        for end_at, body in host_samples.bodies_of(db, row["id"]):
+            yield records.HostSample.model_construct(
+                recording=row["recording"], end_at=end_at, body=body
+            )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from iofleet.archive import records
 from iofleet.archive.container import Writer
-from iofleet.archive.selecting import select
+from iofleet.archive.selecting import select, select_host_samples
 from iofleet.campaigns import store
 from iofleet.db.pool import Connection, Pool
 from iofleet.errors import ConflictError
@@ -19,7 +19,6 @@ _TABLES: dict[str, type[records.Record]] = {
     records.SAMPLES: records.Sample,
     records.SERIES: records.Series,
     records.RECORDINGS: records.Recording,
-    records.HOST_SAMPLES: records.HostSample,
     records.EVENTS: records.Event,
 }
 
@@ -38,6 +37,7 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
         archive.document(records.CAMPAIGN, record.model_dump())
         for name, shape in _TABLES.items():
             archive.lines(name, select(db, shape, campaign_id))
+        archive.lines(records.HOST_SAMPLES, select_host_samples(db, campaign_id))
         archive.text("spec.yaml", [record.source])
         _add_result(db, archive, campaign)
     return archive.finish()

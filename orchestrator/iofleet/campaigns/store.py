@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
+
+from psycopg.rows import DictRow
 
 from iofleet.db.pool import Connection, from_json, to_json
 from iofleet.db.signals import SCHEDULER, notify
@@ -60,7 +64,18 @@ class Receipt:
     idempotency_key: str | None
 
 
-_CAMPAIGN = ", ".join(Campaign.__annotations__)
+_CAMPAIGN = ", ".join(Campaign.__annotations__).replace("members", "members::text")
+
+
+def _campaign(row: DictRow) -> Campaign:
+    campaign = from_json(Campaign, row | {"members": []})
+    return replace(campaign, members=list(_members(row["members"])))
+
+
+@lru_cache(maxsize=4)
+def _members(text: str) -> list[Member]:
+    """A running campaign is read many times a second, and may have thousands."""
+    return from_json(list[Member], json.loads(text))
 
 
 def create(
@@ -110,7 +125,7 @@ def get(db: Connection, campaign_id: str) -> Campaign:
     row = db.execute(f"SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s", (campaign_id,)).fetchone()
     if row is None:
         raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
-    return from_json(Campaign, row)
+    return _campaign(row)
 
 
 def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -> None:
@@ -143,7 +158,7 @@ def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
         """,
         (campaign_id,),
     ).fetchone()
-    return from_json(Campaign, row) if row else None
+    return _campaign(row) if row else None
 
 
 def queued_ahead(db: Connection, campaign: Campaign, since_at: float) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet.analysis.figures import Tallies
@@ -21,8 +22,8 @@ class WorkerEvidence:
     group: str | None
     jobs: list[Job]
     # All of its intervals, and those that the window counts.
-    intervals: list[Interval]
-    counted: list[Interval]
+    intervals: Sequence[Interval]
+    counted: Sequence[Interval]
     tallies: Tallies
 
 
@@ -34,6 +35,7 @@ class HostEvidence:
     # None if its agent is offline, or sent nothing.
     facts: HostFacts | None
     # In order, from the start of `Evidence.quiet` to the step's end. Some may be missing.
+    # Where every worker is being counted, one may stand for a minute and have no ticks.
     samples: list[HostSample]
 
 

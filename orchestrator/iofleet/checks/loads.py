@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from iofleet.analysis.figures import Tally
 from iofleet.analysis.intervals import Window
+from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals
 from iofleet.checks.evidence import WorkerEvidence
-from iofleet.checks.usage import Rates, share_within
+from iofleet.checks.usage import Rates
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.contract.options import SPDK_PERF, Value
 
@@ -99,11 +101,11 @@ class Load:
 
     @cached_property
     def counted_s(self) -> float:
-        return sum(interval.length_s for interval in self.worker.counted)
+        return Intervals.of(self.worker.counted).whole_s
 
     @cached_property
     def busy_cpus(self) -> float:
-        cpu_s = sum(interval.cpu_ms for interval in self.worker.counted) / 1000
+        cpu_s = float(Intervals.of(self.worker.counted).table[:, CPU_MS].sum()) / 1000
         return cpu_s / self.counted_s if self.counted_s else 0.0
 
     @property
@@ -125,18 +127,13 @@ class Load:
 
     def rates_over(self, span: Window) -> Rates:
         """An interval that reaches out of the span counts in proportion."""
-        intervals = self.worker.intervals
-        first = bisect_right(intervals, span.start_at, key=lambda interval: interval.end_at)
-        last = bisect_left(intervals, span.end_at, key=lambda interval: interval.start_at)
-        read_ios = read_bytes = write_ios = write_bytes = 0.0
-        seconds = span.end_at - span.start_at
-        for interval in intervals[first:last]:
-            weight = share_within(interval.start_at, interval.end_at, span) / seconds
-            read_ios += weight * interval.read.ios
-            read_bytes += weight * interval.read.bytes
-            write_ios += weight * interval.write.ios
-            write_bytes += weight * interval.write.bytes
-        return Rates(read_ios, read_bytes, write_ios, write_bytes)
+        own = Intervals.of(self.worker.intervals)
+        overlap_s = np.minimum(own.end_at, span.end_at) - np.maximum(own.start_at, span.start_at)
+        # One without a length counts in full, if it lies within.
+        shares = ((own.end_at > span.start_at) & (own.start_at < span.end_at)).astype(np.float64)
+        np.divide(overlap_s, own.length_s, out=shares, where=overlap_s > 0)
+        rates = (np.einsum("i,ij", shares, own.table) / (span.end_at - span.start_at)).tolist()
+        return Rates(*rates[READ][:2], *rates[WRITE][:2])
 
 
 def by_group(loads: Iterable[Load]) -> dict[str | None, list[Load]]:

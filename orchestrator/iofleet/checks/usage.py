@@ -122,10 +122,12 @@ def usage_of(samples: Sequence[HostSample], span: Window) -> Usage | None:
     }
     processes = {}
     for name in {name for s, _ in parts for name in s.processes}:
-        uses = [(s.processes[name], share) for s, share in parts if name in s.processes]
-        if any(use.count for use, _ in uses):
-            cpus = sum(use.cpu_ms * share for use, share in uses) / 1000 / seconds
-            processes[name] = (cpus, statistics.fmean(use.memory_bytes for use, _ in uses))
+        uses = [(s.processes[name], s, share) for s, share in parts if name in s.processes]
+        if any(use.count for use, _, _ in uses):
+            cpus = sum(use.cpu_ms * share for use, _, share in uses) / 1000 / seconds
+            memory = [use.memory_bytes for use, _, _ in uses]
+            lengths_s = [max(s.end_at - s.start_at, _SEAM_S) for _, s, _ in uses]
+            processes[name] = (cpus, statistics.fmean(memory, lengths_s))
     return Usage(drives, nics, _cpu(parts), processes)
 
 

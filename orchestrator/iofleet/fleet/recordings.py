@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from iofleet.db.pool import Connection, from_json, to_json
-from iofleet.db.signals import SCHEDULER, host_topic, notify
+from iofleet.db.signals import host_topic, notify
 from iofleet.errors import ForbiddenError
+from iofleet.fleet import host_samples
 from iofleet.fleet.store import ONLINE, Host
 from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
 
@@ -75,23 +76,24 @@ def take_in(
     """A restarted agent numbers its samples anew, so they are told apart by their times."""
     ids = {each.recording for each in samples} | {each.recording for each in snapshots}
     rows = db.execute(
-        "SELECT id, host_id FROM recordings WHERE id = ANY(%s::bigint[])", (list(ids),)
+        """
+        SELECT id, host_id FROM recordings WHERE id = ANY(%s::bigint[])
+        ORDER BY id FOR NO KEY UPDATE
+        """,
+        (list(ids),),
     )
     owners = {row["id"]: row["host_id"] for row in rows}
     if set(owners.values()) - {host.id}:
         raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
-    db.cursor().executemany(
-        "INSERT INTO host_samples VALUES (%s, %s, %s) ON CONFLICT DO NOTHING",
-        [(s.recording, s.end_at, to_json(s)) for s in samples if s.recording in owners],
-    )
+    host_samples.add(db, [sample for sample in samples if sample.recording in owners])
     for snapshot in snapshots:
         change = "before = %s" if snapshot.moment == "before" else "after = %s"
         db.execute(
             f"UPDATE recordings SET {change} WHERE id = %s",
             (to_json(snapshot.facts), snapshot.recording),
         )
-    if owners:
-        notify(db, SCHEDULER)
+        if snapshot.moment == "after":
+            host_samples.pack(db, snapshot.recording)
 
 
 def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
@@ -101,9 +103,10 @@ def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
         SELECT FROM recordings r JOIN hosts h ON h.id = r.host_id
         WHERE campaign_id = %s AND stopped_at IS NULL AND {ONLINE}
           AND (before IS NULL OR NOT EXISTS (
-              SELECT FROM host_samples WHERE recording_id = r.id AND end_at >= %s))
+              SELECT FROM host_samples WHERE recording_id = r.id AND end_at >= %s
+              UNION ALL SELECT FROM host_blocks WHERE recording_id = r.id AND end_at >= %s))
         """,
-        (campaign_id, until_at),
+        (campaign_id, until_at, until_at),
     )
     return bool(behind.rowcount)
 
@@ -131,27 +134,3 @@ def of_campaign(db: Connection, campaign_id: str) -> list[Recording]:
         (campaign_id,),
     )
     return [from_json(Recording, row) for row in rows]
-
-
-def running_since(
-    db: Connection, campaign_id: str, since_at: float
-) -> list[tuple[str, HostFacts | None, list[HostSample]]]:
-    """Each host's name, its facts, and its samples from that time on."""
-    rows = db.execute(
-        """
-        SELECT h.name, before, (
-            SELECT coalesce(json_agg(body ORDER BY end_at), '[]') FROM host_samples
-            WHERE recording_id = r.id AND end_at > %s) AS samples
-        FROM recordings r JOIN hosts h ON h.id = r.host_id
-        WHERE campaign_id = %s AND stopped_at IS NULL ORDER BY h.name
-        """,
-        (since_at, campaign_id),
-    )
-    return [
-        (
-            row["name"],
-            row["before"] and from_json(HostFacts, row["before"]),
-            from_json(list[HostSample], row["samples"]),
-        )
-        for row in rows
-    ]

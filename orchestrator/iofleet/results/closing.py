@@ -9,7 +9,7 @@ from iofleet import checks
 from iofleet.analysis import steadiness
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import Window
+from iofleet.analysis.intervals import Window, condensed
 from iofleet.analysis.summary import (
     Breakdown,
     Conclusion,
@@ -21,12 +21,13 @@ from iofleet.analysis.summary import (
     conclude_load,
     measure,
 )
+from iofleet.analysis.table import Intervals
 from iofleet.campaigns import events, step_store
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.db.pool import Connection
-from iofleet.fleet import assignments, recordings
+from iofleet.fleet import assignments, host_samples
 from iofleet.planning.verification import measured_key
 from iofleet.results import samples
 
@@ -70,14 +71,14 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     if not present:
         return checks.judge_unmeasured(conclusion)
     quiet = _quiet(step, runs)
-    recorded = recordings.running_since(
-        db, campaign.id, quiet.start_at if quiet else step.started_at
-    )
+    workers = _workers(db, step, present, window)
+    since_at = quiet.start_at if quiet else step.started_at
+    recorded = host_samples.of_campaign(db, campaign.id, since_at, _all_counted(workers))
     evidence = Evidence(
         step.plan,
         conclusion,
         window,
-        _workers(db, step, present, window),
+        workers,
         [HostEvidence(*host) for host in recorded],
         campaign.spec.system,
         quiet,
@@ -88,13 +89,18 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
 
 def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
     members = {member.id: member for member in campaign.members}
-    intervals = samples.intervals_of(db, step.id)
-    stock = samples.stock_of(db, step.id)
+    # In a mixed load, a phase begins or ends with a worker's first interval.
+    joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
+    window = [step.window.start_at, step.window.end_at] if step.window else []
+    edges = sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
+    stock: dict[int, tuple[Intervals, int, bool]] = {
+        own.worker_id: (condensed(own.intervals, edges), own.stored, own.contiguous)
+        for own in samples.stream(db, step.id)
+    }
     runs = [
         WorkerRun(
             members[each.worker_id],
-            intervals.get(each.worker_id, []),
-            *stock.get(each.worker_id, (0, True)),
+            *stock.get(each.worker_id, (Intervals.of([]), 0, True)),
             each.outcome,
             each.group_name,
             held=each.start_by_at is None,
@@ -115,6 +121,14 @@ def _workers(
         for run, own, tallies in measured
         if own
     ]
+
+
+def _all_counted(workers: Sequence[WorkerEvidence]) -> Window:
+    """Every span over which a check reads the hosts' counters holds all of this, or none."""
+    return Window(
+        max(worker.counted[0].start_at for worker in workers),
+        min(worker.counted[-1].end_at for worker in workers),
+    )
 
 
 def _timed(step: Step) -> SelfTimed | None:

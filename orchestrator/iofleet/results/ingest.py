@@ -65,7 +65,7 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     store.record_facts(db, host.id, [*report.facts, *(o.facts for o in report.outcomes if o.facts)])
     if report.host_samples or report.snapshots:
         recordings.take_in(db, host, report.host_samples, report.snapshots)
-    if known:
+    if known or report.host_samples or report.snapshots:
         notify(db, SCHEDULER)
 
 

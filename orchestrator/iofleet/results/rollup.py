@@ -6,12 +6,16 @@ cluster's histogram of each second. What goes is each worker's histogram of each
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from iofleet.analysis import figures, histograms
-from iofleet.analysis.intervals import Interval, Window, counted
-from iofleet.analysis.series import Levels, Series, levels_of
+from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.series import Level, Series, levels_of
+from iofleet.analysis.table import Intervals
 from iofleet.campaigns import step_store, store
 from iofleet.db.pool import Connection, Pool
 from iofleet.errors import NotFoundError
+from iofleet.planning.members import Member
 from iofleet.results import packing, samples
 
 COLUMNS = tuple(Series.__annotations__)
@@ -29,44 +33,52 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
             "SELECT FROM assignments WHERE step_id = %s AND (outcome IS NULL OR presumed)",
             (step_id,),
         ).rowcount
-        intervals = samples.intervals_of(db, step_id)
-    if not intervals:
-        return
-    hosts = {member.name: member.host for member in members}
-    named = {m.name: intervals[m.id] for m in members if m.id in intervals}
-    levels, window = levels_of(named, hosts, undirected=step.plan.undirected), step.window
-    kept = [] if unended else [(*_kept(own, window), step_id, i) for i, own in intervals.items()]
-    with pool.connection() as db:
-        _store_series(db, step_id, levels, hosts)
+        grid = samples.grid_of(db, step_id)
+        if not grid:
+            return
+        # A step of days takes a while between two statements. No campaign waits for this.
+        db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
+        names = {member.id: member.name for member in members}
+        hosts = {member.name: member.host for member in members}
+        kept = []
+
+        def workers() -> Iterator[tuple[str, Intervals]]:
+            for own in samples.stream(db, step_id, by_host(members)):
+                if not unended:
+                    kept.append((*_kept(own.intervals, step.window), step_id, own.worker_id))
+                yield names[own.worker_id], own.intervals
+
+        for level in levels_of(workers(), hosts, grid, undirected=step.plan.undirected):
+            _store_series(db, step_id, grid, level, hosts)
         if kept:
             _replace_samples(db, step_id, kept)
 
 
-def _kept(intervals: list[Interval], window: Window | None) -> tuple[bytes, bytes, bytes]:
+def by_host(members: Sequence[Member]) -> list[int]:
+    """Their ids, with those of a host together."""
+    return [member.id for member in sorted(members, key=lambda member: member.host)]
+
+
+def _kept(intervals: Intervals, window: Window | None) -> tuple[bytes, bytes, bytes]:
     tallies = figures.of_worker(counted(intervals, window) if window else [])
     read, write = histograms.pack(tallies.read.counts), histograms.pack(tallies.write.counts)
     return packing.pack_intervals(intervals), read, write
 
 
-def _store_series(db: Connection, step_id: str, levels: Levels, hosts: dict[str, str]) -> None:
-    seconds = packing.pack_histograms(map(histograms.pack, levels.histograms))
-    rows = [
-        ("cluster", "", None, seconds, levels.cluster),
-        *(("host", name, name, None, series) for name, series in levels.hosts.items()),
-        *(("worker", name, hosts[name], None, series) for name, series in levels.workers.items()),
-    ]
-    db.cursor().executemany(
+def _store_series(
+    db: Connection, step_id: str, grid: range, level: Level, hosts: dict[str, str]
+) -> None:
+    host = hosts[level.name] if level.scope == "worker" else level.name or None
+    seconds = None if level.histograms is None else packing.pack_histograms(level.histograms)
+    unmeasured = ("p50_us", "p99_us") if level.scope == "worker" else ()
+    arrays = [None if name in unmeasured else getattr(level.series, name) for name in COLUMNS]
+    db.execute(
         f"""
         INSERT INTO series (step_id, start_at, scope, name, host, histograms, {", ".join(COLUMNS)})
         VALUES (%s, %s, %s, %s, %s, %s{", %b::real[]" * len(COLUMNS)}) ON CONFLICT DO NOTHING
         """,
-        [(step_id, levels.grid.start, *row[:4], *_arrays(row[0], row[4])) for row in rows],
+        (step_id, grid.start, level.scope, level.name, host, seconds, *arrays),
     )
-
-
-def _arrays(scope: str, series: Series) -> list[object]:
-    unmeasured = ("p50_us", "p99_us") if scope == "worker" else ()
-    return [None if name in unmeasured else getattr(series, name) for name in COLUMNS]
 
 
 def _replace_samples(

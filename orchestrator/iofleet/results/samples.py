@@ -2,53 +2,111 @@
 
 from __future__ import annotations
 
-from iofleet.analysis.intervals import Interval, Traffic, join_bunched
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from operator import itemgetter
+
+import numpy as np
+from psycopg.rows import tuple_row
+
+from iofleet.analysis.intervals import join_bunched
+from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers
 from iofleet.db.pool import Connection, one
 
+# The numbers come as one value in the order of a table's columns, which spares an object for each.
+_NUMBERS = """start_at end_at own_s cpu_ms read_ios read_bytes read_latency_ns
+    write_ios write_bytes write_latency_ns"""
+_ROW = f"""{" || ".join(f"float8send({name})" for name in _NUMBERS.split())},
+    read_histogram, write_histogram, sequence"""
+_FETCHED_ROWS = 5000
 _OF_STEP = "FROM samples s JOIN assignments a ON a.id = s.assignment_id WHERE a.step_id = %s"
 # Walks each worker's primary key back from its newest sample, so the cost doesn't grow with the
 # step, and ingest has no second index to keep. The inner ORDER BY keeps the join from flattening.
-_LATEST = """
-SELECT a.worker_id, s.* FROM assignments a, LATERAL (
-    SELECT * FROM samples WHERE assignment_id = a.id AND sequence > coalesce((
+_LATEST = f"""
+SELECT s.*, a.worker_id FROM assignments a, LATERAL (
+    SELECT {_ROW} FROM samples WHERE assignment_id = a.id AND sequence > coalesce((
         SELECT sequence FROM samples WHERE assignment_id = a.id AND end_at <= %s
         ORDER BY sequence DESC LIMIT 1), -1)
     ORDER BY sequence) s
 WHERE a.step_id = %s ORDER BY a.id, s.sequence
 """
+# An outer ORDER BY would sort gigabytes. A lateral join keeps its sides' order, which is checked.
+_WHOLE = f"""
+SELECT s.*, a.worker_id
+FROM (SELECT id, worker_id FROM assignments WHERE step_id = %s
+      ORDER BY array_position(%s::bigint[], worker_id), id OFFSET 0) a,
+     LATERAL (SELECT {_ROW} FROM samples WHERE assignment_id = a.id ORDER BY sequence OFFSET 0) s
+"""
+_ENDS = """
+SELECT (SELECT start_at FROM samples WHERE assignment_id = a.id ORDER BY sequence LIMIT 1),
+       (SELECT end_at FROM samples WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT 1)
+FROM assignments a WHERE step_id = %s
+"""
 
 
-def intervals_of(db: Connection, step_id: str, since_at: float = 0.0) -> dict[int, list[Interval]]:
-    """By worker id, in order."""
-    if since_at:
-        rows = db.execute(_LATEST, (float(since_at), step_id), binary=True)
-    else:
-        whole = f"SELECT a.worker_id, s.* {_OF_STEP} ORDER BY a.id, s.sequence"
-        rows = db.execute(whole, (step_id,), binary=True)
-    workers: dict[int, list[Interval]] = {}
-    for row in rows:
-        read, write = (
-            Traffic(
-                row[f"{way}_ios"],
-                row[f"{way}_bytes"],
-                row[f"{way}_latency_ns"],
-                (row[f"{way}_histogram"],),
-            )
-            for way in ("read", "write")
+@dataclass(frozen=True)
+class Stock:
+    """One worker's samples of a step."""
+
+    worker_id: int
+    intervals: Intervals
+    stored: int
+    # Whether their sequence numbers have no gap.
+    contiguous: bool
+
+
+def stream(db: Connection, step_id: str, order: Sequence[int] = ()) -> Iterator[Stock]:
+    """One worker after another, as `order` has their ids, and all as they were at one moment."""
+    with db.cursor(f"samples_{step_id}", binary=True, row_factory=tuple_row) as cursor:
+        cursor.execute(_WHOLE, (step_id, list(order)))
+        fetched = (
+            row for rows in iter(lambda: cursor.fetchmany(_FETCHED_ROWS), []) for row in rows
         )
-        interval = Interval(
-            row["start_at"], row["end_at"], row["own_s"], row["cpu_ms"], read, write
-        )
-        workers.setdefault(row["worker_id"], []).append(interval)
-    return {worker_id: join_bunched(intervals) for worker_id, intervals in workers.items()}
+        for worker_id, rows in groupby(fetched, itemgetter(-1)):
+            numbers, read, write, sequence, _ = zip(*rows, strict=True)
+            if any(before >= after for before, after in pairwise(sequence)):
+                raise RuntimeError(f"the samples of step {step_id} came out of order")
+            intervals = _intervals(_table(numbers), read, write)
+            yield Stock(worker_id, intervals, len(sequence), len(sequence) == sequence[-1] + 1)
 
 
-def stock_of(db: Connection, step_id: str) -> dict[int, tuple[int, bool]]:
-    """By worker id: how many samples are stored, and whether their sequence has no gap."""
-    rows = db.execute(
-        f"SELECT a.worker_id, count(*), max(s.sequence) {_OF_STEP} GROUP BY a.worker_id", (step_id,)
-    )
-    return {row["worker_id"]: (row["count"], row["count"] == row["max"] + 1) for row in rows}
+def intervals_of(db: Connection, step_id: str, since_at: float = 0.0) -> dict[int, Intervals]:
+    """By worker id: those that end after the time."""
+    cursor = db.cursor(binary=True, row_factory=tuple_row)
+    rows = cursor.execute(_LATEST, (float(since_at), step_id)).fetchall()
+    if not rows:
+        return {}
+    numbers, read, write, _, workers = zip(*rows, strict=True)
+    table, cuts = _table(numbers), np.flatnonzero(np.diff(workers)) + 1
+    return {
+        workers[first]: _intervals(table[first:stop], read[first:stop], write[first:stop])
+        for first, stop in pairwise([0, *cuts.tolist(), len(rows)])
+    }
+
+
+def _table(numbers: Iterable[bytes]) -> Numbers:
+    return np.frombuffer(b"".join(numbers), ">f8").astype(np.float64).reshape(-1, COLUMNS)
+
+
+def _intervals(table: Numbers, read: Sequence[bytes], write: Sequence[bytes]) -> Intervals:
+    rows = np.arange(len(table))
+    return join_bunched(Intervals(table, Latencies(read, rows), Latencies(write, rows)))
+
+
+def spans_of(db: Connection, step_id: str) -> list[tuple[float, float]]:
+    """For each worker that has samples, the start of its first and the end of its last."""
+    rows = db.execute(_ENDS, (step_id,))
+    return [(row["start_at"], row["end_at"]) for row in rows if row["start_at"] is not None]
+
+
+def grid_of(db: Connection, step_id: str) -> range:
+    """The whole seconds since the epoch in which any of the workers was measured."""
+    spans = spans_of(db, step_id)
+    if not spans:
+        return range(0)
+    return range(math.floor(min(spans)[0]), math.ceil(max(end_at for _, end_at in spans)))
 
 
 def bytes_moved(db: Connection, step_id: str) -> dict[int, int]:

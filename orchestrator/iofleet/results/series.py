@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+from typing import Any
+
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.series import Levels, Series, levels_of
+from iofleet.analysis.series import Level, Series, levels_of
 from iofleet.api.values import Time
 from iofleet.campaigns import events, step_store, store
+from iofleet.campaigns.step_store import Step
 from iofleet.db.pool import Connection
+from iofleet.planning.members import Member
 from iofleet.results import samples
-from iofleet.results.rollup import COLUMNS
+from iofleet.results.rollup import COLUMNS, by_host
 
 
 class StepSeries(BaseModel):
@@ -21,43 +26,62 @@ class StepSeries(BaseModel):
     workers: dict[str, Series] = Field(description="Without percentiles.")
 
 
-def step_series(db: Connection, campaign_id: str, step: str) -> StepSeries:
-    """`step` is an id or a number."""
+def step_series(
+    db: Connection, campaign_id: str, step: str, *, of_workers: Collection[str] = COLUMNS
+) -> StepSeries:
+    """`step` is an id or a number. Columns that are not `of_workers` may be null for them."""
     members = store.get(db, campaign_id).members
     found = step_store.get_step(db, campaign_id, step)
     # Read first: a roll-up that takes them away has stored the series by then.
-    intervals = samples.intervals_of(db, found.id)
-    levels = None if intervals else _stored(db, found.id, [member.name for member in members])
-    levels = levels or levels_of(
-        {member.name: intervals[member.id] for member in members if member.id in intervals},
-        {member.name: member.host for member in members},
-        undirected=found.plan.undirected,
-    )
-    grid, window = levels.grid, found.window
+    grid, levels = _from_samples(db, found, members)
+    if not any(level.scope == "worker" for level in levels):
+        grid, levels = _stored(db, found.id, of_workers) or (grid, levels)
+    scopes: dict[str, dict[str, Series]] = {"cluster": {}, "host": {}, "worker": {}}
+    places = {member.name: place for place, member in enumerate(members)}
+    for level in sorted(levels, key=lambda each: (places.get(each.name, len(places)), each.name)):
+        scopes[level.scope][level.name] = level.series
+    window = found.window
     posted = events.of_campaign(db, campaign_id, found.started_at)
     return StepSeries(
         start_at=grid.start if grid else None,
         window_s=(window.start_at - grid.start, window.end_at - grid.start) if window else None,
         events=[(each.at - grid.start, each.text) for each in posted if each.at < grid.stop],
-        cluster=levels.cluster,
-        hosts=levels.hosts,
-        workers=levels.workers,
+        cluster=scopes["cluster"][""],
+        hosts=scopes["host"],
+        workers=scopes["worker"],
     )
 
 
-def _stored(db: Connection, step_id: str, order: list[str]) -> Levels | None:
+def _from_samples(
+    db: Connection, step: Step, members: Sequence[Member]
+) -> tuple[range, list[Level]]:
+    grid = samples.grid_of(db, step.id)
+    names = {member.id: member.name for member in members}
+    stream = samples.stream(db, step.id, by_host(members)) if grid else ()
+    workers = ((names[own.worker_id], own.intervals) for own in stream)
+    hosts = {member.name: member.host for member in members}
+    return grid, list(levels_of(workers, hosts, grid, undirected=step.plan.undirected))
+
+
+def _stored(
+    db: Connection, step_id: str, of_workers: Collection[str]
+) -> tuple[range, list[Level]] | None:
+    columns = (
+        name if name in of_workers else f"CASE WHEN scope <> 'worker' THEN {name} END AS {name}"
+        for name in COLUMNS
+    )
     rows = db.execute(
         f"""
-        SELECT scope, name, start_at, {", ".join(COLUMNS)} FROM series WHERE step_id = %s
-        ORDER BY array_position(%s::text[], name), name
+        SELECT scope, name, start_at, cardinality(workers) AS seconds, {", ".join(columns)}
+        FROM series WHERE step_id = %s
         """,
-        (step_id, order),
+        (step_id,),
     ).fetchall()
     if not rows:
         return None
-    seconds = len(rows[0]["workers"])
-    scopes: dict[str, dict[str, Series]] = {"cluster": {}, "host": {}, "worker": {}}
-    for row in rows:
-        scopes[row["scope"]][row["name"]] = Series(*(row[c] or [None] * seconds for c in COLUMNS))
-    grid = range(rows[0]["start_at"], rows[0]["start_at"] + seconds)
-    return Levels(grid, scopes["cluster"][""], scopes["host"], scopes["worker"])
+    grid = range(rows[0]["start_at"], rows[0]["start_at"] + rows[0]["seconds"])
+    unknown: list[Any] = [None] * len(grid)
+    return grid, [
+        Level(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
+        for row in rows
+    ]

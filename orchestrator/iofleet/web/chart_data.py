@@ -30,7 +30,7 @@ def distribution(name: str, packed: Sequence[str]) -> Document | None:
     counts = sum(map(histograms.from_text, packed), histograms.empty())
     if not counts.any():
         return None
-    latency_us = [histograms.percentile_us(counts, percent) for percent in _PERCENTS]
+    latency_us = histograms.percentiles_us(counts, _PERCENTS)
     return {"name": name, "percents": _PERCENTS, "latency_us": latency_us}
 
 

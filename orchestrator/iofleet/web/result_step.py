@@ -48,9 +48,10 @@ def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = 
     for name, outcome in outcomes.items():
         for message in dict.fromkeys(filter(None, [outcome.error, *outcome.messages])):
             messages.setdefault(message, []).append(name)
+    series = step_series(db, campaign.id, found.id, of_workers=["iops"]) if charts else None
     return StepView(
         step_document(db, found).model_dump(mode="json"),
-        chart_data.timeline(found, step_series(db, campaign.id, found.id)) if charts else None,
+        chart_data.timeline(found, series) if series else None,
         chart_data.step_distributions(found) if charts else [],
         job_files(outcomes.items()),
         messages,

@@ -1,0 +1,149 @@
+"""The hosts' samples in the database: a row for each at first, and then a block for each minute.
+
+A block keeps its samples whole, as deflated lines of JSON. Beside them are the figures that
+dashboards read and the sum that the checks do, so neither has to parse a long step's every second.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import psycopg
+from pydantic import TypeAdapter
+
+from iofleet.analysis.host_counters import Stretch, figures_of, stretch_of
+from iofleet.analysis.intervals import Window
+from iofleet.db.pool import Connection, from_json
+from iofleet.errors import InputError
+from iofleet_agent.contract.hosts import HostFacts, HostSample
+
+log = logging.getLogger(__name__)
+
+BLOCK_SAMPLES = 60
+_SAMPLE, _STRETCH = TypeAdapter(HostSample), TypeAdapter(Stretch)
+
+
+def add(db: Connection, samples: Sequence[HostSample]) -> None:
+    """The caller has locked their recordings. What a block reaches past was sent before."""
+    for sample in samples:
+        db.execute(
+            """
+            INSERT INTO host_samples SELECT %(recording)s, %(end_at)s, %(body)s::text::json
+            WHERE NOT EXISTS (SELECT FROM host_blocks
+                              WHERE recording_id = %(recording)s AND end_at >= %(end_at)s)
+            ON CONFLICT DO NOTHING
+            """,
+            vars(sample) | {"body": _body(sample)},
+        )
+        # By the recording's id too, so that a cluster's hosts don't all pack in the same second.
+        if (sample.sequence + sample.recording) % BLOCK_SAMPLES == 0:
+            pack(db, sample.recording)
+
+
+def _body(sample: HostSample) -> str:
+    times = (sample.start_at, sample.end_at, *(tick.end_at for tick in sample.ticks))
+    with contextlib.suppress(ValueError):
+        if all(map(math.isfinite, times)):
+            return _SAMPLE.dump_json(sample).decode()
+    raise InputError(f"host sample {sample.sequence}: a time is not finite, or a name is not text")
+
+
+def pack(db: Connection, recording: int) -> None:
+    """Moves a locked recording's rows into blocks. Rows that can't be packed are still read."""
+    try:
+        with db.transaction():
+            _pack(db, recording)
+    except (ValueError, OverflowError, psycopg.DataError) as problem:
+        log.warning("the samples of recording %d stay unpacked: %s", recording, problem)
+
+
+def _pack(db: Connection, recording: int) -> None:
+    while rows := db.execute(
+        """
+        DELETE FROM host_samples WHERE recording_id = %(recording)s AND end_at IN (
+            SELECT end_at FROM host_samples WHERE recording_id = %(recording)s
+            ORDER BY end_at LIMIT %(most)s)
+        RETURNING end_at, body::text
+        """,
+        {"recording": recording, "most": BLOCK_SAMPLES},
+    ).fetchall():
+        _add_block(db, recording, [row["body"] for row in sorted(rows, key=lambda r: r["end_at"])])
+
+
+def _add_block(db: Connection, recording: int, bodies: Sequence[str]) -> None:
+    samples = [_SAMPLE.validate_json(body) for body in bodies]
+    stretch, figures = stretch_of(samples), [figures_of(sample) for sample in samples]
+    row = {
+        "recording_id": recording,
+        "start_at": samples[0].start_at,
+        "end_at": samples[-1].end_at,
+        "bodies": zlib.compress("\n".join(bodies).encode()),
+        "stretch": stretch and zlib.compress(_STRETCH.dump_json(stretch)),
+        "ends_at": [sample.end_at for sample in samples],
+    } | {name: [own[name] for own in figures] for name in figures[0]}
+    values = ", ".join(f"%({name})s" for name in row)
+    db.execute(f"INSERT INTO host_blocks ({', '.join(row)}) VALUES ({values})", row)
+
+
+def _lines(bodies: bytes) -> list[bytes]:
+    return zlib.decompress(bodies).split(b"\n")
+
+
+def bodies_of(db: Connection, recording: int) -> Iterator[tuple[float, dict[str, Any]]]:
+    """All of a recording's samples in order: each one's end, and its JSON as it was stored."""
+    query = """
+        SELECT end_at, bodies, NULL AS body FROM host_blocks WHERE recording_id = %(id)s UNION ALL
+        SELECT end_at, NULL, body FROM host_samples WHERE recording_id = %(id)s ORDER BY end_at
+    """
+    with db.cursor(f"host_samples_{recording}") as rows:
+        for row in rows.execute(query, {"id": recording}):
+            if row["bodies"] is None:
+                yield row["end_at"], row["body"]
+            else:
+                yield from ((b["end_at"], b) for b in map(json.loads, _lines(row["bodies"])))
+
+
+def of_campaign(
+    db: Connection, campaign_id: str, since_at: float, coarse: Window
+) -> list[tuple[str, HostFacts | None, list[HostSample]]]:
+    """Each host's name, facts and samples from that time on. Within `coarse`, blocks are summed."""
+    hosts = db.execute(
+        """
+        SELECT r.id, h.name, before FROM recordings r JOIN hosts h ON h.id = r.host_id
+        WHERE campaign_id = %s AND stopped_at IS NULL ORDER BY h.name
+        """,
+        (campaign_id,),
+    )
+    return [
+        (
+            row["name"],
+            row["before"] and from_json(HostFacts, row["before"]),
+            [s for s in _since(db, row["id"], since_at, coarse) if s.end_at > since_at],
+        )
+        for row in hosts.fetchall()
+    ]
+
+
+def _since(db: Connection, recording: int, since_at: float, coarse: Window) -> Iterator[HostSample]:
+    rows = db.execute(
+        """
+        SELECT end_at, summed, CASE WHEN summed THEN stretch ELSE bodies END AS packed, NULL AS body
+        FROM host_blocks, LATERAL (SELECT stretch IS NOT NULL AND start_at >= %(start_at)s
+                                          AND end_at <= %(end_at)s AS summed) s
+        WHERE recording_id = %(id)s AND end_at > %(since_at)s
+        UNION ALL
+        SELECT end_at, false, NULL, body::text FROM host_samples
+        WHERE recording_id = %(id)s AND end_at > %(since_at)s ORDER BY end_at
+        """,
+        {"id": recording, "since_at": since_at, **vars(coarse)},
+        binary=True,
+    )
+    for row in rows:
+        lines = _lines(row["packed"]) if row["packed"] else [row["body"]]
+        yield from map((_STRETCH if row["summed"] else _SAMPLE).validate_json, lines)
