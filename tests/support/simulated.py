@@ -20,9 +20,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
 from iofleet_agent.contract import VERSION, histogram
-from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
+from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import (
     PROTOCOL,
     Farewell,
@@ -36,10 +37,13 @@ from iofleet_agent.contract.messages import (
     WorkerFacts,
 )
 from iofleet_agent.link import Away, Link, Refused
+from tests.support import simulated_counters
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45
-_TICK_S = 0.25
+_RETRY_S = 0.25
+# How much of its past a host that is behind sends in one report.
+_STRIDE_S = 120
 _DISK_BYTES = 100 * 2**30
 
 
@@ -64,9 +68,14 @@ def _shares(mean_bucket: int) -> Any:
 
 
 def flow(ios: int, block_bytes: int, mean_latency_s: float) -> Flow | None:
-    if not ios:
-        return None
-    shares = _shares(histogram.bucket_of(round(mean_latency_s * 1e9)))
+    return (
+        _flow(ios, block_bytes, histogram.bucket_of(round(mean_latency_s * 1e9))) if ios else None
+    )
+
+
+@functools.lru_cache(maxsize=20_000)
+def _flow(ios: int, block_bytes: int, mean_bucket: int) -> Flow:
+    shares = _shares(mean_bucket)
     counts = np.random.default_rng(ios).multinomial(ios, shares)
     used = np.flatnonzero(counts)
     packed = histogram.pack(counts[used[0] : used[-1] + 1].tolist(), int(used[0]))
@@ -128,8 +137,16 @@ def _worker(host: str, name: str) -> WorkerFacts:
 
 
 class Host:
-    def __init__(self, url: str, token: str, name: str, cluster: str, disks: Sequence[Disk]):
+    def __init__(
+        self, url: str, token: str, name: str, cluster: str, disks: Sequence[Disk], drives: int
+    ):
         self.name = name
+        # How long each report took.
+        self.report_s: list[float] = []
+        self._held = False
+        self._behind_s = 0.0
+        self._drives = drives
+        self._woken = threading.Event()
         self.samples_sent = 0
         self._link = Link(lambda: url, token)
         self._instance = f"{random.getrandbits(64):x}"
@@ -151,21 +168,45 @@ class Host:
             ids = [order["id"] for order in self._orders["assignments"]]
             stopped, recording = self._orders["stopped"], self._orders.get("recording")
             poll = Poll(self.name, self._instance, ids, stopped, recording)
-            self._orders = self._call("/poll", poll) or self._orders
+            before, self._orders = self._orders, self._call("/poll", poll) or self._orders
+            if self._orders != before:
+                self._woken.set()
 
     def work(self) -> None:
-        while not self._left.wait(_TICK_S):
-            orders, now_at = self._orders, time.monotonic() + self._offset_s
-            report = self._report(orders, now_at)
-            self._record(report, orders.get("recording"), now_at)
-            if report != Report(self.name):
-                self._call("/report", report)
-                self.samples_sent += len(report.samples)
+        """Like a real agent, it reports once a second and whenever work ends."""
+        while not self._left.is_set():
+            self._woken.clear()
+            orders = self._orders
+            if not (self._held and any(o["action"] == "load" for o in orders["assignments"])):
+                self._send(orders, time.monotonic() + self._offset_s - self._behind_s)
+            if self._behind_s and self._loads:
+                self._behind_s = max(0.0, self._behind_s - _STRIDE_S)
+                continue
+            due_at = min(
+                (load.began_at + load.sent + 1 for load in self._loads.values()), default=0
+            )
+            self._woken.wait(due_at - time.monotonic() - self._offset_s if due_at else 1)
+
+    def catch_up(self, behind_s: float) -> None:
+        """Its next load waits for `release`, begins that long ago, and is sent at full speed."""
+        self._behind_s, self._held = behind_s, True
+
+    def release(self) -> None:
+        self._held = False
+        self._woken.set()
+
+    def _send(self, orders: dict[str, Any], now_at: float) -> None:
+        report = self._report(orders, now_at)
+        self._record(report, orders.get("recording"), now_at)
+        if report != Report(self.name):
+            self._call("/report", report)
+            self.samples_sent += len(report.samples)
 
     def leave(self) -> None:
         """The host goes offline."""
         if not self._left.is_set():
             self._left.set()
+            self._woken.set()
             with contextlib.suppress(Away):
                 self._link.call("/leave", dataclasses.asdict(Farewell(self.name, self._instance)))
 
@@ -173,11 +214,15 @@ class Host:
         self._link.close()
 
     def _call(self, path: str, message: Any) -> Any:
+        began = time.monotonic()
         while not self._left.is_set():
             try:
-                return self._link.call(path, dataclasses.asdict(message))
+                answer = self._link.call(path, to_jsonable_python(message))
+                if path == "/report":
+                    self.report_s.append(time.monotonic() - began)
+                return answer
             except Away:
-                self._left.wait(_TICK_S)
+                self._left.wait(_RETRY_S)
             except Refused:
                 # A poll that is still held when its host leaves is refused.
                 if not self._left.is_set():
@@ -187,20 +232,20 @@ class Host:
     def _record(self, report: Report, recording: int | None, now_at: float) -> None:
         """A step doesn't end until its hosts have reported past it."""
         last = self._recorded
-        facts = HostFacts(machine=self.name, product="simulated", cpus=64)
         if last and last.recording != recording:
+            facts = simulated_counters.facts(self.name, self._drives)
             report.snapshots.append(HostSnapshot(last.recording, "after", facts))
             last = None
         if recording is not None and last is None:
+            facts = simulated_counters.facts(self.name, self._drives)
             report.snapshots.append(HostSnapshot(recording, "before", facts))
-            last = HostSample(
-                recording, -1, now_at, now_at, {}, [], {}, [20] * 64, [0] * 64, None, {}
-            )
-        elif last and (report.samples or report.outcomes or now_at > last.end_at + 1.5):
-            last = dataclasses.replace(
-                last, sequence=last.sequence + 1, start_at=last.end_at, end_at=now_at
-            )
-            report.host_samples.append(last)
+            last = HostSample(recording, -1, now_at, now_at, {}, [], {}, [], [], None, {})
+        elif last and now_at > last.end_at:
+            count = max(1, round(now_at - last.end_at))
+            moved = simulated_counters.moved(report.samples) / count
+            for end_at in np.linspace(last.end_at, now_at, count + 1)[1:].tolist():
+                last = simulated_counters.after(last, end_at, self._drives, moved)
+                report.host_samples.append(last)
         self._recorded = last
 
     def _report(self, orders: dict[str, Any], now_at: float) -> Report:
@@ -232,14 +277,15 @@ def simulated_fleet(
     *,
     hosts: int,
     workers: int,
+    drives: int = 0,
     disk_of: Callable[[int, int], Disk] = lambda _host, _worker: Disk(),
 ) -> Iterator[list[Host]]:
-    """`hosts` of `workers` each, registered with an agent's token. They have no drive counters."""
+    """`hosts` of `workers` each, registered with an agent's token. Each counts its `drives`."""
     with contextlib.ExitStack() as stack:
         fleet, duties = [], []
         for number in range(hosts):
             disks = [disk_of(number, worker) for worker in range(workers)]
-            fleet.append(Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks))
+            fleet.append(Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks, drives))
             stack.callback(fleet[-1].close)
         pool = stack.enter_context(ThreadPoolExecutor(2 * hosts))
         for host in fleet:

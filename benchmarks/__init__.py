@@ -1,0 +1,1 @@
+"""Commands that measure iofleet itself. docs/performance.md has their figures."""

@@ -1,0 +1,89 @@
+"""Thousands of simulated workers: the lag, the API's latency and the orchestrator's memory."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+import time
+from collections import defaultdict
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+import psutil
+import psycopg
+
+from benchmarks import rig, storage
+from benchmarks.figures import show, tail, timed
+from tests.support.product import wait_for
+from tests.support.simulated import simulated_fleet
+
+_PARTS = 5
+_LAG = """
+SELECT epoch_now() - min(last_at) FROM assignments WHERE action = 'load' AND outcome IS NULL
+"""
+
+
+def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
+    """Simulated agents post a 70/30 mix's histograms each second, while a client reads."""
+    test = {"name": "mix", "rw": "randrw", "rwmixread": 70, "iodepth": 32}
+    spec = {"warmup": "15s", "duration": f"{seconds}s", "tests": [test], "allow_writes": True}
+    with rig.orchestrator() as server:
+        orchestrator = psutil.Process(server.command.process.pid)
+        pipe, theirs = multiprocessing.Pipe()
+        arguments = (server.url, server.token("agent"), hosts, workers, theirs)
+        fleet = multiprocessing.get_context("spawn").Process(
+            target=_simulate, args=arguments, daemon=True
+        )
+        fleet.start()
+        pipe.recv()
+        campaign_id = rig.launch(server, spec)
+        path = f"campaigns/{campaign_id}/progress"
+        wait_for(lambda: server.get(path)["phase"] in ("measuring", "done"), "the window", 300)
+        pipe.send("forget the reports so far")
+        before_s = rig.cpu_s(orchestrator)
+        reads = _watch(server, campaign_id, seconds - 3)
+        busy = (rig.cpu_s(orchestrator) - before_s) / (seconds - 3)
+        pipe.send("hand in their times")
+        reports = pipe.recv()
+        show("POST agent/report", tail(reports))
+        for name, took in reads.items():
+            show(f"GET {name}", tail(took))
+        show("all of these", tail([*reports, *(s for took in reads.values() for s in took)]))
+        show("orchestrator in the step", f"{busy:.2f} CPUs, {rig.peak_mb(orchestrator):.0f} MB")
+        (step,) = rig.steps_of(server, campaign_id)
+        show("workers that reported", "{reported} of {expected}".format(**step["workers"]))
+        storage.await_rollup(server)
+        show("its peak, with closing and roll-up", f"{rig.peak_mb(orchestrator):.0f} MB")
+        pipe.send("leave")
+        fleet.join()
+
+
+def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) -> None:
+    """In a process of its own, so that its threads don't delay the client that reads."""
+    with simulated_fleet(url, token, "sim", hosts=hosts, workers=workers, drives=8) as fleet:
+        pipe.send("registered")
+        pipe.recv()
+        for host in fleet:
+            host.report_s.clear()
+        pipe.recv()
+        pipe.send([each for host in fleet for each in host.report_s])
+        pipe.recv()
+
+
+def _watch(server: Any, campaign_id: str, seconds: float) -> dict[str, list[float]]:
+    """Each second it reads what a waiting `iofleet run` does, and what a pipeline does."""
+    paths = {"progress": f"campaigns/{campaign_id}/progress", "campaigns": "campaigns"}
+    reads, lags = defaultdict(list), []
+    until = time.monotonic() + seconds
+    with psycopg.connect(server.database_url, autocommit=True) as db:
+        while time.monotonic() < until:
+            # Not quite a second, so that it meets every phase of the agents' second.
+            due = time.monotonic() + 0.93
+            for name, path in paths.items():
+                reads[name].append(timed(functools.partial(server.get, path)))
+            lags += [lag_s for (lag_s,) in db.execute(_LAG)]
+            time.sleep(max(0, due - time.monotonic()))
+    parts = " ".join(f"{part.mean():.2f}" for part in np.array_split(lags, _PARTS))
+    show("age of the stalest worker's newest sample", f"by fifths {parts} s; max {max(lags):.2f} s")
+    return reads

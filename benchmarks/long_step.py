@@ -1,0 +1,61 @@
+"""Closing, rolling up and showing a long step, whose samples are simulated."""
+
+from __future__ import annotations
+
+import time
+
+import psutil
+import psycopg
+
+from benchmarks import dashboards, rig, storage
+from benchmarks.figures import show, timed
+from iofleet.db.signals import SCHEDULER
+from tests.support.product import wait_for
+from tests.support.simulated import simulated_fleet
+
+# The load's runtime has a grace beyond its duration.
+_SLACK_S = 120
+
+
+def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:
+    """Simulated agents post all of a 70/30 mix's seconds at once, through the API."""
+    seconds = round(3600 * hours)
+    test = {"name": "mix", "rw": "randrw", "rwmixread": 70, "iodepth": 32}
+    spec = {"warmup": "10s", "duration": f"{seconds}s", "tests": [test], "allow_writes": True}
+    behind_s = seconds + _SLACK_S
+    with (
+        rig.orchestrator() as server,
+        simulated_fleet(
+            server.url, server.token("agent"), "sim", hosts=hosts, workers=workers, drives=8
+        ) as fleet,
+        psycopg.connect(server.database_url, autocommit=True) as db,
+    ):
+        for host in fleet:
+            host.catch_up(behind_s)
+        campaign_id = rig.launch(server, spec)
+        wait_for(lambda: db.execute("SELECT FROM steps").rowcount, "the step")
+        # The scheduler passes over a locked campaign, so it meets the step only once it is over.
+        with db.transaction():
+            db.execute("SELECT FROM campaigns FOR NO KEY UPDATE")
+            for host in fleet:
+                host.release()
+            unended = "SELECT FROM assignments WHERE outcome IS NULL"
+            wait_for(lambda: not db.execute(unended).rowcount, "the samples", 3600)
+            db.execute("UPDATE steps SET started_at = started_at - %s", (behind_s,))
+            db.execute("UPDATE campaigns SET started_at = started_at - %s", (behind_s,))
+            # Over a real hour, the database would long since have written them out.
+            db.execute("CHECKPOINT")
+            db.execute("SELECT pg_notify('iofleet', %s)", (SCHEDULER,))
+        began = time.perf_counter()
+        while db.execute("SELECT FROM steps WHERE status = 'running'").rowcount:
+            time.sleep(0.05)
+        show("closing: figures, checks and verdict", f"{time.perf_counter() - began:.2f} s")
+        show("roll-up, in the background", f"{timed(lambda: storage.await_rollup(server)):.1f} s")
+        peak_mb = rig.peak_mb(psutil.Process(server.command.process.pid))
+        show("orchestrator's peak memory", f"{peak_mb:.0f} MB")
+        (step,) = rig.steps_of(server, campaign_id)
+        skipped = [check["name"] for check in step["checks"] if check["outcome"] == "skipped"]
+        show("the step", f"{step['window_s']:,.0f} s, {step['verdict']}; skipped {skipped}")
+        storage.show_size(server)
+        storage.show_page(server, campaign_id, step["id"])
+        dashboards.show_queries(server, campaign_id)

@@ -1,0 +1,55 @@
+"""What a finished step costs to roll up, to keep and to look at."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import psycopg
+
+from benchmarks.figures import show, spread, timed
+from tests.support.browser import logged_in
+from tests.support.product import wait_for
+
+# Whatever grows with a step's length. Their indexes and TOAST count too.
+_TABLES = ("assignments", "samples", "series", "host_samples", "host_blocks")
+
+
+def await_rollup(server: Any) -> None:
+    with psycopg.connect(server.database_url, autocommit=True) as db:
+        unrolled = "SELECT FROM assignments WHERE action = 'load' AND intervals IS NULL"
+        wait_for(lambda: not db.execute(unrolled).rowcount, "the roll-up", 3600)
+
+
+def show_size(server: Any) -> None:
+    """The database holds one campaign. Space that the roll-up freed for reuse doesn't count."""
+    with psycopg.connect(server.database_url, autocommit=True) as db:
+        db.execute(f"VACUUM FULL {', '.join(_TABLES)}")
+        [(seconds,)] = db.execute("SELECT sum(last_at - first_at) FROM assignments")
+        sizes: dict[str, int] = dict(
+            db.execute(
+                "SELECT name, pg_total_relation_size(name) FROM unnest(%s::text[]) name",
+                (list(_TABLES),),
+            ).fetchall()
+        )
+    parts = ", ".join(f"{name} {size / seconds:.0f}" for name, size in sizes.items())
+    show("stored for each worker-second", f"{sum(sizes.values()) / seconds:.0f} bytes ({parts})")
+
+
+def show_page(server: Any, campaign_id: str, step_id: str) -> None:
+    paths = [f"/campaigns/{campaign_id}", f"/campaigns/{campaign_id}/steps/{step_id}"]
+
+    def serve() -> None:
+        for path in paths:
+            server.api.get(f"{server.url}{path}").raise_for_status()
+
+    show("result page with its step, served", spread([timed(serve) for _ in range(5)]))
+    with logged_in(server) as visit:
+        drawn = []
+        for _ in range(5):
+            visit.page.goto("about:blank")
+            began = time.perf_counter()
+            visit.page.goto(paths[0], wait_until="commit")
+            visit.page.wait_for_selector(".step-body .chart .main-svg", state="attached")
+            drawn.append(time.perf_counter() - began)
+    show("the same, until Chromium has drawn a chart", spread(drawn))
