@@ -12,7 +12,9 @@ import dataclasses
 import io
 import json
 import logging
+import math
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +28,8 @@ FORMAT = 2
 MAX_RECORDS = 2000
 MAX_BYTES = 4_000_000
 REJECTED_FILE = "rejected.jsonl"
+# While workers' samples keep coming, the host's travel with them, which halves the requests.
+_RIDES_WITHIN_S = 1.2
 
 Message = Union[Sample, Outcome, WorkerFacts, HostSample, HostSnapshot]
 # The field of a Report that it belongs in, and the message as JSON.
@@ -70,14 +74,14 @@ class Spool:
         self._file: io.FileIO | None = None
         self._records = 0
         self._bytes = 0
-        self._urgent = bool(found)
+        self._urgent = self._due = bool(found)
+        self._loaded_s = -math.inf
 
     def add_sample(self, sample: Sample | HostSample) -> None:
         """Raises SpoolError if the disk doesn't take it."""
         # Not through asdict, which copies every number on its own.
         line = _line((_KINDS[type(sample)], vars(sample)))
         with self._changed:
-            idle = not self._queue
             try:
                 self._write(line)
             except OSError as problem:
@@ -85,7 +89,12 @@ class Spool:
                     f"the agent can't write its spool {self.folder}: {problem.strerror}; "
                     "make room there, or give it another --data-dir"
                 ) from None
-            if idle:
+            if isinstance(sample, Sample):
+                self._loaded_s = time.monotonic()
+            elif time.monotonic() < self._loaded_s + _RIDES_WITHIN_S:
+                return
+            if not self._due:
+                self._due = True
                 self._changed.notify_all()
 
     def add(self, message: Outcome | WorkerFacts | HostSnapshot) -> None:
@@ -96,13 +105,15 @@ class Spool:
                 self._write(_line(record))
             except OSError:
                 self._queue.append(record)
-            self._urgent = True
+            self._urgent = self._due = True
+            # Its load may have ended, and the step waits for the host's next sample.
+            self._loaded_s = -math.inf
             self._changed.notify_all()
 
     def wait(self, linger_s: float) -> None:
         """Wait for something to send, and then up to `linger_s` for more samples to join it."""
         with self._changed:
-            self._changed.wait_for(lambda: self._queue)
+            self._changed.wait_for(lambda: self._queue and self._due)
             self._changed.wait_for(lambda: self._urgent or len(self._queue) > 1, linger_s)
             self._urgent = False
 
@@ -114,6 +125,7 @@ class Spool:
                     return None
                 if len(self._queue) == 1:
                     self._seal()
+                    self._due = False
                 entry = self._queue[0]
             if not isinstance(entry, Path):
                 return Batch([entry], None)

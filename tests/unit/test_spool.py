@@ -1,10 +1,12 @@
 import contextlib
 import io
 import json
+import threading
 
 import pytest
 
 from iofleet_agent import spool as spool_module
+from iofleet_agent.contract.hosts import HostSample
 from iofleet_agent.contract.messages import Flow, Outcome, Sample
 from iofleet_agent.spool import Spool, SpoolError
 
@@ -112,3 +114,22 @@ def test_a_disk_that_fills_in_mid_line_is_an_error_and_the_outcome_survives(spoo
     Filling.room = 500
     spool.add_sample(sample(9))
     assert contents(spool) == [0, 1, "outcomes", 9]
+
+
+def test_a_hosts_sample_waits_for_a_workers_only_while_those_keep_coming(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool_module, "_RIDES_WITHIN_S", 600)
+    host = HostSample(1, 0, 0.0, 1.0, {}, [], {}, [], [], None, {})
+    with contextlib.closing(Spool(tmp_path)) as spool:
+        spool.add_sample(sample(0))
+        drain(spool)
+        spool.add_sample(host)
+        courier = threading.Thread(target=spool.wait, args=(0,), daemon=True)
+        courier.start()
+        courier.join(0.2)
+        assert courier.is_alive()
+        spool.add(Outcome(1, "stopped"))
+        courier.join()
+        drain(spool)
+        spool.add_sample(host)
+        spool.wait(0)
+        assert [kind for kind, _ in spool.oldest().records] == ["host_samples"]

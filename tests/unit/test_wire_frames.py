@@ -79,3 +79,14 @@ def test_interleaved_messages_are_refused():
     unfinished = encode(97, 6, bytes(2000))[: HEADER_BYTES + 1024]
     with pytest.raises(WireError, match="in the middle of another"):
         list(Decoder().feed(unfinished + encode(97, 5, b"text")))
+
+
+@given(st.integers(0, 40 * 1048 - 1), st.integers(1, 50_000))
+def test_a_long_run_of_zeros_is_taken_whole_and_checked_in_every_byte(place, cut):
+    stream = bytearray(encode(1, 6, bytes(40 * 1024)))
+    decoder = Decoder()
+    found = [*decoder.feed(bytes(stream[:cut])), *decoder.feed(bytes(stream[cut:]))]
+    assert found == [Message(1, 6, bytes(40 * 1024))]
+    stream[place] ^= 1
+    with pytest.raises(WireError):
+        list(decoder.feed(bytes(stream)))

@@ -23,8 +23,10 @@ from iofleet_agent.drivers.base import (
 from iofleet_agent.drivers.local import LocalSession
 from iofleet_agent.drivers.wire.session import WireSession
 
-# How soon a stop is noticed.
-TICK_S = 0.3
+# How soon a stop is noticed. Most come just after a snapshot; from then to the next one, waking
+# would only cost CPU.
+TICK_S = 0.35
+LULL_S = 0.8
 # How long fio may be silent once it has been asked to end, and how long it may take in all.
 ANSWER_S = 3.0
 WIND_DOWN_S = 10.0
@@ -128,7 +130,7 @@ class _Watch:
                 self._interrupt_if_due(stopped())
             else:
                 self._insist_on_an_answer(self._interrupted)
-            for event in self._session.read(TICK_S):
+            for event in self._session.read(self._wait_s()):
                 self._heard = time.monotonic()
                 if isinstance(event, Snapshot):
                     self._note(event)
@@ -137,6 +139,11 @@ class _Watch:
                     self._log.add(event.text)
                 else:
                     self.end = event
+
+    def _wait_s(self) -> float:
+        now = time.monotonic()
+        lull = self._interrupted is None and self._heard + TICK_S <= now < self._deadline - LULL_S
+        return LULL_S if lull else TICK_S
 
     def _note(self, snapshot: Snapshot) -> None:
         self.jobs = snapshot.jobs

@@ -18,7 +18,9 @@ from iofleet_agent.drivers.wire.frames import Decoder, Message, Opcode, WireErro
 
 _SLICE_S = 0.2
 _SEND_TIMEOUT_S = 2.0
-_READ_BYTES = 256 * 1024
+# A snapshot has about 280 KB. It is read in pieces that stay in the CPU's cache.
+_BUFFERED_BYTES = 512 * 1024
+_READ_BYTES = 64 * 1024
 # fio writes each fragment by itself. Waking for every one would cost more than decoding them.
 _GATHER_S = 0.01
 # No fio speaks this version, so every server answers it with an error in its own.
@@ -56,7 +58,6 @@ class Connection:
         # The server has closed its end.
         self.ended = False
         self._decoder = Decoder()
-        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._socket = _connect(address, patience)
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)
@@ -69,16 +70,21 @@ class Connection:
             self._socket.sendall(data)
 
     def receive(self, timeout_s: float) -> list[Message]:
-        """The messages that one read completes. Raises WireError."""
+        """The messages that what has arrived completes. Raises WireError."""
         if not self._readable.poll(timeout_s * 1000):
             return []
         time.sleep(_GATHER_S)
-        try:
-            data = bytes(self._buffer[: self._socket.recv_into(self._buffer)])
-        except OSError:
-            data = b""
-        self.ended = not data
-        return list(self._decoder.feed(data))
+        messages: list[Message] = []
+        for _ in range(_BUFFERED_BYTES // _READ_BYTES):
+            try:
+                data = self._socket.recv(_READ_BYTES)
+            except OSError:
+                data = b""
+            self.ended = not data
+            messages += self._decoder.feed(data)
+            if len(data) < _READ_BYTES or not self._readable.poll(0):
+                break
+        return messages
 
     def first(self, opcode: Opcode, patience: Patience) -> Message:
         while not self.ended:
@@ -108,7 +114,7 @@ class Connection:
             # The server reads the QUIT, then the end of the stream, and hangs up.
             self._socket.shutdown(socket.SHUT_WR)
             while time.monotonic() < deadline:
-                if self._readable.poll(1000) and not self._socket.recv_into(self._buffer):
+                if self._readable.poll(1000) and not self._socket.recv(_BUFFERED_BYTES):
                     return
                 time.sleep(0.05)
 
@@ -152,8 +158,8 @@ def _connect(address: Address, patience: Patience) -> socket.socket:
             with contextlib.ExitStack() as unless_connected:
                 peer = unless_connected.enter_context(socket.socket(family, kind, protocol))
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                # Room for a whole snapshot, so that one read takes it.
-                peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _READ_BYTES)
+                # Room for a whole snapshot, so that one waking takes it.
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFERED_BYTES)
                 peer.setblocking(False)
                 code = peer.connect_ex(target)
                 if code == errno.EINPROGRESS:

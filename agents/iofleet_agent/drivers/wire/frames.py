@@ -14,7 +14,12 @@ HEADER_BYTES = _FIELDS.size + _CRCS.size
 FRAGMENT_BYTES = 1024
 MAX_MESSAGE_BYTES = 1024 * 1024
 _MORE = 1
+_MOST_FRAGMENTS = MAX_MESSAGE_BYTES // FRAGMENT_BYTES
 _REMEMBERED_FRAGMENTS = 256
+# Unused histograms make long runs of fragments of zeros, which are taken this many at a time.
+_RUN = 8
+_ZEROS = bytes(FRAGMENT_BYTES)
+_ZERO_RUN = [_ZEROS] * _RUN
 
 
 class Opcode(IntEnum):
@@ -77,6 +82,8 @@ class _Fragment(NamedTuple):
     kind: tuple[int, int]
     more: bool
     payload: bytes
+    # If it is all zeros and more follows: the bytes of a run of it, headers and all.
+    run: bytes
 
 
 class Decoder:
@@ -102,15 +109,18 @@ class Decoder:
                 fragment = self._verify(data, position)
                 if fragment is None:
                     break
-            kind, more, payload = fragment
+            kind, more, payload, run = fragment
             if not parts:
                 self._kind = kind
             elif kind != self._kind:
                 raise WireError("began a message in the middle of another")
-            elif len(parts) >= MAX_MESSAGE_BYTES // FRAGMENT_BYTES:
+            elif len(parts) >= _MOST_FRAGMENTS:
                 raise WireError(f"sent a message of more than {MAX_MESSAGE_BYTES:,} bytes")
             parts.append(payload)
             position = body + len(payload)
+            while run and data.startswith(run, position) and len(parts) + _RUN < _MOST_FRAGMENTS:
+                parts += _ZERO_RUN
+                position += len(run)
             if not more:
                 whole = b"".join(parts)
                 parts.clear()
@@ -130,6 +140,8 @@ class Decoder:
             raise WireError("sent data with a wrong checksum")
         if len(self._verified) >= _REMEMBERED_FRAGMENTS:
             self._verified.clear()
-        fragment = _Fragment((version, opcode), bool(flags & _MORE), payload)
+        more = bool(flags & _MORE)
+        run = (header + payload) * _RUN if more and payload == _ZEROS else b""
+        fragment = _Fragment((version, opcode), more, payload, run)
         self._verified[header] = fragment
         return fragment
