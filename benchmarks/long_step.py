@@ -9,12 +9,8 @@ import psycopg
 
 from benchmarks import dashboards, rig, storage
 from benchmarks.figures import show, timed
-from iofleet.db.signals import SCHEDULER
-from tests.support.product import wait_for
+from tests.support.replay import replayed
 from tests.support.simulated import simulated_fleet
-
-# The load's runtime has a grace beyond its duration.
-_SLACK_S = 120
 
 
 def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:
@@ -22,7 +18,6 @@ def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:
     seconds = round(3600 * hours)
     test = {"name": "mix", "rw": "randrw", "rwmixread": 70, "iodepth": 32}
     spec = {"warmup": "10s", "duration": f"{seconds}s", "tests": [test], "allow_writes": True}
-    behind_s = seconds + _SLACK_S
     with (
         rig.orchestrator() as server,
         simulated_fleet(
@@ -30,22 +25,9 @@ def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:
         ) as fleet,
         psycopg.connect(server.database_url, autocommit=True) as db,
     ):
-        for host in fleet:
-            host.catch_up(behind_s)
-        campaign_id = rig.launch(server, spec)
-        wait_for(lambda: db.execute("SELECT FROM steps").rowcount, "the step")
-        # The scheduler passes over a locked campaign, so it meets the step only once it is over.
-        with db.transaction():
-            db.execute("SELECT FROM campaigns FOR NO KEY UPDATE")
-            for host in fleet:
-                host.release()
-            unended = "SELECT FROM assignments WHERE outcome IS NULL"
-            wait_for(lambda: not db.execute(unended).rowcount, "the samples", 3600)
-            db.execute("UPDATE steps SET started_at = started_at - %s", (behind_s,))
-            db.execute("UPDATE campaigns SET started_at = started_at - %s", (behind_s,))
-            # Over a real hour, the database would long since have written them out.
+        with replayed(server, fleet, spec, seconds) as campaign_id:
+            # Over a real hour, the database would long since have written the samples out.
             db.execute("CHECKPOINT")
-            db.execute("SELECT pg_notify('iofleet', %s)", (SCHEDULER,))
         began = time.perf_counter()
         while db.execute("SELECT FROM steps WHERE status = 'running'").rowcount:
             time.sleep(0.05)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import socket
 import threading
 import time
@@ -52,7 +53,14 @@ def orchestrator(
             loopback = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             loopback.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             local_url = _serve(stack, app, loopback, None, signals)
+        _calm_the_collector()
         yield Orchestrator(url, local_url, pool, since)
+
+
+def _calm_the_collector() -> None:
+    """A full collection stops every request, and most of what it would visit is loaded modules."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 def _serve(

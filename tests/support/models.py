@@ -1,6 +1,7 @@
 """Modelled workers and samples, for tests of the analysis."""
 
 from iofleet.analysis.intervals import Interval, Traffic
+from iofleet.analysis.series import grid_of
 from iofleet.analysis.summary import WorkerRun
 from iofleet.planning.members import Member
 from iofleet.specs.parser import Overrides, parse_spec
@@ -44,3 +45,7 @@ def steady(start_at, seconds, iops, latency_us=100):
 def worker_run(who, intervals, status="stopped", error=None, group=None):
     outcome = Outcome(who.id, status, error, samples=len(intervals))
     return WorkerRun(who, intervals, len(intervals), True, outcome, group)
+
+
+def grid_over(workers):
+    return grid_of((own[0].start_at, own[-1].end_at) for own in workers)

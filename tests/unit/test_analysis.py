@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import Window, join_bunched
-from iofleet.analysis.series import grid_of, series_of
+from iofleet.analysis.series import series_of
 from iofleet.analysis.summary import conclude_load
 from iofleet_agent.contract.histogram import bucket_of
-from tests.support.models import interval, member, steady, worker_run
+from tests.support.models import grid_over, interval, member, steady, worker_run
 
 WINDOW = Window(103.0, 113.0)
 
@@ -106,7 +106,7 @@ def test_what_was_not_measured_is_null():
 def test_unaligned_workers_make_no_sawtooth():
     uneven = [interval(100.4 + 1.25 * n, 100.4 + 1.25 * (n + 1), 1250) for n in range(9)]
     workers = [uneven, steady(100.9, 11, 500)]
-    series = series_of(workers, grid_of(workers))
+    series = series_of(workers, grid_over(workers))
     assert series.iops[1:11] == pytest.approx([1500] * 10)
     assert series.workers[0] == pytest.approx(0.7)
 
@@ -136,7 +136,7 @@ def test_merge_order_and_grouping_do_not_matter(workers, random):
 @given(_workers)
 def test_a_series_sums_to_its_samples(workers):
     ios = sum(each.ios for intervals in workers for each in intervals)
-    assert sum(series_of(workers, grid_of(workers)).iops) == pytest.approx(ios, abs=0.1)
+    assert sum(series_of(workers, grid_over(workers)).iops) == pytest.approx(ios, abs=0.1)
 
 
 @given(st.lists(st.integers(128, 10**10), min_size=1), st.sampled_from([50, 99, 99.9, 100]))

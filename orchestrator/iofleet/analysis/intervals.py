@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
 from iofleet.analysis.table import END_AT, OWN_S, START_AT, Intervals, Latencies, Rows
@@ -31,11 +32,10 @@ class Window:
         return round(self.end_at - self.start_at, 3)
 
 
-def is_regular(intervals: Intervals) -> bool:
-    """Whether none is late or came in a bunch, so that each can be read without its neighbours."""
+def regular(intervals: Intervals) -> NDArray[np.bool_]:
+    """Those that are neither late nor of a bunch, and so can be read without their neighbours."""
     length_s = intervals.length_s
-    early_s = intervals.table[:, OWN_S] - length_s
-    return not ((length_s > LATE_S) | (early_s > _BUNCHED_S)).any()
+    return (length_s <= LATE_S) & (intervals.table[:, OWN_S] - length_s <= _BUNCHED_S)
 
 
 def join_bunched(intervals: Iterable[Interval]) -> Intervals:

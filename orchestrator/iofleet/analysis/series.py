@@ -54,15 +54,10 @@ class Level:
     histograms: list[bytes] | None = None
 
 
-def grid_of(workers: Sequence[Sequence[Interval]]) -> range:
-    """The whole seconds since the epoch in which any of the workers was measured."""
-    measured = [intervals for intervals in workers if intervals]
-    if not measured:
-        return range(0)
-    return range(
-        math.floor(min(intervals[0].start_at for intervals in measured)),
-        math.ceil(max(intervals[-1].end_at for intervals in measured)),
-    )
+def grid_of(spans: Iterable[tuple[float, float]]) -> range:
+    """The whole seconds since the epoch that any of the spans touches."""
+    times = [at for span in spans for at in span]
+    return range(math.floor(min(times)), math.ceil(max(times))) if times else range(0)
 
 
 def series_of(
@@ -73,6 +68,17 @@ def series_of(
     for batch in _batches(pauses_apart(own, own) for own in workers):
         sums += _spread(batch, grid, counts)
     return _series(sums, counts)
+
+
+def iops_of_each(workers: Sequence[Sequence[Interval]], grid: range) -> list[Column]:
+    parts = [pauses_apart(own, own) for own in workers]
+    whole = Intervals.chained(parts)
+    rows, seconds, shares = _pieces(whole.start_at, whole.end_at, grid)
+    owners = np.repeat(np.arange(len(parts)), [len(own) for own in parts])
+    cells, size = owners[rows] * len(grid) + seconds, len(parts) * len(grid)
+    ios, covered = (np.bincount(cells, v[rows] * shares, size) for v in (whole.ios, whole.length_s))
+    iops = _column(ios.astype(np.float64), covered.astype(np.float64))
+    return [iops[first : first + len(grid)] for first in range(0, size, len(grid))]
 
 
 def levels_of(
@@ -178,25 +184,25 @@ def _spread_counts(intervals: Intervals, latencies: Latencies, grid: range, coun
 def _series(sums: Sums, counts: Counts | None) -> Series:
     covered, reads, writes, moved, latency = sums
     ios = reads + writes
-
-    def column(values: Sums, known: Sums, digits: int = 2) -> Column:
-        cells: Column = values.round(digits).tolist()
-        for index in np.flatnonzero(known == 0).tolist():
-            cells[index] = None
-        return cells
-
     unknown: Column = [None] * len(covered)
     p50_us, p99_us = (
         (unknown, unknown) if counts is None else histograms.percentiles_by_row(counts, (50, 99))
     )
     return Series(
         workers=covered.round(3).tolist(),
-        iops=column(ios, covered),
-        read_iops=column(reads, covered),
-        write_iops=column(writes, covered),
-        bytes_per_s=column(moved, covered),
+        iops=_column(ios, covered),
+        read_iops=_column(reads, covered),
+        write_iops=_column(writes, covered),
+        bytes_per_s=_column(moved, covered),
         # The progress of spdk_nvme_perf has I/Os, but no latency.
-        mean_us=column(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
+        mean_us=_column(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
         p50_us=p50_us,
         p99_us=p99_us,
     )
+
+
+def _column(values: Numbers, known: Numbers, digits: int = 2) -> Column:
+    cells: Column = values.round(digits).tolist()
+    for index in np.flatnonzero(known == 0).tolist():
+        cells[index] = None
+    return cells

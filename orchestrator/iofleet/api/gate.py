@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from iofleet.api.problems import answer, is_page
 from iofleet.auth import sessions
 from iofleet.auth.store import Token, find_token
-from iofleet.db.pool import Pool
+from iofleet.db.pool import Pool, single_statements
 from iofleet.errors import ForbiddenError
 from iofleet.imports.uploads import MAX_IMPORT_BYTES
 
@@ -72,11 +72,11 @@ class Gate:
         raise _unauthorized('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
 
     def _by_bearer(self, secret: str) -> Token | None:
-        with self.pool.connection() as db:
+        with single_statements(self.pool) as db:
             return find_token(db, secret)
 
     def _by_cookie(self, secret: str) -> Token | None:
-        with self.pool.connection() as db:
+        with single_statements(self.pool) as db:
             return sessions.find(db, "cookie", secret)
 
 

@@ -6,9 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.series import series_of
+from iofleet.analysis.intervals import regular
+from iofleet.analysis.series import Series, series_of
 from iofleet.analysis.steadiness import ROUNDS
 from iofleet.campaigns import leases, step_store, store
 from iofleet.campaigns.step_store import Step
@@ -168,8 +170,7 @@ def _live(db: Connection, step: Step, workers: Sequence[assignments.Progress]) -
         return None
     newest_at = max(reached)
     second = math.floor(min(at for at in reached if at > newest_at - _LAG_S)) - 1
-    recent = samples.intervals_of(db, step.id, since_at=second - 3 * _LAG_S)
-    series = series_of(list(recent.values()), range(second, second + 1))
+    series = _second(db, step.id, second)
     if series.iops[0] is None or any((each.first_at or 0) > second for each in workers):
         return None
     return Live(
@@ -179,3 +180,13 @@ def _live(db: Connection, step: Step, workers: Sequence[assignments.Progress]) -
         p99_us=series.p99_us[0],
         workers=round(series.workers[0]),
     )
+
+
+def _second(db: Connection, step_id: str, second: int) -> Series:
+    """Of all workers. Only one with a late or bunched interval needs its earlier ones read."""
+    grid, (workers, recent) = range(second, second + 1), samples.latest(db, step_id, second)
+    irregular = set(workers[~regular(recent)].tolist())
+    parts = [recent.where(~np.isin(workers, list(irregular)))]
+    if irregular:
+        parts += samples.intervals_of(db, step_id, second - 3 * _LAG_S, irregular).values()
+    return series_of(parts, grid)

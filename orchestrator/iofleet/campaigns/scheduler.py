@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 
 import psycopg
 
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 TICK_S = 0.5
 # Reports from many agents share one round.
 _REST_S = 0.05
+# With thousands of workers, rounds would otherwise take the CPU that their reports need.
+_REST_FACTOR, _LONGEST_REST_S = 20, 1
 # After a longer gap between rounds, agents' silence may have been our own deafness.
 _ASLEEP_S = 10
 
@@ -28,6 +31,7 @@ def run_scheduler(pool: Pool, signals: Signals, since_at: float) -> None:
     with signals.calling(SCHEDULER, woken.set):
         while not signals.closing.is_set():
             woken.clear()
+            began_s = time.thread_time()
             try:
                 with pool.connection() as db:
                     now_at, active = now(db), store.active_ids(db, since_at)
@@ -39,7 +43,8 @@ def run_scheduler(pool: Pool, signals: Signals, since_at: float) -> None:
             except psycopg.Error as error:
                 log.warning("the scheduler can't use the database, and will try again: %s", error)
                 signals.closing.wait(1)
-            signals.closing.wait(_REST_S)
+            spent_s = time.thread_time() - began_s
+            signals.closing.wait(min(max(_REST_S, _REST_FACTOR * spent_s), _LONGEST_REST_S))
             woken.wait(TICK_S)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -30,7 +31,8 @@ def open_pool(url: str) -> Pool:
     return ConnectionPool(
         url,
         connection_class=Connection,
-        kwargs={"row_factory": dict_row},
+        # Or a database whose machine has vanished would hold a request for a quarter of an hour.
+        kwargs={"row_factory": dict_row, "tcp_user_timeout": 30_000, "keepalives_idle": 30},
         configure=configure,
         min_size=2,
         max_size=12,
@@ -38,6 +40,18 @@ def open_pool(url: str) -> Pool:
         reconnect_timeout=2,
         open=True,
     )
+
+
+@contextlib.contextmanager
+def single_statements(pool: Pool) -> Iterator[Connection]:
+    """Without a transaction around them, which saves two of a look-up's three round trips."""
+    with pool.connection() as db:
+        db.autocommit = True
+        try:
+            yield db
+        finally:
+            if not db.closed:
+                db.autocommit = False
 
 
 def one(cursor: psycopg.Cursor[DictRow]) -> DictRow:

@@ -55,15 +55,16 @@ class Signals:
                     db.execute("LISTEN iofleet")
                     while not self.closing.is_set():
                         for notice in db.notifies(timeout=0.2):
-                            self._wake(notice.payload)
+                            self.wake(notice.payload)
             except psycopg.Error:
                 self.closing.wait(1)
 
     def close(self) -> None:
         self.closing.set()
-        self._wake(None)
+        self.wake(None)
 
-    def _wake(self, topic: str | None) -> None:
+    def wake(self, topic: str | None) -> None:
+        """In this orchestrator alone. NOTIFY makes all commits that use it wait for one another."""
         for wanted, callback in list(self._listeners):
             if topic in (None, wanted):
                 callback()

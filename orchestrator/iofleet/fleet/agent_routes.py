@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import AGENT, Caller, Services
 from iofleet.db.pool import now
-from iofleet.db.signals import host_topic, notify
+from iofleet.db.signals import SCHEDULER, host_topic, notify
 from iofleet.errors import ConflictError
 from iofleet.fleet import assignments, recordings, store
 from iofleet.results.ingest import ingest
@@ -83,6 +83,7 @@ async def poll(request: messages.Poll, caller: Caller, services: Services) -> me
 def report(body: messages.Report, caller: Caller, services: Services) -> None:
     with services.pool.connection() as db:
         ingest(db, store.own_host(db, caller.id, body.host), body)
+    services.signals.wake(SCHEDULER)
 
 
 @router.post("/leave", status_code=204, summary="Say that the agent is shutting down")

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 
 from iofleet.db.pool import Connection
-from iofleet.db.signals import SCHEDULER, notify
 from iofleet.errors import ForbiddenError, InputError
 from iofleet.fleet import assignments, recordings, store
 from iofleet_agent.contract import histogram
@@ -65,8 +64,6 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     store.record_facts(db, host.id, [*report.facts, *(o.facts for o in report.outcomes if o.facts)])
     if report.host_samples or report.snapshots:
         recordings.take_in(db, host, report.host_samples, report.snapshots)
-    if known or report.host_samples or report.snapshots:
-        notify(db, SCHEDULER)
 
 
 def _store_samples(db: Connection, samples: Sequence[Sample]) -> None:

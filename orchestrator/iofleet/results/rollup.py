@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import Window, counted
-from iofleet.analysis.series import Level, Series, levels_of
+from iofleet.analysis.series import Level, Series, grid_of, levels_of
 from iofleet.analysis.table import Intervals
 from iofleet.campaigns import step_store, store
 from iofleet.db.pool import Connection, Pool
@@ -33,7 +33,7 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
             "SELECT FROM assignments WHERE step_id = %s AND (outcome IS NULL OR presumed)",
             (step_id,),
         ).rowcount
-        grid = samples.grid_of(db, step_id)
+        grid = grid_of(samples.spans_of(db, step_id))
         if not grid:
             return
         # A step of days takes a while between two statements. No campaign waits for this.

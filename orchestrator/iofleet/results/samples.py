@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
 from operator import itemgetter
 
 import numpy as np
 from psycopg.rows import tuple_row
 
 from iofleet.analysis.intervals import join_bunched
-from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers
+from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers, Rows
 from iofleet.db.pool import Connection, one
 
 # The numbers come as one value in the order of a table's columns, which spares an object for each.
@@ -25,12 +24,16 @@ _OF_STEP = "FROM samples s JOIN assignments a ON a.id = s.assignment_id WHERE a.
 # Walks each worker's primary key back from its newest sample, so the cost doesn't grow with the
 # step, and ingest has no second index to keep. The inner ORDER BY keeps the join from flattening.
 _LATEST = f"""
-SELECT s.*, a.worker_id FROM assignments a, LATERAL (
+SELECT s.*, a.worker_id FROM (
+    SELECT id, worker_id FROM assignments
+    WHERE step_id = %(step)s AND coalesce(worker_id = ANY(%(only)s::bigint[]), true)
+    ORDER BY id OFFSET 0
+) a, LATERAL (
     SELECT {_ROW} FROM samples WHERE assignment_id = a.id AND sequence > coalesce((
-        SELECT sequence FROM samples WHERE assignment_id = a.id AND end_at <= %s
+        SELECT sequence FROM samples WHERE assignment_id = a.id AND end_at <= %(at)s
         ORDER BY sequence DESC LIMIT 1), -1)
     ORDER BY sequence) s
-WHERE a.step_id = %s ORDER BY a.id, s.sequence
+ORDER BY a.id, s.sequence
 """
 # An outer ORDER BY would sort gigabytes. A lateral join keeps its sides' order, which is checked.
 _WHOLE = f"""
@@ -68,22 +71,32 @@ def stream(db: Connection, step_id: str, order: Sequence[int] = ()) -> Iterator[
             numbers, read, write, sequence, _ = zip(*rows, strict=True)
             if any(before >= after for before, after in pairwise(sequence)):
                 raise RuntimeError(f"the samples of step {step_id} came out of order")
-            intervals = _intervals(_table(numbers), read, write)
+            intervals = join_bunched(_intervals(_table(numbers), read, write))
             yield Stock(worker_id, intervals, len(sequence), len(sequence) == sequence[-1] + 1)
 
 
-def intervals_of(db: Connection, step_id: str, since_at: float = 0.0) -> dict[int, Intervals]:
+def intervals_of(
+    db: Connection, step_id: str, since_at: float = 0.0, only: Collection[int] | None = None
+) -> dict[int, Intervals]:
     """By worker id: those that end after the time."""
-    cursor = db.cursor(binary=True, row_factory=tuple_row)
-    rows = cursor.execute(_LATEST, (float(since_at), step_id)).fetchall()
-    if not rows:
-        return {}
-    numbers, read, write, _, workers = zip(*rows, strict=True)
-    table, cuts = _table(numbers), np.flatnonzero(np.diff(workers)) + 1
+    workers, whole = latest(db, step_id, since_at, only)
+    cuts = [*np.flatnonzero(np.diff(workers, prepend=-1)).tolist(), len(workers)]
     return {
-        workers[first]: _intervals(table[first:stop], read[first:stop], write[first:stop])
-        for first, stop in pairwise([0, *cuts.tolist(), len(rows)])
+        int(workers[own.start]): join_bunched(
+            _intervals(whole.table[own], whole.read.packed[own], whole.write.packed[own])
+        )
+        for own in starmap(slice, pairwise(cuts))
     }
+
+
+def latest(
+    db: Connection, step_id: str, since_at: float, only: Collection[int] | None = None
+) -> tuple[Rows, Intervals]:
+    """The samples that end after the time in one table, and each row's worker id."""
+    values = {"at": float(since_at), "step": step_id, "only": None if only is None else list(only)}
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(_LATEST, values).fetchall()
+    numbers, read, write, _, workers = zip(*rows, strict=True) if rows else [()] * 5
+    return np.array(workers, np.intp), _intervals(_table(numbers), read, write)
 
 
 def _table(numbers: Iterable[bytes]) -> Numbers:
@@ -92,21 +105,13 @@ def _table(numbers: Iterable[bytes]) -> Numbers:
 
 def _intervals(table: Numbers, read: Sequence[bytes], write: Sequence[bytes]) -> Intervals:
     rows = np.arange(len(table))
-    return join_bunched(Intervals(table, Latencies(read, rows), Latencies(write, rows)))
+    return Intervals(table, Latencies(read, rows), Latencies(write, rows))
 
 
 def spans_of(db: Connection, step_id: str) -> list[tuple[float, float]]:
     """For each worker that has samples, the start of its first and the end of its last."""
     rows = db.execute(_ENDS, (step_id,))
     return [(row["start_at"], row["end_at"]) for row in rows if row["start_at"] is not None]
-
-
-def grid_of(db: Connection, step_id: str) -> range:
-    """The whole seconds since the epoch in which any of the workers was measured."""
-    spans = spans_of(db, step_id)
-    if not spans:
-        return range(0)
-    return range(math.floor(min(spans)[0]), math.ceil(max(end_at for _, end_at in spans)))
 
 
 def bytes_moved(db: Connection, step_id: str) -> dict[int, int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.series import Level, Series, levels_of
+from iofleet.analysis.series import Level, Series, grid_of, levels_of
 from iofleet.api.values import Time
 from iofleet.campaigns import events, step_store, store
 from iofleet.campaigns.step_store import Step
@@ -55,7 +55,7 @@ def step_series(
 def _from_samples(
     db: Connection, step: Step, members: Sequence[Member]
 ) -> tuple[range, list[Level]]:
-    grid = samples.grid_of(db, step.id)
+    grid = grid_of(samples.spans_of(db, step.id))
     names = {member.id: member.name for member in members}
     stream = samples.stream(db, step.id, by_host(members)) if grid else ()
     workers = ((names[own.worker_id], own.intervals) for own in stream)

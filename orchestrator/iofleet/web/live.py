@@ -22,7 +22,7 @@ from iofleet.web.live_feed import Feed, status_of
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"], dependencies=[VIEWER])
 
-_TICK_S = 0.25
+_TICK_S, _SLOWEST_TICK_S = 0.2, 3
 _STATUS_EVERY_S = 1
 # A token is checked when a stream begins, so a revoked one must not keep its stream for good.
 _LONGEST_S = 600
@@ -69,6 +69,7 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
     yield "retry: 1000\n\n"
     status_due, end_due = 0.0, time.monotonic() + _LONGEST_S
     while not services.signals.closing.is_set() and time.monotonic() < end_due:
+        began = time.monotonic()
         try:
             if time.monotonic() >= status_due:
                 status_due = time.monotonic() + _STATUS_EVERY_S
@@ -82,7 +83,8 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
         except (psycopg.OperationalError, NotFoundError):
             # The response has begun. The client connects again, and learns the reason then.
             return
-        await asyncio.sleep(_TICK_S)
+        # With thousands of workers, a viewer must leave most of the time to their reports.
+        await asyncio.sleep(max(_TICK_S, min(3 * (time.monotonic() - began), _SLOWEST_TICK_S)))
 
 
 def _event(name: str, data: Document) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from iofleet import wording
-from iofleet.analysis.series import series_of
+from iofleet.analysis.series import iops_of_each, series_of
 from iofleet.campaigns import events, step_store, store
 from iofleet.campaigns.progress import Progress
 from iofleet.campaigns.step_store import Step
@@ -107,10 +107,7 @@ class Feed:
             **chart_data.spans(step, cursor.origin_at),
             "events": [[event.at - cursor.origin_at, event.text] for event in posted],
             "names": list(self._names.values()),
-            "heat": [
-                series_of([intervals.get(worker_id, [])], grid, percentiles=False).iops
-                for worker_id in self._names
-            ],
+            "heat": iops_of_each([intervals.get(key, []) for key in self._names], grid),
         }
 
     def _cursor_for(

@@ -1,0 +1,93 @@
+"""Hosts' samples are packed by the minute, and nothing that reads them may notice."""
+
+import contextlib
+import dataclasses
+
+import psycopg
+import pytest
+from psycopg.rows import dict_row
+
+from iofleet.analysis.intervals import Window
+from iofleet.checks.usage import usage_of
+from iofleet.errors import InputError
+from iofleet.fleet import host_samples
+from tests.support.product import Server, measured
+from tests.support.replay import replayed
+from tests.support.simulated import simulated_fleet
+
+pytestmark = pytest.mark.xdist_group("host_blocks")
+SECONDS = 240
+EVERYTHING, NOTHING = Window(0, 4e9), Window(0, 0)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    test = {"name": "mix", "rw": "randrw", "rate_iops": 500}
+    spec = {"warmup": "5s", "duration": f"{SECONDS}s", "tests": [test], "allow_writes": True}
+    with contextlib.closing(Server(tmp_path_factory.mktemp("blocks"))) as server:
+        token = server.token("agent")
+        with simulated_fleet(server.url, token, "lab", hosts=2, workers=2, drives=3) as fleet:
+            with replayed(server, fleet, spec, SECONDS) as campaign_id:
+                pass
+            campaign = server.result(campaign_id)
+        yield server, campaign
+
+
+@pytest.fixture
+def db(finished):
+    """With its recordings running again, until the test's end."""
+    with (
+        psycopg.connect(finished[0].database_url, row_factory=dict_row) as db,
+        db.transaction(force_rollback=True),
+    ):
+        db.execute("UPDATE recordings SET stopped_at = NULL")
+        yield db
+
+
+def samples_of(db, campaign, coarse):
+    return host_samples.of_campaign(db, campaign["id"], 0, coarse)[0][2]
+
+
+def test_a_long_step_is_judged_on_its_blocks(finished):
+    (step,) = measured(finished[1])
+    assert step["total"]["iops"] == pytest.approx(4 * 500)
+    assert step["derived"]["drive_iops"] == pytest.approx(4 * 500, rel=0.02)
+    assert {c["name"]: c["outcome"] for c in step["checks"]}["reached_drives"] == "pass"
+
+
+def test_a_sum_gives_the_same_usage_as_its_seconds(finished, db):
+    each, summed = (samples_of(db, finished[1], coarse) for coarse in (NOTHING, EVERYTHING))
+    assert len(each) > SECONDS > 3 * len(summed)
+    span = Window(each[0].start_at, each[-1].end_at)
+    exact, quick = usage_of(each, span), usage_of(summed, span)
+    assert vars(quick.cpu) == pytest.approx(vars(exact.cpu))
+    assert len(exact.drives) == 3
+    assert (quick.drives, quick.nics) == (exact.drives, exact.nics)
+
+
+def test_a_sample_that_is_sent_again_after_its_packing_counts_once(finished, db):
+    before = samples_of(db, finished[1], NOTHING)
+    host_samples.add(db, before)
+    assert samples_of(db, finished[1], NOTHING) == before
+
+
+def test_a_block_with_a_gap_is_not_summed(finished, db):
+    last = samples_of(db, finished[1], NOTHING)[-1]
+    host_samples.pack(db, last.recording)
+    later = [
+        dataclasses.replace(last, start_at=last.end_at + n, end_at=last.end_at + n + 1)
+        for n in (0, 1, 3)
+    ]
+    host_samples.add(db, later)
+    host_samples.pack(db, last.recording)
+    assert samples_of(db, finished[1], EVERYTHING)[-3:] == later
+
+
+def test_a_sample_that_no_block_can_hold_stops_nothing(finished, db):
+    last = samples_of(db, finished[1], NOTHING)[-1]
+    with pytest.raises(InputError, match="not finite"):
+        host_samples.add(db, [dataclasses.replace(last, end_at=float("nan"))])
+    odd = dataclasses.replace(last, end_at=last.end_at + 1, available_memory_bytes=2**70)
+    host_samples.add(db, [odd])
+    host_samples.pack(db, last.recording)
+    assert samples_of(db, finished[1], NOTHING)[-1] == odd
