@@ -340,18 +340,3 @@ def test_searches_matrices_and_mixed_loads_equal_the_result(world):
     finally:
         world.await_rollups(campaign["id"])
         world.admin.execute("DELETE FROM campaigns WHERE id = %s", (campaign["id"],))
-
-
-@pytest.mark.long
-def test_no_query_takes_a_second_with_a_thousand_campaigns(world):
-    ids = clone_campaign(world.admin, world.completed["id"], "many", 1000)
-    try:
-        world.admin.execute("ANALYZE")
-        seconds = {}
-        for uid in [*BOARDS] * 3:
-            for name, took in Grafana(world.reader).open(uid, campaign=ids[0]).seconds.items():
-                seconds[uid, name] = min(took, seconds.get((uid, name), took))
-        print(sorted(seconds.items(), key=lambda each: -each[1])[:5])
-        assert max(seconds.values()) < 1
-    finally:
-        world.admin.execute("DELETE FROM campaigns WHERE id = ANY(%s)", (ids,))

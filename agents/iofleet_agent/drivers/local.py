@@ -10,28 +10,14 @@ import select
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
 from typing import IO
 
 from iofleet_agent.drivers.base import DriverError, Event, Exit, Launch, Text
+from iofleet_agent.drivers.children import kill_group, signal_group, start_watchdog
 from iofleet_agent.drivers.json_stream import JsonStream
 
 _READ_BYTES = 64 * 1024
-_KILL_WAIT_S = 1.0
-# The pipe to this shell closes when the agent dies, however it dies.
-_WATCHDOG = 'read -r line; kill -s KILL -- "-$0"'
-
-
-def start_watchdog(group: int) -> subprocess.Popen[bytes]:
-    """It kills the process group when the agent dies."""
-    return subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, str(group)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
 
 
 class LocalSession:
@@ -103,23 +89,10 @@ class LocalSession:
     def interrupt(self) -> None:
         # Not SIGINT: until fio sets its handlers it may have inherited that one as ignored.
         self._interrupted = True
-        self._signal(signal.SIGTERM)
+        signal_group(self._fio, signal.SIGTERM)
 
     def close(self) -> bool:
-        self._signal(signal.SIGKILL)
-        if self._watchdog is not None:
-            self._watchdog.kill()
-            self._watchdog.communicate()
-        for pipe in (self._fio.stdin, self._fio.stdout, self._fio.stderr):
-            if pipe is not None:
-                pipe.close()
-        try:
-            self._fio.wait(_KILL_WAIT_S)
-        except subprocess.TimeoutExpired:
-            # It is stuck in the kernel, with I/O that may yet reach the disk.
-            threading.Thread(target=self._fio.wait, name="reap fio", daemon=True).start()
-            return False
-        return True
+        return kill_group(self._fio, self._watchdog)
 
     def _feed(self, descriptor: int) -> None:
         try:
@@ -150,12 +123,6 @@ class LocalSession:
         if self._interrupted and code in (128, -signal.SIGTERM):
             return [Exit(0)]
         return [Exit(0, -code) if code < 0 else Exit(code)]
-
-    def _signal(self, number: int) -> None:
-        # Once it is reaped, its process id may be someone else's.
-        if self._fio.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self._fio.pid, number)
 
 
 def _raise_file_limit(pid: int) -> None:

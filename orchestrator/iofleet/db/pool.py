@@ -26,6 +26,8 @@ def open_pool(url: str) -> Pool:
 
     def configure(connection: Connection) -> None:
         connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION}'")
+        # The planner's guesses at lateral joins would have it compile for longer than they run.
+        connection.execute("SET jit = off")
         connection.commit()
 
     return ConnectionPool(

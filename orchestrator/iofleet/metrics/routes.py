@@ -36,8 +36,6 @@ class _Scrape:
 @router.get("/metrics", response_class=PlainTextResponse, summary="Read the live metrics")
 def metrics(services: Services) -> PlainTextResponse:
     with services.pool.connection() as db:
-        # The planner's guesses at the lateral joins would have it compile for longer than they run.
-        db.execute("SET LOCAL jit = off")
         stored = [*state_metrics(db), *load_metrics(db)]
     scrape = _Scrape([*stored, *health_metrics(services.pool)])
     return PlainTextResponse(generate_latest(scrape), media_type=_TEXT_FORMAT)

@@ -96,9 +96,7 @@ def _add_new_samples(db: Connection, tallies: dict[int, Tally]) -> list[int]:
         tally.next_sequence, tally.behind = row["max"] + 1, row["count"] == limit
         for sums, direction in zip(tally.sums, DIRECTIONS, strict=True):
             sums[: BUCKETS.start] += row[direction]
-            counts = histograms.empty()
-            for packed in row[f"{direction}_packed"] or ():
-                histograms.add(counts, packed)
+            counts = histograms.merged(row[f"{direction}_packed"] or ())
             sums[BUCKETS] += np.add.reduceat(counts, _FIRST_BUCKETS)
         changed.append(row["id"])
     return changed

@@ -7,15 +7,13 @@ import os
 import re
 import signal
 import subprocess
-import threading
 
-from iofleet_agent.drivers.local import start_watchdog
+from iofleet_agent.drivers.children import kill_group, signal_group, start_watchdog
 from iofleet_agent.drivers.spdk.command import Command
 
 _READ_BYTES = 64 * 1024
 _MOST_OUTPUT_BYTES = 64 * 2**20
 _MOST_COMPLAINT_BYTES = 2**20
-_KILL_WAIT_S = 1.0
 # perf would begin at once. This holds it until it is watched, and lets all begin together.
 _GATE = 'read -r line && exec "$@"'
 _RECORD = re.compile(rb"(\[warmup\])? *([0-9]{1,20}) IOPS, +[0-9.]+ MiB/s$")
@@ -100,24 +98,12 @@ class Process:
 
     def interrupt(self) -> None:
         self.ended_by_us = self._perf.poll() is None
-        self._signal(signal.SIGTERM)
+        signal_group(self._perf, signal.SIGTERM)
 
     def close(self) -> bool:
         """Returns whether its I/O is known to be over."""
-        self._signal(signal.SIGKILL)
-        if self._watchdog is not None:
-            self._watchdog.kill()
-            self._watchdog.communicate()
         os.close(self._terminal)
-        for pipe in (self._perf.stdin, self._perf.stderr):
-            if pipe is not None:
-                pipe.close()
-        try:
-            self._perf.wait(_KILL_WAIT_S)
-        except subprocess.TimeoutExpired:
-            threading.Thread(target=self._perf.wait, name="reap perf", daemon=True).start()
-            return False
-        return True
+        return kill_group(self._perf, self._watchdog)
 
     def _note(self, ios: int, now_at: float, *, warming: bool) -> None:
         # The counter wraps if another core clears it, after the warm-up, while it is being read.
@@ -126,9 +112,3 @@ class Process:
         since_at = now_at - len(self.seconds)
         self.loaded_at = min(self.loaded_at, since_at) if self.seconds[1:] else since_at
         self.measuring = self.measuring or not warming
-
-    def _signal(self, number: int) -> None:
-        # Once it is reaped, its process id may be someone else's.
-        if self._perf.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self._perf.pid, number)
