@@ -1,0 +1,38 @@
+"""A soak's outcome, in a few lines."""
+
+from collections import Counter
+
+from tests.support.soak_plan import FAULTS
+
+
+def summary(runs, readings, took_s):
+    steps = [step for run in runs for step in run.campaign["steps"]]
+    lines = [
+        f"{len(runs)} campaigns in {took_s:.0f} s: {_tally(map(ending, runs))}",
+        f"{len(steps)} steps, {sum(step['attempt'] > 1 for step in steps)} of them retries: "
+        + _tally(f"{step['status']}/{step['verdict']}" for step in steps),
+        f"{'fault':24}{'dealt':>6}{'struck':>7}  campaigns",
+    ]
+    for fault in (None, *FAULTS):
+        its = [run for run in runs if run.trial.fault == fault]
+        struck = sum(run.struck for run in its)
+        lines.append(f"{fault or 'none':24}{len(its):6}{struck:7}  {_tally(map(ending, its))}")
+    for name, truth in (("off_kernel", "the kernel's count"), ("off_rate", "the rate set")):
+        if errors := sorted((getattr(each, name), each.where) for each in readings):
+            lines.append(
+                f"{len(errors)} valid IOPS against {truth}: median error "
+                f"{errors[len(errors) // 2][0]:.1%}, worst {errors[-1][0]:.1%} in {errors[-1][1]}"
+            )
+    return "\n".join(lines)
+
+
+def ending(run):
+    status = run.campaign["status"]
+    if status != "completed":
+        return status
+    verdicts = {step["verdict"] for step in run.campaign["steps"] if step["status"] == "completed"}
+    return next(worst for worst in ("invalid", "suspect", "valid") if worst in verdicts)
+
+
+def _tally(words):
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())

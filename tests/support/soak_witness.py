@@ -1,0 +1,102 @@
+"""What the kernel says went on during a soak: each disk's counters, and which fio had it open."""
+
+import bisect
+import contextlib
+import itertools
+import os
+import threading
+import time
+from array import array
+from pathlib import Path
+
+_EVERY_S = 0.05
+_READINGS_PER_CENSUS = 8
+# During a step, every read that is not a load's has this size. No load's has.
+_LOOK_BYTES = 4096
+
+
+class Witness:
+    def __init__(self, disks):
+        self._paths = {disk.path for disk in disks}
+        self._stats = {disk.path: os.open(disk.sysfs / "stat", os.O_RDONLY) for disk in disks}
+        # When each reading of all the disks began and ended, on the database's clock.
+        self._began, self._ended = array("d"), array("d")
+        self._excess_bytes = {path: array("q") for path in self._paths}
+        # When a disk was first seen open in several fio processes, by its path and their ids.
+        self.doubled = {}
+        self.loads_seen = set()
+        self._closing = threading.Event()
+        self._read()
+        self._thread = threading.Thread(target=self._watch)
+        self._thread.start()
+
+    def close(self):
+        self._closing.set()
+        self._thread.join()
+        for descriptor in self._stats.values():
+            os.close(descriptor)
+
+    def loaded(self, disks):
+        """Whether all of them were read again and again in the last few readings."""
+        return all(len(set(self._excess_bytes[disk.path][-8:])) > 4 for disk in disks)
+
+    def reads(self, disk, block_bytes, start_at, end_at):
+        """The fewest and the most reads of that size that the disk can have done meanwhile."""
+        excess = self._excess_bytes[disk.path]
+        fewest = excess[self._before(end_at)] - excess[self._after(start_at)]
+        most = excess[self._after(end_at)] - excess[self._before(start_at)]
+        return max(fewest, 0) / (block_bytes - _LOOK_BYTES), most / (block_bytes - _LOOK_BYTES)
+
+    def lateness_s(self, start_at, end_at):
+        """The longest that this thread was kept waiting meanwhile: how busy the machine was."""
+        times = self._ended[self._before(start_at) : self._after(end_at) + 1]
+        return max((b - a - _EVERY_S for a, b in itertools.pairwise(times)), default=0)
+
+    def _before(self, at):
+        return max(bisect.bisect_right(self._ended, at) - 1, 0)
+
+    def _after(self, at):
+        return min(bisect.bisect_left(self._began, at), len(self._ended) - 1)
+
+    def _watch(self):
+        for count in itertools.count():
+            if self._closing.wait(_EVERY_S):
+                return
+            self._read()
+            if count % _READINGS_PER_CENSUS == 0:
+                self._take_census()
+
+    def _read(self):
+        self._began.append(time.time())
+        for path, descriptor in self._stats.items():
+            reads, _, sectors = map(int, os.pread(descriptor, 256, 0).split()[:3])
+            self._excess_bytes[path].append(512 * sectors - _LOOK_BYTES * reads)
+        self._ended.append(time.time())
+
+    def _take_census(self):
+        """A load is one process, since its jobs are threads."""
+        holders = {}
+        for pid in _fio_pids():
+            for path in _open_files(pid) & self._paths:
+                holders.setdefault(path, []).append(pid)
+                self.loads_seen.add(pid)
+        for path, pids in holders.items():
+            # Again, since one may have ended and the next begun while we looked.
+            if len(pids) > 1 and sum(path in _open_files(pid) for pid in pids) > 1:
+                self.doubled.setdefault((path, *pids), time.time())
+
+
+def _fio_pids():
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "exe").readlink().name == "fio":
+                yield int(process.name)
+
+
+def _open_files(pid):
+    found = set()
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                found.add(str(link.readlink()))
+    return found
