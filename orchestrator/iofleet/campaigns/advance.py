@@ -9,6 +9,7 @@ from iofleet.analysis.summary import Conclusion
 from iofleet.campaigns import leases, step_store, store
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.campaigns.tending import tend
+from iofleet.campaigns.timeline import SILENCE_S
 from iofleet.comparison.compare import hold_to_baseline
 from iofleet.db.pool import Connection, now
 from iofleet.errors import RefusedError
@@ -70,7 +71,7 @@ def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
         end(db, campaign.id, "cancelled")
     elif leased:
         try:
-            _proceed(db, campaign, now_at)
+            _proceed(db, campaign, now_at, watch.awake_at)
         except RefusedError as refusal:
             loaded = any(
                 s.started_at > campaign.queued_at for s in step_store.steps_of(db, campaign.id)
@@ -105,17 +106,20 @@ def _log_step(campaign_id: str, step_id: str, conclusion: Conclusion) -> None:
     log.info("step %s is %s and %s", step_id, status, verdict, extra=about)
 
 
-def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:
+def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float) -> None:
     """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
     if leases.own_jobs_may_run(db, campaign.id) and _has_steps_left(db, campaign):
         return
     spec, members = campaign.spec, campaign.members
+    uninspected = campaign.status == "queued" or not campaign.inspected
+    if uninspected and _awaits_agents(db, campaign, now_at, awake_at):
+        return
     if campaign.status == "queued":
         store.mark_running(db, campaign.id)
         writing = any(preflight.targets_written(spec, members).values())
         inspection.begin(db, members, now_at, campaign.id, before_writing=writing)
     history = step_store.history_of(db, campaign.id)
-    if campaign.status == "queued" or not campaign.inspected:
+    if uninspected:
         progress = assignments.progress_of_inspection(db, campaign.id)
         if not inspection.is_over(progress, now_at):
             return
@@ -134,6 +138,12 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float) -> None:
     work = work_for(plan, spec, members)
     step_id = step_store.add_step(db, campaign.id, plan, shape_of(work, members), now_at)
     assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)
+
+
+def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, awake_at: float) -> bool:
+    """An agent gets as long as it would in a step. After our own outage, all of them seem gone."""
+    since_at = now_at - SILENCE_S
+    return inspection.awaits_agents(db, campaign.members, 0 if awake_at > since_at else since_at)
 
 
 def _has_steps_left(db: Connection, campaign: Campaign) -> bool:
