@@ -15,6 +15,8 @@ _ROWS = """
     UNION ALL SELECT 'step ' || id FROM steps WHERE status = 'running'
     UNION ALL SELECT 'assignment ' || id FROM assignments WHERE outcome IS NULL
     UNION ALL SELECT 'a recording of ' || campaign_id FROM recordings WHERE stopped_at IS NULL
+    UNION ALL SELECT 'the roll-up of ' || (args->>'step_id') || ', ' || status
+        FROM procrastinate_jobs WHERE task_name = 'roll_up' AND status <> 'succeeded'
 """
 
 
