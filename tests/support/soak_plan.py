@@ -22,7 +22,7 @@ SHARES = {
     "cancel": 20,
 }
 FAULTS = [name for name in SHARES if name]
-# After these a cluster may stay leased for over a minute, so none is left until the end.
+# After these a cluster may stay leased for up to 140 s, so none is left until the end.
 _LINGERING = {"agent_given_up", "agent_killed", "fio_killed", "fio_frozen", "fio_garbage"}
 _EARLY_SHARE = 0.2
 
@@ -71,7 +71,7 @@ def trials(seed, count):
     ]
     assert count > len(deck), f"{count} campaigns are too few for every fault; run {len(deck) + 1}"
     deck += [(None, "at once")] * (count - len(deck))
-    deck.sort(key=lambda card: dice.uniform(0, 0.75 if card[0] in _LINGERING else 1))
+    deck.sort(key=lambda card: dice.uniform(0, 0.6 if card[0] in _LINGERING else 1))
     return [_trial(dice, number, *card) for number, card in enumerate(deck, 1)]
 
 
