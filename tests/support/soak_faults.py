@@ -12,8 +12,6 @@ from tests.support.soak_cluster import Cluster
 from tests.support.soak_service import Service
 from tests.support.soak_witness import Witness
 
-_CLOCK_NEWS_S = 60
-
 
 @dataclass(frozen=True)
 class Scene:
@@ -35,9 +33,11 @@ class Scene:
 
     @contextlib.contextmanager
     def service_to_itself(self):
-        """Yields whether any cluster is under load."""
+        """Yields whether any cluster is under load. Just after another outage, none may be."""
         with self.service.turn:
-            yield any(self.witness.loaded(each.disks.values()) for each in self.clusters)
+            yield _comes_true(
+                lambda: any(self.witness.loaded(each.disks.values()) for each in self.clusters), 20
+            )
 
 
 def orchestrators_killed(scene):
@@ -120,13 +120,15 @@ def clock_stepped(scene):
 
 def _clock_is_as_set(service, agent):
     """By the agent's own account, which shows that libfaketime has a hold on it."""
-    deadline = time.monotonic() + _CLOCK_NEWS_S
     query = "SELECT FROM hosts WHERE name = %s AND abs(clock_ahead_s - %s) < 1"
-    while not (told := service.query(query, agent.host, agent.ahead_s)):
-        if time.monotonic() > deadline:
-            break
-        time.sleep(1)
-    return bool(told)
+    return _comes_true(lambda: service.query(query, agent.host, agent.ahead_s), 60)
+
+
+def _comes_true(condition, within_s):
+    deadline = time.monotonic() + within_s
+    while not (result := condition()) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return bool(result)
 
 
 def spool_full(scene):
