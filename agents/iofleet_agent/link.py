@@ -10,10 +10,12 @@ import ipaddress
 import json
 import logging
 import random
+import re
+import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -24,6 +26,8 @@ from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 
 TIMEOUT_S = 15.0
 MAX_BACKOFF_S = 2.0
+# How long each of several orchestrators gets to show that it is alive.
+ROLL_CALL_S = 3.0
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 PIECE_BYTES = 16 * 1024
 
@@ -48,6 +52,7 @@ def check_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = usable and "," not in (parts.hostname or "")
     except ValueError:
         usable = False
     if not usable or not all("!" <= character <= "~" for character in url):
@@ -55,26 +60,43 @@ def check_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def check_urls(given: Sequence[str]) -> list[str]:
+    """Each may hold several, with commas between. Any other comma belongs to a path."""
+    return [check_url(url) for each in given for url in re.split(r", *(?=https?://)", each)]
+
+
 class Link:
     """Any thread may call it. Connections are kept open between calls.
 
     `locate` gives the URL for each new connection: an embedded orchestrator may come back on
-    another port.
+    another port. `spares` are other orchestrators on the same database.
     """
 
-    def __init__(self, locate: Callable[[], str], token: str, ca_file: str | None = None) -> None:
+    def __init__(
+        self,
+        locate: Callable[[], str],
+        token: str,
+        ca_file: str | None = None,
+        spares: Sequence[str] = (),
+    ) -> None:
         self._locate = locate
+        self._spares = spares
+        # Who is being asked: 0 for the first orchestrator, and the spares from 1.
+        self._turn = 0
+        self._choosing = threading.Lock()
+        self._unusable: set[str] = set()
         # Loading the system's authorities takes time and memory, so it waits until TLS is used.
         self._trust = functools.cache(lambda: client_context(ca_file))
         self._token = token
         self._lock = threading.Lock()
         self._idle: list[_Connection] = []
+        self._busy: set[_Connection] = set()
         self._answered = False
         self._away = False
 
     @property
     def url(self) -> str:
-        return self._locate()
+        return self._url_of(self._turn)
 
     def call(self, path: str, message: object = None, timeout_s: float = TIMEOUT_S) -> Any:
         """POST the message, or GET without one. Returns the answer's JSON, or None for a 204."""
@@ -90,17 +112,20 @@ class Link:
             ) from None
         except (OSError, http.client.HTTPException) as problem:
             raise Away(str(problem) or type(problem).__name__) from None
-        return self._interpret(status, data)
+        return self._interpret(self.url, status, data)
 
     def persist(self, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` for as long as the orchestrator is away."""
         backoff_s = 0.1
         while True:
+            turn = self._turn
             try:
                 result = attempt()
             except Away as problem:
                 if self._note_away(True):
-                    log.warning("no answer from %s (%s); trying again", self.url, problem)
+                    log.warning("no answer from %s (%s); trying again", self._url_of(turn), problem)
+                if self._spares:
+                    self._choose(turn)
                 # Unevenly, so that a fleet doesn't come back in one burst.
                 time.sleep(backoff_s * random.uniform(0.5, 1))
                 backoff_s = min(2 * backoff_s, MAX_BACKOFF_S)
@@ -114,6 +139,41 @@ class Link:
             idle, self._idle = self._idle, []
         for connection in idle:
             connection.close()
+
+    def _url_of(self, turn: int) -> str:
+        return self._spares[turn - 1] if turn else self._locate()
+
+    def _choose(self, failed: int) -> None:
+        """Turn to the next that is alive. One failed request is no reason to leave a live one."""
+        with self._choosing:
+            if self._turn != failed:
+                return
+            count = 1 + len(self._spares)
+            turns = ((failed + step) % count for step in range(count))
+            alive = next((turn for turn in turns if self._is_alive(self._url_of(turn))), failed)
+            if alive == failed:
+                return
+            log.warning("turning from %s to %s", self.url, self._url_of(alive))
+            with self._lock:
+                self._turn = alive
+                # Or each would wait out its own time-out on an orchestrator that is frozen.
+                for connection in self._busy:
+                    connection.interrupt()
+            self.close()
+
+    def _is_alive(self, url: str) -> bool:
+        try:
+            with contextlib.closing(_Connection(url, self._token, self._trust)) as connection:
+                self._interpret(url, *connection.request("/clock", None, ROLL_CALL_S))
+        except (Refused, InputError, ssl.SSLCertVerificationError) as problem:
+            # One on another database doesn't know the token, and that must not end the loads.
+            if url not in self._unusable:
+                log.error("%s can't serve this agent: %s", url, problem)
+            self._unusable.add(url)
+            return False
+        except (Away, OSError, http.client.HTTPException):
+            return False
+        return True
 
     def _note_away(self, away: bool) -> bool:
         with self._lock:
@@ -132,16 +192,22 @@ class Link:
     def _use(
         self, connection: _Connection, path: str, body: bytes | None, timeout_s: float
     ) -> tuple[int, bytes]:
+        keep = False
+        with self._lock:
+            self._busy.add(connection)
         try:
             answer = connection.request(path, body, timeout_s)
-        except BaseException:
-            connection.close()
-            raise
-        with self._lock:
-            self._idle.append(connection)
-        return answer
+            keep = True
+            return answer
+        finally:
+            with self._lock:
+                self._busy.remove(connection)
+                if keep and (not self._spares or connection.url == self.url):
+                    self._idle.append(connection)
+                else:
+                    connection.close()
 
-    def _interpret(self, status: int, data: bytes) -> Any:
+    def _interpret(self, url: str, status: int, data: bytes) -> Any:
         try:
             document = json.loads(data)
         except (ValueError, RecursionError):
@@ -150,20 +216,22 @@ class Link:
             self._answered = True
             return document
         detail = document.get("detail") if isinstance(document, dict) else None
+        said = " ".join(str(detail).split())[:1000]
         if status >= 500 or status in (408, 429):
-            raise Away(f"HTTP {status}")
+            raise Away(f"HTTP {status}" if detail is None else f"HTTP {status}: {said}")
         if detail is not None and status >= 400:
-            raise Refused(status, " ".join(str(detail).split())[:1000])
+            raise Refused(status, said)
         if status in (401, 403, 413):
             raise Refused(status, f"HTTP {status}")
         # A proxy's own page must not pass for an answer: a 404 would drop samples.
         if self._answered:
             raise Away(f"HTTP {status}, not from iofleet")
-        raise InputError(f"{self.url} doesn't answer like iofleet (HTTP {status}); check the URL")
+        raise InputError(f"{url} doesn't answer like iofleet (HTTP {status}); check the URL")
 
 
 class _Connection:
     def __init__(self, url: str, token: str, trust: Callable[[], ssl.SSLContext]) -> None:
+        self.url = url
         parts = urlsplit(url)
         secure = parts.scheme == "https"
         host, port = parts.hostname or "", parts.port or (443 if secure else 80)
@@ -203,6 +271,13 @@ class _Connection:
                 if len(data) > MAX_ANSWER_BYTES:
                     raise http.client.HTTPException("the answer is too long")
             return response.status, bytes(data)
+
+    def interrupt(self) -> None:
+        """Ends another thread's request."""
+        if (peer := self._http.sock) is not None:
+            with contextlib.suppress(OSError):
+                # An SSLSocket's own method would take its state from under that thread.
+                socket.socket.shutdown(peer, socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._http.close()

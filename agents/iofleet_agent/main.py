@@ -20,7 +20,7 @@ from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
-from iofleet_agent.link import Link, check_url
+from iofleet_agent.link import Link, check_url, check_urls
 from iofleet_agent.loop import Agent
 from iofleet_agent.setup.commands import COMMANDS
 from iofleet_agent.spool import Spool
@@ -60,7 +60,12 @@ def _run_parser() -> Parser:
     )
     add = parser.add_argument
     add("--workers", type=Path, required=True, metavar="FILE", help="workers file or fio host list")
-    add("--url", help="the orchestrator (default: IOFLEET_URL, else the one that runs on DIR)")
+    add(
+        "--url",
+        action="append",
+        help="the orchestrator; repeat it, or use commas, for several on one database "
+        "(default: IOFLEET_URL, else the one that runs on DIR)",
+    )
     add("--token-file", type=Path, metavar="FILE", help="holds the token (default: IOFLEET_TOKEN)")
     add("--ca-file", metavar="FILE", help="the authority to trust (default: IOFLEET_CA_FILE)")
     add("--data-dir", type=Path, metavar="DIR", help=f"for state (default: {default_data_dir()})")
@@ -92,9 +97,9 @@ def _run(options: argparse.Namespace) -> None:
         options.workers, targets=options.target or (), allow_writes=options.allow_writes
     )
     data_dir = (options.data_dir or default_data_dir()).absolute()
-    link = Link(
-        _locator(options.url, data_dir), _token(options.token_file, data_dir), options.ca_file
-    )
+    urls = _given_urls(options.url or [])
+    locate = (lambda: urls[0]) if urls else _locator(data_dir)
+    link = Link(locate, _token(options.token_file, data_dir), options.ca_file, urls[1:])
     _start_logging(options.transient)
     _on_signals(_interrupt)
     if options.transient:
@@ -117,11 +122,12 @@ def _run(options: argparse.Namespace) -> None:
             agent.run()
 
 
-def _locator(option: str | None, data_dir: Path) -> Callable[[], str]:
-    given = option or os.environ.get("IOFLEET_URL")
-    if given:
-        url = check_url(given)
-        return lambda: url
+def _given_urls(options: list[str]) -> list[str]:
+    given = options if any(options) else [os.environ.get("IOFLEET_URL", "")]
+    return check_urls([each for each in given if each])
+
+
+def _locator(data_dir: Path) -> Callable[[], str]:
     path = data_dir / ADDRESS_FILE
     url = check_url(_read_word(path, "give --url, or start `iofleet serve` on that folder"))
 

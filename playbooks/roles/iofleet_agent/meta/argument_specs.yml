@@ -16,7 +16,7 @@ argument_specs:
         description: The orchestrator as the controller reaches it. By default IOFLEET_URL.
       iofleet_agent_url:
         type: str
-        description: The orchestrator as the host reaches it. By default the same.
+        description: The orchestrator as the host reaches it, or several with commas between. By default the same.
       iofleet_agent_ca_file: &ca_file
         type: str
         description: A private CA's certificate on the controller. By default IOFLEET_CA_FILE.

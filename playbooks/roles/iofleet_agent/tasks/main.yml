@@ -10,8 +10,8 @@
   loop:
     - wrong: "{{ iofleet_agent_workers | rejectattr('name', 'defined') | list | length > 0 }}"
       fix: each of iofleet_agent_workers needs a name
-    - wrong: "{{ iofleet_agent_url is not match('https?://[][A-Za-z0-9_.:/-]+$') }}"
-      fix: iofleet_agent_url is not an address; write it as in http://192.0.2.1:8080
+    - wrong: "{{ iofleet_agent_url.split(',') | reject('match', 'https?://[][A-Za-z0-9_.:/-]+$') | list | length > 0 }}"
+      fix: iofleet_agent_url is not an address; write it as in http://192.0.2.1:8080, with a comma between several
     - wrong: "{{ iofleet_agent_strays | length > 0 }}"
       fix: >-
         no agent would drive {{ iofleet_agent_strays | join(', ') }}; give each guest
