@@ -13,14 +13,22 @@ system_needs() {
     esac
     echo curl:curl jq:jq openssl:openssl chromium,chromium-browser:chromium prometheus:prometheus \
         "prometheus-node-exporter,node_exporter:$exporter"
-    # Only root can make the loop disks that the rest are for.
+    case $manager in
+        apt-get) echo faketime:faketime ;;
+        *) echo faketime:libfaketime ;;
+    esac
+    # Only root can make the loop disks and network namespaces that the rest are for.
     [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ] || return 0
     case $manager in
         apt-get) echo losetup:mount wipefs:util-linux sfdisk:fdisk ;;
         apk) echo wipefs:wipefs sfdisk:sfdisk blkid:blkid ;;
         *) echo losetup:util-linux wipefs:util-linux sfdisk:util-linux ;;
     esac
-    echo mkfs.ext4:e2fsprogs busybox:busybox
+    case $manager in
+        dnf | yum) echo ip:iproute ;;
+        *) echo ip:iproute2 ;;
+    esac
+    echo mkfs.ext4:e2fsprogs busybox:busybox nft:nftables
 }
 
 # Debian's packages start these on every interface, now and at each boot. The tests run their own.
