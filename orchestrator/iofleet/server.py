@@ -19,6 +19,7 @@ from iofleet.background.worker import run_worker
 from iofleet.campaigns.scheduler import run_scheduler
 from iofleet.db.migrate import migrate
 from iofleet.db.pool import Pool, now, open_pool
+from iofleet.db.room import Room
 from iofleet.db.signals import Signals
 from iofleet.errors import UnavailableError
 from iofleet.settings import Settings
@@ -36,7 +37,7 @@ class Orchestrator:
 
 @contextlib.contextmanager
 def orchestrator(
-    database_url: str, listener: socket.socket, settings: Settings
+    database_url: str, listener: socket.socket, settings: Settings, room: Room
 ) -> Iterator[Orchestrator]:
     migrate(database_url)
     with contextlib.ExitStack() as stack:
@@ -44,9 +45,9 @@ def orchestrator(
         with pool.connection() as db:
             since = 0.0 if settings.continue_old else now(db)
         signals = Signals(database_url)
-        app = create_app(AppServices(pool, signals, since, settings.grafana_url))
+        app = create_app(AppServices(pool, signals, since, settings.grafana_url, room))
         _start(stack, signals.listen)
-        _start(stack, lambda: run_scheduler(pool, signals, since))
+        _start(stack, lambda: run_scheduler(pool, signals, since, room))
         _start(stack, lambda: run_worker(database_url, pool, signals.closing, settings.retain_s))
         url = local_url = _serve(stack, app, listener, settings.tls, signals)
         if settings.tls:

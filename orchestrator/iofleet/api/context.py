@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 
 from iofleet.auth.store import Role, Token
 from iofleet.db.pool import Pool
+from iofleet.db.room import Room
 from iofleet.db.signals import Signals
 from iofleet.errors import ForbiddenError
 
@@ -22,6 +23,7 @@ class AppServices:
     # Campaigns that were queued before this are not advanced here.
     since_at: float
     grafana_url: str | None = None
+    room: Room = field(default_factory=Room)
 
 
 async def _services(request: Request) -> AppServices:

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 
 from iofleet import errors
 from iofleet.api.headers import DEFAULTS
+from iofleet.db.room import Room
 from iofleet.web.rendering import page
 
 log = logging.getLogger(__name__)
@@ -81,7 +82,7 @@ def problem_response(
     return JSONResponse(problem.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-def response_for(error: Exception) -> JSONResponse:
+def response_for(error: Exception, room: Room) -> JSONResponse:
     for error_type, status, kind in _KINDS:
         if isinstance(error, error_type):
             field, line = getattr(error, "field", None), getattr(error, "line", None)
@@ -98,6 +99,8 @@ def response_for(error: Exception) -> JSONResponse:
         detail = f"a value can't be stored: {error.diag.message_primary or error}"
         return problem_response(422, detail, kind="bad-input")
     if isinstance(error, psycopg.OperationalError):
+        if complaint := room.explain(error):
+            return problem_response(503, complaint, kind="database-full")
         log.warning("the database is unavailable: %s", error)
         reason = error.diag.message_primary or "it can't be reached"
         return problem_response(503, f"the database is unavailable ({reason}); try again shortly")
@@ -109,7 +112,7 @@ def is_page(request: Request) -> bool:
 
 
 def answer(request: Request, error: Exception) -> Response:
-    response = response_for(error)
+    response = response_for(error, request.app.state.services.room)
     if not is_page(request):
         return response
     shown = page(request, "error.html", problem=json.loads(bytes(response.body)))

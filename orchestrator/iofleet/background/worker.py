@@ -35,7 +35,8 @@ def run_worker(
         try:
             asyncio.run(_work(_app(database_url, pool, retain_s), closing))
         except (ConnectorException, psycopg.Error) as error:
-            log.warning("background jobs can't use the database, and will try again: %s", error)
+            cause = error.__cause__ or error
+            log.warning("background jobs can't use the database, and will try again: %s", cause)
         closing.wait(1)
 
 

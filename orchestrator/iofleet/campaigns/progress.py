@@ -72,6 +72,7 @@ class Progress(BaseModel):
     left_s: float | None = Field(description="Without fills that are yet to begin.")
     step: CurrentStep | None = None
     live: Live | None = None
+    trouble: str | None = Field(default=None, description="What holds up the orchestrator itself.")
 
 
 def progress_of(db: Connection, campaign_id: str) -> Progress:

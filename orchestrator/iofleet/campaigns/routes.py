@@ -112,7 +112,7 @@ def preview(submission: Submitted, services: Services) -> Preview:
 @router.get("/{campaign_id}/progress", summary="Follow a campaign", dependencies=[VIEWER])
 def progress(campaign_id: Name, services: Services) -> Progress:
     with services.pool.connection() as db:
-        return progress_of(db, campaign_id)
+        return progress_of(db, campaign_id).model_copy(update={"trouble": services.room.complaint})
 
 
 @router.post(

@@ -11,6 +11,7 @@ import psycopg
 from iofleet.campaigns import step_store, store
 from iofleet.campaigns.advance import Watch, advance, end
 from iofleet.db.pool import Pool, now
+from iofleet.db.room import Room
 from iofleet.db.signals import SCHEDULER, Signals
 from iofleet.fleet import assignments
 
@@ -25,7 +26,7 @@ _REST_FACTOR, _LONGEST_REST_S = 20, 1
 _ASLEEP_S = 10
 
 
-def run_scheduler(pool: Pool, signals: Signals, since_at: float) -> None:
+def run_scheduler(pool: Pool, signals: Signals, since_at: float, room: Room) -> None:
     woken = threading.Event()
     awake_at = last_round_at = 0.0
     with signals.calling(SCHEDULER, woken.set):
@@ -35,13 +36,17 @@ def run_scheduler(pool: Pool, signals: Signals, since_at: float) -> None:
             try:
                 with pool.connection() as db:
                     now_at, active = now(db), store.active_ids(db, since_at)
-                if now_at - last_round_at > _ASLEEP_S:
+                # An agent whose reports there is no room for is not silent.
+                if now_at - last_round_at > _ASLEEP_S or room.complaint:
                     awake_at = now_at
                 last_round_at = now_at
                 for campaign_id in active:
                     _advance_one(pool, campaign_id, Watch(since_at, awake_at))
             except psycopg.Error as error:
-                log.warning("the scheduler can't use the database, and will try again: %s", error)
+                if not room.explain(error):
+                    log.warning(
+                        "the scheduler can't use the database, and will try again: %s", error
+                    )
                 signals.closing.wait(1)
             spent_s = time.thread_time() - began_s
             signals.closing.wait(min(max(_REST_S, _REST_FACTOR * spent_s), _LONGEST_REST_S))

@@ -39,6 +39,8 @@ def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Docu
                     cancelled = True
                     why = "Told to stop" if interrupts.told_to_stop() else "--timeout is up"
                     meter.say_once(f"{why}: cancelling campaign {campaign_id}.", "yellow")
+                if trouble := progress.get("trouble"):
+                    meter.say_once(_still_waiting(trouble), "yellow")
                 meter.update(progress)
             except IofleetError as problem:
                 if time.monotonic() > give_up_at or not isinstance(problem, UnavailableError):
@@ -46,8 +48,12 @@ def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Docu
                         f"{problem}\ncampaign {campaign_id} may go on; "
                         f"`iofleet cancel {campaign_id}` stops it"
                     ) from None
-                meter.say_once(f"{problem} Still waiting.", "yellow")
+                meter.say_once(_still_waiting(str(problem)), "yellow")
             time.sleep(_POLL_S)
+
+
+def _still_waiting(reason: str) -> str:
+    return f"{reason}{'' if reason.endswith('?') else '.'} Still waiting."
 
 
 def report(campaign: Document, *, as_json: bool, strict: bool = False) -> int:

@@ -166,16 +166,19 @@ def _stack(
         stack.enter_context(listener)
         # Imported here, since a client of another process has no use for them.
         from iofleet.db.embedded import embedded_postgres
+        from iofleet.db.room import Room, naming_a_full_disk
         from iofleet.server import orchestrator
 
-        database_url = database_url or stack.enter_context(
-            embedded_postgres(folder / DATABASE_FOLDER)
-        )
-        running = stack.enter_context(orchestrator(database_url, listener, settings))
-        _provide_tokens(running, folder)
-        address = stack.enter_context(
-            _write_private(folder / ADDRESS_FILE, running.local_url).open()
-        )
+        room = Room(None if database_url else folder / DATABASE_FOLDER)
+        with naming_a_full_disk(folder, room):
+            database_url = database_url or stack.enter_context(
+                embedded_postgres(folder / DATABASE_FOLDER)
+            )
+            running = stack.enter_context(orchestrator(database_url, listener, settings, room))
+            _provide_tokens(running, folder)
+            address = stack.enter_context(
+                _write_private(folder / ADDRESS_FILE, running.local_url).open()
+            )
         fcntl.flock(address, fcntl.LOCK_EX)
         stack.callback((folder / ADDRESS_FILE).unlink, missing_ok=True)
         if not settings.continue_old:

@@ -24,6 +24,7 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from iofleet.db.readers import PASSWORD_VARIABLE, ROLE
+from iofleet.db.room import full_disk, shortage
 from iofleet.errors import InputError, UnavailableError
 from iofleet.processes import signal_on_our_death
 
@@ -64,10 +65,10 @@ def embedded_postgres(data: Path) -> Iterator[str]:
         launch["preexec_fn"] = signal_on_our_death(signal.SIGINT)
         url = stack.enter_context(_reached(data, port))
         _await_predecessor(data)
-        (data / "pg_hba.conf").write_text(_ACCESS_RULES)
+        _write_access_rules(data / "pg_hba.conf")
         command = [str(binaries / "postgres"), "-D", inside, "-k", inside]
         command += ["-h", address, "-p", str(port)]
-        keeper = _Keeper(lambda: subprocess.Popen(command, **launch))
+        keeper = _Keeper(lambda: subprocess.Popen(command, **launch), data)
         stack.callback(keeper.stop)
         _await_ready(keeper.server, url, log_path)
         keeper.start()
@@ -77,17 +78,25 @@ def embedded_postgres(data: Path) -> Iterator[str]:
 class _Keeper(threading.Thread):
     """Starts the server again if it dies. A server dies with the thread that started it."""
 
-    def __init__(self, launch: Callable[[], subprocess.Popen[bytes]]) -> None:
+    def __init__(self, launch: Callable[[], subprocess.Popen[bytes]], data: Path) -> None:
         super().__init__(daemon=True)
+        self._data = data
         self._launch = launch
         self._stopping = threading.Event()
         self.server = launch()
 
     def run(self) -> None:
+        said = None
         while not self._stopping.wait(1):
-            if self.server.poll() is not None:
+            if self.server.poll() is None:
+                said = None
+                continue
+            complaint = shortage(self._data)
+            if complaint is None:
                 log.error("the embedded PostgreSQL has died; starting it again")
-                self.server = self._launch()
+            elif complaint != said:
+                log.error("the embedded PostgreSQL has died: %s", complaint)
+            said, self.server = complaint, self._launch()
         self._shut_down()
 
     def stop(self) -> None:
@@ -188,6 +197,12 @@ def _initialize(
         raise _failure("could not be created", log_path)
 
 
+def _write_access_rules(path: Path) -> None:
+    """Not if they are there already: on a full disk that would leave the file empty."""
+    if not path.exists() or path.read_bytes() != _ACCESS_RULES.encode():
+        path.write_text(_ACCESS_RULES)
+
+
 def _await_predecessor(data: Path) -> None:
     """The server of a killed iofleet takes a moment to shut down."""
     for _ in range(200):
@@ -212,5 +227,10 @@ def _await_ready(server: subprocess.Popen[bytes], url: str, log_path: Path) -> N
 
 
 def _failure(what: str, log_path: Path) -> UnavailableError:
-    last = log_path.read_text(errors="replace").strip().splitlines()[-2:]
+    said = log_path.read_text(errors="replace")
+    # A failed initdb takes its files away again, and a full disk leaves the log empty.
+    folder = log_path.with_suffix("")
+    if complaint := full_disk(folder) if "No space left" in said else shortage(folder):
+        return UnavailableError(f"the embedded PostgreSQL {what}: {complaint}")
+    last = said.strip().splitlines()[-2:]
     return UnavailableError(f"the embedded PostgreSQL {what}: {' '.join(last)}; see {log_path}")

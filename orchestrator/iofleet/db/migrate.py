@@ -7,6 +7,7 @@ from psycopg.rows import TupleRow
 
 from iofleet.bundle import bundled
 from iofleet.db.readers import admit_readers
+from iofleet.db.room import full_disk, is_no_room
 from iofleet.errors import UnavailableError
 
 OLDEST_SERVER = 150000
@@ -17,6 +18,8 @@ def connect(url: str) -> psycopg.Connection[TupleRow]:
     try:
         return psycopg.connect(url, autocommit=True, connect_timeout=10)
     except psycopg.Error as problem:
+        if is_no_room(problem):
+            raise UnavailableError(full_disk(None)) from None
         reason = str(problem).strip().splitlines()[0]
         raise UnavailableError(f"can't use the database: {reason}; check --database-url") from None
 
@@ -58,6 +61,8 @@ def _upgrade(url: str) -> None:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
     except sqlalchemy.exc.DBAPIError as problem:
+        if problem.orig is not None and is_no_room(problem.orig):
+            raise problem.orig from None
         raise UnavailableError(
             f"can't set up the database: {str(problem.orig).splitlines()[0]}; "
             "give iofleet a database of its own, and the right to create tables in it"
