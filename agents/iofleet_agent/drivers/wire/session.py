@@ -22,11 +22,20 @@ LINGER_S = 600.0
 MAX_REPORTS = 1024
 
 
+def most_reports(job_file: str) -> int:
+    """In one snapshot. With group reporting, a section gives one; the rest is slack."""
+    lines = job_file.splitlines()
+    if "group_reporting=1" not in lines:
+        return MAX_REPORTS
+    return min(MAX_REPORTS, 4 * sum(line.startswith("[") for line in lines))
+
+
 class Conversation:
     """Turns a server's messages into events. It does no I/O."""
 
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int, reports: int = MAX_REPORTS) -> None:
         self._version = version
+        self._reports = reports
         self._layout = payloads.layouts()[version]
         self._batch: list[JobStats] = []
         self._last_words = ""
@@ -40,8 +49,8 @@ class Conversation:
         if version != self._version:
             raise WireError(f"changed from protocol version {self._version} to {version}")
         if opcode == Opcode.TS:
-            if len(self._batch) >= MAX_REPORTS:
-                raise WireError(f"reported on more than {MAX_REPORTS:,} jobs at once")
+            if len(self._batch) >= self._reports:
+                raise WireError(f"reported on more than {self._reports:,} jobs at once")
             self._batch.append(payloads.read_stats(self._layout, payload))
         elif opcode == Opcode.GS and self._batch:
             batch, self._batch = self._batch, []
@@ -94,7 +103,7 @@ class WireSession:
         except (Abandoned, DriverError):
             self._connection.close()
             raise
-        self.conversation = Conversation(self._connection.version)
+        self.conversation = Conversation(self._connection.version, most_reports(job_file or ""))
         self._over = job_file is None
         self._connection.send(*messages)
 
