@@ -74,7 +74,8 @@ def test_an_error_names_file_line_field_and_fix():
         (b"\nname: \xe9", "f.yaml:2: not UTF-8 text"),
         ("name: &a [*a]", "more than 20 levels"),
         pytest.param(BOMB, "200,000 values", id="aliases"),
-        pytest.param("- " * 5000, "nested too deeply", id="deep"),
+        pytest.param("- " * 5000, "more than 20 levels", id="deep"),
+        pytest.param("[" * 30 + "}", "more than 20 levels", id="before-the-rest"),
         pytest.param("#" * (MAX_BYTES + 1), "larger than the limit", id="large"),
     ],
 )

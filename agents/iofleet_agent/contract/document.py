@@ -16,6 +16,7 @@ from iofleet_agent.contract.errors import InputError, suggestion
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 200_000
 MAX_DEPTH = 20
+_TOO_MUCH = f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values; simplify it"
 
 T = TypeVar("T")
 
@@ -86,7 +87,10 @@ def decode_text(data: bytes, source: str) -> str:
 def read_document(data: bytes, source: str) -> Node:
     text = decode_text(data, source)
     try:
-        root = yaml.compose(_json_as_yaml(text), Loader=yaml.BaseLoader)
+        root = yaml.compose(_json_as_yaml(text), Loader=_BoundedLoader)
+    except _TooMuch as excess:
+        line = excess.args[0]
+        raise InputError(f"{source}:{line}: {_TOO_MUCH}", line=line) from None
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
         line, complaint = _pasting_fault(text, line) or (line, _syntax_complaint(problem))
@@ -100,6 +104,26 @@ def read_document(data: bytes, source: str) -> Node:
     if root is None:
         raise InputError(f"{source}: the document is empty")
     return _Converter(source).convert(root, "", 0, root.start_mark.line + 1)
+
+
+class _TooMuch(Exception):
+    """Its argument is the line."""
+
+
+class _BoundedLoader(yaml.BaseLoader):
+    """Stops at the limits: PyYAML would take a minute over a MiB of nested brackets."""
+
+    _depth = _values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # A key, which is no value, comes with a parent and without an index.
+        self._values += index is not None
+        if self._depth > MAX_DEPTH or self._values > MAX_VALUES:
+            raise _TooMuch(self.line + 1)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
 def _json_as_yaml(text: str) -> str:
@@ -140,7 +164,7 @@ class _Converter:
         here = Node(None, self.source, line, field)
         self.values += 1
         if depth > MAX_DEPTH or self.values > MAX_VALUES:
-            raise here.error(f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values; simplify it")
+            raise here.error(_TOO_MUCH)
         if isinstance(node, yaml.SequenceNode):
             members = [
                 self.convert(member, f"{field}[{index}]", depth + 1, member.start_mark.line + 1)

@@ -1,0 +1,45 @@
+"""The stated limits on what a request may hold."""
+
+import contextlib
+import http.client
+
+import pytest
+
+from tests.unit.test_document import BOMB
+
+
+def connected(server):
+    address = server.url.removeprefix("http://")
+    return contextlib.closing(http.client.HTTPConnection(address, timeout=60))
+
+
+@pytest.mark.parametrize("declared", [True, False], ids=["declared", "chunked"])
+@pytest.mark.parametrize(
+    ("path", "role", "limit", "words"),
+    [
+        ("/api/v1/campaigns", "operator", 16 * 2**20, "16 MiB"),
+        ("/api/v1/agent/report", "agent", 16 * 2**20, "16 MiB"),
+        ("/login", None, 16 * 2**10, "16 KiB"),
+    ],
+)
+def test_a_body_is_refused_without_waiting_for_its_end(server, path, role, limit, words, declared):
+    with connected(server) as connection:
+        connection.putrequest("POST", path)
+        connection.putheader("Content-Type", "application/json")
+        if role:
+            connection.putheader("Authorization", f"Bearer {server.token(role)}")
+        if declared:
+            connection.putheader("Content-Length", str(limit + 1))
+            connection.endheaders()
+        else:
+            connection.putheader("Transfer-Encoding", "chunked")
+            connection.endheaders(b"%x\r\n%s\r\n" % (limit + 1, b" " * (limit + 1)))
+        answer = connection.getresponse()
+        assert answer.status == 413
+        assert f"over the limit of {words}" in answer.read().decode()
+
+
+def test_aliases_that_multiply_are_refused(server):
+    answer = server.api.post("campaigns", content=BOMB, headers={"Content-Type": "text/yaml"})
+    assert answer.status_code == 422
+    assert "200,000 values" in answer.json()["detail"]
