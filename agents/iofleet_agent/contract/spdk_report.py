@@ -14,7 +14,7 @@ _HEADING = re.compile(
     r"(Summary latency data|Latency histogram) for (.{1,400}) from core +(\d{1,5}):"
 )
 _PERCENTILE = re.compile(rf"({_NUMBER})% *: *({_NUMBER})us")
-_BUCKET = re.compile(rf"{_NUMBER} *- *({_NUMBER}): *({_NUMBER})% +\( *([0-9]{{1,20}})\)")
+_BUCKET = re.compile(rf"{_NUMBER} *- *({_NUMBER}): *({_NUMBER})% +\( *([0-9]{{1,15}})\)")
 _ASSOCIATION = re.compile(r"Associating (.{1,400}) with lcore ([0-9]{1,5})")
 # Healthy runs print *ERROR* too, so only these count.
 _FAILURE = re.compile(

@@ -47,7 +47,7 @@ def _snapshot(document: bytes) -> Snapshot:
     try:
         report = json.loads(document.decode(errors="replace"), strict=False)
         return Snapshot([job_stats(job) for job in report["jobs"]])
-    except (KeyError, TypeError, AttributeError, OverflowError) as problem:
+    except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as problem:
         raise ValueError(f"a report lacks or misstates {problem}") from None
 
 
@@ -55,9 +55,9 @@ def job_stats(job: Mapping[str, Any]) -> JobStats:
     return JobStats(
         name=job["jobname"],
         description=job.get("desc", ""),
-        error=job["error"],
-        runtime_ms=max(job["read"]["runtime"], job["write"]["runtime"]),
-        thread_ms=job["job_runtime"],
+        error=_count(job["error"]),
+        runtime_ms=max(_count(job["read"]["runtime"]), _count(job["write"]["runtime"])),
+        thread_ms=_count(job["job_runtime"]),
         # The percentages are of the sum of the jobs' runtimes.
         cpu_ms=round((job["usr_cpu"] + job["sys_cpu"]) * job["job_runtime"] / 100),
         read=_totals(job["read"]),
@@ -65,18 +65,24 @@ def job_stats(job: Mapping[str, Any]) -> JobStats:
     )
 
 
+def _count(value: object) -> int:
+    if not isinstance(value, int) or not 0 <= value < 2**63:
+        raise ValueError(f"a report has {value!r:.40} for a count")
+    return value
+
+
 def _totals(direction: Mapping[str, Any]) -> Totals:
     latency = direction["lat_ns"]
-    ios = latency["N"]
+    ios = _count(latency["N"])
     counts = [0] * BUCKETS if ios else []
     if ios:
         for midpoint, count in latency["bins"].items():
-            counts[_BUCKETS[midpoint]] = count
+            counts[_BUCKETS[midpoint]] = _count(count)
     return Totals(
         ios=ios,
-        issued=direction["total_ios"],
-        short=direction["short_ios"],
-        bytes=direction["io_bytes"],
+        issued=_count(direction["total_ios"]),
+        short=_count(direction["short_ios"]),
+        bytes=_count(direction["io_bytes"]),
         latency_sum_ns=round(latency["mean"] * ios),
         histogram=counts,
     )

@@ -12,6 +12,9 @@ from typing import Any
 from iofleet_agent.contract.errors import IofleetError
 
 
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
+
+
 class LedgerError(IofleetError):
     """Without the ledger a swapped drive can't be noticed, so no device is written."""
 
@@ -54,7 +57,7 @@ class Ledger:
             }
         except FileNotFoundError:
             return {}
-        except (OSError, ValueError, TypeError, KeyError, AttributeError) as problem:
+        except (OSError, *_MALFORMED) as problem:
             raise LedgerError(
                 f"{self.file} can't be read ({problem}); repair it, or check that each path is "
                 "still the right drive and delete it"
