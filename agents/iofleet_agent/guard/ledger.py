@@ -11,7 +11,6 @@ from typing import Any
 
 from iofleet_agent.contract.errors import IofleetError
 
-
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
 
