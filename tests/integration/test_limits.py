@@ -5,6 +5,7 @@ import http.client
 
 import pytest
 
+from tests.support.product import Server
 from tests.unit.test_document import BOMB
 
 
@@ -37,6 +38,15 @@ def test_a_body_is_refused_without_waiting_for_its_end(server, path, role, limit
         answer = connection.getresponse()
         assert answer.status == 413
         assert f"over the limit of {words}" in answer.read().decode()
+
+
+def test_a_client_that_hangs_up_in_mid_body_leaves_no_traceback(tmp_path):
+    with contextlib.closing(Server(tmp_path)) as server:
+        headers = {"Authorization": f"Bearer {server.admin_token}", "Content-Length": "100"}
+        with connected(server) as connection:
+            connection.request("POST", "/api/v1/campaigns", b"tests:", headers)
+        server.get("hosts")
+    assert "Traceback" not in server.command.stderr
 
 
 def test_aliases_that_multiply_are_refused(server):

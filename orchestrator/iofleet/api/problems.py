@@ -13,6 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from iofleet import errors
 from iofleet.api.headers import DEFAULTS
@@ -89,6 +90,8 @@ def response_for(error: Exception, room: Room) -> JSONResponse:
             return problem_response(status, str(error), kind=kind, field=field, line=line)
     if isinstance(error, HTTPException):
         return problem_response(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, ClientDisconnect):
+        return problem_response(400, "the body was cut short; send it again")
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         field = ".".join(str(part) for part in first["loc"])
@@ -129,6 +132,7 @@ def install(app: FastAPI) -> None:
     for error_type in (
         errors.IofleetError,
         HTTPException,
+        ClientDisconnect,
         RequestValidationError,
         psycopg.DataError,
         psycopg.errors.CheckViolation,
