@@ -72,18 +72,16 @@ def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) 
 
 
 def _watch(server: Any, campaign_id: str, seconds: float) -> dict[str, list[float]]:
-    """Each second it reads what a waiting `iofleet run` does, and what a pipeline does."""
+    """It asks for the progress as often as a waiting `iofleet run` does, and for a listing too."""
     paths = {"progress": f"campaigns/{campaign_id}/progress", "campaigns": "campaigns"}
     reads, lags = defaultdict(list), []
     until = time.monotonic() + seconds
     with psycopg.connect(server.database_url, autocommit=True) as db:
         while time.monotonic() < until:
-            # Not quite a second, so that it meets every phase of the agents' second.
-            due = time.monotonic() + 0.93
             for name, path in paths.items():
                 reads[name].append(timed(functools.partial(server.get, path)))
             lags += [lag_s for (lag_s,) in db.execute(_LAG)]
-            time.sleep(max(0, due - time.monotonic()))
+            time.sleep(0.3)
     parts = " ".join(f"{part.mean():.2f}" for part in np.array_split(lags, _PARTS))
     show("age of the stalest worker's newest sample", f"by fifths {parts} s; max {max(lags):.2f} s")
     return reads

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import socket
 import threading
 import time
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 import uvicorn
 from fastapi import FastAPI
 
+from iofleet import interpreter
 from iofleet.api.app import create_app
 from iofleet.api.context import AppServices
 from iofleet.background.worker import run_worker
@@ -40,6 +40,7 @@ def orchestrator(
     database_url: str, listener: socket.socket, settings: Settings, room: Room
 ) -> Iterator[Orchestrator]:
     migrate(database_url)
+    interpreter.tune()
     with contextlib.ExitStack() as stack:
         pool = stack.enter_context(open_pool(database_url))
         with pool.connection() as db:
@@ -54,14 +55,7 @@ def orchestrator(
             loopback = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             loopback.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             local_url = _serve(stack, app, loopback, None, signals)
-        _calm_the_collector()
         yield Orchestrator(url, local_url, pool, since)
-
-
-def _calm_the_collector() -> None:
-    """A full collection stops every request, and most of what it would visit is loaded modules."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
 
 
 def _serve(

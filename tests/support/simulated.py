@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import dataclasses
 import functools
 import math
 import random
@@ -20,7 +19,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_jsonable_python
 
 from iofleet_agent.contract import VERSION, histogram
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
@@ -36,8 +34,9 @@ from iofleet_agent.contract.messages import (
     TargetFacts,
     WorkerFacts,
 )
-from iofleet_agent.link import Away, Link, Refused
+from iofleet_agent.link import Away, Refused
 from tests.support import simulated_counters
+from tests.support.bare_http import BareLink
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45
@@ -101,7 +100,7 @@ class _Load:
         options = self.order["jobs"][0]["options"]
         jobs = len(self.order["jobs"]) * int(options.get("numjobs", 1))
         in_flight, block_bytes = jobs * int(options.get("iodepth", 1)), int(options.get("bs", 4096))
-        iops = self.disk.iops(in_flight, block_bytes) * random.gauss(1, 0.02)
+        iops = self.disk.iops(in_flight, block_bytes) * round(random.gauss(1, 0.02), 3)
         latency_s = in_flight / iops
         if (cap := jobs * int(options.get("rate_iops", 0))) and cap < iops:
             iops, latency_s = cap, self.disk.idle_latency_s
@@ -148,7 +147,7 @@ class Host:
         self._drives = drives
         self._woken = threading.Event()
         self.samples_sent = 0
-        self._link = Link(lambda: url, token)
+        self._links = {path: BareLink(url, token) for path in ("/poll", "/report", "")}
         self._instance = f"{random.getrandbits(64):x}"
         self._disks = {f"vm{number:02}": disk for number, disk in enumerate(disks, 1)}
         self._facts = {worker: _worker(name, worker) for worker in self._disks}
@@ -161,7 +160,7 @@ class Host:
         self._call(
             "/register", Registration(PROTOCOL, VERSION, name, cluster, self._instance, workers)
         )
-        self._offset_s = self._link.call("/clock")["now_at"] - time.monotonic()
+        self._offset_s = self._links[""].call("/clock")["now_at"] - time.monotonic()
 
     def take_orders(self) -> None:
         while not self._left.is_set():
@@ -208,16 +207,17 @@ class Host:
             self._left.set()
             self._woken.set()
             with contextlib.suppress(Away):
-                self._link.call("/leave", dataclasses.asdict(Farewell(self.name, self._instance)))
+                self._links[""].call("/leave", Farewell(self.name, self._instance))
 
     def close(self) -> None:
-        self._link.close()
+        for link in self._links.values():
+            link.close()
 
     def _call(self, path: str, message: Any) -> Any:
         began = time.monotonic()
         while not self._left.is_set():
             try:
-                answer = self._link.call(path, to_jsonable_python(message))
+                answer = self._links.get(path, self._links[""]).call(path, message)
                 if path == "/report":
                     self.report_s.append(time.monotonic() - began)
                 return answer
@@ -242,8 +242,9 @@ class Host:
             last = HostSample(recording, -1, now_at, now_at, {}, [], {}, [], [], None, {})
         elif last and now_at > last.end_at:
             count = max(1, round(now_at - last.end_at))
-            moved = simulated_counters.moved(report.samples) / count
-            for end_at in np.linspace(last.end_at, now_at, count + 1)[1:].tolist():
+            moved = simulated_counters.moved(report.samples, count)
+            length_s = (now_at - last.end_at) / count
+            for end_at in (now_at - length_s * left for left in reversed(range(count))):
                 last = simulated_counters.after(last, end_at, self._drives, moved)
                 report.host_samples.append(last)
         self._recorded = last

@@ -2,8 +2,6 @@
 
 import random
 
-import numpy as np
-
 from iofleet_agent.contract import hosts as h
 
 _CPUS = 64
@@ -20,10 +18,10 @@ def facts(name, drives):
     )
 
 
-def moved(samples):
-    """As the fields of a DriveFlow."""
+def moved(samples, seconds):
+    """In each of the seconds, as the fields of a DriveFlow."""
     ways = ([s.read for s in samples if s.read], [s.write for s in samples if s.write])
-    return np.array([sum(getattr(f, n) for f in way) for way in ways for n in ("ios", "bytes")])
+    return [sum(getattr(f, n) for f in way) / seconds for way in ways for n in ("ios", "bytes")]
 
 
 def after(last, end_at, drives, load):
@@ -31,21 +29,21 @@ def after(last, end_at, drives, load):
     head = last.recording, last.sequence + 1, last.end_at, end_at
     if not drives:
         return h.HostSample(*head, {}, [], {}, [20] * _CPUS, [0] * _CPUS, None, {})
-    flows = (_shares(drives) * load).astype(int).tolist()
-    ticks = (_shares(10) * load[1::2]).astype(int).tolist()
-    ports = (_shares(len(_PORTS)) * load[1::2]).astype(int).tolist()
+    flows, ticks = _shared(load, drives), _shared(load[1::2], 10)
+    ports = _shared(load[1::2], len(_PORTS))
     tick_s = (end_at - last.end_at) / 10
     return h.HostSample(
         *head,
         {f"nvme{n}n1": h.DriveFlow(*flow) for n, flow in enumerate(flows)},
         [h.DriveTick(last.end_at + (n + 1) * tick_s, *tick) for n, tick in enumerate(ticks)],
         {port: h.NicFlow(*flow) for port, flow in zip(_PORTS, ports, strict=True)},
-        np.random.randint(15, 40, _CPUS).tolist(),
+        random.choices(range(15, 40), k=_CPUS),
         [0] * _CPUS,
         200 * 2**30 + 1024 * random.randrange(10**5),
         {},
     )
 
 
-def _shares(count):
-    return np.random.uniform(0.95, 1.05, (count, 1)) / count
+def _shared(counts, parts):
+    shares = [(0.95 + 0.1 * random.random()) / parts for _ in range(parts)]
+    return [[int(share * count) for count in counts] for share in shares]

@@ -18,6 +18,8 @@ from iofleet.campaigns import routes as campaigns
 from iofleet.comparison import routes as comparison
 from iofleet.fleet import agent_routes, doctor_routes
 from iofleet.fleet import routes as fleet
+from iofleet.fleet.dispatch import Dispatch
+from iofleet.fleet.intake import Intake
 from iofleet.imports import routes as imports
 from iofleet.metrics import routes as metrics
 from iofleet.results import routes as results
@@ -65,10 +67,14 @@ def create_app(services: AppServices) -> FastAPI:
         openapi_url=None,
     )
     app.state.services = services
+    app.state.intake = Intake(services.pool, services.signals)
+    app.state.dispatch = Dispatch(services.pool, services.signals)
     app.state.login_throttle = Throttle()
     app.add_middleware(Gate, pool=services.pool)
     app.add_middleware(DefaultHeaders)
     problems.install(app)
+    # First, since routes are tried in order.
+    app.include_router(agent_routes.frequent, prefix=PREFIX, responses=_PROBLEM)
     for feature in (
         campaigns,
         results,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hmac
+from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -12,9 +13,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from iofleet.api.batching import Batcher
 from iofleet.api.problems import answer, is_page
 from iofleet.auth import sessions
-from iofleet.auth.store import Token, find_token
+from iofleet.auth.store import Token, find_tokens
 from iofleet.db.pool import Pool, single_statements
 from iofleet.errors import ForbiddenError
 from iofleet.imports.uploads import MAX_IMPORT_BYTES
@@ -24,6 +26,7 @@ MAX_BODY_BYTES = 16 * 1024 * 1024
 IMPORTS = "/api/v1/imports"
 # Anyone may send a login, so it gets far less room.
 _MAX_LOGIN_BYTES = 16 * 1024
+_GATHER_S = 0.02
 _LIMITS = {LOGIN: _MAX_LOGIN_BYTES, IMPORTS: MAX_IMPORT_BYTES}
 
 
@@ -33,6 +36,7 @@ class Gate:
     def __init__(self, app: ASGIApp, pool: Pool) -> None:
         self.app = app
         self.pool = pool
+        self._by_bearer = Batcher(self._tokens, lambda one: self._tokens([one])[0], _GATHER_S)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and not _is_open(scope):
@@ -53,7 +57,7 @@ class Gate:
     async def _admit(self, request: Request) -> ASGIApp | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            token = await run_in_threadpool(self._by_bearer, secret.strip())
+            token = await self._by_bearer(secret.strip())
             if token is None:
                 raise _unauthorized("the token is unknown or revoked; ask an admin for a new one")
             request.state.token = token
@@ -71,9 +75,9 @@ class Gate:
             raise _unauthorized("your session has ended; log in again")
         raise _unauthorized('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
 
-    def _by_bearer(self, secret: str) -> Token | None:
+    def _tokens(self, secrets: Sequence[str]) -> list[Token | None]:
         with single_statements(self.pool) as db:
-            return find_token(db, secret)
+            return find_tokens(db, secrets)
 
     def _by_cookie(self, secret: str) -> Token | None:
         with single_statements(self.pool) as db:

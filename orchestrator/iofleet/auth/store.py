@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,11 +38,17 @@ def create_token(db: Connection, role: Role, name: str) -> tuple[Token, str]:
 
 
 def find_token(db: Connection, secret: str) -> Token | None:
-    row = db.execute(
-        f"SELECT {COLUMNS} FROM tokens WHERE digest = %s AND revoked_at IS NULL",
-        (digest_of(secret),),
-    ).fetchone()
-    return Token(**row) if row else None
+    return find_tokens(db, [secret])[0]
+
+
+def find_tokens(db: Connection, given: Sequence[str]) -> list[Token | None]:
+    digests = [digest_of(secret) for secret in given]
+    rows = db.execute(
+        f"SELECT digest, {COLUMNS} FROM tokens WHERE digest = ANY(%b) AND revoked_at IS NULL",
+        (digests,),
+    )
+    found = {row.pop("digest"): row for row in rows}
+    return [Token(**found[digest]) if digest in found else None for digest in digests]
 
 
 def list_tokens(db: Connection) -> list[Token]:

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.intervals import regular
-from iofleet.analysis.series import Series, series_of
 from iofleet.analysis.steadiness import ROUNDS
 from iofleet.campaigns import leases, step_store, store
+from iofleet.campaigns.latest_second import Live, latest_second
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.db.pool import Connection, now
@@ -36,18 +33,6 @@ Phase = Literal[
     "done",
 ]
 _PASSES: dict[str, Phase] = {"fill": "filling", "purge": "purging", "verify": "verifying"}
-# A worker that is further behind than this doesn't hold the live figures back.
-_LAG_S = 3
-
-
-class Live(BaseModel):
-    """The latest second that the workers have reported whole."""
-
-    iops: float
-    bytes_per_s: float
-    p50_us: float | None
-    p99_us: float | None
-    workers: int = Field(description="How many workers these figures cover.")
 
 
 class CurrentStep(BaseModel):
@@ -132,7 +117,7 @@ def _add_step(
             if each.outcome and each.outcome.error
         ],
     )
-    progress.live = _live(db, step, workers)
+    progress.live = latest_second(db, step.id, workers)
     left_s: float | None
     if step.stopped_at is not None:
         progress.phase, left_s = "stopping", 0.0
@@ -163,31 +148,3 @@ def _fill_progress(
     ]
     share = min([1.0, *shares])
     return 100 * share, (now_at - step.started_at) * (1 / share - 1) if share else None
-
-
-def _live(db: Connection, step: Step, workers: Sequence[assignments.Progress]) -> Live | None:
-    reached = [each.last_at for each in workers if each.last_at and each.outcome is None]
-    if not reached:
-        return None
-    newest_at = max(reached)
-    second = math.floor(min(at for at in reached if at > newest_at - _LAG_S)) - 1
-    series = _second(db, step.id, second)
-    if series.iops[0] is None or any((each.first_at or 0) > second for each in workers):
-        return None
-    return Live(
-        iops=series.iops[0],
-        bytes_per_s=series.bytes_per_s[0] or 0.0,
-        p50_us=series.p50_us[0],
-        p99_us=series.p99_us[0],
-        workers=round(series.workers[0]),
-    )
-
-
-def _second(db: Connection, step_id: str, second: int) -> Series:
-    """Of all workers. Only one with a late or bunched interval needs its earlier ones read."""
-    grid, (workers, recent) = range(second, second + 1), samples.latest(db, step_id, second)
-    irregular = set(workers[~regular(recent)].tolist())
-    parts = [recent.where(~np.isin(workers, list(irregular)))]
-    if irregular:
-        parts += samples.intervals_of(db, step_id, second - 3 * _LAG_S, irregular).values()
-    return series_of(parts, grid)

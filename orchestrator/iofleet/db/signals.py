@@ -5,7 +5,6 @@ They only shorten waits: everything that listens also looks again on a timer.
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
@@ -29,23 +28,17 @@ def notify(db: Connection, topic: str) -> None:
 class Signals:
     def __init__(self, url: str) -> None:
         self._url = url
-        self._listeners: list[tuple[str, Callable[[], object]]] = []
+        self._listeners: dict[str, list[Callable[[], object]]] = {}
         self.closing = threading.Event()
 
     @contextlib.contextmanager
     def calling(self, topic: str, callback: Callable[[], object]) -> Iterator[None]:
-        entry = (topic, callback)
-        self._listeners.append(entry)
+        callbacks = self._listeners.setdefault(topic, [])
+        callbacks.append(callback)
         try:
             yield
         finally:
-            self._listeners.remove(entry)
-
-    @contextlib.contextmanager
-    def event(self, topic: str) -> Iterator[asyncio.Event]:
-        event, loop = asyncio.Event(), asyncio.get_running_loop()
-        with self.calling(topic, lambda: loop.call_soon_threadsafe(event.set)):
-            yield event
+            callbacks.remove(callback)
 
     def listen(self) -> None:
         """Runs until `close`, through any number of database restarts."""
@@ -61,10 +54,10 @@ class Signals:
 
     def close(self) -> None:
         self.closing.set()
-        self.wake(None)
+        for topic in list(self._listeners):
+            self.wake(topic)
 
-    def wake(self, topic: str | None) -> None:
+    def wake(self, topic: str) -> None:
         """In this orchestrator alone. NOTIFY makes all commits that use it wait for one another."""
-        for wanted, callback in list(self._listeners):
-            if topic in (None, wanted):
-                callback()
+        for callback in list(self._listeners.get(topic, ())):
+            callback()

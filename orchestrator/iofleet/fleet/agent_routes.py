@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import logging
-import time
-from dataclasses import replace
 
-from fastapi import APIRouter
-from starlette.concurrency import run_in_threadpool
+from fastapi import APIRouter, Request
 
 from iofleet.api.context import AGENT, Caller, Services
 from iofleet.db.pool import now
-from iofleet.db.signals import SCHEDULER, host_topic, notify
-from iofleet.errors import ConflictError
-from iofleet.fleet import assignments, recordings, store
-from iofleet.results.ingest import ingest
+from iofleet.db.signals import host_topic, notify
+from iofleet.fleet import assignments, store
+from iofleet.fleet.direct_route import DirectRoute
+from iofleet.fleet.dispatch import Dispatch
+from iofleet.fleet.intake import Intake
 from iofleet_agent.contract import messages
 
 log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
+frequent = APIRouter(
+    prefix="/agent", tags=["agents"], dependencies=[AGENT], route_class=DirectRoute
+)
 
 
 @router.post("/register", status_code=204, summary="Announce a host and its workers")
@@ -41,49 +40,16 @@ def clock(services: Services) -> messages.Clock:
         return messages.Clock(now(db))
 
 
-@router.post("/poll", summary="Wait for a change in this host's assignments")
-async def poll(request: messages.Poll, caller: Caller, services: Services) -> messages.Orders:
-    def find_host() -> store.Host:
-        with services.pool.connection() as db:
-            host = store.own_host(db, caller.id, request.host)
-            if host.instance == request.instance:
-                store.record_heartbeat(db, host.id, request)
-            return host
-
-    def look() -> messages.Orders:
-        with services.pool.connection() as db:
-            host = store.own_host(db, caller.id, request.host)
-            if host.instance != request.instance:
-                raise ConflictError(
-                    f"another agent has registered as {request.host}; give each its own `host`"
-                )
-            return replace(
-                assignments.take_orders(db, host), recording=recordings.current(db, host.id)
-            )
-
-    deadline = time.monotonic() + messages.POLL_S
-    known = (set(request.assignments), set(request.stopped), request.recording)
-    with services.signals.event(host_topic((await run_in_threadpool(find_host)).id)) as changed:
-        while True:
-            changed.clear()
-            orders = await run_in_threadpool(look)
-            wanted = (
-                {each.id for each in orders.assignments},
-                set(orders.stopped),
-                orders.recording,
-            )
-            left_s = deadline - time.monotonic()
-            if wanted != known or left_s <= 0 or services.signals.closing.is_set():
-                return orders
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), left_s)
+@frequent.post("/poll", summary="Wait for a change in this host's assignments")
+async def poll(request: Request, body: messages.Poll) -> messages.Orders:
+    dispatch: Dispatch = request.app.state.dispatch
+    return await dispatch.orders(request.state.token.id, body)
 
 
-@router.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
-def report(body: messages.Report, caller: Caller, services: Services) -> None:
-    with services.pool.connection() as db:
-        ingest(db, store.own_host(db, caller.id, body.host), body)
-    services.signals.wake(SCHEDULER)
+@frequent.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
+async def report(request: Request, body: messages.Report) -> None:
+    intake: Intake = request.app.state.intake
+    await intake.take(request.state.token.id, body)
 
 
 @router.post("/leave", status_code=204, summary="Say that the agent is shutting down")

@@ -7,7 +7,10 @@ an agent takes the work and cleared only when the agent has seen it end.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
+
+from psycopg.rows import tuple_row
 
 from iofleet.db.pool import Connection, from_json, one, to_json
 from iofleet.db.signals import SCHEDULER, host_topic, notify
@@ -19,8 +22,7 @@ from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Order
 DRAIN_S = 5
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     """How far one assignment has come."""
 
     id: int
@@ -82,38 +84,42 @@ def _wake_hosts(db: Connection, rows: Iterable[Mapping[str, int]]) -> None:
         notify(db, host_topic(host_id))
 
 
-def take_orders(db: Connection, host: Host) -> Orders:
-    """What the host's agent should be running. No other instance is ever handed the same work."""
+def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
+    """What each host's agent should be running. No other instance is ever handed the same work."""
+    agents = "unnest(%(hosts)s::bigint[], %(instances)s::text[]) agent (host, instance)"
+    values = {"hosts": [host.id for host in hosts], "instances": [host.instance for host in hosts]}
     db.execute(
-        """
-        UPDATE assignments SET taken_by = %(instance)s, busy_until = CASE action
+        f"""
+        UPDATE assignments a SET taken_by = due.instance, busy_until = CASE action
             WHEN 'load' THEN start_by_at + (body->>'runtime_s')::int + %(drain)s
             WHEN 'inspect' THEN NULL
             ELSE epoch_now() + %(fill)s + %(drain)s END
-        WHERE id IN (
-            SELECT id FROM assignments
-            WHERE host_id = %(host)s AND outcome IS NULL AND NOT stopped
+        FROM (
+            SELECT id, instance FROM assignments JOIN {agents} ON host_id = host
+            WHERE outcome IS NULL AND NOT stopped
               AND (taken_by IS NULL AND start_by_at > epoch_now()
-                   OR taken_by = %(instance)s AND action NOT IN ('inspect', 'load'))
-            FOR NO KEY UPDATE SKIP LOCKED)
+                   OR taken_by = instance AND action NOT IN ('inspect', 'load'))
+            FOR NO KEY UPDATE OF assignments SKIP LOCKED) due
+        WHERE a.id = due.id
         """,
-        {"host": host.id, "instance": host.instance, "drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
+        values | {"drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
     )
     rows = db.execute(
-        """
-        SELECT id, body, start_by_at, stopped FROM assignments
-        WHERE host_id = %s AND taken_by = %s AND (outcome IS NULL OR presumed) ORDER BY id
+        f"""
+        SELECT DISTINCT ON (id) id, host_id, body, start_by_at, stopped
+        FROM assignments JOIN {agents} ON host_id = host AND taken_by = instance
+        WHERE outcome IS NULL OR presumed ORDER BY id
         """,
-        (host.id, host.instance),
-    ).fetchall()
-    return Orders(
-        [
-            replace(from_json(Assignment, r["body"]), id=r["id"], start_by_at=r["start_by_at"])
-            for r in rows
-            if not r["stopped"]
-        ],
-        [row["id"] for row in rows if row["stopped"]],
+        values,
     )
+    orders = {host.id: Orders([], []) for host in hosts}
+    for row in rows.fetchall():
+        if row["stopped"]:
+            orders[row["host_id"]].stopped.append(row["id"])
+        else:
+            body = row["body"] | {"id": row["id"], "start_by_at": row["start_by_at"]}
+            orders[row["host_id"]].assignments.append(from_json(Assignment, body))
+    return [orders[host.id] for host in hosts]
 
 
 def stop(db: Connection, ids: Sequence[int]) -> None:
@@ -178,16 +184,19 @@ def progress_of(db: Connection, ids: Sequence[int]) -> list[Progress]:
 
 
 def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
-    rows = db.execute(
+    """Thousands are read several times a second, so only their outcomes are validated."""
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(
         f"""
-        SELECT a.id, a.worker_id, a.first_at, a.last_at, a.start_by_at, a.outcome,
-               a.taken_by IS NOT NULL AS taken, a.group_name, a.delay_s,
-               coalesce(h.seen_at, 0) AS host_seen_at
+        SELECT a.id, a.worker_id, a.first_at, a.last_at, coalesce(h.seen_at, 0), a.start_by_at,
+               a.outcome, a.taken_by IS NOT NULL, a.group_name, a.delay_s
         FROM assignments a LEFT JOIN hosts h ON h.id = a.host_id WHERE {condition} ORDER BY a.id
         """,
         (value,),
     )
-    return [from_json(Progress, row) for row in rows]
+    return [
+        Progress._make(row if row[6] is None else (*row[:6], from_json(Outcome, row[6]), *row[7:]))
+        for row in rows.fetchall()
+    ]
 
 
 def jobs_of_step(db: Connection, step_id: str) -> dict[int, list[Job]]:

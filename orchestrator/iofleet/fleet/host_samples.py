@@ -12,6 +12,7 @@ import logging
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import psycopg
@@ -26,24 +27,30 @@ from iofleet_agent.contract.hosts import HostFacts, HostSample
 log = logging.getLogger(__name__)
 
 BLOCK_SAMPLES = 60
+# Reports wait for it, and the default takes several times as long to save a few percent.
+_DEFLATE_LEVEL = 3
 _SAMPLE, _STRETCH = TypeAdapter(HostSample), TypeAdapter(Stretch)
 
 
 def add(db: Connection, samples: Sequence[HostSample]) -> None:
     """The caller has locked their recordings. What a block reaches past was sent before."""
-    for sample in samples:
-        db.execute(
-            """
-            INSERT INTO host_samples SELECT %(recording)s, %(end_at)s, %(body)s::text::json
-            WHERE NOT EXISTS (SELECT FROM host_blocks
-                              WHERE recording_id = %(recording)s AND end_at >= %(end_at)s)
-            ON CONFLICT DO NOTHING
-            """,
-            vars(sample) | {"body": _body(sample)},
-        )
-        # By the recording's id too, so that a cluster's hosts don't all pack in the same second.
-        if (sample.sequence + sample.recording) % BLOCK_SAMPLES == 0:
-            pack(db, sample.recording)
+    db.execute(
+        """
+        INSERT INTO host_samples SELECT recording, at, body::json
+        FROM unnest(%b::bigint[], %b::float8[], %b::text[]) new (recording, at, body)
+        WHERE NOT EXISTS (SELECT FROM host_blocks WHERE recording_id = recording AND end_at >= at)
+        ON CONFLICT DO NOTHING
+        """,
+        (
+            [s.recording for s in samples],
+            [float(s.end_at) for s in samples],
+            [*map(_body, samples)],
+        ),
+    )
+    # By the recording's id too, so that a cluster's hosts don't all pack in the same second.
+    due = {s.recording for s in samples if (s.sequence + s.recording) % BLOCK_SAMPLES == 0}
+    for recording in due:
+        pack(db, recording)
 
 
 def _body(sample: HostSample) -> str:
@@ -83,11 +90,11 @@ def _add_block(db: Connection, recording: int, bodies: Sequence[str]) -> None:
         "recording_id": recording,
         "start_at": samples[0].start_at,
         "end_at": samples[-1].end_at,
-        "bodies": zlib.compress("\n".join(bodies).encode()),
+        "bodies": zlib.compress("\n".join(bodies).encode(), _DEFLATE_LEVEL),
         "stretch": stretch and zlib.compress(_STRETCH.dump_json(stretch)),
         "ends_at": [sample.end_at for sample in samples],
     } | {name: [own[name] for own in figures] for name in figures[0]}
-    values = ", ".join(f"%({name})s" for name in row)
+    values = ", ".join(f"%({name})b" for name in row)
     db.execute(f"INSERT INTO host_blocks ({', '.join(row)}) VALUES ({values})", row)
 
 
@@ -124,7 +131,7 @@ def of_campaign(
         (
             row["name"],
             row["before"] and from_json(HostFacts, row["before"]),
-            [s for s in _since(db, row["id"], since_at, coarse) if s.end_at > since_at],
+            list(_since(db, row["id"], since_at, coarse)),
         )
         for row in hosts.fetchall()
     ]
@@ -146,4 +153,13 @@ def _since(db: Connection, recording: int, since_at: float, coarse: Window) -> I
     )
     for row in rows:
         lines = _lines(row["packed"]) if row["packed"] else [row["body"]]
-        yield from map((_STRETCH if row["summed"] else _SAMPLE).validate_json, lines)
+        parsed = map((_STRETCH if row["summed"] else _SAMPLE).validate_json, lines)
+        wanted = (sample for sample in parsed if sample.end_at > since_at)
+        for within, group in groupby(wanted, lambda sample: _lies_within(sample, coarse)):
+            samples = list(group)
+            stretch = stretch_of(samples) if within and len(samples) > 1 else None
+            yield from [stretch] if stretch else samples
+
+
+def _lies_within(sample: HostSample, span: Window) -> bool:
+    return span.start_at <= sample.start_at and sample.end_at <= span.end_at

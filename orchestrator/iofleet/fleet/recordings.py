@@ -10,7 +10,8 @@ from iofleet.db.signals import host_topic, notify
 from iofleet.errors import ForbiddenError
 from iofleet.fleet import host_samples
 from iofleet.fleet.store import ONLINE, Host
-from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
+from iofleet_agent.contract.hosts import HostFacts
+from iofleet_agent.contract.messages import Report
 
 # How long a finished campaign waits for the drives' SMART logs.
 SMART_WAIT_S = 10
@@ -63,18 +64,22 @@ def stop(db: Connection, campaign_id: str) -> None:
         notify(db, host_topic(row["host_id"]))
 
 
-def current(db: Connection, host_id: int) -> int | None:
-    row = db.execute(
-        "SELECT id FROM recordings WHERE host_id = %s AND stopped_at IS NULL", (host_id,)
-    ).fetchone()
-    return row["id"] if row else None
+def current(db: Connection, host_ids: Sequence[int]) -> dict[int, int]:
+    """By the id of each host that has one."""
+    rows = db.execute(
+        "SELECT id, host_id FROM recordings WHERE host_id = ANY(%s) AND stopped_at IS NULL",
+        (list(host_ids),),
+    )
+    return {row["host_id"]: row["id"] for row in rows}
 
 
-def take_in(
-    db: Connection, host: Host, samples: Sequence[HostSample], snapshots: Sequence[HostSnapshot]
-) -> None:
+def take_in(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
     """A restarted agent numbers its samples anew, so they are told apart by their times."""
+    samples = [sample for _, report in reports for sample in report.host_samples]
+    snapshots = [snapshot for _, report in reports for snapshot in report.snapshots]
     ids = {each.recording for each in samples} | {each.recording for each in snapshots}
+    if not ids:
+        return
     rows = db.execute(
         """
         SELECT id, host_id FROM recordings WHERE id = ANY(%s::bigint[])
@@ -83,8 +88,10 @@ def take_in(
         (list(ids),),
     )
     owners = {row["id"]: row["host_id"] for row in rows}
-    if set(owners.values()) - {host.id}:
-        raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
+    for host, report in reports:
+        own = {s.recording for s in report.host_samples} | {s.recording for s in report.snapshots}
+        if any(owners.get(key, host.id) != host.id for key in own):
+            raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
     host_samples.add(db, [sample for sample in samples if sample.recording in owners])
     for snapshot in snapshots:
         change = "before = %s" if snapshot.moment == "before" else "after = %s"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet.db.pool import Connection, from_json, one, to_json
@@ -122,22 +122,41 @@ def _check_claim(db: Connection, token_id: int, registration: Registration) -> N
 
 
 def own_host(db: Connection, token_id: int, name: str) -> Host:
-    row = db.execute("SELECT id, instance, token_id FROM hosts WHERE name = %s", (name,)).fetchone()
-    if row is None:
-        raise NotFoundError(f"no host {name} has registered; register first")
-    if row["token_id"] != token_id:
-        raise ForbiddenError(f"the host {name} belongs to another agent's token")
-    return Host(row["id"], name, row["instance"])
+    return own_hosts(db, [(token_id, name)])[0]
 
 
-def record_heartbeat(db: Connection, host_id: int, poll: Poll) -> None:
-    clock = (poll.clock_ahead_s, poll.clock_error_s)
+def own_hosts(db: Connection, claims: Sequence[tuple[int, str]]) -> list[Host]:
+    """Each claim is a token's id and a host's name."""
+    rows = db.execute(
+        "SELECT id, name, instance, token_id FROM hosts WHERE name = ANY(%s)",
+        ([name for _, name in claims],),
+    )
+    known = {row["name"]: row for row in rows}
+    for token_id, name in claims:
+        if name not in known:
+            raise NotFoundError(f"no host {name} has registered; register first")
+        if known[name]["token_id"] != token_id:
+            raise ForbiddenError(f"the host {name} belongs to another agent's token")
+    return [Host(known[name]["id"], name, known[name]["instance"]) for _, name in claims]
+
+
+def record_heartbeats(db: Connection, polls: Mapping[int, Poll]) -> None:
+    """`polls` are by host id."""
+
+    def finite(seconds: float | None) -> float | None:
+        return float(seconds) if seconds is not None and math.isfinite(seconds) else None
+
     db.execute(
         """
-        UPDATE hosts SET seen_at = epoch_now(), clock_ahead_s = %s, clock_error_s = %s
-        WHERE id = %s
+        UPDATE hosts SET seen_at = epoch_now(), clock_ahead_s = ahead_s, clock_error_s = error_s
+        FROM unnest(%s::bigint[], %s::float8[], %s::float8[]) heard (host, ahead_s, error_s)
+        WHERE id = host
         """,
-        (*(s if s is not None and math.isfinite(s) else None for s in clock), host_id),
+        (
+            list(polls),
+            [finite(poll.clock_ahead_s) for poll in polls.values()],
+            [finite(poll.clock_error_s) for poll in polls.values()],
+        ),
     )
 
 

@@ -34,8 +34,11 @@ _NO_FLOW = Flow(0, 0, 0, "")
 _SLACK_S = 24 * 3600
 
 
-def ingest(db: Connection, host: store.Host, report: Report) -> None:
-    ids = {s.assignment for s in report.samples} | {o.assignment for o in report.outcomes}
+def ingest(db: Connection, reports: Sequence[tuple[store.Host, Report]]) -> None:
+    """All of them, or none."""
+    all_samples = [sample for _, report in reports for sample in report.samples]
+    outcomes = [outcome for _, report in reports for outcome in report.outcomes]
+    ids = {s.assignment for s in all_samples} | {o.assignment for o in outcomes}
     rows = db.execute(
         """
         SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at,
@@ -46,11 +49,13 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
     )
     # An id that is missing here was deleted with its campaign, and what remains of it is dropped.
     known = {row["id"]: row for row in rows}
-    if any(row["host_id"] != host.id for row in known.values()):
-        raise ForbiddenError(f"the report holds an assignment that is not one of {host.name}'s")
+    for host, report in reports:
+        own = {s.assignment for s in report.samples} | {o.assignment for o in report.outcomes}
+        if any(known[key]["host_id"] != host.id for key in own if key in known):
+            raise ForbiddenError(f"the report holds an assignment that is not one of {host.name}'s")
     # What comes for a step that has been rolled up was sent before.
     taking = {key for key, row in known.items() if not row["rolled_up"]}
-    samples = [sample for sample in report.samples if sample.assignment in taking]
+    samples = [sample for sample in all_samples if sample.assignment in taking]
     for sample in samples:
         row = known[sample.assignment]
         earliest, latest = row["start_by_at"] - _SLACK_S, row["now_at"] + _SLACK_S
@@ -58,12 +63,13 @@ def ingest(db: Connection, host: store.Host, report: Report) -> None:
             raise _malformed(sample, "its times are not those of its assignment")
     if samples:
         _store_samples(db, samples)
-    for outcome in report.outcomes:
+    for outcome in outcomes:
         _check_totals(outcome)
         assignments.record_outcome(db, outcome)
-    store.record_facts(db, host.id, [*report.facts, *(o.facts for o in report.outcomes if o.facts)])
-    if report.host_samples or report.snapshots:
-        recordings.take_in(db, host, report.host_samples, report.snapshots)
+    for host, report in reports:
+        inspected = (outcome.facts for outcome in report.outcomes if outcome.facts)
+        store.record_facts(db, host.id, [*report.facts, *inspected])
+    recordings.take_in(db, reports)
 
 
 def _store_samples(db: Connection, samples: Sequence[Sample]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise, starmap
@@ -10,7 +11,7 @@ from operator import itemgetter
 import numpy as np
 from psycopg.rows import tuple_row
 
-from iofleet.analysis.intervals import join_bunched
+from iofleet.analysis.intervals import Window, join_bunched
 from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers, Rows
 from iofleet.db.pool import Connection, one
 
@@ -31,7 +32,7 @@ SELECT s.*, a.worker_id FROM (
 ) a, LATERAL (
     SELECT {_ROW} FROM samples WHERE assignment_id = a.id AND sequence > coalesce((
         SELECT sequence FROM samples WHERE assignment_id = a.id AND end_at <= %(at)s
-        ORDER BY sequence DESC LIMIT 1), -1)
+        ORDER BY sequence DESC LIMIT 1), -1) AND start_at < %(until)s
     ORDER BY sequence) s
 ORDER BY a.id, s.sequence
 """
@@ -79,7 +80,7 @@ def intervals_of(
     db: Connection, step_id: str, since_at: float = 0.0, only: Collection[int] | None = None
 ) -> dict[int, Intervals]:
     """By worker id: those that end after the time."""
-    workers, whole = latest(db, step_id, since_at, only)
+    workers, whole = latest(db, step_id, Window(since_at, math.inf), only)
     cuts = [*np.flatnonzero(np.diff(workers, prepend=-1)).tolist(), len(workers)]
     return {
         int(workers[own.start]): join_bunched(
@@ -90,10 +91,15 @@ def intervals_of(
 
 
 def latest(
-    db: Connection, step_id: str, since_at: float, only: Collection[int] | None = None
+    db: Connection, step_id: str, span: Window, only: Collection[int] | None = None
 ) -> tuple[Rows, Intervals]:
-    """The samples that end after the time in one table, and each row's worker id."""
-    values = {"at": float(since_at), "step": step_id, "only": None if only is None else list(only)}
+    """The samples that touch a recent span in one table, and each row's worker id."""
+    values = {
+        "at": float(span.start_at),
+        "until": float(span.end_at),
+        "step": step_id,
+        "only": None if only is None else list(only),
+    }
     rows = db.cursor(binary=True, row_factory=tuple_row).execute(_LATEST, values).fetchall()
     numbers, read, write, _, workers = zip(*rows, strict=True) if rows else [()] * 5
     return np.array(workers, np.intp), _intervals(_table(numbers), read, write)

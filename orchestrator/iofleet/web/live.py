@@ -60,7 +60,8 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
 
     def status() -> Document:
         with services.pool.connection() as db:
-            return status_of(progress_of(db, campaign_id))
+            trouble = {"trouble": services.room.complaint}
+            return status_of(progress_of(db, campaign_id).model_copy(update=trouble))
 
     def seconds() -> Document | None:
         with services.pool.connection() as db:

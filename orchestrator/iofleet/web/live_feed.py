@@ -45,7 +45,7 @@ def status_of(progress: Progress) -> Document:
         "left": "" if left_s is None else f"{wording.duration(round(left_s))} left",
         "done": progress.elapsed_s / whole_s if left_s is not None and whole_s else None,
         "steps_done": progress.steps_done,
-        "faults": step.faults if step else [],
+        "faults": [*filter(None, [progress.trouble]), *(step.faults if step else [])],
     }
 
 

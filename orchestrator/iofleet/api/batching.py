@@ -1,0 +1,103 @@
+"""Lets requests that come together share one trip to a thread and to the database.
+
+With hundreds of agents those trips cost more than the work. A request that comes alone never waits.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import psycopg
+from starlette.concurrency import run_in_threadpool
+
+from iofleet.db.pool import Connection, Pool
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_ITEMS = 100
+# Less than PostgreSQL waits before it looks for a deadlock, so a batch is the one to give way.
+_LOCK_PATIENCE = "250ms"
+
+
+class _TryAloneError(Exception):
+    """The batch failed, perhaps through another's item."""
+
+
+@dataclass
+class _Line(Generic[Item, Result]):
+    waiting: list[tuple[Item, asyncio.Future[Result]]] = field(default_factory=list)
+    task: asyncio.Task[None] | None = None
+
+
+class Batcher(Generic[Item, Result]):
+    """`together` gives a result for each item, or raises having done nothing. All others wait for
+    it, so it must not wait long for a lock. `alone` then gives each item its own result or error.
+    """
+
+    def __init__(
+        self,
+        together: Callable[[Sequence[Item]], Sequence[Result]],
+        alone: Callable[[Item], Result],
+        gather_s: float,
+    ) -> None:
+        self._together, self._alone, self._gather_s = together, alone, gather_s
+        # With TLS there are two servers, each with its own loop.
+        self._lines: dict[asyncio.AbstractEventLoop, _Line[Item, Result]] = {}
+
+    async def __call__(self, item: Item) -> Result:
+        loop = asyncio.get_running_loop()
+        line, future = self._lines.setdefault(loop, _Line()), loop.create_future()
+        line.waiting.append((item, future))
+        line.task = line.task or loop.create_task(self._serve(line))
+        try:
+            result: Result = await future
+        except _TryAloneError:
+            pass
+        else:
+            return result
+        return await self.alone(item)
+
+    async def alone(self, item: Item) -> Result:
+        return await run_in_threadpool(self._alone, item)
+
+    async def _serve(self, line: _Line[Item, Result]) -> None:
+        while line.waiting:
+            batch, line.waiting = line.waiting[:_MOST_ITEMS], line.waiting[_MOST_ITEMS:]
+            due = asyncio.get_running_loop().time() + self._gather_s
+            await self._answer(batch)
+            if 1 < len(batch) < _MOST_ITEMS:
+                await asyncio.sleep(due - asyncio.get_running_loop().time())
+        line.task = None
+
+    async def _answer(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+        try:
+            results = await run_in_threadpool(self._together, [item for item, _ in batch])
+        except Exception as error:
+            # Without an answer from the database, each alone would only wait as long again.
+            away = isinstance(error, psycopg.OperationalError) and error.sqlstate is None
+            for _, future in batch:
+                if not future.cancelled():
+                    future.set_exception(error if away else _TryAloneError())
+            return
+        for (_, future), result in zip(batch, results, strict=True):
+            if not future.cancelled():
+                future.set_result(result)
+
+
+def in_one_transaction(
+    pool: Pool, work: Callable[[Connection, Sequence[Item]], Sequence[Result]], gather_s: float
+) -> Batcher[Item, Result]:
+    def together(items: Sequence[Item]) -> Sequence[Result]:
+        with pool.connection() as db:
+            db.execute(f"SET LOCAL lock_timeout = '{_LOCK_PATIENCE}'")
+            return work(db, items)
+
+    def alone(item: Item) -> Result:
+        with pool.connection() as db:
+            return work(db, [item])[0]
+
+    return Batcher(together, alone, gather_s)

@@ -1,0 +1,38 @@
+import asyncio
+
+import psycopg
+
+from iofleet.api.batching import Batcher
+
+
+def outcomes(items, together, alone):
+    async def ask():
+        batcher = Batcher(together, alone, 0)
+        return await asyncio.gather(*map(batcher, items), return_exceptions=True)
+
+    return asyncio.run(ask())
+
+
+def test_requests_that_come_together_share_calls_and_each_gets_its_own_result():
+    calls = []
+
+    def together(items):
+        calls.append(len(items))
+        return [-item for item in items]
+
+    assert outcomes(range(250), together, None) == [-item for item in range(250)]
+    assert calls == [100, 100, 50]
+
+
+def test_a_bad_item_fails_alone():
+    one, bad, other = outcomes([1, 0, 2], lambda items: [2 / n for n in items], lambda n: 2 / n)
+    assert (one, type(bad), other) == (2, ZeroDivisionError, 1)
+
+
+def test_a_database_that_is_away_is_not_asked_again_for_each():
+    away = psycopg.OperationalError("no connection")
+
+    def together(_):
+        raise away
+
+    assert outcomes([1, 2], together, lambda item: item) == [away, away]
