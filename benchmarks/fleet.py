@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from datetime import datetime
 from typing import Any
@@ -34,16 +35,23 @@ _PARTS = 6
 
 
 def run(
-    hosts: int = 12, workers: int = 8, seconds: int = 60, rate_iops: int = 100, browser: bool = True
+    hosts: int = 12,
+    workers: int = 8,
+    seconds: int = 60,
+    rate_iops: int = 100,
+    engine: str = "null",
+    browser: bool = True,
 ) -> None:
-    """One step on the null engine, at a set rate for each worker."""
+    """One step of random reads at a set rate for each worker, on scratch files."""
     with rig.cluster(hosts, workers) as cluster, contextlib.ExitStack() as stack:
         server = cluster.server
         page = stack.enter_context(logged_in(server)).page if browser else None
-        spec = paced(rate_iops, warmup="10s", duration=f"{seconds}s", ioengine="null")
+        spec = paced(rate_iops, warmup="10s", duration=f"{seconds}s", ioengine=engine)
         campaign_id = rig.launch(server, spec)
         path = f"campaigns/{campaign_id}/progress"
-        wait_for(lambda: server.get(path)["phase"] in ("warming", "done"), "the load", 300)
+        wait_for(
+            lambda: server.get(path)["phase"] in ("warming", "measuring", "done"), "the load", 300
+        )
         if page:
             page.add_init_script(_WATCH)
             page.goto(f"/campaigns/{campaign_id}")
@@ -51,10 +59,7 @@ def run(
         began_at = time.time()
         _watch_agents(cluster, workers, seconds - 2)
         if page:
-            delays = page.evaluate("[...delays]")
-            show(
-                "from a second's end to its drawing", tail([s for at, s in delays if at > began_at])
-            )
+            _show_delays(dict(page.evaluate("[...delays]")), began_at)
         stack.close()
         (step,) = rig.steps_of(server, campaign_id)
         _show_result(step, hosts * workers * rate_iops)
@@ -77,6 +82,15 @@ def _watch_agents(cluster: rig.Cluster, workers: int, seconds: float) -> None:
     parts = " ".join(f"{each:.1f}" for each in memory_mb)
     peak_mb = max(map(rig.peak_mb, cluster.agents))
     show("the largest agent's memory", f"{peak_mb:.1f} MB at its peak; by sixths {parts}")
+
+
+def _show_delays(delays: dict[int, float], began_at: float) -> None:
+    """A second that is still to be drawn counts with its age."""
+    now_at = time.time()
+    seconds = range(math.ceil(began_at), math.floor(now_at))
+    show(
+        "from a second's end to its drawing", tail([delays.get(at, now_at - at) for at in seconds])
+    )
 
 
 def _show_result(step: dict[str, Any], set_iops: int) -> None:

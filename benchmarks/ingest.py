@@ -49,7 +49,6 @@ def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
         show("POST agent/report", tail(reports))
         for name, took in reads.items():
             show(f"GET {name}", tail(took))
-        show("all of these", tail([*reports, *(s for took in reads.values() for s in took)]))
         show("orchestrator in the step", f"{busy:.2f} CPUs, {rig.peak_mb(orchestrator):.0f} MB")
         (step,) = rig.steps_of(server, campaign_id)
         show("workers that reported", "{reported} of {expected}".format(**step["workers"]))

@@ -13,6 +13,10 @@ from tests.support.product import wait_for
 
 # Whatever grows with a step's length. Their indexes and TOAST count too.
 _TABLES = ("assignments", "samples", "series", "host_samples", "host_blocks")
+# A chart is drawn only when it comes into view, so the window is tall enough for all of them.
+_WINDOW = {"width": 1280, "height": 4000}
+_ALL_DRAWN = """() => document.querySelector(".step-body .chart")
+    && [...document.querySelectorAll(".chart")].every((each) => each.querySelector(".main-svg"))"""
 
 
 def await_rollup(server: Any) -> None:
@@ -44,12 +48,13 @@ def show_page(server: Any, campaign_id: str, step_id: str) -> None:
             server.api.get(f"{server.url}{path}").raise_for_status()
 
     show("result page with its step, served", spread([timed(serve) for _ in range(5)]))
-    with logged_in(server) as visit:
+    with logged_in(server, viewport=_WINDOW) as visit:
         drawn = []
-        for _ in range(5):
+        for _ in range(6):
             visit.page.goto("about:blank")
             began = time.perf_counter()
             visit.page.goto(paths[0], wait_until="commit")
-            visit.page.wait_for_selector(".step-body .chart .main-svg", state="attached")
+            visit.page.wait_for_function(_ALL_DRAWN)
             drawn.append(time.perf_counter() - began)
-    show("the same, until Chromium has drawn a chart", spread(drawn))
+    show("until Chromium has drawn it, the first time", f"{drawn[0]:.2f} s")
+    show("with Plotly in the browser's cache", spread(drawn[1:]))

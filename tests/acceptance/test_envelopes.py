@@ -93,7 +93,8 @@ def test_an_automatic_warm_up_says_when_it_hit_its_bound(lab):
     ids=["ctrl-c", "killed"],
 )
 def test_a_resumed_sweep_repeats_no_finished_step(lab, how):
-    spec = paced(iodepth=[1, 2, 3], warmup="0s")
+    # Long enough for a whole second, without which a step gets no line in a log.
+    spec = paced(iodepth=[1, 2, 3], warmup="0s", duration="4s")
     run = lab.start_run(spec, [scratch_worker(lab.directory, "w")], embedded=True)
     campaign_id = run.campaign_id()
     run.await_text("[3/4]")

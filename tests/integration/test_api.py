@@ -4,6 +4,7 @@ import base64
 import re
 import stat
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import psycopg
@@ -131,6 +132,25 @@ def test_an_agents_token_serves_only_its_own_host(server, play):
     assert ours.report(samples=ours.samples(assignment, 1, 5)).status_code == 403
     outcome = {"assignment": assignment["id"], "status": "failed"}
     assert ours.report(outcomes=[outcome]).status_code == 403
+
+
+def test_a_well_formed_report_needs_an_agents_role_too(server):
+    answer = server.api.post("agent/report", json={"host": "nobody"})
+    assert (answer.status_code, "the role agent" in answer.text) == (403, True)
+
+
+def test_a_bad_report_costs_nothing_to_those_that_come_with_it(server, play):
+    agent = play()
+    campaign_id = submit(server, agent.spec())
+    assignment = agent.await_load()
+    samples = agent.samples(assignment, 6, 700)
+    mixed = [each for good in samples for each in (good, good | {"cpu_ms": -1})]
+    with ThreadPoolExecutor(len(mixed)) as pool:
+        answers = pool.map(lambda sample: agent.report(samples=[sample]).status_code, mixed)
+        assert list(answers) == [204, 422] * 6
+    agent.report(outcomes=[{"assignment": assignment["id"], "status": "stopped", "samples": 6}])
+    (step,) = server.result(campaign_id)["steps"]
+    assert (step["status"], step["total"]["iops"]) == ("completed", pytest.approx(700))
 
 
 def test_samples_that_are_sent_twice_count_once(server, play):

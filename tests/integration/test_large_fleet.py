@@ -38,7 +38,7 @@ def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
         db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         server.await_phase(running, "measuring", "stopping")
         step_id = db.execute("SELECT id FROM steps").fetchone()["id"]
-        whole = intervals_of(db, step_id)
+        whole = intervals_of(db, step_id, 0)
         assert len(whole) == 96
         ends = sorted(each.end_at for intervals in whole.values() for each in intervals)
         for since_at in (ends[0] - 1, ends[len(ends) // 2], ends[-1]):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import Interval, Traffic
+from iofleet.analysis.table import Interval, Traffic
 from iofleet.results import packing
 from tests.support.product import measured, paced, scratch_worker, wait_for
 

@@ -5,6 +5,7 @@ import gzip
 import json
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.support.product import Command, Server
@@ -26,6 +27,12 @@ def assert_kept(now, then, where):
         assert now == (pytest.approx(then) if isinstance(then, float) else then), where
 
 
+def rows_of(server, view):
+    with psycopg.connect(server.database_url, options="-c TimeZone=UTC") as db:
+        query = f'SELECT to_json(v) FROM {view} v ORDER BY v::text COLLATE "C"'
+        return [row for (row,) in db.execute(query)]
+
+
 def test_some_are_stored():
     assert STORED
 
@@ -36,5 +43,6 @@ def test_every_route_answers_as_it_did(dump, tmp_path):
     assert restored.code == 0, restored.stderr
     answers = json.loads(gzip.decompress(dump.with_suffix(".json.gz").read_bytes()))
     with contextlib.closing(Server(tmp_path)) as server:
-        for route, answer in answers.items():
-            assert_kept(server.get(route), answer, route)
+        for source, answer in answers.items():
+            read = rows_of if source.startswith("reporting.") else Server.get
+            assert_kept(read(server, source), answer, source)

@@ -4,8 +4,9 @@ import random
 from dataclasses import replace
 
 from iofleet.analysis import figures
-from iofleet.analysis.intervals import Interval, Traffic, Window, counted
+from iofleet.analysis.intervals import Window, counted
 from iofleet.analysis.summary import conclude_load
+from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.planning.plan import StepPlan

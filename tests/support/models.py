@@ -1,8 +1,8 @@
 """Modelled workers and samples, for tests of the analysis."""
 
-from iofleet.analysis.intervals import Interval, Traffic
 from iofleet.analysis.series import grid_of
 from iofleet.analysis.summary import WorkerRun
+from iofleet.analysis.table import Interval, Traffic
 from iofleet.planning.members import Member
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet_agent.contract import histogram

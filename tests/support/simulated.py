@@ -82,17 +82,30 @@ def _flow(ios: int, block_bytes: int, mean_bucket: int) -> Flow:
     return Flow(ios, ios * block_bytes, latency_ns, base64.b64encode(packed).decode())
 
 
+def _blurred(flow: Flow) -> Flow:
+    latency_ns = round(flow.latency_sum_ns * random.uniform(0.995, 1.005))
+    return Flow(flow.ios, flow.bytes, latency_ns, flow.histogram)
+
+
 @dataclass
 class _Load:
     order: dict[str, Any]
     disk: Disk
     began_at: float
     sent: int = 0
+    reached_at: float | None = None
 
     def samples_until(self, now_at: float) -> Iterator[Sample]:
         while self.began_at + self.sent + 1 <= now_at and self.sent < self.order["runtime_s"]:
-            start_at = self.began_at + self.sent
-            yield Sample(self.order["id"], self.sent, start_at, start_at + 1, 1, 90, *self._flows())
+            flows, own_s, cpu_ms = self._flows(), 1.0, 90
+            start_at, end_at = self.reached_at or self.began_at, self.began_at + self.sent + 1
+            # An unpaced load is as irregular as a real one, which decides how well it deflates.
+            if "rate_iops" not in self.order["jobs"][0]["options"]:
+                flows = tuple(each and _blurred(each) for each in flows)
+                own_s, cpu_ms = random.randint(998, 1002) / 1000, random.randint(70, 110)
+                end_at -= random.uniform(0, 0.005)
+            self.reached_at = end_at
+            yield Sample(self.order["id"], self.sent, start_at, end_at, own_s, cpu_ms, *flows)
             self.sent += 1
 
     def _flows(self) -> tuple[Flow | None, Flow | None]:

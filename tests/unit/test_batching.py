@@ -32,7 +32,11 @@ def test_a_bad_item_fails_alone():
 def test_a_database_that_is_away_is_not_asked_again_for_each():
     away = psycopg.OperationalError("no connection")
 
-    def together(_):
+    calls = []
+
+    def together(items):
+        calls.append(len(items))
         raise away
 
-    assert outcomes([1, 2], together, lambda item: item) == [away, away]
+    assert outcomes(range(250), together, lambda item: item) == [away] * 250
+    assert calls == [100]

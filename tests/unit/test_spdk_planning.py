@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from iofleet.analysis.intervals import Interval, Traffic, Window
+from iofleet.analysis.intervals import Window
 from iofleet.analysis.summary import SelfTimed, WorkerRun, conclude_load
+from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import complete
 from iofleet.errors import RefusedError
 from iofleet.planning import preflight

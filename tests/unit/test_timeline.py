@@ -51,6 +51,6 @@ def test_an_automatic_warm_up_ends_when_steady_or_else_at_its_bound():
 
 
 def test_a_fill_that_no_agent_took_in_time_is_stopped():
-    untaken = replace(worker(), taken=False, host_seen_at=170.0)
+    untaken = worker()._replace(taken=False, host_seen_at=170.0)
     assert not timeline.should_stop_fill([untaken], 150, awake_at=0)
     assert timeline.should_stop_fill([untaken], 171, awake_at=0)

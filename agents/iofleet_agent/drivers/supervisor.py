@@ -23,8 +23,7 @@ from iofleet_agent.drivers.base import (
 from iofleet_agent.drivers.local import LocalSession
 from iofleet_agent.drivers.wire.session import WireSession
 
-# How soon a stop is noticed. Most come just after a snapshot; from then to the next one, waking
-# would only cost CPU.
+# How soon a stop is noticed: just after a snapshot, when most come, and in the lull until the next.
 TICK_S = 0.35
 LULL_S = 0.8
 # How long fio may be silent once it has been asked to end, and how long it may take in all.

@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis.intervals import Interval, Window, longest_idle_s, pauses_apart
+from iofleet.analysis.intervals import Window, longest_idle_s, pauses_apart
 from iofleet.analysis.series import series_of
+from iofleet.analysis.table import Interval
 
 BASELINE_S = 30
 RECOVERED_PCT = 90

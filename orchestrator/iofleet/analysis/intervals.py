@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
-from iofleet.analysis.table import END_AT, OWN_S, START_AT, Intervals, Latencies, Rows
-from iofleet.analysis.table import Interval as Interval
-from iofleet.analysis.table import Traffic as Traffic
+from iofleet.analysis.table import END_AT, OWN_S, START_AT, Interval, Intervals, Latencies, Rows
 
 # Snapshots come each second. An interval longer than this holds a stall.
 LATE_S = 1.5

@@ -9,9 +9,9 @@ from typing import Literal
 from iofleet.analysis import figures, histograms, self_timed
 from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Measurement
-from iofleet.analysis.intervals import Interval, Window, counted, longest_pause_s
+from iofleet.analysis.intervals import Window, counted, longest_pause_s
 from iofleet.analysis.steadiness import Steadiness
-from iofleet.analysis.table import Intervals
+from iofleet.analysis.table import Interval, Intervals
 from iofleet.planning.members import Member, listing
 from iofleet_agent.contract.messages import Outcome
 from iofleet_agent.contract.options import Value

@@ -1,6 +1,6 @@
 """Lets requests that come together share one trip to a thread and to the database.
 
-With hundreds of agents those trips cost more than the work. A request that comes alone never waits.
+With hundreds of agents those trips cost more than the work. When all is quiet, nothing is gathered.
 """
 
 from __future__ import annotations
@@ -19,8 +19,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_ITEMS = 100
-# Less than PostgreSQL waits before it looks for a deadlock, so a batch is the one to give way.
-_LOCK_PATIENCE = "250ms"
+# A batch gives way before PostgreSQL would look for a deadlock. And it locks the rows of many
+# hosts, which other orchestrators must soon have if this one freezes.
+_IMPATIENT = """SELECT set_config('lock_timeout', '250ms', true),
+    set_config('idle_in_transaction_session_timeout', '3s', true)"""
 
 
 class _TryAloneError(Exception):
@@ -68,17 +70,21 @@ class Batcher(Generic[Item, Result]):
         while line.waiting:
             batch, line.waiting = line.waiting[:_MOST_ITEMS], line.waiting[_MOST_ITEMS:]
             due = asyncio.get_running_loop().time() + self._gather_s
-            await self._answer(batch)
+            await self._answer(batch, line)
             if 1 < len(batch) < _MOST_ITEMS:
                 await asyncio.sleep(due - asyncio.get_running_loop().time())
         line.task = None
 
-    async def _answer(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+    async def _answer(
+        self, batch: list[tuple[Item, asyncio.Future[Result]]], line: _Line[Item, Result]
+    ) -> None:
         try:
             results = await run_in_threadpool(self._together, [item for item, _ in batch])
         except Exception as error:
-            # Without an answer from the database, each alone would only wait as long again.
+            # With no answer from the database, each alone and all behind would wait as long.
             away = isinstance(error, psycopg.OperationalError) and error.sqlstate is None
+            if away:
+                batch, line.waiting = batch + line.waiting, []
             for _, future in batch:
                 if not future.cancelled():
                     future.set_exception(error if away else _TryAloneError())
@@ -93,7 +99,7 @@ def in_one_transaction(
 ) -> Batcher[Item, Result]:
     def together(items: Sequence[Item]) -> Sequence[Result]:
         with pool.connection() as db:
-            db.execute(f"SET LOCAL lock_timeout = '{_LOCK_PATIENCE}'")
+            db.execute(_IMPATIENT)
             return work(db, items)
 
     def alone(item: Item) -> Result:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet.analysis.figures import Tallies
-from iofleet.analysis.intervals import Interval, Window
+from iofleet.analysis.intervals import Window
 from iofleet.analysis.summary import Conclusion
+from iofleet.analysis.table import Interval
 from iofleet.planning.members import Member
 from iofleet.planning.plan import StepPlan
 from iofleet.specs.model import System

@@ -43,6 +43,8 @@ def full_disk(folder: Path | None) -> str:
 
 
 def is_no_room(error: BaseException) -> bool:
+    if "shared memory" in str(error):
+        return False
     # A connection that is refused or dies has only words.
     unheard = isinstance(error, psycopg.OperationalError) and error.sqlstate is None
     return isinstance(error, psycopg.errors.DiskFull) or (unheard and "No space left" in str(error))

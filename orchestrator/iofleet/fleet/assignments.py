@@ -87,18 +87,23 @@ def _wake_hosts(db: Connection, rows: Iterable[Mapping[str, int]]) -> None:
 def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
     """What each host's agent should be running. No other instance is ever handed the same work."""
     agents = "unnest(%(hosts)s::bigint[], %(instances)s::text[]) agent (host, instance)"
+    # An answer lets the agent go on with a fill, so its renewal waits for a lock and skips none.
+    chunk_ends_at = "epoch_now() + %(fill)s + %(drain)s"
     values = {"hosts": [host.id for host in hosts], "instances": [host.instance for host in hosts]}
     db.execute(
         f"""
+        WITH renewed AS (
+            UPDATE assignments SET busy_until = {chunk_ends_at} WHERE id IN (
+                SELECT id FROM assignments JOIN {agents} ON host_id = host AND taken_by = instance
+                WHERE outcome IS NULL AND NOT stopped AND action NOT IN ('inspect', 'load')
+                ORDER BY id FOR NO KEY UPDATE OF assignments))
         UPDATE assignments a SET taken_by = due.instance, busy_until = CASE action
             WHEN 'load' THEN start_by_at + (body->>'runtime_s')::int + %(drain)s
             WHEN 'inspect' THEN NULL
-            ELSE epoch_now() + %(fill)s + %(drain)s END
+            ELSE {chunk_ends_at} END
         FROM (
             SELECT id, instance FROM assignments JOIN {agents} ON host_id = host
-            WHERE outcome IS NULL AND NOT stopped
-              AND (taken_by IS NULL AND start_by_at > epoch_now()
-                   OR taken_by = instance AND action NOT IN ('inspect', 'load'))
+            WHERE outcome IS NULL AND NOT stopped AND taken_by IS NULL AND start_by_at > epoch_now()
             FOR NO KEY UPDATE OF assignments SKIP LOCKED) due
         WHERE a.id = due.id
         """,

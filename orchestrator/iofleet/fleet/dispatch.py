@@ -15,7 +15,8 @@ from iofleet.db.pool import Connection, Pool
 from iofleet.db.signals import Signals, host_topic
 from iofleet.errors import ConflictError
 from iofleet.fleet import assignments, recordings, store
-from iofleet_agent.contract.messages import POLL_S, Orders, Poll
+from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll
+from iofleet_agent.contract.options import SPDK_PERF
 
 _GATHER_S = 0.06
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
@@ -52,7 +53,7 @@ class Dispatch:
                     await asyncio.wait_for(changed.wait(), deadline - time.monotonic())
                     changed.clear()
                     orders = await self._look(_Look(token_id, poll))
-        if any(a.action == "load" and a.id not in poll.assignments for a in orders.assignments):
+        if any(_takes_turns(a) for a in orders.assignments if a.id not in poll.assignments):
             await asyncio.sleep(self._turn_s())
         return orders
 
@@ -62,6 +63,12 @@ class Dispatch:
         wait_s = max(0.0, self._free_s - now_s) % _REPORT_EVERY_S
         self._free_s = now_s + wait_s + _APART_S
         return wait_s
+
+
+def _takes_turns(work: Assignment) -> bool:
+    """Processes that time their own windows have to begin together."""
+    self_timed = any(job.options.get("ioengine") == SPDK_PERF for job in work.jobs)
+    return work.action == "load" and not self_timed
 
 
 def _is_news(orders: Orders, poll: Poll) -> bool:

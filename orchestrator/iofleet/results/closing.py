@@ -95,7 +95,7 @@ def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
     edges = sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
     stock: dict[int, tuple[Intervals, int, bool]] = {
         own.worker_id: (condensed(own.intervals, edges), own.stored, own.contiguous)
-        for own in samples.stream(db, step.id)
+        for own in samples.stream(db, step.id, campaign.members)
     }
     runs = [
         WorkerRun(

@@ -6,7 +6,7 @@ cluster's histogram of each second. What goes is each worker's histogram of each
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import Window, counted
@@ -15,7 +15,6 @@ from iofleet.analysis.table import Intervals
 from iofleet.campaigns import step_store, store
 from iofleet.db.pool import Connection, Pool
 from iofleet.errors import NotFoundError
-from iofleet.planning.members import Member
 from iofleet.results import packing, samples
 
 COLUMNS = tuple(Series.__annotations__)
@@ -43,7 +42,7 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
         kept = []
 
         def workers() -> Iterator[tuple[str, Intervals]]:
-            for own in samples.stream(db, step_id, by_host(members)):
+            for own in samples.stream(db, step_id, members):
                 if not unended:
                     kept.append((*_kept(own.intervals, step.window), step_id, own.worker_id))
                 yield names[own.worker_id], own.intervals
@@ -52,11 +51,6 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
             _store_series(db, step_id, grid, level, hosts)
         if kept:
             _replace_samples(db, step_id, kept)
-
-
-def by_host(members: Sequence[Member]) -> list[int]:
-    """Their ids, with those of a host together."""
-    return [member.id for member in sorted(members, key=lambda member: member.host)]
 
 
 def _kept(intervals: Intervals, window: Window | None) -> tuple[bytes, bytes, bytes]:

@@ -14,6 +14,7 @@ from psycopg.rows import tuple_row
 from iofleet.analysis.intervals import Window, join_bunched
 from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers, Rows
 from iofleet.db.pool import Connection, one
+from iofleet.planning.members import Member
 
 # The numbers come as one value in the order of a table's columns, which spares an object for each.
 _NUMBERS = """start_at end_at own_s cpu_ms read_ios read_bytes read_latency_ns
@@ -61,10 +62,11 @@ class Stock:
     contiguous: bool
 
 
-def stream(db: Connection, step_id: str, order: Sequence[int] = ()) -> Iterator[Stock]:
-    """One worker after another, as `order` has their ids, and all as they were at one moment."""
+def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[Stock]:
+    """One worker after another, host by host, and all as they were at one moment."""
+    order = [member.id for member in sorted(members, key=lambda member: member.host)]
     with db.cursor(f"samples_{step_id}", binary=True, row_factory=tuple_row) as cursor:
-        cursor.execute(_WHOLE, (step_id, list(order)))
+        cursor.execute(_WHOLE, (step_id, order))
         fetched = (
             row for rows in iter(lambda: cursor.fetchmany(_FETCHED_ROWS), []) for row in rows
         )
@@ -77,7 +79,7 @@ def stream(db: Connection, step_id: str, order: Sequence[int] = ()) -> Iterator[
 
 
 def intervals_of(
-    db: Connection, step_id: str, since_at: float = 0.0, only: Collection[int] | None = None
+    db: Connection, step_id: str, since_at: float, only: Collection[int] | None = None
 ) -> dict[int, Intervals]:
     """By worker id: those that end after the time."""
     workers, whole = latest(db, step_id, Window(since_at, math.inf), only)

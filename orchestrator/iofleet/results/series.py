@@ -14,7 +14,7 @@ from iofleet.campaigns.step_store import Step
 from iofleet.db.pool import Connection
 from iofleet.planning.members import Member
 from iofleet.results import samples
-from iofleet.results.rollup import COLUMNS, by_host
+from iofleet.results.rollup import COLUMNS
 
 
 class StepSeries(BaseModel):
@@ -57,7 +57,7 @@ def _from_samples(
 ) -> tuple[range, list[Level]]:
     grid = grid_of(samples.spans_of(db, step.id))
     names = {member.id: member.name for member in members}
-    stream = samples.stream(db, step.id, by_host(members)) if grid else ()
+    stream = samples.stream(db, step.id, members) if grid else ()
     workers = ((names[own.worker_id], own.intervals) for own in stream)
     hosts = {member.name: member.host for member in members}
     return grid, list(levels_of(workers, hosts, grid, undirected=step.plan.undirected))
