@@ -173,7 +173,7 @@ def settling(found: Mapping[str, Any], warmup_s: float) -> str:
 
 
 def event(impact: Mapping[str, Any]) -> str:
-    heading = f'"{impact["text"]}" at {impact["offset_s"]:.0f} s'
+    heading = f'"{impact["text"]}" at {impact["offset_s"]:z.0f} s'
     if impact["dip_pct"] is None:
         return f"{heading}: too near a start, an end or another event to measure"
     recovery_s = impact["recovery_s"]

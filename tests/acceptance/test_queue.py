@@ -27,6 +27,7 @@ def test_a_campaign_waits_for_an_agent_that_has_only_just_fallen_silent(lab):
         SELECT FROM campaigns
         WHERE id = %s AND (status <> 'queued' OR id IN (SELECT campaign_id FROM leases))"""
     wait_for(lambda: db.execute(had_its_turn, (queued,)).rowcount, "its turn")
+    assert "silent" in lab.server.get(f"campaigns/{queued}/progress")["waiting_for"]
     agent.process.send_signal(signal.SIGCONT)
     campaign = lab.server.result(queued)
     assert (campaign["status"], campaign["error"]) == ("completed", None)

@@ -13,7 +13,7 @@ from iofleet.campaigns.latest_second import Live, latest_second
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.db.pool import Connection, now
-from iofleet.fleet import assignments
+from iofleet.fleet import assignments, inspection
 from iofleet.planning.preparation import targets_of
 from iofleet.planning.steps import remaining_steps
 from iofleet.results import samples
@@ -95,6 +95,8 @@ def _obstacle(db: Connection, campaign: Campaign, now_at: float) -> str | None:
                 f"cluster {lease.cluster} for up to {left_s} s more; if you know that it has, "
                 f"`iofleet release {lease.campaign_id}`"
             )
+    if campaign.status == "queued" and inspection.awaits_agents(db, campaign.members, 0):
+        return "an agent has fallen silent; `iofleet workers` shows which"
     return None
 
 
