@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+
 import typer
 
 from benchmarks import bare_fio, dashboards, fleet, ingest, long_step, startup, step_time
@@ -16,4 +18,6 @@ for module in (fleet, step_time, bare_fio, ingest, long_step, dashboards, startu
     app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
 
 if __name__ == "__main__":
+    # So that `kill` ends the servers and agents too, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     app(prog_name="scripts/bench")

@@ -38,11 +38,14 @@ def run(
     hosts: int = 12,
     workers: int = 8,
     seconds: int = 60,
-    rate_iops: int = 100,
+    rate_iops: int = 20,
     engine: str = "null",
     browser: bool = True,
 ) -> None:
-    """One step of random reads at a set rate for each worker, on scratch files."""
+    """One step of random reads at a set rate for each worker, on scratch files.
+
+    The rate is low since a fio that started on a busy machine spins before each I/O.
+    """
     with rig.cluster(hosts, workers) as cluster, contextlib.ExitStack() as stack:
         server = cluster.server
         page = stack.enter_context(logged_in(server)).page if browser else None

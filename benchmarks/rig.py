@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,8 @@ from tests.support.fio import free_port
 from tests.support.product import Command, Server, measured, wait_for, write_json
 
 Document = dict[str, Any]
+# On a host, the agent runs on the distribution's own.
+AGENT_PYTHON = shutil.which("python3", path="/usr/bin") or sys.executable
 
 
 @contextlib.contextmanager
@@ -88,7 +91,7 @@ def _agent(server: Any, folder: Path, host: str, ports: list[int]) -> Any:
     path = write_json(folder / f"{host}.yaml", {"host": host, "workers": workers})
     arguments = ["agent.pyz", f"--workers={path}", f"--data-dir={folder / host}"]
     env = {"IOFLEET_URL": server.url, "IOFLEET_TOKEN": server.token("agent")}
-    return Command(folder, arguments, env, program=sys.executable)
+    return Command(folder, arguments, env, program=AGENT_PYTHON)
 
 
 def launch(server: Any, spec: Document) -> str:

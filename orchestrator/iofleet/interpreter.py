@@ -5,8 +5,19 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+from collections.abc import Iterator
 
 _M_ARENA_MAX = -8
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Imports make next to no garbage, so looking for it only delays the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def tune() -> None:

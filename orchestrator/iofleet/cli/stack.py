@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from iofleet import interpreter
 from iofleet.cli.client import Client
 from iofleet.cli.terminal import say
 from iofleet.errors import ConflictError, InputError, UnavailableError
@@ -165,9 +166,10 @@ def _stack(
     with contextlib.ExitStack() as stack:
         stack.enter_context(listener)
         # Imported here, since a client of another process has no use for them.
-        from iofleet.db.embedded import embedded_postgres
-        from iofleet.db.room import Room, naming_a_full_disk
-        from iofleet.server import orchestrator
+        with interpreter.loading():
+            from iofleet.db.embedded import embedded_postgres
+            from iofleet.db.room import Room, naming_a_full_disk
+            from iofleet.server import orchestrator
 
         room = Room(None if database_url else folder / DATABASE_FOLDER)
         with naming_a_full_disk(folder, room):
