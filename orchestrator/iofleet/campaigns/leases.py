@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import psycopg
-
 from iofleet.db.pool import Connection
 
 RENEWAL_S = 10
@@ -31,8 +29,7 @@ class Lease:
 
 def hold(db: Connection, campaign_id: str, clusters: Sequence[str]) -> bool:
     """Takes or renews the leases on all of the clusters, or on none."""
-    held = False
-    with db.transaction():
+    with db.transaction() as attempt:
         taken = db.execute(
             f"""
             INSERT INTO leases SELECT cluster, %s, epoch_now() + %s
@@ -44,8 +41,8 @@ def hold(db: Connection, campaign_id: str, clusters: Sequence[str]) -> bool:
             (campaign_id, RENEWAL_S, list(clusters)),
         )
         held = taken.rowcount == len(clusters)
-        if not held:
-            raise psycopg.Rollback
+        # A raised Rollback would escape if the database went away just now.
+        attempt.force_rollback = not held
     return held
 
 
