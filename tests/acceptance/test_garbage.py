@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import random
+import re
 import struct
 from pathlib import Path
 
@@ -62,7 +63,8 @@ def peak_bytes(agent):
         (one_endless_message, "a message of more than"),
         (endless_text, "did not end within"),
         (one_endless_snapshot, "reported on more than"),
-        (absurd_snapshots, "did not end within"),
+        # The second shows only if two snapshots come in one read.
+        (absurd_snapshots, "did not end within|moved less data"),
     ],
 )
 def test_it_costs_that_worker_alone_and_little_memory(lab, babble, cause):
@@ -79,10 +81,11 @@ def test_it_costs_that_worker_alone_and_little_memory(lab, babble, cause):
     print(f"{port.sent_bytes >> 20} MiB sent, {grown >> 20} MiB more: {step['error']!r}")
     assert step["workers"] == {"expected": 3, "reported": 2, "missing": ["bad"]}
     assert step["error"].startswith("bad: ")
-    assert cause in step["error"]
+    assert re.search(cause, step["error"])
     assert step["verdict"] == "invalid"
     assert grown < 16 * 2**20
-    assert step["total"]["iops"] == pytest.approx(400, rel=0.03)
+    others = [each["total"]["iops"] for each in step["per_worker"] if each["worker"] != "bad"]
+    assert others == pytest.approx([200, 200], rel=0.03)
 
 
 def test_an_agent_that_starts_beside_a_babbling_port_serves_its_other_workers(lab):

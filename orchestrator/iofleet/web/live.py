@@ -22,7 +22,7 @@ from iofleet.web.live_feed import Feed, status_of
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"], dependencies=[VIEWER])
 
-_TICK_S, _SLOWEST_TICK_S = 0.2, 3
+_TICK_S, _SLOWEST_TICK_S = 0.1, 3
 _STATUS_EVERY_S = 1
 # A token is checked when a stream begins, so a revoked one must not keep its stream for good.
 _LONGEST_S = 600
