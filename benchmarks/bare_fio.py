@@ -42,8 +42,8 @@ def run(pairs: int = 20, seconds: int = 5, engine: str = "null") -> None:
                 bare.append(_bare_iops(cluster, job_file, own, seconds))
     logs = np.log(np.divide(ours, bare))
     low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval(0.95))
-    show("through iofleet", spread([each / 1000 for each in ours], "k IOPS"))
-    show("bare fio", spread([each / 1000 for each in bare], "k IOPS"))
+    show("through iofleet", spread([each / 1e6 for each in ours], "M IOPS"))
+    show("bare fio", spread([each / 1e6 for each in bare], "M IOPS"))
     show("ratio, with its 95% interval", f"{np.exp(logs.mean()):.4f} ({low:.4f} to {high:.4f})")
 
 
