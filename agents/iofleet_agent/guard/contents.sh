@@ -1,25 +1,42 @@
 # shellcheck shell=sh disable=SC2154
 # Whether a target was ever written. Needs look.sh. Its map needs filefrag, awk and timeout.
 
+# Arguments: the numbers of blocks. Prints a letter for each byte: z for zeros, f for ones, else x.
+letters_of() {
+    for block; do
+        set -- if="$path" bs=4096 count=1 skip="$block"
+        dd "$@" iflag=direct || dd "$@"
+    done | tr '\000\377\001-\376' zfx
+}
+
+say_sample() {
+    case ${#1}:$1 in
+    4096:*x*) say sample data ;;
+    4096:*f*) say sample ones ;;
+    4096:*) say sample zeros ;;
+    *) say sample unreadable ;;
+    esac
+}
+
 # Says what 16 blocks, spread over $1 bytes, hold: zeros, ones or data. Discarded blocks read as
 # either of the first two. A target with fewer blocks has each one sampled once.
 sample() {
     last=$(($1 / 4096 - 1))
     previous=-1
+    set --
     for step in 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; do
         block=$((last * step / 15))
         [ "$last" -ge 0 ] && [ "$block" -gt "$previous" ] || continue
         previous=$block
-        set -- if="$path" bs=4096 count=1 skip="$block"
-        letters=$({ dd "$@" iflag=direct || dd "$@"; } | tr '\001-\376' x | tr '\000\377' zf)
-        [ "${#letters}" = 4096 ] || letters=
-        case $letters in
-        '') say sample unreadable ;;
-        *x*) say sample data ;;
-        *f*) say sample ones ;;
-        *) say sample zeros ;;
-        esac
+        set -- "$@" "$block"
     done
+    # Processes are most of what a look costs, so blocks are read singly only if one fell short.
+    rows=$(letters_of "$@" | fold -w 4096)
+    if [ "${#rows}" = $((4097 * $# - 1)) ]; then
+        for row in $rows; do say_sample "$row"; done
+    else
+        for block; do say_sample "$(letters_of "$block")"; done
+    fi
     say sampled yes
 }
 

@@ -108,6 +108,8 @@ def _job_file(script: str, home: str) -> str:
     commands[0] = f"mkdir -m 700 {home} && {commands[0]}"
     commands[-1] += f" && sh {home}/script"
     lines = ["[global]", "ioengine=null", "size=512", "bs=512", "thread=1", "group_reporting=1"]
+    # Otherwise fio first tests the CPUs' clocks, by spinning on all of them at once.
+    lines.append("clocksource=clock_gettime")
     for number, command in enumerate(commands):
         lines += [f"[check{number}]", *([f"wait_for=check{number - 1}"] if number else [])]
         # fio appends a redirection into its working directory, which `exit` never reaches.
