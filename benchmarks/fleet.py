@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import rig, storage
 from benchmarks.figures import show, tail
 from tests.support.browser import logged_in
-from tests.support.product import paced, wait_for
+from tests.support.product import paced
 
 # Notes, for each second of the live chart, the first frame after it was drawn with every worker.
 _WATCH = """
@@ -42,25 +42,22 @@ def run(
     engine: str = "null",
     browser: bool = True,
 ) -> None:
-    """One step of random reads at a set rate for each worker, on scratch files.
+    """One step of random reads at a set rate for each worker, on files offered read-only.
 
     The rate is low since a fio that started on a busy machine spins before each I/O.
     """
-    with rig.cluster(hosts, workers) as cluster, contextlib.ExitStack() as stack:
+    with rig.cluster(hosts, workers, writable=False) as cluster, contextlib.ExitStack() as stack:
         server = cluster.server
         page = stack.enter_context(logged_in(server)).page if browser else None
         spec = paced(rate_iops, warmup="10s", duration=f"{seconds}s", ioengine=engine)
         campaign_id = rig.launch(server, spec)
-        path = f"campaigns/{campaign_id}/progress"
-        wait_for(
-            lambda: server.get(path)["phase"] in ("warming", "measuring", "done"), "the load", 300
-        )
+        rig.await_phase(server, campaign_id, "warming", "measuring")
         if page:
             page.add_init_script(_WATCH)
             page.goto(f"/campaigns/{campaign_id}")
-        server.await_phase(campaign_id, "measuring")
+        rig.await_phase(server, campaign_id, "measuring")
         began_at = time.time()
-        _watch_agents(cluster, workers, seconds - 2)
+        _watch_agents(cluster, campaign_id, workers, seconds - 4)
         if page:
             _show_delays(dict(page.evaluate("[...delays]")), began_at)
         stack.close()
@@ -72,13 +69,17 @@ def run(
             storage.show_page(server, campaign_id, step["id"])
 
 
-def _watch_agents(cluster: rig.Cluster, workers: int, seconds: float) -> None:
+def _watch_agents(cluster: rig.Cluster, campaign_id: str, workers: int, seconds: float) -> None:
+    """On a crowded machine the window is seen late. A part that outlasts it doesn't count."""
     cpu_ms, memory_mb = [], []
     for _ in range(_PARTS):
         before, began = sum(map(rig.cpu_s, cluster.agents)), time.monotonic()
         time.sleep(seconds / _PARTS)
         worker_s = (time.monotonic() - began) * len(cluster.agents) * workers
-        cpu_ms.append(1000 * (sum(map(rig.cpu_s, cluster.agents)) - before) / worker_s)
+        used_s = sum(map(rig.cpu_s, cluster.agents)) - before
+        if cluster.server.get(f"campaigns/{campaign_id}/progress")["phase"] != "measuring":
+            break
+        cpu_ms.append(1000 * used_s / worker_s)
         memory_mb.append(max(agent.memory_info().rss for agent in cluster.agents) / 1e6)
     parts = " ".join(f"{each:.2f}" for each in cpu_ms)
     show("agents' CPU for each worker-second", f"{np.mean(cpu_ms):.2f} ms; by sixths {parts}")

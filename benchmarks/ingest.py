@@ -15,7 +15,6 @@ import psycopg
 
 from benchmarks import rig, storage
 from benchmarks.figures import show, tail, timed
-from tests.support.product import wait_for
 from tests.support.simulated import simulated_fleet
 
 _PARTS = 5
@@ -38,8 +37,7 @@ def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
         fleet.start()
         pipe.recv()
         campaign_id = rig.launch(server, spec)
-        path = f"campaigns/{campaign_id}/progress"
-        wait_for(lambda: server.get(path)["phase"] in ("measuring", "done"), "the window", 300)
+        rig.await_phase(server, campaign_id, "measuring")
         pipe.send("forget the reports so far")
         before_s = rig.cpu_s(orchestrator)
         reads = _watch(server, campaign_id, seconds - 3)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +23,7 @@ from tests.support.product import Command, Server, measured, wait_for, write_jso
 Document = dict[str, Any]
 # On a host, the agent runs on the distribution's own.
 AGENT_PYTHON = shutil.which("python3", path="/usr/bin") or sys.executable
+_TARGET_BYTES = 8 * 2**20
 
 
 @contextlib.contextmanager
@@ -45,8 +48,12 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def cluster(hosts: int, workers: int) -> Iterator[Cluster]:
-    """`hosts` agents, from the single-file build, with `workers` fio servers each."""
+def cluster(hosts: int, workers: int, *, writable: bool = True) -> Iterator[Cluster]:
+    """`hosts` agents, from the single-file build, with `workers` fio servers each.
+
+    The guard of a writable target looks at every process on its machine. Here all the workers
+    share one, so that costs the square of their number.
+    """
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(orchestrator())
         folder = server.data_dir.parent
@@ -58,10 +65,11 @@ def cluster(hosts: int, workers: int) -> Iterator[Cluster]:
             fio_servers.append(stack.enter_context(_fio_server(folder, ports[-1])))
         for number in range(hosts):
             own = ports[number * workers : (number + 1) * workers]
-            command = _agent(server, folder, f"host{number + 1:02}", own)
+            command = _agent(server, folder, f"host{number + 1:02}", own, writable)
             stack.callback(command.close)
             agents.append(psutil.Process(command.process.pid))
-        wait_for(lambda: len(server.get("workers")) == len(ports), "the agents", 300)
+            # One by one, since each begins by inspecting its workers.
+            wait_for(lambda: len(server.get("workers")) == len(agents) * workers, "an agent", 300)
         yield Cluster(server, folder, agents, fio_servers, ports)
 
 
@@ -79,12 +87,19 @@ def _fio_server(folder: Path, port: int) -> Iterator[psutil.Process]:
                     each.kill()
 
 
-def _agent(server: Any, folder: Path, host: str, ports: list[int]) -> Any:
+def _target(path: Path, writable: bool) -> Document:
+    if writable:
+        return {"path": path, "size": _TARGET_BYTES, "writable": True}
+    path.write_bytes(os.urandom(_TARGET_BYTES))
+    return {"path": path}
+
+
+def _agent(server: Any, folder: Path, host: str, ports: list[int], writable: bool) -> Any:
     workers = [
         {
             "name": f"{host}-vm{number}",
             "server": f"127.0.0.1:{port}",
-            "targets": [{"path": folder / f"{port}.dat", "size": "8MiB", "writable": True}],
+            "targets": [_target(folder / f"{port}.dat", writable)],
         }
         for number, port in enumerate(ports, 1)
     ]
@@ -99,6 +114,15 @@ def launch(server: Any, spec: Document) -> str:
     if answer.is_error:
         raise SystemExit(answer.text)
     return str(answer.json()["id"])
+
+
+def await_phase(server: Any, campaign_id: str, *phases: str) -> None:
+    """If the campaign fails first, its error ends the benchmark."""
+    while (phase := server.get(f"campaigns/{campaign_id}/progress")["phase"]) not in phases:
+        if phase == "done":
+            steps_of(server, campaign_id)
+            raise SystemExit(f"the campaign ended before it was seen {phases[-1]}")
+        time.sleep(0.3)
 
 
 def steps_of(server: Any, campaign_id: str) -> list[Document]:
