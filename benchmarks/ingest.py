@@ -44,7 +44,10 @@ def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
         busy = (rig.cpu_s(orchestrator) - before_s) / (seconds - 3)
         pipe.send("hand in their times")
         reports = pipe.recv()
-        show("POST agent/report", tail(reports))
+        show("POST agent/report", tail(np.concatenate(reports).tolist()))
+        fifths = zip(*(np.array_split(own, _PARTS) for own in reports), strict=True)
+        p99_ms = (1000 * np.percentile(np.concatenate(fifth), 99) for fifth in fifths)
+        show("  its p99", f"by fifths {' '.join(f'{each:,.0f}' for each in p99_ms)} ms")
         for name, took in reads.items():
             show(f"GET {name}", tail(took))
         show("orchestrator in the step", f"{busy:.2f} CPUs, {rig.peak_mb(orchestrator):.0f} MB")
@@ -64,14 +67,15 @@ def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) 
         for host in fleet:
             host.report_s.clear()
         pipe.recv()
-        pipe.send([each for host in fleet for each in host.report_s])
+        pipe.send([list(host.report_s) for host in fleet])
         pipe.recv()
 
 
 def _watch(server: Any, campaign_id: str, seconds: float) -> dict[str, list[float]]:
     """It asks for the progress as often as a waiting `iofleet run` does, and for a listing too."""
     paths = {"progress": f"campaigns/{campaign_id}/progress", "campaigns": "campaigns"}
-    reads, lags = defaultdict(list), []
+    reads, lags, cpus = defaultdict(list), [], []
+    psutil.cpu_times_percent()
     until = time.monotonic() + seconds
     with psycopg.connect(server.database_url, autocommit=True) as db:
         while time.monotonic() < until:
@@ -79,6 +83,10 @@ def _watch(server: Any, campaign_id: str, seconds: float) -> dict[str, list[floa
                 reads[name].append(timed(functools.partial(server.get, path)))
             lags += [lag_s for (lag_s,) in db.execute(_LAG)]
             time.sleep(0.3)
+            cpus.append(psutil.cpu_times_percent())
     parts = " ".join(f"{part.mean():.2f}" for part in np.array_split(lags, _PARTS))
     show("age of the stalest worker's newest sample", f"by fifths {parts} s; max {max(lags):.2f} s")
+    for name in ("idle", "iowait", "steal"):
+        fifths = np.array_split([getattr(each, name) for each in cpus], _PARTS)
+        show(f"the machine's {name}", f"by fifths {' '.join(f'{f.mean():.0f}' for f in fifths)}%")
     return reads

@@ -1,6 +1,7 @@
 """Whether a target was ever written, and which device is behind it."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,18 @@ def test_holes_and_unwritten_extents_are_told_from_data(bench, tmp_path):
     }
     assert {each.sampled_blocks for each in found} == {16}
     assert (missing.unwritten_bytes, missing.sampled_blocks) == (None, 0)
+
+
+def test_a_block_that_cannot_be_read_shifts_no_other(bench, tmp_path, monkeypatch):
+    failing = tmp_path / "bin" / "dd"
+    failing.parent.mkdir()
+    failing.write_text(
+        f'#!/bin/sh\n[ "$2 $4" = "bs=4096 skip=0" ] || exec {shutil.which("dd")} "$@"\nexit 1\n'
+    )
+    failing.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{failing.parent}:{os.environ['PATH']}")
+    facts = bench.look(Target(make(tmp_path / "half", os.urandom(SIZE // 2))))
+    assert (facts.sampled_blocks, facts.blank_blocks) == (15, 8)
 
 
 def test_a_device_is_sampled_within_what_is_offered(bench, tmp_path):
