@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from iofleet.analysis import figures
+from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import Window, counted
 from iofleet.analysis.summary import conclude_load
 from iofleet.analysis.table import Interval, Traffic
@@ -43,7 +43,9 @@ def evidence(
             flows = [traffic(i, 1e6 * full * depth / rate, bs) if i else Traffic() for i in ios]
             intervals.append(Interval(at, at + 1, 1.0, cpu_ms, *flows))
         part = counted(intervals, window)
-        found.append(WorkerEvidence(who, None, [job], intervals, part, figures.of_worker(part)))
+        tallies = figures.of_worker(part)
+        latencies = histograms.pack(tallies.total.counts)
+        found.append(WorkerEvidence(who, None, [job], intervals, part, tallies, latencies))
 
     drive = {"listed": True, "model": "m"} | (drive or {})
     each = [h.DriveFacts(f"d{n}", **drive) for n in range(drives)]

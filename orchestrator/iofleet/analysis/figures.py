@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
 from iofleet.analysis import histograms
@@ -63,6 +63,9 @@ class Tallies:
     @property
     def total(self) -> Tally:
         return _merged([self.read, self.write, self.undirected])
+
+    def without_counts(self) -> Tallies:
+        return Tallies(*(replace(tally, counts=_NO_COUNTS) for tally in vars(self).values()))
 
     def measurement(self) -> Measurement:
         return Measurement(

@@ -194,14 +194,15 @@ def conclude_load(
 ) -> Conclusion:
     """Only workers that were measured through the whole window count."""
     results = []
-    by_host: dict[str, list[figures.Tallies]] = {}
+    hosts: dict[str, figures.Tallies] = {}
     for run in runs:
         error = _absence_of_totals(run, window) if timed else _absence(run, window)
         if error or window is None:
             results.append(_result(run, error))
             continue
         intervals, tallies = measure(run, window, timed)
-        by_host.setdefault(run.member.host, []).append(tallies)
+        host = run.member.host
+        hosts[host] = figures.merge([hosts[host], tallies]) if host in hosts else tallies
         results.append(
             replace(
                 _result(run, None),
@@ -210,7 +211,6 @@ def conclude_load(
                 longest_pause_s=longest_pause_s(intervals, run.intervals),
             )
         )
-    hosts = {host: figures.merge(tallies) for host, tallies in by_host.items()}
     summary = Summary(_attendance(results))
     if hosts and window is not None:
         cluster = figures.merge(hosts.values())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -156,12 +156,12 @@ def _outliers(iops: Mapping[str, float], noun: str, least: float) -> Iterator[_O
         yield _Outlier(words, {f"outlier_{noun}_pct": 100 * ratio}, slow=bool(slow))
 
 
+def _counts(loads: Iterable[Load]) -> histograms.Counts:
+    return histograms.merged([load.worker.histogram for load in loads])
+
+
 def _tail(owners: Mapping[str, Sequence[Load]]) -> list[_Outlier]:
-    counts = {
-        name: sum((load.total.counts for load in loads), histograms.empty())
-        for name, loads in owners.items()
-    }
-    whole = sum(counts.values(), histograms.empty())
+    whole = _counts(load for loads in owners.values() for load in loads)
     p99_us = histograms.percentile_us(whole, 99)
     if p99_us is None:
         return []
@@ -170,10 +170,11 @@ def _tail(owners: Mapping[str, Sequence[Load]]) -> list[_Outlier]:
     if int(whole[above].sum()) < FEWEST_IOS:
         above = p99_us <= histograms.MIDPOINTS_US
     tail = int(whole[above].sum())
-    name = max(counts, key=lambda each: int(counts[each][above].sum()))
-    share, due = int(counts[name][above].sum()) / tail, int(counts[name].sum()) / int(whole.sum())
-    own_us = histograms.percentile_us(counts[name], 99) or 0.0
-    others_us = histograms.percentile_us(whole - counts[name], 99)
+    name = max(owners, key=lambda each: int(_counts(owners[each])[above].sum()))
+    own = _counts(owners[name])
+    share, due = int(own[above].sum()) / tail, int(own.sum()) / int(whole.sum())
+    own_us = histograms.percentile_us(own, 99) or 0.0
+    others_us = histograms.percentile_us(whole - own, 99)
     # Among two or three peers, three times one's due would be more than all.
     enough = max(TAIL_SHARE, min(TAIL_TIMES_DUE * due, 0.9))
     if tail < FEWEST_IOS or share < enough or not others_us or own_us < TAIL_TIMES_P99 * others_us:

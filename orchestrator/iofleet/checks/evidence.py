@@ -25,7 +25,9 @@ class WorkerEvidence:
     # All of its intervals, and those that the window counts.
     intervals: Sequence[Interval]
     counted: Sequence[Interval]
+    # Their latencies are in `histogram`, packed: unpacked, they take 45 KB for each worker.
     tallies: Tallies
+    histogram: bytes
 
 
 @dataclass(frozen=True)

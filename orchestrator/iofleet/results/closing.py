@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iofleet import checks
-from iofleet.analysis import steadiness
+from iofleet.analysis import histograms, steadiness
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
 from iofleet.analysis.intervals import Window, condensed
@@ -115,9 +115,17 @@ def _workers(
     db: Connection, step: Step, runs: Sequence[WorkerRun], window: Window
 ) -> list[WorkerEvidence]:
     jobs = assignments.jobs_of_step(db, step.id)
-    measured = [(run, *measure(run, window, _timed(step))) for run in runs]
+    measured = ((run, *measure(run, window, _timed(step))) for run in runs)
     return [
-        WorkerEvidence(run.member, run.group, jobs[run.member.id], run.intervals, own, tallies)
+        WorkerEvidence(
+            run.member,
+            run.group,
+            jobs[run.member.id],
+            run.intervals,
+            own,
+            tallies.without_counts(),
+            histograms.pack(tallies.total.counts),
+        )
         for run, own, tallies in measured
         if own
     ]
