@@ -44,8 +44,8 @@ def db(finished):
         yield db
 
 
-def samples_of(db, campaign, coarse):
-    return host_samples.of_campaign(db, campaign["id"], 0, coarse)[0][2]
+def samples_of(db, campaign, *coarse):
+    return host_samples.of_campaign(db, campaign["id"], 0, *coarse)[0][2]
 
 
 def test_a_long_step_is_judged_on_its_blocks(finished):
@@ -63,6 +63,16 @@ def test_a_sum_gives_the_same_usage_as_its_seconds(finished, db):
     assert vars(quick.cpu) == pytest.approx(vars(exact.cpu))
     assert len(exact.drives) == 3
     assert (quick.drives, quick.nics) == (exact.drives, exact.nics)
+
+
+def test_no_sum_reaches_from_one_span_into_the_next(finished, db):
+    each = samples_of(db, finished[1])
+    first, second = (Window(each[a].start_at, each[b].end_at) for a, b in ((3, 99), (100, -3)))
+    summed = samples_of(db, finished[1], first, second)
+    assert len(summed) < 20
+    assert (summed[:3], summed[-2:]) == (each[:3], each[-2:])
+    for span in (first, second):
+        assert usage_of(summed, span).drives == usage_of(each, span).drives
 
 
 def test_a_sample_that_is_sent_again_after_its_packing_counts_once(finished, db):

@@ -38,7 +38,7 @@ class HostEvidence:
     # None if its agent is offline, or sent nothing.
     facts: HostFacts | None
     # In order, from the start of `Evidence.quiet` to the step's end. Some may be missing.
-    # Where every worker is being counted, one may stand for a minute and have no ticks.
+    # In the warm-up and where all workers are counted, one may stand for a minute, without ticks.
     samples: list[HostSample]
 
 

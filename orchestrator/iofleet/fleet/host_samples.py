@@ -117,9 +117,9 @@ def bodies_of(db: Connection, recording: int) -> Iterator[tuple[float, dict[str,
 
 
 def of_campaign(
-    db: Connection, campaign_id: str, since_at: float, coarse: Window
+    db: Connection, campaign_id: str, since_at: float, *coarse: Window
 ) -> list[tuple[str, HostFacts | None, list[HostSample]]]:
-    """Each host's name, facts and samples from that time on. Within `coarse`, blocks are summed."""
+    """Each host's name, facts and samples from that time on. Within a `coarse` span, summed."""
     hosts = db.execute(
         """
         SELECT r.id, h.name, before FROM recordings r JOIN hosts h ON h.id = r.host_id
@@ -137,29 +137,37 @@ def of_campaign(
     ]
 
 
-def _since(db: Connection, recording: int, since_at: float, coarse: Window) -> Iterator[HostSample]:
+def _since(
+    db: Connection, recording: int, since_at: float, coarse: Sequence[Window]
+) -> Iterator[HostSample]:
     rows = db.execute(
         """
         SELECT end_at, summed, CASE WHEN summed THEN stretch ELSE bodies END AS packed, NULL AS body
-        FROM host_blocks, LATERAL (SELECT stretch IS NOT NULL AND start_at >= %(start_at)s
-                                          AND end_at <= %(end_at)s AS summed) s
+        FROM host_blocks, LATERAL (SELECT stretch IS NOT NULL AND EXISTS (
+            SELECT FROM unnest(%(starts)s::float8[], %(ends)s::float8[]) span (from_at, to_at)
+            WHERE start_at >= from_at AND end_at <= to_at) AS summed) s
         WHERE recording_id = %(id)s AND end_at > %(since_at)s
         UNION ALL
         SELECT end_at, false, NULL, body::text FROM host_samples
         WHERE recording_id = %(id)s AND end_at > %(since_at)s ORDER BY end_at
         """,
-        {"id": recording, "since_at": since_at, **vars(coarse)},
+        {
+            "id": recording,
+            "since_at": since_at,
+            "starts": [float(span.start_at) for span in coarse],
+            "ends": [float(span.end_at) for span in coarse],
+        },
         binary=True,
     )
     for row in rows:
         lines = _lines(row["packed"]) if row["packed"] else [row["body"]]
         parsed = map((_STRETCH if row["summed"] else _SAMPLE).validate_json, lines)
         wanted = (sample for sample in parsed if sample.end_at > since_at)
-        for within, group in groupby(wanted, lambda sample: _lies_within(sample, coarse)):
+        for within, group in groupby(wanted, lambda sample: _around(sample, coarse)):
             samples = list(group)
             stretch = stretch_of(samples) if within and len(samples) > 1 else None
             yield from [stretch] if stretch else samples
 
 
-def _lies_within(sample: HostSample, span: Window) -> bool:
-    return span.start_at <= sample.start_at and sample.end_at <= span.end_at
+def _around(sample: HostSample, spans: Sequence[Window]) -> list[Window]:
+    return [s for s in spans if s.start_at <= sample.start_at and sample.end_at <= s.end_at]

@@ -25,6 +25,7 @@ from iofleet.analysis.table import Intervals
 from iofleet.campaigns import events, step_store
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
+from iofleet.checks import reached_drives
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments, host_samples
@@ -73,7 +74,8 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     quiet = _quiet(step, runs)
     workers = _workers(db, step, present, window)
     since_at = quiet.start_at if quiet else step.started_at
-    recorded = host_samples.of_campaign(db, campaign.id, since_at, _all_counted(workers))
+    coarse = _coarse(workers, quiet.end_at if quiet else since_at)
+    recorded = host_samples.of_campaign(db, campaign.id, since_at, *coarse)
     evidence = Evidence(
         step.plan,
         conclusion,
@@ -131,12 +133,16 @@ def _workers(
     ]
 
 
-def _all_counted(workers: Sequence[WorkerEvidence]) -> Window:
-    """Every span over which a check reads the hosts' counters holds all of this, or none."""
-    return Window(
-        max(worker.counted[0].start_at for worker in workers),
-        min(worker.counted[-1].end_at for worker in workers),
-    )
+def _coarse(workers: Sequence[WorkerEvidence], loaded_at: float) -> list[Window]:
+    """The warm-up, and the time in which every worker is counted.
+
+    Every span over which a check reads the hosts' counters holds all of either, or none.
+    """
+    starts = [worker.counted[0].start_at for worker in workers]
+    return [
+        Window(loaded_at, min(starts) - reached_drives.MARGIN_S),
+        Window(max(starts), min(worker.counted[-1].end_at for worker in workers)),
+    ]
 
 
 def _timed(step: Step) -> SelfTimed | None:
