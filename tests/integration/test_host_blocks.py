@@ -93,6 +93,20 @@ def test_a_block_with_a_gap_is_not_summed(finished, db):
     assert samples_of(db, finished[1], EVERYTHING)[-3:] == later
 
 
+def test_packing_passes_over_the_rows_that_it_deleted_before(finished, db):
+    """They stay in the index for as long as an older transaction is open, such as a backup's."""
+    last = samples_of(db, finished[1])[-1]
+    entries_read = "SELECT pg_stat_get_xact_tuples_returned('host_samples_pkey'::regclass) AS n"
+    db.execute("SET LOCAL enable_seqscan = off")
+    for minute in range(10):
+        starts = [last.end_at + 60 * minute + second for second in range(60)]
+        host_samples.add(db, [dataclasses.replace(last, start_at=s, end_at=s + 1) for s in starts])
+        before = db.execute(entries_read).fetchone()["n"]
+        host_samples.pack(db, last.recording)
+    assert db.execute(entries_read).fetchone()["n"] - before <= 2 * 60
+    assert not db.execute("SELECT FROM host_samples").rowcount
+
+
 def test_a_sample_that_no_block_can_hold_stops_nothing(finished, db):
     last = samples_of(db, finished[1], NOTHING)[-1]
     with pytest.raises(InputError, match="not finite"):

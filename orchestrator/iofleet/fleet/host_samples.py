@@ -71,11 +71,15 @@ def pack(db: Connection, recording: int) -> None:
 
 
 def _pack(db: Connection, recording: int) -> None:
+    # The planner takes this table for empty, and would run the subquery of an IN for each row.
+    # The bound passes over deleted rows, which stay while an older transaction is open.
     while rows := db.execute(
         """
-        DELETE FROM host_samples WHERE recording_id = %(recording)s AND end_at IN (
-            SELECT end_at FROM host_samples WHERE recording_id = %(recording)s
-            ORDER BY end_at LIMIT %(most)s)
+        DELETE FROM host_samples WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM host_samples WHERE recording_id = %(recording)s AND end_at > (
+                SELECT coalesce(max(end_at), '-infinity') FROM host_blocks
+                WHERE recording_id = %(recording)s)
+            ORDER BY end_at LIMIT %(most)s))
         RETURNING end_at, body::text
         """,
         {"recording": recording, "most": BLOCK_SAMPLES},
