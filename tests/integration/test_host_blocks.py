@@ -17,7 +17,7 @@ from tests.support.simulated import simulated_fleet
 
 pytestmark = pytest.mark.xdist_group("host_blocks")
 SECONDS = 240
-EVERYTHING, NOTHING = Window(0, 4e9), Window(0, 0)
+EVERYTHING = Window(0, 4e9)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_a_long_step_is_judged_on_its_blocks(finished):
 
 
 def test_a_sum_gives_the_same_usage_as_its_seconds(finished, db):
-    each, summed = (samples_of(db, finished[1], coarse) for coarse in (NOTHING, EVERYTHING))
+    each, summed = samples_of(db, finished[1]), samples_of(db, finished[1], EVERYTHING)
     assert len(each) > SECONDS > 3 * len(summed)
     span = Window(each[0].start_at, each[-1].end_at)
     exact, quick = usage_of(each, span), usage_of(summed, span)
@@ -76,13 +76,13 @@ def test_no_sum_reaches_from_one_span_into_the_next(finished, db):
 
 
 def test_a_sample_that_is_sent_again_after_its_packing_counts_once(finished, db):
-    before = samples_of(db, finished[1], NOTHING)
+    before = samples_of(db, finished[1])
     host_samples.add(db, before)
-    assert samples_of(db, finished[1], NOTHING) == before
+    assert samples_of(db, finished[1]) == before
 
 
 def test_a_block_with_a_gap_is_not_summed(finished, db):
-    last = samples_of(db, finished[1], NOTHING)[-1]
+    last = samples_of(db, finished[1])[-1]
     host_samples.pack(db, last.recording)
     later = [
         dataclasses.replace(last, start_at=last.end_at + n, end_at=last.end_at + n + 1)
@@ -108,10 +108,10 @@ def test_packing_passes_over_the_rows_that_it_deleted_before(finished, db):
 
 
 def test_a_sample_that_no_block_can_hold_stops_nothing(finished, db):
-    last = samples_of(db, finished[1], NOTHING)[-1]
+    last = samples_of(db, finished[1])[-1]
     with pytest.raises(InputError, match="not finite"):
         host_samples.add(db, [dataclasses.replace(last, end_at=float("nan"))])
     odd = dataclasses.replace(last, end_at=last.end_at + 1, available_memory_bytes=2**70)
     host_samples.add(db, [odd])
     host_samples.pack(db, last.recording)
-    assert samples_of(db, finished[1], NOTHING)[-1] == odd
+    assert samples_of(db, finished[1])[-1] == odd

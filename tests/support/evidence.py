@@ -45,7 +45,8 @@ def evidence(
         part = counted(intervals, window)
         tallies = figures.of_worker(part)
         latencies = histograms.pack(tallies.total.counts)
-        found.append(WorkerEvidence(who, None, [job], intervals, part, tallies, latencies))
+        bare = tallies.without_counts()
+        found.append(WorkerEvidence(who, None, [job], intervals, part, bare, latencies))
 
     drive = {"listed": True, "model": "m"} | (drive or {})
     each = [h.DriveFacts(f"d{n}", **drive) for n in range(drives)]
