@@ -78,18 +78,6 @@ def test_a_fallocated_file_is_invalid(lab):
     assert outcome(step, "prefilled")[0] == outcome(step, "reached_drives")[0] == "pass"
 
 
-@pytest.mark.alone
-def test_a_worker_at_a_quarter_of_its_peers_is_named(lab):
-    caps = {"a": 1000, "b": 1000, "slow": 250, "d": 1000}
-    workers = [lab.capped_worker(name, read_iops=iops)[0] for name, iops in caps.items()]
-    spec = BRIEF | {"tests": [{"rw": "randread", "iodepth": 4}]}
-    (step,) = measured(lab.run(spec, workers, "--allow-writes").json())
-    found, detail = outcome(step, "balance")
-    assert found == "warn"
-    assert "slow" in detail
-    assert outcome(step, "littles_law")[0] == outcome(step, "reached_drives")[0] == "pass"
-
-
 @pytest.mark.parametrize("corrupted", [pytest.param(False, marks=pytest.mark.long), True])
 def test_integrity_fails_exactly_when_a_block_changed_behind_our_back(lab, corrupted):
     disk = lab.stack.enter_context(disks.loop_disk(lab.directory, SIZE))

@@ -176,14 +176,14 @@ class Lab:
     def __init__(self, server, directory, stack):
         self.server, self.directory, self.stack = server, directory, stack
         self.cluster = f"c{uuid.uuid4().hex[:8]}"
-        self.fio_servers = {}
+        self.fio_servers, self.disks = {}, {}
 
     def capped_worker(self, name, **limits):
         """A fio server on a loop disk that serves no more than the limits; and its cap."""
         disk = self.stack.enter_context(loop_disk(self.directory, 64 * 2**20))
         cap = self.stack.enter_context(capped(disk, **limits))
         server = self.stack.enter_context(fio_server(self.directory, cgroup=cap.cgroup))
-        self.fio_servers[name] = server
+        self.fio_servers[name], self.disks[name] = server, disk
         target = {"path": disk.path, "writable": True}
         return {"name": name, "server": server.address, "targets": [target]}, cap
 

@@ -13,7 +13,7 @@ from tests.support.product import wait_for
 from tests.support.soak_cluster import Cluster
 from tests.support.soak_plan import Trial
 from tests.support.soak_service import Service
-from tests.support.soak_witness import Witness
+from tests.support.witness import Witness
 
 # A campaign may wait out a lease, and then one more for each attempt that is lost.
 STUCK_S = 600

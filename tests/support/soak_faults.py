@@ -10,7 +10,7 @@ import psutil
 
 from tests.support.soak_cluster import Cluster
 from tests.support.soak_service import Service
-from tests.support.soak_witness import Witness
+from tests.support.witness import Witness
 
 
 @dataclass(frozen=True)

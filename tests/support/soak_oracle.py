@@ -4,12 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from iofleet.results.packing import unpack_intervals
-
-# A worker counts the intervals that begin in the window. Each is about a second, or 1.5 at most.
-_INTERVAL_S = 1.5
-_STRIDE_S = 0.05
-# Samples are timed as they arrive, so either end of the counted time may be this far out.
-_JITTER_S = 0.1
+from tests.support.witness import INTERVAL_S, JITTER_S
 
 
 @dataclass(frozen=True)
@@ -42,15 +37,12 @@ def _reading(soak, run, step, worker):
     )
     (own,) = (each for each in step["per_worker"] if each["worker"] == worker)
     figures, counted_s = own["total"], own["counted_s"]
-    slack_s = 2 * _JITTER_S + witness.lateness_s(began, opened + counted_s + _INTERVAL_S)
+    slack_s = 2 * JITTER_S + witness.lateness_s(began, opened + counted_s + INTERVAL_S)
 
     def reads(start_at, end_at):
         return witness.reads(disk, trial.block_bytes, start_at, end_at)
 
-    strides = range(round((_INTERVAL_S + 2 * slack_s) / _STRIDE_S) + 1)
-    starts = [opened - slack_s + n * _STRIDE_S for n in strides]
-    fewest = min(reads(at, at + counted_s - slack_s)[0] for at in starts)
-    most = max(reads(at, at + counted_s + slack_s)[1] for at in starts)
+    fewest, most = witness.counted_reads(disk, trial.block_bytes, opened, counted_s, slack_s)
     stored, seen_to_end = _stored(soak.service, step["id"], worker)
     fewest_in_all, most_in_all = reads(began, ended)
     totals = [each["total"] for each in step["per_worker"]]
@@ -59,8 +51,8 @@ def _reading(soak, run, step, worker):
         "IOPS": (figures["iops"], (fewest - 1) / counted_s, (most + 1) / counted_s),
         "counted seconds": (
             counted_s,
-            trial.duration_s - _INTERVAL_S,
-            trial.duration_s + 2 * _INTERVAL_S + slack_s,
+            trial.duration_s - INTERVAL_S,
+            trial.duration_s + 2 * INTERVAL_S + slack_s,
         ),
         "I/Os in all samples": (stored, seen_to_end * fewest_in_all - 1, most_in_all + 1),
         "bytes per I/O": (figures["bytes_per_s"] / figures["iops"], *_just(trial.block_bytes)),

@@ -1,4 +1,4 @@
-"""What the kernel says went on during a soak: each disk's counters, and which fio had it open."""
+"""What the kernel says went on during a test: each disk's counters, and which fio had it open."""
 
 import bisect
 import contextlib
@@ -13,6 +13,10 @@ _EVERY_S = 0.05
 _READINGS_PER_CENSUS = 8
 # During a step, every read that is not a load's has this size. No load's has.
 _LOOK_BYTES = 4096
+# A worker counts the intervals that begin in the window. Each is about a second, or 1.5 at most.
+INTERVAL_S = 1.5
+# Samples are timed as they arrive, so either end of the counted time may be this far out.
+JITTER_S = 0.1
 
 
 class Witness:
@@ -46,6 +50,15 @@ class Witness:
         fewest = excess[self._before(end_at)] - excess[self._after(start_at)]
         most = excess[self._after(end_at)] - excess[self._before(start_at)]
         return max(fewest, 0) / (block_bytes - _LOOK_BYTES), most / (block_bytes - _LOOK_BYTES)
+
+    def counted_reads(self, disk, block_bytes, opened_at, counted_s, slack_s):
+        """The same for a worker's counted time, wherever in the first interval it began."""
+        strides = range(round((INTERVAL_S + 2 * slack_s) / _EVERY_S) + 1)
+        starts = [opened_at - slack_s + n * _EVERY_S for n in strides]
+        return (
+            min(self.reads(disk, block_bytes, at, at + counted_s - slack_s)[0] for at in starts),
+            max(self.reads(disk, block_bytes, at, at + counted_s + slack_s)[1] for at in starts),
+        )
 
     def lateness_s(self, start_at, end_at):
         """The longest that this thread was kept waiting meanwhile: how busy the machine was."""
