@@ -20,6 +20,12 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
+def stack():
+    with contextlib.ExitStack() as unwinding:
+        yield unwinding
+
+
+@pytest.fixture
 def lab(server, tmp_path):
     """Put whatever its commands use on `lab.stack`, which unwinds when the test ends."""
     require("fio")

@@ -18,12 +18,6 @@ FULL = "disk is full; make room"
 
 
 @pytest.fixture
-def stack():
-    with contextlib.ExitStack() as unwinding:
-        yield unwinding
-
-
-@pytest.fixture
 def disk(stack, tmp_path):
     return stack.enter_context(small_disk(tmp_path / "small", 160))
 

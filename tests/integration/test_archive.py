@@ -16,6 +16,8 @@ from iofleet.errors import ConflictError, InputError
 from tests.support.campaign_pages import finished_campaign, submit, two_workers
 from tests.support.product import Server, paced, wait_for
 
+pytestmark = pytest.mark.xdist_group("archive")
+
 OTHER_ID = "0123456789ab"
 
 

@@ -6,6 +6,8 @@ import yaml
 
 from tests.support.vm_definitions import AWKWARD, KINDS, render
 
+pytestmark = pytest.mark.xdist_group("vm_definitions")
+
 PUBLISHED = [
     {
         "iofleet_vms_name_prefix": f"node{number:02}-vm",

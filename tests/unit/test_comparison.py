@@ -56,9 +56,9 @@ def runs(rng, count):
     return 1 + total / 60 + rng.normal(0, 0.01, count)
 
 
+@pytest.mark.parametrize("trials", [40, pytest.param(400, marks=pytest.mark.long)])
 @pytest.mark.parametrize("drop", [0, 0.1])
-def test_seven_noisy_steps_pass_when_unchanged_and_fail_when_one_drops_a_tenth(drop):
-    trials = 400
+def test_seven_noisy_steps_pass_when_unchanged_and_fail_when_one_drops_a_tenth(drop, trials):
     rates = 1e4 * runs(np.random.default_rng(7), trials * 70).reshape(trials, 2, 7, 5)
     rates[:, 1, 3] *= 1 - drop
     outcomes = Counter()
