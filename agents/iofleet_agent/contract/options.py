@@ -17,6 +17,7 @@ WRITE_PATTERNS = ("write", "randwrite")
 MIXED_PATTERNS = ("rw", "randrw")
 SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "mmap", "null")
 ASYNCHRONOUS_ENGINES = ("libaio", "io_uring", "posixaio")
+DEFAULT_BLOCK_BYTES = 4096
 SPDK_PERF, SPDK_NVME, SPDK_BDEV = "spdk_perf", "spdk", "spdk_bdev"
 # Each runs only on a worker that the workers file sets up for it.
 SPDK_ENGINES = (SPDK_PERF, SPDK_NVME, SPDK_BDEV)
@@ -161,3 +162,34 @@ def job_line(name: str, value: Value) -> str:
 def writes(options: Mapping[str, Value]) -> bool:
     """Whether fio would open the target for writing. A mix with 100% reads still does."""
     return options.get("rw") not in READ_PATTERNS
+
+
+def block_shares(options: Mapping[str, Value]) -> list[tuple[int, float]]:
+    """Each block size in bytes, with its share of the I/Os."""
+    if "bssplit" in options:
+        return [(size, share / 100) for size, share in block_split(str(options["bssplit"]))]
+    return [(int(options.get("bs", DEFAULT_BLOCK_BYTES)), 1.0)]
+
+
+def mean_block_bytes(options: Mapping[str, Value]) -> float:
+    return sum(size * share for size, share in block_shares(options))
+
+
+def direction_shares(options: Mapping[str, Value]) -> list[float]:
+    """The share of the I/Os that each direction in use has, reads first."""
+    reads = int(options.get("rwmixread", 50)) / 100 if options["rw"] in MIXED_PATTERNS else 1.0
+    return [share for share in (reads, 1 - reads) if share]
+
+
+def direction_iops(options: Mapping[str, Value]) -> list[float]:
+    """What one job is asked for in each direction in use, reads first. Empty without a rate.
+
+    Each direction keeps to its own rate whatever `rwmixread` says, so a mix does their sum.
+    """
+    if "rate" in options:
+        rates = [int(options["rate"]) / mean_block_bytes(options)]
+    elif "rate_iops" in options:
+        rates = [float(rate) for rate in str(options["rate_iops"]).split(",")]
+    else:
+        return []
+    return rates if len(rates) > 1 else rates * len(direction_shares(options))

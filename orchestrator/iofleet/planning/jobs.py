@@ -13,7 +13,7 @@ from iofleet.planning.preparation import targets_of
 from iofleet.specs.loads import CLUSTER_OPTIONS
 from iofleet.specs.model import Group, Spec, load_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF, Value, block_split
+from iofleet_agent.contract.options import SPDK_PERF, Value, block_split, direction_shares
 from iofleet_agent.contract.units import format_size
 
 _RATE_ERROR = 0.02
@@ -109,12 +109,6 @@ def _jobs(
     job = _process if load["ioengine"] == SPDK_PERF else _job
     for member in placed:
         yield member, [job(options | next(rates), lane, member) for lane in lanes[member.id]]
-
-
-def direction_shares(load: Mapping[str, Value]) -> list[float]:
-    """The share of the I/Os that each direction in use has, reads first."""
-    reads = int(load.get("rwmixread", 50)) / 100 if load["rw"] in MIXED_PATTERNS else 1.0
-    return [share for share in (reads, 1 - reads) if share]
 
 
 def _rates(

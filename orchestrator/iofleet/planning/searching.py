@@ -9,13 +9,12 @@ from dataclasses import replace
 from iofleet.analysis.expectations import measured
 from iofleet.analysis.summary import Summary
 from iofleet.planning import search
-from iofleet.planning.jobs import direction_shares
 from iofleet.planning.members import Member
 from iofleet.planning.placement import MAX_DEPTH, MAX_JOBS, choose_workers, place
 from iofleet.planning.plan import Finished, StepPlan
 from iofleet.specs.loads import is_synchronous
 from iofleet.specs.model import Search, Test
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import Value, direction_shares
 
 # fio takes whole rates for each job and direction; much below this they would be too coarse.
 _LEAST_RATE = 5
