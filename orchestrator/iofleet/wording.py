@@ -210,9 +210,13 @@ def limits(steps: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
 
 
 def is_notable(check: Mapping[str, Any]) -> bool:
-    """Where it is skipped for SPDK, `reached_drives` has a figure, and leaves no doubt."""
-    unproven = (check["outcome"], check["name"]) == ("skipped", "reached_drives")
-    return check["outcome"] in ("warn", "fail") or (unproven and not check.get("figures"))
+    """Whether it keeps its step from being valid, unless waived. Verdicts go by this too."""
+    if check["outcome"] != "skipped":
+        return bool(check["outcome"] != "pass")
+    # Only for SPDK is `reached_drives` skipped with a figure, and then it leaves no doubt. Only
+    # while a read-back is owed is `integrity`.
+    has_figure = bool(check["figures"])
+    return {"reached_drives": not has_figure, "integrity": has_figure}.get(check["name"], False)
 
 
 def findings(steps: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

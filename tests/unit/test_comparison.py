@@ -79,7 +79,8 @@ def test_a_change_right_at_the_tolerance_seldom_fails_however_many_are_compared(
     pairs = runs(np.random.default_rng(3), 200 * 20 * 6).reshape(200, 20, 2, 3) * [[1], [0.95]]
     failed = sum(
         any(
-            judge("iops", b, n, noise_of("iops", b, n, []), 5, 20).outcome == "fail" for b, n in one
+            judge("iops", b, n, noise_of("iops", b, n, [], 5), 5, 20).outcome == "fail"
+            for b, n in one
         )
         for one in pairs.tolist()
     )
@@ -113,6 +114,32 @@ def test_single_runs_take_their_noise_from_earlier_campaigns_or_say_what_to_add(
     assert (same.outcome, same.changes[0].noise_from) == ("pass", "history")
     unusable = [subject([1000], verdict="invalid"), subject([1000], depth=1), *earlier[:2]]
     assert compared(subject([1000]), subject([999]), unusable).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("history", "new", "outcome"),
+    [
+        ([1000, 1002, 999, 1001, 800], 801, "fail"),
+        ([1001, 800, 801, 799, 802, 800], 801, "fail"),
+        ([1000, 1002, 999, 800, 801, 1001, 1000], 999, "pass"),
+        ([1000, 1002, 999, 800, 801, 1001, 1000, 802], 800, "fail"),
+        ([1000, 1002, 999, 1500, 1501], 900, "fail"),
+        ([1000, 800, 1150, 870, 1080], 800, "inconclusive"),
+        ([1000, 1001, 800, 801, 1000, 999, 800, 801, 1002, 1000], 800, "inconclusive"),
+    ],
+)
+def test_a_change_of_the_system_is_no_noise_but_constant_change_is(history, new, outcome):
+    earlier = [subject([iops]) for iops in history]
+    assert compared(subject([1000]), subject([new]), earlier).outcome == outcome
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.03, 0.1])
+def test_noise_in_the_history_is_seldom_taken_for_a_change_of_the_system(spread):
+    failed = 0
+    for b, n, *earlier in np.random.default_rng(5).lognormal(0, spread, (1000, 7)).tolist():
+        noise = noise_of("iops", [b], [n], earlier, 5)
+        failed += judge("iops", [b], [0.95 * n], noise, 5, 1).outcome == "fail"
+    assert failed <= 70
 
 
 def test_a_tail_decides_only_once_it_is_named():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from iofleet import wording
 from iofleet.analysis.summary import Check, Conclusion, Summary, Verdict
 from iofleet.checks import (
     active_set,
@@ -80,11 +81,4 @@ def _verdict(checks: Sequence[Check]) -> Verdict:
     counting = [check for check in checks if check.waived is None]
     if any(check.outcome == "fail" for check in counting):
         return "invalid"
-    return "suspect" if any(map(_leaves_doubt, counting)) else "valid"
-
-
-def _leaves_doubt(check: Check) -> bool:
-    if check.outcome == "skipped":
-        unproven = check.name == "reached_drives" and reached_drives.NO_KERNEL not in check.figures
-        return unproven or integrity.OWED in check.figures
-    return check.outcome == "warn"
+    return "suspect" if any(wording.is_notable(vars(check)) for check in counting) else "valid"

@@ -58,10 +58,11 @@ def _still_waiting(reason: str) -> str:
 
 def report(campaign: Document, *, as_json: bool, strict: bool = False) -> int:
     """Prints the result, and gives its exit code."""
+    code = exits.code_for(campaign, strict=strict)
     if as_json:
-        show_json(campaign)
+        show_json(campaign | {"exit_code": code})
     else:
         show_campaign(campaign)
     if campaign["error"]:
         say(f"iofleet: {campaign['error']}", "red")
-    return exits.code_for(campaign, strict=strict)
+    return code

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel
 
 from iofleet.api.values import Time
 from iofleet.campaigns import store
-from iofleet.db.pool import Connection
+from iofleet.db.pool import Connection, one
 from iofleet.errors import ConflictError, InputError, NotFoundError
+from iofleet.planning.members import listing
+from iofleet.results.documents import campaign_document
+from iofleet.results.exit_codes import PASSED
 
 
 class Baseline(BaseModel):
@@ -51,33 +56,48 @@ def remove_baseline(db: Connection, name: str) -> None:
         raise NotFoundError(f'there is no baseline "{name}"; see `iofleet baseline list`')
 
 
-def resolve(db: Connection, reference: str, *, gated: bool = True) -> store.Campaign:
+def resolve(
+    db: Connection, reference: str, clusters: Sequence[str] | None = None, *, gated: bool = True
+) -> store.Campaign:
     """By its id, a baseline's name, or its own name.
 
-    Of that name it takes the newest that completed and, if `gated`, passed its own baseline if it
-    had one: otherwise a regression would pass the next time, against itself.
+    Of that name it takes the newest that completed on these `clusters` and, if `gated`, passed:
+    otherwise a regression would pass the next time, against itself.
     """
-    row = db.execute(
+    query = """
+        SELECT coalesce((SELECT id FROM campaigns WHERE id = %(it)s),
+                        (SELECT campaign_id FROM baselines WHERE name = %(it)s)) AS id
+    """
+    if fixed := one(db.execute(query, {"it": reference}))["id"]:
+        return store.get(db, fixed)
+    namesakes = db.execute(
         """
-        SELECT coalesce(
-            (SELECT id FROM campaigns WHERE id = %(it)s),
-            (SELECT campaign_id FROM baselines WHERE name = %(it)s),
-            (SELECT id FROM campaigns WHERE name = %(it)s AND status = 'completed'
-                 AND (NOT %(gated)s OR baseline_id IS NULL OR comparison->>'outcome' = 'pass')
-             ORDER BY created_at DESC LIMIT 1)) AS id
+        SELECT id, clusters FROM campaigns WHERE name = %s AND status = 'completed'
+        ORDER BY created_at DESC
         """,
-        {"it": reference, "gated": gated},
-    ).fetchone()
-    if row is None or row["id"] is None:
+        (reference,),
+    ).fetchall()
+    if not namesakes:
         raise NotFoundError(
             f"\"{reference}\" is no campaign's id, no baseline and no completed campaign's name; "
             "see `iofleet list`, or name one with `iofleet baseline set NAME ID`"
         )
-    return store.get(db, row["id"])
+    for row in namesakes:
+        if clusters is not None and set(row["clusters"]) != set(clusters):
+            continue
+        if not gated or campaign_document(db, row["id"], detail=False).exit_code == PASSED:
+            return store.get(db, row["id"])
+    where = f" on {listing(sorted(set(clusters)))}" if clusters else ""
+    raise NotFoundError(
+        f'no campaign named "{reference}" has passed{where}, with no invalid step; run one '
+        "without a baseline, or give a campaign's id"
+    )
 
 
-def completed(db: Connection, reference: str) -> store.Campaign:
-    campaign = resolve(db, reference)
+def completed(
+    db: Connection, reference: str, clusters: Sequence[str] | None = None
+) -> store.Campaign:
+    campaign = resolve(db, reference, clusters)
     if campaign.status != "completed":
         raise ConflictError(
             f"campaign {campaign.id} is {campaign.status}; a baseline has to be completed"

@@ -50,7 +50,7 @@ def _subjects(db: Connection, campaign: Campaign) -> list[Subject]:
 
 
 def _earlier(db: Connection, new: Campaign) -> list[Campaign]:
-    """Those that failed their baseline would pass a regression off as noise."""
+    """The oldest first. Those that failed their baseline are known not to be noise."""
     rows = db.execute(
         """
         SELECT id FROM campaigns
@@ -60,7 +60,7 @@ def _earlier(db: Connection, new: Campaign) -> list[Campaign]:
         """,
         (new.name, new.created_at, new.clusters, EARLIER_CAMPAIGNS),
     )
-    return [store.get(db, row["id"]) for row in rows.fetchall()]
+    return [store.get(db, row["id"]) for row in reversed(rows.fetchall())]
 
 
 def _summary(steps: Sequence[StepComparison]) -> str:

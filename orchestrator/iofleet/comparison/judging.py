@@ -86,10 +86,8 @@ def _compared(
                 unmeasured += [phrases.metric_name(metric, group)] if metric in deciding else []
                 continue
             past = [value for subject in history for value in subject.values(metric, group)]
-            noise, tolerance = (
-                noise_of(metric, before, after, past),
-                tolerance_of(metric, tolerances),
-            )
+            tolerance = tolerance_of(metric, tolerances)
+            noise = noise_of(metric, before, after, past, tolerance)
             changes.append(
                 Change(
                     **vars(judge(metric, before, after, noise, tolerance, count, shortfall)),

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
 from iofleet import wording
 from iofleet.comparison import phrases
+from iofleet.results.exit_codes import Case, campaign_cases, comparison_cases
 
 Document = Mapping[str, Any]
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# No answer is an error, and never a skip: a pipeline would show that as green.
-_ELEMENTS = {"fail": "failure", "inconclusive": "error"}
+# No answer is an error, since a pipeline shows a skip as green. What is open has a failure beside.
+_ELEMENTS = {"fail": "failure", "inconclusive": "error", "open": "skipped"}
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,15 @@ class _Case:
 
 
 def of_campaign(campaign: Document) -> str:
-    gate = campaign["gate"] or {"expectations": [], "baseline_id": None, "baseline": None}
-    status = campaign["error"] or f"The campaign is {campaign['status']}."
-    cases = [_Case("campaign", "completed", _passed(campaign["status"] == "completed"), status)]
-    cases += _steps(campaign)
-    names = {step["id"]: phrases.step_label(step) for step in campaign["steps"]}
-    for each in gate["expectations"]:
-        name = f"{names[each['step_id']]}: {each['bound']}"
-        cases.append(_Case("expect", name, each["outcome"], phrases.expectation(each)))
-    if gate["baseline"]:
-        cases += _loads(gate["baseline"])
-    elif gate["baseline_id"]:
-        cases.append(_Case("baseline", "compared", "inconclusive", "There was no comparison."))
-    return _suite(campaign, cases)
+    labels = {step["id"]: phrases.step_label(step) for step in campaign["steps"]}
+    cases = campaign_cases(campaign, strict=campaign.get("strict", False))
+    return _suite(campaign, [_worded(case, labels) for case in cases])
 
 
 def of_comparison(comparison: Document) -> str:
-    sides = (comparison["base"], comparison["new"])
-    completed = _passed(all(side["status"] == "completed" for side in sides))
-    first = _Case("campaign", "completed", completed, comparison["detail"])
-    return _suite(comparison["new"], [first, *_loads(comparison)])
+    whole, *loads = comparison_cases(comparison)
+    first = _Case("campaign", "completed", whole.outcome, comparison["detail"])
+    return _suite(comparison["new"], [first, *(_worded(case, {}) for case in loads)])
 
 
 def of_no_result(why: str) -> str:
@@ -55,33 +45,34 @@ def of_no_result(why: str) -> str:
     return _suite(nothing, [_Case("campaign", "completed", "inconclusive", why)])
 
 
-def _passed(sound: bool) -> str:
-    return "pass" if sound else "inconclusive"
+def _worded(case: Case, labels: Mapping[str, str]) -> _Case:
+    it, outcome = case.subject, case.outcome
+    match case.kind:
+        case "campaign":
+            status = it["error"] or f"The campaign is {it['status']}."
+            return _Case("campaign", "completed", outcome, status)
+        case "step":
+            return _Case("steps", labels[it["id"]], outcome, _said_of(it), it["window_s"] or 0.0)
+        case "expectation":
+            name = f"{labels[it['step_id']]}: {it['bound']}"
+            return _Case("expect", name, outcome, phrases.expectation(it))
+        case "comparison":
+            return _Case("baseline", "compared", outcome, it["detail"])
+        case "load":
+            return _Case("baseline", it["label"], outcome, it["detail"])
 
 
-def _steps(campaign: Document) -> Iterator[_Case]:
-    # `run --strict` adds that key.
-    distrusted = ("invalid", "suspect") if campaign.get("strict") else ("invalid",)
-    for step in phrases.last_attempts(campaign["steps"]):
-        faults = [c["detail"] for c in step["checks"] if c["outcome"] == "fail" and not c["waived"]]
-        total = step["total"] or {}
-        figures = f"{wording.iops(total.get('iops'))} IOPS; {step['verdict'] or step['status']}."
-        yield _Case(
-            "steps",
-            phrases.step_label(step),
-            _passed(step["status"] == "completed" and step["verdict"] not in distrusted),
-            " ".join(faults) or step["error"] or figures,
-            step["window_s"] or 0.0,
-        )
-
-
-def _loads(comparison: Document) -> list[_Case]:
-    return [_Case("baseline", s["label"], s["outcome"], s["detail"]) for s in comparison["steps"]]
+def _said_of(step: Document) -> str:
+    iops = wording.iops((step["total"] or {}).get("iops"))
+    reasons = [c["detail"] for c in step["checks"] if wording.is_notable(c) and not c["waived"]]
+    figures = f"{iops} IOPS; {step['verdict'] or step['status']}."
+    return " ".join([figures, *(reasons or filter(None, [step["error"]]))])
 
 
 def _suite(campaign: Document, cases: list[_Case]) -> str:
     outcomes = Counter(case.outcome for case in cases)
     counts = {"tests": len(cases), "failures": outcomes["fail"], "errors": outcomes["inconclusive"]}
+    counts["skipped"] = outcomes["open"]
     totals = {name: str(count) for name, count in counts.items()}
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name=campaign["name"])

@@ -8,19 +8,24 @@ from typing import Any
 
 from iofleet import wording
 from iofleet.comparison import phrases
+from iofleet.results import exit_codes
 
 Document = Mapping[str, Any]
 
 
 def of_campaign(campaign: Document) -> str:
     gate = campaign["gate"]
-    outcome = f", gate: {gate['outcome']}" if gate else ""
-    blocks = [f"## {_text(campaign['name'])}: {campaign['status']}{outcome}", _about(campaign)]
+    outcome = campaign["status"]
+    if campaign["exit_code"] is not None:
+        code = exit_codes.code_for(campaign, strict=campaign.get("strict", False))
+        outcome += f", {exit_codes.MEANINGS[code]} (exit code {code})"
+    blocks = [f"## {_text(campaign['name'])}: {outcome}", _about(campaign)]
     blocks += [_text(campaign["error"])] if campaign["error"] else []
     steps = phrases.last_attempts(campaign["steps"])
     headings = ("step", ">IOPS", ">bandwidth", ">mean", ">p99", "verdict")
     blocks += [_table(headings, map(_step_row, steps))] if steps else []
-    findings = [each for each in wording.findings(steps) if each["notable"]]
+    counted = exit_codes.standing_steps(campaign["steps"])
+    findings = [each for each in wording.findings(counted) if each["notable"]]
     blocks.append(
         _items(
             f"{each['outcome']}, {each['name']}: {each['detail']}"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from iofleet import wording
+from iofleet.results.exit_codes import standing_steps
 
 Document = Mapping[str, Any]
 CHANGE_HEADINGS = (
@@ -63,15 +64,10 @@ def expectation(found: Document) -> str:
 def step_label(step: Document) -> str:
     """The same from run to run, so that a pipeline can follow it."""
     repeat = f", repeat {step['repeat']}" if step["repeat"] > 1 else ""
-    return f"{step['test']} ({wording.load(step['params'], step['swept'])}{repeat})"
+    probe = ", probe" if step["kind"] == "probe" else ""
+    return f"{step['test']} ({wording.load(step['params'], step['swept'])}{probe}{repeat})"
 
 
 def last_attempts(steps: Sequence[Document]) -> list[Document]:
     """The measuring steps, without those that a later attempt stands in for."""
-    again = {(step_label(step), step["attempt"] - 1) for step in steps}
-    return [
-        step
-        for step in steps
-        if step["kind"] == "measure"
-        if step["status"] == "completed" or (step_label(step), step["attempt"]) not in again
-    ]
+    return [step for step in standing_steps(steps) if step["kind"] == "measure"]

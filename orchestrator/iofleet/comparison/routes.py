@@ -20,6 +20,7 @@ router = APIRouter(tags=["comparisons"], dependencies=[VIEWER])
 
 _REFERENCE = "A campaign's id, a baseline's name or a campaign's name."
 Reference = Annotated[str, Query(pattern=PRINTABLE, max_length=200, description=_REFERENCE)]
+Strict = Annotated[bool, Query(description="A suspect step is no answer, as under `--strict`.")]
 
 
 def _comparison(
@@ -30,7 +31,8 @@ def _comparison(
 ) -> Comparison:
     tolerances = tolerances_from_flags(tolerance or [])
     with services.pool.connection() as db:
-        earlier, later = baselines.resolve(db, base), baselines.resolve(db, new, gated=False)
+        later = baselines.resolve(db, new, gated=False)
+        earlier = baselines.resolve(db, base, later.clusters)
         if earlier.id == later.id:
             raise InputError(f"both stand for campaign {later.id}; give two different ones")
         return compare(db, earlier, later, tolerances)
@@ -56,10 +58,10 @@ def get_trend(
 
 
 def _add_output(name: FileName, output: Output) -> None:
-    def of_campaign(campaign_id: Name, services: Services) -> Response:
+    def of_campaign(campaign_id: Name, services: Services, strict: Strict = False) -> Response:
         with services.pool.connection() as db:
             document = campaign_document(db, campaign_id, detail=False)
-        text = output.of_campaign(document.model_dump(mode="json"))
+        text = output.of_campaign(document.model_dump(mode="json") | {"strict": strict})
         return Response(text, media_type=output.media_type)
 
     def of_comparison(comparison: Compared) -> Response:

@@ -9,6 +9,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -20,6 +21,10 @@ FEWEST_EARLIER = 3
 # A search may stop this far short of the most IOPS. Repeats of its answer don't show that, least of
 # all when a rate limit holds them.
 SEARCH_SHORTFALL = 0.05
+# A move from one run to the next is a change of the system if it exceeds the tolerance and is this
+# many times the median move. A system that changes more often than this is a noisy one.
+_SHIFT = 8
+_MOST_SHIFTS = 3
 # Runs that agree exactly were lucky. A percentile is rounded to a bucket 1.6% wide.
 _LEAST_NOISE = 0.001
 _BUCKET_NOISE = 0.016 / math.sqrt(12)
@@ -45,19 +50,26 @@ def higher_is_better(metric: str) -> bool:
 
 
 def noise_of(
-    metric: str, base: Sequence[float], new: Sequence[float], earlier: Sequence[float]
+    metric: str,
+    base: Sequence[float],
+    new: Sequence[float],
+    earlier: Sequence[float],
+    tolerance_pct: float,
 ) -> Noise | None:
-    """Each value is one whole run. The seconds within a run would show far too little."""
+    """Each value is one whole run. The seconds within a run would show far too little.
+
+    `earlier` is in order of time.
+    """
     least = (_BUCKET_NOISE if metric.startswith("p") else _LEAST_NOISE) ** 2
     weight = 1 / len(base) + 1 / len(new)
     freedom = len(base) + len(new) - 2
     if freedom < 2 and len(earlier) >= FEWEST_EARLIER:
-        return Noise(
-            "history", math.sqrt(max(least, _variance(earlier)) * weight), len(earlier) - 1
-        )
+        levels = _levels(earlier, tolerance_pct)
+        error = math.sqrt(max(least, _pooled_variance(levels)) * weight)
+        return Noise("history", error, len(earlier) - len(levels))
     if not freedom:
         return None
-    pooled = sum(_variance(side) * (len(side) - 1) for side in (base, new)) / freedom
+    pooled = _pooled_variance([base, new])
     # Pooling would hide a noisy side that has the fewer runs.
     apart = sum(_variance(side) / len(side) for side in (base, new))
     return Noise("repeats", math.sqrt(max(apart, max(least, pooled) * weight)), freedom)
@@ -98,6 +110,21 @@ def judge(
     elif gain * best < -tolerance_pct:
         outcome = "fail"
     return Judgement(_pct(change), (min(worst, best), max(worst, best)), outcome)
+
+
+def _levels(runs: Sequence[float], tolerance_pct: float) -> list[Sequence[float]]:
+    """The runs, cut where the system changed: a regression or its cure is no noise."""
+    moves = [abs(math.log(after / before)) for before, after in pairwise(runs)]
+    least = max(math.log1p(tolerance_pct / 100), _SHIFT * statistics.median(moves))
+    cuts = [index for index, move in enumerate(moves, 1) if move > least]
+    if len(cuts) > _MOST_SHIFTS or len(runs) - len(cuts) < FEWEST_EARLIER:
+        return [runs]
+    return [runs[start:stop] for start, stop in pairwise([0, *cuts, len(runs)])]
+
+
+def _pooled_variance(sets: Sequence[Sequence[float]]) -> float:
+    freedom = sum(len(each) - 1 for each in sets)
+    return sum(_variance(each) * (len(each) - 1) for each in sets) / freedom
 
 
 def _variance(values: Sequence[float]) -> float:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli import exits
 from iofleet.cli.commands.flags import (
     AsJson,
     CampaignId,
@@ -19,6 +18,7 @@ from iofleet.cli.commands.flags import (
     client_at,
     option,
 )
+from iofleet.results.exit_codes import code_of, comparison_cases
 
 app = typer.Typer()
 baseline_app = typer.Typer(help="Name the campaigns that others are held to.", no_args_is_help=True)
@@ -47,8 +47,7 @@ def compare(
         comparison = client.get("comparisons", base=base, new=new, tolerance=tolerance)
     (terminal.show_json if as_json else gate_tables.show_comparison)(comparison)
     files.write(comparison)
-    codes = {"pass": exits.PASSED, "fail": exits.EXPECTATION_FAILED}
-    raise typer.Exit(codes.get(comparison["outcome"], exits.NO_ANSWER))
+    raise typer.Exit(code_of(comparison_cases(comparison)))
 
 
 @app.command()
