@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 ROUND_TRIPS = 4
 # How fast two quartz clocks may part, in seconds per second.
 DRIFT = 1e-4
+# How fast a Clock makes up a difference. It is also the most by which it can misstate a rate.
+SLEW = 5 * DRIFT
 
 # CLOCK_MONOTONIC stands still while a host is suspended, which would hide the pause.
 _CLOCK: int = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -28,6 +31,34 @@ class Offset:
 
     def now(self) -> float:
         return steady_s() + self.offset_s
+
+
+class Clock:
+    """Follows the latest offset by running a little fast or slow, so it never runs backwards.
+
+    A campaign's loads and its recording of the host read the same one, from any thread.
+    """
+
+    def __init__(
+        self, latest: Callable[[], Offset], steady: Callable[[], float] = steady_s
+    ) -> None:
+        self._latest = latest
+        self._steady = steady
+        self._lock = threading.Lock()
+        self._offset_s = latest().offset_s
+        self._read_s = steady()
+
+    def now(self) -> float:
+        with self._lock:
+            before_s, self._read_s = self._read_s, self._steady()
+            most_s = SLEW * (self._read_s - before_s)
+            self._offset_s += max(-most_s, min(self._latest().offset_s - self._offset_s, most_s))
+            return self._read_s + self._offset_s
+
+    def catch_up(self) -> None:
+        """At once, if it is behind. Not under load, where the leap would pass for a stall."""
+        with self._lock:
+            self._offset_s = max(self._offset_s, self._latest().offset_s)
 
 
 def measure(ask: Callable[[], float], steady: Callable[[], float] = steady_s) -> Offset:

@@ -71,6 +71,7 @@ class Agent:
         self._crew = Crew(config.workers, tools, spool, self._in_touch, self._cut_host_sample)
         self._recorder = Recorder(Setting(config, spool, self._crew.facts, self._worth_recording))
         self._offset: clock.Offset
+        self._clock: clock.Clock
         self._heard_s = -math.inf
         self._may_be_registered = False
         self._leaving = threading.Event()
@@ -184,9 +185,9 @@ class Agent:
             orders = self._next_orders(last)
             news = False
             if orders is not None:
-                # Each recording and assignment keeps this offset to its end.
-                self._recorder.follow(orders.recording, self._offset.now)
-                self._crew.obey(orders, self._offset.now)
+                self._set_clock(orders.recording, last.recording)
+                self._recorder.follow(orders.recording, self._clock.now)
+                self._crew.obey(orders, self._clock.now)
                 ids = [assignment.id for assignment in orders.assignments]
                 poll = Poll(last.host, last.instance, ids, orders.stopped, orders.recording)
                 news, last = poll != last, poll
@@ -194,6 +195,13 @@ class Agent:
                 last = dataclasses.replace(last, recording=None)
             if not news:
                 time.sleep(max(0, asked_s + PAUSE_S - clock.steady_s()))
+
+    def _set_clock(self, recording: int | None, before: int | None) -> None:
+        """Only a new clock can be behind the last. What has begun keeps the one that it has."""
+        if recording is None or recording != before:
+            self._clock = clock.Clock(lambda: self._offset)
+        elif not self._crew.has_work():
+            self._clock.catch_up()
 
     def _next_orders(self, poll: Poll) -> Orders | None:
         try:

@@ -6,10 +6,11 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 
-from iofleet_agent import loop
+from iofleet_agent import clock, loop
 from iofleet_agent.config import HostConfig, Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Assignment, Outcome, Sample, WorkerFacts
@@ -46,6 +47,7 @@ class FakeWorkshop:
 
     def perform(self, worker, assignment, *, now, emit, stop, in_touch):
         self.stops[assignment.id], self.in_touch = stop, in_touch
+        self.now = now
         self.emitted[assignment.id] = count = 0
         self.began.append(assignment.id)
         if assignment.action == "inspect":
@@ -126,6 +128,41 @@ def test_a_load_is_timed_on_the_orchestrators_clock_and_stops_when_told(bench, m
     assert before_at - 1 < mock.samples[1, 0]["end_at"] < mock.now() + 1
     assert bench.tools.in_touch()
     eventually(lambda: not list(bench.spool.folder.iterdir()))
+
+
+@pytest.mark.parametrize("by_s", [1, -1])
+def test_a_load_and_its_host_follow_a_drift_together(bench, mock, monkeypatch, by_s):
+    # Hours of drift, made up in two seconds.
+    monkeypatch.setattr(loop, "CLOCK_EVERY_S", 0.05)
+    monkeypatch.setattr(clock, "SLEW", 0.5)
+    mock.record(7)
+    bench.start_load()
+    eventually(lambda: mock.recorded(7))
+    mock.set_clock(by_s)
+    clocks = [bench.tools.now, bench.agent._recorder._current._now]
+    eventually(lambda: all(abs(now() - mock.now()) < 0.05 for now in clocks))
+    mock.stop(1)
+    mock.outcome(1)
+    loaded = [mock.samples[1, sequence]["end_at"] for sequence in mock.sequences(1)]
+    recorded = [each["end_at"] for each in mock.recorded(7)]
+    assert all(a < b for times in (loaded, recorded) for a, b in pairwise(times))
+
+
+@pytest.mark.parametrize(("by_s", "recording"), [(600, 7), (-600, 8)])
+def test_a_clock_that_was_set_is_right_for_later_work(bench, mock, monkeypatch, by_s, recording):
+    monkeypatch.setattr(loop, "CLOCK_EVERY_S", 0.05)
+    mock.record(7)
+    bench.start_load()
+    mock.set_clock(by_s)
+    mock.wait_for_calls("/clock", 3 * clock.ROUND_TRIPS)
+    assert mock.now() - bench.tools.now() == pytest.approx(by_s, abs=30)
+    mock.stop(1)
+    mock.outcome(1)
+    mock.record(recording)
+    mock.assign(load(2))
+    eventually(lambda: mock.sequences(2))
+    assert mock.samples[2, 0]["end_at"] == pytest.approx(mock.now(), abs=30)
+    eventually(lambda: any(abs(s["end_at"] - mock.now()) < 30 for s in mock.recorded(recording)))
 
 
 @pytest.mark.parametrize("fault", [503, 429, "hang up", "proxy's page"])

@@ -55,6 +55,9 @@ class MockOrchestrator:
     def now(self):
         return time.monotonic() + self._offset_s
 
+    def set_clock(self, by_s):
+        self._offset_s += by_s
+
     def assign(self, assignment, **unknown_fields):
         fields = dataclasses.asdict(assignment) | {"start_by_at": self.now() + 60}
         with self._changed:
