@@ -36,15 +36,18 @@ def build() -> dashboard.Dashboard:
     iops, bandwidth = "iofleet_worker_iops", "iofleet_worker_bytes_per_second"
     merged = "From the hosts' histograms, merged; coarser than a step's result."
     lag = "The age of each host's newest sample. While it is high, the other panels are behind."
+    silence = "For how long each has sent nothing. The other panels lack it. Empty if all is well."
+    silent = f"iofleet_worker_silent_seconds{_CLUSTER}"
     for panel in (
         _campaigns(),
         lines("IOPS", _UNJUDGED, summed(iops, "cluster", "direction"), IOPS).span(8),
         lines("Bandwidth", _UNJUDGED, summed(bandwidth, "cluster", "direction"), BANDWIDTH).span(8),
         lines("Latency", merged, _latency(), "s").span(8),
         heat("IOPS by worker", _UNJUDGED, summed(iops, "host", "worker"), IOPS),
-        lines("IOPS by host", _UNJUDGED, summed(iops, "host"), IOPS).span(8),
-        lines("Workers", "", summed("iofleet_workers", "state"), "none").decimals(0).span(8),
-        lines("Ingest lag", lag, summed("iofleet_ingest_lag_seconds", "host"), "s").span(8),
+        lines("IOPS by host", _UNJUDGED, summed(iops, "host"), IOPS).span(6),
+        lines("Workers", "", summed("iofleet_workers", "state"), "none").decimals(0).span(6),
+        lines("Silent workers", silence, PromQl({"{{host}} {{worker}}": silent}), "s").span(6),
+        lines("Ingest lag", lag, summed("iofleet_ingest_lag_seconds", "host"), "s").span(6),
     ):
         target.with_panel(panel)
     return target
@@ -53,7 +56,9 @@ def build() -> dashboard.Dashboard:
 def _latency() -> PromQl:
     def rate(part: str, labels: str = "cluster") -> str:
         series = f"iofleet_host_latency_seconds_{part}{_CLUSTER}"
-        return f"sum by ({labels}) (rate({series}[$__rate_interval]))"
+        # A rate looks back, and would go on showing the latency from before a stall.
+        reporting = f"and on (cluster, host) iofleet_worker_iops{_CLUSTER}"
+        return f"sum by ({labels}) (rate({series}[$__rate_interval]) {reporting})"
 
     buckets = rate("bucket", "cluster, le")
     return PromQl(

@@ -34,6 +34,23 @@ tests:
               action: Look at the agent's log, its network, its workers and the database.
       - {alertname: IofleetIngestLag, eval_time: 70s, exp_alerts: []}
 
+  - name: stalled workers alert once for their host, and a short stall doesn't
+    interval: 5s
+    input_series:
+      - {series: 'iofleet_worker_silent_seconds{cluster="lab", host="a", worker="1"}', values: 5+5x5 stale}
+      - {series: 'iofleet_worker_silent_seconds{cluster="lab", host="a", worker="2"}', values: 5+5x5 stale}
+      - {series: 'iofleet_worker_silent_seconds{cluster="lab", host="b", worker="1"}', values: _ _ 5 10 stale}
+    alert_rule_test:
+      - {alertname: IofleetWorkersSilent, eval_time: 10s, exp_alerts: []}
+      - alertname: IofleetWorkersSilent
+        eval_time: 15s
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab, host: a}
+            exp_annotations:
+              summary: No data from 2 of the workers of a in lab.
+              action: The campaign's page names them. Look at their storage, their machines and the agent.
+      - {alertname: IofleetWorkersSilent, eval_time: 35s, exp_alerts: []}
+
   - name: only the orchestrator's failed scrapes alert
     interval: 5s
     input_series:

@@ -20,7 +20,16 @@ groups:
           summary: Samples from {{ $labels.host }} in {{ $labels.cluster }} are {{ $value | humanizeDuration }} behind.
           action: Look at the agent's log, its network, its workers and the database.
 
-      # Without a scrape the other two are silent.
+      # One alert for a host, however many of its workers have stalled.
+      - alert: IofleetWorkersSilent
+        expr: count by (cluster, host) (iofleet_worker_silent_seconds > 15)
+        labels:
+          severity: warning
+        annotations:
+          summary: No data from {{ $value }} of the workers of {{ $labels.host }} in {{ $labels.cluster }}.
+          action: The campaign's page names them. Look at their storage, their machines and the agent.
+
+      # Without a scrape the others are silent.
       - alert: IofleetOrchestratorDown
         expr: up{job="iofleet"} == 0
         for: 1m

@@ -6,6 +6,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from iofleet import live_wording
+from iofleet.campaigns.silence import reporting
 from iofleet.fleet.assignments import Progress
 from iofleet.web.live_feed import SHOWN_S, Cursor, whole_until_at
 from tests.support.browser import logged_in
@@ -38,6 +40,21 @@ def test_seconds_without_a_silent_worker_are_marked_and_later_sent_again():
 
 def test_a_reload_reads_only_the_end_of_a_long_step():
     assert len(Cursor("step", 100, 100).advance(heard(3700.5), None)) == SHOWN_S
+
+
+def test_a_large_step_is_allowed_the_delay_that_it_has_when_healthy():
+    assert len(reporting(heard(*[100.0] * 2000), 106.6)) == 2000
+    assert not reporting(heard(*[100.0] * 2000), 110)
+    assert not reporting(heard(100.0, 100.0), 104.5)
+
+
+def test_many_silent_workers_make_one_short_line():
+    usual = {"host": "h", "since_at": "2026-01-02T03:04:05.678+00:00", "agent_silent": True}
+    silent = [usual | {"worker": f"vm{n}", "silent_s": 12.4} for n in range(90)]
+    assert live_wording.silence({"silent": silent, "workers": 96}) == (
+        "No data since 03:04:05 UTC from 90 of 96 workers: vm0 (12 s), vm1 (12 s), vm2 (12 s), "
+        "vm3 (12 s) and 86 more. No agent is heard on h."
+    )
 
 
 def test_the_stream_needs_a_token_and_a_campaign(server):

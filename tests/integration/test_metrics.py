@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+from datetime import datetime
 
 import psycopg
 import pytest
@@ -107,6 +108,36 @@ def test_a_silent_worker_has_lag_and_no_rate(server, agent, load):
     assert found["ingest_lag_seconds"] >= 20
     assert found["worker_ios_total"] == 1000
     assert "worker_iops" not in found
+    assert found["worker_silent_seconds"] >= 20
+
+
+@pytest.mark.parametrize(
+    ("ios", "length_s", "quiet_s", "stalled"),
+    [
+        pytest.param(1000, 1, 6, True, id="a busy load"),
+        pytest.param(1, 10, 12, False, id="one I/O in 10 s"),
+        pytest.param(1, 10, 120, True, id="one I/O in 10 s, and then none"),
+        pytest.param(256, 20, 25, False, id="a deep queue that completes in bursts"),
+    ],
+)
+def test_old_figures_go_and_a_stall_is_judged_by_the_loads_pace(
+    server, agent, load, ios, length_s, quiet_s, stalled
+):
+    samples = agent.samples(load, 3, ios)
+    last_at = samples[0]["start_at"] - quiet_s
+    for left, sample in enumerate(reversed(samples)):
+        end_at = last_at - left * length_s
+        sample |= {"start_at": end_at - length_s, "end_at": end_at, "own_s": length_s}
+    # So that the agent is heard, however slow this machine is.
+    with connect(server) as db:
+        db.execute("UPDATE hosts SET seen_at = seen_at + 600 WHERE name = %s", (agent.host,))
+    agent.report(samples=samples).raise_for_status()
+    progress, found = server.get(f"campaigns/{load['campaign']}/progress"), scrape(server, agent)
+    assert progress["live"] is None
+    assert "worker_iops" not in found
+    assert (progress["phase"] == "stalled") == ("worker_silent_seconds" in found) == stalled
+    since = [datetime.fromisoformat(each["since_at"]) for each in progress["step"]["silent"]]
+    assert [at.timestamp() for at in since] == [pytest.approx(last_at, abs=0.01)] * stalled
 
 
 def test_a_backlog_is_read_in_parts_and_shown_only_when_whole(server, agent, load, monkeypatch):

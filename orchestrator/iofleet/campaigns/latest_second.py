@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.intervals import Window, regular
 from iofleet.analysis.series import Series, series_of
+from iofleet.campaigns.silence import reporting
 from iofleet.db.pool import Connection
 from iofleet.fleet.assignments import Progress
 from iofleet.results import samples
@@ -31,12 +32,20 @@ class Live(BaseModel):
     workers: int = Field(description="How many workers these figures cover.")
 
 
-def latest_second(db: Connection, step_id: str, workers: Sequence[Progress]) -> Live | None:
-    reached = [each.last_at for each in workers if each.last_at and each.outcome is None]
+def reached_at(last_ats: Collection[float]) -> float:
+    """Up to when the workers have reported, but for those that are far behind the others."""
+    newest_at = max(last_ats)
+    return min(at for at in last_ats if at > newest_at - _LAG_S)
+
+
+def latest_second(
+    db: Connection, step_id: str, workers: Sequence[Progress], now_at: float
+) -> Live | None:
+    """None rather than a second that is long past."""
+    reached = [each.last_at for each in reporting(workers, now_at) if each.last_at]
     if not reached:
         return None
-    newest_at = max(reached)
-    second = math.floor(min(at for at in reached if at > newest_at - _LAG_S)) - 1
+    second = math.floor(reached_at(reached)) - 1
     if any((each.first_at or 0) > second for each in workers):
         return None
     key = step_id, second, sum(at >= second + 1 for at in reached)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.steadiness import ROUNDS
+from iofleet.api.values import Time
 from iofleet.campaigns import leases, step_store, store
 from iofleet.campaigns.latest_second import Live, latest_second
+from iofleet.campaigns.silence import Silence, silences
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.db.pool import Connection, now
@@ -29,10 +32,19 @@ Phase = Literal[
     "warming",
     "settling",
     "measuring",
+    "stalled",
     "stopping",
     "done",
 ]
 _PASSES: dict[str, Phase] = {"fill": "filling", "purge": "purging", "verify": "verifying"}
+
+
+class SilentWorker(BaseModel):
+    worker: str
+    host: str
+    since_at: Time = Field(description="The end of its newest sample.")
+    silent_s: float
+    agent_silent: bool = Field(description="Its agent is not heard either, so its I/O may go on.")
 
 
 class CurrentStep(BaseModel):
@@ -43,6 +55,7 @@ class CurrentStep(BaseModel):
     swept: list[str]
     workers: int
     faults: list[str] = Field(description="Workers that have dropped out, with the cause.")
+    silent: list[SilentWorker] = Field(description="Those whose samples are overdue, oldest first.")
     rounds: int = Field(description="How many rounds an automatic warm-up has had.")
     done_pct: float | None = Field(default=None, description="Of a fill, purge or read-back.")
 
@@ -56,7 +69,7 @@ class Progress(BaseModel):
     elapsed_s: float
     left_s: float | None = Field(description="Without fills that are yet to begin.")
     step: CurrentStep | None = None
-    live: Live | None = None
+    live: Live | None = Field(default=None, description="Null while no worker has a fresh sample.")
     trouble: str | None = Field(default=None, description="What holds up the orchestrator itself.")
 
 
@@ -82,6 +95,20 @@ def progress_of(db: Connection, campaign_id: str) -> Progress:
     return progress
 
 
+def phase_of(step: Step, silent: Sequence[Silence], now_at: float) -> Phase:
+    if step.stopped_at is not None:
+        return "stopping"
+    if silent:
+        return "stalled"
+    if step.plan.action != "load":
+        return _PASSES[step.plan.action]
+    if step.loaded_at is None:
+        return "starting"
+    if step.warmed_at is None:
+        return "settling"
+    return "warming" if now_at < step.warmed_at else "measuring"
+
+
 def _obstacle(db: Connection, campaign: Campaign, now_at: float) -> str | None:
     for lease in leases.in_force(db):
         if lease.cluster not in campaign.clusters:
@@ -105,6 +132,7 @@ def _add_step(
 ) -> None:
     workers = assignments.progress_of_step(db, step.id)
     names = {member.id: member.name for member in campaign.members}
+    silent = silences(db, step, workers, now_at)
     progress.step = CurrentStep(
         id=step.id,
         number=step.number,
@@ -118,21 +146,29 @@ def _add_step(
             for each in workers
             if each.outcome and each.outcome.error
         ],
+        silent=[
+            SilentWorker(
+                worker=names[each.worker_id],
+                host=each.host,
+                since_at=each.since_at,
+                silent_s=round(now_at - each.since_at, 1),
+                agent_silent=each.agent_silent,
+            )
+            for each in silent
+        ],
     )
-    progress.live = latest_second(db, step.id, workers)
+    progress.phase = phase_of(step, silent, now_at)
+    progress.live = latest_second(db, step.id, workers, now_at)
     left_s: float | None
     if step.stopped_at is not None:
-        progress.phase, left_s = "stopping", 0.0
+        left_s = 0.0
     elif step.plan.action != "load":
-        progress.phase = _PASSES[step.plan.action]
         progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
     elif step.loaded_at is None:
-        progress.phase, left_s = "starting", step.plan.expected_s
+        left_s = step.plan.expected_s
     elif step.warmed_at is None:
-        progress.phase = "settling"
         left_s = max(1, ROUNDS - len(step.rounds)) * (step.plan.round_s or 0) + step.plan.duration_s
     else:
-        progress.phase = "warming" if now_at < step.warmed_at else "measuring"
         end_at = step.window.end_at if step.window else step.warmed_at + step.plan.duration_s
         left_s = max(0.0, end_at + 1 - now_at)
     progress.left_s = None if left_s is None else left_s + (progress.left_s or 0.0)

@@ -13,6 +13,7 @@ from prometheus_client.core import (
 )
 from psycopg.rows import DictRow
 
+from iofleet.campaigns.silence import fresh_s
 from iofleet.db.pool import Connection
 from iofleet.metrics import tallies
 from iofleet.metrics.tallies import BUCKETS, BYTES, DIRECTIONS, IOS, LATENCY_NS, Sums, Tally
@@ -23,8 +24,6 @@ _WORKER = ("cluster", "host", "worker", "direction")
 _BOUNDS = [repr(edge_ns / 1e9) for edge_ns in tallies.EDGES_NS]
 # More than one, since a late sample is followed by a very short one.
 _RATE_SAMPLES = 3
-# A worker that has been silent for longer has no rate: its last one would hide a stall.
-_SILENT_AFTER_S = 10
 
 
 def load_metrics(db: Connection) -> Iterator[Metric]:
@@ -32,6 +31,7 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
         f"""
         SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.outcome IS NULL AS working,
                epoch_now() - a.last_at AS silent_s, recent.*,
+               count(*) OVER (PARTITION BY s.id) AS step_workers,
                s.plan->'params'->>'ioengine' = %s AS self_timed, s.plan->'params'->>'rw' AS rw
         FROM steps s JOIN assignments a ON a.step_id = s.id
         JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
@@ -65,7 +65,8 @@ def _rates(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric]
         "iofleet_worker_bytes_per_second", f"Bytes a second, {lately}", labels=_WORKER
     )
     for row in workers:
-        if not (row["working"] and row["span_s"] and row["silent_s"] <= _SILENT_AFTER_S):
+        fresh = row["silent_s"] <= fresh_s(row["step_workers"])
+        if not (row["working"] and row["span_s"] and fresh):
             continue
         for direction, sums in zip(DIRECTIONS, totals[row["id"]].sums, strict=True):
             if sums[IOS] or row[f"{direction}_ios"]:

@@ -7,40 +7,48 @@ from typing import get_args
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from iofleet.campaigns.progress import phase_of
+from iofleet.campaigns.silence import silences
+from iofleet.campaigns.step_store import running_step
 from iofleet.campaigns.store import CampaignStatus
-from iofleet.db.pool import Connection
+from iofleet.db.pool import Connection, now
+from iofleet.fleet.assignments import progress_of_step
 from iofleet.fleet.store import ONLINE, list_hosts
 
 WORKER_STATES = ("ready", "busy", "unusable", "offline")
 
 
 def state_metrics(db: Connection) -> Iterator[Metric]:
-    for metric in (_steps, _agents, _workers, _campaigns):
+    yield from _steps(db)
+    for metric in (_agents, _workers, _campaigns):
         yield metric(db)
 
 
-def _steps(db: Connection) -> Metric:
+def _steps(db: Connection) -> list[Metric]:
     labels = ("cluster", "campaign", "name", "test", "step", "phase")
     steps = GaugeMetricFamily("iofleet_step_info", "1 for each running step.", labels=labels)
-    # The phases of campaigns/progress.py, which reads more than a scrape can afford.
+    silent = GaugeMetricFamily(
+        "iofleet_worker_silent_seconds",
+        "Age of the newest sample from a worker whose samples are overdue.",
+        labels=("cluster", "host", "worker"),
+    )
+    now_at = now(db)
     rows = db.execute(
         """
-        SELECT unnest(c.clusters) AS cluster, c.id AS campaign, c.name, s.plan->>'test' AS test,
-               s.id AS step,
-               CASE WHEN s.stopped_at IS NOT NULL THEN 'stopping'
-                    WHEN s.plan->>'action' = 'fill' THEN 'filling'
-                    WHEN s.plan->>'action' = 'purge' THEN 'purging'
-                    WHEN s.plan->>'action' = 'verify' THEN 'verifying'
-                    WHEN s.loaded_at IS NULL THEN 'starting'
-                    WHEN s.warmed_at IS NULL THEN 'settling'
-                    WHEN epoch_now() < s.warmed_at THEN 'warming'
-                    ELSE 'measuring' END AS phase
-        FROM steps s JOIN campaigns c ON c.id = s.campaign_id WHERE s.status = 'running'
+        SELECT c.id, c.name, c.clusters FROM steps s JOIN campaigns c ON c.id = s.campaign_id
+        WHERE s.status = 'running'
         """
     )
-    for row in rows:
-        steps.add_metric([row[label] or "" for label in labels], 1)
-    return steps
+    for campaign in rows.fetchall():
+        if (step := running_step(db, campaign["id"])) is None:
+            continue
+        found = silences(db, step, progress_of_step(db, step.id), now_at)
+        about = campaign["id"], campaign["name"] or "", step.plan.test, step.id
+        for cluster in campaign["clusters"]:
+            steps.add_metric((cluster, *about, phase_of(step, found, now_at)), 1)
+        for each in found:
+            silent.add_metric((each.cluster, each.host, each.worker), now_at - each.since_at)
+    return [steps, silent]
 
 
 def _agents(db: Connection) -> Metric:

@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from iofleet import wording
+from iofleet import live_wording, wording
 from iofleet.analysis.series import iops_of_each, series_of
 from iofleet.campaigns import events, step_store, store
+from iofleet.campaigns.latest_second import reached_at
 from iofleet.campaigns.progress import Progress
+from iofleet.campaigns.silence import fresh_s
 from iofleet.campaigns.step_store import Step
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments
@@ -19,8 +21,6 @@ from iofleet.web.chart_data import Document
 
 # How far back the charts reach, which bounds what a reload has to read.
 SHOWN_S = 300
-# A worker that is further behind than this doesn't hold the charts back.
-_LAG_S = 3
 # Splitting a late interval takes the worker's usual rate from those before it.
 _CONTEXT_S = 5
 
@@ -36,6 +36,7 @@ def status_of(progress: Progress) -> Document:
             detail = f"{step.done_pct:.0f}% done"
         elif phase == "settling":
             detail += f", round {step.rounds + 1}"
+    told = progress.model_dump(mode="json", include={"live", "step"})
     whole_s = progress.elapsed_s + (left_s or 0)
     return {
         "status": progress.status,
@@ -46,6 +47,10 @@ def status_of(progress: Progress) -> Document:
         "done": progress.elapsed_s / whole_s if left_s is not None and whole_s else None,
         "steps_done": progress.steps_done,
         "faults": [*filter(None, [progress.trouble]), *(step.faults if step else [])],
+        "live": told["live"],
+        "coverage": live_wording.coverage(told["live"], told["step"]),
+        "silence": live_wording.silence(told["step"] or {}),
+        "fresh_s": fresh_s(step.workers if step else 0),
     }
 
 
@@ -61,8 +66,7 @@ class Cursor:
     def advance(self, workers: Sequence[assignments.Progress], stopped_at: float | None) -> range:
         """The seconds that are new, and those that a late worker has since added to."""
         reached = {each.worker_id: each.last_at for each in workers if each.last_at is not None}
-        newest_at = max(reached.values())
-        edge_at = min(at for at in reached.values() if at > newest_at - _LAG_S)
+        edge_at = reached_at(reached.values())
         stop = max(self.sent_at, math.floor(min(edge_at, stopped_at or math.inf)))
         start = self.sent_at
         for each in workers:

@@ -7,10 +7,14 @@ const campaign = document.querySelector("#live").dataset.campaign;
 const part = (name) => document.querySelector(`#live-${name}`);
 const FIGURES = { iops: words.iops, bytes_per_s: words.bandwidth, p50_us: words.latency, p99_us: words.latency };
 const RETRY_MS = 2000;
+// A connection to a machine that has gone never ends by itself.
+const HANG_UP_MS = 30000;
 
 let timeline = null;
 let stepsShown = 0;
 let drawing = false;
+let heardAt = new Date();
+let staleTimer;
 
 /** The seconds that came replace those that were there, since a late worker adds to them. */
 function merged(old, fresh) {
@@ -25,16 +29,14 @@ function merged(old, fresh) {
   return { ...fresh, ...Object.fromEntries(columns), heat, first, until: Math.max(last, Math.min(planned, first + fresh.shown_s)) };
 }
 
-function showFigures(shown) {
-  const whole = shown && shown.whole >= shown.first + shown.iops.length;
+function showFigures(live) {
   for (const [name, format] of Object.entries(FIGURES)) {
-    document.querySelector(`[data-figure=${name}]`).textContent = format(whole ? shown[name].at(-1) : null);
+    document.querySelector(`[data-figure=${name}]`).textContent = format(live?.[name]);
   }
 }
 
 function showSeconds(fresh) {
   timeline = merged(timeline, fresh);
-  showFigures(timeline);
   if (drawing) return;
   drawing = true;
   // A hidden tab gets no frames, and so draws nothing until it is looked at.
@@ -48,14 +50,43 @@ function setText(name, text) {
   if (part(name).textContent !== text) part(name).textContent = text;
 }
 
+function setNotice(name, text) {
+  setText(name, text);
+  part(name).hidden = !text;
+}
+
+function showPhase(phase) {
+  setText("phase", phase);
+  part("phase").classList.toggle("warn", ["stalled", "no data"].includes(phase));
+}
+
+function showOffline() {
+  showPhase("no data");
+  showFigures(null);
+  for (const name of ["silence", "coverage"]) setNotice(name, "");
+  setText("left", "");
+  setText("heard", `${heardAt.toISOString().slice(11, 19)} UTC`);
+  part("offline").hidden = false;
+}
+
+// A frozen orchestrator keeps its connections open, so only the lack of events tells of it.
+function expectStatus(withinS) {
+  heardAt = new Date();
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(showOffline, 1000 * withinS);
+}
+
 function showStatus(status) {
-  for (const name of ["status", "heading", "phase", "detail", "left"]) setText(name, status[name]);
-  setText("faults", status.faults.join("\n"));
-  part("faults").hidden = !status.faults.length;
+  expectStatus(status.fresh_s);
+  for (const name of ["status", "heading", "detail", "left"]) setText(name, status[name]);
+  showPhase(status.phase);
+  showFigures(status.live);
+  setNotice("coverage", status.coverage && `These figures are ${status.coverage}.`);
+  setNotice("silence", status.silence);
+  setNotice("faults", status.faults.join("\n"));
   part("offline").hidden = true;
   if (status.done == null) part("progress").removeAttribute("value");
   else part("progress").value = status.done;
-  if (["waiting", "inspecting", "starting"].includes(status.phase)) showFigures(null);
   if (status.steps_done !== stepsShown) showFinished(status.steps_done);
 }
 
@@ -71,17 +102,25 @@ async function showFinished(count) {
 
 function follow() {
   const source = new EventSource(`/api/v1/campaigns/${campaign}/live`);
-  source.addEventListener("status", ({ data }) => showStatus(JSON.parse(data)));
+  let hangUpTimer = setTimeout(startOver, HANG_UP_MS);
+  function startOver() {
+    clearTimeout(hangUpTimer);
+    source.close();
+    reconnect();
+  }
+  source.addEventListener("status", ({ data }) => {
+    clearTimeout(hangUpTimer);
+    hangUpTimer = setTimeout(startOver, HANG_UP_MS);
+    showStatus(JSON.parse(data));
+  });
   source.addEventListener("seconds", ({ data }) => showSeconds(JSON.parse(data)));
   source.addEventListener("done", () => {
+    clearTimeout(staleTimer);
     source.close();
     location.reload();
   });
   // An EventSource gives up for good on any answer but 200, and doesn't say which it got.
-  source.addEventListener("error", () => {
-    source.close();
-    reconnect();
-  });
+  source.addEventListener("error", startOver);
 }
 
 async function reconnect() {
@@ -90,8 +129,7 @@ async function reconnect() {
     setTimeout(follow, RETRY_MS / 4);
   } catch (problem) {
     if ([401, 403, 404].includes(problem.status)) return location.reload();
-    part("offline").hidden = false;
-    showFigures(null);
+    showOffline();
     setTimeout(reconnect, RETRY_MS);
   }
 }
@@ -109,4 +147,5 @@ document.querySelector("#cancel")?.addEventListener("click", async ({ target: bu
   }
 });
 
+expectStatus(document.querySelector("#live").dataset.freshS);
 follow();
