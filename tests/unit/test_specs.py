@@ -88,6 +88,52 @@ def test_a_mistake_is_named_with_its_line_and_fix(old, new, message):
     assert message in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("load", "fix"),
+    [
+        ("rate_iops: [1,500]", "write 1500 for one, or a list with spaces for a sweep: 1, 500"),
+        ("rate_iops: [500, 1,500, 3,000]", "write 1500 "),
+        ("rate_iops: '1,500'", "write 1500 "),
+        ("rate_iops: ['1,128', 200]", "write 1128 "),
+        ("total_iops: [1,200,000]", "write 1200000 "),
+        ("rate_iops: [2,5k]", "write 2.5k "),
+        ("iodepth: [1,024]", "write 1024 "),
+        ("groups: {a: {rate_iops: [1,500]}}", "write 1500 "),
+        ("rate_iops: 1,500", 'rate_iops "1,500" ends at its comma'),
+        ("expect: {p99: <= 1,5ms}", 'p99 "<= 1,5ms" ends at its comma'),
+    ],
+)
+def test_a_comma_in_a_number_never_makes_a_sweep(load, fix):
+    with pytest.raises(InputError, match=r"s\.yaml:2: ") as caught:
+        spec(f"tests:\n  - {{rw: randrw, {load}}}")
+    assert fix in str(caught.value)
+    assert caught.value.field.startswith("tests[0].")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("tests: [{rw: read, rate_iops: [1, 500]}]  # not 1,500", [1, 500]),
+        ("tests: [{rw: read, iodepth: [1,4,16,100], cpus_allowed: '1,100'}]", [1, 4, 16, 100]),
+        ("tests: [{rw: read, iodepth: [32,128]}]", [32, 128]),
+        ("tests: [{rw: rw, rwmixread: [70,100]}]", [70, 100]),
+        ("tests: [{rw: read, bs: [512,4k]}]", [512, 4096]),
+        ('{"tests":[{"rw":"read","rate_iops":[1,500]}]}', [1, 500]),
+    ],
+)
+def test_a_list_that_can_be_nothing_else_needs_no_spaces(text, values):
+    assert list(spec(text).tests[0].sweeps.values()) == [values]
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [{"repeats": "1,000"}, {"duration": "1,5s"}, {"warmup": "1,500"}, {"tolerance": ["2,5%"]}],
+)
+def test_a_comma_in_a_flags_number_is_refused(flag):
+    with pytest.raises(InputError, match=r'--\w+ "\d,\d'):
+        spec(CLEAN, **flag)
+
+
 def test_timing_comes_from_the_flag_then_the_test_then_the_spec():
     text = "warmup: 5s\nduration: 9s\ntests: [{rw: read, duration: 7s}, {rw: randread}]"
     assert [(t.warmup_s, t.duration_s) for t in spec(text).tests] == [(5, 7), (5, 9)]

@@ -9,6 +9,7 @@ from typing import cast, get_args
 
 from iofleet.specs import fields, presets
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
+from iofleet.specs.commas import check_commas
 from iofleet.specs.groups import Mix, parse_mix
 from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
 from iofleet.specs.model import Precondition, Search, Spec, Test
@@ -17,7 +18,7 @@ from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
 from iofleet.workloads.recognition import format_of
-from iofleet_agent.contract.document import Node, read_document
+from iofleet_agent.contract.document import Node, decode_text, read_document
 from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within
 from iofleet_agent.contract.units import parse_count, parse_flag
@@ -81,6 +82,7 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     root = read_document(data, source)
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')
+    check_commas(decode_text(data, source), source)
     own = root.mapping((*_SPEC_KEYS, "tests", *_SHARED_KEYS))
     entries = _preset(own["preset"]) | own if "preset" in own else own
     if not ("tests" in entries and entries["tests"].items()):

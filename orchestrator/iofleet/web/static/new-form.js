@@ -1,6 +1,8 @@
 // The form's fields. Each shows one value of the spec and edits that alone, so the rest is kept.
 
 const NEW_TEST = { rw: "randread", bs: "4k", iodepth: "16" };
+// 1,500 and 2,5k are left whole, and the orchestrator asks what was meant.
+const ONE_NUMBER = /^([1-9]\d{0,2}(,\d{3})+ ?[a-z]*|\d{1,2},\d ?[a-z]+)$/i;
 const isMapping = (value) => value?.constructor === Object;
 const asText = (value) => (isMapping(value) ? JSON.stringify(value) : [value ?? ""].flat().join(", "));
 const pathOf = (field) => JSON.parse(field.dataset.path);
@@ -15,8 +17,9 @@ function place(field, parent) {
 function valueOf(control) {
   const text = control.value.trim();
   if (!text) return null;
-  const isSweep = "sweeps" in control.dataset && text.includes(",");
-  return isSweep ? text.split(",").map((item) => item.trim()).filter(Boolean) : text;
+  if (!("sweeps" in control.dataset) || !text.includes(",") || ONE_NUMBER.test(text)) return text;
+  const items = text.split(/,\s+|,$/).flatMap((part) => (ONE_NUMBER.test(part.trim()) ? part : part.split(",")));
+  return items.map((item) => item.trim()).filter(Boolean);
 }
 
 function fill(field, values) {
