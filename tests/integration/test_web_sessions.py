@@ -92,3 +92,22 @@ def test_run_again_keeps_what_flags_changed_but_not_consent():
     ran = parse_spec(source.encode(), "a", Overrides(host="node1", duration="3s"))
     again = parse_spec(repeatable(source, ran).encode(), "b")
     assert (again.tests, again.workers, again.allow_writes) == (ran.tests, ran.workers, False)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        '{"preset": "quick"}',
+        "baseline: old\ntolerance: 3%\ntags: {a: b}\ntests: [{rw: read, repeats: 5}, {rw: rw}]",
+    ],
+)
+def test_run_again_is_gated_as_the_first_run_was(source):
+    flags = Overrides(baseline="0123", tag=["build=1,500: #"], tolerance=["7.5%", "bw=10%"])
+    ran = parse_spec(source.encode(), "a", flags)
+    assert parse_spec(repeatable(source, ran).encode(), "b") == ran
+
+
+def test_run_again_keeps_a_stored_sweep_that_was_written_without_spaces():
+    ran = parse_spec(b"tests: [{rw: read, rate_iops: [1, 500]}]", "a")
+    text = repeatable("tests: [{rw: read, rate_iops: [1,500]}]", ran)
+    assert parse_spec(text.encode(), "b") == ran

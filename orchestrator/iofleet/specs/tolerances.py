@@ -26,7 +26,7 @@ def tolerance_of(metric: str, given: Mapping[str, float]) -> float:
 
 
 def parse_tolerances(node: Node) -> dict[str, float]:
-    """`5%`, or a mapping such as {iops: 3%, p99: 20%}."""
+    """`5%`, or a mapping such as {all: 3%, p99: 20%}."""
     if not isinstance(node.value, dict):
         return {_ALL: node.parse(_parse_percent)}
     tolerances = {}
@@ -52,7 +52,7 @@ def tolerances_from_flags(texts: Sequence[str]) -> dict[str, float]:
 
 def _parse_metric(text: str) -> str:
     name = _ALIASES.get(text.strip().lower(), text.strip().lower())
-    if not _METRIC.fullmatch(name):
+    if name != _ALL and not _METRIC.fullmatch(name):
         known = ("iops", "bandwidth", "mean", "p50", "p95", "p99", "p99.9")
         raise ValueError(f"names no figure; {suggestion(name, known)}")
     return name

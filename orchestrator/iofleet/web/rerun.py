@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from iofleet.campaigns import store
 from iofleet.db.pool import Connection, one
-from iofleet.errors import ConflictError
+from iofleet.errors import ConflictError, InputError
 from iofleet.specs import presets
 from iofleet.specs.model import Spec, Test
 from iofleet.specs.parser import parse_spec
@@ -20,11 +22,14 @@ def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, store.Campaig
             "again; `iofleet run JOB.fio` runs the job file that made them"
         )
     row = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
-    return repeatable(row["source"], campaign.spec), campaign
+    return repeatable(row["source"], replace(campaign.spec, tags=campaign.tags)), campaign
 
 
 def repeatable(source: str, ran: Spec) -> str:
-    """The text as it was sent, with what flags changed in it, and without consent to write."""
+    """The text as it was sent, with what flags changed in it, and without consent to write.
+
+    The baseline is the very campaign that it was held to, since a name may have moved on.
+    """
     own = values_of(source)
     text = written(own) if source.lstrip().startswith("{") else source
     if "preset" in own:
@@ -33,7 +38,18 @@ def repeatable(source: str, ran: Spec) -> str:
             forced = key in TIMING_KEYS and "tests" not in own
             text = _for_all_tests(text, key, value) if forced else edited(text, [key], value)
     text = edited(text, ["allow_writes"], None)
-    stated = parse_spec(text.encode(), SOURCE)
+    # Before the timings are compared, since a baseline changes the usual repeats.
+    text = edited(text, ["baseline"], ran.baseline)
+    try:
+        stated = parse_spec(text.encode(), SOURCE)
+    except InputError:
+        # A stored list such as [1,500] ran as a sweep, and is written out as one.
+        text = written(values_of(text))
+        stated = parse_spec(text.encode(), SOURCE)
+    if stated.tags != ran.tags:
+        text = edited(text, ["tags"], ran.tags or None)
+    if stated.tolerances != ran.tolerances:
+        text = edited(text, ["tolerance"], {k: _percent(v) for k, v in ran.tolerances.items()})
     if stated.name != ran.name:
         text = edited(text, ["name"], ran.name)
     if stated.workers != ran.workers:
@@ -48,6 +64,10 @@ def repeatable(source: str, ran: Spec) -> str:
     for key, value in changed.items():
         text = _for_all_tests(text, key, value)
     return text
+
+
+def _percent(value: float) -> str:
+    return f"{value:f}".rstrip("0").rstrip(".") + "%"
 
 
 def _timing(test: Test) -> dict[str, str]:
