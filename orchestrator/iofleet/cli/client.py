@@ -14,6 +14,10 @@ from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 Document = dict[str, Any]
 
 
+class AnswerLostError(UnavailableError):
+    """The request may have been carried out."""
+
+
 class Client:
     def __init__(self, url: str, token: str | None) -> None:
         self.url = url.rstrip("/")
@@ -64,12 +68,15 @@ class Client:
                 raise UnavailableError(
                     f"{self.url}: its certificate is not trusted ({problem}); {HOW_TO_TRUST}"
                 ) from None
-            raise UnavailableError(
+            unsent = isinstance(problem, httpx.ConnectError | httpx.ConnectTimeout)
+            raise (UnavailableError if unsent else AnswerLostError)(
                 f"can't reach the orchestrator at {self.url} ({problem}); is it running?"
             ) from None
 
     def _stranger(self, response: httpx.Response) -> UnavailableError:
-        return UnavailableError(
+        # A proxy may have passed the request on. A login page answers 200, and has not.
+        passed_on = response.is_server_error or response.status_code in (201, 202)
+        return (AnswerLostError if passed_on else UnavailableError)(
             f"{self.url} answered {response.status_code}, and not as iofleet does; check --url"
         )
 
@@ -85,7 +92,7 @@ class Client:
         problem_document = document if isinstance(document, dict) else {}
         detail = str(problem_document.get("detail", response.reason_phrase))
         if response.is_server_error:
-            raise UnavailableError(detail)
+            raise AnswerLostError(detail)
         if problem_document.get("type") == "urn:iofleet:workers-not-ready":
             raise WorkersNotReadyError(detail)
         raise RefusedError(detail)

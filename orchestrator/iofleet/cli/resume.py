@@ -11,6 +11,7 @@ from iofleet.cli import interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
 from iofleet.cli.following import follow, report
+from iofleet.cli.launching import launch
 from iofleet.cli.stack import Place, connect
 from iofleet.cli.terminal import say
 
@@ -51,6 +52,6 @@ def resume(
         if arguments:
             stack.enter_context(builtin_agent(client, place.data_dir, arguments))
         stack.enter_context(interrupts.deferred())
-        campaign = client.request("POST", "campaigns", campaign_id, "resume")
+        campaign = launch(lambda: client.request("POST", "campaigns", campaign_id, "resume"))
         say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
         return report(see_through(place, client, campaign_id), as_json=as_json, strict=strict)

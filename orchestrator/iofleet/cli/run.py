@@ -7,7 +7,6 @@ import json
 import math
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -16,12 +15,13 @@ from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
 from iofleet.cli.following import report
 from iofleet.cli.job_files import as_spec
+from iofleet.cli.launching import launch
 from iofleet.cli.outputs import Files
 from iofleet.cli.resume import remember_agent, see_through
 from iofleet.cli.stack import Place, connect
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
-from iofleet.errors import InputError, WorkersNotReadyError
+from iofleet.errors import InputError
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet.workloads.model import Choices
@@ -78,9 +78,8 @@ def _run(place: Place, request: RunRequest) -> int:
             overrides = replace(overrides, host=host)
         params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
         stack.enter_context(interrupts.deferred())
-        answer = _when_workers_are_ready(
-            lambda: submit(client, body, params, dry_run=request.dry_run),
-            min(deadline, time.monotonic() + patience_s),
+        answer = submit(
+            client, body, params, dry_run=request.dry_run, deadline=deadline, patience_s=patience_s
         )
         if request.dry_run:
             (show_json if request.as_json else show_preview)(answer)
@@ -93,10 +92,24 @@ def _run(place: Place, request: RunRequest) -> int:
         return code
 
 
-def submit(client: Client, body: bytes, params: Document, *, dry_run: bool = False) -> Document:
+def submit(
+    client: Client,
+    body: bytes,
+    params: Document,
+    *,
+    dry_run: bool = False,
+    deadline: float = math.inf,
+    patience_s: float = 0,
+) -> Document:
+    """`patience_s` is how long to wait for workers that are not ready."""
     route = ("campaigns", "preview") if dry_run else ("campaigns",)
     headers = {"Content-Type": "application/yaml", "Idempotency-Key": str(uuid.uuid4())}
-    answer: Document = client.request("POST", *route, content=body, params=params, headers=headers)
+    answer = launch(
+        lambda: client.request("POST", *route, content=body, params=params, headers=headers),
+        deadline=deadline,
+        workers_deadline=time.monotonic() + patience_s,
+        starts_load=not dry_run,
+    )
     if not dry_run:
         say(f"Campaign {answer['id']} ({answer['name']})")
         for note in answer["notes"]:
@@ -132,17 +145,3 @@ def _patience(text: str | None) -> tuple[int, float]:
     if text.isascii() and text.isdigit():
         return int(text), _WAIT_FOR_COUNT_S
     return 0, _seconds("--wait-for-workers", text)
-
-
-def _when_workers_are_ready(attempt: Callable[[], Document], deadline: float) -> Document:
-    last_reason = None
-    while True:
-        try:
-            return attempt()
-        except WorkersNotReadyError as problem:
-            if time.monotonic() >= deadline or interrupts.told_to_stop():
-                raise
-            if str(problem) != last_reason:
-                last_reason = str(problem)
-                say(f"Waiting for workers: {problem}")
-        time.sleep(0.5)
