@@ -10,6 +10,7 @@ __all__ = [
     "IofleetError",
     "NoAnswerError",
     "NotFoundError",
+    "PlanChangedError",
     "RefusedError",
     "UnavailableError",
     "WorkersNotReadyError",
@@ -38,6 +39,10 @@ class RefusedError(IofleetError):
 
 class WorkersNotReadyError(RefusedError):
     """A refusal that waiting may cure: workers are absent, offline or unreachable."""
+
+
+class PlanChangedError(RefusedError):
+    """The campaign would no longer do what its plan showed."""
 
 
 class UnavailableError(IofleetError):

@@ -1,7 +1,9 @@
 """From the login page to a report, in real Chromium."""
 
 import json
+import re
 
+import psycopg
 from playwright.sync_api import expect
 
 from tests.support.browser import visit
@@ -28,6 +30,12 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
         page.get_by_label("Block size").fill("4kk")
         expect(page.locator("[data-key=bs] .field-error")).to_contain_text("4kk")
         page.get_by_label("Block size").fill("4k")
+        rate = page.get_by_label("IOPS cap per job")
+        rate.fill("1,500")
+        expect(page.locator("[data-key=rate_iops] .field-error")).to_contain_text("write 1500")
+        rate.fill("1, 500,1000")
+        expect(page.get_by_label("Spec as YAML")).to_have_value(re.compile(r"\[1, 500, 1000\]"))
+        rate.fill("50")
         launch(page)
         expect(page.locator("#result")).to_be_visible()
         first = page.url.split("/")[-1]
@@ -37,7 +45,9 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
             page.get_by_role("link", name="Download report").click()
         assert "&lt;i&gt;first" in download.value.path().read_text()
 
+        lab.server.api.patch(f"campaigns/{first}", json={"tags": {"build": "7"}})
         page.goto(f"/new?from={first}")
+        expect(page.get_by_label("Spec as YAML")).to_have_value(re.compile("tags: {build: 7}"))
         page.get_by_label("Duration of a step").fill("5m")
         page.get_by_label("Pattern").select_option("randwrite")
         page.get_by_label("Allow writes").check()
@@ -56,3 +66,46 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
 
         page.goto(f"/history?search={lab.cluster}&status=completed")
         expect(page.locator("tbody tr")).to_have_count(1)
+
+        a_changed_plan_is_shown_first_and_launched_once(lab, visitor, first)
+
+
+def a_changed_plan_is_shown_first_and_launched_once(lab, visitor, first):
+    page, scratch = visitor.page, lab.directory / "vm1.dat"
+    plan, changed = page.locator("#plan"), page.locator("#plan-changed")
+
+    def campaigns():
+        return len(lab.server.get(f"campaigns?cluster={lab.cluster}"))
+
+    page.goto(f"/new?from={first}")
+    expect(plan).to_contain_text("on 1 worker ")
+    expect(plan).not_to_contain_text("Creates")
+    scratch.unlink()
+    with psycopg.connect(lab.server.database_url) as db:
+        # A look that is under two seconds old is not repeated.
+        db.execute("UPDATE workers SET inspected_at = inspected_at - 2")
+    launch(page)
+    expect(changed).to_be_visible()
+    expect(plan.get_by_text("vm1.dat")).to_be_visible()
+
+    lab.agent([scratch_worker(lab.directory, "vm2", size="1MiB")], host="b")
+    launch(page)
+    expect(plan).to_contain_text(f"{lab.cluster}-b/vm2")
+    expect(changed).to_be_visible()
+    assert (campaigns(), list(lab.directory.glob("*.dat"))) == (2, [])
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/api/v1/campaigns?*", lose_the_answer, times=1)
+    launch(page)
+    expect(page.locator("#refusal")).to_contain_text("can't be reached")
+    assert "ERR_FAILED" in visitor.problems.pop()
+    # A 204 keeps this page on screen, as a slow next page does.
+    page.route(re.compile(r":\d+/campaigns/\w+$"), lambda route: route.fulfill(status=204))
+    with page.expect_request(re.compile(r":\d+/campaigns/")) as opened:
+        launch(page)
+    expect(page.get_by_role("button", name="Launched")).to_be_disabled()
+    assert campaigns() == 3
+    lab.server.api.post(f"campaigns/{opened.value.url.split('/')[-1]}/cancel")

@@ -27,6 +27,7 @@ _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json", "/static/")
 _KINDS: list[tuple[type[Exception], int, str]] = [
     (errors.InputError, 422, "bad-input"),
     (errors.WorkersNotReadyError, 409, "workers-not-ready"),
+    (errors.PlanChangedError, 409, "plan-changed"),
     (errors.RefusedError, 422, "refused"),
     (errors.NotFoundError, 404, "not-found"),
     (errors.ForbiddenError, 403, "forbidden"),

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import contextlib
+from dataclasses import replace
 
 from iofleet.campaigns import leases, store
+from iofleet.campaigns.preview import Admitted, preview_of
 from iofleet.comparison import baselines
 from iofleet.db.pool import Connection, Pool
-from iofleet.errors import ConflictError, RefusedError, WorkersNotReadyError
+from iofleet.errors import ConflictError, PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.fleet import inspection
 from iofleet.fleet.store import list_workers
-from iofleet.planning import preflight
-from iofleet.planning.fitting import fit
+from iofleet.planning import preflight, spdk
+from iofleet.planning.fitting import fit, fit_and_check
 from iofleet.planning.members import Member, listing, select
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.steps import check_size
 from iofleet.specs.model import Spec
 
 
-@dataclass(frozen=True)
-class Admitted:
-    spec: Spec
-    members: list[Member]
-    notes: list[str]
-
-
 def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Admitted:
-    """Raises if the campaign would be refused. It is checked again when its turn comes.
+    """Raises if the campaign would be refused. It is fitted and checked again at its turn.
 
     A refusal never rests on old facts, unless the cluster is in use: a look would disturb it.
     """
@@ -40,31 +35,36 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
         members = _online_members(db, spec, min_workers)
         in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}
     try:
-        fitted, fit_notes = _fitted(spec, members)
+        fitted, fit_notes = fit_and_check(spec, members)
     except RefusedError as refusal:
         # No new look would change how many workers, targets or CPUs there are.
         if isinstance(refusal, BeyondFleetError) or (in_use and look_afresh):
             raise
         fitted, fit_notes, look_afresh = spec, [], True
+        # Until its turn, the old facts give the best guess at its steps.
+        with contextlib.suppress(RefusedError):
+            spdk.check_spec(spec, members)
+            fitted, fit_notes = fit(spec, members)
     if look_afresh and not in_use:
         members = inspection.look_afresh(pool, members)
-        fitted, fit_notes = _fitted(spec, members)
+        fitted, fit_notes = fit_and_check(spec, members)
     return Admitted(fitted, members, notes + fit_notes)
 
 
-def _fitted(spec: Spec, members: list[Member]) -> tuple[Spec, list[str]]:
-    preflight.check_workers(spec, members)
-    fitted, notes = fit(spec, members)
-    preflight.check_fleet(fitted, members)
-    return fitted, notes
+def submit(
+    pool: Pool, spec: Spec, receipt: store.Receipt, *, min_workers: int, plan: str | None
+) -> str:
+    """The campaign's id. A repeat under the same idempotency key gives the first one's.
 
-
-def submit(pool: Pool, spec: Spec, receipt: store.Receipt, *, min_workers: int) -> str:
-    """The campaign's id. A repeat under the same idempotency key gives the first one's."""
+    `plan` is the digest of the preview that the campaign is held to.
+    """
     with pool.connection() as db:
         earlier = store.find_by_key(db, receipt)
     if earlier is None:
+        spec = replace(spec, held_to_plan=plan is not None)
         admitted = admit(pool, spec, min_workers=min_workers, look_afresh=False)
+        if plan is not None and preview_of(admitted).digest != plan:
+            raise PlanChangedError("the plan has changed since it was shown; look at it again")
         with pool.connection() as db:
             created = store.create(db, admitted.spec, admitted.members, admitted.notes, receipt)
             earlier = (created, receipt.digest) if created else store.find_by_key(db, receipt)

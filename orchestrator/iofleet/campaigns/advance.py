@@ -14,7 +14,7 @@ from iofleet.comparison.compare import hold_to_baseline
 from iofleet.db.pool import Connection, now
 from iofleet.errors import RefusedError
 from iofleet.fleet import assignments, inspection, recordings
-from iofleet.planning import preflight, preparation
+from iofleet.planning import fitting, preflight, preparation
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.plan import START_TIMEOUT_S
 from iofleet.planning.steps import next_step
@@ -124,9 +124,16 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float)
         if not inspection.is_over(progress, now_at):
             return
         members = inspection.conclude(db, members, progress)
-        preflight.check_fleet(spec, members)
         if history:
+            preflight.check_fleet(spec, members)
             preflight.check_unchanged(campaign.members, members)
+        else:
+            # While it was queued, its cluster could not be looked at.
+            spec, left_out = fitting.fit_and_check(spec, members)
+            notes = [note for note in campaign.notes if not note.startswith(fitting.LEFT_OUT)]
+            store.save_spec(db, campaign.id, spec, notes + left_out)
+        if spec.held_to_plan:
+            preflight.check_as_planned(spec, campaign.members, members)
         store.save_members(db, campaign.id, members)
     plan = next_step(spec, members, history)
     if plan is None:

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import hashlib
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from iofleet.campaigns.admission import Admitted
+from iofleet.planning.members import Member
 from iofleet.planning.preflight import targets_written, test_writes
 from iofleet.planning.preparation import targets_of
 from iofleet.planning.steps import remaining_steps
+from iofleet.specs.model import Spec
 from iofleet_agent.contract.options import Value
+
+
+@dataclass(frozen=True)
+class Admitted:
+    spec: Spec
+    members: list[Member]
+    notes: list[str]
 
 
 class PlannedStep(BaseModel):
@@ -45,6 +55,7 @@ class Preview(BaseModel):
         description="Without fills, and with automatic warm-ups at their shortest."
     )
     notes: list[str]
+    digest: str = Field(default="", description="As `plan`, it holds a launch to this preview.")
 
 
 def preview_of(admitted: Admitted) -> Preview:
@@ -68,7 +79,7 @@ def preview_of(admitted: Admitted) -> Preview:
                     filled_first=target in filled,
                 )
             )
-    return Preview(
+    preview = Preview(
         name=spec.name,
         writes=any(test_writes(test) for test in spec.tests),
         steps=[PlannedStep(**vars(plan)) for plan in plans],
@@ -77,3 +88,5 @@ def preview_of(admitted: Admitted) -> Preview:
         estimated_s=sum(plan.expected_s for plan in plans),
         notes=admitted.notes,
     )
+    preview.digest = hashlib.sha256(preview.model_dump_json().encode()).hexdigest()
+    return preview

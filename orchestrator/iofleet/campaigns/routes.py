@@ -81,6 +81,9 @@ def submit(
     services: Services,
     response: Response,
     idempotency_key: Annotated[str | None, Header(pattern=PRINTABLE, max_length=255)] = None,
+    plan: Annotated[
+        str | None, Query(description="A preview's `digest`: refuse to do anything else.")
+    ] = None,
 ) -> CampaignDocument:
     spec = submission.spec()
     receipt = store.Receipt(
@@ -89,7 +92,9 @@ def submit(
         hashlib.sha256(repr(spec).encode()).digest(),
         idempotency_key,
     )
-    campaign_id = admission.submit(services.pool, spec, receipt, min_workers=submission.min_workers)
+    campaign_id = admission.submit(
+        services.pool, spec, receipt, min_workers=submission.min_workers, plan=plan
+    )
     response.headers["Location"] = f"/api/v1/campaigns/{campaign_id}"
     with services.pool.connection() as db:
         return campaign_document(db, campaign_id)

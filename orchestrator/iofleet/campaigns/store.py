@@ -217,6 +217,13 @@ def save_members(db: Connection, campaign_id: str, members: Sequence[Member]) ->
     )
 
 
+def save_spec(db: Connection, campaign_id: str, spec: Spec, notes: list[str]) -> None:
+    db.execute(
+        "UPDATE campaigns SET spec = %s, notes = %s WHERE id = %s",
+        (to_json(spec), to_json(notes), campaign_id),
+    )
+
+
 def finish(
     db: Connection, campaign_id: str, status: CampaignStatus, error: str | None, *, refused: bool
 ) -> None:

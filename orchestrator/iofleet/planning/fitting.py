@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from iofleet import wording
+from iofleet.planning import preflight
 from iofleet.planning.jobs import Work, work_for
 from iofleet.planning.members import Member, listing
 from iofleet.planning.placement import BeyondFleetError
@@ -17,6 +18,7 @@ from iofleet.specs.model import ALL, Spec, Test, plain
 # Beyond this many jobs for each CPU, a sweep would measure the scheduler.
 JOBS_PER_CPU = 32
 _FAR_TOO_MANY = 10**7
+LEFT_OUT = "Left out where it is beyond this fleet"
 
 
 def fit(spec: Spec, members: Sequence[Member]) -> tuple[Spec, list[str]]:
@@ -24,7 +26,7 @@ def fit(spec: Spec, members: Sequence[Member]) -> tuple[Spec, list[str]]:
     spec = with_engine(spec, members)
     dropped: dict[str, dict[str, None]] = {}
     tests = []
-    for test in spec.tests:
+    for test in (replace(each, fitted={}) for each in spec.tests):
         fitted: dict[int, int | None] = {}
         for plan in points(test) if spec.fit or ALL in test.sweeps.get(test.curve_axis, []) else ():
             if plan.params.get(test.curve_axis) == ALL:
@@ -41,11 +43,16 @@ def fit(spec: Spec, members: Sequence[Member]) -> tuple[Spec, list[str]]:
                 plan = replace(plan, params=plan.params | {name: most_x or 0})
         # A test with no point left is refused as it stands.
         tests.append(new if any(points(new := replace(test, fitted=fitted))) else test)
-    notes = [
-        f"Left out where it is beyond this fleet: {name} {listing(values, 20)}."
-        for name, values in dropped.items()
-    ]
+    notes = [f"{LEFT_OUT}: {name} {listing(values, 20)}." for name, values in dropped.items()]
     return replace(spec, tests=tests), notes
+
+
+def fit_and_check(spec: Spec, members: Sequence[Member]) -> tuple[Spec, list[str]]:
+    """Raises if the fleet can't or may not run even the fitted spec."""
+    preflight.check_workers(spec, members)
+    fitted, notes = fit(spec, members)
+    preflight.check_fleet(fitted, members)
+    return fitted, notes
 
 
 def _beyond(

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from iofleet.errors import InputError, RefusedError, WorkersNotReadyError
+from iofleet.errors import InputError, PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.planning import spdk
 from iofleet.planning.jobs import claims, work_for
 from iofleet.planning.members import Member, listing
@@ -88,6 +88,32 @@ def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:
                     f"{new.name}: {target.path} has another size or serial than in the finished "
                     "steps; start a new campaign"
                 )
+
+
+def check_as_planned(spec: Spec, planned: Sequence[Member], now: Sequence[Member]) -> None:
+    """A campaign may write less than its plan showed, but nothing else."""
+    shown, written = targets_written(spec, planned), targets_written(spec, now)
+    changes = [
+        f"{member.name}: {target.path} would be "
+        + ("created" if target.kind == "missing" else "overwritten")
+        for member in now
+        for target in written[member.id]
+        if not any(_same_write(was, target) for was in shown[member.id])
+    ]
+    if changes:
+        raise PlanChangedError(
+            f"the targets have changed since the plan was shown ({listing(changes)}); "
+            'look at the new plan with "Run again", and launch that'
+        )
+
+
+def _same_write(was: TargetFacts, now: TargetFacts) -> bool:
+    if (was.path, was.size_bytes) != (now.path, now.size_bytes):
+        return False
+    # A campaign that was ahead in the queue may have made the file.
+    if was.kind == "missing":
+        return now.kind == "missing" or now.ours
+    return (was.kind, was.identity, was.ours) == (now.kind, now.identity, now.ours)
 
 
 def _refusals(spec: Spec, member: Member, written: Sequence[TargetFacts]) -> Iterator[str]:

@@ -136,6 +136,8 @@ class Spec:
     baseline: str | None = None
     # In percent, by figure; see tolerances.py.
     tolerances: dict[str, float] = field(default_factory=dict)
+    # It was launched from a plan, and may write only what that showed.
+    held_to_plan: bool = False
 
 
 def plain(name: str) -> str:

@@ -17,9 +17,9 @@ from iofleet.api.context import OPERATOR, Services
 from iofleet.api.values import PRINTABLE
 from iofleet.campaigns import admission, leases
 from iofleet.campaigns.preview import preview_of
-from iofleet.errors import InputError, IofleetError, NotFoundError, RefusedError
+from iofleet.errors import ConflictError, InputError, IofleetError, NotFoundError, RefusedError
 from iofleet.fleet.store import list_workers
-from iofleet.planning.members import Member
+from iofleet.planning.members import Member, listing
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
 from iofleet.web import spec_text
@@ -62,6 +62,8 @@ class PlanRequest(BaseModel):
 
 class Plan(BaseModel):
     html: str = ""
+    digest: str | None = None
+    workers: list[int] = []
     confirmation_html: str | None = Field(
         default=None, description="What it overwrites, if anything."
     )
@@ -120,28 +122,33 @@ def draft(request: DraftRequest) -> Draft:
 
 @router.post("/plan")
 def plan(request: PlanRequest, services: Services) -> Plan:
-    try:
-        spec = parse_spec(request.text.encode(errors="replace"), spec_text.SOURCE)
-        admitted = admission.admit(
-            services.pool, spec, min_workers=0, look_afresh=request.look_afresh
-        )
-    except (InputError, RefusedError) as error:
-        return Plan(problem=_mistake(error))
     with services.pool.connection() as db:
         held = {lease.cluster for lease in leases.in_force(db)}
+    try:
+        spec = parse_spec(request.text.encode(errors="replace"), spec_text.SOURCE)
+        admitted = admission.admit(services.pool, spec, min_workers=0, look_afresh=False)
+        busy = sorted(held & {member.cluster for member in admitted.members})
+        # A busy cluster can't be looked at, and its old faults keep only writes out of the queue.
+        if request.look_afresh and (spec.allow_writes or not busy):
+            admitted = admission.admit(services.pool, spec, min_workers=0, look_afresh=True)
+    except (InputError, RefusedError, NotFoundError, ConflictError) as error:
+        return Plan(problem=_mistake(error))
     preview = preview_of(admitted)
     written = [target for target in preview.targets if target.use != "read"]
     context = {
         "preview": preview,
         "notes": [_in_page_words(note) for note in preview.notes],
         "workers": len(admitted.members),
-        "busy": sorted(held & {member.cluster for member in admitted.members}),
+        "hosts": listing(dict.fromkeys(member.host for member in admitted.members), 40),
+        "busy": busy,
         "written": written,
         "overwritten": [target for target in written if target.use == "overwrite"],
     }
     destroys = preview.writes or context["overwritten"]
     return Plan(
         html=templates.get_template("new_plan.html").render(context),
+        digest=preview.digest,
+        workers=[member.id for member in admitted.members],
         confirmation_html=templates.get_template("new_writes.html").render(context)
         if destroys
         else None,

@@ -1,7 +1,7 @@
-// Starts a campaign, once whoever asked has seen and confirmed all that it overwrites.
+// Starts a campaign, once whoever asked has seen its plan and confirmed all that it overwrites.
 import { api, request } from "./api.js";
 
-const keys = new Map();
+const unanswered = new Map();
 
 export async function planOf(text, lookAfresh) {
   return request("POST", "/new/plan", { json: { text, look_afresh: lookAfresh } }).catch((problem) => ({ problem }));
@@ -18,22 +18,35 @@ function confirmed(html) {
   });
 }
 
-/** The campaign, or null if its writes were not confirmed. Throws a problem. */
-export async function launch(text) {
-  let plan = await planOf(text, false);
-  if (plan.confirmation_html) plan = await planOf(text, true);
-  // Agents may join while the dialog is open; a list that has changed is shown again.
-  for (let agreed = null; plan.confirmation_html && plan.confirmation_html !== agreed; ) {
-    agreed = plan.confirmation_html;
-    if (!(await confirmed(agreed))) return null;
-    plan = await planOf(text, false);
+async function send(text, attempt) {
+  const headers = { "Content-Type": "application/yaml", "Idempotency-Key": attempt.key };
+  unanswered.set(text, attempt);
+  try {
+    const campaign = await api("POST", "/campaigns", { query: { plan: attempt.digest }, body: text, headers });
+    unanswered.delete(text);
+    return campaign;
+  } catch (problem) {
+    if (problem.status >= 400 && problem.status < 500) unanswered.delete(text);
+    if (problem.type !== "urn:iofleet:plan-changed") throw problem;
+    return null;
   }
-  if (plan.problem) throw plan.problem;
+}
 
+/** The campaign, or null if its plan is not `shown` or was not confirmed. Throws a problem. */
+export async function launch(text, shown, onChanged) {
   // After an answer that got lost, a second click finds the first one's campaign.
-  if (!keys.has(text)) keys.set(text, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-  const headers = { "Content-Type": "application/yaml", "Idempotency-Key": keys.get(text) };
-  const campaign = await api("POST", "/campaigns", { body: text, headers });
-  keys.delete(text);
+  let campaign = unanswered.has(text) ? await send(text, unanswered.get(text)) : null;
+  while (!campaign) {
+    const plan = await planOf(text, true);
+    if (plan.problem) throw plan.problem;
+    if (plan.digest !== shown.digest) {
+      onChanged(plan);
+      // A changed list of writes is asked about in the dialog; any other change takes a new click.
+      if (!plan.confirmation_html || plan.confirmation_html === shown.confirmation_html) return null;
+    }
+    if (plan.confirmation_html && !(await confirmed(plan.confirmation_html))) return null;
+    campaign = await send(text, { key: crypto.getRandomValues(new Uint32Array(4)).join("-"), digest: plan.digest });
+    shown = { ...plan, digest: null };
+  }
   return campaign;
 }

@@ -11,6 +11,7 @@ const byId = (id) => document.getElementById(id);
 const { presets, workers } = JSON.parse(byId("new-data").textContent);
 const cards = [...document.querySelectorAll("[data-preset]")];
 let values = {};
+let shown = {};
 let turn = 0;
 let planning = Promise.resolve();
 
@@ -23,7 +24,10 @@ function onStale() {
   byId("plan").ariaBusy = true;
 }
 
-function showPlan({ html = "", problem }) {
+function showPlan(plan, text) {
+  const { html = "", problem } = plan;
+  shown = { ...plan, text, selector: JSON.stringify(values.workers) };
+  byId("plan-changed").hidden = true;
   // The orchestrator's templates have escaped every name in it.
   byId("plan").innerHTML = html;
   byId("plan").ariaBusy = false;
@@ -38,11 +42,11 @@ function onSettled(settled) {
     showForm(values);
     showSelector(values);
   }
-  if (settled.problem) return showPlan(settled);
+  if (settled.problem) return showPlan(settled, settled.text);
   // One at a time, since a plan may have the agents look at their targets.
   planning = planning.then(async () => {
     const plan = mine === turn && (await planOf(settled.text, false));
-    if (mine === turn) showPlan(plan);
+    if (mine === turn) showPlan(plan, settled.text);
   });
 }
 
@@ -59,20 +63,46 @@ offerJobFiles(replaceSpec);
 
 byId("copy-curl").addEventListener("click", async () => offerCurl(byId("curl"), (await draft.settle()).text));
 
-byId("launch").addEventListener("click", async ({ currentTarget: button }) => {
-  button.disabled = true;
-  button.textContent = "Checking…";
+/** A click may come before the plan of the last edit. That plan counts as seen, but for new workers. */
+async function planSeen(before) {
+  await planning;
+  if (before.text === shown.text) return before;
+  const sameWorkers = !before.digest || before.selector !== shown.selector || String(before.workers) === String(shown.workers);
+  return sameWorkers ? shown : before;
+}
+
+function showChanged(plan, text) {
+  turn += 1;
+  showPlan(plan, text);
+  byId("plan-changed").hidden = false;
+  byId("plan").querySelector("details")?.setAttribute("open", "");
+}
+
+function offerLaunch() {
+  Object.assign(byId("launch"), { disabled: false, textContent: "Launch" });
+}
+
+byId("launch").addEventListener("click", async ({ currentTarget: button, detail: clicks }) => {
+  // The second half of a double click must not accept a plan that the first half brought up.
+  if (clicks > 1) return;
+  Object.assign(button, { disabled: true, textContent: "Checking…" });
+  const before = shown;
+  const { text, problem } = await draft.settle();
   try {
-    const { text, problem } = await draft.settle();
-    const campaign = problem ? null : await launch(text);
-    if (campaign) location.assign(`/campaigns/${campaign.id}`);
+    const campaign = problem ? null : await launch(text, await planSeen(before), (plan) => showChanged(plan, text));
+    if (campaign) {
+      // It stays disabled while the next page loads.
+      button.textContent = "Launched";
+      byId("plan-changed").hidden = true;
+      return location.assign(`/campaigns/${campaign.id}`);
+    }
   } catch (problem) {
     turn += 1;
-    showPlan({ problem });
+    showPlan({ problem }, text);
   }
-  button.disabled = false;
-  button.textContent = "Launch";
+  offerLaunch();
   button.focus();
 });
+addEventListener("pageshow", ({ persisted }) => persisted && offerLaunch());
 
 draft.settle();
