@@ -41,7 +41,10 @@ def _check(node: Any, text: str, place: Node) -> None:
         start, end = value.start_mark.index, value.end_mark.index
         if node.flow_style and (rest := re.match(r"[0-9](,[0-9]+)+\w*", text[end - 1 : end + 40])):
             cut = text[start : end - 1] + rest[0]
-            raise here.error(f'{key.value} "{cut[:80]}" ends at its comma; write it without one')
+            raise here.error(
+                f'{key.value} "{cut[:80]}" ends at its comma; write a number without one, '
+                "and other text in quotes"
+            )
         if key.value in _PARSERS and not isinstance(value, yaml.MappingNode):
             _check_option(value, text[start:end], here)
         else:
@@ -52,7 +55,7 @@ def _check_option(value: Any, written: str, place: Node) -> None:
     split = isinstance(value, yaml.SequenceNode) and not any(
         "," in str(i.value) for i in value.value
     )
-    for word in re.findall(r"\w+(?:,\w+)+", re.sub(r"#.*", "", written)):
+    for word in re.findall(r"\b\w+(?:,\w+)+", re.sub(r"#.*", "", written)):
         whole = word.replace(",", "." if _DECIMAL.fullmatch(word) else "")
         if not (_GROUPED.fullmatch(word) or _DECIMAL.fullmatch(word)) or _reads(place.key, word):
             continue
