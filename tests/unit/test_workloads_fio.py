@@ -11,7 +11,7 @@ from iofleet_agent.contract.options import job_line
 
 FILES = {
     "jobs/parts/deep.fio": b"iodepth=8\ninclude engine.fio\n",
-    "jobs/parts/engine.fio": b"ioengine=libaio\nstonewall\n",
+    "jobs/parts/engine.fio": b"ioengine=libaio\ndirect=1\nstonewall\n",
     "jobs/circle.fio": b"include ./circle.fio\n",
     "jobs/command.fio": b"\nexec_postrun=true\n",
 }
@@ -177,3 +177,15 @@ def test_garbage_is_only_ever_an_input_error():
             letters[chance.randrange(len(text))] = chance.choice([*"|=,:/%()$-^0[]\0é²", "", "99"])
         with contextlib.suppress(InputError):
             converted("".join(letters))
+
+
+def test_what_fio_would_ignore_is_left_out_with_a_note():
+    text = "[a]|ioengine=libaio|iodepth=32|blockalign=512|rate_process=poisson|thinktime_blocks=4"
+    (test,) = loads(text)
+    assert test.options["iodepth"] == 1
+    assert not {"blockalign", "rate_process", "thinktime_blocks"} & set(test.options)
+    assert converted(text).spec.count("Left out") == 3
+
+
+def test_data_that_repeats_is_made_anew_for_each_write_as_in_fio():
+    assert loads("[a]|rw=write|dedupe_percentage=50")[0].options["refill_buffers"]

@@ -15,8 +15,9 @@ Parser = Callable[[str], Value]
 READ_PATTERNS = ("read", "randread")
 WRITE_PATTERNS = ("write", "randwrite")
 MIXED_PATTERNS = ("rw", "randrw")
-SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "mmap", "null")
-ASYNCHRONOUS_ENGINES = ("libaio", "io_uring", "posixaio")
+# The C library serves posixaio's requests for one file in turn.
+SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "posixaio", "mmap", "null")
+ASYNCHRONOUS_ENGINES = ("libaio", "io_uring")
 DEFAULT_BLOCK_BYTES = 4096
 SPDK_PERF, SPDK_NVME, SPDK_BDEV = "spdk_perf", "spdk", "spdk_bdev"
 # Each runs only on a worker that the workers file sets up for it.

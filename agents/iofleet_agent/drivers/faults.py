@@ -40,6 +40,7 @@ _REMEDIES = (
         "first direct IO errored|io_u error.*Invalid argument",
         "with O_DIRECT, bs and offset must be multiples of the target's sector size",
     ),
+    ("io_u error.*not supported", "if hipri is set, the target has no poll queues: leave it out"),
     ("io_queue_init|io_setup", "lower iodepth or numjobs, or raise the sysctl fs.aio-max-nr"),
     ("not loadable|failed to load engine", "choose another ioengine, or install a fio that has it"),
     ("No such file|creation disallowed", "the target is gone: check its path"),
@@ -157,7 +158,8 @@ def has_failed(jobs: Sequence[JobStats], log: Log) -> bool:
 
 
 def _short_ios(jobs: Sequence[JobStats]) -> int:
-    return sum(job.read.short + job.write.short for job in jobs)
+    """fio counts each fdatasync as a short read, so beside writes it is `Shortfall` that tells."""
+    return sum(job.write.short if job.write.issued else job.read.short for job in jobs)
 
 
 def diagnose(name: str, jobs: Sequence[JobStats], log: Log, end: Exit | None) -> str | None:

@@ -14,11 +14,12 @@ from iofleet_agent.contract.options import (
     READ_PATTERNS,
     SPDK_ENGINES,
     WRITE_PATTERNS,
-    block_split,
+    block_shares,
     job_line,
     writes,
 )
 from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, load_lines
+from iofleet_agent.drivers.pacing import RATE_OPTIONS, rate_lines
 from iofleet_agent.drivers.spdk.plugin import Plugin
 
 # fio's limit on the threads of one run.
@@ -31,7 +32,6 @@ _GATE_LEAD_MS, _GATE_HOLD_MS = 1500, 3500
 FILL_DEPTH = 8
 # Bounds what the last flush of a buffered fill has to do.
 FILL_BLOCKS_PER_FLUSH = 64
-_DEFAULT_BLOCK_BYTES = 4096
 
 _ALWAYS = (
     "[global]",
@@ -95,7 +95,14 @@ def load_job_file(
                 lines += last_wait
         if threads >= MANY_THREADS:
             lines.append(f"startdelay={_GATE_LEAD_MS}ms")
-        lines += [job_line(name, value) for name, value in options.items()]
+        lines += [
+            job_line(name, value) for name, value in options.items() if name not in RATE_OPTIONS
+        ]
+        lines += rate_lines(options)
+        blocks = _block_sizes(options)
+        if any(block % min(blocks) for block in blocks):
+            # Otherwise fio rounds each size down to a multiple of the smallest.
+            lines.append("bs_unaligned=1")
         lines += plugin.lines if plugin else []
         if checksums and writes(options):
             writers = [each for each in jobs if writes(_checked(each))]
@@ -193,9 +200,7 @@ def smallest_block_size(jobs: Sequence[Job]) -> int:
 
 
 def _block_sizes(options: Mapping[str, str]) -> set[int]:
-    if "bssplit" in options:
-        return {size for size, _ in block_split(options["bssplit"])}
-    return {int(options.get("bs", _DEFAULT_BLOCK_BYTES))}
+    return {size for size, _ in block_shares(options)}
 
 
 def _usable_bytes(options: Mapping[str, str]) -> int:
@@ -225,6 +230,9 @@ def _checked(job: Job) -> dict[str, str]:
     plain = {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
     if "bssplit" in plain:
         plain.pop("bs", None)
+    if len(_block_sizes(plain)) > 1:
+        # fio cuts a block short where its map says that the rest has had its turn.
+        plain["norandommap"] = "1"
     return plain
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import RefusedError
+from iofleet.planning import fio_limits
 from iofleet.planning.members import Member, explain_no_match, matches
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
 from iofleet.planning.plan import Shape, StepPlan
@@ -13,10 +14,8 @@ from iofleet.planning.preparation import targets_of
 from iofleet.specs.loads import CLUSTER_OPTIONS
 from iofleet.specs.model import Group, Spec, load_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import SPDK_PERF, Value, block_split, direction_shares
+from iofleet_agent.contract.options import SPDK_PERF, Value, block_shares, direction_shares
 from iofleet_agent.contract.units import format_size
-
-_RATE_ERROR = 0.02
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,11 @@ def _jobs(
     rates = iter(_rates(load, [lane.jobs for m in placed for lane in lanes[m.id]], exact=exact))
     job = _process if load["ioengine"] == SPDK_PERF else _job
     for member in placed:
-        yield member, [job(options | next(rates), lane, member) for lane in lanes[member.id]]
+        jobs = [job(options | next(rates), lane, member) for lane in lanes[member.id]]
+        for name in {"rate", "rate_iops", "total_iops"} & set(load) if exact else ():
+            for each in jobs:
+                fio_limits.check_rate(each.options, name)
+        yield member, jobs
 
 
 def _rates(
@@ -128,10 +131,11 @@ def _rates(
         for count in jobs:
             rates.append(max(1, round(left / jobs_left)))
             left, jobs_left = left - rates[-1] * count, jobs_left - count
-        if exact and abs(left) > _RATE_ERROR * wanted:
+        if exact and abs(left) > fio_limits.RATE_ERROR * wanted:
             raise BeyondFleetError(
                 f"total_iops {load['total_iops']} can't be shared among {sum(jobs):,} jobs to "
-                f"within {_RATE_ERROR:.0%}, as fio takes whole rates; raise it or use fewer jobs",
+                f"within {fio_limits.RATE_ERROR:.0%}, as fio takes whole rates; raise it or use "
+                "fewer jobs",
                 "total_iops",
             )
         directions.append(rates)
@@ -142,9 +146,7 @@ def _rates(
 
 
 def block_sizes(options: Mapping[str, Value]) -> list[int]:
-    if "bssplit" in options:
-        return [size for size, _ in block_split(str(options["bssplit"]))]
-    return [int(options["bs"])]
+    return [size for size, _ in block_shares(options)]
 
 
 def _process(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
@@ -157,6 +159,8 @@ def _process(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
 
 def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
     options = dict(shared) | {"numjobs": lane.jobs, "iodepth": lane.depth}
+    fio_limits.check_flushes(options, lane, member)
+    fio_limits.check_thinktime(options, lane)
     if lane.cpus:
         options["cpus_allowed"] = ",".join(map(str, lane.cpus))
         options["cpus_allowed_policy"] = "shared" if lane.jobs % len(lane.cpus) else "split"

@@ -103,7 +103,7 @@ def split(whole: int, parts: int) -> list[int]:
 
 
 def _lane(load: Mapping[str, Value], targets: list[TargetFacts], in_flight: int) -> Lane:
-    if is_synchronous(load["ioengine"]):
+    if is_synchronous(load["ioengine"], load["direct"]):
         return Lane(targets, in_flight, 1)
     return Lane(targets, 1, in_flight)
 
@@ -137,7 +137,7 @@ def _pinned(
     # all the targets of a core, since jobs that take turns on it would waste it.
     pinned: dict[object, Lane] = {}
     for index, (lane, own) in enumerate(zip(lanes, cpus, strict=True)):
-        shared = len(own) == 1 and not is_synchronous(load["ioengine"])
+        shared = len(own) == 1 and not is_synchronous(load["ioengine"], load["direct"])
         if shared and own in pinned:
             other = pinned[own]
             pinned[own] = Lane(

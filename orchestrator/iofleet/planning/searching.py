@@ -21,7 +21,7 @@ _LEAST_RATE = 5
 
 
 def depth_option(params: dict[str, Value]) -> str:
-    return "numjobs" if is_synchronous(params["ioengine"]) else "iodepth"
+    return "numjobs" if is_synchronous(params["ioengine"], params["direct"]) else "iodepth"
 
 
 def strain(summary: Summary, wanted: Search) -> float:

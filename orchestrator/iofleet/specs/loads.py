@@ -40,6 +40,15 @@ DEFAULTS: Mapping[str, Value] = {
     "direct": True,
     "randrepeat": False,
 }
+_RATES = ("rate", "rate_iops", "total_iops")
+_DATA_SHARES = ("buffer_compress_percentage", "dedupe_percentage")
+# fio ignores each of these unless one of the others stands beside it.
+NEEDS = {
+    "rate_process": (*_RATES, "latency_limit"),
+    "thinktime_blocks": ("thinktime",),
+    "buffer_compress_chunk": _DATA_SHARES,
+    "cpus_allowed_policy": ("cpus_allowed",),
+}
 _EXCLUSIVE = (
     ("bs", "bssplit"),
     ("rwmixread", "rwmixwrite"),
@@ -59,6 +68,10 @@ def inherited(test: Mapping[str, Node], own: Mapping[str, Node]) -> dict[str, No
     patterns = {str(value) for value in _values("rw", own.get("rw") or test["rw"])}
     if not patterns & set(MIXED_PATTERNS):
         displaced |= {"rwmixread", "rwmixwrite"}
+    if not any(pattern.startswith("rand") for pattern in patterns):
+        displaced.add("blockalign")
+    present = (test.keys() - displaced) | own.keys()
+    displaced |= {name for name, others in NEEDS.items() if present.isdisjoint(others)}
     return {key: node for key, node in test.items() if key not in displaced} | dict(own)
 
 
@@ -67,6 +80,11 @@ def parse_load(entries: Mapping[str, Node]) -> tuple[dict[str, Value], dict[str,
     for first, second in _EXCLUSIVE:
         if first in entries and second in entries:
             raise entries[second].error(f"{first} and {second} set the same thing; keep one")
+    for name, others in NEEDS.items():
+        if name in entries and entries.keys().isdisjoint(others):
+            raise entries[name].error(
+                f"{name} has no effect without {' or '.join(others)}; set that, or remove it"
+            )
     nodes: dict[str, Node] = {"rw": entries["rw"]}
     for key, node in entries.items():
         if key in LOAD_KEYS:
@@ -78,7 +96,10 @@ def parse_load(entries: Mapping[str, Node]) -> tuple[dict[str, Value], dict[str,
     for name, default in DEFAULTS.items():
         if name not in displaced:
             values.setdefault(name, [default])
-    _check_combination(values, nodes)
+    _check_engine(values, nodes)
+    _check_pace(values, nodes)
+    _check_pattern(values, nodes)
+    _check_data(values, nodes)
     swept = [name for name, node in nodes.items() if isinstance(node.value, list)]
     fixed = {name: given[0] for name, given in values.items() if name not in swept}
     return fixed, {name: values[name] for name in swept}
@@ -96,38 +117,69 @@ def _values(name: str, node: Node) -> list[Value]:
     return list(values)
 
 
-def is_synchronous(engine: Value) -> bool:
-    """The null engine is listed with those, but it does queue."""
+def is_synchronous(engine: Value, direct: Value) -> bool:
+    """The null engine is listed with those, but it does queue. libaio queues only direct I/O."""
+    if engine == "libaio":
+        return not direct
     return engine in SYNCHRONOUS_ENGINES and engine != "null"
 
 
-def _check_combination(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
-    synchronous = [engine for engine in values["ioengine"] if is_synchronous(engine)]
-    if synchronous and values.get("iodepth", [1]) != [1]:
-        raise nodes["iodepth"].error(
-            f"ioengine {synchronous[0]} keeps one I/O in flight whatever iodepth says; "
-            "use numjobs or concurrency instead, or libaio"
-        )
+def _check_engine(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
+    for engine in values["ioengine"]:
+        if is_synchronous(engine, all(values["direct"])) and values.get("iodepth", [1]) != [1]:
+            buffered = engine == "libaio"
+            raise nodes["iodepth"].error(
+                f"ioengine {engine}{' without direct' if buffered else ''} keeps one I/O in flight "
+                "whatever iodepth says; use numjobs or concurrency instead, or "
+                f"{'io_uring' if buffered else 'libaio'}"
+            )
     for name, engines in ENGINE_OPTIONS.items():
         if name in values and not set(values["ioengine"]) <= set(engines):
             raise nodes[name].error(f"{name} needs ioengine {' or '.join(engines)}; set that")
-    if "rwmixread" in values and not set(values["rw"]) & set(MIXED_PATTERNS):
-        raise nodes["rwmixread"].error(
-            f"{nodes['rwmixread'].key} has no effect with rw {values['rw'][0]}; use randrw or rw"
+    if "mmap" in values["ioengine"] and any(values["direct"]):
+        raise nodes["ioengine"].error(
+            "ioengine mmap goes through the page cache whatever direct says; set direct: false, "
+            "or use another engine"
         )
+
+
+def _check_pace(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
     for name in {"rate", "rate_iops"} & set(values):
         for other in {"cores", "concurrency"} & set(values):
             raise nodes[name].error(
                 f"{name} is for each job, and {other} changes how many there are; use total_iops"
             )
-    if set(values.get("rwmixread", [])) - {0, 50, 100}:
-        for name in {"rate", "rate_iops"} & set(values):
+        if set(values.get("rwmixread", [])) - {0, 50, 100}:
             raise nodes[name].error(
                 f"fio holds reads and writes each to {name}, which would undo the mix; "
                 "use total_iops, which keeps it"
             )
-    for name in ("percentage_random", "random_distribution"):
+    for name in _RATES:
+        if name in values and any(values.get("thinktime", [])):
+            raise nodes["thinktime"].error(
+                f"thinktime would hold back the I/Os that {name} asks for; keep one"
+            )
+
+
+def _check_pattern(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
+    if "rwmixread" in values and not set(values["rw"]) & set(MIXED_PATTERNS):
+        raise nodes["rwmixread"].error(
+            f"{nodes['rwmixread'].key} has no effect with rw {values['rw'][0]}; use randrw or rw"
+        )
+    for name in ("percentage_random", "random_distribution", "blockalign"):
         if name in values and not any(str(rw).startswith("rand") for rw in values["rw"]):
             raise nodes[name].error(
                 f"{name} has no effect with rw {values['rw'][0]}; use a random pattern"
+            )
+
+
+def _check_data(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
+    for name in _DATA_SHARES:
+        if not any(values.get(name, [])):
+            continue
+        if any(values.get("zero_buffers", [])):
+            raise nodes[name].error(f"{name} and zero_buffers both say what is written; keep one")
+        if not all(values.get("refill_buffers", [])):
+            raise nodes[name].error(
+                f"{name} needs new data for each write; remove refill_buffers: false"
             )

@@ -53,7 +53,7 @@ _REPLACED = {
     "steadystate": "use warmup: auto",
 }
 _REPEATS_FOR_BASELINE = "3"
-_SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops")
+_SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops", "thinktime")
 
 
 @dataclass(frozen=True)
@@ -175,6 +175,8 @@ def _test(
     fixed_data = test.values("buffer_compress_percentage") + test.values("dedupe_percentage")
     if test.verify and fixed_data:
         raise node.error("checksums would undo the data's compress or dedupe percentage; keep one")
+    if test.verify and any(test.values("zero_buffers")):
+        raise node.error("checksums would replace the zeros of zero_buffers; keep one")
     return replace(test, search=_search(entries, test))
 
 
@@ -190,7 +192,9 @@ def _search(entries: Mapping[str, Node], test: Test) -> Search | None:
         for key in set(_SEARCH_KEYS) & set(entries):
             raise entries[key].error(f"{key} has no effect without latency_limit; remove it")
         return None
-    synchronous = any(is_synchronous(engine) for engine in test.values("ioengine"))
+    synchronous = any(
+        is_synchronous(e, all(test.values("direct"))) for e in test.values("ioengine")
+    )
     for key in (*_SEARCHED, *(["numjobs"] if synchronous else []), "groups", "axis"):
         if key in entries:
             raise entries[key].error(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from iofleet.specs.loads import is_synchronous
+from iofleet.specs.loads import NEEDS, is_synchronous
 from iofleet.workloads import fio_options, fio_values
 from iofleet.workloads.fio_settings import Job, Setting
 from iofleet.workloads.model import USUAL_DURATION, Load, size_text
@@ -35,6 +35,10 @@ def load_of(job: Job) -> Load:
     _rates(job, load, directions)
     _plain_options(job, load)
     _time(job, load)
+    for name, others in NEEDS.items():
+        if (idle := job.last(name)) and load.values.keys().isdisjoint(others):
+            del load.values[name]
+            _no_effect(load, idle, f"no {others[0]}")
     return load
 
 
@@ -104,8 +108,11 @@ def _blocks(job: Job, load: Load, directions: list[int]) -> None:
         load.values["bs"] = size_text(split[0][0])
     else:
         load.values["bssplit"] = ":".join(f"{size_text(size)}/{share}" for size, share in split)
-    if alignment := _directed(job, "blockalign", directions, Setting.number, 0):
+    alignment = _directed(job, "blockalign", directions, Setting.number, 0)
+    if alignment and str(load.values["rw"]).startswith("rand"):
         load.values["blockalign"] = size_text(alignment)
+    elif alignment and (idle := job.last("blockalign")):
+        _no_effect(load, idle, f"rw={load.values['rw']}")
 
 
 def _engine(job: Job, load: Load) -> None:
@@ -115,15 +122,16 @@ def _engine(job: Job, load: Load) -> None:
         load.remarks["ioengine"] = _FIO_DEFAULT
     elif engine != written:
         load.notes.append(f"ioengine={written} became {engine}, its counterpart on Linux.")
-    if is_synchronous(engine) and depth > 1:
+    caching = job.last("direct", "buffered")
+    direct = caching.flag() == (caching.name == "direct") if caching else False
+    if is_synchronous(engine, direct) and depth > 1:
         load.notes.append(
             f"iodepth={depth} became 1: with {engine}{'' if written else ', the default,'} fio "
-            "keeps one I/O in flight whatever it says. For that depth, use ioengine libaio."
+            "keeps one I/O in flight whatever it says. For that depth, use ioengine libaio"
+            f"{'' if direct else ' and direct: true'}."
         )
         depth = 1
-    load.values |= {"iodepth": depth, "numjobs": 1}
-    caching = job.last("direct", "buffered")
-    load.values["direct"] = caching.flag() == (caching.name == "direct") if caching else False
+    load.values |= {"iodepth": depth, "numjobs": 1, "direct": direct}
     if not caching:
         load.remarks["direct"] = f"{_FIO_DEFAULT}: through the page cache"
     if sync := job.last("sync"):
@@ -170,8 +178,9 @@ def _plain_options(job: Job, load: Load) -> None:
         load.values["cpus_allowed"] = ",".join(map(str, cpus))
     defaults = {"randrepeat": True}
     if load.values["rw"] not in READ_PATTERNS:
-        # Asking for compressible data makes fio refill its buffers.
-        defaults["refill_buffers"] = 0 < job.number("buffer_compress_percentage") < 100
+        # Asking for data that compresses or repeats makes fio refill its buffers.
+        shares = ("buffer_compress_percentage", "dedupe_percentage")
+        defaults["refill_buffers"] = any(job.number(name) for name in shares)
     for name, default in defaults.items():
         load.values[name] = job.flag(name, default)
         if not job.last(name):
