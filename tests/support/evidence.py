@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.summary import conclude_load
-from iofleet.analysis.table import Interval, Traffic
+from iofleet.analysis.table import Interval, Intervals, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.planning.plan import StepPlan
+from iofleet.planning.rates import demand_of
 from iofleet.specs.model import System
 from iofleet_agent.contract import hosts as h
 from iofleet_agent.contract.messages import Job
@@ -32,7 +34,8 @@ def evidence(
         return sum(paces[n] * (min(high, n + 1) - max(low, n)) for n in tenths) / 10
 
     disk = target(**{"size_bytes": 64 * GIB} | (disk or {}))
-    job = Job([disk.path], {"direct": True, "numjobs": 1, "iodepth": depth} | (options or {}))
+    plain = {"direct": True, "numjobs": 1, "iodepth": depth, "bs": bs}
+    job = Job([disk.path], plain | {"rw": "rw" if writes else "read"} | (options or {}))
     rates = [iops * speed for speed in [*speeds, *[1] * (hosts * workers - len(speeds))]]
     found = []
     for n, rate in enumerate(rates):
@@ -46,7 +49,9 @@ def evidence(
         tallies = figures.of_worker(part)
         latencies = histograms.pack(tallies.total.counts)
         bare = tallies.without_counts()
-        found.append(WorkerEvidence(who, None, [job], intervals, part, bare, latencies))
+        whole = Intervals.of(intervals)
+        stalls = stalls_of(whole, whole, demand_of([job]), [window.start_at, window.end_at])
+        found.append(WorkerEvidence(who, None, [job], intervals, part, bare, latencies, stalls))
 
     drive = {"listed": True, "model": "m"} | (drive or {})
     each = [h.DriveFacts(f"d{n}", **drive) for n in range(drives)]
@@ -71,7 +76,7 @@ def evidence(
         first_at = 98 + rng.random()
         samples = [sample(first_at + second) for second in range(seconds + 7)]
         recorded.append(HostEvidence(f"h{n + 1}", replace(facts, machine=f"m{n}"), samples))
-    runs = [worker_run(worker.member, worker.intervals) for worker in found]
+    runs = [replace(worker_run(w.member, w.intervals), stalls=w.stalls) for w in found]
     plan = StepPlan("k", "measure", "t", 1, params or {}, checksums=checksums)
     conclusion = conclude_load(runs, window, cancelled=False)
     return Evidence(plan, conclusion, window, found, recorded, system or System(), Window(99, 100))

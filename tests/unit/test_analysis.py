@@ -70,7 +70,7 @@ def test_snapshots_that_an_agent_read_late_are_neither_a_dip_nor_a_pause():
     intervals = join_bunched(steady(100, 12, 1000) + bunch + steady(115, 2, 1000))
     summary = conclude(worker_run(member(), intervals)).summary
     assert summary.measurement.total.iops == pytest.approx(1000)
-    assert summary.longest_pause_s == 0
+    assert summary.longest_pause_s is None
 
 
 @pytest.mark.parametrize(

@@ -214,7 +214,7 @@ def test_workers_whose_rates_differ_by_rounding_are_peers():
     ("model", "text"),
     [
         ({"options": {"rate_iops": 10_000}}, "the rate that was asked for"),
-        ({"options": {"rate_iops": 20_000}}, "unknown"),
+        ({"options": {"rate_iops": 20_000}}, "asked 20,000, got 10,000"),
         ({"options": {"ioengine": "null"}}, "fio itself"),
         ({"seen": (0, 0)}, "not the drives"),
         ({"seen": (0.6, 1), "system": System(drive_iops=10_000)}, "unknown"),

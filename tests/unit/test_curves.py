@@ -41,7 +41,7 @@ def test_repeats_give_the_mean_rate_the_pooled_latency_and_students_interval():
         conclude_load([worker_run(member(), run)], Window(1, 11), cancelled=False).summary
         for run in runs
     ]
-    total = repeats.pooled([(each.measurement, each.histograms) for each in summaries]).total
+    total = repeats.pooled(summaries).total
     assert total.iops == pytest.approx(1000)
     assert total.latency_us["mean"] == pytest.approx((1900 * 100 + 1100 * 400) / 3000)
     assert total.latency_us["p50"] == pytest.approx(100, rel=0.01)
@@ -71,7 +71,7 @@ def test_an_event_gets_its_dip_pause_and_recovery():
         *steady(25, 4, 500),
         *steady(29, 11, 1000),
     ]
-    workers, window = [stalled, steady(0, 40, 1000)], Window(5, 38)
+    workers, window = [(stalled, None), (steady(0, 40, 1000), None)], Window(5, 38)
     (impact,) = impacts([Event(20.5, "node 3 off")], workers, window)
     assert (impact.offset_s, impact.baseline_iops, impact.dip_pct) == (15.5, 2000, 50)
     assert (impact.longest_pause_s, impact.recovery_s) == (4, 8.5)
@@ -79,10 +79,11 @@ def test_an_event_gets_its_dip_pause_and_recovery():
     harmless, cut_short, early = impacts(
         [Event(10, "a"), Event(20.5, "b"), Event(27, "c")], workers, window
     )
-    assert (harmless.dip_pct, harmless.longest_pause_s, harmless.recovery_s) == (0, 0, 0)
+    assert (harmless.dip_pct, harmless.longest_pause_s, harmless.recovery_s) == (0, None, 0)
     assert cut_short.recovery_s is None
-    assert early.longest_pause_s == 0
-    (before_joining,) = impacts([Event(20.5, "x")], [stalled, steady(35, 5, 9000)], window)
+    assert early.longest_pause_s is None
+    joining = [(stalled, None), (steady(35, 5, 9000), None)]
+    (before_joining,) = impacts([Event(20.5, "x")], joining, window)
     assert (before_joining.dip_pct, before_joining.recovery_s) == (100, 8.5)
     assert impacts([Event(0.2, "at the start")], workers, window)[0].dip_pct is None
 

@@ -36,7 +36,7 @@ def test_printed_percentiles_are_never_combined():
     assert figures(assembled(fast).steps[0]).latency_us["p99"] == 100
     assert figures(assembled(fast, slow, merge=True).steps[0]).latency_us["p99"] is None
     runs = [step.conclusion.summary for step in assembled(fast, slow).steps]
-    pooled = repeats.pooled([(run.measurement, run.histograms) for run in runs]).total
+    pooled = repeats.pooled(runs).total
     assert (pooled.iops, pooled.latency_us["p99"]) == (500, None)
     assert pooled.latency_us["mean"] == pytest.approx(109)
 

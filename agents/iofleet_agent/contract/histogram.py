@@ -39,7 +39,7 @@ def pack(counts: Sequence[int], first: int = 0) -> bytes:
     return HEADER.pack(first + low, width) + struct.pack(f"<{len(used)}{_CODES[width]}", *used)
 
 
-def layout(packed: bytes) -> tuple[int, int, int]:
+def layout(packed: bytes, buckets: int = BUCKETS) -> tuple[int, int, int]:
     """The first bucket, bytes per count and number of counts. Raises ValueError if malformed."""
     if not packed:
         return 0, 1, 0
@@ -47,7 +47,7 @@ def layout(packed: bytes) -> tuple[int, int, int]:
         first, width = HEADER.unpack_from(packed)
         if width in _CODES:
             length, rest = divmod(len(packed) - HEADER.size, width)
-            if not rest and first + length <= BUCKETS:
+            if not rest and first + length <= buckets:
                 return first, width, length
     raise ValueError("not a packed histogram")
 

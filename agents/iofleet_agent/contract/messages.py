@@ -255,6 +255,8 @@ class Outcome:
     read_back: Optional[ReadBack] = None
     # After spdk_nvme_perf has "finished". The step's figures come from these, not from samples.
     totals: list[ProcessTotals] = field(default_factory=list)
+    # A load was stopped while fio, though alive, waited for its storage. That is its last sample.
+    stalled: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis.intervals import Window, longest_idle_s, pauses_apart
+from iofleet.analysis import pauses
+from iofleet.analysis.intervals import Window
 from iofleet.analysis.series import series_of
-from iofleet.analysis.table import Interval
+from iofleet.analysis.stalls import Stalls
+from iofleet.analysis.table import Interval, Intervals
 
 BASELINE_S = 30
 RECOVERED_PCT = 90
@@ -33,40 +35,40 @@ class Impact:
     baseline_iops: float | None = None
     lowest_iops: float | None = None
     dip_pct: float | None = None
+    # Null too where none was seen.
     longest_pause_s: float | None = None
     # Until the IOPS are back at 90% of the baseline and stay there for 3 s: 0 if they never left,
     # and null if they had not returned when the next event came or the window ended.
     recovery_s: float | None = None
 
 
-def impacts(
-    events: Sequence[Event], workers: Sequence[Sequence[Interval]], span: Window
-) -> list[Impact]:
+Worker = tuple[Sequence[Interval], Stalls | None]
+
+
+def impacts(events: Sequence[Event], workers: Sequence[Worker], span: Window) -> list[Impact]:
     """`span` is from the end of the warm-up to the end of the window."""
     found = []
     for event in events:
-        running = [own for own in workers if own and own[0].start_at <= event.at]
+        running = [(own, stalls) for own, stalls in workers if own and own[0].start_at <= event.at]
         # A later event, or a group that joins, is a change of its own.
-        changes = [own[0].start_at for own in workers if own] + [other.at for other in events]
+        changes = [own[0].start_at for own, _ in workers if own] + [other.at for other in events]
         until_at = min([span.end_at, *(at for at in changes if at > event.at)])
-        loaded_at = max((own[0].start_at for own in running), default=event.at)
+        loaded_at = max((own[0].start_at for own, _ in running), default=event.at)
         found.append(_impact(event, running, Window(loaded_at, until_at), span.start_at))
     return found
 
 
-def _impact(
-    event: Event, workers: Sequence[Sequence[Interval]], span: Window, warmed_at: float
-) -> Impact:
+def _impact(event: Event, workers: Sequence[Worker], span: Window, warmed_at: float) -> Impact:
     second, offset_s = math.floor(event.at), round(event.at - warmed_at, 3)
     grid = range(max(math.ceil(span.start_at), second - BASELINE_S), math.floor(span.end_at))
     if not grid.start < second < grid.stop:
         return Impact(event.text, offset_s)
-    iops = [value or 0.0 for value in series_of(workers, grid, percentiles=False).iops]
+    series = series_of([own for own, _ in workers], grid, percentiles=False)
+    iops = [value or 0.0 for value in series.iops]
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
-    parts = [pauses_apart(own, own) for own in workers]
-    pause_s = max(
-        longest_idle_s(own.where((own.end_at > event.at) & (own.start_at < span.end_at)))
-        for own in parts
+    pause_s = pauses.longest_of(
+        pauses.longest_pause_s(Intervals.of(own), stalls, Window(event.at, span.end_at))
+        for own, stalls in workers
     )
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
     return Impact(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 
 from iofleet.analysis import histograms
@@ -13,7 +14,10 @@ _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": ope
 
 
 def measured(summary: Summary, bound: Bound) -> float | None:
-    """The figure that the bound is about, or None if the step has none."""
+    """The figure that the bound is about, or None if the step has none.
+
+    With a rate limit, a latency is that from when each I/O was due.
+    """
     group = (summary.groups or {}).get(bound.group or "")
     if bound.group and group is None:
         return None
@@ -24,13 +28,28 @@ def measured(summary: Summary, bound: Bound) -> float | None:
         return None
     if bound.metric in ("iops", "bytes_per_s"):
         return float(getattr(figures, bound.metric))
-    if bound.metric in figures.latency_us:
-        return figures.latency_us[bound.metric]
-    counts = histograms.empty()
-    for direction, text in (group or summary).histograms.items():
-        if bound.direction in ("total", direction):
-            counts += histograms.from_text(text)
+    latency_us = figures.due_latency_us or figures.latency_us
+    if bound.metric in latency_us:
+        return latency_us[bound.metric]
+    packed = (group or summary).due_histograms or (group or summary).histograms
+    counts = histograms.from_texts(
+        text for direction, text in packed.items() if bound.direction in ("total", direction)
+    )
     return histograms.percentile_us(counts, float(bound.metric[1:]))
+
+
+def meets(summary: Summary, bound: Bound) -> bool | None:
+    """None if the step can't tell."""
+    value = measured(summary, bound)
+    if value is None and bound.metric == "longest_pause" and summary.visible_pause_s:
+        shortest, longest = holds(bound, 0), holds(bound, summary.visible_pause_s)
+        return longest if shortest == longest else None
+    if value is None:
+        return None
+    if summary.stalled and bound.metric not in ("iops", "bytes_per_s"):
+        # The I/Os that are still stuck may take any time.
+        return holds(bound, value) if holds(bound, value) == holds(bound, math.inf) else None
+    return holds(bound, value)
 
 
 def holds(bound: Bound, value: float) -> bool:

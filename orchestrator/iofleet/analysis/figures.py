@@ -28,6 +28,8 @@ class Figures:
     latency_us: dict[str, float | None]
     # An imported file's percentiles may be of completion latency, without the time to submit.
     percentiles_of: LatencyKind = "total"
+    # The same from when each I/O was due, as a client would feel it. Null without a rate limit.
+    due_latency_us: dict[str, float | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,40 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Due:
+    """Latencies from when each I/O was due. It has those too that were still owed at the end."""
+
+    ios: int
+    latency_ns: float
+    counts: histograms.Counts
+
+
+@dataclass(frozen=True)
 class Tally:
     ios: int = 0
     iops: float = 0.0
     bytes_per_s: float = 0.0
     latency_ns: float = 0.0
     counts: histograms.Counts = field(default_factory=lambda: _NO_COUNTS)
+    due: Due | None = None
 
     def figures(self) -> Figures:
-        latency = {"mean": self.latency_ns / self.ios / 1000 if self.ios else None}
-        names = [*(f"p{percent}" for percent in PERCENTILES), "max"]
-        values = histograms.percentiles_us(self.counts, [*PERCENTILES, 100])
-        latency.update(zip(names, values, strict=True))
-        return Figures(self.ios, self.iops, self.bytes_per_s, latency)
+        own, due = _latency_us(self), _latency_us(self.due) if self.due else None
+        return Figures(self.ios, self.iops, self.bytes_per_s, own, due_latency_us=due)
+
+    def as_due(self) -> Due:
+        """Without a rate limit, an I/O is due when it is issued."""
+        return self.due or Due(self.ios, self.latency_ns, histograms.lengthened(self.counts))
+
+
+def _latency_us(of: Tally | Due) -> dict[str, float | None]:
+    return latency_us(of.latency_ns / of.ios / 1000 if of.ios else None, of.counts)
+
+
+def latency_us(mean_us: float | None, counts: histograms.Counts) -> dict[str, float | None]:
+    names = [*(f"p{percent}" for percent in PERCENTILES), "max"]
+    values = histograms.percentiles_us(counts, [*PERCENTILES, 100])
+    return {"mean": mean_us} | dict(zip(names, values, strict=True))
 
 
 @dataclass(frozen=True)
@@ -130,4 +153,14 @@ def _merged(tallies: Sequence[Tally]) -> Tally:
         sum(tally.bytes_per_s for tally in tallies),
         sum(tally.latency_ns for tally in tallies),
         sum(filled[1:], filled[0]),
+        _merged_due(tallies) if any(tally.due for tally in tallies) else None,
+    )
+
+
+def _merged_due(tallies: Sequence[Tally]) -> Due:
+    first, *others = parts = [tally.as_due() for tally in tallies if tally.ios]
+    return Due(
+        sum(part.ios for part in parts),
+        sum(part.latency_ns for part in parts),
+        sum((part.counts for part in others), first.counts),
     )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis import figures
-from iofleet.analysis.intervals import Window, counted, longest_pause_s
-from iofleet.analysis.summary import GroupResult, Phase, WorkerRun, packed
+from iofleet.analysis import figures, pauses
+from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.summary import GroupResult, Phase, WorkerRun, packed, packed_due
 from iofleet.specs.model import Group
 
 
@@ -29,7 +29,8 @@ def group_results(
         if not own:
             results[group.name] = GroupResult(workers=names, start_s=group.start_s)
             continue
-        whole = figures.merge(figures.of_worker(counted(run.intervals, window)) for run in own)
+        parts = [(run, counted(run.intervals, window)) for run in own]
+        whole = figures.merge(run.tallies(part) for run, part in parts)
         phases = [
             _phase(stretch, warmed_at, _before_the_next(own, stretch.window))
             for stretch in earlier
@@ -40,11 +41,12 @@ def group_results(
             **vars(whole.measurement()),
             workers=names,
             start_s=group.start_s,
-            longest_pause_s=max(
-                longest_pause_s(counted(run.intervals, window), run.intervals) for run in own
+            longest_pause_s=pauses.longest_of(
+                run.longest_pause_s(Window.over(part)) for run, part in parts
             ),
             phases=phases,
             histograms=packed(whole),
+            due_histograms=packed_due(whole),
         )
     return results
 
@@ -67,7 +69,7 @@ def _before_the_next(runs: Sequence[WorkerRun], window: Window) -> figures.Talli
     """An interval that reaches into the next phase would bring that phase's latencies with it."""
     parts = [counted(run.intervals, window) for run in runs]
     inside = [own.where(own.end_at <= window.end_at) for own in parts]
-    return figures.merge(map(figures.of_worker, inside)) if all(inside) else None
+    return figures.merge(map(WorkerRun.tallies, runs, inside)) if all(inside) else None
 
 
 def _phase(stretch: _Stretch, warmed_at: float, tallies: figures.Tallies | None) -> Phase:

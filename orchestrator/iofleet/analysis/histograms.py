@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache
 
@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from iofleet_agent.contract import histogram
 
 Counts = NDArray[np.uint64]
-MIDPOINTS_US = np.array([histogram.midpoint_ns(i) for i in range(histogram.BUCKETS)]) / 1000
+# fio's buckets end at 17 s. A wait from the due time can last as long as a step: up to 13 days.
+LONG_BUCKETS = histogram.BUCKETS + 16 * 64
+LONG_MIDPOINTS_US = np.array([histogram.midpoint_ns(i) for i in range(LONG_BUCKETS)]) / 1000
+MIDPOINTS_US = LONG_MIDPOINTS_US[: histogram.BUCKETS]
+# Where each bucket begins, and the last one ends.
+EDGES_US = (
+    np.array([i if i < 128 else (64 + i % 64) << (i // 64 - 1) for i in range(LONG_BUCKETS + 1)])
+    / 1000
+)
 # Bounds the memory that stacking takes.
 _STACKED = 2048
 _WORTH_STACKING = 32
@@ -24,9 +32,17 @@ def empty() -> Counts:
     return np.zeros(histogram.BUCKETS, np.uint64)
 
 
+def lengthened(counts: Counts) -> Counts:
+    return np.pad(counts, (0, LONG_BUCKETS - len(counts)))
+
+
+def buckets_of(latencies_us: NDArray[np.float64]) -> NDArray[np.intp]:
+    return np.digitize(latencies_us, EDGES_US[1:-1])
+
+
 def used_part(packed: bytes) -> tuple[slice, NDArray[np.uint64]]:
     """Where a packed histogram's counts belong, and the counts, without a copy."""
-    first, width, length = histogram.layout(packed)
+    first, width, length = histogram.layout(packed, LONG_BUCKETS)
     counts = np.frombuffer(packed[histogram.HEADER.size :], f"<u{width}")
     return slice(first, first + length), counts
 
@@ -90,6 +106,14 @@ def from_text(text: str) -> Counts:
     return counts
 
 
+def from_texts(texts: Iterable[str]) -> Counts:
+    """Their sum, with room for waits from the due time."""
+    counts = lengthened(empty())
+    for text in texts:
+        add(counts, base64.b64decode(text))
+    return counts
+
+
 def percentile_us(counts: Counts, percent: float) -> float | None:
     """The midpoint of the first bucket by which `percent` of the I/Os are counted."""
     return percentiles_us(counts, [percent])[0]
@@ -101,7 +125,7 @@ def percentiles_us(counts: Counts, percents: Sequence[float]) -> list[float | No
     if not ios:
         return [None] * len(percents)
     ranks = [-(-ios * share.numerator // share.denominator) for share in map(_share, percents)]
-    return list(MIDPOINTS_US[cumulative.searchsorted(np.array(ranks, np.uint64))].tolist())
+    return list(LONG_MIDPOINTS_US[cumulative.searchsorted(np.array(ranks, np.uint64))].tolist())
 
 
 @cache

@@ -25,6 +25,11 @@ class Window:
     start_at: float
     end_at: float
 
+    @classmethod
+    def over(cls, intervals: Sequence[Interval]) -> Window:
+        whole = Intervals.of(intervals)
+        return cls(float(whole.start_at[0]), float(whole.end_at[-1]))
+
     @property
     def length_s(self) -> float:
         return round(self.end_at - self.start_at, 3)
@@ -57,12 +62,15 @@ def join_bunched(intervals: Iterable[Interval]) -> Intervals:
     return whole.rearranged(table[stands], stands.cumsum() - 1)
 
 
+def touching(intervals: Intervals, span: Window) -> Intervals:
+    return intervals.where((intervals.end_at > span.start_at) & (intervals.start_at < span.end_at))
+
+
 def counted(intervals: Sequence[Interval], window: Window) -> Intervals:
     """The intervals that begin in the window, and a stall that reaches into it."""
-    whole = Intervals.of(intervals)
-    touching = (whole.end_at > window.start_at) & (whole.start_at < window.end_at)
-    chosen = touching & ((whole.start_at >= window.start_at) | (whole.length_s > LATE_S))
-    return whole.where(chosen if chosen.any() else touching)
+    near = touching(Intervals.of(intervals), window)
+    chosen = (near.start_at >= window.start_at) | (near.length_s > LATE_S)
+    return near.where(chosen) if chosen.any() else near
 
 
 def condensed(intervals: Intervals, edges: Sequence[float]) -> Intervals:
@@ -70,10 +78,16 @@ def condensed(intervals: Intervals, edges: Sequence[float]) -> Intervals:
 
     Latencies stay exact for any window that begins and ends at an edge, and for no other.
     """
-    times = intervals.table[:, [START_AT, END_AT]]
-    stretch = (np.searchsorted(edges, times) + np.searchsorted(edges, times, "right")).sum(axis=1)
+    stretch = stretches(intervals, edges)
     read, write = (_merged(each, stretch) for each in (intervals.read, intervals.write))
     return Intervals(intervals.table, read, write)
+
+
+def stretches(intervals: Intervals, edges: Sequence[float]) -> Rows:
+    """A rising number for each interval, which only those between the same two edges share."""
+    times = intervals.table[:, [START_AT, END_AT]]
+    passed = np.searchsorted(edges, times) + np.searchsorted(edges, times, "right")
+    return np.asarray(passed.sum(axis=1))
 
 
 def _merged(latencies: Latencies, stretch: Rows) -> Latencies:
@@ -113,11 +127,6 @@ def _usual_iops(intervals: Intervals) -> float | None:
     ios, length_s = intervals.ios, intervals.length_s
     usual = (ios > 0) & (length_s > 0.5) & (length_s <= LATE_S)
     return float(np.median(ios[usual] / length_s[usual])) if usual.any() else None
-
-
-def longest_pause_s(intervals: Sequence[Interval], around: Sequence[Interval]) -> float:
-    """The longest time without I/O."""
-    return longest_idle_s(pauses_apart(intervals, around))
 
 
 def longest_idle_s(parts: Intervals) -> float:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import (
@@ -13,19 +16,37 @@ from iofleet.analysis.figures import (
     Measurement,
     known_max,
     known_sum,
+    latency_us,
     weighted_mean,
 )
+from iofleet.analysis.summary import GroupResult, Summary
 
 
-def pooled(runs: Sequence[tuple[Measurement, Mapping[str, str]]]) -> Measurement:
-    """Of results with their histograms. Rates are their mean; latencies are of all their I/Os."""
+def pooled(runs: Sequence[Summary | GroupResult]) -> Measurement:
+    """Rates are their mean; latencies are of all their I/Os."""
+    results = [run.measurement if isinstance(run, Summary) else run for run in runs]
     if len(runs) == 1:
-        return runs[0][0]
-    return Measurement(
-        _pooled([(run.total, list(packed.values())) for run, packed in runs]),
-        _pooled([(run.read, [packed.get("read", "")]) for run, packed in runs]),
-        _pooled([(run.write, [packed.get("write", "")]) for run, packed in runs]),
-    )
+        return results[0]
+    pools: dict[str, Figures | None] = {}
+    for way in ("total", "read", "write"):
+        found = [getattr(result, way) for result in results]
+        own = _pooled([(f, _texts(r.histograms, way)) for f, r in zip(found, runs, strict=True)])
+        due = [(f, _texts(r.due_histograms, way)) for f, r in zip(found, runs, strict=True)]
+        pools[way] = own and replace(own, due_latency_us=_pooled_due(due))
+    return Measurement(**pools)
+
+
+def _texts(packed: Mapping[str, str], way: str) -> list[str]:
+    return [text for direction, text in packed.items() if way in ("total", direction)]
+
+
+def _pooled_due(runs: Sequence[tuple[Figures | None, list[str]]]) -> dict[str, float | None] | None:
+    busy = [(own.due_latency_us, histograms.from_texts(t)) for own, t in runs if own and own.ios]
+    means = [due["mean"] for due, _ in busy if due]
+    if not means or len(means) < len(busy):
+        return None
+    mean_us = weighted_mean(means, [float(counts.sum()) for _, counts in busy])
+    return latency_us(mean_us, np.sum([counts for _, counts in busy], axis=0))
 
 
 def _pooled(runs: Sequence[tuple[Figures | None, list[str]]]) -> Figures | None:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from iofleet.analysis import figures, histograms, self_timed
+from iofleet.analysis import due, figures, histograms, pauses, self_timed
+from iofleet.analysis.due import Rate
 from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Measurement
-from iofleet.analysis.intervals import Window, counted, longest_pause_s
+from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.steadiness import Steadiness
 from iofleet.analysis.table import Interval, Intervals
 from iofleet.planning.members import Member, listing
@@ -36,6 +38,14 @@ class WorkerRun:
     group: str | None = None
     # Its group's turn never came.
     held: bool = False
+    stalls: Stalls | None = None
+
+    def tallies(self, counted: Intervals) -> figures.Tallies:
+        own = figures.of_worker(counted)
+        return due.with_due(own, self.stalls, Window.over(counted)) if self.stalls else own
+
+    def longest_pause_s(self, span: Window) -> float | None:
+        return pauses.longest_pause_s(Intervals.of(self.intervals), self.stalls, span)
 
 
 @dataclass(frozen=True)
@@ -97,6 +107,7 @@ class GroupResult(Measurement):
     longest_pause_s: float | None = None
     phases: list[Phase] = field(default_factory=list)
     histograms: dict[str, str] = field(default_factory=dict)
+    due_histograms: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +136,13 @@ class Summary:
     limit: str | None = None
     # With spdk_nvme_perf: from the first process's window opening to the last one's.
     start_skew_s: float | None = None
+    rate: Rate | None = None
+    # Like `histograms`, from when each I/O was due. Empty without a rate limit.
+    due_histograms: dict[str, str] = field(default_factory=dict)
+    # A shorter pause may have gone unseen.
+    visible_pause_s: float | None = None
+    # The workers whose storage had not answered again when the step ended.
+    stalled: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,12 +213,17 @@ def conclude_load(
     """Only workers that were measured through the whole window count."""
     results = []
     hosts: dict[str, figures.Tallies] = {}
+    present = []
     for run in runs:
         error = _absence_of_totals(run, window) if timed else _absence(run, window)
         if error or window is None:
             results.append(_result(run, error))
             continue
         intervals, tallies = measure(run, window, timed)
+        span = Window.over(intervals) if intervals else window
+        if run.stalls:
+            tallies = due.with_due(tallies, run.stalls, span)
+        present.append((run, span, tallies.read.iops + tallies.write.iops))
         host = run.member.host
         hosts[host] = figures.merge([hosts[host], tallies]) if host in hosts else tallies
         results.append(
@@ -208,7 +231,7 @@ def conclude_load(
                 _result(run, None),
                 **vars(tallies.measurement()),
                 counted_s=intervals.whole_s,
-                longest_pause_s=longest_pause_s(intervals, run.intervals),
+                longest_pause_s=run.longest_pause_s(span),
             )
         )
     summary = Summary(_attendance(results))
@@ -218,8 +241,12 @@ def conclude_load(
             summary.workers,
             cluster.measurement(),
             window.length_s,
-            max(result.longest_pause_s or 0.0 for result in results),
+            pauses.longest_of(result.longest_pause_s for result in results),
             packed(cluster),
+            rate=_rate(present),
+            due_histograms=packed_due(cluster),
+            visible_pause_s=pauses.visible_s(run.stalls for run, _, _ in present),
+            stalled=[run.member.name for run, _, _ in present if run.outcome.stalled],
         )
         if totals := [each for run in runs for each in run.outcome.totals]:
             summary = replace(summary, start_skew_s=self_timed.start_skew_s(totals))
@@ -233,6 +260,26 @@ def packed(tallies: figures.Tallies) -> dict[str, str]:
         for name, tally in vars(tallies).items()
         if tally.ios or name != "undirected"
     }
+
+
+def packed_due(tallies: figures.Tallies) -> dict[str, str]:
+    both = {"read": tallies.read, "write": tallies.write}
+    if not any(tally.due for tally in both.values()):
+        return {}
+    return {name: histograms.to_text(tally.as_due().counts) for name, tally in both.items()}
+
+
+def _rate(present: Sequence[tuple[WorkerRun, Window, float]]) -> Rate | None:
+    """Each worker comes with the time that counts, and its IOPS in it."""
+    paced = [
+        (run.stalls.demand.iops, iops, due.max_lag_s(run.stalls, span))
+        for run, span, iops in present
+        if run.stalls and run.stalls.demand.iops
+    ]
+    if not paced:
+        return None
+    asked, delivered, lags_s = zip(*paced, strict=True)
+    return Rate(sum(asked), 100 * sum(delivered) / sum(asked), max(lags_s))
 
 
 def _fault(run: WorkerRun) -> str | None:

@@ -18,6 +18,7 @@ from iofleet.checks import (
     littles_law,
     locality,
     prefilled,
+    rate,
     reached_drives,
     steady,
 )
@@ -30,6 +31,7 @@ from iofleet_agent.contract.messages import ReadBack
 
 _CHECKS: Mapping[str, Callable[[Step], Finding]] = {
     "complete": lambda step: complete.check(step.evidence.conclusion),
+    "rate": rate.check,
     "reached_drives": reached_drives.check,
     "prefilled": prefilled.check,
     "active_set": active_set.check,

@@ -26,11 +26,20 @@ def check(step: Conclusion) -> Finding:
             return Finding(
                 "fail" if share > MOST_SKEW else "warn", f"{reported}. {advice}", figures
             )
-    if (pause_s := step.summary.longest_pause_s or 0.0) >= PAUSE_S:
+    pause_s = step.summary.longest_pause_s or 0.0
+    if stalled := step.summary.stalled:
+        return Finding(
+            "warn",
+            f"{reported}, but the storage of {listing(stalled)} stalled for {pause_s:.1f} s, and "
+            "had not answered when the step ended. The latencies lack the I/Os that were stuck. "
+            "Look for the cause in the logs of the storage.",
+            figures | {"longest_pause_s": pause_s},
+        )
+    if pause_s >= PAUSE_S:
         paused = max(step.breakdown.workers, key=lambda worker: worker.longest_pause_s or 0.0)
         return Finding(
             "warn",
-            f"{reported}, but {paused.worker} paused for {pause_s:.1f} s, which lowers the "
+            f"{reported}, but {paused.worker} paused for {pause_s:.1f} s, which is in the "
             "figures. Look for the cause in the logs of its host and of the storage.",
             figures | {"longest_pause_s": pause_s},
         )

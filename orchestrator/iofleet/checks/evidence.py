@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from iofleet.analysis.figures import Tallies
 from iofleet.analysis.intervals import Window
+from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.summary import Conclusion
 from iofleet.analysis.table import Interval
 from iofleet.planning.members import Member
@@ -28,6 +29,7 @@ class WorkerEvidence:
     # Their latencies are in `histogram`, packed: unpacked, they take 45 KB for each worker.
     tallies: Tallies
     histogram: bytes
+    stalls: Stalls | None = None
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from iofleet import wording
 from iofleet.checks import generator_cpu
 from iofleet.checks.finding import Finding, pct
-from iofleet.checks.loads import Load
 from iofleet.checks.step import Step
-
-RATE_REACHED = 0.95
 
 
 def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
@@ -20,7 +17,7 @@ def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
     # Shares of links and ratings suppose that all of the load got there.
     arrived = all(found[name].outcome != "fail" for name in ("reached_drives", "prefilled"))
     candidates = [
-        _rate(step),
+        found["rate"].limit if found["rate"].outcome == "pass" else None,
         None if step.stored else "fio itself, since the null engine touches no storage",
         *failed,
         found["generator_cpu"].limit,
@@ -29,32 +26,11 @@ def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
         _storage_cpu(step),
         found["balance"].limit,
         _depth(step, found["littles_law"]),
+        found["rate"].limit,
     ]
     if limit := next(filter(None, candidates), None):
         return f"Likely limit: {limit}."
     return "The limit is unknown: nothing that was measured or declared shows one."
-
-
-def _rate(step: Step) -> str | None:
-    if all(_at_its_rate(load) for load in step.loads):
-        return (
-            f"the rate that was asked for, which was reached at {wording.iops(step.rates.ios)} IOPS"
-        )
-    return None
-
-
-def _at_its_rate(load: Load) -> bool:
-    """fio caps each job and direction, and in a mix the first cap reached holds both."""
-    rates = load.rates
-    for option, done in (
-        ("rate_iops", (rates.read_ios, rates.write_ios)),
-        ("rate", (rates.read_bytes, rates.write_bytes)),
-    ):
-        if option in load.options:
-            caps = [int(cap) * load.jobs for cap in str(load.options[option]).split(",")]
-            if done[0] >= RATE_REACHED * caps[0] or done[1] >= RATE_REACHED * caps[-1]:
-                return True
-    return False
 
 
 def _pinned_cores(step: Step) -> str | None:

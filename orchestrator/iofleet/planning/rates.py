@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from iofleet_agent.contract.options import Value, block_shares, direction_iops, mean_block_bytes
+from iofleet.analysis.stalls import Demand
+from iofleet_agent.contract.messages import Job
+from iofleet_agent.contract.options import (
+    Value,
+    block_shares,
+    direction_iops,
+    mean_block_bytes,
+    writes,
+)
 
 
 def asked_iops(options: Mapping[str, Value]) -> float | None:
@@ -26,3 +34,20 @@ def gap_variation(options: Mapping[str, Value]) -> float:
     return (
         math.sqrt(sum(share * (size - mean) ** 2 for size, share in block_shares(options))) / mean
     )
+
+
+def demand_of(sections: Sequence[Job]) -> Demand:
+    """Of one worker. Its jobs differ only in their number, depth, rate, size and CPUs."""
+    options = sections[0].options
+    counts = [(int(each.options.get("numjobs", 1)), each.options) for each in sections]
+    jobs = sum(count for count, _ in counts)
+    depth = sum(count * int(own.get("iodepth", 1)) for count, own in counts) / jobs
+    iops = sum(count * (asked_iops(own) or 0) for count, own in counts) or None
+    variation = gap_variation(options) if iops else 0.0
+    least_depth = min(depth, int(options.get("iodepth_low", depth)))
+    if iops or options.get("thinktime"):
+        # At one steady rate, a read and a write fall due together.
+        rates = direction_iops(options)
+        least_depth = min(depth, len(rates) if len(set(rates)) == 1 and not variation else 1)
+    flushes = writes(options) and any(options.get(name) for name in ("fsync", "fdatasync"))
+    return Demand(jobs, depth, least_depth, iops, variation, flushes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from iofleet import checks
@@ -10,6 +10,7 @@ from iofleet.analysis import histograms, steadiness
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
 from iofleet.analysis.intervals import Window, condensed
+from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.summary import (
     Breakdown,
     Conclusion,
@@ -29,8 +30,10 @@ from iofleet.checks import reached_drives
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.db.pool import Connection
 from iofleet.fleet import assignments, host_samples
+from iofleet.planning.rates import demand_of
 from iofleet.planning.verification import measured_key
 from iofleet.results import samples
+from iofleet_agent.contract.messages import Job
 
 _QUIET_S = 5
 # A worker's first sample is dated back by fio's runtime, which is only so exact.
@@ -39,7 +42,8 @@ _START_MARGIN_S = 0.1
 
 def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     """Call it once every assignment of the step has an outcome."""
-    runs = _runs(db, campaign, step)
+    jobs = assignments.jobs_of_step(db, step.id)
+    runs = _runs(db, campaign, step, jobs)
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
         conclusion = conclude_fill(runs, cancelled=cancelled)
@@ -61,7 +65,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     summary = replace(
         summary,
         events=impacts(
-            posted, [run.intervals for run in runs], Window(step.warmed_at, window.end_at)
+            posted, [(r.intervals, r.stalls) for r in runs], Window(step.warmed_at, window.end_at)
         ),
     )
     if step.plan.groups:
@@ -72,7 +76,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     if not present:
         return checks.judge_unmeasured(conclusion)
     quiet = _quiet(step, runs)
-    workers = _workers(db, step, present, window)
+    workers = _workers(step, present, jobs, window)
     since_at = quiet.start_at if quiet else step.started_at
     coarse = _coarse(workers, quiet.end_at if quiet else since_at)
     recorded = host_samples.of_campaign(db, campaign.id, since_at, *coarse)
@@ -89,16 +93,21 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     return checks.judge(evidence, test.waive)
 
 
-def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
+def _runs(
+    db: Connection, campaign: Campaign, step: Step, jobs: Mapping[int, list[Job]]
+) -> list[WorkerRun]:
     members = {member.id: member for member in campaign.members}
     # In a mixed load, a phase begins or ends with a worker's first interval.
     joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
     window = [step.window.start_at, step.window.end_at] if step.window else []
     edges = sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
-    stock: dict[int, tuple[Intervals, int, bool]] = {
-        own.worker_id: (condensed(own.intervals, edges), own.stored, own.contiguous)
-        for own in samples.stream(db, step.id, campaign.members)
-    }
+    stock: dict[int, tuple[Intervals, int, bool]] = {}
+    stalls = {}
+    for own in samples.stream(db, step.id, campaign.members):
+        stock[own.worker_id] = condensed(own.intervals, edges), len(own.samples), own.contiguous
+        if step.plan.action == "load":
+            demand = demand_of(jobs[own.worker_id])
+            stalls[own.worker_id] = stalls_of(own.samples, own.intervals, demand, edges)
     runs = [
         WorkerRun(
             members[each.worker_id],
@@ -106,6 +115,7 @@ def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
             each.outcome,
             each.group_name,
             held=each.start_by_at is None,
+            stalls=stalls.get(each.worker_id),
         )
         for each in assignments.progress_of_step(db, step.id)
         if each.outcome is not None
@@ -114,9 +124,8 @@ def _runs(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
 
 
 def _workers(
-    db: Connection, step: Step, runs: Sequence[WorkerRun], window: Window
+    step: Step, runs: Sequence[WorkerRun], jobs: Mapping[int, list[Job]], window: Window
 ) -> list[WorkerEvidence]:
-    jobs = assignments.jobs_of_step(db, step.id)
     measured = ((run, *measure(run, window, _timed(step))) for run in runs)
     return [
         WorkerEvidence(
@@ -127,6 +136,7 @@ def _workers(
             own,
             tallies.without_counts(),
             histograms.pack(tallies.total.counts),
+            run.stalls,
         )
         for run, own, tallies in measured
         if own

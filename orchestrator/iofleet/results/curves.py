@@ -28,6 +28,9 @@ class Point(BaseModel):
     bytes_per_s: float | None
     latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
     percentiles_of: LatencyKind = "total"
+    due_latency_us: dict[str, float | None] | None = Field(
+        default=None, description="The same from when each I/O was due; null without a rate limit."
+    )
     read: Figures | None
     write: Figures | None
     groups: dict[str, Figures | None] | None = Field(description="Of a mixed load.")
@@ -137,10 +140,7 @@ def _summary(step: Step) -> Summary:
 
 def _point(x: Value, steps: Sequence[Step]) -> Point:
     summaries = [_summary(step) for step in steps]
-    pooled, shape = (
-        repeats.pooled([(each.measurement, each.histograms) for each in summaries]),
-        steps[0].shape,
-    )
+    pooled, shape = repeats.pooled(summaries), steps[0].shape
     total = cast(Figures, pooled.total)
     runs = [cast(Figures, each.measurement.total) for each in summaries]
     series: dict[str, list[float | None]] = {
@@ -177,10 +177,7 @@ def _groups(summaries: Sequence[Summary]) -> dict[str, Figures | None] | None:
     runs = [each.groups for each in summaries if each.groups]
     if not runs:
         return None
-    return {
-        name: repeats.pooled([(run[name], run[name].histograms) for run in runs]).total
-        for name in runs[0]
-    }
+    return {name: repeats.pooled([run[name] for run in runs]).total for name in runs[0]}
 
 
 def _marked(test: Test, axis: str, fixed: dict[str, Value], found: list[Point]) -> Curve:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from iofleet.analysis.due import Rate
 from iofleet.analysis.events import Impact
 from iofleet.analysis.figures import Figures
 from iofleet.analysis.summary import (
@@ -68,7 +69,8 @@ class StepDocument(BaseModel):
     finished_at: Time | None
     warmup_s: float | None = Field(description="Once it is over, how long it really was.")
     window_s: float | None
-    longest_pause_s: float | None
+    longest_pause_s: float | None = Field(description="Null if none was seen.")
+    rate: Rate | None = Field(description="Null without a rate limit.")
     start_skew_s: float | None = Field(
         description="With spdk_nvme_perf, how far apart its processes' windows opened."
     )

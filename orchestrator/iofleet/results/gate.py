@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.expectations import holds, measured
+from iofleet.analysis.expectations import measured, meets
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
 from iofleet.comparison.documents import Comparison
@@ -51,10 +51,10 @@ def gate_of(
         if step.plan.level and step.id not in answers:
             continue
         for bound in bounds[step.plan.test]:
-            value = measured(step.summary, bound)
+            value, met = measured(step.summary, bound), meets(step.summary, bound)
             outcome: GateOutcome = "inconclusive"
-            if value is not None and step.summary.verdict != "invalid":
-                outcome = "pass" if holds(bound, value) else "fail"
+            if met is not None and step.summary.verdict != "invalid":
+                outcome = "pass" if met else "fail"
             expectations.append(
                 Expectation(
                     step_id=step.id,

@@ -56,8 +56,9 @@ class Stock:
     """One worker's samples of a step."""
 
     worker_id: int
+    samples: Intervals
+    # The samples, with those that came in a bunch joined.
     intervals: Intervals
-    stored: int
     # Whether their sequence numbers have no gap.
     contiguous: bool
 
@@ -74,8 +75,8 @@ def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[
             numbers, read, write, sequence, _ = zip(*rows, strict=True)
             if any(before >= after for before, after in pairwise(sequence)):
                 raise RuntimeError(f"the samples of step {step_id} came out of order")
-            intervals = join_bunched(_intervals(_table(numbers), read, write))
-            yield Stock(worker_id, intervals, len(sequence), len(sequence) == sequence[-1] + 1)
+            own = _intervals(_table(numbers), read, write)
+            yield Stock(worker_id, own, join_bunched(own), len(sequence) == sequence[-1] + 1)
 
 
 def intervals_of(

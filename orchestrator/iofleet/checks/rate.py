@@ -1,0 +1,78 @@
+"""Did a load with a rate limit run at that rate, and on time?"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from iofleet import wording
+from iofleet.analysis import due
+from iofleet.analysis.intervals import Window
+from iofleet.analysis.stalls import Stalls
+from iofleet.checks.finding import Finding, and_others, pct, skipped
+from iofleet.checks.step import Step
+
+# With this share of the I/Os issued this late, p99 shows the backlog rather than the load.
+LATE_SHARE, LATE_S = 0.01, 0.25
+
+
+def check(step: Step) -> Finding:
+    rate = step.evidence.conclusion.summary.rate
+    if rate is None:
+        return skipped("The load has no rate limit.")
+    paced = {
+        worker.member.name: (worker.stalls, Window.over(worker.counted))
+        for worker in step.evidence.workers
+        if worker.stalls and worker.stalls.demand.iops
+    }
+    got = rate.asked_iops * rate.delivered_pct / 100
+    detail = f"Asked {wording.iops(rate.asked_iops)}, got {wording.iops(got)} IOPS"
+    late = {name: _share_late(*own) for name, own in paced.items()}
+    figures = vars(rate) | {"late_pct": 100 * max(late.values())}
+    misses = {name: miss for name, own in paced.items() if (miss := _miss(*own))}
+    if step.evidence.plan.level and misses:
+        return skipped(f"{detail}. A search tries rates that may be too high.")
+    if misses:
+        return _missed(detail, figures, misses, len(paced))
+    if behind := sorted((n for n in late if late[n] >= LATE_SHARE), key=lambda n: -late[n]):
+        return Finding(
+            "warn",
+            f"{detail}, but {behind[0]}{and_others(behind, 'worker')} stalled and caught up: "
+            f"{pct(late[behind[0]])} of its I/Os began over {LATE_S:g} s after they were due, and "
+            f"some {rate.max_lag_s:.1f} s after. Go by the latency from the due time; fio's own "
+            "leaves that wait out.",
+            figures,
+        )
+    reached = f"the rate that was asked for, which was reached at {wording.iops(got)} IOPS"
+    return Finding("pass", f"{detail}.", figures, reached if paced.keys() >= _names(step) else None)
+
+
+def _names(step: Step) -> set[str]:
+    return {load.name for load in step.loads}
+
+
+def _share_late(stalls: Stalls, span: Window) -> float:
+    return float(due.share_late(stalls, span, np.array([LATE_S]))[0])
+
+
+def _miss(stalls: Stalls, span: Window) -> float | None:
+    """The share of its rate that it fell short by, if chance can't explain that."""
+    short_s, asked_s = stalls.shortfall_s(span)
+    return short_s / asked_s if abs(short_s) > stalls.demand.noise_s(np.array(asked_s)) else None
+
+
+def _missed(
+    detail: str, figures: dict[str, float], misses: dict[str, float], workers: int
+) -> Finding:
+    name = max(misses, key=lambda name: abs(misses[name]))
+    if workers > 1:
+        detail += f"; {name} did {pct(1 - misses[name])} of its rate"
+        detail += and_others(list(misses), "worker")
+    if misses[name] < 0:
+        advice = "It made up for I/Os that were due in the warm-up; raise `warmup`."
+        return Finding("warn", f"{detail}. {advice}", figures)
+    advice = (
+        f"It fell {figures['max_lag_s']:.1f} s behind, which the latency from the due time shows. "
+        "Lower the rate or, if the storage can do more, raise iodepth or numjobs."
+    )
+    limit = f"whatever kept the load from its rate ({detail[0].lower()}{detail[1:]})"
+    return Finding("warn", f"{detail}. {advice}", figures, limit)
