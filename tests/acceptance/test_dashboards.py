@@ -69,13 +69,14 @@ class World:
         wait_for(lambda: not missing(), "the roll-ups")
 
     def unexplained(self, page):
-        """What is empty, but for drives and ports that this machine doesn't have."""
+        """What is empty, but for drives and ports that this machine doesn't have, and stalls."""
         query = (
             "SELECT count(drive_read_iops), count(sent_bytes_per_s) FROM reporting.host_counters"
         )
         found = dict(
             zip(("Drive IOPS", "Network"), self.admin.execute(query).fetchone(), strict=True)
         )
+        found["Silent workers"] = 0
         return [name for name in page.empty if found.get(name, True)]
 
 

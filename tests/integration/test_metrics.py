@@ -27,9 +27,10 @@ def agent(server):
 
 
 @pytest.fixture
-def load(server, agent):
+def load(server, agent, request):
     """An assignment whose step runs until the test ends it."""
-    campaign = submit(server, agent.spec() | {"tests": [{"rw": "randread", "duration": "1h"}]})
+    test = {"rw": "randread", "duration": "1h"} | getattr(request, "param", {})
+    campaign = submit(server, agent.spec() | {"tests": [test]})
     assignment = agent.await_load() | {"campaign": campaign}
     yield assignment
     end(server, agent, assignment)
@@ -112,18 +113,19 @@ def test_a_silent_worker_has_lag_and_no_rate(server, agent, load):
 
 
 @pytest.mark.parametrize(
-    ("ios", "length_s", "quiet_s", "stalled"),
+    ("load", "length_s", "quiet_s", "stalled"),
     [
-        pytest.param(1000, 1, 6, True, id="a busy load"),
-        pytest.param(1, 10, 12, False, id="one I/O in 10 s"),
-        pytest.param(1, 10, 120, True, id="one I/O in 10 s, and then none"),
-        pytest.param(256, 20, 25, False, id="a deep queue that completes in bursts"),
+        pytest.param({"rate_iops": 200}, 1, 6, True, id="a busy load"),
+        pytest.param({"rate_iops": 1, "rate_process": "poisson"}, 1, 4.1, False, id="random gaps"),
+        pytest.param({"rate_iops": 1, "rate_process": "poisson"}, 1, 13, True, id="too long a gap"),
+        pytest.param({}, 20, 25, False, id="a slow disk"),
     ],
+    indirect=["load"],
 )
 def test_old_figures_go_and_a_stall_is_judged_by_the_loads_pace(
-    server, agent, load, ios, length_s, quiet_s, stalled
+    server, agent, load, length_s, quiet_s, stalled
 ):
-    samples = agent.samples(load, 3, ios)
+    samples = agent.samples(load, 3, 200)
     last_at = samples[0]["start_at"] - quiet_s
     for left, sample in enumerate(reversed(samples)):
         end_at = last_at - left * length_s

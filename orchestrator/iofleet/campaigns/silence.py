@@ -5,19 +5,20 @@ fio sends no snapshot while its I/O is stalled, so a stall shows only as samples
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet.campaigns.step_store import Step
 from iofleet.db.pool import Connection
 from iofleet.fleet.assignments import Progress
+from iofleet.planning.rates import asked_iops, gap_variation
 from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
+from iofleet_agent.contract.options import Value
 
 # With 2,000 workers, a healthy one's newest sample was measured to be up to 6.6 s old.
 _FRESH_S, _WORKERS_PER_S = 4, 400
-# A snapshot waits for each job's next I/O. Of Poisson gaps, one in 22,000 is this many means long.
-_GAPS = 10
-_PACE_SAMPLES = 9
+# A worker on a slow disk may take this many times the median of its newest samples' lengths.
+_INTERVALS, _PACE_SAMPLES = 3, 9
 # A load that times itself stops reporting this close to the end of our window.
 _SELF_TIMED_SLACK_S = 2
 
@@ -59,27 +60,35 @@ def silences(
         return []
     rows = db.execute(
         f"""
-        SELECT a.id, h.cluster, h.name AS host, w.name AS worker, pace.*
+        SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.body->'jobs' AS jobs, usual_s
         FROM assignments a JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
         LATERAL (
-            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY length_s) AS interval_s,
-                   sum(length_s) / greatest(sum(ios), 1)::float8 AS gap_s
-            FROM (SELECT end_at - start_at AS length_s, read_ios + write_ios AS ios FROM samples
+            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY length_s) AS usual_s
+            FROM (SELECT end_at - start_at AS length_s FROM samples
                   WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT {_PACE_SAMPLES}) AS newest
         ) AS pace
-        WHERE a.id = ANY(%s) AND pace.gap_s IS NOT NULL ORDER BY a.last_at, a.id
+        WHERE a.id = ANY(%s) AND usual_s IS NOT NULL ORDER BY a.last_at, a.id
         """,
         (list(late),),
     )
-    jobs_each = (step.shape.jobs or 1) / max(step.shape.workers, 1)
     # A chunk of a fill may end in a long flush, or run without snapshots.
     least_s = 0 if step.plan.action == "load" else FILL_CHUNK_S
     found = []
     for row in rows:
         each, last_at = late[row["id"]]
-        patience_s = max(least_s, 3 * row["interval_s"], _GAPS * jobs_each * row["gap_s"])
+        paced_s = (_longest_gap_s(job["options"]) for job in row["jobs"])
+        patience_s = max(least_s, _INTERVALS * row["usual_s"], *paced_s)
         agent_silent = now_at > each.host_seen_at + POLL_S + fresh_s(len(workers))
         if agent_silent or now_at > last_at + patience_s:
             where = row["cluster"], row["host"], row["worker"]
             found.append(Silence(each.worker_id, *where, last_at, agent_silent))
     return found
+
+
+def _longest_gap_s(options: Mapping[str, Value]) -> float:
+    """Between a rate-limited job's samples: a snapshot is due each second, and waits for an I/O.
+
+    That is two of its gaps, or ten if they are Poisson, which one in 22,000 exceeds.
+    """
+    iops = asked_iops(options)
+    return 2 + (2 + 8 * gap_variation(options)) / iops if iops else 0.0
