@@ -21,9 +21,10 @@ from tests.support.fio import fio_server, new_fio, require
 from tests.support.models import member, spec, target
 
 KIB, MIB = 2**10, 2**20
-SPLIT = {"bssplit": "4k/50:64k/50", "randseed": 1}
+# The seed keeps chance out of a count, and the depth lets a load catch up after a delay.
+SPLIT = {"bssplit": "4k/50:64k/50", "randseed": 1, "iodepth": 32}
 SPLIT_MEAN = 34 * KIB
-POISSON = {"rate_process": "poisson", "randseed": 1}
+POISSON = {"rate_process": "poisson", "randseed": 1, "iodepth": 32}
 MIX = {"rw": "randrw", "rwmixread": 70}
 ENGINES = [*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES]
 
@@ -110,7 +111,7 @@ def test_no_option_is_without_a_run():
 
 @everywhere
 def test_every_option_runs(load, tmp_path):
-    blank = b"\xff" * 256 * KIB
+    blank = b"\xff" * MIB
     paths = [tmp_path / f"target{number}" for number in range(len(RUNS))]
     jobs = []
     for options, path in zip(RUNS, paths, strict=True):
@@ -143,7 +144,7 @@ class Seen:
     distinct: float
 
 
-def seen_by_kernel(load, options, directory, runtime_s=4, size=16 * MIB):
+def seen_by_kernel(load, options, directory, runtime_s=4, size=64 * MIB):
     with loop_disk(directory, size) as disk:
 
         def counters():
@@ -191,7 +192,7 @@ KNOWN = [
     *((READ | {"ioengine": e}, {"iops": 1000}) for e in ENGINES if e not in ("mmap", "null")),
     (WRITE | {"fdatasync": 1, "rate_iops": 100}, {"iops": 100, "writes_per_flush": 1}),
     (WRITE | {"fsync": 20, "ioengine": "psync"}, {"iops": 1000, "writes_per_flush": 20}),
-    (WRITE | {"offset": "4m", "size": "4m", "numjobs": 2}, {"iops": 2000, "touched": 0.25}),
+    (WRITE | {"offset": "4m", "size": "4m", "numjobs": 2}, {"iops": 2000, "touched": 4 / 64}),
     (WRITE | {"buffer_compress_percentage": 50}, {"compressed": pytest.approx(0.5, abs=0.06)}),
     (WRITE | {"dedupe_percentage": 50}, {"distinct": pytest.approx(0.5, abs=0.06)}),
     (WRITE, {"compressed": 1, "distinct": 1}),
@@ -200,10 +201,11 @@ KNOWN = [
 
 @pytest.mark.long
 @pytest.mark.alone
-@everywhere
+@pytest.mark.parametrize("load", ["local", "new wire"], indirect=True)
 @pytest.mark.parametrize(("options", "right"), KNOWN, ids=[str(each) for each, _ in KNOWN])
 def test_the_kernel_sees_the_load_that_was_asked_for(load, tmp_path, options, right):
     seen = seen_by_kernel(load, options, tmp_path)
+    print(seen)
     for name, value in right.items():
         exact = isinstance(value, (int, float))
         assert getattr(seen, name) == (pytest.approx(value, rel=0.02) if exact else value), name

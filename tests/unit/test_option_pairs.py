@@ -79,10 +79,11 @@ def test_an_engine_that_does_not_queue_gets_its_concurrency_from_jobs(engine):
         ("bssplit: 4k/99:1m/1, total_iops: 10", "total_iops leaves a job idle for 7.2 s"),
         ("rate: 6k, rate_process: poisson", "1.50 IOPS"),
         ("rate_iops: 50000, rate_process: poisson", "only up to 40,000"),
+        ("bssplit: 4k/50:64k/50, size: 1m", "give each job at least 3 MiB"),
         ("thinktime: 1ms, iodepth: 16", "set thinktime_blocks to 16"),
     ],
 )
-def test_a_pace_that_fio_cannot_keep_is_refused(options, words):
+def test_a_job_that_fio_cannot_keep_to_is_refused(options, words):
     with pytest.raises(RefusedError, match=words):
         jobs(f"rw: randread, {options}")
 
@@ -100,6 +101,11 @@ def test_flushes_are_refused_only_on_a_fio_that_gets_them_wrong(options, wrong, 
     assert jobs(options, right)
     with pytest.raises(RefusedError, match=f"w1: fio {wrong} .*{words}"):
         jobs(options, wrong)
+
+
+def test_sequential_mixed_sizes_need_a_longer_range():
+    with pytest.raises(RefusedError, match="at least 13 MiB"):
+        jobs("rw: read, bssplit: 4k/50:64k/50, size: 16m, numjobs: 2")
 
 
 def test_either_flush_will_do_on_a_block_device():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -16,6 +17,7 @@ from iofleet_agent.contract.options import (
     mean_block_bytes,
     writes,
 )
+from iofleet_agent.contract.units import format_size
 
 RATE_ERROR = 0.02
 # Poisson gaps are whole microseconds, and half of one is RATE_ERROR of the gap at this rate.
@@ -75,4 +77,19 @@ def check_thinktime(options: Mapping[str, Value], lane: Lane) -> None:
         raise RefusedError(
             f"fio empties its queue before each thinktime, so a depth of {lane.depth:,} is never "
             f"reached; set thinktime_blocks to {lane.depth:,} or more, or use numjobs for the depth"
+        )
+
+
+def check_range(options: Mapping[str, Value], where: str) -> None:
+    """Where a block of a `bssplit` would pass the end of the range, fio takes a smaller one."""
+    sizes = [size for size, share in block_shares(options) if share]
+    tail_bytes: float = max(sizes) - min(sizes)
+    if not str(options["rw"]).startswith("rand"):
+        # Each pass ends with half of that tail on average, all in small blocks.
+        tail_bytes *= mean_block_bytes(options) / min(sizes) / 2
+    if tail_bytes > RATE_ERROR * int(options["size"]):
+        least_mib = math.ceil(tail_bytes / RATE_ERROR / 2**20)
+        raise RefusedError(
+            f"{where}: in {format_size(int(options['size']))}, fio would use the small blocks of "
+            f"bssplit too often; give each job at least {least_mib:,} MiB"
         )

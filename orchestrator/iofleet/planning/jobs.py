@@ -184,6 +184,7 @@ def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
             f"{where}: {format_size(span)} is too small for {regions} job(s) with blocks of "
             f"{format_size(block)}; lower bs or numjobs"
         )
+    fio_limits.check_range(options, where)
     if regions > 1:
         options["offset_increment"] = options["size"]
     return Job([target.path for target in lane.targets], options)
