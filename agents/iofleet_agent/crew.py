@@ -35,6 +35,7 @@ class Tools(Protocol):
         emit: Callable[[Sample], None],
         stop: threading.Event,
         in_touch: Callable[[], bool],
+        ended_late: Callable[[], None],
     ) -> Outcome: ...
 
 
@@ -180,6 +181,7 @@ class Crew:
                 emit=lambda sample: self._emit(task, sample),
                 stop=task.stop,
                 in_touch=self._in_touch,
+                ended_late=lambda: self._ended_late(task),
             )
         except Exception as problem:
             log.exception("%s: assignment %d broke", assignment.worker, assignment.id)
@@ -216,6 +218,13 @@ class Crew:
             task.ended.set()
         ending = f"{outcome.status}: {outcome.error}" if outcome.error else outcome.status
         log.info("%s: %s %d %s", assignment.worker, assignment.action, assignment.id, ending)
+
+    def _ended_late(self, task: _Task) -> None:
+        """A second outcome changes nothing of the first, but frees the cluster."""
+        task.ended.wait()
+        with self._lock:
+            if not self._closed and task.assignment.id in self._seen:
+                self._spool.add(Outcome(task.assignment.id, "stopped"))
 
     def _probe(self, worker: Worker) -> None:
         if self._tasks:

@@ -74,6 +74,7 @@ class Workshop:
         emit: Callable[[Sample], None],
         stop: threading.Event,
         in_touch: Callable[[], bool],
+        ended_late: Callable[[], None] = lambda: None,
     ) -> Outcome:
         samples, begun = 0, False
 
@@ -91,7 +92,9 @@ class Workshop:
                 begun = True
                 if worker.spdk and worker.spdk.engine == SPDK_PERF:
                     return run_perf(worker, assignment, now=now, emit=counted, stop=stop)
-                return run_load(worker, assignment, now=now, emit=counted, stop=stop)
+                return run_load(
+                    worker, assignment, now=now, emit=counted, stop=stop, ended_late=ended_late
+                )
             if worker.spdk:
                 raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
             if assignment.action == "purge":

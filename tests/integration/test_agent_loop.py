@@ -45,7 +45,7 @@ class FakeWorkshop:
     def reachable(self, worker):
         return self.up
 
-    def perform(self, worker, assignment, *, now, emit, stop, in_touch):
+    def perform(self, worker, assignment, *, now, emit, stop, in_touch, ended_late):
         self.stops[assignment.id], self.in_touch = stop, in_touch
         self.now = now
         self.emitted[assignment.id] = count = 0

@@ -114,6 +114,26 @@ def mounted(device, directory, *, make=True):
             directory.mkdir()
 
 
+@contextmanager
+def stalling_disk(directory):
+    """A disk, and a context in which no write to it completes: its image's file system freezes."""
+
+    @contextmanager
+    def stalled():
+        run("fsfreeze", "--freeze", mount)
+        try:
+            yield
+        finally:
+            run("fsfreeze", "--unfreeze", mount)
+
+    with (
+        loop_disk(directory, 32 * 2**20) as lower,
+        mounted(lower, tempfile.mkdtemp(dir=directory)) as mount,
+        loop_disk(mount, 4 * 2**20) as disk,
+    ):
+        yield disk, stalled
+
+
 @dataclass(frozen=True)
 class Cap:
     """Limits the processes whose ids are written to `cgroup / "cgroup.procs"`."""

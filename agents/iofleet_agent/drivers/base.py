@@ -106,5 +106,8 @@ class Session(Protocol):
     def interrupt(self) -> None:
         """Ask fio to end its I/O and report."""
 
+    def took_interrupt(self) -> bool:
+        """Whether fio was alive to be asked. If it is silent even so, it waits for its storage."""
+
     def close(self) -> bool:
         """Let go, ending the I/O if that is possible. Returns whether it is known to be over."""

@@ -91,6 +91,11 @@ class LocalSession:
         self._interrupted = True
         signal_group(self._fio, signal.SIGTERM)
 
+    def took_interrupt(self) -> bool:
+        # Neither frozen nor dead. It stays unreaped.
+        states = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return self._fio.poll() is None and os.waitid(os.P_PID, self._fio.pid, states) is None
+
     def close(self) -> bool:
         return kill_group(self._fio, self._watchdog)
 

@@ -42,8 +42,10 @@ def run_load(
     now: Callable[[], float],
     emit: Callable[[Sample], None],
     stop: threading.Event,
+    ended_late: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    work = _Work(worker, assignment, now, emit, stop)
+    """`ended_late` is called if a load that "may still run" is seen to end after all."""
+    work = _Work(worker, assignment, now, emit, stop, ended_late)
     try:
         job_file = jobfile.load_job_file(
             assignment.jobs,
@@ -69,6 +71,8 @@ def run_load(
         threads=threads,
         block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
     )
+    if ending.kind == "stalled" and work.samples:
+        return replace(work.outcome("stopped"), stalled=True)
     has_totals = ending.kind in ("ended", "overran", "stopped") and not ending.aborted
     if has_totals and (fault := shortfall.at_the_end(ending.jobs)):
         return work.outcome("failed", f"{work.name} failed: {fault}")
@@ -175,13 +179,15 @@ class _Work:
         now: Callable[[], float],
         emit: Callable[[Sample], None],
         stop: threading.Event,
+        ended_late: Callable[[], None] = lambda: None,
     ) -> None:
         self._worker = worker
         self._assignment = assignment
         self._now = now
         self._emit = emit
         self._stop = stop
-        self._samples = 0
+        self._ended_late = ended_late
+        self.samples = 0
         self._job_file = ""
         self._log = faults.Log()
         self.name = "fio"
@@ -231,8 +237,8 @@ class _Work:
         block_sizes: tuple[int | None, int | None] = (None, None),
         threads: int = 1,
     ) -> Ending:
-        session = supervisor.session_for(self._worker)
-        sampler = Sampler(self._assignment.id, block_sizes, self._samples)
+        session = supervisor.session_for(self._worker, self._ended_late)
+        sampler = Sampler(self._assignment.id, block_sizes, self.samples)
         ramp = Ramp(threads)
         self.name, self._job_file = session.name, launch.job_file
         self._log.fatal = None
@@ -253,10 +259,14 @@ class _Work:
             audit=audit,
         )
         self._pass_on(sampler.finish(), ramp)
+        if ending.kind == "stalled":
+            self._pass_on(sampler.stall(self._now()), ramp)
         self.begun = self.begun or ending.kind != "unstarted"
         return ending
 
     def cut_short(self, ending: Ending) -> Outcome:
+        if ending.kind == "stalled":
+            return self.outcome("lost", ending.error)
         if ending.kind in ("stopped", "failed", "lost"):
             return self.outcome(ending.kind, ending.error, may_still_run=ending.may_still_run)
         return self.outcome(
@@ -272,7 +282,7 @@ class _Work:
             assignment=self._assignment.id,
             status=status,
             error=error and faults.clean(error, _MAX_ERROR_CHARACTERS),
-            samples=self._samples,
+            samples=self.samples,
             may_still_run=may_still_run,
             job_file=self._job_file,
             messages=self._log.lines,
@@ -280,5 +290,5 @@ class _Work:
 
     def _pass_on(self, sample: Sample | None, ramp: Ramp) -> None:
         if sample is not None:
-            self._samples += 1
+            self.samples += 1
             self._emit(replace(sample, ramping=ramp.ramping))

@@ -94,6 +94,17 @@ class Sampler:
         """What the last snapshot held beyond the samples, such as bytes that trailed their I/Os."""
         return self._sample(final=True) if any(job.ios for job in self._jobs) else None
 
+    def stall(self, until_at: float) -> Sample | None:
+        """The time since the last sample, in which fio waited for its storage and sent none."""
+        if self._end_at is None:
+            return None
+        start_at, self._end_at = self._end_at, max(until_at, self._end_at + _SHORTEST_S)
+        self.sequence += 1
+        length_s = self._end_at - start_at
+        return Sample(
+            self._assignment, self.sequence - 1, start_at, self._end_at, length_s, 0, None, None
+        )
+
     def _sample(self, *, final: bool) -> Sample | None:
         jobs = self._jobs
         read = self._read.advance([job.read for job in jobs], final=final)

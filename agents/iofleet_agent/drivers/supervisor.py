@@ -42,10 +42,11 @@ Audit = Callable[[Sequence[JobStats]], Optional[str]]
 @dataclass(frozen=True)
 class Ending:
     """unstarted: fio never got the job.     ended: it came to an end by itself.
-    overran:   it had to be ended.        The others are as in an Outcome.
+    overran:   it had to be ended.        stalled: it was told to end, and waits for its storage.
+    The others are as in an Outcome.
     """
 
-    kind: Literal["unstarted", "ended", "overran", "stopped", "failed", "lost"]
+    kind: Literal["unstarted", "ended", "overran", "stalled", "stopped", "failed", "lost"]
     error: str | None = None
     may_still_run: bool = False
     # The last snapshot.
@@ -54,9 +55,9 @@ class Ending:
     aborted: bool = False
 
 
-def session_for(worker: Worker) -> Session:
+def session_for(worker: Worker, ended_late: Callable[[], None]) -> Session:
     if worker.server is not None:
-        return WireSession(worker.server)
+        return WireSession(worker.server, ended_late)
     return LocalSession(preload=worker.spdk.path if worker.spdk else None)
 
 
@@ -92,6 +93,9 @@ def supervise(
         return Ending("failed", fault, not over, watch.jobs)
     if watch.finding is not None:
         return Ending("failed", f"{session.name} failed: {watch.finding}", not over, watch.jobs)
+    if isinstance(trouble, _StallError):
+        # It has been told to stop, so it begins no more I/O when the storage is back.
+        return Ending("stalled", str(trouble), False, watch.jobs)
     if trouble is not None:
         return Ending(_blame(trouble), str(trouble), not over, watch.jobs)
     if end is not None and end.signal == signal.SIGABRT and launch.may_abort:
@@ -101,6 +105,10 @@ def supervise(
     if end is not None and end.signal:
         return Ending("failed", faults.explain_signal(session.name, end.signal), False, watch.jobs)
     return Ending(watch.reason, jobs=watch.jobs)
+
+
+class _StallError(DriverError):
+    pass
 
 
 def _blame(problem: DriverError) -> Literal["failed", "lost"]:
@@ -116,7 +124,7 @@ class _Watch:
         self._log = log
         self._audit = audit
         self.finding: str | None = None
-        self._heard = time.monotonic()
+        self._heard = self._reported = time.monotonic()
         self._deadline = self._heard + START_UP_S + runtime_s
         self._interrupted: float | None = None
         self.jobs: Sequence[JobStats] = ()
@@ -145,7 +153,7 @@ class _Watch:
         return LULL_S if lull else TICK_S
 
     def _note(self, snapshot: Snapshot) -> None:
-        self.jobs = snapshot.jobs
+        self.jobs, self._reported = snapshot.jobs, self._heard
         if self._interrupted is None:
             self.finding = self.finding or self._audit(self.jobs)
         if done_ms := max((job.runtime_ms for job in self.jobs), default=0):
@@ -176,6 +184,11 @@ class _Watch:
         if self.reason == "failed":
             patience_s = WIND_DOWN_S
         if now > max(interrupted, self._heard) + patience_s:
+            if self._session.took_interrupt():
+                raise _StallError(
+                    f"its storage has not answered for {now - self._reported:.0f} s, though "
+                    f"{self._session.name} is alive; check the storage"
+                )
             raise SilenceError(
                 f"{self._session.name} stopped answering {now - self._heard:.0f} s ago (frozen or "
                 "cut off?); check its machine, its storage and the network"

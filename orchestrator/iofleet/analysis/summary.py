@@ -246,7 +246,7 @@ def conclude_load(
             rate=_rate(present),
             due_histograms=packed_due(cluster),
             visible_pause_s=pauses.visible_s(run.stalls for run, _, _ in present),
-            stalled=[run.member.name for run, _, _ in present if run.outcome.stalled],
+            stalled=[run.member.name for run, span, _ in present if _ends_stalled(run, span)],
         )
         if totals := [each for run in runs for each in run.outcome.totals]:
             summary = replace(summary, start_skew_s=self_timed.start_skew_s(totals))
@@ -267,6 +267,10 @@ def packed_due(tallies: figures.Tallies) -> dict[str, str]:
     if not any(tally.due for tally in both.values()):
         return {}
     return {name: histograms.to_text(tally.as_due().counts) for name, tally in both.items()}
+
+
+def _ends_stalled(run: WorkerRun, counted: Window) -> bool:
+    return run.outcome.stalled and counted.end_at >= run.intervals[-1].end_at
 
 
 def _rate(present: Sequence[tuple[WorkerRun, Window, float]]) -> Rate | None:

@@ -166,11 +166,13 @@ def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) 
 
 
 def record_outcome(db: Connection, outcome: Outcome) -> None:
+    """The agent's first outcome stands. A later one tells that the job has been seen to end."""
     db.execute(
         """
-        UPDATE assignments SET outcome = %s, presumed = false,
+        UPDATE assignments SET presumed = false,
+            outcome = CASE WHEN outcome IS NULL OR presumed THEN %s ELSE outcome END,
             busy_until = CASE WHEN %s THEN busy_until END
-        WHERE id = %s AND (outcome IS NULL OR presumed)
+        WHERE id = %s
         """,
         (to_json(replace(outcome, facts=None)), outcome.may_still_run, outcome.assignment),
     )

@@ -99,22 +99,25 @@ class Connection:
     def close(self) -> None:
         self._socket.close()
 
-    def abandon(self, linger_s: float) -> None:
+    def abandon(self, linger_s: float, ended: Callable[[], None]) -> None:
         """Leave a QUIT for a server that may wake up, and go on reading in the background.
 
         Closing at once could lose the QUIT, and a server that is blocked on sending never sees it.
+        `ended` is called once the server has read it.
         """
         self.send((Opcode.QUIT, b""))
         name = f"drain {self.address}"
-        threading.Thread(target=self._drain, args=(linger_s,), name=name, daemon=True).start()
+        threading.Thread(target=self._drain, args=(linger_s, ended), name=name, daemon=True).start()
 
-    def _drain(self, linger_s: float) -> None:
+    def _drain(self, linger_s: float, ended: Callable[[], None]) -> None:
         deadline = time.monotonic() + linger_s
         with self._socket, contextlib.suppress(OSError):
-            # The server reads the QUIT, then the end of the stream, and hangs up.
+            # The server reads the QUIT, then the end of the stream, and hangs up. One that is
+            # killed with the QUIT unread resets the connection instead.
             self._socket.shutdown(socket.SHUT_WR)
             while time.monotonic() < deadline:
                 if self._readable.poll(1000) and not self._socket.recv(_BUFFERED_BYTES):
+                    ended()
                     return
                 time.sleep(0.05)
 

@@ -42,6 +42,7 @@ class Conversation:
         # The server acknowledges the command line, then the job file.
         self.acknowledged = 0
         self.stopped = False
+        self.probed = False
         self._quit = False
 
     def hear(self, message: Message) -> Event | None:
@@ -64,6 +65,8 @@ class Conversation:
         elif opcode == Opcode.STOP:
             self.stopped = True
             return payloads.read_stop(payload)
+        elif opcode == Opcode.PROBE:
+            self.probed = True
         elif opcode == Opcode.QUIT:
             self._quit = True
         elif opcode == Opcode.SENDFILE:
@@ -79,7 +82,9 @@ class Conversation:
 
 
 class WireSession:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, ended_late: Callable[[], None] = lambda: None) -> None:
+        """`ended_late` is called if the job is seen to end after `close` could not tell."""
+        self._ended_late = ended_late
         self.name = f"fio at {address}"
         self._address = address
         self._over = False
@@ -117,14 +122,18 @@ class WireSession:
         return [event for event in heard if event is not None]
 
     def interrupt(self) -> None:
-        self._connection.send((Opcode.QUIT, b""))
+        # The server takes them in order, and answers a probe even while its job is stuck.
+        self._connection.send((Opcode.QUIT, b""), (Opcode.PROBE, payloads.PROBE_REQUEST))
+
+    def took_interrupt(self) -> bool:
+        return self.conversation.probed
 
     def close(self) -> bool:
         over = self._over or self.conversation.stopped
         if over or self._connection.ended:
             self._connection.close()
         else:
-            self._connection.abandon(LINGER_S)
+            self._connection.abandon(LINGER_S, self._ended_late)
         return over
 
     def _hung_up(self) -> DriverError:
