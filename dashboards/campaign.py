@@ -81,12 +81,14 @@ def _heat() -> heatmap.Panel:
 def _steps() -> table.Panel:
     sql = f"""
         SELECT step_number AS "#", test, load, status, verdict, {FIGURES_SQL},
+               {panels.MISSED_SQL},
                workers_reported || ' of ' || workers_expected AS workers,
                coalesce(error, likely_limit) AS remark
         FROM reporting.steps WHERE {_CHOSEN} ORDER BY step_number
     """
-    styles = FIGURES | {"verdict": VERDICT, "remark": PROSE, "load": panels.LOAD}
-    return panels.grid("Steps", "Figures are those of each step's window.", sql, styles)
+    styles = FIGURES | panels.MISSED | {"verdict": VERDICT, "remark": PROSE, "load": panels.LOAD}
+    about = f"Figures are those of each step's window. {panels.ABOUT_DUE}"
+    return panels.grid("Steps", about, sql, styles)
 
 
 def _hosts() -> table.Panel:
@@ -100,7 +102,7 @@ def _hosts() -> table.Panel:
 def _workers() -> table.Panel:
     sql = f"""
         SELECT step_number AS "#", test, host, worker, verdict, {FIGURES_SQL},
-               longest_pause_s AS "longest pause", error
+               nullif(longest_pause_s, 0) AS "longest pause", error
         FROM reporting.worker_results WHERE {_CHOSEN} ORDER BY step_number, iops NULLS FIRST
     """
     styles = FIGURES | {"verdict": VERDICT, "longest pause": unit("s"), "error": PROSE}

@@ -8,6 +8,7 @@ from grafana_foundation_sdk.models.common import GraphDrawStyle
 from dashboards import envelope, panels
 from dashboards.board import CAMPAIGN_LABEL, board, campaigns, frame, framed, one_of
 from dashboards.panels import FIGURES, FIGURES_SQL, IOPS, LATENCY, PERCENT, VERDICT, unit
+from iofleet.wording import DUE
 
 _TREND_LENGTH = 200
 _SERIES = f"""
@@ -59,7 +60,9 @@ def build() -> dashboard.Dashboard:
     name = "CASE WHEN campaign_id = '$campaign' THEN '' ELSE 'baseline: ' END || curve"
     for latency in envelope.LATENCIES:
         target.with_panel(envelope.latency_curves(latency, both, name))
-    target.with_panel(_trend("IOPS", "iops", IOPS)).with_panel(_trend("p99", "p99_us", LATENCY))
+    due = f"CASE WHEN {panels.due_differs('p99')} THEN due_p99_us END"
+    target.with_panel(_trend("IOPS", {"IOPS": "iops"}, IOPS))
+    target.with_panel(_trend("p99", {"p99": "p99_us", f"p99 {DUE}": due}, LATENCY))
     return target.with_panel(_history())
 
 
@@ -67,16 +70,22 @@ def _differences() -> table.Panel:
     def change(column: str) -> str:
         return f"CASE WHEN sound THEN 100 * (c.{column} / nullif(b.{column}, 0) - 1) END"
 
+    columns = f"""test, load, params, verdict, first_step_number, iops, p99_us,
+                   coalesce(due_p99_us, p99_us) AS counted_us,
+                   CASE WHEN {panels.due_differs("p99")} THEN due_p99_us END AS due_us"""
     sql = f"""
         WITH c AS MATERIALIZED (
-            SELECT * FROM reporting.curve_points WHERE campaign_id = '$campaign'
+            SELECT {columns}
+            FROM reporting.curve_points WHERE campaign_id = '$campaign'
         ), b AS MATERIALIZED (
-            SELECT * FROM reporting.curve_points WHERE campaign_id = '$baseline'
+            SELECT {columns}
+            FROM reporting.curve_points WHERE campaign_id = '$baseline'
         )
         SELECT test, coalesce(c.load, b.load) AS load, c.verdict, b.verdict AS "baseline verdict",
                c.iops AS "IOPS", b.iops AS "baseline IOPS", {change("iops")} AS "IOPS change",
-               c.worst_p99_us AS p99, b.worst_p99_us AS "baseline p99",
-               {change("worst_p99_us")} AS "p99 change"
+               c.p99_us AS p99, b.p99_us AS "baseline p99",
+               c.due_us AS "p99 {DUE}", b.due_us AS "baseline p99 {DUE}",
+               {change("counted_us")} AS "p99 change"
         FROM c FULL JOIN b USING (test, params),
              LATERAL (SELECT 'invalid' NOT IN (c.verdict, b.verdict) AS sound) s
         ORDER BY c.first_step_number, b.first_step_number
@@ -85,17 +94,21 @@ def _differences() -> table.Panel:
     for name, kind in (("IOPS", IOPS), ("p99", LATENCY)):
         styles |= {name: unit(kind), f"baseline {name}": unit(kind)}
         styles[f"{name} change"] = {"unit": PERCENT, "decimals": 1}
+    styles |= dict.fromkeys((f"p99 {DUE}", f"baseline p99 {DUE}"), panels.DUE_LATENCY)
     about = (
         "Loads match when test and options are the same. No change is given where either is "
-        f"invalid, and none is tested for significance. {envelope.REPEATS}"
+        f"invalid, and none is tested for significance. {envelope.REPEATS} "
+        f"{panels.ABOUT_DUE} The change in p99 goes by it too."
     )
     return panels.grid("Against the baseline", about, sql, styles)
 
 
-def _trend(name: str, column: str, unit: str) -> timeseries.Panel:
+def _trend(name: str, columns: dict[str, str], unit: str) -> timeseries.Panel:
+    values = ", ".join(f"('{label}', {column})" for label, column in columns.items())
     sql = f"""{_TREND}
-        SELECT window_start_at AS time, {panels.with_verdict(f"'{name}'")} AS metric, {column}
-        FROM trend ORDER BY 1
+        SELECT window_start_at AS time, {panels.with_verdict("label")} AS metric, value
+        FROM trend, LATERAL (VALUES {values}) v (label, value)
+        WHERE value IS NOT NULL ORDER BY 1
     """
     about = (
         f"Each run of the load in the last {_TREND_LENGTH} campaigns with this name and these "

@@ -6,10 +6,11 @@ from grafana_foundation_sdk.builders import dashboard, table, xychart
 
 from dashboards import panels
 from dashboards.board import board, campaigns
-from dashboards.panels import FIGURES, IOPS, LATENCY, LOAD, PROSE, VERDICT
+from dashboards.panels import FIGURES, FIGURES_SQL, IOPS, LATENCY, LOAD, PROSE, VERDICT
+from iofleet.wording import DUE
 
-LATENCIES = {"mean": "mean_us", "p99": "worst_p99_us"}
-REPEATS = "Of repeats, rates and the mean are pooled, and a percentile is the highest of them."
+LATENCIES = ("mean", "p99")
+REPEATS = "Of repeats, a rate is their mean and a latency is that of all their I/Os."
 
 
 def build() -> dashboard.Dashboard:
@@ -33,25 +34,34 @@ def heading() -> table.Panel:
 
 
 def _tests() -> table.Panel:
-    sql = """
-        SELECT test, load, verdict, iops AS "IOPS", bytes_per_s AS bandwidth, mean_us AS mean,
-               worst_p99_us AS p99, worst_p99_9_us AS "p99.9", repeats
+    sql = f"""
+        SELECT test, load, verdict, {FIGURES_SQL},
+               {panels.MISSED_SQL}, repeats
         FROM reporting.curve_points WHERE campaign_id = '$campaign' ORDER BY first_step_number
     """
-    styles = FIGURES | {"verdict": VERDICT, "load": LOAD}
-    about = f"One row for each load that was completed. {REPEATS}"
+    styles = FIGURES | panels.MISSED | {"verdict": VERDICT, "load": LOAD}
+    about = f"One row for each load that was completed. {REPEATS} {panels.ABOUT_DUE}"
     return panels.grid("Tests", about, sql, styles).height(10)
 
 
 def latency_curves(latency: str, chosen: str, name: str) -> xychart.Panel:
-    column = LATENCIES[latency]
     sql = f"""
-        SELECT {panels.with_verdict(name)} AS curve,
-               iops AS "IOPS", {column} AS {latency}
-        FROM reporting.curve_points WHERE {chosen} AND {column} IS NOT NULL
-        ORDER BY 1, x, held_to_iops, first_step_number
+        WITH points AS (
+            SELECT {name} AS name, verdict, iops, x, held_to_iops, first_step_number,
+                   {latency}_us AS own, coalesce(due_{latency}_us, {latency}_us) AS due,
+                   bool_or({panels.due_differs(latency)}) OVER (PARTITION BY campaign_id, curve)
+                       AS differs
+            FROM reporting.curve_points WHERE {chosen} AND {latency}_us IS NOT NULL
+        )
+        SELECT {panels.with_verdict("name || kind")} AS curve,
+               iops AS "IOPS", latency AS {latency}
+        FROM points, LATERAL (VALUES ('', own), (', {DUE}', due)) v (kind, latency)
+        WHERE kind = '' OR differs ORDER BY 1, x, held_to_iops, first_step_number
     """
-    about = f"Suspect points form dashed curves of their own, and invalid ones red. {REPEATS}"
+    about = (
+        "Suspect points form dashed curves of their own, and invalid ones red. "
+        f"{REPEATS} {panels.ABOUT_DUE}"
+    )
     title = f"Latency against IOPS: {latency}"
     return panels.curves(title, about, sql, "IOPS", latency, (IOPS, LATENCY))
 

@@ -16,6 +16,7 @@ from grafana_foundation_sdk.models.dashboard import (
 )
 
 from dashboards.queries import PROMETHEUS, RESULTS, PromQl, Sql
+from iofleet.wording import DUE, DUE_NOTE, DUE_RATIO, RATE_MET_PCT
 
 Panel = TypeVar("Panel", table.Panel, timeseries.Panel, xychart.Panel, heatmap.Panel)
 Style = Mapping[str, object]
@@ -46,13 +47,34 @@ STATUS = coloured({"running": "blue", "failed": "red", "cancelled": "orange"})
 LOAD: Style = {"custom.minWidth": 240}
 PROSE: Style = {"custom.minWidth": 420, "custom.inspect": True}
 OPENS_CAMPAIGN = linked("Open the campaign", "/d/iofleet-campaign?var-campaign=${__value.raw}")
+ABOUT_DUE = f"{DUE_NOTE} It is shown where the two differ."
+
+
+def due_differs(latency: str) -> str:
+    """SQL, for `mean` or `p99`."""
+    return f"due_{latency}_us > {DUE_RATIO} * {latency}_us"
+
+
+def _due(latency: str) -> str:
+    return f'CASE WHEN {due_differs(latency)} THEN due_{latency}_us END AS "{latency} {DUE}"'
+
+
 # The columns of every table of results, and their units.
-FIGURES_SQL = (
-    'iops AS "IOPS", bytes_per_s AS bandwidth, mean_us AS mean, p99_us AS p99, p99_9_us AS "p99.9"'
+FIGURES_SQL = f"""iops AS "IOPS", bytes_per_s AS bandwidth, mean_us AS mean, p99_us AS p99,
+               p99_9_us AS "p99.9",
+               {_due("mean")},
+               {_due("p99")}"""
+MISSED_SQL = f"""CASE WHEN delivered_pct < {RATE_MET_PCT}
+                   THEN 'asked ' || to_char(asked_iops, 'FM999,999,999,990') || ', got '
+                        || to_char(asked_iops * delivered_pct / 100, 'FM999,999,999,990')
+               END AS "missed rate\""""
+DUE_LATENCY: Style = {"unit": LATENCY, "custom.minWidth": 170}
+FIGURES = (
+    {"IOPS": unit(IOPS), "bandwidth": unit(BANDWIDTH)}
+    | {name: unit(LATENCY) for name in ("mean", "p99", "p99.9")}
+    | {f"{name} {DUE}": DUE_LATENCY for name in ("mean", "p99")}
 )
-FIGURES = {"IOPS": unit(IOPS), "bandwidth": unit(BANDWIDTH)} | {
-    name: unit(LATENCY) for name in ("mean", "p99", "p99.9")
-}
+MISSED: dict[str, Style] = {"missed rate": {"custom.minWidth": 190}}
 
 
 def _filled(panel: Panel, title: str, about: str, query: Sql | PromQl) -> Panel:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
+from statistics import fmean
 from typing import Any
 
 from iofleet.specs.loads import CLUSTER_OPTIONS
@@ -11,6 +12,16 @@ from iofleet.specs.model import plain
 from iofleet_agent.contract.options import Value
 
 NOTHING = "–"
+DUE = "from when due"
+DUE_NOTE = (
+    "fio's own latency starts when an I/O is sent. Latency “from when due” starts when the set "
+    "rate called for it, so it includes the wait behind a stall or a backlog. Expectations and "
+    "limits go by that one."
+)
+# The two latencies of a load with a set rate are both shown if they differ by more than this.
+DUE_RATIO = 1.1
+# A load that got less than this share of its rate missed it.
+RATE_MET_PCT = 98
 
 
 def _three_digits(value: float) -> str:
@@ -60,8 +71,33 @@ def count(number: int, noun: str) -> str:
 def metric(name: str, value: float | None) -> str:
     """A figure that a bound is about."""
     if name == "longest_pause":
-        return NOTHING if value is None else f"{value:.1f} s"
+        return NOTHING if value is None else f"{value:.1f} s" if value >= 0.05 else "none seen"
     return {"iops": iops, "bytes_per_s": bandwidth}.get(name, latency)(value)
+
+
+def due_differs(figures: Mapping[str, Any] | None, name: str | None = None) -> bool:
+    """Whether this latency, or any, is another one from when each I/O was due than fio's own."""
+    due = figures and figures["due_latency_us"]
+    if not (figures and due):
+        return False
+    pairs = ((due.get(each), figures["latency_us"].get(each)) for each in ([name] if name else due))
+    return any(late and (not own or late > DUE_RATIO * own) for late, own in pairs)
+
+
+def missed_rate(steps: Sequence[Mapping[str, Any]]) -> str | None:
+    """Of a step, or of a point's repeats. The check `rate` knows what chance can explain."""
+    rates = [step["rate"] for step in steps if step["rate"]]
+    doubted = any(c["name"] == "rate" and is_notable(c) for step in steps for c in step["checks"])
+    if not (rates and doubted):
+        return None
+    asked, share = rates[0]["asked_iops"], fmean(rate["delivered_pct"] for rate in rates)
+    return f"asked {iops(asked)}, got {iops(asked * share / 100)}" if share < RATE_MET_PCT else None
+
+
+def runs(point: Mapping[str, Any], by_id: Mapping[str, Any]) -> list[Any]:
+    """The steps that a point's figures are of: a confirmation outranks the probe before it."""
+    tried = [by_id[step_id] for step_id in point["step_ids"]]
+    return [step for step in tried if step["kind"] == "measure"] or tried
 
 
 def option(name: str, value: Value) -> str:
@@ -176,19 +212,20 @@ def event(impact: Mapping[str, Any]) -> str:
     heading = f'"{impact["text"]}" at {impact["offset_s"]:z.0f} s'
     if impact["dip_pct"] is None:
         return f"{heading}: too near a start, an end or another event to measure"
+    pause = metric("longest_pause", impact["longest_pause_s"] or 0)
     recovery_s = impact["recovery_s"]
     recovery = "not recovered" if recovery_s is None else f"recovered after {recovery_s:.0f} s"
     return (
         f"{heading}: IOPS dipped by {impact['dip_pct']:.0f}%, from {iops(impact['baseline_iops'])} "
-        f"to {iops(impact['lowest_iops'])}; longest pause {impact['longest_pause_s']:.1f} s"
+        f"to {iops(impact['lowest_iops'])}; longest pause: {pause}"
         + (f"; {recovery}" if recovery_s != 0 else "")
     )
 
 
 def step_numbers(numbers: Sequence[int]) -> str:
     """Such as "#2–5, 8"."""
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    return "#" + ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    spans = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return "#" + ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in spans)
 
 
 def moment(rfc3339: str) -> str:

@@ -165,7 +165,11 @@ def assert_figures(row, result):
     for way in ("read", "write"):
         own = result[way] or {"latency_us": {}}
         expected |= {f"{way}_{name}": own.get(name) for name in ("iops", "bytes_per_s")}
-        expected |= {f"{way}_{name}_us": own["latency_us"].get(name) for name in ("mean", "p99")}
+        for name in ("mean", "p99"):
+            expected[f"{way}_{name}_us"] = own["latency_us"].get(name)
+            expected[f"{way}_due_{name}_us"] = (own.get("due_latency_us") or {}).get(name)
+    due = total.get("due_latency_us") or {"p99": None}
+    expected |= {f"due_{k.replace('.', '_')}_us": v for k, v in due.items()}
     assert {name: row[name] for name in expected} == expected
 
 
@@ -180,7 +184,10 @@ def assert_curves(world, campaign):
         assert (row["repeats"], row["verdict"]) == (point["repeats"], point["verdict"])
         assert row["held_to_iops"] == point["total_iops"]
         assert row["iops"] == pytest.approx(point["iops"])
-        assert row["mean_us"] == pytest.approx(point["latency_us"]["mean"])
+        for prefix in ("", "due_"):
+            for name in ("mean", "p50", "p99", "p99.9"):
+                pooled = (point[f"{prefix}latency_us"] or {}).get(name)
+                assert row[f"{prefix}{name.replace('.', '_')}_us"] == pytest.approx(pooled)
         runs = [steps[step_id]["total"]["latency_us"]["p99"] for step_id in row["step_ids"]]
         assert row["worst_p99_us"] == max(runs)
 
@@ -196,6 +203,7 @@ def test_the_views_equal_the_result(world, which):
         assert_figures(row, step)
         for name in ("test", "kind", "status", "verdict", "params", "window_s", "repeat"):
             assert row[name] == step[name]
+        assert {name: row[name] for name in step["rate"] or {}} == (step["rate"] or {})
         started_at = datetime.fromisoformat(step["started_at"])
         assert abs(row["started_at"] - started_at).total_seconds() < 1
         assert row["workers_expected"] == step["workers"]["expected"]
@@ -213,10 +221,12 @@ def test_curves_and_the_envelope_table_equal_the_result(world):
     assert_curves(world, world.completed)
     page = Grafana(world.reader).open("iofleet-envelope", campaign=world.completed["id"])
     points = world.completed["curves"][0]["points"]
-    for title in ("Tests", "Latency against IOPS: mean"):
-        assert [(row["IOPS"], row["mean"]) for row in page.panels[title]] == [
-            pytest.approx((point["iops"], point["latency_us"]["mean"])) for point in points
-        ]
+    for name in ("mean", "p99"):
+        for title in ("Tests", f"Latency against IOPS: {name}"):
+            rows = [row for row in page.panels[title] if "when due" not in row.get("curve", "")]
+            assert [(row["IOPS"], row[name]) for row in rows] == [
+                pytest.approx((point["iops"], point["latency_us"][name])) for point in points
+            ]
 
 
 def test_the_series_equal_the_apis(world):

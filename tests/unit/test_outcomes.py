@@ -20,7 +20,8 @@ def step(kind="measure", verdict="valid", status="completed", attempt=1):
 
 
 def comparison(outcome, *loads):
-    steps = [{"label": "t", "outcome": each, "detail": "", "changes": []} for each in loads]
+    load = {"label": "t", "detail": "", "changes": [], "base_step_ids": [], "new_step_ids": []}
+    steps = [load | {"outcome": each} for each in loads]
     sides = {"base": SIDE, "new": SIDE, "environment": []}
     return sides | {"outcome": outcome, "detail": "", "steps": steps}
 

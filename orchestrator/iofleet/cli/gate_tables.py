@@ -27,6 +27,8 @@ def show_comparison(comparison: Document) -> None:
     show_table(
         phrases.CHANGE_HEADINGS, ([*row[:-1], marked(row[-1])] for row in rows), [">tolerance"]
     )
+    for note in phrases.notes(comparison):
+        show(note, "dim")
     if comparison["environment"]:
         show()
         rows = phrases.difference_rows(comparison["environment"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from rich.text import Text
 
 from iofleet import wording
@@ -9,23 +11,39 @@ from iofleet.cli.client import Document
 from iofleet.cli.gate_tables import show_gate
 from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
 
-_FIGURES = (">IOPS", ">bandwidth", ">mean", ">p99", ">p99.9")
+_LATENCIES = ("mean", "p99", "p99.9")
+_FIGURES = (">IOPS", ">bandwidth", *(f">{name}" for name in _LATENCIES))
 _SPARE = (">p99.9", ">per target", "load", ">bandwidth", ">per core", ">linear")
 Row = list[str | Text]
 
 
-def _figures(figures: Document | None) -> list[str]:
+def _rows(labels: Row, figures: Document | None, rest: Row | None = None) -> list[Row]:
+    """A row of figures and, where they differ, one of the latencies from when each I/O was due."""
+    rest = rest or []
     if figures is None:
-        return [wording.NOTHING] * len(_FIGURES)
-    latencies = [wording.latency(figures["latency_us"][name]) for name in ("mean", "p99", "p99.9")]
-    return [wording.iops(figures["iops"]), wording.bandwidth(figures["bytes_per_s"]), *latencies]
+        return [[*labels, *[wording.NOTHING] * len(_FIGURES), *rest]]
+    rates = [wording.iops(figures["iops"]), wording.bandwidth(figures["bytes_per_s"])]
+    own = [wording.latency(figures["latency_us"][name]) for name in _LATENCIES]
+    rows: list[Row] = [[*labels, *rates, *own, *rest]]
+    if any(wording.due_differs(figures, name) for name in _LATENCIES):
+        due = [wording.latency(figures["due_latency_us"][name]) for name in _LATENCIES]
+        # A narrow terminal drops other columns, but never that of the IOPS.
+        cells = [*[""] * len(labels), wording.DUE, "", *due, *[""] * len(rest)]
+        rows.append([text(cell, "yellow") for cell in cells])
+    return rows
 
 
-def _directions(result: Document) -> list[tuple[str, list[str]]]:
+def _directions(result: Document) -> dict[str, Document | None]:
     if "x" in result and result["groups"]:
-        return [(f"  {name}", _figures(figures)) for name, figures in result["groups"].items()]
+        return {f"  {name}": figures for name, figures in result["groups"].items()}
     both = result["read"] and result["write"]
-    return [(f"  {way}s", _figures(result[way])) for way in ("read", "write") if both]
+    return {f"  {way}s": result[way] for way in ("read", "write") if both}
+
+
+def _show_figures(headings: Sequence[str], rows: list[Row], spare: Sequence[str] = _SPARE) -> bool:
+    """Whether it showed a latency from when I/Os were due."""
+    show_table(headings, rows, spare)
+    return any(str(row[headings.index(">IOPS")]) == wording.DUE for row in rows)
 
 
 def _judged(verdict: str, skipped: int) -> Text:
@@ -49,17 +67,17 @@ def show_campaign(campaign: Document) -> None:
     for step in steps:
         if step["kind"] != "prepare" and step["id"] not in on_curves:
             load = wording.load(step["params"], step["swept"])
-            rows.append([str(step["number"]), step["test"], load, *_figures(step["total"])])
-            rows[-1].append(_verdict(step))
-            rows += [["", "", way, *figures, ""] for way, figures in _directions(step)]
-    if rows:
-        show_table((">#", "test", "load", *_FIGURES, "verdict"), rows, _SPARE)
+            rows += _rows(
+                [str(step["number"]), step["test"], load], step["total"], [_verdict(step)]
+            )
+            for way, figures in _directions(step).items():
+                rows += _rows(["", "", way], figures, [""])
+    due = [_show_figures((">#", "test", "load", *_FIGURES, "verdict"), rows)] if rows else []
     numbers = {step["id"]: step["number"] for step in steps}
-    for curve in campaign["curves"]:
-        _show_curve(curve, numbers)
-    for step in steps:
-        if step["groups"]:
-            _show_groups(step)
+    due += [_show_curve(curve, numbers) for curve in campaign["curves"]]
+    due += [_show_groups(step) for step in steps if step["groups"]]
+    if any(due):
+        show(f"\n{wording.DUE_NOTE}", "dim")
     _show_limits(campaign, on_curves)
     _show_checks([step for step in steps if step["status"] == "completed"])
     remarks = [(step, remark) for step in steps for remark in _remarks(step)]
@@ -75,6 +93,8 @@ def show_campaign(campaign: Document) -> None:
 
 def _remarks(step: Document) -> list[tuple[str, str]]:
     remarks = [(wording.event(event), "") for event in step["events"]]
+    if missed := wording.missed_rate([step]):
+        remarks.append((f"IOPS: {missed}", "yellow"))
     if step["settling"] and not step["settling"]["steady"]:
         remarks.append((wording.settling(step["settling"], step["warmup_s"]), "yellow"))
     return remarks
@@ -120,32 +140,29 @@ def _show_check(check: Document, where: str = "") -> None:
     out.print(heading + text(f"{check['name']}{where}: {check['detail']}{waiver}"))
 
 
-def _show_curve(curve: Document, numbers: dict[str, int]) -> None:
+def _show_curve(curve: Document, numbers: dict[str, int]) -> bool:
     points, axis = curve["points"], curve["axis"]
     show(f"\n{wording.curve_title(curve)}", "bold")
     columns = wording.curve_extras(curve)
     extras = {f">{name[0].lower()}{name[1:]}": cells for name, cells in columns.items()}
     rows: list[Row] = []
     for index, point in enumerate(points):
-        rows.append(
-            [
-                ",".join(str(numbers[step_id]) for step_id in point["step_ids"]),
-                wording.point_load(curve, point),
-                *_figures(point),
-                *(cells[index] for cells in extras.values()),
-                _judged(point["verdict"], point["skipped_checks"]),
-                text(", ".join(wording.marks(curve, point)), "bold"),
-            ]
-        )
-        rows += [
-            ["", way, *figures, *[""] * (len(extras) + 2)] for way, figures in _directions(point)
+        steps = ",".join(str(numbers[step_id]) for step_id in point["step_ids"])
+        rest: Row = [
+            *(cells[index] for cells in extras.values()),
+            _judged(point["verdict"], point["skipped_checks"]),
+            text(", ".join(wording.marks(curve, point)), "bold"),
         ]
-    show_table((">#", f">{axis}", *_FIGURES, *extras, "verdict", ""), rows, _SPARE)
+        rows += _rows([steps, wording.point_load(curve, point)], point, rest)
+        for way, figures in _directions(point).items():
+            rows += _rows(["", way], figures, [""] * len(rest))
+    due = _show_figures((">#", f">{axis}", *_FIGURES, *extras, "verdict", ""), rows)
     if curve["answer"]:
         show(curve["answer"], "bold")
+    return due
 
 
-def _show_groups(step: Document) -> None:
+def _show_groups(step: Document) -> bool:
     show(
         f"\n#{step['number']} {step['test']} · {wording.load(step['params'], step['swept'])}",
         "bold",
@@ -154,32 +171,31 @@ def _show_groups(step: Document) -> None:
     for name, group in step["groups"].items():
         for phase in group["phases"]:
             others = [other for other in phase["running"] if other != name]
-            rows.append(
-                [
-                    name,
-                    str(len(group["workers"])),
-                    f"{phase['from_s']:.0f}–{phase['to_s']:.0f} s",
-                    f"with {', '.join(others)}" if others else "alone",
-                    *_figures(phase["total"]),
-                ]
-            )
-    show_table(("group", ">workers", ">time", "running", *_FIGURES), rows, _SPARE)
+            labels: Row = [
+                name,
+                str(len(group["workers"])),
+                f"{phase['from_s']:.0f}–{phase['to_s']:.0f} s",
+                f"with {', '.join(others)}" if others else "alone",
+            ]
+            rows += _rows(labels, phase["total"])
+    return _show_figures(("group", ">workers", ">time", "running", *_FIGURES), rows)
 
 
 def show_step(step: Document, logs: list[Document]) -> None:
     load = wording.load(step["params"], step["swept"])
     show(f"#{step['number']} {step['test']} · {load} · {step['status']}", "bold")
     if step["kind"] != "prepare":
-        rows = [["cluster", *_figures(step["total"])]]
+        rows = _rows(["cluster"], step["total"])
         for host in dict.fromkeys(worker["host"] for worker in step["per_worker"] or []):
             total = next((each["total"] for each in step["per_host"] if each["host"] == host), None)
-            rows.append([f"  {host}", *_figures(total)])
-            rows += [
-                [f"    {worker['worker']}", *_figures(worker["total"])]
-                for worker in step["per_worker"]
-                if worker["host"] == host
-            ]
-        show_table(("", *_FIGURES), rows)
+            rows += _rows([f"  {host}"], total)
+            for worker in step["per_worker"]:
+                if worker["host"] == host:
+                    rows += _rows([f"    {worker['worker']}"], worker["total"])
+        if _show_figures(("", *_FIGURES), rows, ()):
+            show(wording.DUE_NOTE, "dim")
+    if missed := wording.missed_rate([step]):
+        show(f"IOPS: {missed}", "yellow")
     if step["settling"]:
         show(wording.settling(step["settling"], step["warmup_s"]))
     for event in step["events"]:

@@ -15,6 +15,7 @@ Obstacle = Literal["unmatched", "unlike", "invalid"]
 class Change(BaseModel):
     metric: str = Field(description="iops, bytes_per_s, or a latency in µs: mean, p99 and so on.")
     group: str | None = Field(description="Of a mixed load.")
+    from_due: bool = Field(default=False, description="The new figure is of due_latency_us.")
     base: float = Field(description="The geometric mean of the runs.")
     new: float
     change_pct: float

@@ -93,6 +93,7 @@ def _compared(
                     **vars(judge(metric, before, after, noise, tolerance, count, shortfall)),
                     metric=metric,
                     group=group,
+                    from_due=new.from_due(metric, group),
                     base=statistics.geometric_mean(before),
                     new=statistics.geometric_mean(after),
                     noise_from=noise.source if noise else None,

@@ -11,6 +11,7 @@ from iofleet.comparison import phrases
 from iofleet.results import exit_codes
 
 Document = Mapping[str, Any]
+_LATENCIES = ("mean", "p99")
 
 
 def of_campaign(campaign: Document) -> str:
@@ -24,6 +25,8 @@ def of_campaign(campaign: Document) -> str:
     steps = phrases.last_attempts(campaign["steps"])
     headings = ("step", ">IOPS", ">bandwidth", ">mean", ">p99", "verdict")
     blocks += [_table(headings, map(_step_row, steps))] if steps else []
+    if any(wording.due_differs(step["total"], name) for step in steps for name in _LATENCIES):
+        blocks.append(wording.DUE_NOTE)
     counted = exit_codes.standing_steps(campaign["steps"])
     findings = [each for each in wording.findings(counted) if each["notable"]]
     blocks.append(
@@ -52,13 +55,20 @@ def of_no_result(why: str) -> str:
 
 
 def _step_row(step: Document) -> list[str]:
-    total = step["total"] or {}
-    latency = total.get("latency_us", {})
+    total = step["total"] or {"latency_us": {}}
+    missed = wording.missed_rate([step])
+
+    def latency(name: str) -> str:
+        own = wording.latency(total["latency_us"].get(name))
+        if not wording.due_differs(step["total"], name):
+            return own
+        return f"{own} ({wording.latency(total['due_latency_us'][name])} {wording.DUE})"
+
     return [
         phrases.step_label(step),
-        wording.iops(total.get("iops")),
+        missed or wording.iops(total.get("iops")),
         wording.bandwidth(total.get("bytes_per_s")),
-        *(wording.latency(latency.get(name)) for name in ("mean", "p99")),
+        *map(latency, _LATENCIES),
         step["verdict"] if step["status"] == "completed" else step["status"],
     ]
 
@@ -69,6 +79,7 @@ def _compared(comparison: Document, level: str) -> list[str]:
         f"{level} Against {_text(base['name'])} ({_text(base['id'])}): {comparison['outcome']}",
         _text(comparison["detail"]),
         _table(phrases.CHANGE_HEADINGS, phrases.change_rows(steps)),
+        *phrases.notes(comparison),
         _items(f"{step['label']}: {step['detail']}" for step in steps if step["outcome"] != "pass"),
     ]
     if comparison["environment"]:

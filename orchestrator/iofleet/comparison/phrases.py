@@ -12,11 +12,20 @@ Document = Mapping[str, Any]
 CHANGE_HEADINGS = (
     *("load", "figure", ">baseline", ">new", ">change", ">interval", ">tolerance", "outcome"),
 )
+_OF_REPEATS = (
+    "A comparison counts each run once: its figures are the geometric means of the repeats, where "
+    "a result pools their I/Os."
+)
 _NAMES = {"iops": "IOPS", "bytes_per_s": "bandwidth", "mean": "mean latency"}
 
 
 def metric_name(metric: str, group: str | None) -> str:
     return f"{group or ''} {_NAMES.get(metric, metric)}".lstrip()
+
+
+def _figure_name(found: Document) -> str:
+    name = metric_name(found["metric"], found["group"])
+    return f"{name} {wording.DUE}" if found["from_due"] else name
 
 
 def interval(found: Document) -> str:
@@ -28,7 +37,7 @@ def interval(found: Document) -> str:
 
 
 def change(found: Document) -> str:
-    name = metric_name(found["metric"], found["group"])
+    name = _figure_name(found)
     tolerance = f"tolerance {found['tolerance_pct']:g}%"
     return f"{name} {found['change_pct']:+.1f}% ({interval(found)}, {tolerance})"
 
@@ -39,7 +48,7 @@ def change_rows(steps: Sequence[Document]) -> list[list[str]]:
     for step in steps:
         own = [
             [
-                metric_name(each["metric"], each["group"]),
+                _figure_name(each),
                 *(wording.metric(each["metric"], each[side]) for side in ("base", "new")),
                 f"{each['change_pct']:+.1f}%",
                 interval(each),
@@ -56,9 +65,26 @@ def difference_rows(differences: Sequence[Document]) -> list[list[str]]:
     return [[d[key] or wording.NOTHING for key in ("what", "base", "new")] for d in differences]
 
 
+def notes(comparison: Document) -> list[str]:
+    """What a reader needs to know of the figures in its table."""
+    steps = comparison["steps"]
+    repeated = any(step[side][1:] for step in steps for side in ("base_step_ids", "new_step_ids"))
+    due = any(each["from_due"] for step in steps for each in step["changes"])
+    return [_OF_REPEATS] * repeated + [wording.DUE_NOTE] * due
+
+
+def measured(found: Document) -> str:
+    if (found["metric"], found["measured"]) == ("longest_pause", None):
+        return "none seen" + (", but not ruled out" if found["outcome"] == "inconclusive" else "")
+    value = wording.metric(found["metric"], found["measured"])
+    return f"{value} {wording.DUE}" if found["from_due"] else value
+
+
 def expectation(found: Document) -> str:
-    measured = f"measured {wording.metric(found['metric'], found['measured'])}"
-    return f"expected {found['bound']}, {'found none' if found['measured'] is None else measured}"
+    result = measured(found)
+    if found["measured"] is not None:
+        result = f"measured {result}"
+    return f"expected {found['bound']}, {'found none' if result == wording.NOTHING else result}"
 
 
 def step_label(step: Document) -> str:

@@ -8,6 +8,7 @@ from typing import cast
 
 from iofleet import wording
 from iofleet.analysis.expectations import measured
+from iofleet.analysis.summary import Summary
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
 from iofleet.planning.steps import points
@@ -54,11 +55,21 @@ class Subject:
         totals = (step.summary and step.summary.measurement.total for step in self.steps)
         return {total.percentiles_of for total in totals if total}
 
+    def from_due(self, metric: str, group: str | None) -> bool:
+        return any(s.summary and is_from_due(s.summary, metric, group) for s in self.steps)
+
     def values(self, metric: str, group: str | None) -> list[float]:
         """One for each run, or none if any run lacks it."""
         bound = Bound("", "total", metric, ">=", 0, group)
         found = [step.summary and measured(step.summary, bound) for step in self.steps]
         return cast(list[float], found) if all(found) else []
+
+
+def is_from_due(summary: Summary, metric: str, group: str | None) -> bool:
+    """Whether `measured` gives a latency from when each I/O was due."""
+    total = (summary.groups or {}).get(group or "", summary.measurement).total
+    is_latency = metric not in ("iops", "bytes_per_s", "longest_pause")
+    return bool(is_latency and total and total.due_latency_us)
 
 
 def subjects_of(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:

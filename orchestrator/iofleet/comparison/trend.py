@@ -6,6 +6,7 @@ import statistics
 
 from pydantic import BaseModel, Field
 
+from iofleet.analysis import repeats
 from iofleet.analysis.summary import VERDICTS, Verdict
 from iofleet.api.values import Time
 from iofleet.campaigns import step_store, store
@@ -20,11 +21,13 @@ class TrendCampaign(BaseModel):
 
 
 class Spread(BaseModel):
-    """Of a campaign's repeats. Each is one run's figure, since percentiles can't be averaged."""
+    """Of a campaign's repeats. The first three are each one run's figure."""
 
     lowest: float
     middle: float
     highest: float
+    pooled: float | None = Field(description="Of all the repeats together, as in the result.")
+    from_due: bool = Field(description="All four are of due_latency_us.")
 
 
 class TrendPoint(BaseModel):
@@ -75,16 +78,29 @@ def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
 def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendPoint:
     runs = {metric: subject.values(metric, None) for metric in ("iops", "mean", "p99")}
     verdicts = [step.summary.verdict for step in subject.steps if step.summary]
+    pooled = {} if subject.fault else _pooled(subject)
     return TrendPoint(
         campaign_id=campaign_id,
         verdict="invalid" if subject.fault else max(filter(None, verdicts), key=VERDICTS.index),
         figures={
-            metric: Spread(lowest=min(own), middle=statistics.median_low(own), highest=max(own))
+            metric: Spread(
+                lowest=min(own),
+                middle=statistics.median_low(own),
+                highest=max(own),
+                pooled=pooled.get(metric),
+                from_due=subject.from_due(metric, None),
+            )
             for metric, own in runs.items()
             if own
         },
         unlike=unlikeness(before, subject) if before else None,
     )
+
+
+def _pooled(subject: Subject) -> dict[str, float | None]:
+    summaries = [step.summary for step in subject.steps if step.summary]
+    total = repeats.pooled(summaries).total
+    return (total.due_latency_us or total.latency_us) | {"iops": total.iops} if total else {}
 
 
 def names_and_tags(db: Connection) -> dict[str, list[str]]:

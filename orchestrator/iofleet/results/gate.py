@@ -11,6 +11,7 @@ from iofleet.analysis.expectations import measured, meets
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
 from iofleet.comparison.documents import Comparison
+from iofleet.comparison.subjects import is_from_due
 from iofleet.results.curves import Curve
 
 GateOutcome = Literal["pass", "fail", "inconclusive"]
@@ -22,6 +23,7 @@ class Expectation(BaseModel):
     bound: str = Field(description="As it stands in the spec.")
     metric: str
     measured: float | None = Field(description="In IOPS, bytes per second, µs or, for a pause, s.")
+    from_due: bool = Field(default=False, description="It is of due_latency_us.")
     outcome: GateOutcome
 
 
@@ -62,6 +64,7 @@ def gate_of(
                     bound=f"{bound.group} {bound.text}" if bound.group else bound.text,
                     metric=bound.metric,
                     measured=value,
+                    from_due=is_from_due(step.summary, bound.metric, bound.group),
                     outcome=outcome,
                 )
             )

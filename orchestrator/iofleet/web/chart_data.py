@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from iofleet import wording
 from iofleet.analysis import histograms
+from iofleet.analysis.figures import Figures
 from iofleet.analysis.series import Column, Series
 from iofleet.campaigns.step_store import Step
 from iofleet.results.series import StepSeries
@@ -25,23 +26,35 @@ _HEAT_COLUMNS = 300
 _WHOLE = 0.01
 
 
-def distribution(name: str, packed: Sequence[str]) -> Document | None:
-    """The latency at each percentile of the merged histograms; None if they are empty."""
-    counts = sum(map(histograms.from_text, packed), histograms.empty())
-    if not counts.any():
-        return None
-    latency_us = histograms.percentiles_us(counts, _PERCENTS)
-    return {"name": name, "percents": _PERCENTS, "latency_us": latency_us}
+def distributions(name: str, own: Iterable[str], due: Iterable[str]) -> list[Document]:
+    """The latency at each percentile of the merged histograms: a line for each kind with any."""
+    lines = []
+    for packed, is_due in ((own, False), (due, True)):
+        counts = histograms.from_texts(packed)
+        if counts.any():
+            latency_us = histograms.percentiles_us(counts, _PERCENTS)
+            line = {"name": name, "due": is_due, "percents": _PERCENTS, "latency_us": latency_us}
+            lines.append(line)
+    return lines
 
 
 def step_distributions(step: Step) -> list[Document]:
     """A line for each group of a mixed load, or else for each direction."""
-    if step.summary is None:
+    summary, lines = step.summary, []
+    if summary is None:
         return []
-    parts = {_LINES[way]: [text] for way, text in step.summary.histograms.items()}
-    if step.summary.groups:
-        parts = {name: list(own.histograms.values()) for name, own in step.summary.groups.items()}
-    return [line for name, packed in parts.items() if (line := distribution(name, packed))]
+    for name, group in (summary.groups or {}).items():
+        due = group.due_histograms if _due_differs(group.total) else {}
+        lines += distributions(name, group.histograms.values(), due.values())
+    if not summary.groups:
+        due = summary.due_histograms if _due_differs(summary.measurement.total) else {}
+        for way, text in summary.histograms.items():
+            lines += distributions(_LINES[way], [text], [due.get(way, "")])
+    return lines
+
+
+def _due_differs(figures: Figures | None) -> bool:
+    return figures is not None and wording.due_differs(vars(figures))
 
 
 def curve(found: Mapping[str, Any]) -> Document:
@@ -54,6 +67,11 @@ def curve(found: Mapping[str, Any]) -> Document:
             "bytes_per_s": point["bytes_per_s"],
             "margin": point["ci95"]["iops"][1] - point["iops"] if point["ci95"] else None,
             "latency_us": point["latency_us"],
+            "due_latency_us": {
+                name: us
+                for name, us in (point["due_latency_us"] or {}).items()
+                if wording.due_differs(point, name)
+            },
             "linear_pct": point["linear_pct"],
             "held": point["total_iops"] is not None,
             "verdict": point["verdict"],

@@ -81,8 +81,9 @@ def _overlays(campaigns: Sequence[Document], names: Sequence[str]) -> list[Docum
                 shared = {key: value for key, value in first.items() if key != axis}
                 load = wording.load(shared) if "rw" in shared else wording.curve_title(curve)
                 overlay = overlays.setdefault(
-                    (axis, load), {"axis": axis, "load": load, "lines": []}
+                    (axis, load), {"axis": axis, "load": load, "lines": [], "due": False}
                 )
+                overlay["due"] |= any(map(wording.due_differs, curve["points"]))
                 taken = any(line["colour"] == colour for line in overlay["lines"])
                 label = f"{name} · {wording.curve_title(curve)}" if taken else name
                 overlay["lines"].append(chart_data.curve(curve) | {"name": label, "colour": colour})
@@ -93,10 +94,13 @@ def _singles(campaigns: Sequence[Document]) -> dict[str, list[Document | None]]:
     """The loads that are on no chart. Of repeats it shows their point, which pools them."""
     rows: dict[str, list[Document | None]] = {}
     for column, campaign in enumerate(campaigns):
+        by_id = {step["id"]: step for step in campaign["steps"]}
         curve_of = {i: c for c in campaign["curves"] for p in c["points"] for i in p["step_ids"]}
         for step in phrases.last_attempts(campaign["steps"]):
             points = curve_of[step["id"]]["points"] if step["id"] in curve_of else []
             if len(points) < 2 and step["repeat"] == 1 and step["status"] == "completed":
                 row = rows.setdefault(phrases.step_label(step), [None] * len(campaigns))
-                row[column] = points[0] if points else step["total"] | {"verdict": step["verdict"]}
+                figures = points[0] if points else step["total"] | {"verdict": step["verdict"]}
+                runs = wording.runs(points[0], by_id) if points else [step]
+                row[column] = figures | {"missed": wording.missed_rate(runs)}
     return rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,22 +17,17 @@ from iofleet.results.documents import campaign_document
 from iofleet.results.environment import environment_of
 from iofleet.web import chart_data, result_environment
 from iofleet.web.chart_data import Document
+from iofleet.web.result_headline import Highlight, highlights
+from iofleet.web.result_time import Timing, timing_of
 
 # More lines than this can't be told apart.
 _MOST_LINES = 8
 
 
 @dataclass(frozen=True)
-class Highlight:
-    title: str
-    value: str
-    step: Document
-
-
-@dataclass(frozen=True)
 class ResultView:
     campaign: Document
-    took_s: float | None
+    timing: Timing
     by_id: dict[str, Document]
     # The steps with figures of their own, which are on no curve.
     singles: list[Document]
@@ -65,15 +60,14 @@ def result_view(db: Connection, campaign_id: str) -> ResultView:
     notable = sorted([*singles, *marked], key=lambda step: step["number"])
     counted = Counter(step["verdict"] for step in loads)
     source = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
-    started_at, finished_at = stored.started_at, stored.finished_at
     return ResultView(
         campaign=campaign,
-        took_s=finished_at - started_at if started_at and finished_at else None,
+        timing=timing_of(db, stored),
         by_id=by_id,
         singles=singles,
         notable=notable,
         verdicts=[(name, counted[name]) for name in reversed(VERDICTS) if counted[name]],
-        highlights=_highlights(campaign, by_id),
+        highlights=highlights(campaign, by_id),
         curve_charts=[chart_data.curve(curve) for curve in campaign["curves"]],
         distributions=_distributions(db, campaign_id, notable),
         environment=result_environment.view_of(environment_of(db, stored)),
@@ -87,41 +81,6 @@ def result_view(db: Connection, campaign_id: str) -> ResultView:
     )
 
 
-def _highlights(campaign: Document, by_id: Mapping[str, Document]) -> list[Highlight]:
-    """No headline comes from an invalid step, or from a search's short probe."""
-    believed = [
-        step
-        for step in campaign["steps"]
-        if step["kind"] == "measure" and step["status"] == "completed"
-        if step["verdict"] != "invalid" and step["total"]
-    ]
-    found = [
-        Highlight("IOPS within the limit", wording.iops(best["iops"]), by_id[best["step_ids"][-1]])
-        for curve in campaign["curves"]
-        if (best := curve["best"]) and best["verdict"] != "invalid"
-    ][:1]
-    several = len(believed) > 1
-    for title, superlative, name, pick in (
-        ("IOPS", "Most IOPS", "iops", max),
-        ("Bandwidth", "Most bandwidth", "bytes_per_s", max),
-        ("Mean latency", "Least mean latency", "mean", min),
-        ("p99 latency", "Least p99 latency", "p99", min),
-    ):
-        if name == "iops" and found and not several:
-            continue
-        values = [
-            (value, step)
-            for step in believed
-            if (value := (step["total"] | step["total"]["latency_us"]).get(name)) is not None
-        ]
-        if values:
-            value, step = pick(values, key=lambda pair: pair[0])
-            found.append(
-                Highlight(superlative if several else title, wording.metric(name, value), step)
-            )
-    return found[:4]
-
-
 def _distributions(db: Connection, campaign_id: str, notable: Sequence[Document]) -> list[Document]:
     """With one step there is nothing to compare, and its own section has the chart."""
     if len(notable) < 2:
@@ -131,8 +90,9 @@ def _distributions(db: Connection, campaign_id: str, notable: Sequence[Document]
         summary = step_store.get_step(db, campaign_id, shown["id"]).summary
         swept = wording.settings({name: shown["params"][name] for name in shown["swept"]})
         name = " ".join([f"#{shown['number']}", shown["test"], *swept])
-        if summary and (line := chart_data.distribution(name, list(summary.histograms.values()))):
-            lines.append(line)
+        if summary:
+            due = summary.due_histograms if wording.due_differs(shown["total"]) else {}
+            lines += chart_data.distributions(name, summary.histograms.values(), due.values())
     return lines
 
 

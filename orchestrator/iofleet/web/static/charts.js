@@ -2,6 +2,7 @@
 import { asText, axisTitle, bandwidthUnit, clipped, clippedWithin, draw, latencyAxis, words } from "./chart_kit.js";
 
 const HOVER = "%{text}<extra></extra>";
+const DUE = "from when due";
 const IOPS_AXIS = { rangemode: "tozero", tickformat: ",~r", exponentformat: "none" };
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
 export const iopsAxis = (values) => (largest(values) >= 1e5 ? { ...IOPS_AXIS, tickformat: "~s" } : IOPS_AXIS);
@@ -96,14 +97,15 @@ function heat({ timeline }, theme, width) {
 
 function distribution({ distributions }, theme, width) {
   const nines = (percent) => -Math.log10(1 - percent / 100);
-  const traces = distributions.map(({ name, percents, latency_us: y }) => ({
-    name: clipped(name, 40),
+  const names = [...new Set(distributions.map(({ name }) => name))];
+  const traces = distributions.map(({ name, due, percents, latency_us: y }) => ({
+    name: clipped(name, 40) + (due ? `, ${DUE}` : ""),
     x: percents.map(nines),
     y,
-    text: y.map((us, index) => `${asText(name)}<br>p${+percents[index].toFixed(3)}: ${words.latency(us)}`),
+    text: y.map((us, index) => `${asText(name)}<br>p${+percents[index].toFixed(3)}: ${words.latency(us)} ${due ? DUE : ""}`),
     hovertemplate: HOVER,
     mode: "lines",
-    line: { width: 1.75 },
+    line: { width: 1.75, color: theme.palette[names.indexOf(name) % theme.palette.length], dash: due ? "dash" : "solid" },
   }));
   const ticks = [50, 90, 99, 99.9, 99.99];
   return {
@@ -117,8 +119,14 @@ function distribution({ distributions }, theme, width) {
 // Invalid points are crosses, and those that a search held to a rate are hollow.
 export const symbol = (point) => (point.verdict === "invalid" ? "x" : point.held ? "circle-open" : "circle");
 
+// A point has a latency from when each I/O was due only where that differs from fio's own.
+export const dueOrOwn = (point, name) => point.due_latency_us[name] ?? point.latency_us[name] ?? null;
+
 export function pointText(axis, point) {
-  const latencies = ["mean", "p99"].map((name) => `${name} ${words.latency(point.latency_us[name])}`);
+  const latencies = ["mean", "p99"].map((name) => {
+    const due = point.due_latency_us[name];
+    return `${name} ${words.latency(point.latency_us[name])}${due ? ` (${words.latency(due)} ${DUE})` : ""}`;
+  });
   const judged = [point.verdict, ...point.marks].filter(Boolean).join(", ");
   return [asText(`${axis} ${point.label}`), `${words.iops(point.iops)} IOPS`, latencies.join(", "), judged].join("<br>");
 }
@@ -142,29 +150,34 @@ function latencyCurve({ axis, points, limit }, theme) {
   const names = [...new Set(["mean", "p99", ...Object.keys(limit)])].filter((name) => points.some((point) => point.latency_us[name]));
   // Only more of the same load makes a line. Other points need their names.
   const apart = points.every((point) => point.linear_pct == null);
-  const traces = names.flatMap((name, index) =>
+  const kinds = names.flatMap((name, index) => {
+    const differs = points.some((point) => point.due_latency_us[name]);
+    const fios = { name, index, label: differs ? `${name}, fio's own` : name };
+    return differs ? [fios, { name, index, label: `${name} ${DUE}`, due: true }] : [fios];
+  });
+  const traces = kinds.flatMap(({ name, index, label, due }) =>
     [false, true].map((held) => {
       const own = points.filter((point) => point.held === held);
       return {
-        name: asText(name),
-        legendgroup: name,
+        name: asText(label),
+        legendgroup: label,
         showlegend: held === points.every((point) => point.held),
         x: own.map((point) => point.iops),
-        y: own.map((point) => point.latency_us[name] ?? null),
+        y: own.map((point) => (due ? dueOrOwn(point, name) : (point.latency_us[name] ?? null))),
         text: own.map((point) => asText(point.label)),
         textposition: "middle left",
         hovertext: own.map((point) => pointText(axis, point)),
         hoverinfo: "text",
         mode: held ? "markers" : apart ? "markers+text" : "lines+markers",
-        line: { color: theme.palette[index], width: 1.75 },
-        marker: { color: theme.palette[index], size: 7, symbol: own.map(symbol) },
+        line: { color: theme.palette[index], width: 1.75, dash: due ? "dash" : "solid" },
+        marker: { color: theme.palette[index], size: 7, symbol: own.map((point) => (due ? symbol(point).replace("circle", "diamond") : symbol(point))) },
       };
     }),
   );
   const marked = names.find((name) => name in limit) ?? names[0];
   const measured = points.filter((point) => point.latency_us[marked]);
   // On a logarithmic axis, an annotation is placed by its logarithm and a shape by its value.
-  const annotations = markNotes(measured, theme, (point) => ({ x: point.iops, y: Math.log10(point.latency_us[marked]) }));
+  const annotations = markNotes(measured, theme, (point) => ({ x: point.iops, y: Math.log10(dueOrOwn(point, marked)) }));
   const shapes = Object.entries(limit).map(([name, us]) => {
     const text = asText(`limit: ${name} ${words.latency(us)}`);
     annotations.push({ text, xref: "paper", x: 0, y: Math.log10(us), xanchor: "left", yanchor: "bottom", showarrow: false, font: { color: theme.bad } });

@@ -1,6 +1,6 @@
 // The Compare page: several campaigns' curves in one chart.
 import { asText, axisTitle, clipped, latencyAxis } from "./chart_kit.js";
-import { fromZero, iopsAxis, pointText, symbol, watchCharts } from "./charts.js";
+import { dueOrOwn, fromZero, iopsAxis, pointText, symbol, watchCharts } from "./charts.js";
 
 function trace(line, axis, theme, held) {
   const points = line.points.filter((point) => point.held === held);
@@ -41,7 +41,7 @@ function overlaidLatency({ axis, lines }, theme) {
   const traces = lines.flatMap((line) =>
     [false, true].flatMap((held) => {
       const { points, ...look } = trace(line, axis, theme, held);
-      const of = (name) => ({ ...look, x: points.map((point) => point.iops), y: points.map((point) => point.latency_us[name] ?? null) });
+      const of = (name) => ({ ...look, x: points.map((point) => point.iops), y: points.map((point) => dueOrOwn(point, name)) });
       return [of("mean"), { ...of("p99"), showlegend: false, line: { ...look.line, dash: "dot", width: 1.25 }, marker: { ...look.marker, size: 5 } }];
     }),
   );

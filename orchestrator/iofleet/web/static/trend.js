@@ -3,6 +3,7 @@ import { asText, clipped, latencyAxis, words } from "./chart_kit.js";
 import { fromZero, iopsAxis, symbol, watchCharts } from "./charts.js";
 
 const moment = (campaign) => `${campaign.created_at.slice(5, 10)} ${campaign.created_at.slice(11, 16)}`;
+const value = (spread) => spread.pooled ?? spread.middle;
 
 function line({ campaigns, points }, metric, color, format) {
   // A null before a point keeps it from being joined to one that it can't be held to.
@@ -11,14 +12,14 @@ function line({ campaigns, points }, metric, color, format) {
   const index = (point) => campaigns.findIndex(({ id }) => id === point.campaign_id);
   const text = (spread, point) => {
     const campaign = campaigns[index(point)];
-    const lines = [campaign.value, `${campaign.id}, ${moment(campaign)} UTC`, `${metric} ${format(spread.middle)}, ${point.verdict}`, point.unlike];
+    const lines = [campaign.value, `${campaign.id}, ${moment(campaign)} UTC`, `${metric} ${format(value(spread))}${spread.from_due ? " from when due" : ""}, ${point.verdict}`, point.unlike];
     return lines.filter(Boolean).map(asText).join("<br>");
   };
-  const [array, arrayminus] = [column((s) => s.highest - s.middle), column((s) => s.middle - s.lowest)];
+  const [array, arrayminus] = [column((s) => s.highest - value(s)), column((s) => value(s) - s.lowest)];
   return {
     name: metric,
     x: column((_, point) => index(point)),
-    y: column((spread) => spread.middle),
+    y: column(value),
     customdata: column((_, point) => point.campaign_id),
     error_y: { array, arrayminus, symmetric: false, color, thickness: 1, width: 3 },
     hovertext: column(text),

@@ -1,0 +1,94 @@
+"""The few figures at the top of a result. Each is that of a whole point, never of one repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from iofleet import wording
+from iofleet.analysis.repeats import interval_95
+from iofleet.web.chart_data import Document
+
+_MOST = 4
+_FIGURES = (
+    ("iops", "IOPS", "Most IOPS", max),
+    ("bytes_per_s", "Bandwidth", "Most bandwidth", max),
+    ("mean", "Mean latency", "Least mean latency", min),
+    ("p99", "p99 latency", "Least p99 latency", min),
+)
+
+
+@dataclass(frozen=True)
+class Highlight:
+    title: str
+    value: str
+    remarks: list[str]
+    verdict: str | None
+    steps: list[Document]
+
+
+@dataclass(frozen=True)
+class _Load:
+    figures: Document
+    verdict: str | None
+    steps: list[Document]
+
+
+def highlights(campaign: Document, by_id: Mapping[str, Document]) -> list[Highlight]:
+    """No headline comes from an invalid step, nor from any point of a search but its answer."""
+    loads = [load for load in _loads(campaign, by_id) if load.verdict != "invalid"]
+    found = list(_answers(campaign, by_id))[:1]
+    answered = {step["id"] for each in found for step in each.steps}
+    for name, title, superlative, pick in _FIGURES:
+        known = [load for load in loads if _figure(load.figures, name) is not None]
+        if known:
+            best = pick(known, key=lambda load: _figure(load.figures, name) or 0.0)
+            if name != "iops" or best.steps[0]["id"] not in answered:
+                found.append(_highlight(superlative if loads[1:] else title, name, best))
+    return found[:_MOST]
+
+
+def _loads(campaign: Document, by_id: Mapping[str, Document]) -> Iterator[_Load]:
+    on_curves = wording.steps_on_curves(campaign)
+    for step in campaign["steps"]:
+        whole = step["kind"] == "measure" and step["status"] == "completed" and step["total"]
+        if whole and step["id"] not in on_curves:
+            yield _Load(step["total"], step["verdict"], [step])
+    for curve in campaign["curves"]:
+        for point in curve["points"]:
+            if curve["latency_limit"] is None or point == curve["best"]:
+                yield _Load(point, point["verdict"], wording.runs(point, by_id))
+
+
+def _answers(campaign: Document, by_id: Mapping[str, Document]) -> Iterator[Highlight]:
+    title = "IOPS within the limit"
+    for curve in campaign["curves"]:
+        point = curve["best"] or curve["points"][0]
+        if curve["answer"] and point["verdict"] != "invalid":
+            load = _Load(point, point["verdict"], wording.runs(point, by_id))
+            none = Highlight(title, "none", [], load.verdict, load.steps)
+            yield _highlight(title, "iops", load) if curve["best"] else none
+
+
+def _figure(figures: Document, name: str, *, due: bool | None = None) -> float | None:
+    """Unless told which, a latency is from when each I/O was due wherever that is another one."""
+    due = wording.due_differs(figures, name) if due is None else due
+    latencies = figures["due_latency_us" if due else "latency_us"] or {}
+    value: float | None = (figures | latencies).get(name)
+    return value
+
+
+def _highlight(title: str, name: str, load: _Load) -> Highlight:
+    due = wording.due_differs(load.figures, name)
+    remarks = []
+    if due:
+        own = wording.latency(load.figures["latency_us"][name])
+        remarks.append(f"{wording.DUE}; fio's own is {own}")
+    if name == "iops" and (missed := wording.missed_rate(load.steps)):
+        remarks.append(missed)
+    runs = [_figure(step["total"], name, due=due) for step in load.steps]
+    if interval := interval_95([run for run in runs if run is not None]):
+        ends = " to ".join(wording.metric(name, end) if end else "0" for end in interval)
+        remarks.append(f"{len(runs)} repeats, 95% interval {ends}")
+    value = wording.metric(name, _figure(load.figures, name))
+    return Highlight(title, value, remarks, load.verdict, load.steps)
