@@ -26,7 +26,11 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
         page.get_by_label("Spec as YAML").fill(json.dumps(paced(50)))
         expect(page.get_by_label("Test name").first).to_have_value("paced")
         page.get_by_label("Name", exact=True).and_(page.locator("input")).fill("<i>first</i>")
-        page.get_by_role("group", name="cluster").get_by_label(lab.cluster).check()
+        clusters = page.get_by_role("group", name="cluster")
+        # Other tests' clusters may be so many that the list is folded.
+        for fold in clusters.locator("summary").all():
+            fold.click()
+        clusters.get_by_label(lab.cluster).check()
         page.get_by_label("Block size").fill("4kk")
         expect(page.locator("[data-key=bs] .field-error")).to_contain_text("4kk")
         page.get_by_label("Block size").fill("4k")
