@@ -8,6 +8,7 @@ from psycopg.rows import dict_row
 
 from iofleet.comparison import baselines
 from iofleet.errors import NotFoundError
+from tests.support.product import paced, scratch_worker
 from tests.support.result_files import ENDED_AT, fio_result
 
 
@@ -44,3 +45,9 @@ def test_a_name_stands_for_the_newest_that_passed_on_the_same_clusters(server):
         with pytest.raises(NotFoundError, match="has passed on third"):
             baselines.completed(db, name, ["third"])
     assert server.get(f"comparisons?base={name}&new={invalid}")["base"]["id"] == good
+
+
+def test_a_run_is_not_held_to_a_namesake_from_elsewhere(lab):
+    name, _ = nightly(lab.server, [1000])
+    finished = lab.run(paced(), [scratch_worker(lab.directory, "w")], f"--baseline={name}")
+    assert f"has passed on {lab.cluster}" in finished.json(2)["error"]

@@ -28,11 +28,11 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
     check_size(spec)
     spec, notes = preflight.apply_consent(spec)
     with pool.connection() as db:
+        members = _online_members(db, spec, min_workers)
         if spec.baseline is not None:
-            baseline = baselines.completed(db, spec.baseline)
+            baseline = baselines.completed(db, spec.baseline, [m.cluster for m in members])
             spec = replace(spec, baseline=baseline.id)
             notes = [*notes, f"The baseline is campaign {baseline.id} ({baseline.name})."]
-        members = _online_members(db, spec, min_workers)
         in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}
     try:
         fitted, fit_notes = fit_and_check(spec, members)
