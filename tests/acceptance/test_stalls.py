@@ -23,9 +23,9 @@ def on_both_drivers(lab, paths):
 
 
 def stalling_workers(lab):
-    """One on each driver, and the contexts in which their disks stall."""
+    """One on each driver, and their disks."""
     disks = [lab.stack.enter_context(stalling_disk(lab.directory)) for _ in range(2)]
-    return on_both_drivers(lab, [disk.path for disk, _ in disks]), [stall for _, stall in disks]
+    return on_both_drivers(lab, [disk.path for disk in disks]), disks
 
 
 def start_writing(lab, workers, duration_s, **options):
@@ -58,29 +58,28 @@ def true_percentile_s(stalls_s, counted_s, percent):
     ],
 )
 def test_a_stall_is_in_the_latency_from_the_due_time(lab, stall_s, every_s, duration_s, process):
-    workers, stalls = stalling_workers(lab)
+    workers, disks = stalling_workers(lab)
     expect = {"p99": "<= 50ms"}
     run = start_writing(lab, workers, duration_s, rate_process=process, expect=expect)
     # A worker's first counted sample begins up to a second into the window.
     time.sleep(1)
-    stalls_s = []
     for number in range(max(1, (duration_s - 3) // every_s)):
         time.sleep(every_s - stall_s if number else 0)
-        with stalls[0](), stalls[1]():
+        with disks[0].stalled(), disks[1].stalled():
             time.sleep(stall_s)
-            stalls_s.append(stall_s)
     campaign = run.finish().json(1)
     (step,) = measured(campaign)
     assert campaign["gate"]["expectations"][0]["measured"] == step["total"]["due_latency_us"]["p99"]
     for worker in step["per_worker"]:
         own_s, due_s = (worker["total"][kind]["p99"] / 1e6 for kind in KINDS)
+        stalls_s = disks[worker["worker"] == "local"].stalls_s
         true_s = true_percentile_s(stalls_s, worker["counted_s"], 99)
         print(f"{worker['worker']}: p99 {own_s:.3f} s, due {due_s:.3f} s, true {true_s:.3f} s")
         print("pause", worker["longest_pause_s"], step["rate"])
-        # A busy machine may lengthen the short case's stall, but never shortens it.
+        # In the quick case, other tests may hold fio up for longer than its disk does.
         most = 1.25 if duration_s >= 10 else 3
         assert own_s < 0.75 * true_s <= due_s <= most * true_s
-        assert 0.9 * stall_s <= worker["longest_pause_s"] <= most * stall_s
+        assert 0.9 * stall_s <= worker["longest_pause_s"] <= most * max(stalls_s)
     assert check(step, "rate")["outcome"] == "warn" or stall_s < 0.25
 
 
@@ -109,11 +108,11 @@ def test_a_rate_beyond_the_disk_is_named_and_does_not_pass(lab):
 
 
 def test_a_stall_that_outlasts_the_window_is_a_result_and_holds_no_lease(lab):
-    workers, stalls = stalling_workers(lab)
+    workers, disks = stalling_workers(lab)
     lab.agent(workers)
     run = start_writing(lab, None, 7, expect={"p99": "<= 50ms"})
     time.sleep(2)
-    with stalls[0](), stalls[1]():
+    with disks[0].stalled(), disks[1].stalled():
         stalled_at = time.monotonic()
         campaign = lab.server.result(run.campaign_id())
         stalled_s = time.monotonic() - stalled_at

@@ -1,6 +1,7 @@
 """Real block devices for tests: loop disks, mounts and I/O caps. All of them need root."""
 
 import errno
+import fcntl
 import os
 import shutil
 import subprocess
@@ -8,12 +9,13 @@ import tempfile
 import time
 import uuid
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 CGROUPS = Path("/sys/fs/cgroup")
+FIFREEZE, FITHAW = 0xC0045877, 0xC0045878
 
 
 def unavailable(reason):
@@ -114,24 +116,34 @@ def mounted(device, directory, *, make=True):
             directory.mkdir()
 
 
-@contextmanager
-def stalling_disk(directory):
-    """A disk, and a context in which no write to it completes: its image's file system freezes."""
+@dataclass(frozen=True)
+class StallingDisk:
+    path: str
+    # The file system that holds its image.
+    mount: Path
+    stalls_s: list = field(default_factory=list)
 
     @contextmanager
-    def stalled():
-        run("fsfreeze", "--freeze", mount)
+    def stalled(self):
+        """No write completes meanwhile."""
+        folder, began_at = os.open(self.mount, os.O_RDONLY), time.monotonic()
+        fcntl.ioctl(folder, FIFREEZE)
         try:
             yield
         finally:
-            run("fsfreeze", "--unfreeze", mount)
+            fcntl.ioctl(folder, FITHAW)
+            self.stalls_s.append(time.monotonic() - began_at)
+            os.close(folder)
 
+
+@contextmanager
+def stalling_disk(directory):
     with (
         loop_disk(directory, 32 * 2**20) as lower,
         mounted(lower, tempfile.mkdtemp(dir=directory)) as mount,
         loop_disk(mount, 4 * 2**20) as disk,
     ):
-        yield disk, stalled
+        yield StallingDisk(disk.path, mount)
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,13 @@ from iofleet.specs.parser import Overrides, parse_spec
 from iofleet.specs.tolerances import tolerance_of
 
 
-def subject(iops, test="read", depth=16, p99=None, verdict="valid", **setting):
+def subject(iops, test="read", depth=16, p99=None, verdict="valid", waits=None, **setting):
     params = {"rw": "randread", "bs": 4096, "iodepth": depth}
 
     def step(number, rate):
         latency = {"mean": depth / rate * 1e6, "p50": 1.0, "p95": 2.0, "p99": p99, "p99.9": 9e9}
-        total = Measurement(Figures(1, rate, rate * 4096, latency))
+        due = waits and {name: own and own * waits for name, own in latency.items()}
+        total = Measurement(Figures(1, rate, rate * 4096, latency, due_latency_us=due))
         summary = Summary(Attendance(1, 1, []), total, verdict=verdict)
         plan = StepPlan("", "measure", test, number, params)
         shape = Shape(1, 1, 1, depth, None)
@@ -44,6 +45,13 @@ def compared(base, new, earlier=(), **tolerances):
 
 
 STEADY = [1000, 1005, 995]
+
+
+def test_a_latency_with_waits_is_not_held_to_one_that_was_measured_without():
+    assert compared(subject(STEADY), subject(STEADY, waits=1.001)).outcome == "pass"
+    unlike = compared(subject(STEADY), subject(STEADY, waits=2))
+    assert (unlike.outcome, "no like figure" in unlike.detail) == ("inconclusive", True)
+    assert compared(subject(STEADY, waits=1), subject(STEADY, waits=2)).outcome == "fail"
 
 
 def runs(rng, count):

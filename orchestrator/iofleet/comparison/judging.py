@@ -82,7 +82,7 @@ def _compared(
             before, after = base.values(metric, group), new.values(metric, group)
             # Completion latency leaves out the time to submit.
             mixed = metric.startswith("p") and len(base.percentiles_of | new.percentiles_of) > 1
-            if mixed or not (before and after):
+            if mixed or _hides_waits(base, new, metric, group) or not (before and after):
                 unmeasured += [phrases.metric_name(metric, group)] if metric in deciding else []
                 continue
             past = [value for subject in history for value in subject.values(metric, group)]
@@ -112,6 +112,12 @@ def _compared(
         return _step(base, new, "unlike", detail, unjudged)
     outcome, detail = _conclusion([each for each in changes if each.decides], unmeasured)
     return _step(base, new, None, detail, changes, outcome)
+
+
+def _hides_waits(base: Subject, new: Subject, metric: str, group: str | None) -> bool:
+    """One side has only fio's own latency, as an import does, and the other's had waits on top."""
+    timed = [side for side in (base, new) if side.from_due(metric, group)]
+    return len(timed) == 1 and timed[0].waited(metric, group)
 
 
 def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[Outcome, str]:

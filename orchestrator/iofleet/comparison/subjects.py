@@ -8,6 +8,7 @@ from typing import cast
 
 from iofleet import wording
 from iofleet.analysis.expectations import measured
+from iofleet.analysis.figures import Figures
 from iofleet.analysis.summary import Summary
 from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign
@@ -58,6 +59,12 @@ class Subject:
     def from_due(self, metric: str, group: str | None) -> bool:
         return any(s.summary and is_from_due(s.summary, metric, group) for s in self.steps)
 
+    def waited(self, metric: str, group: str | None) -> bool:
+        """Whether that latency is another one from when each I/O was due than fio's own."""
+        totals = (_total(step.summary, group) for step in self.steps if step.summary)
+        name = metric if metric in ("mean", "p50", "p95", "p99") else None
+        return any(total and wording.due_differs(vars(total), name) for total in totals)
+
     def values(self, metric: str, group: str | None) -> list[float]:
         """One for each run, or none if any run lacks it."""
         bound = Bound("", "total", metric, ">=", 0, group)
@@ -65,9 +72,13 @@ class Subject:
         return cast(list[float], found) if all(found) else []
 
 
+def _total(summary: Summary, group: str | None) -> Figures | None:
+    return (summary.groups or {}).get(group or "", summary.measurement).total
+
+
 def is_from_due(summary: Summary, metric: str, group: str | None) -> bool:
     """Whether `measured` gives a latency from when each I/O was due."""
-    total = (summary.groups or {}).get(group or "", summary.measurement).total
+    total = _total(summary, group)
     is_latency = metric not in ("iops", "bytes_per_s", "longest_pause")
     return bool(is_latency and total and total.due_latency_us)
 
