@@ -7,10 +7,17 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Address:
+    # A name or an IP address; or the absolute path of a Unix socket, whose port is 0.
     host: str
     port: int
 
+    @property
+    def is_socket(self) -> bool:
+        return self.host.startswith("/")
+
     def __str__(self) -> str:
+        if self.is_socket:
+            return f"sock:{self.host}"
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 

@@ -266,7 +266,7 @@ def _machine_name() -> str:
 
 
 def _server_name(server: Address) -> str:
-    if server.port == DEFAULT_PORT:
+    if server.is_socket or server.port == DEFAULT_PORT:
         return _as_name(server.host)
     return _as_name(f"{server.host}{'-' if ':' in server.host else ':'}{server.port}")
 

@@ -42,10 +42,11 @@ def new_fio():
 
 
 class FioServer:
-    def __init__(self, directory, fio, cgroup):
-        self.address = Address("127.0.0.1", free_port())
+    def __init__(self, directory, fio, cgroup, sock):
+        self.address = Address(str(sock), 0) if sock else Address("127.0.0.1", free_port())
         self._mark = uuid.uuid4().hex
-        command = [fio, f"--server=ip:{self.address.host},{self.address.port}"]
+        where = self.address if sock else f"ip:{self.address.host},{self.address.port}"
+        command = [fio, f"--server={where}"]
         if cgroup is not None:
             join = 'echo $$ > "$0/cgroup.procs" && exec "$@"'
             command = ["sh", "-c", join, str(cgroup), *command]
@@ -98,6 +99,10 @@ class FioServer:
         """Waits for the listener. It fails if something else took the port first."""
         deadline = time.monotonic() + PATIENCE_S
         while self.listener.poll() is None and time.monotonic() < deadline:
+            if self.address.is_socket:
+                with socket.socket(socket.AF_UNIX) as probe:
+                    if probe.connect_ex(self.address.host) == 0:
+                        return True
             with contextlib.suppress(psutil.Error):
                 sockets = psutil.Process(self.listener.pid).net_connections("tcp4")
                 if any(each.status == psutil.CONN_LISTEN for each in sockets):
@@ -107,11 +112,14 @@ class FioServer:
 
 
 @contextlib.contextmanager
-def fio_server(directory, *, fio="fio", cgroup=None):
-    """A `fio --server` that works in `directory`, and inside the `cgroup` directory if given."""
+def fio_server(directory, *, fio="fio", cgroup=None, sock=None):
+    """A `fio --server` that works in `directory`, and inside the `cgroup` directory if given.
+
+    It listens on the Unix socket `sock`, or else on loopback.
+    """
     program = require(fio)
     for _ in range(3):
-        server = FioServer(directory, program, cgroup)
+        server = FioServer(directory, program, cgroup, sock)
         try:
             if server._listens():
                 yield server

@@ -113,6 +113,7 @@ def test_a_bad_worker_is_refused_by_line(load, worker, message):
         ("192.0.2.1,9", "192.0.2.1:9"),
         ("ip:192.0.2.1,9", "192.0.2.1:9"),
         ("ip:vm1", "vm1:8765"),
+        ("sock://run/./a,1:2", "sock:/run/a,1:2"),
         ("ip6:::1,9", "[::1]:9"),
         ("[2001:DB8:0::1]:9", "[2001:db8::1]:9"),
         ("2001:db8::1", "[2001:db8::1]:8765"),
@@ -123,8 +124,12 @@ def test_addresses(text, address):
     assert str(parse_address(text)) == address
 
 
+BAD_SOCKETS = ["sock:", "sock:s", "sock:/run/", "sock:/a\0b", "sock:/" + "é" * 54]
+
+
 @pytest.mark.parametrize(
-    "text", ["", ",9", "h:", "h:0", "h:65536", "h:x", "a b", "10.1", "sock:/s", "http://h", "a..b"]
+    "text",
+    ["", ",9", "h:", "h:0", "h:65536", "h:x", "a b", "10.1", "http://h", "a..b", *BAD_SOCKETS],
 )
 def test_bad_addresses(text):
     with pytest.raises(ValueError, match=r"; (write|use|start) "):
@@ -137,6 +142,14 @@ def test_a_host_list(load, writable):
     workers = load(text, targets=["/a", "/b"], allow_writes=writable).workers
     assert [worker.name for worker in workers] == ["vm1", "vm1:9", "::1-9", "2001:db8::"]
     assert {w.targets for w in workers} == {(Target("/a", writable), Target("/b", writable))}
+
+
+def test_a_host_list_of_sockets(load):
+    workers = load("sock:/run/a/fio.sock\nsock:/run/b/fio.sock\n", targets=["/a"]).workers
+    assert {worker.name: str(worker.server) for worker in workers} == {
+        "run-a-fio.sock": "sock:/run/a/fio.sock",
+        "run-b-fio.sock": "sock:/run/b/fio.sock",
+    }
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class Core:
 @dataclass(frozen=True)
 class WorkerFacts:
     name: str
-    # HOST:PORT of its fio server, or None for the agent's own machine.
+    # HOST:PORT or sock:PATH of its fio server, or None for the agent's own machine.
     server: Optional[str]
     labels: dict[str, str]
     targets: list[TargetFacts]

@@ -1,4 +1,4 @@
-"""One TCP connection to a fio server. No call on it waits for longer than it is told to."""
+"""One connection to a fio server. No call on it waits for longer than it is told to."""
 
 from __future__ import annotations
 
@@ -44,9 +44,14 @@ class Patience:
             raise Abandoned
         left_s = self._deadline - time.monotonic()
         if left_s <= 0:
+            check = (
+                "`fio --server` has the socket and is not stopped"
+                if address.is_socket
+                else "its machine is running, that no firewall drops the port and that "
+                "`fio --server` has it"
+            )
             raise SilenceError(
-                f"fio at {address} did not answer within {self.limit_s:g} s; check that its "
-                "machine is running, that no firewall drops the port and that `fio --server` has it"
+                f"fio at {address} did not answer within {self.limit_s:g} s; check that {check}"
             )
         return min(left_s, _SLICE_S)
 
@@ -58,7 +63,7 @@ class Connection:
         # The server has closed its end.
         self.ended = False
         self._decoder = Decoder()
-        self._socket = _connect(address, patience)
+        self._socket = (_connect_unix if address.is_socket else _connect_tcp)(address, patience)
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)
 
@@ -148,7 +153,29 @@ def misunderstood(address: Address, problem: WireError) -> DriverError:
     )
 
 
-def _connect(address: Address, patience: Patience) -> socket.socket:
+def _connect_unix(address: Address, patience: Patience) -> socket.socket:
+    try:
+        with contextlib.ExitStack() as unless_connected:
+            peer = unless_connected.enter_context(socket.socket(socket.AF_UNIX))
+            peer.setblocking(False)
+            # fio's backlog is 4. Where TCP would try again by itself, this is refused at once.
+            while (code := peer.connect_ex(address.host)) == errno.EAGAIN:
+                time.sleep(min(patience.next_wait_s(address), _GATHER_S))
+            if code:
+                raise OSError(code, os.strerror(code))
+            peer.settimeout(_SEND_TIMEOUT_S)
+            unless_connected.pop_all()
+            return peer
+    except PermissionError as problem:
+        raise DriverError(
+            f"can't connect to fio at {address} ({problem.strerror}); run the agent as the "
+            "account that owns the socket's folder"
+        ) from None
+    except OSError as problem:
+        raise _unreachable(address, problem.strerror or str(problem)) from None
+
+
+def _connect_tcp(address: Address, patience: Patience) -> socket.socket:
     try:
         candidates = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as problem:
@@ -175,7 +202,11 @@ def _connect(address: Address, patience: Patience) -> socket.socket:
                 return peer
         except OSError as problem:
             reason = problem.strerror or str(problem)
-    raise SilenceError(
+    raise _unreachable(address, reason)
+
+
+def _unreachable(address: Address, reason: str) -> SilenceError:
+    return SilenceError(
         f"can't connect to fio at {address} ({reason}); start `fio --server` there, or correct "
         "the address in the workers file"
     )
