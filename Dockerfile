@@ -9,7 +9,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/iofleet iofleet \
-    && install -d -o iofleet -g iofleet /var/lib/iofleet /scratch /tokens/viewer /tokens/agent
+    && install -d -o iofleet -g iofleet /var/lib/iofleet /scratch /tokens/viewer /tokens/agent \
+    && install -d -o iofleet -g iofleet -m 700 /sockets
 COPY --from=build /opt/iofleet /opt/iofleet
 COPY deploy/provide_tokens.py /opt/deploy/provide_tokens.py
 ENV PATH=/opt/iofleet/bin:$PATH IOFLEET_DATA_DIR=/var/lib/iofleet

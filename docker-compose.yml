@@ -20,13 +20,19 @@ x-health: &health
 x-fio: &fio
   <<: *iofleet
   profiles: [demo]
-  command: [fio, "--server=ip:0.0.0.0,8765"]
-  # A fio server runs any command for anyone who can connect, so only the agent can.
-  networks: [workers]
-  volumes: ["scratch:/scratch"]
+  # A fio server runs any command for anyone who can connect, and every account of the host can
+  # reach a container's port, even on an internal network. So its socket is on a private volume.
+  network_mode: none
+  # fio doesn't start on a socket that was left behind.
+  command: [sh, -c, 'rm -f "$$SOCKET" && exec fio --server="sock:$$SOCKET"']
+  volumes: ["scratch:/scratch", "sockets:/sockets"]
   healthcheck:
     <<: *health
-    test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8765"]
+    test:
+      - CMD
+      - python
+      - -c
+      - import os, socket; socket.socket(socket.AF_UNIX).connect(os.environ["SOCKET"])
 
 services:
   postgres:
@@ -149,18 +155,23 @@ services:
       - --url=http://orchestrator:8080
       - --token-file=/tokens/agent/token
       - --data-dir=/var/lib/iofleet
-    networks: [default, workers]
     volumes:
       - ./deploy/demo:/etc/iofleet:ro
       - agent-token:/tokens/agent:ro
       - agent:/var/lib/iofleet
+      - sockets:/sockets
     depends_on:
       agent-token: {condition: service_completed_successfully}
       fio1: {condition: service_healthy}
       fio2: {condition: service_healthy}
 
-  fio1: *fio
-  fio2: *fio
+  fio1:
+    <<: *fio
+    environment: {SOCKET: /sockets/fio1.sock}
+
+  fio2:
+    <<: *fio
+    environment: {SOCKET: /sockets/fio2.sock}
 
   node-exporter:
     <<: *service
@@ -172,7 +183,6 @@ services:
 
 networks:
   database: {internal: true}
-  workers: {internal: true}
 
 volumes:
   postgres:
@@ -183,3 +193,4 @@ volumes:
   agent-token:
   agent:
   scratch:
+  sockets:

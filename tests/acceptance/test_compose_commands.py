@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import httpx
@@ -25,11 +26,9 @@ class Rehearsal:
     def __init__(self, directory, stack):
         self.directory, self.stack = directory, stack
         self.services = services_of(made_env(directory), "--profile=demo")
-        self.ports = {name: free_port() for name in ("orchestrator", "prometheus", "fio1", "fio2")}
-        self.addresses = {
-            f"{name}:{port}": f"127.0.0.1:{self.ports[name]}"
-            for name, port in (("orchestrator", 8080), ("fio1", 8765), ("fio2", 8765))
-        }
+        self.ports = {name: free_port() for name in ("orchestrator", "prometheus")}
+        self.addresses = {"orchestrator:8080": f"127.0.0.1:{self.ports['orchestrator']}"}
+        self.sockets = stack.enter_context(tempfile.TemporaryDirectory())
         self.addresses["node-exporter:9100"] = stack.enter_context(node_exporter(directory))
 
     def translate(self, name, text):
@@ -38,6 +37,7 @@ class Rehearsal:
         for volume in self.services[name].get("volumes", ()):
             places[volume["target"]] = self.directory / Path(volume["source"]).name
             places[volume["target"]].mkdir(exist_ok=True)
+        places["/sockets"] = self.sockets
         paths = "|".join(places)
         text = re.sub(rf"(?<![\w/])({paths})\b", lambda found: str(places[found[0]]), text)
         own = r"(?:0\.0\.0\.0|127\.0\.0\.1)([:,/])\d+"
@@ -45,7 +45,7 @@ class Rehearsal:
         for inside, outside in self.addresses.items():
             text = text.replace(inside, outside)
         assert "0.0.0.0" not in text
-        return text
+        return text.replace("$$", "$")
 
     def start(self, name, program=None, *flags, **env):
         service = self.services[name]
@@ -54,7 +54,8 @@ class Rehearsal:
             for file in Path(volume["source"]).iterdir() if volume["type"] == "bind" else ():
                 copy = self.directory / file.parent.name / file.name
                 copy.write_text(self.translate(name, file.read_text()))
-        env = service.get("environment", {}) | self.path() | env
+        given = service.get("environment", {})
+        env = {key: self.translate(name, value) for key, value in given.items()} | self.path() | env
         program = program or words.pop(0)
         command = Command(self.directory, [*words, *flags], env, program)
         self.stack.callback(command.close)
@@ -65,7 +66,7 @@ class Rehearsal:
 
             def healthy():
                 assert command.process.poll() is None, command.stderr
-                done = subprocess.run(check, env=self.path(), capture_output=True)
+                done = subprocess.run(check, env=env, capture_output=True)
                 return done.returncode == 0
 
             wait_for(healthy, f"{name} to be healthy")

@@ -4,10 +4,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
+from iofleet_agent.config import Address
+from tests.support.accounts import as_nobody, overwrite
 from tests.support.fio import CHECKOUT, require
 from tests.support.product import IOFLEET, Command, measured, wait_for
 
@@ -54,6 +57,23 @@ def test_ctrl_c_in_the_middle_of_the_demo_leaves_no_process(tmp_path):
     with start_demo(tmp_path) as demo:
         demo.await_text("measuring")
         assert interrupt(demo).json(3)["status"] == "cancelled"
+
+
+def test_another_account_cannot_reach_the_demos_fio_servers(tmp_path):
+    with start_demo(tmp_path) as demo:
+        demo.await_text("Campaign ")
+        planted = tmp_path / "planted"
+        planted.write_text("root's own")
+        children = psutil.Process(demo.process.pid).children()
+        servers = [child for child in children if child.name() == "fio"]
+        assert [server.net_connections("inet") for server in servers] == [[]] * 4
+        paths = {each.laddr for server in servers for each in server.net_connections("unix")}
+        assert len(paths) == 4
+        for path in paths:
+            assert as_nobody(overwrite, Address(path, 0), planted).endswith("socket's folder")
+        assert planted.read_text() == "root's own"
+        interrupt(demo)
+    assert not any(Path(path).parent.exists() for path in paths)
 
 
 @pytest.mark.long

@@ -63,9 +63,10 @@ def test_ports_are_on_loopback_and_only_the_agent_reaches_fio(services):
     ports = {name: port for name, each in services.items() for port in each.get("ports", ())}
     assert set(ports) == {"orchestrator", "prometheus", "grafana"}
     assert {port["host_ip"] for port in ports.values()} == {"127.0.0.1"}
-    beside_fio = {name for name, each in services.items() if "workers" in each["networks"]}
+    beside_fio = {name for name, each in services.items() if "/sockets" in mounts(each, "volume")}
     assert beside_fio == {"agent", "fio1", "fio2"}
-    assert set(services["fio1"]["networks"]) == {"workers"}
+    assert {services[name]["network_mode"] for name in ("fio1", "fio2")} == {"none"}
+    assert "-m 700 /sockets" in DOCKERFILE
 
 
 def test_images_are_pinned_and_servers_have_health_checks(services):
@@ -122,7 +123,9 @@ def test_the_services_are_given_what_their_files_ask_for(services):
     assert volume == mounts(services["tokens"], "volume")["/tokens/viewer"]
 
     demo = load_workers(CHECKOUT / "deploy/demo/workers.yaml")
-    assert {each.server.host for each in demo.workers} | {demo.node_exporter.host} <= set(services)
+    sockets = [services[name]["environment"]["SOCKET"] for name in ("fio1", "fio2")]
+    assert [each.server.host for each in demo.workers] == sockets
+    assert demo.node_exporter.host in services
 
 
 def test_a_token_is_made_once_and_again_when_revoked(server, tmp_path):

@@ -105,9 +105,9 @@ def bench(request, tmp_path, monkeypatch):
     if request.param == "local":
         yield Bench(tmp_path, None)
     else:
-        with fio_server(
-            tmp_path, fio=new_fio() if request.param == "new wire" else "fio"
-        ) as server:
+        fio = new_fio() if request.param == "new wire" else "fio"
+        sock = tmp_path / "s" if request.param == "socket" else None
+        with fio_server(tmp_path, fio=fio, sock=sock) as server:
             yield Bench(tmp_path, server)
 
 
@@ -119,7 +119,7 @@ everywhere = on("local", "wire", "new wire")
 both_drivers = on("local", "wire")
 
 
-@on("wire", "new wire")
+@on("wire", "new wire", "socket")
 def test_a_server_answers_questions(bench):
     address = bench.server.address
     server = probe(address, 60)
@@ -306,7 +306,7 @@ def test_a_pause_before_the_stop_is_one_long_interval(bench, monkeypatch):
     assert future.result().status == "stopped"
 
 
-@on("wire", "new wire")
+@on("wire", "new wire", "socket")
 def test_a_frozen_server_is_lost_and_stops_once_thawed(bench, monkeypatch):
     with bench.loaded() as (future, fio):
         monkeypatch.setattr(supervisor, "ANSWER_S", 0.3)
@@ -333,6 +333,16 @@ def test_a_server_that_is_frozen_from_the_start_never_gets_the_job(bench):
     threading.Timer(0.3, bench.stop.set).start()
     outcome = bench.load((bench.target(), GENTLE))
     assert (outcome.status, outcome.may_still_run) == ("stopped", False)
+
+
+@on("socket")
+def test_a_full_backlog_is_waited_for(bench):
+    bench.server.freeze()
+    for _ in range(8):
+        with pytest.raises(DriverError, match=r"did not answer.*has the socket"):
+            probe(bench.server.address, 0.02)
+    threading.Timer(0.2, bench.server.thaw).start()
+    assert probe(bench.server.address, 60).os == "Linux"
 
 
 def test_an_absent_fio_is_named(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,20 +26,26 @@ from iofleet.processes import signal_on_our_death
 HOSTS = {"demo-1": ("vm1", "vm2"), "demo-2": ("vm3", "vm4")}
 TARGET_SIZE = "128MiB"
 _SERVER_START_S = 30
+_MAX_SOCKET_BYTES = 107
 
 
 def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> int:
     fio = shutil.which("fio")
     if fio is None:
         raise UnavailableError("the demo needs fio; install it with the system's package manager")
-    say("Starting PostgreSQL, the orchestrator, two agents and four fio servers on loopback.")
+    say("Starting PostgreSQL, the orchestrator, two agents and four fio servers.")
     with contextlib.ExitStack() as parts:
         url = parts.enter_context(stack.serve(folder, _listener(address), None))
         client = parts.enter_context(contextlib.closing(stack.local_client(folder, url)))
         scratch = parts.enter_context(_scratch(folder / "demo"))
+        # A fio server runs any command for whoever connects, and only we can enter this folder.
+        # The data folder may be open to others, or have too long a path for a socket.
+        private = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="iofleet-")))
         for host, names in HOSTS.items():
-            ports = [parts.enter_context(_fio_server(fio, scratch)) for _ in names]
-            workers = _workers_file(scratch, host, dict(zip(names, ports, strict=True)))
+            sockets = {name: private / f"{name}.sock" for name in names}
+            for path in sockets.values():
+                parts.enter_context(_fio_server(fio, scratch, path))
+            workers = _workers_file(scratch, host, sockets)
             parts.enter_context(builtin_agent(client, scratch, [f"--workers={workers}"]))
         spec = {
             "preset": "envelope",
@@ -88,17 +95,17 @@ def _scratch(folder: Path) -> Iterator[Path]:
             shutil.rmtree(folder / "agents" / host, ignore_errors=True)
 
 
-def _workers_file(scratch: Path, host: str, ports: dict[str, int]) -> Path:
+def _workers_file(scratch: Path, host: str, sockets: dict[str, Path]) -> Path:
     workers = [
         {
             "name": name,
-            "server": f"127.0.0.1:{port}",
+            "server": f"sock:{path}",
             "labels": {"role": "vm"},
             "targets": [
                 {"path": f"{scratch}/{name}.scratch", "size": TARGET_SIZE, "writable": True}
             ],
         }
-        for name, port in ports.items()
+        for name, path in sockets.items()
     ]
     path = scratch / f"{host}.json"
     path.write_text(json.dumps({"host": host, "cluster": "demo", "workers": workers}, indent=2))
@@ -106,11 +113,11 @@ def _workers_file(scratch: Path, host: str, ports: dict[str, int]) -> Path:
 
 
 @contextlib.contextmanager
-def _fio_server(fio: str, folder: Path) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def _fio_server(fio: str, folder: Path, path: Path) -> Iterator[None]:
+    if len(bytes(path)) > _MAX_SOCKET_BYTES:
+        raise InputError(f"{path} is too long for a socket; set TMPDIR to a shorter path")
     server = subprocess.Popen(
-        [fio, f"--server=ip:127.0.0.1,{port}"],
+        [fio, f"--server=sock:{path}"],
         cwd=folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -119,8 +126,8 @@ def _fio_server(fio: str, folder: Path) -> Iterator[int]:
         preexec_fn=signal_on_our_death(signal.SIGKILL),
     )
     try:
-        _await_listening(server, port)
-        yield port
+        _await_listening(server, path)
+        yield
     finally:
         # Each connection is a process of its own, in the server's group.
         with contextlib.suppress(ProcessLookupError):
@@ -128,10 +135,11 @@ def _fio_server(fio: str, folder: Path) -> Iterator[int]:
         server.wait()
 
 
-def _await_listening(server: subprocess.Popen[bytes], port: int) -> None:
+def _await_listening(server: subprocess.Popen[bytes], path: Path) -> None:
     deadline = time.monotonic() + _SERVER_START_S
     while server.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            probe.connect(str(path))
             return
         time.sleep(0.02)
-    raise UnavailableError(f"`fio --server` did not start on port {port}; try `fio --version`")
+    raise UnavailableError(f"`fio --server` did not start on {path}; try `fio --version`")
