@@ -105,7 +105,9 @@ def fleet(tmp_path_factory):
 
 
 def connects(source, address, user="root"):
-    dial = f"setpriv --reuid={user} timeout 12 bash -c ': </dev/tcp/{address}/8765'"
+    own = ("", 700 if user == "root" else 0)
+    script = f"import socket; socket.create_connection({(address, 8765)}, None, {own})"
+    dial = f'setpriv --reuid={user} timeout 12 python3 -c "{script}"'
     code = source.ssh(dial, check=False).returncode
     assert code in (0, 124), "the port is neither open nor firewalled"
     return code == 0
@@ -153,6 +155,8 @@ def test_a_server_that_dies_comes_back_without_its_orphans(fleet):
         return fleet.other.ssh("pgrep -x sleep", check=False).stdout
 
     job = r"[orphan]\nioengine=null\nsize=1m\nexec_prerun=sleep 900\n"
+    # The stock client can't dial from a low port. The server's restart brings the rules back.
+    fleet.other.ssh("nft flush chain inet iofleet_fio input")
     client = "fio --client=192.0.2.2 /tmp/job >/dev/null 2>&1 & echo $!"
     pid = fleet.host.ssh(f"printf '{job}' >/tmp/job; {client}").stdout
     wait_for(jobs, "the job")

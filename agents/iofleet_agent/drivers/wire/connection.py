@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
+import random
 import select
 import socket
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 from iofleet_agent.config import Address
 from iofleet_agent.drivers.base import DriverError, SilenceError
@@ -25,6 +28,8 @@ _READ_BYTES = 64 * 1024
 _GATHER_S = 0.01
 # No fio speaks this version, so every server answers it with an error in its own.
 _NO_VERSION = 1
+# Only root can dial from these. Linux's NAT maps them to one another.
+_RESERVED_PORTS = range(600, 1024)
 
 
 class Abandoned(Exception):
@@ -183,26 +188,55 @@ def _connect_tcp(address: Address, patience: Patience) -> socket.socket:
             f"can't find the host of fio at {address} ({problem}); check the workers file"
         ) from None
     reason = ""
-    for family, kind, protocol, _, target in candidates:
+    for family, _, _, _, target in candidates:
+        dial = functools.partial(_dial, family, target, address, patience)
         try:
-            with contextlib.ExitStack() as unless_connected:
-                peer = unless_connected.enter_context(socket.socket(family, kind, protocol))
-                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                # Room for a whole snapshot, so that one waking takes it.
-                peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFERED_BYTES)
-                peer.setblocking(False)
-                code = peer.connect_ex(target)
-                if code == errno.EINPROGRESS:
-                    _await_writable(peer, address, patience)
-                    code = peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-                if code:
-                    raise OSError(code, os.strerror(code))
-                peer.settimeout(_SEND_TIMEOUT_S)
-                unless_connected.pop_all()
-                return peer
+            try:
+                return dial(0)
+            except ConnectionRefusedError:
+                if os.geteuid() != 0:
+                    raise
+                # The provisioned firewall tells root from this host's other accounts by the port.
+                return _from_reserved_port(dial)
         except OSError as problem:
             reason = problem.strerror or str(problem)
     raise _unreachable(address, reason)
+
+
+def _from_reserved_port(dial: Callable[[int], socket.socket]) -> socket.socket:
+    for port in random.sample(_RESERVED_PORTS, len(_RESERVED_PORTS)):
+        try:
+            return dial(port)
+        except PermissionError:  # Root without its capabilities, as in a container.
+            break
+        except OSError as problem:
+            if problem.errno not in (errno.EADDRINUSE, errno.EADDRNOTAVAIL):
+                raise
+    raise OSError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+
+
+def _dial(
+    family: int, target: tuple[Any, ...], address: Address, patience: Patience, from_port: int
+) -> socket.socket:
+    with contextlib.ExitStack() as unless_connected:
+        peer = unless_connected.enter_context(socket.socket(family))
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Room for a whole snapshot, so that one waking takes it.
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFERED_BYTES)
+        if from_port:
+            # They are few, and one can serve a connection to each server.
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            peer.bind(("", from_port))
+        peer.setblocking(False)
+        code = peer.connect_ex(target)
+        if code == errno.EINPROGRESS:
+            _await_writable(peer, address, patience)
+            code = peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        if code:
+            raise OSError(code, os.strerror(code))
+        peer.settimeout(_SEND_TIMEOUT_S)
+        unless_connected.pop_all()
+        return peer
 
 
 def _unreachable(address: Address, reason: str) -> SilenceError:
