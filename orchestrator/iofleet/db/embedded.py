@@ -7,7 +7,6 @@ import importlib.metadata
 import importlib.util
 import logging
 import os
-import pwd
 import re
 import shutil
 import signal
@@ -23,6 +22,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import make_conninfo
 
+from iofleet.db import account
 from iofleet.db.readers import PASSWORD_VARIABLE, ROLE
 from iofleet.db.room import full_disk, shortage
 from iofleet.errors import InputError, UnavailableError
@@ -44,16 +44,12 @@ def embedded_postgres(data: Path) -> Iterator[str]:
     """Yields a connection string. Call it from the main thread: the server dies with its caller."""
     address, port = _address_for_readers()
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    account = _account(data)
-    binaries = _binaries(for_another_user=bool(account))
-    # The server reaches its folder as its working directory, and we through a descriptor. So it
-    # works below a home that only root may enter, and a socket path is never too long.
-    inside = "/proc/self/cwd" if _LINUX else str(data)
+    private_id = account.private_id(data)
+    binaries = _binaries(for_another_user=os.geteuid() == 0)
     log_path = data.with_name(f"{data.name}.log")
     with contextlib.ExitStack() as stack:
         output = stack.enter_context(log_path.open("wb"))
-        launch: dict[str, Any] = account | {
-            "cwd": data,
+        launch: dict[str, Any] = {
             "stdin": subprocess.DEVNULL,
             "stdout": output,
             "stderr": output,
@@ -61,12 +57,19 @@ def embedded_postgres(data: Path) -> Iterator[str]:
             # Ctrl-C must not reach it: a campaign has to be cancelled first.
             "start_new_session": True,
         }
-        _initialize(binaries, data, inside, launch, log_path)
-        launch["preexec_fn"] = signal_on_our_death(signal.SIGINT)
-        url = stack.enter_context(_reached(data, port))
+        if not (data / "PG_VERSION").exists():
+            place = (
+                account.staging(data, private_id) if private_id else contextlib.nullcontext(data)
+            )
+            with place as folder:
+                _initialize(binaries, folder, launch, log_path)
         _await_predecessor(data)
+        if private_id:
+            account.take_over(data, private_id)
+        launch |= account.as_owner(data) | {"preexec_fn": signal_on_our_death(signal.SIGINT)}
+        url = stack.enter_context(_reached(data, port))
         _write_access_rules(data / "pg_hba.conf")
-        command = [str(binaries / "postgres"), "-D", inside, "-k", inside]
+        command = [str(binaries / "postgres"), "-D", _inside(data), "-k", _inside(data)]
         command += ["-h", address, "-p", str(port)]
         keeper = _Keeper(lambda: subprocess.Popen(command, **launch), data)
         stack.callback(keeper.stop)
@@ -152,16 +155,6 @@ def _address_for_readers() -> tuple[str, int]:
     return found[1], int(found[2])
 
 
-def _account(data: Path) -> dict[str, Any]:
-    """PostgreSQL refuses to run as root."""
-    if os.geteuid() != 0:
-        return {}
-    if data.stat().st_uid == 0:
-        nobody = pwd.getpwnam("nobody")
-        os.chown(data, nobody.pw_uid, nobody.pw_gid)
-    return {"user": data.stat().st_uid, "group": data.stat().st_gid, "extra_groups": []}
-
-
 def _binaries(*, for_another_user: bool) -> Path:
     found = importlib.util.find_spec(_PACKAGE)
     if found is None or found.origin is None:
@@ -186,14 +179,19 @@ def _binaries(*, for_another_user: bool) -> Path:
     return copy / _PACKAGE / "pginstall" / "bin"
 
 
-def _initialize(
-    binaries: Path, data: Path, inside: str, launch: dict[str, Any], log_path: Path
-) -> None:
-    if (data / "PG_VERSION").exists():
-        return
-    command: list[str | Path] = [binaries / "initdb", "-D", inside, "-U", "postgres", "-A", "trust"]
+def _inside(folder: Path) -> str:
+    """The server reaches its folder as its working directory, and we through a descriptor.
+
+    So it works below a home that only root may enter, and a socket path is never too long.
+    """
+    return "/proc/self/cwd" if _LINUX else str(folder)
+
+
+def _initialize(binaries: Path, folder: Path, launch: dict[str, Any], log_path: Path) -> None:
+    command = [str(binaries / "initdb"), "-D", _inside(folder), "-U", "postgres", "-A", "trust"]
+    command += ["-E", "UTF8", "--no-locale"]
     # It is left to finish if we are interrupted, since half a cluster would never start.
-    if subprocess.Popen([*command, "-E", "UTF8", "--no-locale"], **launch).wait() != 0:
+    if subprocess.Popen(command, **launch, **account.as_owner(folder)).wait() != 0:
         raise _failure("could not be created", log_path)
 
 
