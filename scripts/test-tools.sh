@@ -13,6 +13,7 @@ system_needs() {
     esac
     echo curl:curl jq:jq openssl:openssl chromium,chromium-browser:chromium prometheus:prometheus \
         "prometheus-node-exporter,node_exporter:$exporter"
+    echo pgbouncer:pgbouncer
     case $manager in
         apt-get) echo faketime:faketime ;;
         *) echo faketime:libfaketime ;;
@@ -31,17 +32,17 @@ system_needs() {
     echo mkfs.ext4:e2fsprogs busybox:busybox nft:nftables
 }
 
-# Debian's packages start these on every interface, now and at each boot. The tests run their own.
+# Debian's packages start these as services, now and at each boot. The tests run their own.
 disable_services() {
     local package as_root=(env)
     [ "$(package_manager)" = apt-get ] || return 0
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     for package in "$@"; do
-        [[ $package = prometheus* ]] && have "$package" || continue
+        [[ $package = prometheus* || $package = pgbouncer ]] && PATH=$PATH:/usr/sbin have "$package" || continue
         if [ -d /run/systemd/system ] && "${as_root[@]}" systemctl -q disable --now "$package"; then
             say "stopped and disabled the service $package, which came with its package"
         else
-            say "$package came with a service that listens on every interface if this machine" \
+            say "$package came with a service that listens on the network if this machine" \
                 "starts it; the tests don't need it: service $package stop"
         fi
     done
@@ -51,7 +52,7 @@ install_system_tools() {
     local need program programs package missing=()
     for need in $(system_needs); do
         programs=${need%:*}
-        for program in ${programs//,/ }; do have "$program" && continue 2; done
+        for program in ${programs//,/ }; do PATH=$PATH:/usr/sbin have "$program" && continue 2; done
         missing+=("${need#*:}")
     done
     [ ${#missing[@]} != 0 ] || return 0

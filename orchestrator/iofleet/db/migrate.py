@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import psycopg
 from psycopg.rows import TupleRow
 
 from iofleet.bundle import bundled
+from iofleet.db.poolers import require_own_session
 from iofleet.db.readers import admit_readers
 from iofleet.db.room import full_disk, is_no_room
 from iofleet.errors import UnavailableError
@@ -16,7 +20,11 @@ _MIGRATION_LOCK = 0x696F666C
 
 def connect(url: str) -> psycopg.Connection[TupleRow]:
     try:
-        return psycopg.connect(url, autocommit=True, connect_timeout=10)
+        with contextlib.ExitStack() as unless_usable:
+            db = unless_usable.enter_context(_open(url))
+            require_own_session(db, lambda: _open(url))
+            unless_usable.pop_all()
+            return db
     except psycopg.Error as problem:
         if is_no_room(problem):
             raise UnavailableError(full_disk(None)) from None
@@ -24,13 +32,27 @@ def connect(url: str) -> psycopg.Connection[TupleRow]:
         raise UnavailableError(f"can't use the database: {reason}; check --database-url") from None
 
 
+def _open(url: str) -> psycopg.Connection[TupleRow]:
+    return psycopg.connect(url, autocommit=True, connect_timeout=10, prepare_threshold=None)
+
+
+@contextlib.contextmanager
+def _migration_lock(url: str) -> Iterator[None]:
+    """Two orchestrators migrate one after the other.
+
+    It is a transaction's lock, since behind a pooler a session outlives its client.
+    """
+    with connect(url) as db, db.transaction():
+        db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        db.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATION_LOCK,))
+        yield
+
+
 def migrate(url: str) -> None:
     known = sorted(path.name[:4] for path in bundled("migrations").glob("versions/[0-9]*.py"))
-    with connect(url) as db:
+    with _migration_lock(url), connect(url) as db:
         if db.info.server_version < OLDEST_SERVER:
             raise UnavailableError("the database is too old; iofleet needs PostgreSQL 15 or later")
-        # Held until this connection closes, so that two orchestrators migrate one after the other.
-        db.execute("SELECT pg_advisory_lock(%s)", (_MIGRATION_LOCK,))
         try:
             current = [row[0] for row in db.execute("SELECT version_num FROM alembic_version")]
         except psycopg.errors.UndefinedTable:

@@ -55,13 +55,15 @@ def _exists(db: psycopg.Connection[Any]) -> bool:
 
 def _set_up_role(db: psycopg.Connection[Any], password: str | None) -> None:
     role = sql.Identifier(ROLE)
+    # The name that we connected with may be a pooler's alias.
+    ((database,),) = db.execute("SELECT current_database()")
     with db.transaction():
         if not _exists(db):
             db.execute(sql.SQL("CREATE ROLE {} NOLOGIN").format(role))
         for name, value in _SETTINGS.items():
             db.execute(
                 sql.SQL("ALTER ROLE {} IN DATABASE {} SET {} = {}").format(
-                    role, sql.Identifier(db.info.dbname), sql.Identifier(name), value
+                    role, sql.Identifier(database), sql.Identifier(name), value
                 )
             )
         if password:
