@@ -41,7 +41,17 @@ _REMEDIES = (
         "with O_DIRECT, bs and offset must be multiples of the target's sector size",
     ),
     ("io_u error.*not supported", "if hipri is set, the target has no poll queues: leave it out"),
+    (
+        "io_queue_init: Operation not permitted",
+        "io_uring is forbidden there, as is Red Hat's default: use ioengine libaio, or set the "
+        "sysctl kernel.io_uring_disabled to 0 (in a container, allow it in the seccomp profile)",
+    ),
+    (
+        "doesn't support io_uring",
+        "its kernel or its container has no io_uring: use ioengine libaio",
+    ),
     ("io_queue_init|io_setup", "lower iodepth or numjobs, or raise the sysctl fs.aio-max-nr"),
+    ("engine libaio not loadable", "install fio's libaio engine (fio-engine-libaio on Red Hat)"),
     ("not loadable|failed to load engine", "choose another ioengine, or install a fio that has it"),
     ("No such file|creation disallowed", "the target is gone: check its path"),
     (
