@@ -10,6 +10,7 @@ from iofleet.api import problems
 from iofleet.api.context import VIEWER, AppServices
 from iofleet.api.gate import Gate
 from iofleet.api.headers import DefaultHeaders
+from iofleet.api.unread_body import DiscardUnreadBody
 from iofleet.archive import routes as archive
 from iofleet.auth import link_routes
 from iofleet.auth import routes as auth
@@ -72,6 +73,7 @@ def create_app(services: AppServices) -> FastAPI:
     app.state.login_throttle = Throttle()
     app.add_middleware(Gate, pool=services.pool)
     app.add_middleware(DefaultHeaders)
+    app.add_middleware(DiscardUnreadBody)
     problems.install(app)
     # First, since routes are tried in order.
     app.include_router(agent_routes.frequent, prefix=PREFIX, responses=_PROBLEM)

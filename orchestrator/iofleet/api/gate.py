@@ -50,9 +50,10 @@ class Gate:
                 return
         limit = _LIMITS.get(scope.get("path", ""), MAX_BODY_BYTES)
         declared = dict(scope.get("headers", ())).get(b"content-length", b"")
-        await self.app(
-            scope, _bounded(receive, limit, int(declared) if declared.isdigit() else 0), send
-        )
+        if declared.isdigit() and int(declared) > limit:
+            await answer(Request(scope), _too_large(limit))(scope, receive, send)
+        else:
+            await self.app(scope, _bounded(receive, limit), send)
 
     async def _admit(self, request: Request) -> ASGIApp | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
@@ -120,13 +121,11 @@ def _too_large(limit: int) -> HTTPException:
     return HTTPException(413, f"the body is over the limit of {size}")
 
 
-def _bounded(receive: Receive, limit: int, declared: int) -> Receive:
+def _bounded(receive: Receive, limit: int) -> Receive:
     received = 0
 
     async def bounded() -> Message:
         nonlocal received
-        if declared > limit:
-            raise _too_large(limit)
         message = await receive()
         received += len(message.get("body", b""))
         if received > limit:
