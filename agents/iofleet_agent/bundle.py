@@ -21,9 +21,9 @@ if sys.version_info < (3, 9):
     sys.stderr.write("iofleet agent: needs Python 3.9 or later, not %s\\n" % sys.version.split()[0])
     sys.exit(2)
 
-from iofleet_agent.main import main
+from iofleet_agent.__main__ import start
 
-sys.exit(main())
+start()
 """
 
 

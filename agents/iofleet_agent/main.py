@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import io
 import json
 import logging
 import os
@@ -28,10 +29,15 @@ from iofleet_agent.state import hold_state
 from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
 
+_announced = threading.Event()
+
 
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
+    transient = "--transient" in arguments
     try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
         if arguments and arguments[0] in COMMANDS:
             return COMMANDS[arguments[0]](arguments[1:])
         if arguments[:1] == ["build"]:
@@ -41,11 +47,19 @@ def main(argv: list[str] | None = None) -> int:
         else:
             _run(_run_parser().parse_args(arguments))
     except IofleetError as problem:
-        print(f"{PROGRAM}: {problem}", file=sys.stderr)
+        if transient:
+            _tell_parent(error=str(problem))
+        # Until then the parent waits for a line, and prints the error itself.
+        if not transient or _announced.is_set():
+            print(f"{PROGRAM}: {problem}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        # To a playbook, 0 would mean that the guard had passed the drives.
-        return 130 if arguments and arguments[0] in COMMANDS else 0
+        # To a playbook, 0 would mean that the guard had passed the drives or the file was built.
+        return 130 if arguments and arguments[0] in (*COMMANDS, "build") else 0
+    except Exception as fault:
+        if transient:
+            _tell_parent(error=f"the agent hit a fault of its own: {fault!r}")
+        raise
     return 0
 
 
@@ -170,9 +184,14 @@ def _start_logging(transient: bool) -> None:
 
 
 def _announce(config: HostConfig) -> None:
+    _announced.set()
+    _tell_parent(host=config.host, cluster=config.cluster)
+
+
+def _tell_parent(**news: str) -> None:
     # If nobody reads it the parent is gone, and the end of standard input will say so.
     with contextlib.suppress(BrokenPipeError):
-        os.write(1, json.dumps({"host": config.host, "cluster": config.cluster}).encode() + b"\n")
+        os.write(1, json.dumps(news).encode() + b"\n")
 
 
 def _on_signals(action: Callable[[], None]) -> None:

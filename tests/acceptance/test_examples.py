@@ -7,7 +7,7 @@ import pytest
 import typer
 import yaml
 
-from iofleet.cli.main import app
+from iofleet.cli.app import app
 from iofleet.specs.parser import Overrides, parse_spec
 from tests.support.fio import require
 from tests.support.product import Command, paced, scratch_worker

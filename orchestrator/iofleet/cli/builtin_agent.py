@@ -11,20 +11,34 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
-from iofleet.cli.client import Client
+from iofleet.cli.client import Client, Document
 from iofleet.errors import IofleetError, NoAnswerError, RefusedError
 
 _FAREWELL_S = 15
 
 
+@dataclass(frozen=True)
+class BuiltinAgent:
+    host: str
+    process: subprocess.Popen[bytes]
+
+    def explain(self, result: Document) -> Document:
+        """If it has ended, the result says why: the orchestrator knows only that it is gone."""
+        if result["status"] == "completed" or self.process.poll() is None:
+            return result
+        causes = (result["error"], _last_words(self.process))
+        return result | {"error": "; ".join(filter(None, causes))}
+
+
 @contextlib.contextmanager
 def builtin_agent(
     client: Client, data_dir: Path, arguments: Sequence[str], deadline: float = math.inf
-) -> Iterator[str]:
-    """Yields its host's name once it has registered.
+) -> Iterator[BuiltinAgent]:
+    """Yields it once it has registered.
 
     It is a process of its own, so that our work never delays the timing of its samples.
     """
@@ -41,6 +55,8 @@ def builtin_agent(
             env=os.environ | {"IOFLEET_TOKEN": token["token"]},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            # A buffer would hide a line from select.
+            bufsize=0,
             # Ctrl-C must not reach it: the campaign has to be cancelled first.
             start_new_session=True,
         )
@@ -50,10 +66,24 @@ def builtin_agent(
         while not select.select([output], [], [], 0.2)[0]:
             if time.monotonic() > deadline:
                 raise NoAnswerError("--timeout was up before the campaign could start")
-        announcement = output.readline()
-        if not announcement:
-            raise RefusedError("the built-in agent did not start, and nothing was run")
-        yield json.loads(announcement)["host"]
+        said = json.loads(output.readline() or "{}")
+        if "host" not in said:
+            raise RefusedError(said.get("error") or _last_words(agent))
+        try:
+            yield BuiltinAgent(said["host"], agent)
+        except IofleetError as problem:
+            if agent.poll() is None:
+                raise
+            kind = NoAnswerError if isinstance(problem, NoAnswerError) else RefusedError
+            raise kind(f"{problem}; {_last_words(agent)}") from None
+
+
+def _last_words(agent: subprocess.Popen[bytes]) -> str:
+    code, output = agent.wait(), cast(IO[bytes], agent.stdout)
+    if select.select([output], [], [], 0)[0] and (line := output.readline()):
+        return f"the built-in agent ended: {json.loads(line)['error']}"
+    how = f"was killed by signal {-code}" if code < 0 else f"ended with exit status {code}"
+    return f"the built-in agent {how}"
 
 
 def _end(agent: subprocess.Popen[bytes]) -> None:

@@ -1,86 +1,24 @@
-"""Assembles the commands, and turns errors into exit codes."""
+"""The way in. It imports next to nothing until it can answer Ctrl-C."""
 
-from __future__ import annotations
-
-import logging
+import io
 import sys
-from typing import Annotated
 
-import typer
-
-from iofleet import logs
-from iofleet.cli import exits, interrupts
-from iofleet.cli.commands import (
-    campaigns,
-    comparing,
-    converting,
-    exporting,
-    fleet,
-    importing,
-    provisioning,
-    results,
-    services,
-    tokens,
-    upkeep,
-    webhooks,
-)
-from iofleet.cli.commands.flags import with_ca_option
-from iofleet.errors import IofleetError, NoAnswerError
-from iofleet_agent.contract import VERSION
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for group in (
-    services,
-    campaigns,
-    results,
-    comparing,
-    importing,
-    converting,
-    exporting,
-    fleet,
-    provisioning,
-    upkeep,
-):
-    app.add_typer(group.app)
-app.add_typer(tokens.app, name="token")
-app.add_typer(webhooks.app, name="webhook")
-
-
-@app.callback(invoke_without_command=True)
-def root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
-    """Storage benchmarks across a cluster, with proof that the numbers can be believed.
-
-    Exit codes: 0 measured and passed; 1 an expectation or the baseline failed; 2 bad input or
-    refused, before any load; 3 no trustworthy answer.
-    """
-    if version:
-        print(f"iofleet {VERSION}")
-        raise typer.Exit
+from iofleet.cli import exits
 
 
 def main() -> None:
-    if sys.argv[1:2] != ["agent"]:
-        logging.basicConfig(format=logs.TEXT)
-    interrupts.install()
     try:
-        with_ca_option(typer.main.get_command(app))(prog_name="iofleet")
-    except IofleetError as problem:
-        from iofleet.cli.terminal import say, show_json
+        from iofleet.cli import interrupts
 
-        say(f"iofleet: {problem}", "red")
-        if "--json" in sys.argv:
-            show_json({"error": str(problem), "refused": not isinstance(problem, NoAnswerError)})
-        sys.exit(exits.NO_ANSWER if isinstance(problem, NoAnswerError) else exits.REFUSED)
-    except SystemExit as leaving:
-        # Typer has its own codes for an interruption.
-        stopped = interrupts.told_to_stop() and leaving.code in (1, 130)
-        sys.exit(exits.NO_ANSWER if stopped else leaving.code)
-    except Exception:
-        # Python's own code, 1, would tell a pipeline that an expectation failed.
-        logging.exception("iofleet hit a fault of its own")
+        try:
+            interrupts.install()
+            for stream in (sys.stdout, sys.stderr):
+                if isinstance(stream, io.TextIOWrapper):
+                    stream.reconfigure(errors="replace")
+            with interrupts.deferred():
+                from iofleet.cli.app import run
+            run()
+        finally:
+            interrupts.uninstall()
+    except KeyboardInterrupt:
         sys.exit(exits.NO_ANSWER)

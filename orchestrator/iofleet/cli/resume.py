@@ -49,9 +49,11 @@ def resume(
         arguments = [f"--workers={workers.absolute()}", *arguments[1:]]
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(connect(place))
+        agent = None
         if arguments:
-            stack.enter_context(builtin_agent(client, place.data_dir, arguments))
+            agent = stack.enter_context(builtin_agent(client, place.data_dir, arguments))
         stack.enter_context(interrupts.deferred())
         campaign = launch(lambda: client.request("POST", "campaigns", campaign_id, "resume"))
         say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
-        return report(see_through(place, client, campaign_id), as_json=as_json, strict=strict)
+        result = see_through(place, client, campaign_id)
+        return report(agent.explain(result) if agent else result, as_json=as_json, strict=strict)

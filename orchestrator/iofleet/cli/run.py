@@ -67,15 +67,15 @@ def _run(place: Place, request: RunRequest) -> int:
     parse_spec(body, filename, overrides)
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(connect(place))
-        arguments = []
+        arguments, agent = [], None
         if request.workers:
             arguments = [
                 f"--workers={request.workers.absolute()}",
                 *(f"--target={t}" for t in request.targets),
             ]
             arguments += ["--allow-writes"] if request.targets and overrides.allow_writes else []
-            host = stack.enter_context(builtin_agent(client, place.data_dir, arguments, deadline))
-            overrides = replace(overrides, host=host)
+            agent = stack.enter_context(builtin_agent(client, place.data_dir, arguments, deadline))
+            overrides = replace(overrides, host=agent.host)
         params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
         stack.enter_context(interrupts.deferred())
         answer = submit(
@@ -87,6 +87,7 @@ def _run(place: Place, request: RunRequest) -> int:
         if arguments:
             remember_agent(place, answer["id"], arguments)
         result = see_through(place, client, answer["id"], deadline)
+        result = agent.explain(result) if agent else result
         code = report(result, as_json=request.as_json, strict=request.strict)
         request.files.write(result | {"strict": request.strict})
         return code

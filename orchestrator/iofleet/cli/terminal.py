@@ -22,6 +22,7 @@ _STYLES = {
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+json_shown = False
 
 
 def text(words: object, style: str = "") -> Text:
@@ -47,6 +48,8 @@ def show(words: str = "", style: str = "") -> None:
 
 
 def show_json(document: object) -> None:
+    global json_shown
+    json_shown = True
     sys.stdout.write(json.dumps(document, indent=2) + "\n")
 
 
