@@ -17,8 +17,9 @@ from iofleet_agent.contract.options import SPDK_PERF, writes
 from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
 from iofleet_agent.drivers.run import Extent, run_fill, run_load, run_verify
+from iofleet_agent.drivers.spdk.fill import fill_targets
 from iofleet_agent.drivers.spdk.perf import run_perf
-from iofleet_agent.guard import generator, spdk, spdk_loads
+from iofleet_agent.guard import generator, spdk, spdk_fills, spdk_loads
 from iofleet_agent.guard.consents import (
     RefusalError,
     no_consent,
@@ -54,7 +55,7 @@ class Workshop:
         """Writes nothing to any target."""
         try:
             if worker.spdk:
-                return spdk.inspect_worker(worker, worker.spdk, self._data_dir)
+                return spdk.inspect_worker(worker, worker.spdk, self._ledger, self._data_dir)
             return inspect_worker(worker, self._ledger)
         except Exception as problem:
             log.exception("inspecting %s failed", worker.name)
@@ -95,6 +96,14 @@ class Workshop:
                 return run_load(
                     worker, assignment, now=now, emit=counted, stop=stop, ended_late=ended_late
                 )
+            if worker.spdk and assignment.action == "fill":
+                state = self._ledger, self._data_dir
+                targets = spdk_fills.clear(worker, worker.spdk, assignment, *state)
+                begun = True
+                outcome, filled = fill_targets(
+                    worker, assignment, targets, now=now, emit=counted, stop=stop, in_touch=in_touch
+                )
+                return spdk_fills.record(worker, worker.spdk, outcome, filled, *state)
             if worker.spdk:
                 raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
             if assignment.action == "purge":

@@ -30,21 +30,32 @@ def test_a_campaign_has_the_figures_of_the_tables_and_the_series_of_the_progress
     worker = perf_worker(program, [tcp_target(**WRITABLE)])
     both = spec(rw=["randread", "randrw"], iodepth=32)
     campaign = lab.run(both, [worker], "--allow-writes").json()
-    reads, mix = campaign["steps"]
+    fill, reads, mix = campaign["steps"]
+    assert (fill["kind"], fill["status"]) == ("prepare", "completed")
     for step in (reads, mix):
         assert step["params"]["ioengine"] == "spdk_perf"
         assert (step["window_s"], step["start_skew_s"], step["write"]) == (1, 0, None)
         assert step["total"]["iops"] == pytest.approx(400965.08)
         assert step["total"]["latency_us"]["p99"] == pytest.approx(152.137, rel=0.012)
         assert outcomes(step)["littles_law"] == "pass"
-        for name in ("reached_drives", "generator_cpu", "prefilled"):
+        for name in ("reached_drives", "generator_cpu"):
             assert outcomes(step)[name] == "skipped"
+        assert outcomes(step)["prefilled"] == "pass"
         series = lab.server.get(f"campaigns/{campaign['id']}/steps/{step['id']}/series")["cluster"]
         assert max(series["iops"]) == pytest.approx(1000)
         assert set(series["mean_us"] + series["p99_us"]) == {None}
         assert any(series["read_iops"]) == (step is reads)
     assert (reads["read"], reads["verdict"]) == (reads["total"], "valid")
     assert (mix["read"], outcomes(mix)["durable_writes"]) == (None, "warn")
+
+
+def test_a_read_of_a_target_that_was_never_filled_is_suspect(lab):
+    program = stand_in(lab.directory, any_pairs=True, paced=True)
+    (step,) = lab.run(spec(iodepth=32), [perf_worker(program, [tcp_target(**WRITABLE)])]).json()[
+        "steps"
+    ]
+    assert (step["verdict"], outcomes(step)["prefilled"]) == ("suspect", "warn")
+    assert not any("write" in run["arguments"] for run in runs_of(program))
 
 
 @pytest.mark.long

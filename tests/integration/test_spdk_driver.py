@@ -100,7 +100,7 @@ BOTH_NODES = [tcp_target(1), tcp_target(2)]
         ("sigint-in-warmup", None, 60, "find out what ended it"),
         ("v26-sigint", None, 60, "find out what ended it"),
         ("randread-LL", TWO[:1], 5, "cnode2/1"),
-        ("randrw70-2ns-2core-LL", TWO, 5, "on the CPUs 0;"),
+        ("randrw70-2ns-2core-LL", TWO, 5, "on the cores 0;"),
     ],
 )
 def test_a_run_that_is_not_whole_has_no_figures_though_it_exits_0(
@@ -149,6 +149,20 @@ def test_each_job_is_a_process_with_only_its_own_drives_and_cores(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("cpus", "choice"), [("127", hex(2**127)), ("5,128,255", "--lcores=0@5,1@128,2@255")]
+)
+def test_cpus_from_128_up_are_mapped_to_lcores(tmp_path, cpus, choice):
+    outcome = replay(tmp_path, "randread-LL", scene={"any_pairs": True}, cpus_allowed=cpus)
+    assert outcome.status == "finished", outcome.error
+    assert f" -c {choice} " in outcome.job_file
+
+
+def test_more_cpus_than_lcores_are_refused(tmp_path):
+    outcome = replay(tmp_path, "randread-LL", cpus_allowed=",".join(map(str, range(129))))
+    assert (outcome.status, "at most 128 CPUs" in outcome.error) == ("refused", True)
+
+
 def test_a_stop_ends_even_a_perf_that_ignores_signals(tmp_path):
     program = stand_in(tmp_path, paced=True, deaf=True)
     worker, stop = loaded(tmp_path, perf_worker(program)), threading.Event()
@@ -179,8 +193,8 @@ def test_a_refused_load_never_starts_perf(tmp_path, target, options, words):
     assert words in outcome.error
 
 
-@pytest.mark.parametrize("action", ["fill", "purge", "verify", "load"])
-def test_perf_is_started_for_nothing_but_a_load_with_targets(tmp_path, action):
+@pytest.mark.parametrize("action", ["purge", "verify", "load"])
+def test_perf_is_started_for_nothing_but_a_fill_or_a_load_with_targets(tmp_path, action):
     worker = loaded(tmp_path, perf_worker(stand_in(tmp_path), [tcp_target(**WRITABLE)]))
     usual = load(worker, allow_writes=True)
     (job,) = usual.jobs

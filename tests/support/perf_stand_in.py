@@ -18,13 +18,29 @@ def values(flag):
     return [sys.argv[n + 1] for n, each in enumerate(sys.argv) if each == flag]
 
 
-def for_our_pairs(report):
+def lcores():
+    (choice,) = values("-c")
+    if choice.startswith("--lcores="):
+        return [int(pair.partition("@")[0]) for pair in choice.partition("=")[2].split(",")]
+    return [core for core in range(128) if int(choice, 16) >> core & 1]
+
+
+def refuse_small_blocks(scene):
+    number = re.match(r"ns:(\d+)", values("-r")[0])[1]
+    print(
+        f"WARNING: controller A (B) ns {number} has invalid ns size "
+        f"{scene['sizes'].get(number, 2**30)} / block size 512 for I/O size {values('-o')[0]}"
+    )
+
+
+def for_our_pairs(report, ios=None):
     """The recording's one row and histogram, for each pair of a drive and a core in the command."""
-    mask = int(values("-c")[0], 16)
-    cores = [core for core in range(mask.bit_length()) if mask >> core & 1]
+    cores = lcores()
     drives = [dict(field.split(":", 1) for field in each.split()) for each in values("-r")]
     figures = re.search(r"Total +:(.*)", report)[1].split()
     buckets = report.partition("IO count\n")[2]
+    if ios:
+        buckets = f"100.000 - 101.000: 100.0000% ({ios})\n"
     rows, sections = [], []
     for n in range(max(len(cores), len(drives))):
         drive, core = drives[n % len(drives)], cores[n % len(cores)]
@@ -47,13 +63,20 @@ def main():
     if scene["deaf"]:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     head, launched, report = scene["stdout"].replace("\r\n", "\n").partition(LAUNCHED)
-    if scene["any_pairs"]:
+    seconds = scene["seconds"]
+    if launched and int(values("-o")[0]) < 512:
+        refuse_small_blocks(scene)
+        return
+    if values("-d"):
+        head, report = "", for_our_pairs(report, int(int(values("-d")[0]) * scene["fill_share"]))
+        seconds = seconds or 1
+    elif scene["any_pairs"]:
         head, report = "", for_our_pairs(report)
     print(head + launched, end="", flush=True)
     if launched and " IOPS, " not in report and sys.stdout.isatty():
         warmup_s = int((values("-a") or [0])[0])
         began = time.monotonic()
-        for second in range(scene["seconds"] or warmup_s + int(values("-t")[0])):
+        for second in range(seconds or warmup_s + int(values("-t")[0])):
             if scene["paced"]:
                 time.sleep(max(0, began + second + 1 - time.monotonic()))
             label = "[warmup] " if second < warmup_s else ""

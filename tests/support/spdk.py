@@ -21,8 +21,10 @@ def stand_in(directory, recording="randread-LL", **scene):
     paced: its progress takes real seconds.   seconds: how many there are, if it is cut short.
     any_pairs: its rows follow its command.   deaf: it ignores SIGTERM.
     lingers: it doesn't end after its report.
+    sizes: of its namespaces, by number.      fill_share: how much of its count a fill reaches.
     """
     usual = dict.fromkeys(["paced", "seconds", "any_pairs", "deaf", "lingers"], False)
+    usual |= {"sizes": {}, "fill_share": 1}
     program = directory / "perf"
     scene_file = program.with_suffix(".json")
     scene_file.write_text(json.dumps(recordings()[recording] | usual | scene))

@@ -27,11 +27,11 @@ from iofleet_agent.contract.messages import (
 )
 
 
-def server(nodes=(0,), engine="spdk_perf", number=1):
+def server(nodes=(0,), engine="spdk_perf", number=1, filled=True):
     """Two sockets of eight cores, with a drive on each of `nodes`."""
     size_bytes = None if engine == "spdk_perf" else 2**30
     targets = [
-        TargetFacts(f"d{n}", True, "spdk", size_bytes, numa_node=node)
+        TargetFacts(f"d{n}", True, "spdk", size_bytes, filled=filled, numa_node=node)
         for n, node in enumerate(nodes)
     ]
     cores = [Core(cpu, cpu // 8, False) for cpu in range(16)]
@@ -97,12 +97,27 @@ def test_each_numa_node_gets_a_process_with_its_own_drives(nodes, options, proce
         (one_test(rw="randrw", expect={"read.p99": "<= 1ms"}), "the reads of a mix"),
         (one_test(groups={"a": {"worker_count": 1}, "b": {"bs": "8k"}}), "groups"),
         (one_test(ioengine="libaio"), "not libaio"),
-        (one_test({"precondition": "fill"}), "precondition: fill"),
+        (one_test({"precondition": "snia"}), "precondition: snia"),
     ],
 )
 def test_what_perf_cannot_do_is_refused_by_name(source, words):
     with pytest.raises(RefusedError, match=words):
         planned(source, [server(), server(number=2)])
+
+
+@pytest.mark.parametrize("engine", ["spdk_perf", "spdk", "spdk_bdev"])
+@pytest.mark.parametrize(
+    ("spec", "filled", "actions"),
+    [
+        ({}, False, ["fill", "load"]),
+        ({}, True, ["load"]),
+        ({"allow_writes": False}, False, ["load"]),
+        ({"precondition": "fill"}, True, ["fill", "load"]),
+    ],
+)
+def test_targets_are_filled_once_and_only_with_consent(engine, spec, filled, actions):
+    steps = planned(one_test(spec), [server(engine=engine, filled=filled)])
+    assert [work[1].assignment.action for _, work in steps] == actions
 
 
 def test_an_engine_needs_its_own_kind_of_worker():

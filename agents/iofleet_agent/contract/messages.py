@@ -93,6 +93,11 @@ class WorkerFacts:
     # The one engine of an SPDK worker.
     spdk: Optional[str] = None
 
+    @property
+    def bypasses_kernel(self) -> bool:
+        """Its I/O meets neither the kernel's page cache nor its counters."""
+        return self.spdk is not None
+
 
 @dataclass(frozen=True)
 class Registration:

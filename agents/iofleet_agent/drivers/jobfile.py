@@ -118,12 +118,35 @@ def load_job_file(
     return _assemble(sections)
 
 
-def fill_job_file(spans: Sequence[Span], runtime_s: int, *, checksums: bool = False) -> str:
+def fill_job_file(
+    spans: Sequence[Span], runtime_s: int, *, checksums: bool = False, plugin: Plugin | None = None
+) -> str:
+    if plugin:
+        return _assemble(_plugin_fill(n, span, runtime_s, plugin) for n, span in enumerate(spans))
+
     def task(span: Span) -> list[str]:
         flushes = [] if span.direct else [f"fsync={FILL_BLOCKS_PER_FLUSH}"]
         return ["rw=write", *flushes, "end_fsync=1", *(WRITE_LINES if checksums else ())]
 
     return _span_job_file(spans, runtime_s, task)
+
+
+def _plugin_fill(number: int, span: Span, runtime_s: int, plugin: Plugin) -> list[str]:
+    """Its target can't grow, so no length is checked. The NVMe plugin aborts on a flush."""
+    return [
+        f"[{fill_name(number)}]",
+        _filename([span.path], plugin),
+        "new_group=1",
+        "rw=write",
+        f"bs={span.block_bytes:d}",
+        f"offset={span.offset:d}",
+        f"size={span.length:d}",
+        "direct=1",
+        f"ioengine={plugin.engine}",
+        *plugin.lines,
+        f"iodepth={FILL_DEPTH}",
+        f"runtime={runtime_s:d}",
+    ]
 
 
 def verify_job_file(spans: Sequence[Span], runtime_s: int) -> str:

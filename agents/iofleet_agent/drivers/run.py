@@ -107,7 +107,9 @@ def run_fill(
     spans = fill.plan(extents, fill.block_size(assignment.block_bytes))
     while spans:
         try:
-            job_file = jobfile.fill_job_file(spans, FILL_RUNTIME_S, checksums=assignment.checksums)
+            job_file = jobfile.fill_job_file(
+                spans, FILL_RUNTIME_S, checksums=assignment.checksums, plugin=plugin_of(worker)
+            )
         except InputError as problem:
             return work.outcome("refused", str(problem))
         ending = work.run_chunk(Launch(job_file, read_only=False), in_touch)

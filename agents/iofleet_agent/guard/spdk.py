@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from dataclasses import replace
@@ -13,6 +14,7 @@ from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.contract.options import SPDK_PERF
 from iofleet_agent.guard import generator, topology
 from iofleet_agent.guard.inspector import Finding, unexamined
+from iofleet_agent.guard.ledger import Ledger, LedgerError
 from iofleet_agent.guard.survey import survey
 from iofleet_agent.host.files import text
 
@@ -34,7 +36,7 @@ def installation_problem(spdk: Spdk) -> str | None:
     return None
 
 
-def inspect_worker(worker: Worker, spdk: Spdk, data_dir: Path) -> WorkerFacts:
+def inspect_worker(worker: Worker, spdk: Spdk, ledger: Ledger, data_dir: Path) -> WorkerFacts:
     """It doesn't start SPDK: attaching to a controller resets it."""
     facts = replace(unexamined(worker), spdk=spdk.engine)
     try:
@@ -46,7 +48,7 @@ def inspect_worker(worker: Worker, spdk: Spdk, data_dir: Path) -> WorkerFacts:
     cores, memory_kib = topology.cores(machine), machine.number("memory_kib")
     return replace(
         facts,
-        targets=[describe(target, data_dir) for target in worker.targets],
+        targets=[_with_record(worker, spdk, each, ledger, data_dir) for each in worker.targets],
         cpus=len(cores) or None,
         memory_bytes=memory_kib and memory_kib * 1024,
         engines=[spdk.engine],
@@ -82,6 +84,27 @@ def describe(target: Target, data_dir: Path) -> TargetFacts:
         numa_node=int(node) if node.isdecimal() else None,
         problem=_binding_problem(namespace) or _serial_problem(target, serial, data_dir),
     )
+
+
+def fingerprint(spdk: Spdk, target: Target, data_dir: Path) -> str:
+    """What must stay the same, beside its name, for a fill in the ledger to count."""
+    if spdk.json_config:
+        # That file says what a bdev's name stands for.
+        return hashlib.sha256((text(Path(spdk.json_config)) or "").encode()).hexdigest()
+    # perf goes over the whole namespace, of which a plugin may have filled only a part.
+    return f"{describe(target, data_dir).identity or target.path}, {spdk.engine}"
+
+
+def _with_record(
+    worker: Worker, spdk: Spdk, target: Target, ledger: Ledger, data_dir: Path
+) -> TargetFacts:
+    facts = describe(target, data_dir)
+    try:
+        entry = ledger.entry(worker.name, target.path)
+    except LedgerError as problem:
+        return replace(facts, write_refusal=facts.write_refusal or str(problem))
+    same = entry.fingerprint == fingerprint(spdk, target, data_dir)
+    return replace(facts, filled=same and entry.filled_bytes >= (target.size_bytes or 1))
 
 
 def as_stated(target: Target, data_dir: Path) -> Finding:

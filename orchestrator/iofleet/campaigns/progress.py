@@ -176,13 +176,16 @@ def _add_step(
 
 def _fill_progress(
     db: Connection, campaign: Campaign, step: Step, now_at: float
-) -> tuple[float, float | None]:
+) -> tuple[float | None, float | None]:
     """The percentage done and the seconds left, by the worker that is furthest behind."""
     written = samples.bytes_moved(db, step.id)
+    covered = {m.id: targets_of(step.plan, campaign.spec, m) for m in campaign.members}
+    if any(target.size_bytes is None for targets in covered.values() for target in targets):
+        return None, None
     shares = [
-        written.get(member.id, 0) / wanted
-        for member in campaign.members
-        if (wanted := sum(t.size_bytes or 0 for t in targets_of(step.plan, campaign.spec, member)))
+        written.get(worker_id, 0) / wanted
+        for worker_id, targets in covered.items()
+        if (wanted := sum(target.size_bytes or 0 for target in targets))
     ]
     share = min([1.0, *shares])
     return 100 * share, (now_at - step.started_at) * (1 / share - 1) if share else None

@@ -19,7 +19,7 @@ def check(step: Step) -> Finding:
     if not step.stored:
         return skipped(NO_STORAGE)
     if step.evidence.plan.self_timed:
-        return skipped("spdk_nvme_perf goes over whole namespaces, and doesn't say how large.")
+        return skipped("This engine goes over whole namespaces, and doesn't say how large.")
     active = _active_bytes(step.stored)
     memory = sum(map(_memory_bytes, step.machines))
     cache = step.system.cache_bytes or 0

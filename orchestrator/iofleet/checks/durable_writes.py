@@ -12,8 +12,8 @@ def check(step: Step) -> Finding:
     writers = [load for load in step.stored if load.rates.write_ios]
     if not writers:
         return skipped("Nothing was written.")
-    if step.spdk:
-        detail = "SPDK's writes are not synced, so a volatile cache may have acknowledged them."
+    if step.bypasses_kernel:
+        detail = "This engine can't sync, so a volatile cache may have acknowledged the writes."
         if step.evidence.plan.self_timed:
             detail += " Their data is one repeated byte, which flatters storage that compresses."
         return Finding("warn", f"{detail} If that doesn't matter here, waive this check.")

@@ -61,13 +61,11 @@ class Load:
         return self.options.get("ioengine") == "null"
 
     @property
-    def spdk(self) -> bool:
-        return self.facts.spdk is not None
-
-    @property
     def polls(self) -> bool:
         """Whether it keeps its CPUs busy however little there is to do."""
-        return self.spdk or any(self.options.get(name) for name in ("hipri", "sqthread_poll"))
+        return self.facts.bypasses_kernel or any(
+            self.options.get(name) for name in ("hipri", "sqthread_poll")
+        )
 
     @property
     def direct(self) -> bool:

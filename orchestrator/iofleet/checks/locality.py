@@ -15,8 +15,8 @@ def check(step: Step) -> Finding:
         return skipped(NO_STORAGE)
     if not step.stored_rates.bytes:
         return skipped(NO_IO)
-    if step.spdk:
-        return skipped("SPDK's I/O may go round the kernel's NIC counters.")
+    if step.bypasses_kernel:
+        return skipped("The load goes round the kernel, so its NIC counters may miss it.")
     clients = [machine for machine in step.machines if machine.loads]
     own = all(m.drives and not any(d.facts.virtual for d in m.drives) for m in clients)
     listed = any(drive.facts.listed for drive in step.drives)

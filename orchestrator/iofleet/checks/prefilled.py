@@ -26,12 +26,6 @@ def check(step: Step) -> Finding:
     }
     if not read:
         return skipped("Nothing was read.")
-    if step.spdk:
-        return skipped(
-            "iofleet neither fills nor samples SPDK's targets, so nothing shows whether they were "
-            "ever written. A drive answers for unwritten blocks without reading its media; write "
-            "them in full first."
-        )
     found: dict[_State, list[str]] = {}
     for name, extent in read.items():
         found.setdefault(_state(extent), []).append(name)
@@ -59,7 +53,19 @@ def check(step: Step) -> Finding:
         )
     if names := found.get("unknown"):
         unknown = f"{names[0]}{and_others(names, 'target')}"
-        return skipped(f"Nothing shows whether {unknown} was ever written. {_FILL}")
+        detail = f"Nothing shows whether {unknown} was ever written"
+        if not step.bypasses_kernel:
+            return skipped(f"{detail}. {_FILL}")
+        # Elsewhere `reached_drives` has a say too, and a target is sampled wherever it can be.
+        detail += ", and a drive answers for unwritten blocks without reading its media"
+        return Finding("warn", f"{detail}. {_FILL}", figures)
+    if step.evidence.plan.self_timed and step.system.data_reduction:
+        return Finding(
+            "warn",
+            "This engine fills with one repeated byte, of which storage with `data_reduction` "
+            "keeps next to nothing. Use an engine that runs in fio.",
+            figures,
+        )
     parts = []
     if names := found.get("filled"):
         parts.append(f"iofleet filled {wording.count(len(names), 'target')} of {len(read):,} read.")

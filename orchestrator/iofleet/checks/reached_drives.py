@@ -23,7 +23,7 @@ TOO_MANY_READS = 1.2
 ENOUGH_READS = 0.75
 # For the error of the clocks, and the time that fio's snapshots take to arrive.
 MARGIN_S = 0.1
-# The figure that it has when it is skipped for SPDK, which leaves no doubt: on how many workers.
+# How many workers go round the kernel. Skipped with this figure, the check leaves no doubt.
 NO_KERNEL = "spdk_workers"
 
 
@@ -36,8 +36,8 @@ class _Direction:
 
 
 def check(step: Step) -> Finding:
-    if step.spdk:
-        detail = "SPDK goes round the kernel, with its page cache and its drive counters."
+    if step.bypasses_kernel:
+        detail = "The load goes round the kernel, with its page cache and its drive counters."
         return Finding("skipped", detail, {NO_KERNEL: len(step.loads)})
     if why := _why_not(step):
         return skipped(why)

@@ -58,9 +58,9 @@ class Step:
         return self.system.replicas or 1
 
     @property
-    def spdk(self) -> bool:
-        """A campaign's workers are all SPDK's, or none is."""
-        return any(load.spdk for load in self.loads)
+    def bypasses_kernel(self) -> bool:
+        """All of a campaign's workers do, or none does."""
+        return any(load.facts.bypasses_kernel for load in self.loads)
 
     @property
     def polls(self) -> bool:
@@ -98,8 +98,8 @@ class Step:
     @property
     def drives_problem(self) -> str | None:
         """Why `drives` may not be all of them."""
-        if self.spdk:
-            return "SPDK goes round the kernel, which keeps them"
+        if self.bypasses_kernel:
+            return "the load goes round the kernel, which keeps them"
         problem = next((machine.problem for machine in self.machines if machine.problem), None)
         if problem or self.drives:
             return problem

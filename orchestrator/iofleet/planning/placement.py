@@ -133,8 +133,8 @@ def _pinned(
     cpus = [tuple(core.cpu for index, core in pairs if index == n) for n in range(len(lanes))]
     if "concurrency" in load:
         return [replace(lane, cpus=own) for lane, own in zip(lanes, cpus, strict=True)]
-    # Each pair of a core and a target has the full depth, as in SPDK's perf tool. One job serves
-    # all the targets of a core, since jobs that take turns on it would waste it.
+    # Each pair of a core and a target has the full depth. One job serves all the targets of a
+    # core, since jobs that take turns on it would waste it.
     pinned: dict[object, Lane] = {}
     for index, (lane, own) in enumerate(zip(lanes, cpus, strict=True)):
         shared = len(own) == 1 and not is_synchronous(load["ioengine"], load["direct"])
@@ -154,7 +154,7 @@ def _by_node(
     """A lane for each spdk_nvme_perf. Its jobs are its pairs of a core and a target."""
     offered, targets = member.facts.cores, [lane.targets[0] for lane in lanes]
     if not offered:
-        raise RefusedError(f"the CPUs of {member.name} are not known, and SPDK needs a core mask")
+        raise RefusedError(f"the CPUs of {member.name} are not known, so none can be chosen")
     count = min(len(targets), sum(not core.sibling for core in offered))
     if "cores" in load:
         count = len(_first(offered, load, "cores", f"CPUs on {member.name}"))

@@ -118,7 +118,7 @@ def _same_write(was: TargetFacts, now: TargetFacts) -> bool:
 
 def _refusals(spec: Spec, member: Member, written: Sequence[TargetFacts]) -> Iterator[str]:
     engines = {str(engine) for test in spec.tests for engine in test.values("ioengine")}
-    if member.facts.engines and not member.facts.spdk:
+    if member.facts.engines and not member.facts.bypasses_kernel:
         for engine in sorted(engines - set(member.facts.engines)):
             yield f"its fio lacks the engine {engine}; set another ioengine, or install it"
     direct = any(True in test.values("direct") for test in spec.tests)

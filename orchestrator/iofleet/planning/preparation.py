@@ -21,14 +21,13 @@ _PASS = replace(FILL, params={"rw": "write", "bs": 128 * 1024})
 def targets_to_fill(spec: Spec, member: Member) -> list[TargetFacts]:
     """Reads of blocks that were never written are answered from memory, so they are written first.
 
-    Our own files need no consent for that; anything else does. SPDK's are never filled.
+    Our own files need no consent for that; anything else does.
     """
     return [
         target
         for target in member.facts.targets
         if target.writable
         and not target.filled
-        and target.kind != "spdk"
         and (spec.allow_writes or target.kind == "missing" or target.ours)
     ]
 

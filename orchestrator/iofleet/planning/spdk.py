@@ -44,10 +44,9 @@ def check_spec(spec: Spec, members: Sequence[Member]) -> None:
     refusals = [
         f'test "{test.name}": {why}' for test in spec.tests for why in _refusals(test, engine)
     ]
-    if engine and spec.precondition != "none":
+    if engine and spec.precondition == "snia":
         refusals.append(
-            f"an SPDK worker can't do precondition: {spec.precondition}; remove it, and fill the "
-            "drives while the kernel has them, or with a test that writes"
+            "an SPDK worker can't purge, so it can't do precondition: snia; use precondition: fill"
         )
     if refusals:
         raise RefusedError(listing(refusals, separator="\n"))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from iofleet_agent.config import Namespace, Spdk, Worker
 from iofleet_agent.contract.errors import InputError
@@ -10,15 +11,60 @@ from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.contract.options import MIXED_PATTERNS, job_line
 from iofleet_agent.contract.spdk_options import unsupported
 
+# DPDK's threads, its lcores, have numbers below this unless it was built otherwise.
+_LCORES = 128
+_FILL_BLOCK_BYTES = 128 * 1024
+_FILL_DEPTH = 32
+# perf needs a duration, though a fill ends with its count.
+_FILL_LIMIT_S = 30 * 86400
+# perf leaves out what is less than a block at a namespace's end. That is at most one part in this.
+_FILL_TAIL_PARTS = 10_000
+
 
 @dataclass(frozen=True)
 class Command:
     arguments: list[str]
     namespaces: list[Namespace]
-    cpus: list[int]
+    # As its tables number them.
+    cores: list[int]
     block_bytes: int
-    warmup_s: int
-    duration_s: int
+    warmup_s: int = 0
+    duration_s: int = 0
+
+
+@dataclass(frozen=True)
+class Geometry:
+    size_bytes: int
+    sector_bytes: int
+
+    @property
+    def block_bytes(self) -> int:
+        """Those of a fill."""
+        sectors = self.size_bytes // self.sector_bytes
+        per_block = max(1, _FILL_BLOCK_BYTES // self.sector_bytes)
+        while sectors % per_block > sectors // _FILL_TAIL_PARTS:
+            per_block //= 2
+        return per_block * self.sector_bytes
+
+    @property
+    def blocks(self) -> int:
+        return self.size_bytes // self.block_bytes
+
+
+def size_command(spdk: Spdk, namespace: Namespace, cpu: int) -> Command:
+    """It does no I/O. perf gives a namespace's size only as it refuses blocks under a sector."""
+    load = ["-q", "1", "-o", "4", "-w", "read", "-t", "1"]
+    return _placed(spdk, load, [namespace], [cpu], block_bytes=4)
+
+
+def fill_command(
+    spdk: Spdk, namespaces: list[Namespace], cpus: Sequence[int], geometry: Geometry
+) -> Command:
+    """perf writes in order from the first block, and counts `-d` for each namespace."""
+    depth = max(1, min(_FILL_DEPTH, geometry.blocks // 2))
+    load = ["-q", f"{depth:d}", "-o", f"{geometry.block_bytes:d}", "-w", "write"]
+    load += ["-t", f"{_FILL_LIMIT_S:d}", "-d", f"{geometry.blocks:d}"]
+    return _placed(spdk, load, namespaces, cpus[:_LCORES], block_bytes=geometry.block_bytes)
 
 
 def commands_for(worker: Worker, assignment: Assignment) -> list[Command]:
@@ -41,13 +87,26 @@ def _command(worker: Worker, spdk: Spdk, job: Job, assignment: Assignment) -> Co
     if not namespaces or not {"rw", "bs", "iodepth", "cpus_allowed"} <= set(plain):
         raise InputError("a job lacks targets, rw, bs, iodepth or cpus_allowed; give it all")
     cpus = sorted({int(cpu) for cpu in plain["cpus_allowed"].split(",")})
-    arguments = [spdk.path, "-q", plain["iodepth"], "-o", plain["bs"], "-w", plain["rw"]]
+    arguments = ["-q", plain["iodepth"], "-o", plain["bs"], "-w", plain["rw"]]
     if plain["rw"] in MIXED_PATTERNS:
         arguments += ["-M", plain.get("rwmixread", "50")]
     arguments += ["-t", f"{assignment.duration_s:d}"]
     if assignment.warmup_s:
         arguments += ["-a", f"{assignment.warmup_s:d}"]
-    arguments += ["-c", hex(sum(1 << cpu for cpu in cpus)), "-LL"]
+    command = _placed(spdk, arguments, namespaces, cpus, block_bytes=int(plain["bs"]))
+    return replace(command, warmup_s=assignment.warmup_s, duration_s=assignment.duration_s)
+
+
+def _placed(
+    spdk: Spdk,
+    load: Sequence[str],
+    namespaces: list[Namespace],
+    cpus: Sequence[int],
+    *,
+    block_bytes: int,
+) -> Command:
+    choice, cores = _core_choice(cpus)
+    arguments = [spdk.path, *load, "-c", choice, "-LL"]
     if spdk.memory_mib:
         arguments += ["-s", f"{spdk.memory_mib:d}"]
     if spdk.no_huge:
@@ -56,9 +115,20 @@ def _command(worker: Worker, spdk: Spdk, job: Job, assignment: Assignment) -> Co
         if namespace.transport == "pcie":
             arguments += ["-b", namespace.address]
         arguments += ["-r", _transport_id(namespace)]
-    return Command(
-        arguments, namespaces, cpus, int(plain["bs"]), assignment.warmup_s, assignment.duration_s
-    )
+    return Command(arguments, namespaces, cores, block_bytes)
+
+
+def _core_choice(cpus: Sequence[int]) -> tuple[str, list[int]]:
+    """The value of `-c`, and the lcores that it makes. In a mask, each has its CPU's number."""
+    if len(cpus) > _LCORES:
+        raise InputError(
+            f"one spdk_nvme_perf runs on at most {_LCORES} CPUs, not {len(cpus)}; lower cores"
+        )
+    if max(cpus) < _LCORES:
+        return hex(sum(1 << cpu for cpu in cpus)), list(cpus)
+    # perf has no --lcores of its own, but hands DPDK a value that begins with a dash as it is.
+    pairs = ",".join(f"{lcore}@{cpu}" for lcore, cpu in enumerate(cpus))
+    return f"--lcores={pairs}", list(range(len(cpus)))
 
 
 def _transport_id(namespace: Namespace) -> str:

@@ -6,7 +6,6 @@ tables become the outcome's totals.
 
 from __future__ import annotations
 
-import select
 import shlex
 import threading
 import time
@@ -20,13 +19,10 @@ from iofleet_agent.contract.options import WRITE_PATTERNS
 from iofleet_agent.drivers import faults
 from iofleet_agent.drivers.base import DriverError
 from iofleet_agent.drivers.spdk.command import commands_for
-from iofleet_agent.drivers.spdk.process import Process
+from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, Process, read_from
 from iofleet_agent.drivers.spdk.tables import totals_of
 
 _NAME = "spdk_nvme_perf"
-_TICK_S = 0.1
-# How long it has to let go of its drives before it is killed.
-_WIND_DOWN_S = 1.5
 
 
 def run_perf(
@@ -89,13 +85,13 @@ class _Run:
     def see_through(self, stop: threading.Event) -> Outcome:
         for process in self._processes:
             process.release()
-        deadline = time.monotonic() + self._assignment.runtime_s - _WIND_DOWN_S
+        deadline = time.monotonic() + self._assignment.runtime_s - WIND_DOWN_S
         self._follow(lambda: bool(self._faults) or stop.is_set() or time.monotonic() > deadline)
         # What follows is our doing, and not the cause.
         fault = next(iter(self._faults.values()), None)
         for process in self._unjudged():
             process.interrupt()
-        kill_at = time.monotonic() + _WIND_DOWN_S
+        kill_at = time.monotonic() + WIND_DOWN_S
         self._follow(lambda: time.monotonic() > kill_at)
         # One that is only slow to let go of its drives has printed its tables.
         for process in self._unjudged():
@@ -113,12 +109,7 @@ class _Run:
 
     def _follow(self, enough: Callable[[], bool]) -> None:
         while (running := self._unjudged()) and not enough():
-            owners = {descriptor: each for each in running for descriptor in each.descriptors}
-            ready = select.poll()
-            for descriptor in owners:
-                ready.register(descriptor, select.POLLIN)
-            for descriptor, _ in ready.poll(1000 * _TICK_S):
-                owners[descriptor].read(descriptor, self._now())
+            read_from(running, self._now)
             self._pass_on()
             for process in running:
                 if process.exit_code is not None:

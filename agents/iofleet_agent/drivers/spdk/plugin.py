@@ -10,6 +10,7 @@ from iofleet_agent.contract.options import SPDK_BDEV
 
 @dataclass(frozen=True)
 class Plugin:
+    engine: str
     # Its own options, which fio only knows after the `ioengine` line.
     lines: list[str]
     # What it calls each target.
@@ -26,7 +27,8 @@ def plugin_of(worker: Worker) -> Plugin | None:
         lines.append(f"{'spdk_mem' if bdev else 'mem_size_mb'}={spdk.memory_mib:d}")
     if flags := ["--no-huge"] * spdk.no_huge + ["--no-pci"] * spdk.no_pci:
         lines.append(f"env_context={' '.join(flags)}")
-    return Plugin(lines, {t.path: _filename(t.namespace) for t in worker.targets if t.namespace})
+    filenames = {t.path: _filename(t.namespace) for t in worker.targets if t.namespace}
+    return Plugin(spdk.engine, lines, filenames)
 
 
 def _filename(namespace: Namespace) -> str:

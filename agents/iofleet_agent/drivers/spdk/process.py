@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import select
 import signal
 import subprocess
+from collections.abc import Callable, Sequence
 
 from iofleet_agent.drivers.children import kill_group, signal_group, start_watchdog
 from iofleet_agent.drivers.spdk.command import Command
 
+# How long it has to let go of its drives before it is killed.
+WIND_DOWN_S = 1.5
+_TICK_S = 0.1
 _READ_BYTES = 64 * 1024
 _MOST_OUTPUT_BYTES = 64 * 2**20
 _MOST_COMPLAINT_BYTES = 2**20
@@ -112,3 +117,13 @@ class Process:
         since_at = now_at - len(self.seconds)
         self.loaded_at = min(self.loaded_at, since_at) if self.seconds[1:] else since_at
         self.measuring = self.measuring or not warming
+
+
+def read_from(processes: Sequence[Process], now: Callable[[], float]) -> None:
+    """Takes in what they print within a moment."""
+    owners = {descriptor: each for each in processes for descriptor in each.descriptors}
+    ready = select.poll()
+    for descriptor in owners:
+        ready.register(descriptor, select.POLLIN)
+    for descriptor, _ in ready.poll(1000 * _TICK_S):
+        owners[descriptor].read(descriptor, now())

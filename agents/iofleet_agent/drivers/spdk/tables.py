@@ -15,12 +15,13 @@ from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Flow, ProcessTotals
 from iofleet_agent.contract.spdk_report import Report, Row, parse_reports
 from iofleet_agent.drivers.base import DriverError
-from iofleet_agent.drivers.spdk.command import Command
+from iofleet_agent.drivers.spdk.command import Command, Geometry
 
 # Its buckets are 0.4 to 0.8% wide, and are known by their upper edge.
 _MIDDLE_OF_BUCKET = 0.997
 _IOPS_ROUNDING = 0.01
 _CLOCK_ERROR = 1e-4
+_GEOMETRY = re.compile(r"invalid ns size ([1-9][0-9]{0,19}) / block size ([1-9][0-9]{0,8}) ")
 _REMEDIES = (
     ("invalid ns size|not a multiple", "use a bs of whole sectors, or give the target's `sector`"),
     ("err(no)? = 111", "the connection was refused, so check the target's address and port"),
@@ -30,10 +31,54 @@ _REMEDIES = (
 
 def totals_of(command: Command, text: str, start_at: float | None) -> ProcessTotals:
     """`start_at` is when its warm-up ended, if it did. Raises DriverError with what is amiss."""
+    report, total = _whole_report(command, text)
+    if start_at is None:
+        raise DriverError("was interrupted in its warm-up; find out what ended it")
+    ios = sum(map(_ios, report.rows))
+    least_iops = total.iops - _IOPS_ROUNDING
+    if least_iops <= 0:
+        raise DriverError("completed next to no I/O; check the targets")
+    if ios < least_iops * command.duration_s * (1 - _CLOCK_ERROR):
+        raise DriverError(
+            f"was interrupted after {ios / total.iops:.1f} of {command.duration_s} s; "
+            "find out what ended it"
+        )
+    latency_ns = round(sum(1000 * row.mean_us * _ios(row) for row in report.rows))
+    flow = Flow(ios, ios * command.block_bytes, latency_ns, _rebinned(report.rows))
+    return ProcessTotals(start_at, ios / total.iops, flow)
+
+
+def geometry_of(namespace: Namespace, text: str) -> Geometry:
+    """From what `size_command` printed. Raises DriverError."""
+    if len(found := _GEOMETRY.findall(text)) != 1:
+        report = _report(text)
+        said = [*report.skipped, *report.failures] or text.strip().splitlines()[-1:]
+        raise DriverError(f"did not give the size of {namespace}{_quoted(said, text)}")
+    return Geometry(*map(int, found[0]))
+
+
+def require_filled(command: Command, text: str, blocks: int) -> int:
+    """Returns its I/Os. Raises DriverError unless each namespace had `blocks`, without an error."""
+    report, _ = _whole_report(command, text)
+    for row in report.rows:
+        if _ios(row) < blocks:
+            raise DriverError(
+                f"wrote only {_ios(row):,} of the {blocks:,} blocks of {row.device}; "
+                "find out what ended it"
+            )
+    return sum(map(_ios, report.rows))
+
+
+def _report(text: str) -> Report:
     try:
-        report = parse_reports(text)[0]
+        return parse_reports(text)[0]
     except InputError as problem:
         raise DriverError(f"printed a table that can't be read: {problem}") from None
+
+
+def _whole_report(command: Command, text: str) -> tuple[Report, Row]:
+    """With its Total row."""
+    report = _report(text)
     said = [*report.skipped[:1], *report.failures[:1]]
     if missing := _missing(command, report):
         raise DriverError(f"has no figures for {missing}{_quoted(said, text)}")
@@ -41,20 +86,7 @@ def totals_of(command: Command, text: str, start_at: float | None) -> ProcessTot
         raise DriverError(f"met an error{_quoted(report.failures[:1] or said, text)}")
     if report.total is None or not all(row.histogram for row in report.rows):
         raise DriverError("was cut off in its report; find out what ended it")
-    if start_at is None:
-        raise DriverError("was interrupted in its warm-up; find out what ended it")
-    ios = sum(map(_ios, report.rows))
-    least_iops = report.total.iops - _IOPS_ROUNDING
-    if least_iops <= 0:
-        raise DriverError("completed next to no I/O; check the targets")
-    if ios < least_iops * command.duration_s * (1 - _CLOCK_ERROR):
-        raise DriverError(
-            f"was interrupted after {ios / report.total.iops:.1f} of {command.duration_s} s; "
-            "find out what ended it"
-        )
-    latency_ns = round(sum(1000 * row.mean_us * _ios(row) for row in report.rows))
-    flow = Flow(ios, ios * command.block_bytes, latency_ns, _rebinned(report.rows))
-    return ProcessTotals(start_at, ios / report.total.iops, flow)
+    return report, report.total
 
 
 def _missing(command: Command, report: Report) -> str | None:
@@ -62,10 +94,10 @@ def _missing(command: Command, report: Report) -> str | None:
     for namespace in command.namespaces:
         if not any(_is_of(row, namespace) for row in report.rows):
             return str(namespace)
-    pairs = max(len(command.namespaces), len(command.cpus))
-    if len(report.rows) != pairs or {row.core for row in report.rows} != set(command.cpus):
-        cpus = ",".join(map(str, command.cpus))
-        return f"exactly its {pairs} pair(s) of a drive and a core, on the CPUs {cpus}"
+    pairs = max(len(command.namespaces), len(command.cores))
+    if len(report.rows) != pairs or {row.core for row in report.rows} != set(command.cores):
+        cores = ",".join(map(str, command.cores))
+        return f"exactly its {pairs} pair(s) of a drive and a core, on the cores {cores}"
     return None
 
 

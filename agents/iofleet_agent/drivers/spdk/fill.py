@@ -1,0 +1,176 @@
+"""Writes SPDK's targets in full. The caller has settled that they may be written.
+
+perf can't begin at an offset, so its fill is one pass and has no chunks. It is ended as soon as the
+agent is out of touch.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from iofleet_agent.config import Namespace, Spdk, Target, Worker
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Flow, Outcome, Sample
+from iofleet_agent.contract.options import SPDK_PERF
+from iofleet_agent.drivers import faults
+from iofleet_agent.drivers.base import DriverError
+from iofleet_agent.drivers.run import Extent, run_fill
+from iofleet_agent.drivers.spdk.command import Command, Geometry, fill_command, size_command
+from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, Process, read_from
+from iofleet_agent.drivers.spdk.tables import geometry_of, require_filled
+
+_PAGE_BYTES = 4096
+# For attaching to its drives too.
+_STALL_S = 10 * FILL_CHUNK_S
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def fill_targets(
+    worker: Worker,
+    assignment: Assignment,
+    targets: Sequence[Target],
+    *,
+    now: Callable[[], float],
+    emit: Callable[[Sample], None],
+    stop: threading.Event,
+    in_touch: Callable[[], bool],
+) -> tuple[Outcome, dict[str, int]]:
+    """With the size of each target that is proven to be filled, by path."""
+    assert worker.spdk is not None
+    if worker.spdk.engine != SPDK_PERF:
+        extents = [_extent(target) for target in targets]
+        outcome = run_fill(
+            worker, assignment, extents, now=now, emit=emit, stop=stop, in_touch=in_touch
+        )
+        sizes = {target.path: target.size_bytes or 0 for target in targets}
+        return outcome, sizes if outcome.status == "finished" else {}
+    if now() > assignment.start_by_at:
+        error = "the fill could not be started before the step's start_timeout; check the agent"
+        return Outcome(assignment.id, "refused", error), {}
+    fill = _PerfFill(worker.spdk, assignment.id, now, emit, stop, in_touch)
+    return fill.run([target.namespace for target in targets if target.namespace]), fill.filled
+
+
+def _extent(target: Target) -> Extent:
+    """A plugin takes only whole sectors."""
+    assert target.namespace is not None
+    size_bytes, sector_bytes = target.size_bytes or 0, target.namespace.sector_bytes or _PAGE_BYTES
+    return Extent(target.path, size_bytes - size_bytes % sector_bytes, sector_bytes, direct=True)
+
+
+class _PerfFill:
+    def __init__(
+        self,
+        spdk: Spdk,
+        assignment_id: int,
+        now: Callable[[], float],
+        emit: Callable[[Sample], None],
+        stop: threading.Event,
+        in_touch: Callable[[], bool],
+    ) -> None:
+        self._spdk = spdk
+        self._id = assignment_id
+        self._now = now
+        self._emit = emit
+        self._stop = stop
+        self._in_touch = in_touch
+        self._samples = 0
+        self._sampled_at = now()
+        self._commands: list[str] = []
+        self._log = faults.Log()
+        self._over = True
+        self.filled: dict[str, int] = {}
+
+    def run(self, namespaces: Sequence[Namespace]) -> Outcome:
+        outcome = Outcome(self._id, "finished")
+        try:
+            self._fill(namespaces)
+        except _StoppedError:
+            outcome = replace(outcome, status="stopped")
+        except DriverError as problem:
+            error = faults.clean(f"spdk_nvme_perf {problem}")
+            outcome = replace(outcome, status="failed", error=error)
+        return replace(
+            outcome,
+            samples=self._samples,
+            may_still_run=not self._over,
+            job_file="".join(self._commands),
+            messages=self._log.lines,
+        )
+
+    def _fill(self, namespaces: Sequence[Namespace]) -> None:
+        cpus = sorted(os.sched_getaffinity(0))
+        # One process has one count of I/Os for all of its namespaces.
+        alike: dict[Geometry, list[Namespace]] = {}
+        for namespace in namespaces:
+            process = self._see_through(size_command(self._spdk, namespace, cpus[0]))
+            alike.setdefault(geometry_of(namespace, process.text), []).append(namespace)
+        for geometry, group in alike.items():
+            # A second core on a namespace would write the same blocks again.
+            command = fill_command(self._spdk, group, cpus[: len(group)], geometry)
+            process = self._see_through(command)
+            self._log.add(process.messages)
+            if re.search(r"(invalid|unrecognized) option", process.text):
+                raise DriverError("is too old to fill a target; use SPDK v23.01 or later")
+            written = require_filled(command, process.text, geometry.blocks)
+            if process.exit_code:
+                raise DriverError(f"exited with status {process.exit_code}; see its messages")
+            self._pass_on(written - sum(process.seconds), command)
+            self.filled |= {str(namespace): geometry.size_bytes for namespace in group}
+
+    def _see_through(self, command: Command) -> Process:
+        self._check_may_go_on()
+        try:
+            process = Process(command)
+        except OSError as problem:
+            raise DriverError(
+                f"can't start ({problem.strerror}); check the agent's limits"
+            ) from None
+        self._commands.append(f"{shlex.join(command.arguments)}\n")
+        try:
+            process.release()
+            seen, moved_at = 0, self._now()
+            while process.exit_code is None:
+                self._check_may_go_on()
+                if self._now() > moved_at + _STALL_S:
+                    raise DriverError(f"wrote nothing for {_STALL_S} s; check the targets")
+                read_from([process], self._now)
+                if ios := sum(process.seconds[seen:]):
+                    self._pass_on(ios, command)
+                    moved_at = self._now()
+                seen = len(process.seconds)
+        finally:
+            process.interrupt()
+            kill_at = time.monotonic() + WIND_DOWN_S
+            while process.exit_code is None and time.monotonic() < kill_at:
+                read_from([process], self._now)
+            self._over = process.close()
+        return process
+
+    def _check_may_go_on(self) -> None:
+        if self._stop.is_set():
+            raise _StoppedError
+        if not self._in_touch():
+            raise DriverError(
+                "was ended, since the agent lost touch with the orchestrator; check the network, "
+                "and run the campaign again"
+            )
+
+    def _pass_on(self, ios: int, command: Command) -> None:
+        if ios <= 0:
+            return
+        start_at, self._sampled_at = self._sampled_at, self._now()
+        flow = Flow(ios, ios * command.block_bytes, 0, "")
+        own_s = self._sampled_at - start_at
+        self._emit(
+            Sample(self._id, self._samples, start_at, self._sampled_at, own_s, 0, None, flow)
+        )
+        self._samples += 1
