@@ -43,7 +43,7 @@ def peer(*scripts):
     [
         ([[b"SSH-2.0-OpenSSH_9.2p1 Debian\r\n"]], "SSH-2.0.*not fio's protocol"),
         ([itertools.repeat(bytes(4096))], "not fio's protocol"),
-        ([[text(200)]], "protocol version 200.*from 3.19 to 3.42"),
+        ([[text(200)]], "protocol version 200.*from 3.19 to 3.43"),
         ([[text(97)], [encode(97, Opcode.PROBE, bytes(100))]], "100 bytes, where 112"),
     ],
 )

@@ -18,6 +18,8 @@ from iofleet_agent.drivers.wire.session import Conversation
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "fio-wire"
 RELEASES = ["3.19", "3.25", "3.28", "3.33", "3.35", "3.36", "3.39", "3.41", "3.42"]
+# It has the protocol of 3.43.
+BEFORE_3_43 = "3.42-135-gf5344"
 
 
 def recorded(release, name):
@@ -44,7 +46,7 @@ def client_stats(release):
     return [entry for entry in entries if entry["jobname"] != "All clients"]
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", [*RELEASES, BEFORE_3_43])
 def test_the_decoder_equals_the_stock_client(release):
     decoded = server_stats(release)
     assert len(decoded) >= 3
@@ -73,6 +75,14 @@ def test_a_server_names_a_release_of_its_layout(release):
     assert server.fio_version.startswith(release)
     assert server.os == "Linux"
     assert release in layouts()[server.protocol].releases
+
+
+def test_protocols_121_and_122_have_the_statistics_of_the_recording():
+    messages = server_messages(BEFORE_3_43)
+    assert messages[0].version == 121
+    later = Conversation(122)
+    events = [later.hear(message._replace(version=122)) for message in messages]
+    assert [event for event in events if event] == server_events(BEFORE_3_43)
 
 
 @pytest.mark.parametrize("step", [3, 4096, 10**7])

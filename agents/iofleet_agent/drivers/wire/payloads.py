@@ -2,6 +2,7 @@
 
 Only the statistics change between releases. layouts.json holds, for each protocol version, the size
 of that payload and the offsets of the fields that we read, named as in fio's `struct thread_stat`.
+Protocol 122 is that of the development branch after 3.43, whose builds go by that release's name.
 """
 
 from __future__ import annotations
