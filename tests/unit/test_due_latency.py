@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from iofleet import wording
 from iofleet.analysis import repeats
 from iofleet.analysis.expectations import measured, meets
 from iofleet.analysis.intervals import Window, counted
@@ -14,7 +15,8 @@ from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
 from iofleet.planning.plan import StepPlan
 from iofleet.planning.search import Level
-from iofleet.specs.model import Bound, System
+from iofleet.planning.searching import strain
+from iofleet.specs.model import Bound, Search, System
 from iofleet_agent.contract.messages import Job
 from tests.support.evidence import named
 from tests.support.models import interval, member, steady, traffic
@@ -179,3 +181,47 @@ def test_a_stall_that_outlasts_the_window_is_a_result(options):
     assert meets(summary, bound("longest_pause", 5)) is False
     assert meets(summary, bound("longest_pause", 60)) is None
     assert meets(summary, bound("p99", 50_000)) is (False if options else None)
+
+
+def stalled_from(second, options):
+    samples = [*steady(0, second, 200), Interval(second, 45, 45 - second, 0, Traffic(), Traffic())]
+    run = run_of(samples, READS | options, WINDOW)
+    return replace(run, outcome=replace(run.outcome, stalled=True))
+
+
+@pytest.mark.parametrize(("rw", "ways"), [("randread", ["read"]), ("randwrite", ["write"])])
+def test_a_stall_over_the_whole_window_is_timed_though_no_io_completed(rw, ways):
+    dead = stalled_from(1, {"rw": rw, "rate_iops": 200})
+    alone = judged(dead)
+    assert alone.measurement.total.ios == 0
+    assert [way for way in ("read", "write") if getattr(alone.measurement, way)] == ways
+    assert_near(alone, np.linspace(0, 44e6, 1000))
+    assert meets(alone, bound("p99", 50_000)) is False
+    assert wording.due_differs(vars(alone.measurement.total), "p99")
+    assert "A stall of 44.0 s caused that" in named(alone, "rate").detail
+
+    calm, fast_us = simulate(Disk(), 200, window=WINDOW)
+    both_us = np.append(fast_us, np.linspace(0, 44e6, 44 * 200))
+    assert_near(judged(dead, replace(calm, member=member(2))), both_us)
+    pooled = repeats.pooled([alone, judged(calm)]).total.due_latency_us
+    assert pooled["mean"] == pytest.approx(both_us.mean(), rel=0.1)
+
+
+def test_a_load_that_ended_stalled_is_within_no_latency_limit():
+    wanted = Search([bound("p99", 50_000)], 5, 64)
+    assert strain(judged(run_of(steady(0, 35, 200), READS, WINDOW)), wanted) < 1
+    assert strain(judged(stalled_from(31, {})), wanted) > 1
+
+
+def test_a_short_pause_that_was_seen_does_not_rule_out_a_longer_one_in_a_flush():
+    disk = Disk(stalls=((10.2, 0.2),))
+    seen = judged(simulate(disk, 200, window=WINDOW)[0])
+    flushed = replace(seen, visible_pause_s=1.5)
+    assert meets(seen, bound("longest_pause", 0.5)) is True
+    assert [meets(flushed, bound("longest_pause", s)) for s in (0.1, 0.5, 5)] == [False, None, True]
+
+
+def test_a_rate_just_beyond_the_disk_is_not_called_a_stall():
+    found = named(judged(simulate(Disk(iops=400), 406, window=WINDOW)[0]), "rate")
+    assert found.outcome == "warn"
+    assert found.detail.startswith("Asked 406, got 400 IOPS, but w1 fell behind")

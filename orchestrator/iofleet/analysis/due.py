@@ -43,30 +43,34 @@ def max_lag_s(stalls: Stalls, span: Window) -> float:
 
 def with_due(tallies: Tallies, stalls: Stalls, span: Window) -> Tallies:
     """`tallies` are of the span."""
-    done = tallies.read.ios + tallies.write.ios
-    if not stalls.demand.iops or not done:
+    if not stalls.demand.iops:
         return tallies
     # A late I/O takes the usual time on top of its wait.
     waits_s = np.maximum(_EDGES_S - stalls.usual_s, 0)
     late, ios = _late(stalls, span, waits_s)
-    shares = np.minimum(late / ios, 1)
+    shares = np.minimum(late / max(ios, 1), 1)
     mean_wait_s = float(np.diff(waits_s) @ (shares[1:] + shares[:-1]) / 2)
+    # In a stall over the whole span, all the I/Os are still owed.
+    done = tallies.read.ios + tallies.write.ios
+    reads = tallies.read.ios / done if done else stalls.demand.reads
     read, write = (
-        replace(own, due=_due(own, round(own.ios * ios / done), shares, mean_wait_s))
-        for own in (tallies.read, tallies.write)
+        replace(own, due=_due(own, round(part * ios), shares, mean_wait_s))
+        for own, part in ((tallies.read, reads), (tallies.write, 1 - reads))
     )
     return replace(tallies, read=read, write=write)
 
 
 def _due(own: Tally, ios: int, late: Numbers, mean_wait_s: float) -> Due | None:
     """`late` has, for each edge of a bucket, the share of the I/Os that waiting took beyond it."""
-    if not own.counts.any():
+    if not (own.counts.any() if own.ios else ios):
         return None
-    counts = histograms.lengthened(own.counts)
-    slower = 1 - np.append(0, counts.cumsum()) / counts.sum()
-    # The slow I/Os that held the others up are among the late ones, so waiting only ever adds.
-    beyond = np.maximum(slower, late + (1 - late[0]) * slower) * ios * counts.sum() / own.ios
-    mean_ns = own.latency_ns / own.ios + mean_wait_s * 1e9
+    beyond, mean_ns = late * ios, mean_wait_s * 1e9
+    if own.ios:
+        counts = histograms.lengthened(own.counts)
+        slower = 1 - np.append(0, counts.cumsum()) / counts.sum()
+        # The slow I/Os that held the others up are among the late ones, so waiting only ever adds.
+        beyond = np.maximum(slower, late + (1 - late[0]) * slower) * ios * counts.sum() / own.ios
+        mean_ns += own.latency_ns / own.ios
     return Due(ios, ios * mean_ns, (-np.diff(beyond.round())).clip(0).astype(np.uint64))
 
 

@@ -41,15 +41,16 @@ def measured(summary: Summary, bound: Bound) -> float | None:
 def meets(summary: Summary, bound: Bound) -> bool | None:
     """None if the step can't tell."""
     value = measured(summary, bound)
-    if value is None and bound.metric == "longest_pause" and summary.visible_pause_s:
-        shortest, longest = holds(bound, 0), holds(bound, summary.visible_pause_s)
-        return longest if shortest == longest else None
-    if value is None:
+    most = value
+    if bound.metric == "longest_pause" and summary.visible_pause_s:
+        # A longer one than any that was seen may have gone unseen.
+        value, most = value or 0, max(value or 0, summary.visible_pause_s)
+    if value is None or most is None:
         return None
     if summary.stalled and bound.metric not in ("iops", "bytes_per_s"):
         # The I/Os that are still stuck may take any time.
-        return holds(bound, value) if holds(bound, value) == holds(bound, math.inf) else None
-    return holds(bound, value)
+        most = math.inf
+    return holds(bound, value) if holds(bound, value) == holds(bound, most) else None
 
 
 def holds(bound: Bound, value: float) -> bool:

@@ -93,8 +93,8 @@ class Tallies:
     def measurement(self) -> Measurement:
         return Measurement(
             self.total.figures(),
-            self.read.figures() if self.read.ios else None,
-            self.write.figures() if self.write.ios else None,
+            self.read.figures() if self.read.ios or self.read.due else None,
+            self.write.figures() if self.write.ios or self.write.due else None,
         )
 
 
@@ -158,7 +158,7 @@ def _merged(tallies: Sequence[Tally]) -> Tally:
 
 
 def _merged_due(tallies: Sequence[Tally]) -> Due:
-    first, *others = parts = [tally.as_due() for tally in tallies if tally.ios]
+    first, *others = parts = [tally.as_due() for tally in tallies if tally.ios or tally.due]
     return Due(
         sum(part.ios for part in parts),
         sum(part.latency_ns for part in parts),

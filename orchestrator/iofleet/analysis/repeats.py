@@ -41,7 +41,11 @@ def _texts(packed: Mapping[str, str], way: str) -> list[str]:
 
 
 def _pooled_due(runs: Sequence[tuple[Figures | None, list[str]]]) -> dict[str, float | None] | None:
-    busy = [(own.due_latency_us, histograms.from_texts(t)) for own, t in runs if own and own.ios]
+    busy = [
+        (own.due_latency_us, histograms.from_texts(texts))
+        for own, texts in runs
+        if own and (own.ios or own.due_latency_us)
+    ]
     means = [due["mean"] for due, _ in busy if due]
     if not means or len(means) < len(busy):
         return None

@@ -46,6 +46,8 @@ class Demand:
     variation: float = 0.0
     # The time of a flush is in no I/O's latency.
     flushes: bool = False
+    # The share of `iops` that are reads.
+    reads: float = 1.0
 
     @property
     def gap_s(self) -> float:

@@ -32,11 +32,12 @@ def check(step: Step) -> Finding:
     if step.evidence.plan.level and misses:
         return skipped(f"{detail}. A search tries rates that may be too high.")
     if misses:
-        return _missed(detail, figures, misses, len(paced))
+        pause_s = step.evidence.conclusion.summary.longest_pause_s or 0.0
+        return _missed(detail, figures, misses, len(paced), pause_s)
     if behind := sorted((n for n in late if late[n] >= LATE_SHARE), key=lambda n: -late[n]):
         return Finding(
             "warn",
-            f"{detail}, but {behind[0]}{and_others(behind, 'worker')} stalled and caught up: "
+            f"{detail}, but {behind[0]}{and_others(behind, 'worker')} fell behind: "
             f"{pct(late[behind[0]])} of its I/Os began over {LATE_S:g} s after they were due, and "
             f"some {rate.max_lag_s:.1f} s after. Go by the latency from the due time; fio's own "
             "leaves that wait out.",
@@ -61,7 +62,7 @@ def _miss(stalls: Stalls, span: Window) -> float | None:
 
 
 def _missed(
-    detail: str, figures: dict[str, float], misses: dict[str, float], workers: int
+    detail: str, figures: dict[str, float], misses: dict[str, float], workers: int, pause_s: float
 ) -> Finding:
     name = max(misses, key=lambda name: abs(misses[name]))
     if workers > 1:
@@ -70,9 +71,11 @@ def _missed(
     if misses[name] < 0:
         advice = "It made up for I/Os that were due in the warm-up; raise `warmup`."
         return Finding("warn", f"{detail}. {advice}", figures)
-    advice = (
-        f"It fell {figures['max_lag_s']:.1f} s behind, which the latency from the due time shows. "
-        "Lower the rate or, if the storage can do more, raise iodepth or numjobs."
+    lag_s = figures["max_lag_s"]
+    advice = f"It fell {lag_s:.1f} s behind, which the latency from the due time shows. " + (
+        f"A stall of {pause_s:.1f} s caused that; look for it in the logs of the storage."
+        if pause_s > lag_s / 2
+        else "Lower the rate or, if the storage can do more, raise iodepth or numjobs."
     )
     limit = f"whatever kept the load from its rate ({detail[0].lower()}{detail[1:]})"
     return Finding("warn", f"{detail}. {advice}", figures, limit)

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from iofleet.analysis.stalls import Demand
 from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import (
+    MIXED_PATTERNS,
+    WRITE_PATTERNS,
     Value,
     block_shares,
     direction_iops,
@@ -50,4 +52,7 @@ def demand_of(sections: Sequence[Job]) -> Demand:
         rates = direction_iops(options)
         least_depth = min(depth, len(rates) if len(set(rates)) == 1 and not variation else 1)
     flushes = writes(options) and any(options.get(name) for name in ("fsync", "fdatasync"))
-    return Demand(jobs, depth, least_depth, iops, variation, flushes)
+    reads = 0.0 if options["rw"] in WRITE_PATTERNS else 1.0
+    if options["rw"] in MIXED_PATTERNS:
+        reads = int(options.get("rwmixread", 50)) / 100
+    return Demand(jobs, depth, least_depth, iops, variation, flushes, reads)

@@ -25,7 +25,9 @@ def depth_option(params: dict[str, Value]) -> str:
 
 
 def strain(summary: Summary, wanted: Search) -> float:
-    """The measured latency over its limit; the worst, if there are several."""
+    """The measured latency over its limit; the worst of several. A stuck I/O has no bound."""
+    if summary.stalled:
+        return math.inf
     found = [(measured(summary, bound), bound.limit) for bound in wanted.limits]
     return max(math.inf if value is None else value / limit for value, limit in found)
 
