@@ -16,6 +16,8 @@ from iofleet.analysis.table import Interval, Intervals
 BASELINE_S = 30
 RECOVERED_PCT = 90
 RECOVERED_FOR_S = 3
+# A pause that seems to begin this long before the next event belongs to that one.
+_PAUSE_START_ERROR_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,9 @@ def _impact(event: Event, workers: Sequence[Worker], span: Window, warmed_at: fl
     series = series_of([own for own, _ in workers], grid, percentiles=False)
     iops = [value or 0.0 for value in series.iops]
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
+    own_span = Window(event.at, span.end_at - _PAUSE_START_ERROR_S)
     pause_s = pauses.longest_of(
-        pauses.longest_pause_s(Intervals.of(own), stalls, Window(event.at, span.end_at))
-        for own, stalls in workers
+        pauses.longest_pause_s(Intervals.of(own), stalls, own_span) for own, stalls in workers
     )
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
     return Impact(

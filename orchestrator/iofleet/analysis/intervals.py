@@ -18,6 +18,8 @@ LATE_S = 1.5
 _BUNCHED_S = 0.3
 # Fewer histograms than this are not worth merging.
 _FEW = 8
+# Counts differ by this many by chance.
+_FEW_IOS = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ def join_bunched(intervals: Iterable[Interval]) -> Intervals:
     Apart, the late one would show a dip and the others a burst, neither of which happened.
     """
     whole = Intervals.of(intervals)
-    early = np.flatnonzero(whole.table[1:, OWN_S] - whole.length_s[1:] > _BUNCHED_S) + 1
+    own_s, ios = whole.table[1:, OWN_S], whole.ios
+    # A stall holds a snapshot up too. Then fio skips the next or catches up in it: the dip is real.
+    stalled = (own_s > LATE_S) | (ios[1:] > 2 * ios[:-1] + _FEW_IOS)
+    early = np.flatnonzero((own_s - whole.length_s[1:] > _BUNCHED_S) & ~stalled) + 1
     if not len(early):
         return whole
     table, stands = whole.table.copy(), np.ones(len(whole), np.bool_)

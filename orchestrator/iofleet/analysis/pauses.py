@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from iofleet.analysis.intervals import LATE_S, Window, longest_idle_s, pauses_apart, touching
 from iofleet.analysis.stalls import SHORTEST_PAUSE_S, Stalls
 from iofleet.analysis.table import Intervals
@@ -16,7 +18,11 @@ def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -
     if stalls is not None and len(own):
         # At a low rate, a job sleeps through its snapshots.
         idle_s *= idle_s > stalls.demand.longest_gap_s
-        idle_s = stalls.stall_s[stalls.rows(Window.over(own))].max(initial=idle_s)
+        rows = stalls.rows(Window.over(own))
+        # A long stall ends with its sample, so it may have begun after the span.
+        end_at = np.append(stalls.start_at[1:], intervals.end_at[-1])[rows]
+        stall_s = stalls.stall_s[rows]
+        idle_s = stall_s[end_at - stall_s < span.end_at].max(initial=idle_s)
     return float(idle_s) if idle_s >= SHORTEST_PAUSE_S else None
 
 
