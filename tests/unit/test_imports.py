@@ -116,6 +116,47 @@ def test_spdk_is_judged_by_the_files_beside_its_output(tmp_path, seconds, stderr
     assert (figures(step) is not None) == (status == "completed")
 
 
+def spdk_run(ios=2000, progress="", histogram=True):
+    """At 1,000 IOPS."""
+    launch = "Associating PCIE (0000:01:00.0) NSID 1 with lcore 0\nLaunching workers.\n"
+    text = SPDK_OUTPUT.replace("Launching workers.\n", f"\n{launch}{progress}")
+    text = text.replace("(     1000)", f"({ios // 2})")
+    return text if histogram else text.partition("Latency histogram")[0]
+
+
+SECOND = "     1000 IOPS,     3.91 MiB/s\r"
+
+
+@pytest.mark.parametrize("beside", [False, True])
+@pytest.mark.parametrize(
+    ("output", "flags", "outcome", "words"),
+    [
+        (spdk_run(), "-t 2", "pass", "Nothing in"),
+        (spdk_run(59_960), "-t 60", "fail", "59.96 s of 60 s"),
+        (spdk_run(20), "", "fail", "0.02 s"),
+        (spdk_run(1960), "", "fail", "1.96 s"),
+        (spdk_run(12_000), "-t 5 -a 30", "fail", "into its warm-up"),
+        (spdk_run(1500), "-t 60 -d 1500", "pass", "Nothing in"),
+        (spdk_run(1500), "-t 60 -d 9000", "fail", "1.50 s of 60 s"),
+        (spdk_run(), "-t 2 -r trtype:TCP", "fail", "names 2 targets"),
+        (spdk_run(histogram=False), "-t 2", "warn", "with -LL"),
+        (spdk_run(progress=SECOND * 2, histogram=False), "-t 2", "pass", "Nothing in"),
+        (spdk_run(progress=SECOND * 2, histogram=False), "-t 60", "fail", "after 2 s of 60 s"),
+        (spdk_run(progress=f"[warmup] {SECOND}" * 2), "", "fail", "ends in the warm-up"),
+        (spdk_run(progress="^C", histogram=False), "", "fail", "Ctrl-C"),
+    ],
+    ids=lambda value: "output" if "\n" in str(value) else None,
+)
+def test_an_spdk_run_is_whole_only_as_far_as_its_files_show(output, flags, outcome, words, beside):
+    command = f"./spdk_nvme_perf -q 32 -o 4096 -w randread {flags} -r trtype:PCIe\n"
+    files = {"a.stdout": output, "a.cmd": command} if beside else {"a.txt": command + output}
+    uploads = [Upload(name, text.encode()) for name, text in files.items()]
+    (step,) = assemble(uploads, merge=False, name=None).steps
+    complete = step.conclusion.summary.checks[0]
+    assert (complete.outcome, figures(step) is None) == (outcome, outcome == "fail")
+    assert words in complete.detail
+
+
 def test_a_run_that_never_began_leaves_the_curve_of_the_others_whole():
     uploads = [Upload("c.exit", b"1")]
     for name, depth, output in (("a", 1, SPDK_OUTPUT), ("b", 8, SPDK_OUTPUT), ("c", 32, "")):

@@ -16,6 +16,7 @@ _HEADING = re.compile(
 _PERCENTILE = re.compile(rf"({_NUMBER})% *: *({_NUMBER})us")
 _BUCKET = re.compile(rf"{_NUMBER} *- *({_NUMBER}): *({_NUMBER})% +\( *([0-9]{{1,15}})\)")
 _ASSOCIATION = re.compile(r"Associating (.{1,400}) with lcore ([0-9]{1,5})")
+_PROGRESS = re.compile(r"(\[warmup\])? *[0-9]{1,20} IOPS, +[0-9.]{1,30} MiB/s")
 # Healthy runs print *ERROR* too, so only these count.
 _FAILURE = re.compile(
     r"completed with error|starting I/O failed|: errors occurred|No valid .{0,40}devices found"
@@ -60,6 +61,10 @@ class Report:
     skipped: list[str] = field(default_factory=list)
     # False if a histogram stops short of 100%; it is then left out.
     histograms_whole: bool = True
+    # On a terminal: the seconds of progress that it printed, and whether Ctrl-C was echoed.
+    warmup_seconds: int = 0
+    measured_seconds: int = 0
+    ctrl_c: bool = False
 
     def idle(self) -> list[tuple[str, int]]:
         busy = {(_squeezed(row.device), row.core) for row in self.rows}
@@ -140,6 +145,11 @@ def _read_latency(line: str, sections: list[_Section]) -> bool:
 
 
 def _read_message(line: str, report: Report) -> None:
+    if not report.has_table:
+        report.ctrl_c |= line.startswith("^C") and bool(report.associations)
+        if progress := _PROGRESS.match(line):
+            report.warmup_seconds += bool(progress[1])
+            report.measured_seconds += not progress[1]
     association = _ASSOCIATION.match(line)
     if association:
         report.associations.append((association[1].strip(), int(association[2])))

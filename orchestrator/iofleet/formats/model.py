@@ -65,6 +65,8 @@ class Run:
     error: str | None = None
     # The devices, files or folders that it ran on, where the file names them.
     paths: tuple[str, ...] = ()
+    # Why the file would look the same if the run had not been completed.
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)

@@ -40,13 +40,13 @@ _NOT_RESULTS = (
 )
 
 
-def read_results(data: bytes, source: str) -> Results:
-    """`source` names the file in errors."""
+def read_results(data: bytes, source: str, command: str = "") -> Results:
+    """`source` names the file in errors. `command` is what printed it, if that is known."""
     try:
         text = decode(data)
         for form in FORMATS:
             if form.recognises(text):
-                return form.read(text)
+                return spdk_perf.read(text, command) if form is spdk_perf else form.read(text)
         raise UnreadableError(_what_else(text))
     except UnreadableError as problem:
         raise InputError(f"{source}: {problem}") from None

@@ -19,6 +19,14 @@ _MARK = re.compile(
 )
 _COMMAND = re.compile(r"(?:spdk_nvme_perf|/perf) (.{0,2000})")
 _FLAGS = {"rw": "w|-io-pattern", "iodepth": "q|-io-depth", "rwmixread": "M|-rwmixread"}
+_UNPROVEN = (
+    "An interrupted SPDK run prints the same table as a whole one, and nothing here shows how "
+    "long this one ran. Run it with -LL, and import its command too."
+)
+# Of perf's own clock, as a share of the time.
+_CLOCK_ERROR = 1e-4
+# How late a core may notice that the time is up, beyond the longest latency.
+_LATE_S = 0.05
 _NOTE = (
     "SPDK's table looks the same after an interruption, a lost target or an unreachable one; "
     "keep its standard error in the file, and use -LL. It doesn't separate reads from writes."
@@ -29,7 +37,8 @@ def recognises(text: str) -> bool:
     return bool(_MARK.search(text))
 
 
-def read(text: str) -> Results:
+def read(text: str, command: str = "") -> Results:
+    """`command` is for a text that holds one run, and not the command itself."""
     try:
         reports = parse_reports(text)
     except InputError as problem:
@@ -38,7 +47,7 @@ def read(text: str) -> Results:
         raise UnreadableError(_why_no_table(reports[0]))
     commands = [line for line in _COMMAND.findall(text) if re.search(r"(?:^| )-(?:q|-io-d)", line)]
     if len(commands) != len(reports):
-        commands = [""] * len(reports)
+        commands = [""] * len(reports) if reports[1:] else [command]
     runs = [_run(report, command) for report, command in zip(reports, commands, strict=True)]
     notes = [_NOTE]
     if not all(report.histograms_whole for report in reports):
@@ -77,7 +86,9 @@ def _run(report: Report, command: str) -> Run:
         gap = "the table is cut short before its Total row" if rows else _why_no_table(report)
     elif len(report.associations) > len(rows) and (idle := report.idle()):
         gap = f"{label(idle[0][0])} completed no I/O on core {idle[0][1]}"
-    gap = gap or _stopped_early(rows, command)
+    elif rows and len(rows) < (named := command.lower().count("trtype")):
+        gap = f"its command names {named} targets, and its table has only {len(rows)}"
+    gap = gap or _interruption(report, command)
     return Run(
         name="spdk-perf",
         parts=parts,
@@ -86,29 +97,71 @@ def _run(report: Report, command: str) -> Run:
         in_flight=depth * len(rows) if isinstance(depth, int) else None,
         status="failed" if failure else "incomplete" if gap else "completed",
         error=f'SPDK said "{label(failure)}"' if failure else gap,
+        doubt=None if _shows_its_length(report, command) else _UNPROVEN,
     )
 
 
-def _stopped_early(rows: list[Row], command: str) -> str | None:
-    """A run lasts whole seconds, plus its last I/Os; histograms give the count and so the time."""
+def _number(command: str, flags: str) -> int | None:
+    found = re.findall(
+        rf"""(?:^|\s)-(?:{flags})[\s=]{{0,9}}['"]?([0-9]{{1,15}})(?![\w%])""", command
+    )
+    return int(found[-1]) if found else None
+
+
+def _is_counted(command: str) -> bool:
+    """Whether a number of I/Os may end it before its time."""
+    return bool(re.search(r"(?:^|\s)-(?:d\s?[0-9]|-number-ios)", command))
+
+
+def _elapsed_s(rows: list[Row]) -> float | None:
+    """Histograms give the count of I/Os, and so the time."""
     iops = sum(row.iops for row in rows)
-    if (
-        not iops
-        or not all(row.histogram for row in rows)
-        or re.search(r"-d ?[0-9]|-number-ios", command)
-    ):
+    if not iops or not all(row.histogram for row in rows):
         return None
-    elapsed = sum(sum(row.histogram.values()) for row in rows) / iops
-    slack = 0.05 + max(row.max_us for row in rows) / 1e6 + elapsed * 0.005 * len(rows) / iops
-    if planned := re.search(r"(?:^| )-(?:t|-time)[ =]?([0-9]{1,9})", command):
-        short = elapsed < int(planned[1]) - slack
-        return f"interrupted: it ran for {elapsed:.2f} s of {planned[1]} s" if short else None
-    if abs(elapsed - round(elapsed)) <= slack:
+    return sum(sum(row.histogram.values()) for row in rows) / iops
+
+
+def _shows_its_length(report: Report, command: str) -> bool:
+    timed = _elapsed_s(report.rows) is not None
+    if _is_counted(command):
+        return timed and _number(command, "d|-number-ios") is not None
+    return timed or bool(report.measured_seconds and _number(command, "t|-time"))
+
+
+def _interruption(report: Report, command: str) -> str | None:
+    if report.ctrl_c:
+        return "interrupted: the terminal shows a Ctrl-C"
+    if report.warmup_seconds and not report.measured_seconds:
+        return "interrupted: its progress ends in the warm-up"
+    rows, planned_s = report.rows, _number(command, "t|-time")
+    elapsed_s = _elapsed_s(rows)
+    if elapsed_s is None:
+        # The record of the last second is lost if its core is held up.
+        if planned_s and 0 < report.measured_seconds < planned_s - 1 and not _is_counted(command):
+            return (
+                f"interrupted: its progress ends after {report.measured_seconds} s of {planned_s} s"
+            )
         return None
-    return (
-        f"interrupted, or its target was lost: it ran for {elapsed:.2f} s, and a whole run lasts "
-        "whole seconds"
-    )
+    if _is_counted(command):
+        count = _number(command, "d|-number-ios")
+        if count is None or all(sum(row.histogram.values()) >= count for row in rows):
+            return None
+    # A whole run lasts whole seconds, or a little more. Each row's IOPS are rounded.
+    error_s = elapsed_s * (_CLOCK_ERROR + 0.005 * len(rows) / sum(row.iops for row in rows))
+    late_s = _LATE_S + max(row.max_us for row in rows) / 1e6 + error_s
+    if planned_s is None:
+        whole_s = int(elapsed_s + error_s)
+        if whole_s and elapsed_s <= whole_s + late_s:
+            return None
+        return (
+            f"interrupted, or its target was lost: it ran for {elapsed_s:.2f} s, and a whole run "
+            "lasts whole seconds"
+        )
+    if elapsed_s + error_s < planned_s:
+        return f"interrupted: it ran for {elapsed_s:.2f} s of {planned_s} s"
+    if planned_s + late_s < elapsed_s <= (_number(command, "a|-warmup-time") or 0):
+        return f"interrupted {elapsed_s:.2f} s into its warm-up"
+    return None
 
 
 def _params(rows: list[Row], command: str) -> dict[str, Value]:

@@ -18,12 +18,6 @@ _PATTERNS = ("read", "write", "randread", "randwrite", "rw", "randrw")
 _IO_ERRORS = re.compile(r"(Read|Write) completed with error.*|starting I/O failed.*")
 _UNREACHED = re.compile(r"connect\(\) failed.*|Failed to (attach|initialize SSD).*")
 _OTHER_ERRORS = re.compile(r"errors occurred|No valid .* found")
-# A run that was left alone lasts its -t to within a few milliseconds.
-_WHOLE = 0.98
-_UNPROVEN = (
-    "An interrupted SPDK run exits 0 and says nothing. Only its histogram (-LL) and its command "
-    "together would show that it ran to its end."
-)
 
 
 def unreported(companions: Mapping[str, str]) -> Results | None:
@@ -44,9 +38,8 @@ def with_companions(results: Results, companions: Mapping[str, str]) -> Results:
         return replace(results, runs=runs)
     # One command says nothing about each of several runs in one file.
     command = companions.get(".cmd", "") if len(results.runs) == 1 else ""
-    runs = [_judged(_loaded(run, command), command, companions) for run in results.runs]
-    unproven = any(run.status == "completed" and not (command and _ran_s(run)) for run in runs)
-    return replace(results, runs=runs, notes=results.notes + ([_UNPROVEN] if unproven else []))
+    runs = [_judged(_loaded(run, command), companions) for run in results.runs]
+    return replace(results, runs=runs)
 
 
 def _option(command: str, short: str, long: str) -> str | None:
@@ -88,26 +81,14 @@ def _directed(part: Part, pattern: str) -> Part:
     return replace(part, write=part.undirected, undirected=None)
 
 
-def _judged(run: Run, command: str, companions: Mapping[str, str]) -> Run:
+def _judged(run: Run, companions: Mapping[str, str]) -> Run:
     if fault := _fault(companions):
         # Without one target, the others may still have run to the end.
         only_some = run.status != "failed" and not _exit_fault(companions)
         only_some &= not _IO_ERRORS.search(companions.get(".stderr", ""))
         error = "; ".join(filter(None, [run.error and run.error.rstrip("."), fault]))
         return replace(run, status="incomplete" if only_some else "failed", error=error)
-    wanted_s, ran_s = _number(command, "t", "time"), _ran_s(run)
-    counted = _option(command, "d", "number-ios")
-    if not run.error and not counted and wanted_s and ran_s and ran_s < _WHOLE * wanted_s:
-        error = f"it was interrupted: its I/O count over its IOPS is {ran_s:.2f} s of {wanted_s} s"
-        return replace(run, status="incomplete", error=error)
     return run
-
-
-def _ran_s(run: Run) -> float | None:
-    flows = [flow for part in run.parts for flow in (part.read, part.write, part.undirected)]
-    return max(
-        (flow.ios / flow.iops for flow in flows if flow and flow.ios and flow.iops), default=None
-    )
 
 
 def _exit_fault(companions: Mapping[str, str]) -> str | None:

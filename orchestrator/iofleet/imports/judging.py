@@ -105,8 +105,9 @@ def _workers(take: Take) -> list[_Worker]:
 
 
 def _complete(take: Take) -> Check:
-    if doubt := doubt_about(take):
-        return Check("complete", "warn", doubt)
+    doubts = dict.fromkeys([doubt_about(take), *(run.doubt for _, run in take.runs)])
+    if any(doubts):
+        return Check("complete", "warn", " ".join(filter(None, doubts)))
     return Check("complete", "pass", f"Nothing in {listing(take.files)} shows a failure or a stop.")
 
 

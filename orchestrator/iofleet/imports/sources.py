@@ -77,7 +77,7 @@ def _read(upload: Upload, companions: dict[str, str]) -> Results | None:
     if upload.found and is_never_a_result(upload.name):
         return None
     try:
-        results = read_results(upload.data, upload.name)
+        results = read_results(upload.data, upload.name, companions.get(".cmd", ""))
     except InputError:
         text = _text(upload.data)
         if failure := unreported(companions):
