@@ -4,10 +4,12 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import jinja2
 import pytest
 import yaml
 
@@ -158,3 +160,45 @@ def test_the_workers_file_merges_guests_fragments_and_the_hosts_own(provision, t
         {"name": "vm1", "server": "192.0.2.1:8765", **targets},
         {"name": "vm2", "server": "[2001:db8::2]:8765", **targets},
     ]
+
+
+def program(path, script):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+def test_node_exporters_port_is_open_in_firewalld_while_it_runs(provision, tmp_path):
+    unit = tmp_path / "exporter.service"
+    template = PLAYBOOKS / "roles/iofleet_agent/templates/iofleet-node-exporter.service.j2"
+    task = {
+        "ansible.builtin.template": {"src": template, "dest": unit},
+        "vars": {
+            "iofleet_agent_node_exporter": "[2001:db8::1]:9101",
+            "iofleet_agent_node_exporter_zone": "internal",
+        },
+    }
+    provision("own.yml", tasks=[task]).json()
+    program(tmp_path / "bin/firewall-cmd", 'printf "%s\\n" "$@"')
+
+    for key, action in {"StartPre": "add", "Reload": "add", "StopPost": "remove"}.items():
+        # As root, and a failure doesn't stop the unit.
+        (line,) = re.findall(rf"^Exec{key}=-\+(.*)", unit.read_text(), re.M)
+        said = subprocess.check_output(shlex.split(line), env={"PATH": tmp_path / "bin"}, text=True)
+        rule = f"--{action}-rich-rule=rule port port=9101 protocol=tcp accept"
+        assert said.splitlines() == ["--quiet", "--zone=internal", rule]
+
+
+@pytest.mark.parametrize(
+    ("programs", "installs"),
+    [({"dnf": 0, "fio": 1}, True), ({"dnf": 0, "fio": 0}, False), ({"fio": 1}, False)],
+)
+def test_the_libaio_engine_is_installed_where_red_hats_fio_lacks_it(tmp_path, programs, installs):
+    probe, install = yaml.safe_load(
+        (PLAYBOOKS / "roles/iofleet_agent/tasks/libaio.yml").read_text()
+    )
+    for name, code in programs.items():
+        program(tmp_path / name, f"exit {code}")
+    done = subprocess.run(["/bin/sh", "-c", probe["ansible.builtin.shell"]], env={"PATH": tmp_path})
+    condition = jinja2.Environment().compile_expression(install["when"])
+    assert condition({probe["register"]: {"rc": done.returncode}}) == installs

@@ -122,3 +122,23 @@ def test_twelve_hosts_of_eight_share_nothing(hosts):
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_bad_plan_is_refused(hosts, name):
     assert REFUSED[name][1] in hosts[name]["refusal"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "path"),
+    [
+        ("block", "/var/log/libvirt/qemu/block-vm01-console.log"),
+        # A user's own daemon can't write there.
+        ("files", "/var/lib/libvirt/images/iofleet/vm-files-vm01/console.log"),
+    ],
+)
+def test_the_console_is_logged_where_libvirt_may_write(hosts, kind, path):
+    assert domains(hosts[kind])[0].find("devices/serial/source").get("path") == path
+    assert hosts[kind]["guests"][0]["boot"]["console"] == path
+
+
+def test_red_hat_9_gets_the_modular_daemons(hosts):
+    assert hosts["block"]["units"] == hosts["files"]["units"] == ["libvirtd.service"]
+    needed = {f"virt{driver}d.socket" for driver in ("qemu", "network", "storage", "secret")}
+    assert needed <= set(hosts["ceph"]["units"])
+    assert "libvirtd.service" not in hosts["ceph"]["units"]

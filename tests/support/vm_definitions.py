@@ -11,6 +11,7 @@ from tests.support.product import write_json
 
 AWKWARD = """a<b>&"c' $(d) #e: f"""
 COMMON = {
+    "facts": {"os_family": "Debian", "distribution_major_version": "12"},
     "iofleet_vms_count": 2,
     "iofleet_vms_image": "/images/base.qcow2",
     "iofleet_vms_ssh_public_key": f"ssh-ed25519 AAAA {AWKWARD}",
@@ -33,6 +34,8 @@ KINDS = {
     },
     "files": {
         "iofleet_vms_pool": "fast",
+        "iofleet_vms_uri": "qemu:///session",
+        "facts": {"os_family": "RedHat", "distribution_major_version": "8"},
         "iofleet_vms_kernel": "/boot/vmlinuz",
         "iofleet_vms_kernel_line": AWKWARD,
         "pool": {"type": "dir", "path": f"/srv/{AWKWARD}"},
@@ -40,11 +43,16 @@ KINDS = {
         "ansible_user": "admin",
         "ansible_ssh_private_key_file": "/keys/100% mine",
     },
-    "ceph": {"iofleet_vms_pool": "ceph", "pool": RBD_POOL},
+    "ceph": {
+        "iofleet_vms_pool": "ceph",
+        "pool": RBD_POOL,
+        "facts": {"os_family": "RedHat", "distribution_major_version": "9"},
+    },
 }
 RENDER = {
     "vms": "{{ lookup('template', 'changes.json.j2') | from_json }}",
     "guests": "{{ lookup('template', 'guests.json.j2') | from_json }}",
+    "units": "{{ iofleet_vms_units }}",
     # Many hosts in one process, since each host of an inventory costs half a second.
     "fleet": "[{% for host in fleet | default([]) %}"
     "{{ lookup('template', 'plan.json.j2', template_vars=host) }},{% endfor %}]",
@@ -59,7 +67,7 @@ def render(directory, hosts):
     attempt = {
         "block": [
             {"import_role": {"name": str(role), "tasks_from": "plan", "rolespec_validate": False}},
-            {"set_fact": {"outcome": RENDER}},
+            {"set_fact": {"outcome": RENDER}, "vars": {"ansible_facts": "{{ facts }}"}},
         ],
         "rescue": [{"set_fact": {"outcome": {"refusal": "{{ ansible_failed_result.msg }}"}}}],
     }

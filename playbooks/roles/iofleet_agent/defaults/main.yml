@@ -12,5 +12,6 @@ iofleet_agent_settings: {}
 iofleet_agent_node_exporter: ""
 iofleet_agent_node_exporter_managed: true
 iofleet_agent_node_exporter_rpm: golang-github-prometheus-node-exporter
+iofleet_agent_node_exporter_zone: ""
 iofleet_agent_wait_s: 120
 iofleet_agent_offline: false

@@ -42,6 +42,9 @@ argument_specs:
       iofleet_agent_node_exporter_rpm:
         type: str
         description: The Red Hat package that has /usr/bin/prometheus-node-exporter.
+      iofleet_agent_node_exporter_zone:
+        type: str
+        description: The firewalld zone to open node_exporter's port in, if not the default one.
       iofleet_agent_wait_s:
         type: int
         description: How long the agent may take to join the fleet.

@@ -32,3 +32,6 @@
       ansible.builtin.dnf:
         name: "{{ iofleet_agent_missing }}"
       when: not iofleet_agent_on_debian
+
+- name: Complete fio
+  ansible.builtin.import_tasks: libaio.yml

@@ -38,3 +38,10 @@
       ansible.builtin.dnf:
         name: "{{ iofleet_fio_server_missing }}"
       when: not iofleet_fio_server_on_debian
+
+- name: Complete fio
+  ansible.builtin.include_role:
+    name: iofleet_agent
+    tasks_from: libaio
+  # The survey lists what is missing.
+  when: "'apt-get' in iofleet_fio_server_survey.stdout_lines"

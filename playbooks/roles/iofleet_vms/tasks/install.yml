@@ -28,7 +28,7 @@
         name: "{{ iofleet_vms_packages.RedHat }}"
       when: ansible_facts.os_family == 'RedHat'
 
-# Starting libvirtd would displace the modular daemons of a host that runs those.
+# A host whose libvirt answers keeps the daemons that it has, of either kind.
 - name: Ask whether libvirt answers
   ansible.builtin.command:
     argv: "{{ iofleet_vms_virsh + ['uri'] }}"
@@ -37,10 +37,11 @@
   failed_when: false
 
 - name: Start libvirt
-  ansible.builtin.service:
-    name: libvirtd
+  ansible.builtin.systemd_service:
+    name: "{{ item }}"
     state: started
     enabled: true
+  loop: "{{ iofleet_vms_units }}"
   when: not ansible_check_mode and iofleet_vms_answer.rc != 0
 
 - name: Install the agent, for its guard

@@ -21,6 +21,12 @@
       loop: "{{ iofleet_vms_surplus }}"
       changed_when: true
 
+    - name: Delete their consoles' logs
+      ansible.builtin.file:
+        path: "{{ iofleet_vms_console | replace('@NAME@', item) }}"
+        state: absent
+      loop: "{{ iofleet_vms_surplus }}"
+
     - name: Delete the volumes
       ansible.builtin.command:
         argv: "{{ iofleet_vms_virsh + ['vol-delete', '--pool', item.pool, '--vol', item.name] }}"
