@@ -1,8 +1,8 @@
-"""What dashboards share: links, variables, annotations, and framing a campaign in time."""
+"""What dashboards share: links, variables, annotations, and picking a campaign."""
 
 from __future__ import annotations
 
-from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.builders import dashboard, table
 from grafana_foundation_sdk.models.dashboard import (
     DashboardCursorSync,
     DashboardLinkType,
@@ -11,7 +11,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableRefresh,
 )
 
-from dashboards.panels import Panel
+from dashboards.panels import PERIOD, PERIOD_SQL, STATUS, grid, opening
 from dashboards.queries import RESULTS, Sql, tidy
 
 CAMPAIGN_LABEL = (
@@ -20,22 +20,44 @@ CAMPAIGN_LABEL = (
 )
 
 
-def board(uid: str, title: str, about: str) -> dashboard.Dashboard:
-    siblings = (
-        dashboard.DashboardLink("iofleet")
-        .type(DashboardLinkType.DASHBOARDS)
-        .tags(["iofleet"])
-        .include_vars(True)
-    )
-    return (
-        dashboard.Dashboard(title)
-        .uid(uid)
+_TITLES = {
+    "envelope": "Envelope",
+    "live": "Live",
+    "campaign": "Campaign detail",
+    "compare": "Compare and trend",
+    "hosts": "Hosts",
+}
+_TIMED = ("campaign", "hosts")
+
+
+def board(name: str, about: str) -> dashboard.Dashboard:
+    """A variable can't set the time range; only a link can.
+
+    So where there is a range, the campaign has no menu, and is picked by links with absolute times.
+    """
+    target = (
+        dashboard.Dashboard(_TITLES[name])
+        .uid(f"iofleet-{name}")
         .description(about)
         .tags(["iofleet"])
         .time("now-15m", "now")
         .tooltip(DashboardCursorSync.CROSSHAIR)
-        .link(siblings)
     )
+    if name in (*_TIMED, "live"):
+        target.with_variable(_campaigns().hide(VariableHide.HIDE_VARIABLE))
+    else:
+        target.with_variable(_campaigns()).timepicker(dashboard.TimePicker().hidden(True))
+    for end, value in PERIOD.items():
+        sql = f"SELECT {value} AS {end} FROM reporting.campaigns c WHERE campaign_id = '$campaign'"
+        target.with_variable(one_of(end, sql).hide(VariableHide.HIDE_VARIABLE))
+    for other, title in _TITLES.items():
+        url = f"/d/iofleet-{other}?var-campaign=$campaign"
+        if other in _TIMED:
+            url += "&from=$since&to=$until"
+        if other != name or other in _TIMED:
+            link = dashboard.DashboardLink("Whole campaign" if other == name else title)
+            target.link(link.type(DashboardLinkType.LINK).url(url))
+    return target
 
 
 def one_of(name: str, sql: str) -> dashboard.QueryVariable:
@@ -55,7 +77,7 @@ def any_of(name: str, sql: str) -> dashboard.QueryVariable:
     return one_of(name, sql).multi(True).include_all(True).current(everything)
 
 
-def campaigns() -> dashboard.QueryVariable:
+def _campaigns() -> dashboard.QueryVariable:
     """It has no limit, because Grafana may replace a link's value that is not among the options."""
     return one_of(
         "campaign",
@@ -66,35 +88,15 @@ def campaigns() -> dashboard.QueryVariable:
     )
 
 
-def frame(target: dashboard.Dashboard, period: str) -> None:
-    """Adds the variables that `framed` panels use. `period` selects `since` and `until`.
-
-    A variable can't set the time picker, but it can set a panel's relative time and time shift.
-    The shift is 0 once someone has picked a past range that shows a part of the period.
+def picker(name: str) -> table.Panel:
+    """The campaigns, each with a link to the dashboard `name`."""
+    sql = f"""
+        SELECT campaign_id AS campaign, name, status, array_to_string(clusters, ', ') AS clusters,
+               started_at AS started, {PERIOD_SQL}
+        FROM reporting.campaigns c WHERE started_at IS NOT NULL ORDER BY created_at DESC
     """
-    margined = f"""
-        SELECT since - margin AS since, until + margin AS until
-        FROM ({period}) period,
-             LATERAL (SELECT interval '3 s' + (until - since) / 50 AS margin) m"""
-    queries = {
-        "span": "until - since",
-        "shift": """CASE
-            WHEN $__timeTo()::timestamptz < now() - interval '2 min'
-                 AND $__timeFrom()::timestamptz < until THEN interval '0'
-            ELSE $__timeTo()::timestamptz - until END""",
-    }
-    for name, length in queries.items():
-        sql = f"""
-        SELECT greatest(0, ceil(extract(epoch FROM {length})))::bigint || 's' AS seconds
-        FROM ({margined}) margined
-        """
-        hidden = one_of(name, sql).hide(VariableHide.HIDE_VARIABLE)
-        target.with_variable(hidden.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED))
-
-
-def framed(panel: Panel) -> Panel:
-    """Its query must not filter by time: then Grafana can always offer "Zoom to data"."""
-    return panel.time_from("$span").time_shift("$shift")
+    about = "Click an id to show that campaign, over its own time range."
+    return grid("Pick a campaign", about, sql, opening(name) | {"status": STATUS}).height(5)
 
 
 def _annotation(name: str, colour: str, sql: str) -> dashboard.AnnotationQuery:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from grafana_foundation_sdk.builders import dashboard, heatmap, table, timeseries
 
 from dashboards import envelope, panels
-from dashboards.board import annotate, any_of, board, campaigns, frame, framed
+from dashboards.board import annotate, any_of, board, picker
 from dashboards.panels import BANDWIDTH, FIGURES, FIGURES_SQL, IOPS, LATENCY, PROSE, VERDICT, unit
 from dashboards.queries import Sql, among
 
@@ -16,20 +16,16 @@ _HEAT_COLUMNS = 300
 
 
 def build() -> dashboard.Dashboard:
-    target = board("iofleet-campaign", "Campaign detail", "Each second, host, worker and check.")
+    target = board("campaign", "Each second, host, worker and check.")
     steps = """
         SELECT step_id AS __value, concat_ws(' ', '#' || step_number, test, load) AS __text
         FROM reporting.steps WHERE campaign_id = '$campaign' AND kind <> 'prepare'
         ORDER BY step_number
     """
-    target.with_variable(campaigns()).with_variable(any_of("step", steps))
-    frame(
-        target,
-        "SELECT min(started_at) AS since, max(coalesce(finished_at, now())) AS until"
-        f" FROM reporting.steps WHERE {_CHOSEN}",
-    )
+    target.with_variable(any_of("step", steps))
     annotate(target, "campaign_id = '$campaign'")
     for panel in (
+        picker("campaign"),
         envelope.heading(),
         _seconds("IOPS", IOPS, {"total": "iops", "read": "read_iops", "write": "write_iops"}),
         _seconds("Bandwidth", BANDWIDTH, {"total": "bytes_per_s"}),
@@ -52,7 +48,7 @@ def _seconds(title: str, unit: str, columns: dict[str, str]) -> timeseries.Panel
         WHERE {_CHOSEN} AND scope = 'cluster' ORDER BY time
     """
     about = "The cluster, each second. Shaded: the windows that count. Red lines: invalid steps."
-    return framed(panels.judged_lines(title, about, sql, unit).insert_nulls(_GAP_MS).span(8))
+    return panels.judged_lines(title, about, sql, unit).insert_nulls(_GAP_MS).span(8)
 
 
 def _heat() -> heatmap.Panel:
@@ -75,7 +71,7 @@ def _heat() -> heatmap.Panel:
         WHERE EXISTS (SELECT FROM cells) ORDER BY 1, 2
     """
     about = "Each worker's IOPS as a share of the average worker's. A dark row lags behind."
-    return framed(panels.heat("Workers over time", about, Sql(sql, "time_series"), panels.PERCENT))
+    return panels.heat("Workers over time", about, Sql(sql, "time_series"), panels.PERCENT)
 
 
 def _steps() -> table.Panel:

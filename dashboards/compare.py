@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from grafana_foundation_sdk.builders import dashboard, table, timeseries
-from grafana_foundation_sdk.models.common import GraphDrawStyle
+from grafana_foundation_sdk.builders import dashboard, table, xychart
+from grafana_foundation_sdk.models.xychart import XYShowMode
 
 from dashboards import envelope, panels
-from dashboards.board import CAMPAIGN_LABEL, board, campaigns, frame, framed, one_of
+from dashboards.board import CAMPAIGN_LABEL, board, one_of
 from dashboards.panels import FIGURES, FIGURES_SQL, IOPS, LATENCY, PERCENT, VERDICT, unit
 from iofleet.wording import DUE
 
@@ -22,18 +22,19 @@ _TREND = f"""
         WITH chosen AS MATERIALIZED (
             SELECT test, params FROM reporting.steps WHERE step_id = '$load'
         ), alike AS MATERIALIZED (
-            SELECT s.step_id, c.tags FROM ({_SERIES}) c, LATERAL (
+            SELECT s.step_id, c.tags, {panels.PERIOD_SQL}
+            FROM ({_SERIES}) c, LATERAL (
                 SELECT step_id FROM reporting.steps
                 WHERE campaign_id = c.campaign_id AND kind = 'measure' AND status = 'completed'
                   AND (test, params) = (SELECT test, params FROM chosen) OFFSET 0) s
         ), trend AS (
-            SELECT s.*, alike.tags FROM alike, LATERAL (
+            SELECT s.*, alike.tags, alike.since, alike.until FROM alike, LATERAL (
                 SELECT * FROM reporting.steps WHERE step_id = alike.step_id OFFSET 0) s
         )"""
 
 
 def build() -> dashboard.Dashboard:
-    target = board("iofleet-compare", "Compare and trend", "Two campaigns, and one load's history.")
+    target = board("compare", "Two campaigns, and one load's history.")
     baselines = f"""
         SELECT campaign_id AS __value, {CAMPAIGN_LABEL} AS __text
         FROM reporting.campaigns, (
@@ -48,13 +49,8 @@ def build() -> dashboard.Dashboard:
         FROM reporting.steps WHERE campaign_id = '$campaign' AND kind = 'measure'
         GROUP BY test, params, load ORDER BY min(step_number)
     """
-    target.with_variable(campaigns()).with_variable(one_of("baseline", baselines))
+    target.with_variable(one_of("baseline", baselines))
     target.with_variable(one_of("load", loads).label("Trend of"))
-    frame(
-        target,
-        "SELECT min(started_at) AS since, max(coalesce(finished_at, now())) AS until"
-        f" FROM ({_SERIES}) c",
-    )
     target.with_panel(_differences())
     both = "campaign_id IN ('$campaign', '$baseline')"
     name = "CASE WHEN campaign_id = '$campaign' THEN '' ELSE 'baseline: ' END || curve"
@@ -103,10 +99,11 @@ def _differences() -> table.Panel:
     return panels.grid("Against the baseline", about, sql, styles)
 
 
-def _trend(name: str, columns: dict[str, str], unit: str) -> timeseries.Panel:
+def _trend(name: str, columns: dict[str, str], unit: str) -> xychart.Panel:
     values = ", ".join(f"('{label}', {column})" for label, column in columns.items())
     sql = f"""{_TREND}
-        SELECT window_start_at AS time, {panels.with_verdict("label")} AS metric, value
+        SELECT window_start_at AS measured, {panels.curve_name("label")} AS curve,
+               value AS "{name}"
         FROM trend, LATERAL (VALUES {values}) v (label, value)
         WHERE value IS NOT NULL ORDER BY 1
     """
@@ -114,16 +111,17 @@ def _trend(name: str, columns: dict[str, str], unit: str) -> timeseries.Panel:
         f"Each run of the load in the last {_TREND_LENGTH} campaigns with this name and these "
         "clusters, up to this one. Red: invalid."
     )
-    panel = panels.judged_lines(f"Trend: {name}", about, sql, unit)
-    return framed(panel.draw_style(GraphDrawStyle.POINTS).point_size(7))
+    # An XY chart spans its data, whatever the dashboard's time range.
+    panel = panels.curves(f"Trend: {name}", about, sql, {"measured": None, name: unit})
+    return panel.show(XYShowMode.POINTS).height(9)
 
 
 def _history() -> table.Panel:
     sql = f"""{_TREND}
         SELECT window_start_at AS measured, campaign_id AS campaign,
                (SELECT string_agg(key || '=' || value, ' ') FROM jsonb_each_text(tags)) AS tags,
-               verdict, {FIGURES_SQL}
+               verdict, {FIGURES_SQL}, since, until
         FROM trend ORDER BY 1 DESC
     """
-    styles = FIGURES | {"verdict": VERDICT, "campaign": panels.OPENS_CAMPAIGN}
+    styles = FIGURES | {"verdict": VERDICT} | panels.opening("campaign")
     return panels.grid("The trend's runs", "With each campaign's tags.", sql, styles)

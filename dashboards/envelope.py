@@ -5,7 +5,7 @@ from __future__ import annotations
 from grafana_foundation_sdk.builders import dashboard, table, xychart
 
 from dashboards import panels
-from dashboards.board import board, campaigns
+from dashboards.board import board
 from dashboards.panels import FIGURES, FIGURES_SQL, IOPS, LATENCY, LOAD, PROSE, VERDICT
 from iofleet.wording import DUE
 
@@ -14,8 +14,7 @@ REPEATS = "Of repeats, a rate is their mean and a latency is that of all their I
 
 
 def build() -> dashboard.Dashboard:
-    target = board("iofleet-envelope", "Envelope", "Each test's result, and latency against IOPS.")
-    target.with_variable(campaigns()).timepicker(dashboard.TimePicker().hidden(True))
+    target = board("envelope", "Each test's result, and latency against IOPS.")
     target.with_panel(heading()).with_panel(_tests())
     for name in LATENCIES:
         target.with_panel(latency_curves(name, "campaign_id = '$campaign'", "curve"))
@@ -53,7 +52,7 @@ def latency_curves(latency: str, chosen: str, name: str) -> xychart.Panel:
                        AS differs
             FROM reporting.curve_points WHERE {chosen} AND {latency}_us IS NOT NULL
         )
-        SELECT {panels.with_verdict("name || kind")} AS curve,
+        SELECT {panels.curve_name("name || kind")} AS curve,
                iops AS "IOPS", latency AS {latency}
         FROM points, LATERAL (VALUES ('', own), (', {DUE}', due)) v (kind, latency)
         WHERE kind = '' OR differs ORDER BY 1, x, held_to_iops, first_step_number
@@ -63,7 +62,7 @@ def latency_curves(latency: str, chosen: str, name: str) -> xychart.Panel:
         f"{REPEATS} {panels.ABOUT_DUE}"
     )
     title = f"Latency against IOPS: {latency}"
-    return panels.curves(title, about, sql, "IOPS", latency, (IOPS, LATENCY))
+    return panels.curves(title, about, sql, {"IOPS": IOPS, latency: LATENCY})
 
 
 def doubts(chosen: str = "campaign_id = '$campaign'") -> table.Panel:

@@ -8,6 +8,7 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from dashboards import campaign, compare, envelope, hosts, live
+from dashboards.panels import PERIOD
 
 FOLDER = Path(__file__).with_name("json")
 # Without a version, Grafana takes an XY chart for the old format and its migration breaks it.
@@ -21,8 +22,11 @@ def rendered() -> dict[str, str]:
         board = json.loads(JSONEncoder().encode(build().build()))
         for number, panel in enumerate(board["panels"], 1):
             panel |= {"id": number, "pluginVersion": _PLUGIN_VERSION}
+        for link in board["links"]:
+            # The SDK's default would fold them into a menu.
+            del link["placement"]
         for variable in board["templating"]["list"]:
-            # Hidden ones are relative to now, and would be stale in a bookmark.
-            variable["skipUrlSync"] = bool(variable.get("hide"))
+            # They follow from the campaign, and change when it ends.
+            variable["skipUrlSync"] = variable["name"] in PERIOD
         files[f"{board['uid']}.json"] = json.dumps(board, indent=1, sort_keys=True) + "\n"
     return files

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from grafana_foundation_sdk.builders import dashboard, timeseries
 
-from dashboards.board import annotate, any_of, board, campaigns, frame, framed
+from dashboards import envelope
+from dashboards.board import annotate, any_of, board, picker
 from dashboards.panels import BANDWIDTH, IOPS, PERCENT, lines
 from dashboards.queries import PromQl, Sql, among
 
@@ -18,14 +19,14 @@ _PERIOD = (
 
 
 def build() -> dashboard.Dashboard:
-    target = board("iofleet-hosts", "Hosts", "CPUs, drives and ports during a campaign.")
+    target = board("hosts", "CPUs, drives and ports during a campaign.")
     hosts = """
         SELECT host FROM reporting.hosts h, reporting.campaigns c
         WHERE campaign_id = '$campaign' AND cluster = ANY(clusters)
           AND (retired_at IS NULL OR retired_at >= c.created_at) ORDER BY 1
     """
-    target.with_variable(campaigns()).with_variable(any_of("host", hosts))
-    frame(target, _PERIOD)
+    target.with_variable(any_of("host", hosts))
+    target.with_panel(picker("hosts")).with_panel(envelope.heading())
     annotate(target, "campaign_id = '$campaign'")
     cpu = {"all CPUs": "cpu_busy_pct", "busiest CPU": "busiest_cpu_pct"}
     drives = {"read": "drive_read_iops", "write": "drive_write_iops"}
@@ -36,7 +37,7 @@ def build() -> dashboard.Dashboard:
     target.with_panel(_recorded("Network", BANDWIDTH, ports))
     target.with_row(dashboard.Row("From node_exporter"))
     for panel in _exported():
-        target.with_panel(framed(panel.span(8)))
+        target.with_panel(panel.span(8))
     return target
 
 
@@ -53,7 +54,7 @@ def _recorded(title: str, unit: str, columns: dict[str, str]) -> timeseries.Pane
         ORDER BY 1
     """
     about = "Single seconds, evenly picked if the campaign is long. Only drives that serve its I/O."
-    return framed(lines(title, about, Sql(sql, "time_series"), unit).span_nulls(True).span(8))
+    return lines(title, about, Sql(sql, "time_series"), unit).span_nulls(True).span(8)
 
 
 def _exported() -> list[timeseries.Panel]:

@@ -18,7 +18,7 @@ _ANNOTATED = 20
 
 
 def build() -> dashboard.Dashboard:
-    target = board("iofleet-live", "Live", "The load on the clusters, as it happens.").refresh("5s")
+    target = board("live", "The load on the clusters, as it happens.").refresh("5s")
     target.with_variable(
         any_of("cluster", "SELECT DISTINCT cluster FROM reporting.hosts ORDER BY 1")
     )
@@ -71,14 +71,15 @@ def _latency() -> PromQl:
 
 
 def _campaigns() -> table.Panel:
-    sql = """
+    sql = f"""
         SELECT c.campaign_id AS campaign, name, c.status,
                array_to_string(clusters, ', ') AS clusters, c.started_at AS started,
                (SELECT concat_ws(' ', '#' || step_number, test, load) FROM reporting.steps s
-                WHERE s.campaign_id = c.campaign_id AND s.status = 'running') AS "running step"
+                WHERE s.campaign_id = c.campaign_id AND s.status = 'running') AS "running step",
+               {panels.PERIOD_SQL}
         FROM reporting.campaigns c
         WHERE clusters && ARRAY[$cluster]::text[]
         ORDER BY c.status = 'running' DESC, c.status = 'queued' DESC, created_at DESC LIMIT 20
     """
-    styles = {"campaign": panels.OPENS_CAMPAIGN, "status": panels.STATUS}
+    styles = panels.opening("campaign") | {"status": panels.STATUS}
     return panels.grid("Campaigns", "Running, queued, then the newest.", sql, styles).height(6)

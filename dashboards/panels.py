@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TypeVar
 
 from grafana_foundation_sdk.builders import common, dashboard, heatmap, table, timeseries, xychart
@@ -38,15 +38,24 @@ def coloured(colours: Mapping[str, str]) -> Style:
     }
 
 
-def linked(title: str, url: str) -> Style:
-    return {"links": [{"title": title, "url": url}]}
+def opening(name: str) -> dict[str, Style]:
+    """Links the column `campaign` to the dashboard `name`. The query selects PERIOD_SQL too."""
+    times = "from=${__data.fields.since}&to=${__data.fields.until}"
+    url = f"/d/iofleet-{name}?var-campaign=${{__value.raw}}&{times}"
+    hidden: dict[str, Style] = {end: {"custom.hidden": True} for end in PERIOD}
+    return hidden | {"campaign": {"links": [{"title": "Open the campaign", "url": url}]}}
 
 
+# The time range of the campaign `c`, as a link's `from` and `to`.
+PERIOD = {
+    "since": "round(1000 * extract(epoch FROM coalesce(c.started_at, c.created_at)) - 3000)::text",
+    "until": "coalesce(round(1000 * extract(epoch FROM c.finished_at) + 3000)::text, 'now')",
+}
+PERIOD_SQL = ", ".join(f"{value} AS {end}" for end, value in PERIOD.items())
 VERDICT = coloured(VERDICT_COLOURS)
 STATUS = coloured({"running": "blue", "failed": "red", "cancelled": "orange"})
 LOAD: Style = {"custom.minWidth": 240}
 PROSE: Style = {"custom.minWidth": 420, "custom.inspect": True}
-OPENS_CAMPAIGN = linked("Open the campaign", "/d/iofleet-campaign?var-campaign=${__value.raw}")
 ABOUT_DUE = f"{DUE_NOTE} It is shown where the two differ."
 
 
@@ -109,6 +118,11 @@ def with_verdict(name: str) -> str:
     return f"{name} || CASE WHEN verdict = 'valid' THEN '' ELSE ' (' || verdict || ')' END"
 
 
+def curve_name(name: str) -> str:
+    """SQL. It is one word, as an XY chart drops the first and last words that its series share."""
+    return f"replace({with_verdict(name)}, ' ', '·')"
+
+
 def _legend() -> common.VizLegendOptions:
     return (
         common.VizLegendOptions()
@@ -142,8 +156,9 @@ def judged_lines(title: str, about: str, sql: str, unit: str) -> timeseries.Pane
     return _marking_doubt(lines(title, about, Sql(sql, "time_series"), unit))
 
 
-def curves(title: str, about: str, sql: str, x: str, y: str, units: Sequence[str]) -> xychart.Panel:
-    """One line for each value of the column `curve`."""
+def curves(title: str, about: str, sql: str, axes: Mapping[str, str | None]) -> xychart.Panel:
+    """One line for each value of the column `curve`. `axes` has x and y, with no unit for time."""
+    x, y = axes
 
     def column(name: str) -> xychart.MatcherConfig:
         return xychart.MatcherConfig().id("byName").options(name)
@@ -162,16 +177,16 @@ def curves(title: str, about: str, sql: str, x: str, y: str, units: Sequence[str
         .mapping(xy_kinds.SeriesMapping.AUTO)
         .series([series])
         .show(xy_kinds.XYShowMode.POINTS_AND_LINES)
-        .axis_soft_min(0)
         .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
         .legend(_legend())
         .tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.SINGLE))
     )
-    axes = {
-        name: {"unit": unit, "custom.axisLabel": name}
-        for name, unit in zip((x, y), units, strict=True)
+    styles = {
+        name: {"unit": unit, "custom.axisLabel": name, "custom.axisSoftMin": 0}
+        for name, unit in axes.items()
+        if unit
     }
-    return _marking_doubt(styled(panel, axes))
+    return _marking_doubt(styled(panel, styles))
 
 
 def heat(title: str, about: str, query: Sql | PromQl, unit: str) -> heatmap.Panel:

@@ -6,6 +6,7 @@ import re
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from html import unescape
 
 import psycopg
 import pytest
@@ -15,12 +16,13 @@ from iofleet import checks
 from iofleet.db import readers
 from iofleet.db.embedded import embedded_postgres
 from tests.support.fio import CHECKOUT, require
-from tests.support.grafana import BOARDS, Grafana, clone_campaign
+from tests.support.grafana import BOARDS, Grafana, clone_campaign, legend
 from tests.support.product import Lab, Server, measured, scratch_worker, wait_for
 from tests.support.prometheus import node_exporter, prometheus
 
 pytestmark = pytest.mark.xdist_group("dashboards")
 
+GRAFANA_URL = "http://grafana.example"
 STORED = sorted(set(BOARDS) - {"iofleet-live"})
 LOAD = {"rw": "randrw", "rwmixread": 70, "bs": "4k", "total_iops": 200}
 # So that a busy machine can't make a step invalid.
@@ -86,7 +88,8 @@ def world(tmp_path_factory):
     directory = tmp_path_factory.mktemp("dashboards")
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(embedded_postgres(directory / "postgres"))
-        server = stack.enter_context(contextlib.closing(Server(directory, f"--database-url={url}")))
+        flags = (f"--database-url={url}", f"--grafana-url={GRAFANA_URL}")
+        server = stack.enter_context(contextlib.closing(Server(directory, *flags)))
         admin = stack.enter_context(psycopg.connect(url, autocommit=True))
         admin.execute(f"ALTER ROLE {readers.ROLE} LOGIN")
         reader = stack.enter_context(psycopg.connect(url, user=readers.ROLE, autocommit=True))
@@ -223,7 +226,7 @@ def test_curves_and_the_envelope_table_equal_the_result(world):
     points = world.completed["curves"][0]["points"]
     for name in ("mean", "p99"):
         for title in ("Tests", f"Latency against IOPS: {name}"):
-            rows = [row for row in page.panels[title] if "when due" not in row.get("curve", "")]
+            rows = [row for row in page.panels[title] if "when·due" not in row.get("curve", "")]
             assert [(row["IOPS"], row[name]) for row in rows] == [
                 pytest.approx((point["iops"], point["latency_us"][name])) for point in points
             ]
@@ -247,14 +250,42 @@ def past(world):
     world.admin.execute("DELETE FROM campaigns WHERE id = %s", (campaign_id,))
 
 
-def test_a_past_campaign_shows_whatever_the_time_picker_says(world, past):
-    (row,) = world.rows("campaigns", past)
-    own = (row["started_at"].timestamp(), row["finished_at"].timestamp())
-    last_week = (time.time() - 8 * 86400, time.time() - 7 * 86400)
-    for uid in STORED:
-        for picked in (None, own, last_week):
-            page = Grafana(world.reader).open(uid, picked, campaign=past)
-            assert world.unexplained(page) == [], (uid, picked)
+def test_every_link_to_a_past_campaign_shows_it(world, past):
+    grafana, server = Grafana(world.reader), world.lab.server
+    of_another = [url for uid in BOARDS for url in grafana.open(uid).links(past)]
+    assert {url.split("?")[0] for url in of_another} == {"/d/iofleet-campaign", "/d/iofleet-hosts"}
+    of_its_own = [url for uid in BOARDS for url in grafana.open(uid, campaign=past).links(past)]
+    html = server.api.get(f"{server.url}/campaigns/{past}").raise_for_status().text
+    on_the_web = [unescape(url) for url in re.findall(f'href="{GRAFANA_URL}(.*?)"', html)]
+    assert len(on_the_web) == 7
+    for url in {*of_another, *of_its_own, *on_the_web}:
+        page = grafana.follow(url)
+        assert page.variables["campaign"] == past
+        assert world.unexplained(page) == [], url
+
+
+def test_each_step_shows_in_its_campaigns_range(world, past):
+    grafana = Grafana(world.reader)
+    (url,) = grafana.open("iofleet-campaign").links(past)
+    for step in world.rows("steps", past):
+        if step["kind"] == "measure":
+            assert grafana.follow(f"{url}&var-step={step['step_id']}").empty == []
+
+
+def test_a_link_to_a_running_campaign_has_an_open_end(world):
+    for page in world.during:
+        timed = [url for url in page.links(world.cancelled["id"]) if "from=" in url]
+        assert timed
+        assert all(url.endswith("&to=now") for url in timed)
+
+
+def test_legends_keep_whole_names(world):
+    (page,) = (page for page in world.after if page.uid == "iofleet-compare")
+    (panel,) = (p for p in BOARDS[page.uid]["panels"] if p["title"].endswith("IOPS: mean"))
+    rows = page.panels[panel["title"]]
+    names = list(dict.fromkeys(row["curve"] for row in rows))
+    assert len(names) > 1
+    assert legend(panel, rows) == names
 
 
 @pytest.mark.parametrize("verdict", ["suspect", "invalid"])
@@ -298,7 +329,8 @@ def test_odd_escapes_in_stored_json_break_nothing(world, past):
         "a\ufffd \\u0000 \\\ufffd \ufffd \ufffd 😀"
     )
     for uid in STORED:
-        assert world.unexplained(Grafana(world.reader).open(uid, campaign=past)) == []
+        page = Grafana(world.reader).open(uid, (0, time.time()), campaign=past)
+        assert world.unexplained(page) == []
 
 
 def test_odd_and_empty_variables_give_empty_panels_and_no_error(world):
@@ -307,6 +339,7 @@ def test_odd_and_empty_variables_give_empty_panels_and_no_error(world):
         for several in ([], [odd, "'"]):
             lists = dict.fromkeys(("step", "host", "cluster"), several)
             page = Grafana(world.reader).open(uid, campaign=odd, baseline=odd, load=odd, **lists)
+            page.panels.pop("Pick a campaign", None)
             assert not any(page.panels.values())
 
 

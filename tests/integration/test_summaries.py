@@ -137,7 +137,7 @@ def test_a_missed_rate_and_its_due_latency_are_shown_everywhere(lab, db, repeats
         assert [row[f"{name} from when due"] for row in panels["Tests"]] == pytest.approx(
             [each["due_latency_us"][name] for each in results]
         )
-    assert sum("from when due" in r["curve"] for r in panels["Latency against IOPS: p99"]) == 3
+    assert sum("from·when·due" in r["curve"] for r in panels["Latency against IOPS: p99"]) == 3
 
     with logged_in(lab.server) as visit:
         page = visit.page

@@ -1,9 +1,10 @@
 """Opens a dashboard's JSON as Grafana would, short of drawing it.
 
 The rules come from Grafana's source: SqlDatasource.ts (quoting), macros.go and sql_engine.go
-(macros, time series), Prometheus's escaping.ts, and PanelTimeRange.tsx (a panel's own range).
+(macros, time series), Prometheus's escaping.ts, and the XY chart's utils.ts (legends).
 """
 
+import itertools
 import json
 import math
 import re
@@ -11,6 +12,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from urllib.parse import parse_qsl, urlsplit
 
 from psycopg.rows import dict_row
 
@@ -33,6 +35,20 @@ class Page:
     empty: list = field(default_factory=list)
     # Of every query.
     seconds: dict = field(default_factory=dict)
+
+    def links(self, campaign_id):
+        """The addresses on it that lead to that campaign: at the top, and in tables."""
+        board, found = BOARDS[self.uid], []
+        if self.variables["campaign"] == campaign_id:
+            found += [_expanded(link["url"], self.variables, str) for link in board["links"]]
+        for panel in board["panels"]:
+            for row in self.panels.get(panel["title"], []):
+                if row.get("campaign") == campaign_id:
+                    (url,) = re.findall(r'"url": "(.*?)"', json.dumps(panel))
+                    for column, value in row.items():
+                        url = url.replace(f"${{__data.fields.{column}}}", str(value))
+                    found.append(url.replace("${__value.raw}", campaign_id))
+        return found
 
 
 def _quoted(text):
@@ -79,12 +95,22 @@ class Grafana:
             if panel["type"] == "row":
                 continue
             assert panel["title"] not in page.panels
-            own = _own_period(panel, page.variables, period, relative=picked is None)
+            assert not {"timeFrom", "timeShift"} & set(panel), "they count from a `now` that moves"
             if panel["datasource"]["type"] != "prometheus":
-                self._sql_panel(page, panel, own)
+                self._sql_panel(page, panel, period)
             elif self.prometheus:
-                self._prometheus_panel(page, panel, own)
+                self._prometheus_panel(page, panel, period)
         return page
+
+    def follow(self, url):
+        parts = urlsplit(url)
+        query = dict(parse_qsl(parts.query))
+        ends = [query[end] for end in ("from", "to") if end in query]
+        picked = [time.time() if end == "now" else int(end) / 1000 for end in ends]
+        chosen = {name[4:]: value for name, value in query.items() if name.startswith("var-")}
+        if "step" in chosen:
+            chosen["step"] = [chosen["step"]]
+        return self.open(parts.path.removeprefix("/d/"), picked, **chosen)
 
     def _resolve(self, page, variable, period, chosen):
         name = variable["name"]
@@ -149,16 +175,19 @@ class Grafana:
             page.panels[title] += series
 
 
-def _own_period(panel, variables, period, *, relative):
-    def seconds(key):
-        text = _expanded(panel[key], variables, str)
-        assert re.fullmatch(r"\d{1,9}s", text), f"Grafana takes no {key} of {text!r}"
-        return int(text[:-1])
+def legend(panel, rows):
+    """An XY chart drops the words that all of its series' names begin or end with."""
+    y = panel["options"]["series"][0]["y"]["matcher"]["options"]
+    names = [f"{y} {curve}".split() for curve in dict.fromkeys(row["curve"] for row in rows)]
+    if len(names) == 1:
+        return [" ".join(names[0])]
 
-    if "timeFrom" in panel and relative:
-        period = (period[1] - seconds("timeFrom"), period[1])
-    shift = seconds("timeShift") if "timeShift" in panel else 0
-    return period[0] - shift, period[1] - shift
+    def shared(lists):
+        columns = zip(*lists, strict=False)
+        return len(list(itertools.takewhile(lambda words: len(set(words)) == 1, columns)))
+
+    first, last = shared(names), shared(map(reversed, names))
+    return [" ".join(name[first : len(name) - last]) for name in names]
 
 
 def _named_columns(panel):
@@ -170,7 +199,8 @@ def _named_columns(panel):
             if any(each["id"] == "unit" for each in override["properties"]):
                 numeric.add(override["matcher"]["options"])
     for series in panel.get("options", {}).get("series", []):
-        numeric |= {series[axis]["matcher"]["options"] for axis in "xy"}
+        named.add(series["x"]["matcher"]["options"])
+        numeric.add(series["y"]["matcher"]["options"])
     for transformation in panel.get("transformations", []):
         assert transformation["id"] == "partitionByValues"
         named |= set(transformation["options"]["fields"])

@@ -26,11 +26,12 @@ def campaign_page(campaign_id: Name, request: Request, services: Services) -> Re
                 request,
                 "campaign/live.html",
                 campaign=campaign,
+                stored=campaign,
                 status=status_of(progress_of(db, campaign_id)),
                 interrupted=campaign.queued_at < services.since_at,
             )
         view = result_view(db, campaign_id)
-    return page(request, "campaign/result.html", view=view, campaign=view.campaign)
+    return page(request, "campaign/result.html", view=view, campaign=view.campaign, stored=campaign)
 
 
 @router.get("/{campaign_id}/steps")

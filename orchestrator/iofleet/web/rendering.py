@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from iofleet import wording
 from iofleet.comparison import phrases
+from iofleet.web.grafana import dashboard_path
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.units import format_size
 
@@ -35,7 +36,9 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals.update(wording=wording, phrases=phrases, version=VERSION)
+templates.globals.update(
+    wording=wording, phrases=phrases, version=VERSION, dashboard_path=dashboard_path
+)
 templates.filters.update(moment=_moment, capacity=_capacity)
 
 
