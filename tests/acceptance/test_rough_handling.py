@@ -71,6 +71,15 @@ def test_ctrl_c_before_the_handlers_are_there(tmp_path):
     assert (done.code, done.stdout, done.stderr) == (3, "", "")
 
 
+def test_nothing_is_loaded_before_ctrl_c_can_be_answered():
+    script = (
+        "import sys; before = set(sys.modules); import iofleet.cli.main; "
+        "print(*sorted(set(sys.modules) - before))"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert loaded.split() == ["iofleet", "iofleet.cli", "iofleet.cli.main"]
+
+
 def test_ctrl_c_while_the_agent_loads(tmp_path):
     done = interrupted(tmp_path, "iofleet_agent", "yaml", "plainly", "--version")
     assert (done.code, done.stdout, done.stderr) == (-signal.SIGINT, "", "")

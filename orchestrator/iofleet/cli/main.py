@@ -3,8 +3,6 @@
 import io
 import sys
 
-from iofleet.cli import exits
-
 
 def main() -> None:
     try:
@@ -21,4 +19,6 @@ def main() -> None:
         finally:
             interrupts.uninstall()
     except KeyboardInterrupt:
+        from iofleet.cli import exits
+
         sys.exit(exits.NO_ANSWER)
