@@ -4,6 +4,7 @@ import grp
 import os
 import pwd
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -83,6 +84,17 @@ def test_a_database_of_nobodys_is_taken_over_whole(data, monkeypatch):
 
     assert owners(foreign) == {(0, 0)}
     assert NOBODY.pw_uid not in {uid for uid, _ in owners(data, wal)}
+
+
+def test_initdbs_folder_is_shut_to_nobodys_other_processes(data):
+    data.mkdir(mode=0o755)
+    with account.staging(data, account.private_id(data)) as folder:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        with subprocess.Popen(["cat"], **pipes, **account.as_owner(folder)) as program:
+            program.stdin.write(b"started\n")
+            program.stdout.readline()
+            for door in (folder, f"/proc/{program.pid}/cwd"):
+                assert "Permission denied" in as_nobody(Path(door, "planted").touch)
 
 
 def test_an_interrupted_take_over_is_finished(data):
