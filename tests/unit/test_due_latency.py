@@ -122,6 +122,15 @@ def test_a_stall_that_no_latency_holds_is_found_from_the_counts(disk, poisson):
     assert summary.longest_pause_s == pytest.approx(disk.stalls[0][1], rel=0.1)
 
 
+@pytest.mark.parametrize("rate", [100, 250, 400])
+def test_a_poisson_load_queues_on_a_calm_disk_too(rate):
+    disk = Disk(iops=500, latency_s=1e-6)
+    run, true_us = simulate(disk, rate, window=WINDOW, depth=1, poisson=True)
+    due = judged(run).measurement.total.due_latency_us
+    true = true_us.mean(), np.percentile(true_us, 99)
+    assert (due["mean"], due["p99"]) == pytest.approx(true, rel=0.25)
+
+
 def test_due_histograms_merge_over_workers_and_repeats():
     stalled, slow_us = simulate(Disk(stalls=STALLS[3]), 100, window=WINDOW, jobs=2)
     calm, fast_us = simulate(Disk(), 600, window=WINDOW)

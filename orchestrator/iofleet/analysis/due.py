@@ -13,7 +13,7 @@ import numpy as np
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import Due, Tallies, Tally
 from iofleet.analysis.intervals import Window
-from iofleet.analysis.stalls import Stalls, lag_before_s
+from iofleet.analysis.stalls import FULL_QUEUE, Stalls, lag_before_s
 from iofleet.analysis.table import Numbers
 
 _EDGES_S = histograms.EDGES_US / 1e6
@@ -94,6 +94,13 @@ def _late(stalls: Stalls, span: Window, waits_s: Numbers) -> tuple[Numbers, floa
     behind = last_s > demand.noise_s(np.ones(1))
     counts = np.where(behind, ios, np.minimum(ios, iops * first_s * stalls.catch_up))
     by_counts = _beyond(np.minimum(first_s, last_s), np.maximum(first_s, last_s), counts, waits_s)
+
+    # Arrivals at random find the queue full now and then, even on a calm disk (as in M/D/c).
+    busy = min(stalls.busy, FULL_QUEUE)
+    if wait_s := busy * demand.gap_s * demand.variation**2 / (2 * (1 - busy)):
+        by_counts = np.maximum(
+            by_counts, ios.sum() * busy**demand.depth * np.exp(-waits_s / wait_s)
+        )
 
     # Those that a stall held up beyond the span's end count too.
     owed_s = min(stalls.lag_s[rows][-1:].sum(), stalls.stall_s[rows].max(initial=0))

@@ -25,7 +25,7 @@ _SNAPSHOT_S = 1.0
 _RATE_ERROR, _SIGMAS = 0.02, 5
 # A shortfall too small to show in one interval shows in this many together.
 _SMOOTHED = 15
-_FULL_QUEUE = 0.9
+FULL_QUEUE = 0.9
 # A catch-up that takes longer than this many times its stall shows in the counts.
 _LONGEST_CATCH_UP = 20
 _MIDPOINTS_S = histograms.LONG_MIDPOINTS_US / 1e6
@@ -93,6 +93,8 @@ class Stalls:
     holdups: Holdups
     # I/Os are late for this many times a stall's length, since catching up takes time too.
     catch_up: float
+    # The share of its queue that is in use in a typical sample.
+    busy: float
 
     def rows(self, span: Window) -> slice:
         first, stop = self.start_at.searchsorted([span.start_at, span.end_at]).tolist()
@@ -121,11 +123,13 @@ def stalls_of(
     held_s = _held_s(samples, stall_s, demand)
     span_s = np.maximum(samples.table[:, OWN_S] + np.diff(held_s, prepend=0), 0)
     lag_s, catch_up, holdups = np.zeros(len(samples)), 1.0, Holdups(*np.zeros((3, 0)))
+    busy = 0.0
     # A job that is stuck holds the snapshot up, so a stall is shorter than its sample.
     stall_s = np.minimum(stall_s, np.maximum(span_s - SHORTEST_PAUSE_S / 2, held_s))
     if demand.iops:
         latency_s = (samples.table[:, READ.stop - 1] + samples.table[:, WRITE.stop - 1]) / 1e9
         lag_s = _lag_s(span_s - samples.ios / demand.iops, span_s, latency_s, demand)
+        busy = float(np.median(latency_s / np.maximum(span_s, 1e-3))) / demand.jobs / demand.depth
         untimed_s = _untimed_s(span_s, held_s, lag_s, stall_s, demand)
         stall_s = np.maximum(stall_s, untimed_s)
         stops = _stops(slow, untimed_s, stall_s, span_s, lag_s, usual_s, demand)
@@ -136,7 +140,7 @@ def stalls_of(
     visible_s = max(LATE_S if blind else SHORTEST_PAUSE_S, slow_s)
     start_at, ios = samples.start_at.copy(), samples.ios
     return Stalls(
-        demand, usual_s, visible_s, start_at, ios, span_s, stall_s, lag_s, holdups, catch_up
+        demand, usual_s, visible_s, start_at, ios, span_s, stall_s, lag_s, holdups, catch_up, busy
     )
 
 
@@ -218,7 +222,7 @@ def _lag_s(short_s: Numbers, span_s: Numbers, latency_s: Numbers, demand: Demand
     kept_up = (
         (np.abs(short_s) <= noise_s)
         & (np.abs(near_s) <= demand.noise_s(near_span_s))
-        & (latency_s < _FULL_QUEUE * demand.jobs * demand.depth * span_s)
+        & (latency_s < FULL_QUEUE * demand.jobs * demand.depth * span_s)
     )
     lag_s, lags_s = 0.0, []
     for short, level in zip(short_s.tolist(), kept_up.tolist(), strict=True):
