@@ -39,7 +39,7 @@ class Workshop:
     def reachable(self, worker):
         return True
 
-    def perform(self, worker, assignment, *, now, emit, stop, in_touch):
+    def perform(self, worker, assignment, *, now, emit, stop, in_touch, ended_late):
         if assignment.action == "inspect":
             return Outcome(assignment.id, "finished", facts=self.inspect(worker))
         self.began.set()

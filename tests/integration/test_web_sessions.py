@@ -111,3 +111,10 @@ def test_run_again_keeps_a_stored_sweep_that_was_written_without_spaces():
     ran = parse_spec(b"tests: [{rw: read, rate_iops: [1, 500]}]", "a")
     text = repeatable("tests: [{rw: read, rate_iops: [1,500]}]", ran)
     assert parse_spec(text.encode(), "b") == ran
+
+
+def test_a_spec_that_is_refused_since_it_ran_comes_back_to_be_mended():
+    ran = parse_spec(b"name: old\ntests: [{rw: read}]", "a")
+    text = repeatable("tests: [{rw: read, direct: false, iodepth: 8}]", ran)
+    assert "name: old" in text
+    assert parse_spec(text.replace("iodepth: 8", "iodepth: 1").encode(), "b").name == "old"

@@ -45,7 +45,11 @@ def repeatable(source: str, ran: Spec) -> str:
     except InputError:
         # A stored list such as [1,500] ran as a sweep, and is written out as one.
         text = written(values_of(text))
-        stated = parse_spec(text.encode(), SOURCE)
+        try:
+            stated = parse_spec(text.encode(), SOURCE)
+        except InputError:
+            # It is refused now, and the page says why.
+            stated = replace(ran, name="", tags={}, tolerances={}, workers={}, tests=[])
     if stated.tags != ran.tags:
         text = edited(text, ["tags"], ran.tags or None)
     if stated.tolerances != ran.tolerances:
