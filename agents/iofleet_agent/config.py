@@ -77,6 +77,8 @@ class Target:
     # The serial or WWID that the device must have.
     serial: str | None = None
     namespace: Namespace | None = None
+    # Other workers may write to the same bytes.
+    shared: bool = False
 
 
 @dataclass(frozen=True)

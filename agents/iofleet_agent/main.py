@@ -85,6 +85,7 @@ def _run_parser() -> Parser:
     add("--data-dir", type=Path, metavar="DIR", help=f"for state (default: {default_data_dir()})")
     add("--target", action="append", metavar="PATH", help="a host list's target; may be repeated")
     add("--allow-writes", action="store_true", help="offer a host list's targets as writable")
+    add("--destroy-existing-data", action="store_true", help="even those that hold data")
     add("--transient", action="store_true", help="serve one command: end when standard input does")
     add("--version", action="version", version=f"iofleet-agent {VERSION}")
     return parser
@@ -108,7 +109,10 @@ def _build_parser() -> Parser:
 
 def _run(options: argparse.Namespace) -> None:
     config = load_workers(
-        options.workers, targets=options.target or (), allow_writes=options.allow_writes
+        options.workers,
+        targets=options.target or (),
+        allow_writes=options.allow_writes,
+        destroy_existing_data=options.destroy_existing_data,
     )
     data_dir = (options.data_dir or default_data_dir()).absolute()
     urls = _given_urls(options.url or [])

@@ -20,6 +20,7 @@ from iofleet_agent.drivers.run import Extent, run_fill, run_load, run_verify
 from iofleet_agent.drivers.spdk.fill import fill_targets
 from iofleet_agent.drivers.spdk.perf import run_perf
 from iofleet_agent.guard import generator, spdk, spdk_fills, spdk_loads
+from iofleet_agent.guard.claims import Claims
 from iofleet_agent.guard.consents import (
     RefusalError,
     no_consent,
@@ -29,6 +30,8 @@ from iofleet_agent.guard.consents import (
 )
 from iofleet_agent.guard.inspector import Finding, examine, inspect_worker, unexamined
 from iofleet_agent.guard.ledger import Ledger
+from iofleet_agent.guard.read_only import ReadOnlyOffers
+from iofleet_agent.guard.records import give_up_data, is_scratch, note_writes
 from iofleet_agent.guard.survey import Change, Discard, change_scratch_files
 from iofleet_agent.guard.targets import SMALLEST_SECTOR
 from iofleet_agent.purge import run_purge
@@ -50,13 +53,18 @@ class Workshop:
     def __init__(self, data_dir: Path) -> None:
         self._ledger = Ledger(data_dir / "ledger.json")
         self._data_dir = data_dir_of(data_dir)
+        self._read_only = ReadOnlyOffers(lambda worker: inspect_worker(worker, self._ledger))
 
     def inspect(self, worker: Worker) -> WorkerFacts:
         """Writes nothing to any target."""
         try:
             if worker.spdk:
                 return spdk.inspect_worker(worker, worker.spdk, self._ledger, self._data_dir)
-            return inspect_worker(worker, self._ledger)
+            facts = inspect_worker(worker, self._ledger)
+            self._read_only.note(worker, facts)
+            return replace(
+                facts, targets=[self._read_only.protect(worker, t) for t in facts.targets]
+            )
         except Exception as problem:
             log.exception("inspecting %s failed", worker.name)
             return unexamined(worker, _our_fault(problem))
@@ -77,7 +85,7 @@ class Workshop:
         in_touch: Callable[[], bool],
         ended_late: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        samples, begun = 0, False
+        samples, begun, claims = 0, False, Claims()
 
         def counted(sample: Sample) -> None:
             nonlocal samples
@@ -89,13 +97,17 @@ class Workshop:
                 facts = _unless_stopped(stop, lambda: self.inspect(worker))
                 return Outcome(assignment.id, "finished", facts=facts)
             if assignment.action == "load":
-                self._clear_load(worker, assignment, stop)
+                written = self._clear_load(worker, assignment, stop)
+                claims.take(worker, written)
                 begun = True
                 if worker.spdk and worker.spdk.engine == SPDK_PERF:
                     return run_perf(worker, assignment, now=now, emit=counted, stop=stop)
-                return run_load(
+                outcome = run_load(
                     worker, assignment, now=now, emit=counted, stop=stop, ended_late=ended_late
                 )
+                claims.release()
+                note_writes(worker, written, outcome, self._ledger)
+                return outcome
             if worker.spdk and assignment.action == "fill":
                 state = self._ledger, self._data_dir
                 targets = spdk_fills.clear(worker, worker.spdk, assignment, *state)
@@ -107,13 +119,16 @@ class Workshop:
             if worker.spdk:
                 raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
             if assignment.action == "purge":
-                ranges = self._clear_purge(worker, assignment, stop)
+                written = self._clear_purge(worker, assignment, stop)
+                ranges = [_offered_range(finding) for finding in written]
                 begun = True
                 targets = select(worker, (each.path for each in ranges))
-                may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
+                # blkdiscard claims a device by itself.
+                may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, claims)
                 outcome = run_purge(
                     worker, assignment, ranges, now=now, emit=counted, stop=stop, in_touch=may_go_on
                 )
+                note_writes(worker, written, outcome, self._ledger)
                 if outcome.status not in ("finished", "failed"):
                     return outcome
                 return replace(outcome, facts=self.inspect(worker))
@@ -128,12 +143,14 @@ class Workshop:
             findings = self._clear_fill(worker, assignment, stop)
             engines = _unless_stopped(stop, lambda: generator.engines(worker))
             extents = [_extent(finding, engines) for finding in findings]
+            claims.take(worker, findings)
             begun = True
             targets = select(worker, (extent.path for extent in extents))
-            may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch)
+            may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, claims)
             outcome = run_fill(
                 worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=may_go_on
             )
+            claims.release()
             return self._conclude_fill(worker, findings, outcome)
         except _StoppedError:
             return Outcome(assignment.id, "stopped", samples=samples)
@@ -145,9 +162,13 @@ class Workshop:
             if not begun:
                 return Outcome(assignment.id, "refused", error)
             return Outcome(assignment.id, "failed", error, samples, may_still_run=not foreseen)
+        finally:
+            claims.release()
 
-    def _clear_load(self, worker: Worker, assignment: Assignment, stop: threading.Event) -> None:
-        """Raises unless the load may start. Reading through the kernel needs no look first."""
+    def _clear_load(
+        self, worker: Worker, assignment: Assignment, stop: threading.Event
+    ) -> list[Finding]:
+        """Raises unless the load may start. Returns what it writes through the kernel."""
         used = select(worker, (path for job in assignment.jobs for path in job.targets))
         if worker.spdk and (
             reasons := list(spdk_loads.refusals(worker.spdk, assignment, used, self._data_dir))
@@ -155,7 +176,7 @@ class Workshop:
             raise RefusalError(_together(dict.fromkeys(reasons)))
         writers = [job for job in assignment.jobs if writes(job.options)]
         if not writers:
-            return
+            return []
         targets = select(worker, (path for job in writers for path in job.targets))
         require_writable(targets)
         if not assignment.allow_writes:
@@ -169,6 +190,10 @@ class Workshop:
             for path in job.targets:
                 if worker.spdk is None or path in findings:
                     require_within(job, findings[path])
+        written = [] if worker.spdk else list(findings.values())
+        changes = [Change("begin_write", each.facts.path, 0) for each in written if each.facts.ours]
+        self._begin_writes(worker, written, changes, stop)
+        return written
 
     def _clear_fill(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
@@ -184,19 +209,18 @@ class Workshop:
             if filled and not assignment.allow_writes:
                 raise no_consent(filled)
         if not assignment.allow_writes:
-            if foreign := [each.facts.path for each in findings if not _is_scratch(each)]:
+            if foreign := [each.facts.path for each in findings if not is_scratch(each)]:
                 raise no_consent(foreign)
             findings = [each for each in findings if not each.facts.filled]
         for finding in findings:
-            if not _is_scratch(finding):
+            if not is_scratch(finding):
                 self._ledger.update(worker.name, finding.facts.path, filled_bytes=0)
         changes = [
             Change("make_sparse", each.facts.path, each.facts.size_bytes or 0)
             for each in findings
-            if _is_scratch(each)
+            if is_scratch(each)
         ]
-        if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
-            raise RefusalError(_together(complaints))
+        self._begin_writes(worker, findings, changes, stop)
         return findings
 
     def _clear_verify(
@@ -213,7 +237,7 @@ class Workshop:
 
     def _clear_purge(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[Discard]:
+    ) -> list[Finding]:
         """Raises unless the purge may start. Returns what to discard, now marked as unfilled."""
         targets = select(worker, assignment.targets)
         require_writable(targets)
@@ -228,9 +252,19 @@ class Workshop:
         changes = [
             Change("forget_fill", each.facts.path, 0) for each in findings if each.facts.ours
         ]
+        self._begin_writes(worker, findings, changes, stop)
+        return findings
+
+    def _begin_writes(
+        self,
+        worker: Worker,
+        findings: Sequence[Finding],
+        changes: Sequence[Change],
+        stop: threading.Event,
+    ) -> None:
         if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
             raise RefusalError(_together(complaints))
-        return [_offered_range(finding) for finding in findings]
+        give_up_data(worker, findings, self._ledger)
 
     def _guard(
         self, worker: Worker, targets: Sequence[Target], stop: threading.Event, *, thorough: bool
@@ -238,7 +272,11 @@ class Workshop:
         findings = _unless_stopped(
             stop, lambda: examine(worker, targets, self._ledger, thorough=thorough)
         )
-        reasons = [each.facts.problem or each.facts.write_refusal for each in findings.values()]
+        facts = _unless_stopped(
+            stop,
+            lambda: [self._read_only.protect(worker, each.facts) for each in findings.values()],
+        )
+        reasons = [each.problem or each.write_refusal for each in facts]
         if any(reasons):
             raise RefusalError(_together(filter(None, reasons)))
         return findings
@@ -249,6 +287,7 @@ class Workshop:
         targets: Sequence[Target],
         stop: threading.Event,
         in_touch: Callable[[], bool],
+        claims: Claims,
     ) -> Callable[[], bool]:
         """Work that is out of touch waits with its targets closed, and they may find new uses."""
         paused = False
@@ -257,8 +296,10 @@ class Workshop:
             nonlocal paused
             if stop.is_set() or not in_touch():
                 paused = True
+                claims.release()
             elif paused:
                 self._guard(worker, targets, stop, thorough=False)
+                claims.take_again()
                 paused = False
             return not paused
 
@@ -267,6 +308,8 @@ class Workshop:
     def _conclude_fill(
         self, worker: Worker, findings: Sequence[Finding], outcome: Outcome
     ) -> Outcome:
+        if outcome.status != "finished":
+            note_writes(worker, findings, outcome, self._ledger)
         if outcome.status == "failed":
             return replace(outcome, facts=self.inspect(worker))
         if outcome.status != "finished":
@@ -276,7 +319,7 @@ class Workshop:
         try:
             for finding in findings:
                 path, size = finding.facts.path, finding.facts.size_bytes or 0
-                if _is_scratch(finding):
+                if is_scratch(finding):
                     changes.append(Change("record_filled", path, size))
                 else:
                     self._ledger.update(
@@ -286,6 +329,7 @@ class Workshop:
                 outcome = replace(outcome, status="failed", error=_together(complaints))
         except IofleetError as problem:
             return replace(outcome, status="failed", error=f"the fill was not recorded: {problem}")
+        note_writes(worker, findings, outcome, self._ledger)
         return replace(outcome, facts=self.inspect(worker))
 
 
@@ -307,10 +351,6 @@ def _offered_range(finding: Finding) -> Discard:
     if facts.kind == "block":
         end -= end % (facts.sector_bytes or SMALLEST_SECTOR)
     return Discard(facts.path, finding.instance, 0, end)
-
-
-def _is_scratch(finding: Finding) -> bool:
-    return finding.facts.kind == "missing" or finding.facts.ours
 
 
 def _extent(finding: Finding, engines: Sequence[str]) -> Extent:

@@ -30,9 +30,13 @@ _PATH_CHARACTERS = "letters, digits and _ . / : + @ = -"
 
 
 def load_workers(
-    path: Path, *, targets: Sequence[str] = (), allow_writes: bool = False
+    path: Path,
+    *,
+    targets: Sequence[str] = (),
+    allow_writes: bool = False,
+    destroy_existing_data: bool = False,
 ) -> HostConfig:
-    """`targets` and `allow_writes` are for a host list. A workers file speaks for itself."""
+    """All but `path` is for a host list. A workers file speaks for itself."""
     source = str(path)
     try:
         with path.open("rb") as file:
@@ -41,8 +45,17 @@ def load_workers(
         raise InputError(f"{source}: {problem.strerror}; check the --workers path") from None
     servers = _host_list(decode_text(data, source), source)
     if servers:
-        return _from_host_list(servers, targets, allow_writes)
+        if destroy_existing_data and not allow_writes:
+            raise InputError(
+                "--destroy-existing-data needs --allow-writes; add that, or remove this"
+            )
+        return _from_host_list(servers, targets, allow_writes, destroy_existing_data)
     document = read_document(data, source)
+    if destroy_existing_data:
+        raise InputError(
+            f"--destroy-existing-data is for a plain host list; in {source}, set "
+            "destroy_existing_data: true on each target that may be overwritten"
+        )
     if targets:
         raise InputError(
             f"{source} names its own targets; leave out --target, which is for a plain host list"
@@ -58,7 +71,9 @@ def _host_list(text: str, source: str) -> list[Node]:
     return [Node(line, source, number, "server") for number, line in enumerate(lines, 1) if line]
 
 
-def _from_host_list(servers: list[Node], paths: Sequence[str], writable: bool) -> HostConfig:
+def _from_host_list(
+    servers: list[Node], paths: Sequence[str], writable: bool, destroy: bool
+) -> HostConfig:
     addresses = [node.parse(parse_address) for node in servers]
     if not paths:
         raise InputError(
@@ -67,7 +82,7 @@ def _from_host_list(servers: list[Node], paths: Sequence[str], writable: bool) -
     targets: list[Target] = []
     for path in paths:
         try:
-            target = Target(_path(path, None), writable)
+            target = Target(_path(path, None), writable, destroy_existing_data=destroy)
         except ValueError as problem:
             raise InputError(f'--target "{path}" {problem}') from None
         if target in targets:
@@ -196,11 +211,12 @@ def _target(node: Node, folder: Path | None) -> Target:
     if not isinstance(node.value, dict):
         return Target(node.parse(lambda text: _path(text, folder)))
     entries = node.mapping(
-        ("path", "writable", "size", "destroy_existing_data", "serial"), required=("path",)
+        ("path", "writable", "size", "destroy_existing_data", "serial", "shared"),
+        required=("path",),
     )
-    writable, destroy = (
+    writable, destroy, shared = (
         key in entries and entries[key].parse(parse_flag)
-        for key in ("writable", "destroy_existing_data")
+        for key in ("writable", "destroy_existing_data", "shared")
     )
     if destroy and not writable:
         raise entries["destroy_existing_data"].error(
@@ -212,6 +228,7 @@ def _target(node: Node, folder: Path | None) -> Target:
         size_bytes=entries["size"].parse(_size) if "size" in entries else None,
         destroy_existing_data=destroy,
         serial=entries["serial"].parse(_serial) if "serial" in entries else None,
+        shared=shared,
     )
 
 

@@ -138,7 +138,12 @@ def test_other_traffic_before_a_step_is_a_warning(lab):
 @pytest.mark.timeout(900)
 def test_twenty_honest_runs_are_never_invalid(lab):
     capped, _ = lab.capped_worker("capped", read_iops=1500, write_iops=700)
-    raw = {"name": "raw", "targets": [{"path": written_disk(lab).path, "writable": True}]}
+    raw = {
+        "name": "raw",
+        "targets": [
+            {"path": written_disk(lab).path, "writable": True, "destroy_existing_data": True}
+        ],
+    }
     mount = lab.stack.enter_context(disks.mounted(written_disk(lab), lab.directory / "mnt"))
     file = {"name": "file", "targets": [{"path": mount / "f", "size": "16MiB", "writable": True}]}
     lab.agent([capped, raw, file])

@@ -140,7 +140,7 @@ def test_a_brief_opener_is_waited_out(bench, disk, monkeypatch):
         monkeypatch.setattr(
             "iofleet_agent.guard.inspector.sleep", lambda _: (udev.kill(), udev.wait())
         )
-        assert bench.look(offered(disk.path)).write_refusal is None
+        assert bench.look(doomed(disk.path)).write_refusal is None
         assert udev.returncode is not None
 
 
@@ -222,7 +222,7 @@ def test_random_data_that_passes_for_a_weak_signature_is_not_one(bench, disk, mi
         plant(disk.path, struct.pack("<I", 1), 0x560)
     if mistaken_for not in run("wipefs", "--parsable", disk.path):
         pytest.skip("this util-linux is not misled")
-    assert bench.look(offered(disk.path)).write_refusal is None
+    assert "signature" not in bench.look(offered(disk.path)).write_refusal
 
 
 @both_drivers
@@ -246,8 +246,11 @@ def test_a_device_full_of_other_data_is_not_filled(bench, disk):
 
 def test_a_paused_fill_does_not_resume_on_a_disk_that_was_mounted_meanwhile(bench, disk, tmp_path):
     with contextlib.ExitStack() as stack:
+        answers = iter([False])
 
         def back_after_a_mount():
+            if next(answers, True) is False:
+                return False
             if (tmp_path / "mnt").exists():
                 return True
             plant(stack.enter_context(mounted(disk, tmp_path / "mnt")) / "thesis")

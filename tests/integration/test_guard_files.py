@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 from iofleet_agent.config import Target
-from tests.support.bench import MIB, Bench, bench_on, digest, doomed, held_open, offered, plant
+from tests.support.bench import (
+    MIB,
+    Bench,
+    bench_on,
+    digest,
+    doomed,
+    forget_time,
+    held_open,
+    offered,
+    plant,
+)
 from tests.support.disks import loop_disk, mounted, require_root, run
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
@@ -123,6 +133,10 @@ def test_our_file_is_refused_while_another_process_has_it_open(bench, ours, fold
 )
 def test_our_file_with_gaps_is_filled_again(bench, ours, damage):
     damage(ours)
+    if ours.stat().st_size:
+        # Others' changes show in the time, which a marker lacks after a crash.
+        assert not bench.look(offered(ours, MIB)).ours
+        forget_time(ours)
     facts = bench.look(offered(ours, MIB))
     assert (facts.ours, facts.filled, facts.problem) == (True, False, None)
     assert bench.fill(offered(ours, MIB), allow_writes=False).facts.targets[0].filled

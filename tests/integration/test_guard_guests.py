@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 from iofleet_agent.config import Target
-from tests.support.bench import MIB, bench_on, digest, doomed, offered, plant, wrapped_fio
+from tests.support.bench import (
+    MIB,
+    WRITE,
+    bench_on,
+    digest,
+    doomed,
+    held_open,
+    offered,
+    plant,
+    wrapped_fio,
+)
 from tests.support.disks import loop_disk, require_root, run, system_program
 from tests.support.fio import new_fio
 
@@ -18,7 +28,6 @@ NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 @pytest.fixture
 def disk(tmp_path):
     with loop_disk(tmp_path, 4 * MIB) as made:
-        plant(made.path, offset=8192)
         yield made
 
 
@@ -28,7 +37,7 @@ def guest(directory, prefix="", *, mounts=""):
 
 
 @contextlib.contextmanager
-def guest_with_mock_sysfs(directory, disk):
+def guest_with_mock_sysfs(directory, disk, mounts="true"):
     """Yields the bench, and the directory that the guest sees as the disk's in sysfs."""
     mock = directory / "sysfs"
     for name in ("dev", "size", "ro", "queue/logical_block_size", "holders/", "device/"):
@@ -37,7 +46,7 @@ def guest_with_mock_sysfs(directory, disk):
             (mock / name).mkdir()
         else:
             (mock / name).write_text((disk.sysfs / name).read_text())
-    with guest(directory, mounts=f"mount --bind {mock} {disk.sysfs}") as bench:
+    with guest(directory, mounts=f"{mounts} && mount --bind {mock} {disk.sysfs}") as bench:
         yield bench, mock
 
 
@@ -158,3 +167,50 @@ def test_fio_3_41_carries_the_checks_of_many_targets(tmp_path, disk):
         assert "signature: ext4" in device.write_refusal
         assert {(facts.kind, facts.problem) for facts in rest} == {("missing", None)}
         assert bench.fill(files[0]).facts.targets[0].filled
+
+
+def test_a_host_managed_zoned_drive_is_only_read(tmp_path, disk):
+    before = digest(disk.path)
+    with guest_with_mock_sysfs(tmp_path, disk) as (bench, sysfs):
+        (sysfs / "queue/zoned").write_text("host-managed\n")
+        outcome = bench.load(doomed(disk.path), options=WRITE | {"rw": "randwrite"})
+        assert "host-managed zoned device, which takes no random write" in outcome.error
+        assert bench.look(Target(disk.path)).problem is None
+        (sysfs / "queue/zoned").write_text("host-aware\n")
+        facts = bench.look(offered(disk.path))
+        assert (facts.zoned, facts.write_refusal) == ("host-aware", None)
+    assert digest(disk.path) == before
+
+
+def test_a_drive_that_is_open_through_its_pass_through_node_is_refused(tmp_path, disk):
+    with guest_with_mock_sysfs(tmp_path, disk) as (bench, sysfs):
+        # Any character device that is otherwise unused will do for /dev/sg0.
+        (sysfs / "device/scsi_generic/full").mkdir(parents=True)
+        with held_open("/dev/full"):
+            assert "is also /dev/full, which is held open" in bench.fill(doomed(disk.path)).error
+
+
+def test_two_machines_know_one_drive_or_network_file(tmp_path, disk):
+    """Each guest has a boot id, a sysfs and a mount of its own, so only the names can match."""
+
+    def look(name, **sysfs_files):
+        (home := tmp_path / name).mkdir()
+        (home / "boot_id").write_text(f"{name}\n")
+        mounts = (
+            f"mount --bind {home}/boot_id /proc/sys/kernel/random/boot_id && mkdir {home}/nfs && "
+            f"mount -t tmpfs filer:/export {home}/nfs"
+        )
+        with guest_with_mock_sysfs(home, disk, mounts) as (bench, sysfs):
+            for file, text in sysfs_files.items():
+                (sysfs / file).write_text(f"{text}\n")
+            return bench.inspect(Target(disk.path), offered(home / "nfs/bench.dat", MIB))
+
+    plant(disk.path)
+    lun, file = look("a", wwid="naa.6001")
+    same_lun, same_file = look("b", wwid="naa.6001")
+    assert (lun.overlaps(same_lun), file.overlaps(same_file)) == (True, True)
+    assert file.space.file_system == same_file.space.file_system
+    one, same = look("c", serial="bench01")[0], look("d", serial="bench01")[0]
+    plant(disk.path, b"another VM's disk")
+    other = look("e", serial="bench01")[0]
+    assert [one.overlaps(each) for each in (same, other, lun)] == [True, False, False]

@@ -62,7 +62,7 @@ def test_a_purge_empties_what_is_offered_of_files(bench, old, tmp_path, short_ro
 def test_a_purge_discards_what_is_offered_of_a_device(bench, tmp_path):
     with loop_disk(tmp_path, len(DATA)) as disk:
         plant(disk.path, DATA)
-        outcome = purged(bench, offered(disk.path, 2 * MIB + 100))
+        outcome = purged(bench, doomed(disk.path, 2 * MIB + 100))
         assert outcome.status == "finished", outcome.error
         assert disk.image.read_bytes() == bytes(2 * MIB) + DATA[2 * MIB :]
         assert outcome.facts.cores

@@ -93,6 +93,12 @@ def plant(path, data=b"precious" * 512, offset=0):
         os.fsync(stream.fileno())
 
 
+def forget_time(path):
+    """Leaves a scratch file's marker as a crash does, and as the first release wrote it."""
+    marker = Path(f"{path}.iofleet")
+    marker.write_text(" ".join(marker.read_text().split()[:4]) + "\n")
+
+
 def digest(path):
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 

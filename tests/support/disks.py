@@ -97,6 +97,25 @@ def loop_disk(directory, size_bytes, *, sector_bytes=512, read_only=False):
 
 
 @contextmanager
+def attached(backing, *, offset=0, size=0):
+    """The path of one more loop device on a file or device."""
+    require_root()
+    path = _retried(
+        "losetup", "--find", "--show", f"--offset={offset}", f"--sizelimit={size}", backing
+    )
+    try:
+        yield path
+    finally:
+        run("losetup", "--detach", path)
+        # The kernel detaches a device when its last user, such as a parallel test, closes it.
+        record = Path(f"/sys/block/{Path(path).name}/loop/backing_file")
+        deadline = time.monotonic() + 10
+        with suppress(OSError):
+            while record.read_text().startswith(str(backing)) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+@contextmanager
 def mounted(device, directory, *, make=True):
     """Mount a Disk or device path on `directory`, after making an ext4 file system on it."""
     require_root()

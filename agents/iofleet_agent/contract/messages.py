@@ -23,6 +23,36 @@ POLL_S = 5.0
 # No fill job runs for longer than this, and an agent begins none unless the orchestrator has
 # answered within as long. So a fill ends at most twice this after the agent was last heard.
 FILL_CHUNK_S = 30
+# Only such an identity shows by itself that two machines have the same device.
+WORLD_WIDE = ("naa.", "eui.", "uuid.")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Bytes of a device or file, under a name that every worker would give it."""
+
+    name: str
+    start: int
+    end: int
+    # False for a volume that lies somewhere within these bytes, perhaps beside others.
+    exact: bool = True
+
+    def overlaps(self, other: Place) -> bool:
+        meet = self.name == other.name and self.start < other.end and other.start < self.end
+        return meet and (self.exact or other.exact)
+
+
+@dataclass(frozen=True)
+class Space:
+    # The same for every worker that has this file system.
+    file_system: str
+    free_bytes: int
+    # What the fill of one file will take.
+    needed_bytes: int
+
+    def holds(self, needed_bytes: int) -> bool:
+        """With some to spare for markers, and for the file system's records of the files."""
+        return needed_bytes + needed_bytes // 1000 + 2**20 <= self.free_bytes
 
 
 @dataclass(frozen=True)
@@ -59,6 +89,24 @@ class TargetFacts:
     # How many blocks were sampled evenly over it, and how many of those held only zeros.
     sampled_blocks: int = 0
     blank_blocks: int = 0
+    # Its owner lets other workers write to the same bytes.
+    shared: bool = False
+    # Where its offered bytes are, by each name that is known for them.
+    places: list[Place] = field(default_factory=list)
+    # Set if a fill will take space from its file system.
+    space: Optional[Space] = None
+    # "host-managed" or "host-aware", for a zoned device.
+    zoned: Optional[str] = None
+
+    def overlaps(self, other: TargetFacts) -> bool:
+        return any(mine.overlaps(theirs) for mine in self.places for theirs in other.places)
+
+
+def read_only_refusal(target: TargetFacts, worker: str, offer: TargetFacts) -> str:
+    return (
+        f"{target.path} shares its bytes with {offer.path}, which {worker} offers read-only; "
+        "correct the path that is wrong, or remove one of the two offers"
+    )
 
 
 @dataclass(frozen=True)

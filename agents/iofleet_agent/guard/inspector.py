@@ -10,6 +10,7 @@ from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.guard import generator, topology
+from iofleet_agent.guard.existing_data import unexplained
 from iofleet_agent.guard.ledger import Entry, Ledger, LedgerError
 from iofleet_agent.guard.refusals import passing_uses
 from iofleet_agent.guard.shell import ShellError
@@ -28,6 +29,8 @@ class Finding:
     fingerprint: str
     # Tells it from whatever may take its path later.
     instance: str
+    # Digests of its sampled sectors that are neither blank nor fio's.
+    unexplained: tuple[str, ...] = ()
 
 
 def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
@@ -95,7 +98,7 @@ def _settled_survey(
             use
             for target in targets
             if target.writable
-            for use in passing_uses(target.path, found.targets[target.path], found.machine)
+            for use in passing_uses(target, found.targets[target.path], found.machine)
         ]
         if not uses or uses == before or looks == _MOST_LOOKS:
             break
@@ -112,11 +115,17 @@ def _finding(worker: Worker, target: Target, found: Survey, ledger: Ledger) -> F
     except LedgerError as problem:
         refusal = str(problem)
     same = entry.fingerprint == fingerprint(seen)
-    facts = describe(target, found, entry.filled_bytes if same else 0)
+    facts = describe(target, found, entry.filled_bytes if same else 0, entry.expendable)
     if target.writable and facts.kind == "block":
         refusal = refusal or _check_pin(worker, target, seen, entry.pin, facts, ledger)
         facts = replace(facts, write_refusal=facts.write_refusal or refusal)
-    return Finding(facts, seen.number("size") or 0, fingerprint(seen), seen.text("instance") or "")
+    return Finding(
+        facts,
+        seen.number("size") or 0,
+        fingerprint(seen),
+        seen.text("instance") or "",
+        tuple(unexplained(seen, facts.size_bytes or 0)),
+    )
 
 
 def _check_pin(

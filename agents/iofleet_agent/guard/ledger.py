@@ -1,4 +1,4 @@
-"""What the agent remembers of targets that can't carry a marker: their pins and their fills."""
+"""What the agent remembers of targets that can't carry a marker: their pins, fills and data."""
 
 from __future__ import annotations
 
@@ -25,6 +25,13 @@ class Entry:
     filled_bytes: int = 0
     # Of the target when it was filled.
     fingerprint: str = ""
+    # Digests of sampled sectors that are unlike fio's, but that iofleet wrote or may overwrite.
+    expendable: tuple[str, ...] = ()
+
+
+def _entry(stored: dict[str, Any]) -> Entry:
+    expendable = tuple(map(str, stored.get("expendable", ())))
+    return Entry(str(stored["pin"]), int(stored["filled_bytes"]), stored["fingerprint"], expendable)
 
 
 class Ledger:
@@ -48,10 +55,7 @@ class Ledger:
     def _read(self) -> dict[str, dict[str, Entry]]:
         try:
             return {
-                worker: {
-                    path: Entry(str(each["pin"]), int(each["filled_bytes"]), each["fingerprint"])
-                    for path, each in paths.items()
-                }
+                worker: {path: _entry(each) for path, each in paths.items()}
                 for worker, paths in json.loads(self.file.read_bytes()).items()
             }
         except FileNotFoundError:

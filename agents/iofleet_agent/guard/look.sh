@@ -12,6 +12,7 @@ say() { printf '%s %s\000' "$subject" "$*"; }
 # Arguments: the programs that the following calls need.
 machine() {
     say os "$(uname -s)"
+    say_line boot_id /proc/sys/kernel/random/boot_id
     for tool; do
         command -v "$tool" >/dev/null || say lacks "$tool"
     done
@@ -27,7 +28,6 @@ say_line() {
 
 # This shell has the affinity that fio's jobs will inherit.
 processors() {
-    say_line boot_id /proc/sys/kernel/random/boot_id
     while read -r key value; do
         [ "$key" = Cpus_allowed_list: ] && say cpus_allowed "$value"
     done </proc/self/status
@@ -101,10 +101,13 @@ select_target() {
     marker=$real.iofleet
 }
 
-# Sets $marked_stamp, $marked_size and $marked_state.
+modified() { TZ=UTC0 stat -L -c %y "$path"; }
+
+# Sets $marked_stamp, $marked_size, $marked_state and $marked_time. The last is when iofleet's last
+# write ended. It is empty while one runs, and if its end was not seen.
 read_marker() {
     [ -f "$marker" ] && [ ! -L "$marker" ] || return
-    read -r magic marked_stamp marked_size marked_state <"$marker"
+    read -r magic marked_stamp marked_size marked_state marked_time <"$marker"
     [ "$magic" = iofleet-scratch-file ]
 }
 
@@ -113,10 +116,15 @@ marker_is_foreign() {
 }
 
 # A copy over our file keeps its stamp, so the size must match too. An empty file holds nothing.
-is_ours() {
+was_made() {
     [ -f "$path" ] && read_marker && [ "$marked_stamp" = "$(stamp)" ] || return
     [ "$(stat -c %u "$marker")" = "$(stat -L -c %u "$path")" ] || return
     [ ! -s "$path" ] || [ "$marked_size" = "$(stat -L -c %s "$path")" ]
+}
+
+is_ours() {
+    was_made || return
+    [ ! -s "$path" ] || [ -z "$marked_time" ] || [ "$marked_time" = "$(modified)" ]
 }
 
 # Sets $directory, and $place to "free" if the missing $path may be made.
@@ -142,6 +150,11 @@ file_system() {
     # Blocks in all, blocks free, and bytes per block.
     say space "$(stat -f -c '%b %a %S' "$1")"
     say file_system_magic "$(stat -f -c %t "$1")"
+    df -P "$1" | {
+        read -r _ && read -r source _ _ _ _ point || exit
+        say source "$source"
+        say within "${real#"$point"}"
+    }
     # busybox has a fallocate that can't.
     case $(fallocate --help 2>&1) in *--punch-hole*) say discarder yes ;; esac
     find_device "$(device_under "$1")" || return
@@ -166,15 +179,18 @@ look_at_block() {
     say device "$(node "$path")"
     say sector "$(cat "$disk/queue/logical_block_size")"
     say read_only "$(cat "$device/ro")"
+    say_line zoned "$disk/queue/zoned"
     say_line discard_bytes "$disk/queue/discard_max_bytes"
     command -v blkdiscard >/dev/null && say discarder yes
     numa_nodes "$disk"
     [ "$disk" = "$device" ] || say partition "$(cat "$device/partition")"
     # WWIDs first: the namespaces of an NVMe drive share its serial.
+    named=
     for name in wwid device/wwid dm/uuid md/uuid serial device/serial; do
-        say identity "$(cat "$disk/$name")"
+        [ -e "$disk/$name" ] && named=yes && say identity "$(cat "$disk/$name")"
     done
     say identity "$(tail -c +5 "$disk/device/vpd_pg80" | tr -d '\000')"
+    [ -z "$named" ] || beginning
 }
 
 look_at_file() {
@@ -185,7 +201,21 @@ look_at_file() {
     say allocated $(($(stat -L -c '%b * %B' "$path")))
     say stamp "$(stamp)"
     file_system "$path"
-    if is_ours; then say ours "$marked_state"; fi
+    say modified "$(modified)"
+    if is_ours; then
+        say ours "$marked_state"
+        [ -z "$marked_time" ] || say untouched yes
+    elif was_made; then
+        say reused yes
+    fi
+}
+
+# A digest of the first MiB of the device's disk, unless that is blank.
+beginning() {
+    set -- if="/dev/${disk##*/}" bs=1048576 count=1
+    [ "$disk" != "$device" ] || set -- if="$path" bs=1048576 count=1
+    digest=$({ dd "$@" iflag=direct || dd "$@"; } | tr -d '\000\377' | md5sum)
+    case $digest in d41d8cd98f00b204e9800998ecf8427e*) ;; *) say beginning "${digest%% *}" ;; esac
 }
 
 # Arguments: subject, path, "thorough" or "quick", and "make" if a missing file is to be made.
@@ -209,7 +239,9 @@ look() {
         say kind missing
         find_place
         say place "$place"
-        case $place in absent | system) ;; *) say device "$(device_under "$directory")" ;; esac
+        case $place in absent | system) return ;; esac
+        say device "$(device_under "$directory")"
+        say future_node "$(node "$directory")/${real##*/}"
         [ "$place $3 $4" = "free thorough make" ] || return
         file_system "$directory"
         trial=$(mktemp "$directory/.iofleet-XXXXXX") || return

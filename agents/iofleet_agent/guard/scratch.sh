@@ -1,12 +1,14 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC3067
 # Making scratch files and their markers. Needs look.sh. Each function checks again that the file
 # is missing or ours, since it may have changed after the last look.
 
-# Arguments: size and state. With noclobber, a redirection is an exclusive create.
+# Arguments: size, state, and the file's time if no write is to follow. With noclobber, a redirection is an exclusive create.
 write_marker() {
     draft=$marker.$$
     (set -C && true >"$draft") || return
-    echo "iofleet-scratch-file $(stamp 2>/dev/null) $1 $2" >>"$draft" &&
+    # Root may write to another user's file, whose marker must have the same owner.
+    [ -O "$path" ] || chown -h "$(stat -L -c %u "$path")" "$draft"
+    echo "iofleet-scratch-file $(stamp 2>/dev/null) $*" >>"$draft" &&
         mv -f "$draft" "$marker" && return
     rm -f "$draft"
     return 1
@@ -28,7 +30,7 @@ make_sparse() {
 }
 
 record_filled() {
-    if is_ours && [ "$marked_size" = "$1" ]; then
+    if was_made && [ "$marked_size" = "$1" ]; then
         write_marker "$1" filled
     else
         echo "it changed during the fill" && return 1
@@ -40,7 +42,16 @@ forget_fill() {
     write_marker "$marked_size" unfilled
 }
 
-# Arguments: subject, path, one of the three changes above, and size.
+begin_write() {
+    is_ours || { echo "it is no longer the file that iofleet made" && return 1; }
+    [ -z "$marked_time" ] || write_marker "$marked_size" "$marked_state"
+}
+
+end_write() {
+    was_made && write_marker "$marked_size" "$marked_state" "$(modified)"
+}
+
+# Arguments: subject, path, one of the changes above, and size.
 change() {
     select_target "$1" "$2"
     if complaint=$("$3" "$4" 2>&1); then say changed yes; else say unchanged "$complaint"; fi

@@ -14,11 +14,13 @@ from iofleet_agent.config import PATH_PATTERN, Target, Worker
 from iofleet_agent.guard.shell import run_script
 
 LOOK_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut", "tail", "mktemp")
-GUARD_TOOLS = ("basename", "wipefs")
+GUARD_TOOLS = ("basename", "base64", "head", "wipefs")
 _CHANGES = {
     "make_sparse": "made",
     "record_filled": "marked as filled",
     "forget_fill": "marked as unfilled",
+    "begin_write": "marked as being written",
+    "end_write": "marked as written",
 }
 
 
@@ -27,6 +29,8 @@ class Observations:
     """What the script said of one subject. A key that it didn't get to is absent."""
 
     values: dict[str, list[str]] = field(default_factory=dict)
+    # Of a target on a loop device: what was said of other devices and files, by node.
+    others: dict[str, Observations] = field(default_factory=dict)
 
     def every(self, key: str) -> list[str]:
         return [value for value in self.values.get(key, []) if value]
@@ -54,7 +58,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Change:
-    action: Literal["make_sparse", "record_filled", "forget_fill"]
+    action: Literal["make_sparse", "record_filled", "forget_fill", "begin_write", "end_write"]
     path: str
     size_bytes: int
 
@@ -84,6 +88,7 @@ def survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Surv
     guarded = {number: target.path for number, target in plain.items() if target.writable}
     depth = "thorough" if thorough else "quick"
     lines = [_source("look.sh"), " ".join(["machine", *LOOK_TOOLS, *GUARD_TOOLS])]
+    lines += [_source("layers.sh"), "layers"]
     if thorough:
         lines += [_source("contents.sh"), "processors"]
     for number, target in plain.items():
@@ -94,12 +99,33 @@ def survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Surv
     if guarded:
         lines += [_source("usage.sh"), " ".join(["users", *guarded.values()])]
         lines += [f"guard {number} {path}" for number, path in guarded.items()]
+        lines += _sampling(
+            {number: (plain[number].path, plain[number].size_bytes or 0) for number in guarded}
+        )
     heard = _parse(run_script(worker, "\n".join(lines)))
     return Survey(
         targets,
         heard.get("machine", Observations()),
         {each.path: heard.get(str(number), Observations()) for number, each in enumerate(targets)},
     )
+
+
+def sample_devices(worker: Worker, offered_bytes: Mapping[str, int]) -> list[Observations]:
+    """Only the sectors that a survey samples, for each of these paths. Raises IofleetError."""
+    if not offered_bytes:
+        return []
+    lines = [_source("look.sh"), *_sampling(dict(enumerate(offered_bytes.items())))]
+    heard = _parse(run_script(worker, "\n".join(lines)))
+    return [heard.get(str(number), Observations()) for number in range(len(offered_bytes))]
+
+
+def _sampling(targets: Mapping[int, tuple[str, int]]) -> list[str]:
+    """All at once, since a blank drive takes a while."""
+    calls = [
+        f"sample_sectors {number} {shlex.quote(path)} {size:d} &"
+        for number, (path, size) in targets.items()
+    ]
+    return [_source("existing_data.sh"), *calls, "wait"]
 
 
 def change_scratch_files(worker: Worker, changes: Sequence[Change]) -> list[str]:
@@ -159,5 +185,9 @@ def _parse(output: bytes) -> dict[str, Observations]:
         key, _, value = rest.partition(" ")
         # Serials come padded, and the names of processes and mount points may hold anything.
         tidy = " ".join("".join(c if c.isprintable() else " " for c in value).split())
-        heard.setdefault(subject, Observations()).values.setdefault(key, []).append(tidy)
+        subject, _, other = subject.partition("/")
+        seen = heard.setdefault(subject, Observations())
+        if other:
+            seen = seen.others.setdefault(other, Observations())
+        seen.values.setdefault(key, []).append(tidy)
     return heard

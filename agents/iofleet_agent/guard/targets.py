@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from iofleet_agent.config import Target
-from iofleet_agent.contract.messages import TargetFacts
+from iofleet_agent.contract.messages import Space, TargetFacts
 from iofleet_agent.contract.units import format_size
-from iofleet_agent.guard import contents
+from iofleet_agent.guard import contents, places
+from iofleet_agent.guard.existing_data import first_foreign_byte
 from iofleet_agent.guard.refusals import lacking_tools, write_refusal
 from iofleet_agent.guard.survey import LOOK_TOOLS, Observations, Survey, is_plain
 from iofleet_agent.guard.topology import numa_node
 
 SMALLEST_SECTOR = 512
-# For the marker, and for the file system's record of the file.
-_SPARE_BYTES = 1024 * 1024
 # By statfs's magic number. Only a write could tell for the others, such as NFS and FUSE.
 _PUNCHES_HOLES = {
     "ef53": True,  # ext4
@@ -56,8 +56,10 @@ def fingerprint(seen: Observations) -> str:
     return f"{name}, {seen.text('size')} bytes"
 
 
-def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
-    """`filled_bytes` is how much of this very target the ledger says was filled."""
+def describe(
+    target: Target, found: Survey, filled_bytes: int, expendable: Collection[str] = ()
+) -> TargetFacts:
+    """`filled_bytes` and `expendable` are what the ledger says of this very target."""
     seen = found.targets[target.path]
     facts = TargetFacts(
         target.path,
@@ -67,6 +69,9 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
         numa_node=numa_node(seen),
         discards=_discards(seen),
         device=seen.text("device") or None,
+        shared=target.shared,
+        space=_space(target, found),
+        zoned=None if seen.text("zoned") == "none" else seen.text("zoned"),
     )
     kind = seen.text("kind")
     if kind == "missing":
@@ -74,6 +79,7 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
             facts,
             kind="missing",
             size_bytes=target.size_bytes,
+            places=places.places(seen, found.machine, target.size_bytes or 0),
             problem=_missing_problem(target, seen) or _room_problem(target, found),
             write_refusal=lacking_tools(target.path, found.machine) if target.writable else None,
         )
@@ -81,7 +87,9 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
     if kind not in ("block", "file") or size is None:
         return replace(facts, problem=_unusable(target.path, seen))
 
-    ours = seen.text("ours") is not None
+    at_stake = min(size, target.size_bytes or size) if kind == "block" else size
+    foreign_byte = first_foreign_byte(seen, at_stake, expendable)
+    ours = seen.text("ours") is not None and foreign_byte is None
     remade = ours and target.writable and target.size_bytes not in (None, size)
     usable = target.size_bytes if remade else min(size, target.size_bytes or size)
     if ours:
@@ -92,11 +100,12 @@ def describe(target: Target, found: Survey, filled_bytes: int) -> TargetFacts:
     has_holes = kind == "file" and (seen.number("allocated") or 0) < filled_bytes
     filled = 0 < (usable or 0) <= filled_bytes and contents.holds_data_throughout(seen)
     wrong_drive = _wrong_serial(target, seen)
-    refusal = wrong_drive or write_refusal(target, seen, found.machine)
+    refusal = wrong_drive or write_refusal(target, seen, found.machine, foreign_byte)
     return replace(
         facts,
         kind="block" if kind == "block" else "file",
         size_bytes=usable,
+        places=places.places(seen, found.machine, usable or 0),
         identity=next(iter(identities(seen)), None),
         ours=ours,
         filled=filled and not has_holes and not unwritten,
@@ -176,30 +185,28 @@ def _wrong_serial(target: Target, seen: Observations) -> str | None:
     )
 
 
-def _bytes_to_allocate(target: Target, seen: Observations) -> int:
-    """The room that a fill of this target will take from its file system."""
+def _space(target: Target, found: Survey) -> Space | None:
+    seen = found.targets[target.path]
     if not target.writable or not (seen.text("kind") == "missing" or seen.text("ours")):
-        return 0
-    size = target.size_bytes or seen.number("size") or 0
-    return max(0, size - (seen.number("allocated") or 0))
+        return None
+    needed = (target.size_bytes or seen.number("size") or 0) - (seen.number("allocated") or 0)
+    counts = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
+    name = places.file_system(seen, found.machine)
+    # ramfs and some network file systems report no size at all.
+    if needed <= 0 or len(counts) != 3 or not counts[0] or not name:
+        return None
+    return Space(name, counts[1] * counts[2], needed)
 
 
 def _room_problem(target: Target, found: Survey) -> str | None:
-    seen = found.targets[target.path]
-    space = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
-    # ramfs and some network file systems report no size at all.
-    if len(space) != 3 or not space[0] or not _bytes_to_allocate(target, seen):
+    """The worker's files on one file system must fit together."""
+    if not (space := _space(target, found)):
         return None
-    # The worker's files on one file system must fit together.
-    needed = sum(
-        _bytes_to_allocate(other, found.targets[other.path])
-        for other in found.offered
-        if found.targets[other.path].text("file_system") == seen.text("file_system")
-    )
-    free = space[1] * space[2]
-    if needed + needed // 1000 + _SPARE_BYTES <= free:
+    others = filter(None, (_space(other, found) for other in found.offered))
+    needed = sum(each.needed_bytes for each in others if each.file_system == space.file_system)
+    if space.holds(needed):
         return None
     return (
         f"{target.path} has no room: the worker's files there need {format_size(needed)} more and "
-        f"a little to spare, and {format_size(free)} is free; lower size: or make room"
+        f"a little to spare, and {format_size(space.free_bytes)} is free; lower size: or make room"
     )

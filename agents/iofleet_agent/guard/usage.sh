@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2034,SC2154
-# Who uses a target, and what is on it. Needs look.sh, and wipefs from util-linux.
+# Who uses a target, and what is on it. Needs look.sh, layers.sh, and wipefs from util-linux.
 
 say_open() {
     read -r command <"$process/comm"
@@ -17,7 +17,7 @@ descriptors() {
         # Some systems shield init even from root. It is the one process that may go unseen.
         if [ "$process" = /proc/1 ] && [ ! -e /proc/1/ns/pid ]; then continue; fi
         for descriptor in "$process"/fd/*; do
-            if [ -f "$descriptor" ]; then
+            if [ -f "$descriptor" ] || [ -c "$descriptor" ]; then
                 for file; do
                     # shellcheck disable=SC3013
                     [ "$descriptor" -ef "$file" ] && say_open "$file"
@@ -35,6 +35,26 @@ descriptors() {
     done
 }
 
+# A mapping outlives the descriptor that it was made with.
+mappings() {
+    for file; do
+        # shellcheck disable=SC2046
+        [ -e "$file" ] && set -- $(device_under "$file" | tr : ' ') $(stat -L -c %i "$file") || continue
+        grep -lF -e "$(printf ' %02x:%02x %s ' "$@")" /proc/[0-9]*/maps | while read -r maps; do
+            process=${maps%/*}
+            say_open "$file"
+        done
+    done
+}
+
+# Prints the nodes that pass commands to the SCSI or NVMe drive $disk, around the block layer.
+pass_through_nodes() {
+    for each in "$disk"/device/scsi_generic/*; do
+        [ -e "$each" ] && echo "/dev/${each##*/}"
+    done
+    case $disk in */nvme*n*) echo "/dev/ng${disk##*/nvme}" ;; esac
+}
+
 # Arguments: the paths that are to be written.
 users() {
     subject=machine
@@ -47,12 +67,17 @@ users() {
     [ -e /proc/swaps ] && while read -r name _; do
         case $name in /*) say swap "$(node "$(printf %b "$name")")" ;; esac
     done </proc/swaps
-    for loop in /sys/block/loop*; do
-        [ -e "$loop/loop/backing_file" ] || continue
-        say loop "$(node "$(cat "$loop/loop/backing_file")") $(basename "$loop")"
+    for backing; do
+        while [ -b "$backing" ] && find_device "$(node "$backing")"; do
+            # shellcheck disable=SC2046
+            set -- "$@" $(pass_through_nodes)
+            find_backing "$disk" || break
+            set -- "$@" "$backing"
+        done
     done
     sight=full
     descriptors "$@"
+    mappings "$@"
     say sight "$sight"
 }
 
@@ -91,6 +116,27 @@ claim() {
     fi
 }
 
+# For the loop device $disk and any beneath it: the signatures that an offset hides, and the claims
+# on the other devices that lead to the same file.
+beneath_loops() (
+    target=$subject
+    while find_backing "$disk"; do
+        path=$backing
+        lower=$backing_node
+        subject=$target/$lower
+        read -r offset <"$disk/loop/offset"
+        [ "$offset" = 0 ] || signatures
+        [ ! -b "$path" ] || claim
+        for other in /sys/block/loop*; do
+            [ "${other##*/}" != "${disk##*/}" ] || continue
+            find_backing "$other" && [ "$backing_node" = "$lower" ] || continue
+            read -r number <"$other/dev"
+            (subject=$target/$number && path=/dev/${other##*/} && claim)
+        done
+        [ -b "$path" ] && find_device "$lower" || break
+    done
+)
+
 # Arguments: subject and path.
 guard() {
     select_target "$1" "$2"
@@ -100,8 +146,12 @@ guard() {
         for part in "$device"/*; do
             [ -e "$part/partition" ] && [ ! -L "$part" ] && relative partition "$part"
         done
+        for each in $(pass_through_nodes); do
+            [ -e "$each" ] && say pass_through "$(node "$each") $each"
+        done
         signatures
         claim
+        beneath_loops
     elif [ -f "$path" ]; then
         signatures
     fi

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from iofleet_agent.config import Target, Worker
+from iofleet_agent.guard.existing_data import unexplained
 from iofleet_agent.guard.inspector import examine
 from iofleet_agent.guard.ledger import Entry, Ledger
-from iofleet_agent.guard.survey import Observations, Survey
+from iofleet_agent.guard.survey import Observations, Survey, sample_devices
 
 # One visit has a time limit, and a host may have hundreds of drives.
 _AT_ONCE = 16
@@ -52,6 +54,12 @@ def vet(
     return refusals
 
 
+def unexplained_offsets(path: str) -> list[int]:
+    """Where the guard's samples of a device find data that is neither blank nor fio's."""
+    (seen,) = sample_devices(Worker("local", ()), {path: 0})
+    return sorted(unexplained(seen, sys.maxsize).values())
+
+
 def _without(own_uses: Mapping[str, str], found: Survey) -> Survey:
     machine, targets = found.machine, dict(found.targets)
     for path in own_uses.keys() & targets.keys():
@@ -60,7 +68,9 @@ def _without(own_uses: Mapping[str, str], found: Survey) -> Survey:
         if use in [*seen.every("holder"), *machine.every("mount")]:
             machine = _drop(machine, "mount", use)
             # That use is the kernel's claim too. It goes on hiding any other until it has ended.
-            targets[path] = Observations(_drop(seen, "holder", use).values | {"claim": ["free"]})
+            targets[path] = replace(
+                seen, values=_drop(seen, "holder", use).values | {"claim": ["free"]}
+            )
     return replace(found, machine=machine, targets=targets)
 
 

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError
+from iofleet_agent.guard.vetting import unexplained_offsets
 from iofleet_agent.host.inventory import Disk, find_one, list_disks
 from iofleet_agent.setup import sectors, volume
 from iofleet_agent.setup.plan import (
@@ -74,9 +75,11 @@ def plan_stack(root: Path, request: Request) -> Plan:
         what = f"take down the {record.kind} stack on {', '.join(earlier)}"
         changes.append(Change(what, partial(_take_down, root, old)))
     for serial, disk in chosen.items():
-        if disk not in old.members and volume.signatures(disk.path):
+        if disk not in old.members and (
+            volume.signatures(disk.path) or unexplained_offsets(disk.path)
+        ):
             changes.append(
-                Change(f"wipe the signatures of {serial}", partial(volume.wipe, disk.path))
+                Change(f"wipe the signatures of {serial}", partial(volume.blank, disk.path))
             )
         if request.sector_bytes and disk in unformatted:
             index = sectors.choose_format(disk, request.sector_bytes, drives, disks)

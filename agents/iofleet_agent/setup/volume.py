@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.guard.vetting import unexplained_offsets
 from iofleet_agent.host.files import names, number, text
 from iofleet_agent.host.inventory import Disk
 from iofleet_agent.setup.plan import require_clearance, run, user_of, wait_until
@@ -18,6 +20,8 @@ MOUNT_POINT = "/mnt/iofleet"
 # Only the file system has this folder. Were it not mounted, no file would be made in its place.
 FILES = f"{MOUNT_POINT}/bench"
 
+# The most that one of the guard's samples goes over.
+_STRETCH_BYTES = 4 * 2**20
 _OUR_FILE = re.compile(r"\d+\.dat(\.iofleet)?")
 _UNIT = Path("etc/systemd/system/mnt-iofleet.mount")
 _UNIT_TEXT = """\
@@ -69,6 +73,24 @@ def wipe(path: str) -> None:
     run("wipefs", "--all", path)
 
 
+def blank(path: str) -> None:
+    """Wipes the device, and zeroes what the guard would still take for somebody's data."""
+    wipe(path)
+    zeroed: set[int] = set()
+    while offsets := set(unexplained_offsets(path)) - zeroed:
+        try:
+            with os.fdopen(os.open(path, os.O_WRONLY | os.O_EXCL), "wb") as device:
+                size = device.seek(0, os.SEEK_END)
+                for offset in offsets:
+                    device.seek(offset)
+                    device.write(bytes(min(_STRETCH_BYTES, size - offset)))
+                device.flush()
+                os.fsync(device.fileno())
+        except OSError as problem:
+            raise InputError(f"{path} can't be zeroed ({problem.strerror}); check it") from None
+        zeroed |= offsets
+
+
 def find(root: Path, uuid: str, drives: Sequence[Disk]) -> Volume:
     members = tuple(d for d in drives if ("linux_raid_member", uuid) in signatures(d.path))
     holders = sorted({name for disk in members for name in names(disk.folder / "holders")})
@@ -118,7 +140,7 @@ def make_array(uuid: str, drives: Sequence[Disk], chunk_kib: int) -> None:
     )
     wait_until(Path(array_path(uuid)).exists, "udev to name the array")
     # Whatever an earlier array held shows through again.
-    wipe(array_path(uuid))
+    blank(array_path(uuid))
 
 
 def make_file_system(root: Path, uuid: str) -> None:
@@ -152,6 +174,8 @@ def take_down(root: Path, volume: Volume) -> None:
     # No look at the members in between: it would wake udev, which would assemble them again.
     for disk in volume.members:
         wipe(disk.path)
+    for disk in volume.members:
+        blank(disk.path)
 
 
 def _is_inside(path: str) -> bool:

@@ -17,7 +17,7 @@ from iofleet.campaigns.step_store import Step
 from iofleet.campaigns.store import Campaign, CampaignStatus
 from iofleet.db.pool import Connection, now
 from iofleet.fleet import assignments, inspection
-from iofleet.planning.preparation import targets_of
+from iofleet.planning.jobs import targets_covered
 from iofleet.planning.steps import remaining_steps
 from iofleet.results import samples
 from iofleet_agent.contract.options import Value
@@ -179,7 +179,7 @@ def _fill_progress(
 ) -> tuple[float | None, float | None]:
     """The percentage done and the seconds left, by the worker that is furthest behind."""
     written = samples.bytes_moved(db, step.id)
-    covered = {m.id: targets_of(step.plan, campaign.spec, m) for m in campaign.members}
+    covered = targets_covered(step.plan, campaign.spec, campaign.members)
     if any(target.size_bytes is None for targets in covered.values() for target in targets):
         return None, None
     shares = [

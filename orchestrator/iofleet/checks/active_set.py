@@ -9,10 +9,9 @@ from iofleet.checks.loads import Extent, Load, by_group
 from iofleet.checks.machines import Machine
 from iofleet.checks.step import Step
 from iofleet.planning.members import listing
+from iofleet_agent.contract.messages import WORLD_WIDE
 
 TIMES_CACHE = 2
-# Only a world-wide name shows that two machines have the same device: cloned VMs share serials.
-_WORLD_WIDE = ("naa.", "eui.", "uuid.")
 
 
 def check(step: Step) -> Finding:
@@ -75,12 +74,22 @@ def _cacheable(step: Step, room_bytes: int) -> float:
 
 def _active_bytes(loads: Sequence[Load]) -> int:
     ranges: dict[tuple[object, ...], list[tuple[int, int]]] = {}
+    # By a place's name: the key of its ranges, and how far its offsets are from theirs.
+    known: dict[str, tuple[tuple[object, ...], int]] = {}
     for load in loads:
         for extent in load.extents():
-            ranges.setdefault(_identity(load, extent), []).append((extent.start, extent.end))
+            places = [place for place in extent.target.places if place.exact]
+            met = [
+                (known[p.name][0], known[p.name][1] + p.start) for p in places if p.name in known
+            ]
+            key, base = (
+                met[0] if met else ((places[0].name,) if places else _identity(load, extent), 0)
+            )
+            known |= {place.name: (key, base - place.start) for place in places}
+            ranges.setdefault(key, []).append((base + extent.start, base + extent.end))
     active = 0
     for parts in ranges.values():
-        reached = 0
+        reached = min(parts)[0]
         for start, end in sorted(parts):
             active += max(end - max(start, reached), 0)
             reached = max(reached, end)
@@ -88,9 +97,10 @@ def _active_bytes(loads: Sequence[Load]) -> int:
 
 
 def _identity(load: Load, extent: Extent) -> tuple[object, ...]:
+    """For a target without places, such as SPDK's or an imported one."""
     target = extent.target
     if target.kind != "block":
         return load.kernel, target.device, target.path
-    if (target.identity or "").startswith(_WORLD_WIDE):
+    if (target.identity or "").startswith(WORLD_WIDE):
         return (target.identity,)
     return load.kernel, target.device or target.path

@@ -44,6 +44,7 @@ class RunRequest:
     as_json: bool
     files: Files
     choices: Choices
+    destroy_existing_data: bool = False
 
 
 def run(place: Place, request: RunRequest) -> int:
@@ -60,6 +61,11 @@ def _run(place: Place, request: RunRequest) -> int:
     min_workers, patience_s = _patience(request.wait_for_workers)
     if request.targets and not request.workers:
         raise InputError("--target names the target of a host list; give one with --workers")
+    if request.destroy_existing_data and not (request.targets and request.overrides.allow_writes):
+        raise InputError(
+            "--destroy-existing-data is for a host list, with --target and --allow-writes; in a "
+            "workers file, set destroy_existing_data: true on the target"
+        )
     body, filename = _read_spec(request.spec)
     body = as_spec(body, filename, request.choices)
     overrides = request.overrides
@@ -74,7 +80,9 @@ def _run(place: Place, request: RunRequest) -> int:
                 *(f"--target={t}" for t in request.targets),
             ]
             arguments += ["--allow-writes"] if request.targets and overrides.allow_writes else []
-            agent = stack.enter_context(builtin_agent(client, place.data_dir, arguments, deadline))
+            # It is not remembered: by the time of a resume, the data may be another's.
+            once = [*arguments, *["--destroy-existing-data"] * request.destroy_existing_data]
+            agent = stack.enter_context(builtin_agent(client, place.data_dir, once, deadline))
             overrides = replace(overrides, host=agent.host)
         params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
         stack.enter_context(interrupts.deferred())

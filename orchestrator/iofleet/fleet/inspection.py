@@ -9,6 +9,7 @@ from dataclasses import replace
 from iofleet.db.pool import Connection, Pool, now
 from iofleet.fleet import assignments, store
 from iofleet.fleet.assignments import Progress
+from iofleet.planning import sharing
 from iofleet.planning.jobs import Work
 from iofleet.planning.members import Member, refreshed
 from iofleet_agent.contract.messages import Assignment
@@ -78,7 +79,12 @@ def conclude(
         else:
             facts = worker.member.facts
         fresh.append(refreshed(member, facts))
-    return fresh
+    # An agent that is offline on the same machine knew inodes that may since be another file's.
+    machines = {member.facts.machine for member in fresh}
+    others = [
+        w.member for w in fleet.values() if w.online or w.member.facts.machine not in machines
+    ]
+    return sharing.among(fresh, others)
 
 
 def look_afresh(pool: Pool, members: list[Member]) -> list[Member]:

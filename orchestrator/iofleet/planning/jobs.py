@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import RefusedError
-from iofleet.planning import fio_limits
+from iofleet.planning import fio_limits, sharing
 from iofleet.planning.members import Member, explain_no_match, matches
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
 from iofleet.planning.plan import Shape, StepPlan
@@ -35,12 +35,13 @@ def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int,
         blank = replace(blank, warmup_s=round(plan.warmup_s), duration_s=round(plan.duration_s))
     if plan.action != "load":
         block_bytes = int(plan.params["bs"]) if "bs" in plan.params else None
+        covered = targets_covered(plan, spec, members)
         return {
             member.id: Work(
                 replace(blank, worker=member.facts.name, targets=paths, block_bytes=block_bytes)
             )
             for member in members
-            if (paths := [target.path for target in targets_of(plan, spec, member)])
+            if (paths := [target.path for target in covered[member.id]])
         }
     try:
         return {
@@ -55,6 +56,13 @@ def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int,
     except RefusedError as refusal:
         refusal.args = (f'test "{plan.test}": {refusal}',)
         raise
+
+
+def targets_covered(
+    plan: StepPlan, spec: Spec, members: Sequence[Member]
+) -> dict[int, list[TargetFacts]]:
+    """By worker id, those of a fill, purge or read-back. One worker does a shared target's."""
+    return sharing.once_each(members, {m.id: targets_of(plan, spec, m) for m in members})
 
 
 def shape_of(work: Mapping[int, Work], members: Sequence[Member]) -> Shape:

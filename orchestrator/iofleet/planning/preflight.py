@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.errors import InputError, PlanChangedError, RefusedError, WorkersNotReadyError
-from iofleet.planning import spdk
+from iofleet.planning import sharing, spdk
 from iofleet.planning.jobs import claims, work_for
 from iofleet.planning.members import Member, listing
 from iofleet.planning.preparation import targets_to_fill
@@ -68,7 +68,7 @@ def check_workers(spec: Spec, members: Sequence[Member]) -> None:
     spdk.check_spec(spec, members)
     written = targets_written(spec, members)
     refusals = [f"{m.name}: {why}" for m in members for why in _refusals(spec, m, written[m.id])]
-    if refusals:
+    if refusals := refusals or list(sharing.refusals(members, written)):
         raise RefusedError(listing(refusals, separator="\n"))
 
 

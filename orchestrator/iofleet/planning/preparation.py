@@ -43,7 +43,7 @@ def after(plan: StepPlan, spec: Spec, member: Member) -> Member:
 
     def changed(target: TargetFacts) -> TargetFacts:
         # What the inspection saw of its contents no longer holds.
-        target = replace(target, unwritten_bytes=None, sampled_blocks=0, blank_blocks=0)
+        target = replace(target, unwritten_bytes=None, sampled_blocks=0, blank_blocks=0, space=None)
         if plan.action == "fill" and target.kind == "missing":
             return replace(target, kind="file", ours=True, filled=True)
         return replace(target, filled=plan.action == "fill")

@@ -14,6 +14,7 @@ from iofleet.cli.commands.flags import (
     CampaignId,
     Csv,
     DataDir,
+    DestroyExistingData,
     Junit,
     Markdown,
     Strict,
@@ -40,6 +41,7 @@ def run(
     allow_writes: Annotated[
         bool, typer.Option("--allow-writes", help="Consent to overwrite writable targets.")
     ] = False,
+    destroy_existing_data: DestroyExistingData = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show steps, targets and time; start nothing.")
     ] = False,
@@ -90,6 +92,7 @@ def run(
         as_json,
         Files(junit, markdown, csv),
         choices_of(variables, sections, ignored),
+        destroy_existing_data,
     )
     raise typer.Exit(run(Place(url, data_dir), request))
 

@@ -36,6 +36,10 @@ DatabaseUrl = Annotated[
     option("PostgreSQL 15 or later. Default: embedded.", "URL", envvar="IOFLEET_DATABASE_URL"),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+DestroyExistingData = Annotated[
+    bool,
+    typer.Option("--destroy-existing-data", help="Overwrite a host list's targets that hold data."),
+]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 3 on a suspect verdict too.")]
 Tolerance = Annotated[
     list[str] | None, option("How much worse may be: 5%, or p99=20%; may be repeated.", "PERCENT")

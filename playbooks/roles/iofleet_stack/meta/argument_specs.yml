@@ -19,7 +19,7 @@ argument_specs:
         elements: str
         default: []
       iofleet_stack_destroy_existing_data:
-        description: Also overwrite signatures, partitions and files that iofleet didn't make, unless in use.
+        description: Also overwrite existing data, and files that iofleet didn't make, unless in use.
         type: bool
         default: false
       iofleet_stack_sector_bytes:

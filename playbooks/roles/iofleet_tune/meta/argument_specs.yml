@@ -31,6 +31,6 @@ argument_specs:
         elements: str
         default: []
       iofleet_tune_destroy_existing_data:
-        description: Also bind drives that hold signatures or partitions, unless they are in use.
+        description: Also bind drives that hold data, unless they are in use.
         type: bool
         default: false

@@ -55,7 +55,7 @@ argument_specs:
       iofleet_vms_destroy_existing_data:
         type: bool
         description: >-
-          Takes devices though they hold a signature or partitions. One in use is always refused.
+          Takes devices and volumes though they hold data. One in use is always refused.
       iofleet_vms_disk_iops:
         type: int
         description: A cap on each data disk, or 0 for none.

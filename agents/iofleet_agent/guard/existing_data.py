@@ -1,0 +1,52 @@
+"""Whether the sectors that were sampled on a target hold somebody's data. No I/O here."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import struct
+from collections.abc import Collection
+
+from iofleet_agent.guard.survey import Observations
+
+_WORD = 2**64
+# fio's random data is a sequence of 64-bit words, each computed from the one before: by the first
+# factor up to 3.30, and by the second since. From 3.32, most words are small multiples of another.
+_OLD_FACTOR, _FACTOR = 0x9E37FFFFFFFC0001, 0x61C8864680B583EB
+# Small numbers in a table are often multiples of each other too.
+_LEAST_DISTINCT_BYTES = 6
+
+
+def unexplained(seen: Observations, offered_bytes: int) -> dict[str, int]:
+    """The offsets of the sampled sectors that are neither blank nor fio's, by a digest of each."""
+    found = {}
+    for each in seen.every("sector_at"):
+        offset, _, text = each.partition(" ")
+        sector = base64.b64decode(text)
+        # A discarded sector reads as zeros or as ones. One that can't be read is empty.
+        blank = set(sector) in ({0}, {255})
+        if int(offset) < offered_bytes and not blank and not _is_from_fio(sector):
+            found[hashlib.sha256(f"{offset} ".encode() + sector).hexdigest()[:16]] = int(offset)
+    return found
+
+
+def first_foreign_byte(
+    seen: Observations, offered_bytes: int, expendable: Collection[str]
+) -> int | None:
+    found = unexplained(seen, offered_bytes)
+    return min((at for digest, at in found.items() if digest not in expendable), default=None)
+
+
+def _is_from_fio(sector: bytes) -> bool:
+    # Blocks of an odd size shift the words.
+    for shift in range(min(8, len(sector))):
+        words = struct.unpack_from(f"<{(len(sector) - shift) // 8}Q", sector, shift)
+        for first, second, third in zip(words, words[1:], words[2:]):
+            follows = (
+                (second, third) == (2 * first % _WORD, 3 * first % _WORD)
+                or second == first * _FACTOR % _WORD
+                or second == first * _OLD_FACTOR % _WORD >> 3
+            )
+            if follows and len(set(first.to_bytes(8, "little"))) >= _LEAST_DISTINCT_BYTES:
+                return True
+    return False

@@ -1,0 +1,48 @@
+# shellcheck shell=sh disable=SC2154
+# Samples of what a write would destroy. Needs look.sh.
+
+# Arguments: a first piece of 256 KiB, and a number of them. Says the first sector there that is
+# not all zeros, or else the last.
+first_sector() {
+    at=$(($1 * 512))
+    text=$(dd if="$path" bs=512 skip="$at" count=1 | base64)
+    case $text in
+    *[B-Za-z0-9+/]*) ;;
+    *)
+        set -- if="$path" bs=262144 skip="$1" count="$2"
+        # Any other byte becomes the end of a line, and so does a failed read.
+        run=$({ dd "$@" iflag=direct || dd "$@" || echo; } | tr -c '\000' '\n' | head -n 1 | wc -c)
+        at=$((at + (run - 1) / 512))
+        text=$(dd if="$path" bs=512 skip="$at" count=1 | base64)
+        ;;
+    esac
+    say sector_at $((at * 512)) "$text"
+}
+
+# Arguments: subject, path, and the bytes that are offered, or 0 for all. It looks at 16 stretches
+# of up to 4 MiB, more closely at the beginning, and at the end.
+sample_sectors() {
+    select_target "$1" "$2"
+    if [ -b "$path" ]; then
+        find_device "$(node "$path")" || return
+        size=$(($(cat "$device/size") * 512))
+        # Beyond the offer, a device's data is not at stake.
+        [ "$3" -gt 0 ] && [ "$3" -lt "$size" ] && size=$3
+    else
+        # A file's time of modification tells more, where the marker has it.
+        is_ours && [ -z "$marked_time" ] || return
+        size=$(stat -L -c %s "$path")
+    fi
+    pieces=$(((size + 262143) / 262144))
+    step=$(((pieces + 15) / 16))
+    piece=0
+    while [ "$piece" -lt "$pieces" ]; do
+        next=$(((piece / step + 1) * step))
+        for mark in 1 4 $((pieces - 1)); do
+            [ "$piece" -lt "$mark" ] && [ "$mark" -lt "$next" ] && next=$mark
+        done
+        first_sector "$piece" $((next - piece < 16 ? next - piece : 16))
+        piece=$next
+    done
+    say sectors_sampled "$(instance)"
+}

@@ -1,0 +1,168 @@
+"""Data without a signature is kept, and iofleet's own is never taken for somebody's."""
+
+import io
+import json
+import os
+import random
+import struct
+import tarfile
+import threading
+from pathlib import Path
+
+import pytest
+
+from iofleet_agent.guard.existing_data import _is_from_fio
+from iofleet_agent.setup.volume import blank
+from tests.support.bench import (
+    MIB,
+    WRITE,
+    Bench,
+    bench_on,
+    digest,
+    doomed,
+    forget_time,
+    offered,
+    plant,
+)
+from tests.support.disks import loop_disk, run
+from tests.support.fio import new_fio, require
+
+both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
+NOISE = random.Random(1).randbytes(8 * MIB)
+
+
+@pytest.fixture
+def bench(request, tmp_path):
+    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with loop_disk(tmp_path, 8 * MIB) as made:
+        yield made
+
+
+def archive():
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as tar:
+        tar.add(__file__, "thesis")
+    return stream.getvalue()
+
+
+def assert_kept(bench, path, reason, **consent):
+    before = digest(path)
+    outcome = bench.fill(offered(path), **consent)
+    assert outcome.status == "refused"
+    assert reason in outcome.error
+    assert "destroy_existing_data: true" in outcome.error
+    assert digest(path) == before
+
+
+@both_drivers
+def test_an_archive_needs_consent_once_and_the_next_one_needs_it_again(bench, disk):
+    plant(disk.path, archive())
+    assert_kept(bench, disk.path, "holds data that is not iofleet's (at byte 0)")
+    assert bench.fill(doomed(disk.path)).status == "finished"
+    assert bench.look(offered(disk.path)).write_refusal is None
+    plant(disk.path, archive())
+    assert_kept(bench, disk.path, "is not iofleet's")
+
+
+def test_one_byte_is_found_but_only_within_the_offer(bench, disk):
+    plant(disk.path, b"!", 5 * MIB + 123_456)
+    assert_kept(bench, disk.path, f"at byte {5 * MIB + 123_392:,}")
+    assert bench.look(offered(disk.path, 5 * MIB + 4096)).write_refusal is None
+
+
+def test_what_a_cancelled_fill_left_needs_no_new_consent(bench, disk):
+    plant(disk.path, NOISE)
+    assert_kept(bench, disk.path, "is not iofleet's")
+    stop = threading.Event()
+    assert bench.fill(doomed(disk.path), stop=stop, in_touch=stop.set).status == "stopped"
+    fill_with_fio(require("fio"), disk.path, "--size=1M")
+    assert disk.image.read_bytes()[MIB:] == NOISE[MIB:]
+    assert bench.look(offered(disk.path)).write_refusal is None
+
+
+def fill_with_fio(fio, path, *options):
+    run(str(fio), "--name=x", f"--filename={path}", "--rw=write", "--refill_buffers=1", *options)
+
+
+def test_a_device_in_the_first_releases_ledger_is_filled_and_writable(bench, disk, tmp_path):
+    fill_with_fio(require("fio"), disk.path, "--bs=1M")
+    entry = {"pin": "", "filled_bytes": 8 * MIB, "fingerprint": f"anonymous, {8 * MIB} bytes"}
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/ledger.json").write_text(json.dumps({"vm01": {disk.path: entry}}))
+    facts = bench.look(offered(disk.path))
+    assert (facts.filled, facts.write_refusal) == (True, None)
+
+
+def test_data_unlike_fios_is_known_by_the_ledger(bench, disk, tmp_path):
+    options = WRITE | {"buffer_compress_percentage": 99}
+    assert bench.load(offered(disk.path), options=options).status == "finished"
+    assert bench.look(offered(disk.path)).write_refusal is None
+    assert Bench(tmp_path / "new-state").look(offered(disk.path)).write_refusal
+
+
+@pytest.mark.parametrize("new", [False, True], ids=["the system's fio", "fio 3.41"])
+def test_fios_data_is_recognised_in_every_sector(tmp_path, new):
+    kinds = [
+        (),
+        ("--bs=1001", "--size=65065"),
+        ("--verify=crc32c", "--verify_interval=512", "--do_verify=0", "--verify_state_save=0"),
+        ("--buffer_compress_percentage=90", "--dedupe_percentage=50"),
+    ]
+    for number, options in enumerate(kinds):
+        path = tmp_path / str(number)
+        fill_with_fio(new_fio() if new else require("fio"), path, "--size=64k", *options)
+        data = path.read_bytes()
+        assert all(_is_from_fio(data[at : at + 512]) for at in range(0, 63 * 1024, 512)), options
+
+
+def test_only_fios_sequences_are_recognised():
+    words = [0x0123456789ABCDEF]
+    while len(words) < 64:
+        words.append(words[-1] * 0x9E37FFFFFFFC0001 % 2**64 >> 3)
+    assert _is_from_fio(struct.pack("<64Q", *words))
+    tables = [struct.pack("<64Q", *range(0, 64 * step, step)) for step in (1, 4096, 2**32 + 1)]
+    others = [NOISE[at : at + 512] for at in range(0, 65536, 512)]
+    assert not any(map(_is_from_fio, [*tables, *others, archive()[:512], b"x" * 512]))
+
+
+def test_a_drive_that_a_stack_blanked_is_free(bench, disk):
+    run("mkfs.ext4", "-q", "-F", disk.path)
+    blank(disk.path)
+    assert bench.look(offered(disk.path)).write_refusal is None
+
+
+@both_drivers
+def test_a_scratch_file_survives_its_own_loads_but_not_a_small_reuse(bench, tmp_path):
+    target = offered(path := tmp_path / "bench.dat", 2 * MIB)
+    assert bench.fill(target).status == "finished"
+    assert bench.load(target).status == "finished"
+    facts = bench.look(target)
+    assert (facts.ours, facts.filled, facts.write_refusal) == (True, True, None)
+    plant(path, b"precious", 700_000)
+    assert_kept(bench, path, "something else has changed it", allow_writes=False)
+
+
+def test_a_marker_without_a_time_is_judged_by_the_files_data(bench, tmp_path):
+    target = offered(path := tmp_path / "bench.dat", 2 * MIB)
+    assert bench.fill(target).status == "finished"
+    forget_time(path)
+    fill_with_fio(require("fio"), path, "--size=2M")
+    facts = bench.look(target)
+    assert (facts.ours, facts.filled, facts.write_refusal) == (True, True, None)
+    with Path(path).open("wb") as file:
+        file.write(archive())
+    os.truncate(path, 2 * MIB)
+    assert_kept(bench, path, "something else has changed it", allow_writes=False)
+
+
+def test_a_scratch_file_stays_ours_if_the_agent_dies_during_a_load(bench, tmp_path, monkeypatch):
+    target = offered(tmp_path / "bench.dat", MIB)
+    assert bench.fill(target).status == "finished"
+    monkeypatch.setattr("iofleet_agent.work.note_writes", lambda *_: None)
+    assert bench.load(target).status == "finished"
+    assert Bench(tmp_path / "new-state").look(target).filled
