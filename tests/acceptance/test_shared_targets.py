@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.support import disks
 from tests.support.bench import MIB, digest, plant
 from tests.support.fio import fio_server
@@ -47,6 +49,7 @@ def test_one_file_takes_two_writers_only_if_both_say_shared_and_counts_once(lab)
     assert "The load spans 8 MiB" in check["detail"]
 
 
+@pytest.mark.long
 def test_one_image_attached_twice_is_filled_once_and_for_good(lab):
     disk = lab.stack.enter_context(disks.loop_disk(lab.directory, 8 * MIB))
     twin = lab.stack.enter_context(disks.attached(disk.image))
@@ -70,6 +73,7 @@ def test_files_of_two_workers_that_do_not_fit_together_are_not_made(lab):
     assert [path.name for path in root.iterdir()] == ["lost+found"]
 
 
+@pytest.mark.long
 def test_a_host_list_overwrites_data_only_with_its_flag(lab):
     disk = lab.stack.enter_context(disks.loop_disk(lab.directory, 8 * MIB))
     plant(disk.path)
