@@ -144,6 +144,16 @@ def test_a_host_list(load, writable):
     assert {w.targets for w in workers} == {(Target("/a", writable), Target("/b", writable))}
 
 
+def test_only_a_writable_host_list_takes_the_flag_that_destroys_data(load):
+    flags = {"allow_writes": True, "destroy_existing_data": True}
+    (worker,) = load("vm1", targets=["/a"], **flags).workers
+    assert worker.targets == (Target("/a", True, destroy_existing_data=True),)
+    with pytest.raises(InputError, match="needs --allow-writes"):
+        load("vm1", targets=["/a"], destroy_existing_data=True)
+    with pytest.raises(InputError, match="set destroy_existing_data: true on each target"):
+        load(FULL, **flags)
+
+
 def test_a_host_list_of_sockets(load):
     workers = load("sock:/run/a/fio.sock\nsock:/run/b/fio.sock\n", targets=["/a"]).workers
     assert {worker.name: str(worker.server) for worker in workers} == {
