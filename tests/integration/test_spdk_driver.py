@@ -158,9 +158,10 @@ def test_cpus_from_128_up_are_mapped_to_lcores(tmp_path, cpus, choice):
     assert f" -c {choice} " in outcome.job_file
 
 
-def test_more_cpus_than_lcores_are_refused(tmp_path):
-    outcome = replay(tmp_path, "randread-LL", cpus_allowed=",".join(map(str, range(129))))
-    assert (outcome.status, "at most 128 CPUs" in outcome.error) == ("refused", True)
+def test_more_cores_than_spdk_was_built_for_are_named_as_the_cause(tmp_path):
+    stderr = "EAL: invalid parameter for --lcores\nUnable to initialize SPDK env\n"
+    outcome = replay(tmp_path, "bad-argument", scene={"stderr": stderr})
+    assert (outcome.status, "--max-lcores" in outcome.error) == ("lost", True)
 
 
 def test_a_stop_ends_even_a_perf_that_ignores_signals(tmp_path):

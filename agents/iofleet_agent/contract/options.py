@@ -160,6 +160,11 @@ def job_line(name: str, value: Value) -> str:
     return f"{name}={int(checked) if isinstance(checked, bool) else checked}"
 
 
+def is_self_timed(options: Mapping[str, Value]) -> bool:
+    """Its engine's processes time their own windows, and hand their figures in at the end."""
+    return options.get("ioengine") == SPDK_PERF
+
+
 def writes(options: Mapping[str, Value]) -> bool:
     """Whether fio would open the target for writing. A mix with 100% reads still does."""
     return options.get("rw") not in READ_PATTERNS

@@ -14,7 +14,7 @@ from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.contract.options import SPDK_PERF, Value
+from iofleet_agent.contract.options import Value, is_self_timed
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Load:
     @property
     def in_flight(self) -> float:
         """IOPS × mean latency."""
-        if self.options.get("ioengine") == SPDK_PERF:
+        if is_self_timed(self.options):
             return self.total.iops * self.total.latency_ns / 1e9 / max(self.total.ios, 1)
         return self.total.latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
 

@@ -14,7 +14,7 @@ from iofleet.planning.preparation import targets_of
 from iofleet.specs.loads import CLUSTER_OPTIONS
 from iofleet.specs.model import Group, Spec, load_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import SPDK_PERF, Value, block_shares, direction_shares
+from iofleet_agent.contract.options import Value, block_shares, direction_shares, is_self_timed
 from iofleet_agent.contract.units import format_size
 
 
@@ -113,7 +113,7 @@ def _jobs(
     options = {name: value for name, value in load.items() if name not in CLUSTER_OPTIONS}
     placed = [member for member in workers if member.id in lanes]
     rates = iter(_rates(load, [lane.jobs for m in placed for lane in lanes[m.id]], exact=exact))
-    job = _process if load["ioengine"] == SPDK_PERF else _job
+    job = _process if is_self_timed(load) else _job
     for member in placed:
         jobs = [job(options | next(rates), lane, member) for lane in lanes[member.id]]
         for name in {"rate", "rate_iops", "total_iops"} & set(load) if exact else ():
@@ -158,7 +158,7 @@ def block_sizes(options: Mapping[str, Value]) -> list[int]:
 
 
 def _process(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
-    """One spdk_nvme_perf. It always goes over whole namespaces."""
+    """One self-timed process. It always goes over whole namespaces."""
     for target in lane.targets:
         _check_alignment(shared, target, f"{member.name} {target.path}")
     own: dict[str, Value] = {"numjobs": lane.jobs, "cpus_allowed": ",".join(map(str, lane.cpus))}

@@ -12,7 +12,7 @@ from iofleet.planning.members import Member
 from iofleet.specs.loads import is_synchronous
 from iofleet.specs.model import ALL
 from iofleet_agent.contract.messages import Core, TargetFacts
-from iofleet_agent.contract.options import SPDK_PERF, Value
+from iofleet_agent.contract.options import Value, is_self_timed
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ def place(load: Mapping[str, Value], workers: Sequence[Member]) -> dict[int, lis
     for member in workers:
         if lanes.get(member.id):
             busy = taken.setdefault(member.facts.machine or member.name, [])
-            if load["ioengine"] == SPDK_PERF:
+            if is_self_timed(load):
                 lanes[member.id] = _by_node(load, member, lanes[member.id], busy)
             elif "cores" in load:
                 lanes[member.id] = _pinned(load, member, lanes[member.id], busy)
@@ -151,7 +151,7 @@ def _pinned(
 def _by_node(
     load: Mapping[str, Value], member: Member, lanes: list[Lane], busy: list[int]
 ) -> list[Lane]:
-    """A lane for each spdk_nvme_perf. Its jobs are its pairs of a core and a target."""
+    """A lane for each self-timed process. Its jobs are its pairs of a core and a target."""
     offered, targets = member.facts.cores, [lane.targets[0] for lane in lanes]
     if not offered:
         raise RefusedError(f"the CPUs of {member.name} are not known, so none can be chosen")

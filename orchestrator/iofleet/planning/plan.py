@@ -11,7 +11,7 @@ from iofleet.analysis.steadiness import ROUNDS
 from iofleet.analysis.summary import Summary
 from iofleet.planning.search import Level
 from iofleet.specs.model import Group
-from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF, Value
+from iofleet_agent.contract.options import MIXED_PATTERNS, Value, is_self_timed
 
 START_TIMEOUT_S = 60
 # How long after the window's end the load stays on for a worker that is late.
@@ -47,7 +47,7 @@ class StepPlan:
     @property
     def self_timed(self) -> bool:
         """Its generators time their own windows, and hand their figures in at the end."""
-        return self.params.get("ioengine") == SPDK_PERF
+        return is_self_timed(self.params)
 
     @property
     def undirected(self) -> bool:

@@ -11,7 +11,7 @@ from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.contract.options import MIXED_PATTERNS, job_line
 from iofleet_agent.contract.spdk_options import unsupported
 
-# DPDK's threads, its lcores, have numbers below this unless it was built otherwise.
+# How many threads, which DPDK calls lcores, SPDK is built for by default. Some builds have more.
 _LCORES = 128
 _FILL_BLOCK_BYTES = 128 * 1024
 _FILL_DEPTH = 32
@@ -120,10 +120,6 @@ def _placed(
 
 def _core_choice(cpus: Sequence[int]) -> tuple[str, list[int]]:
     """The value of `-c`, and the lcores that it makes. In a mask, each has its CPU's number."""
-    if len(cpus) > _LCORES:
-        raise InputError(
-            f"one spdk_nvme_perf runs on at most {_LCORES} CPUs, not {len(cpus)}; lower cores"
-        )
     if max(cpus) < _LCORES:
         return hex(sum(1 << cpu for cpu in cpus)), list(cpus)
     # perf has no --lcores of its own, but hands DPDK a value that begins with a dash as it is.

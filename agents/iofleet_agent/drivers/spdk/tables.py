@@ -25,6 +25,7 @@ _GEOMETRY = re.compile(r"invalid ns size ([1-9][0-9]{0,19}) / block size ([1-9][
 _REMEDIES = (
     ("invalid ns size|not a multiple", "use a bs of whole sectors, or give the target's `sector`"),
     ("err(no)? = 111", "the connection was refused, so check the target's address and port"),
+    ("invalid parameter for --lcores", "lower cores, or build SPDK with a higher --max-lcores"),
     ("initialize SPDK env", "check the huge pages, `memory` and the agent's rights"),
 )
 
