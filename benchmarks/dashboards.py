@@ -10,7 +10,7 @@ import psycopg
 
 from benchmarks import rig, storage
 from benchmarks.figures import show
-from iofleet.db import readers
+from iofleet.store.database import readers
 from tests.support.grafana import BOARDS, Grafana, clone_campaign
 from tests.support.simulated import simulated_fleet
 

@@ -8,7 +8,7 @@ from grafana_foundation_sdk.models.xychart import XYShowMode
 from dashboards import envelope, panels
 from dashboards.board import CAMPAIGN_LABEL, board, one_of
 from dashboards.panels import FIGURES, FIGURES_SQL, IOPS, LATENCY, PERCENT, VERDICT, unit
-from iofleet.wording import DUE
+from iofleet.model.wording import DUE
 
 _TREND_LENGTH = 200
 _SERIES = f"""

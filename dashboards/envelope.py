@@ -7,7 +7,7 @@ from grafana_foundation_sdk.builders import dashboard, table, xychart
 from dashboards import panels
 from dashboards.board import board
 from dashboards.panels import FIGURES, FIGURES_SQL, IOPS, LATENCY, LOAD, PROSE, VERDICT
-from iofleet.wording import DUE
+from iofleet.model.wording import DUE
 
 LATENCIES = ("mean", "p99")
 REPEATS = "Of repeats, a rate is their mean and a latency is that of all their I/Os."

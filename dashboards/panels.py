@@ -16,7 +16,7 @@ from grafana_foundation_sdk.models.dashboard import (
 )
 
 from dashboards.queries import PROMETHEUS, RESULTS, PromQl, Sql
-from iofleet.wording import DUE, DUE_NOTE, DUE_RATIO, RATE_MET_PCT
+from iofleet.model.wording import DUE, DUE_NOTE, DUE_RATIO, RATE_MET_PCT
 
 Panel = TypeVar("Panel", table.Panel, timeseries.Panel, xychart.Panel, heatmap.Panel)
 Style = Mapping[str, object]

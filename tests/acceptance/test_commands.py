@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from iofleet.db.embedded import embedded_postgres
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.fio import fio_server
 from tests.support.product import Server, measured, paced, scratch_worker, wait_for
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from iofleet.db.embedded import embedded_postgres
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.compose import made_env, services_of
 from tests.support.fio import CHECKOUT, free_port, require
 from tests.support.product import Command, measured, paced, wait_for, write_json

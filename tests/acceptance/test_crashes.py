@@ -8,7 +8,7 @@ import psutil
 import psycopg
 import pytest
 
-from iofleet.db.embedded import embedded_postgres
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server, free_port
 from tests.support.product import Lab, measured, paced, scratch_worker

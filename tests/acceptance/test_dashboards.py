@@ -13,8 +13,8 @@ import pytest
 from psycopg.rows import dict_row
 
 from iofleet import checks
-from iofleet.db import readers
-from iofleet.db.embedded import embedded_postgres
+from iofleet.store.database import readers
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.fio import CHECKOUT, require
 from tests.support.grafana import BOARDS, Grafana, clone_campaign, legend
 from tests.support.product import Lab, Server, measured, scratch_worker, wait_for

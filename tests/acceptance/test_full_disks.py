@@ -6,7 +6,7 @@ import time
 import psycopg
 import pytest
 
-from iofleet.db.embedded import embedded_postgres
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.agents import start_agent
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server

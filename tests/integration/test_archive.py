@@ -9,10 +9,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from iofleet.archive import container
-from iofleet.archive.reading import import_archive, is_archive
-from iofleet.db.pool import open_pool
 from iofleet.errors import ConflictError, InputError
+from iofleet.store.archive import container
+from iofleet.store.archive.reading import import_archive, is_archive
+from iofleet.store.database.pool import open_pool
 from tests.support.campaign_pages import finished_campaign, submit, two_workers
 from tests.support.product import Server, paced, wait_for
 

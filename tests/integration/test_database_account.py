@@ -12,9 +12,9 @@ import psutil
 import psycopg
 import pytest
 
-from iofleet.db import account
-from iofleet.db.embedded import embedded_postgres
 from iofleet.errors import UnavailableError
+from iofleet.store.database import account
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.accounts import as_nobody
 from tests.support.disks import require_root
 

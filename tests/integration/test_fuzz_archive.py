@@ -4,9 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
-from iofleet.archive.reading import import_archive
-from iofleet.db.pool import open_pool
 from iofleet.errors import InputError
+from iofleet.store.archive.reading import import_archive
+from iofleet.store.database.pool import open_pool
 from tests.integration.test_archive import members, zipped
 from tests.support.fuzzing import damaged, fuzz
 

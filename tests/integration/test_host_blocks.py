@@ -10,7 +10,7 @@ from psycopg.rows import dict_row
 from iofleet.analysis.intervals import Window
 from iofleet.checks.usage import usage_of
 from iofleet.errors import InputError
-from iofleet.fleet import host_samples
+from iofleet.store import host_samples
 from tests.support.product import Server, measured
 from tests.support.replay import replayed
 from tests.support.simulated import simulated_fleet

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from psycopg.rows import dict_row
 
-from iofleet.results.samples import intervals_of
+from iofleet.store.samples import intervals_of
 from tests.support.browser import visit
 from tests.support.product import Server, measured, paced
 from tests.support.simulated import simulated_fleet

@@ -9,8 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from psycopg.rows import dict_row
 
-from iofleet.metrics import tallies
-from iofleet.metrics.load import load_metrics
+from iofleet.engine.metrics.load import load_metrics
+from iofleet.store import running_totals
 from iofleet_agent.config import Address
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.errors import InputError
@@ -143,7 +143,7 @@ def test_old_figures_go_and_a_stall_is_judged_by_the_loads_pace(
 
 
 def test_a_backlog_is_read_in_parts_and_shown_only_when_whole(server, agent, load, monkeypatch):
-    monkeypatch.setattr(tallies, "MAX_SAMPLES", 1)
+    monkeypatch.setattr(running_totals, "MAX_SAMPLES", 1)
     agent.report(samples=agent.samples(load, 200, 10)).raise_for_status()
     with connect(server) as db:
         seen = [ours(load_metrics(db), agent).get("worker_ios_total") for _ in range(3)]

@@ -10,9 +10,9 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from iofleet.db.embedded import embedded_postgres
-from iofleet.db.migrate import migrate
 from iofleet.errors import UnavailableError
+from iofleet.store.database.embedded import embedded_postgres
+from iofleet.store.database.migrate import migrate
 from tests.support.disks import system_program
 from tests.support.product import Command, Lab, Server, measured, paced, scratch_worker, wait_for
 

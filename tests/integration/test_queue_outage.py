@@ -5,9 +5,9 @@ import contextlib
 import psycopg
 import pytest
 
-from iofleet.background.queue import defer
-from iofleet.campaigns import leases
-from iofleet.db.pool import open_pool
+from iofleet.store import leases
+from iofleet.store.database.pool import open_pool
+from iofleet.store.jobs import defer
 
 NO_ROOM = """
     CREATE FUNCTION pg_temp.no_room() RETURNS trigger LANGUAGE plpgsql

@@ -9,10 +9,10 @@ import pytest
 from psycopg import errors
 from psycopg.conninfo import make_conninfo
 
-from iofleet.db.embedded import LISTEN_VARIABLE, embedded_postgres
-from iofleet.db.migrate import migrate
-from iofleet.db.readers import PASSWORD_VARIABLE, ROLE
 from iofleet.errors import InputError, UnavailableError
+from iofleet.store.database.embedded import LISTEN_VARIABLE, embedded_postgres
+from iofleet.store.database.migrate import migrate
+from iofleet.store.database.readers import PASSWORD_VARIABLE, ROLE
 
 pytestmark = pytest.mark.xdist_group("readers")
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from iofleet import wording
+from iofleet.model import wording
 from tests.support.browser import visit
 from tests.support.campaign_pages import HOSTILE, drawn, finished_campaign
 

@@ -3,12 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from iofleet import wording
 from iofleet.analysis.figures import Figures, Measurement
 from iofleet.analysis.summary import Attendance, Summary
-from iofleet.campaigns.step_store import Step
-from iofleet.planning.plan import Shape, StepPlan
-from iofleet.results.documents import step_document
+from iofleet.engine.results import step_document
+from iofleet.model import wording
+from iofleet.model.plan import Shape, StepPlan
+from iofleet.store.steps import Step
 from iofleet.web.rendering import templates
 from iofleet.web.result_step import StepView, job_files
 from iofleet_agent.contract.messages import Outcome

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from iofleet.analysis import histograms
 from iofleet.analysis.table import Interval, Traffic
-from iofleet.results import packing
+from iofleet.store import packing
 from tests.support.product import measured, paced, scratch_worker, wait_for
 
 numbers = st.floats(0, 2e9)

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 from psycopg.rows import dict_row
 
-from iofleet import wording
+from iofleet.model import wording
 from iofleet.web.result_headline import highlights
 from tests.support.browser import logged_in
 from tests.support.campaign_pages import drawn, submit, two_workers

@@ -5,10 +5,10 @@ import re
 import httpx
 import pytest
 
-from iofleet.auth.throttle import MOST_FAILURES
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet.web.login import local_path
 from iofleet.web.rerun import repeatable
+from iofleet.web.throttle import MOST_FAILURES
 
 
 @pytest.fixture

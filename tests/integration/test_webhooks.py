@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from iofleet.webhooks import delivery, store
+from iofleet.engine.webhooks import delivery
+from iofleet.store import webhooks
 from tests.support.product import paced, scratch_worker, wait_for
 
 
@@ -111,6 +112,6 @@ def test_a_campaigns_end_is_announced_signed_and_retried(lab):
 def test_a_call_is_tried_again_only_if_that_may_help(monkeypatch, code, status, detail):
     monkeypatch.setattr(delivery, "TIMEOUT_S", 60 if code else 0.3)
     with receiver(code) as (url, calls):
-        outcome = delivery.attempt(store.Call(url, "secret", "{}", 0), "id")
+        outcome = delivery.attempt(webhooks.Call(url, "secret", "{}", 0), "id")
     assert (outcome[0], detail in outcome[1]) == (status, True)
     assert calls.qsize() <= 1

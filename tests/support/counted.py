@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from iofleet.results.packing import unpack_intervals
+from iofleet.store.packing import unpack_intervals
 from tests.support.disks import loop_disk
 from tests.support.product import Server, wait_for
 

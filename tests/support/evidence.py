@@ -10,9 +10,9 @@ from iofleet.analysis.summary import conclude_load
 from iofleet.analysis.table import Interval, Intervals, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
-from iofleet.planning.plan import StepPlan
+from iofleet.model.plan import StepPlan
+from iofleet.model.spec import System
 from iofleet.planning.rates import demand_of
-from iofleet.specs.model import System
 from iofleet_agent.contract import hosts as h
 from iofleet_agent.contract.messages import Job
 from tests.support.models import GIB, member, target, traffic, worker_run

@@ -3,7 +3,7 @@
 from iofleet.analysis.series import grid_of
 from iofleet.analysis.summary import WorkerRun
 from iofleet.analysis.table import Interval, Traffic
-from iofleet.planning.members import Member
+from iofleet.model.members import Member
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import Outcome, TargetFacts, WorkerFacts

@@ -4,7 +4,7 @@ import contextlib
 
 import psycopg
 
-from iofleet.db.signals import SCHEDULER, notify
+from iofleet.store.database.signals import SCHEDULER, notify
 from tests.support.product import wait_for
 
 # A load's runtime goes beyond its duration.

@@ -10,7 +10,7 @@ import psutil
 import psycopg
 from psycopg.rows import dict_row
 
-from iofleet.db.embedded import embedded_postgres
+from iofleet.store.database.embedded import embedded_postgres
 from tests.support.product import Server, wait_for
 
 OUTAGE_S = 300

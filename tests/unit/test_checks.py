@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from iofleet.checks import NAMES, judge, with_read_back
-from iofleet.specs.model import System
+from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import NicFacts
 from iofleet_agent.contract.messages import ReadBack
 from tests.support.evidence import evidence, judged, named

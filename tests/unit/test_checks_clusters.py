@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from iofleet.checks import judge
-from iofleet.specs.model import System
+from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import DriveFlow, NicFacts, ProcessUse
 from tests.support.evidence import evidence, judged, named
 from tests.support.models import GIB

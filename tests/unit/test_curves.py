@@ -6,7 +6,7 @@ from iofleet.analysis.groups import group_results
 from iofleet.analysis.intervals import Window
 from iofleet.analysis.marks import Marks, Reading, linear_pct, marks_of
 from iofleet.analysis.summary import conclude_load
-from iofleet.specs.model import Group
+from iofleet.model.spec import Group
 from tests.support.models import interval, member, steady, worker_run
 
 # IOPS that Tobias Oberstein measured on 16 NVMe drives in 2017, at these numbers of jobs.

@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from iofleet.db.readers import ROLE
+from iofleet.store.database.readers import ROLE
 from tests.support.fio import CHECKOUT
 from tests.support.grafana import BOARDS
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iofleet import wording
 from iofleet.analysis import repeats
 from iofleet.analysis.events import Event, impacts
 from iofleet.analysis.expectations import measured, meets
@@ -14,10 +13,11 @@ from iofleet.analysis.summary import conclude_load
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
-from iofleet.planning.plan import StepPlan
-from iofleet.planning.search import Level
-from iofleet.planning.searching import strain
-from iofleet.specs.model import Bound, Search, System
+from iofleet.model import wording
+from iofleet.model.plan import StepPlan
+from iofleet.model.spec import Bound, Search, System
+from iofleet.planning.search_algorithm import Level
+from iofleet.planning.search_steps import strain
 from iofleet_agent.contract.messages import Job
 from tests.support.evidence import named
 from tests.support.models import interval, member, steady, traffic

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from iofleet.errors import InputError
-from iofleet.formats import text
-from iofleet.formats.model import Run
-from iofleet.formats.reading import read_results
+from iofleet.importers.result_files import text
+from iofleet.importers.result_files.formats import read_results
+from iofleet.importers.result_files.model import Run
 
 DATA = Path(__file__).parents[1] / "data" / "results"
 IOMETER = """'Version

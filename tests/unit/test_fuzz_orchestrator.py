@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from iofleet.archive.container import Reader, Writer
 from iofleet.errors import InputError
-from iofleet.imports.assembly import assemble
-from iofleet.imports.uploads import Upload
+from iofleet.importers.campaigns.assembly import assemble
+from iofleet.importers.campaigns.uploads import Upload
+from iofleet.importers.job_files.conversion import convert
+from iofleet.importers.job_files.model import Choices
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
-from iofleet.workloads.conversion import convert
-from iofleet.workloads.model import Choices
+from iofleet.store.archive.container import Reader, Writer
 from tests.support.fuzzing import fuzz
 from tests.support.result_files import SPDK_COMMAND, SPDK_OUTPUT, fio_result
 from tests.unit.test_formats_reading import IOMETER

@@ -3,12 +3,12 @@
 import pytest
 
 from iofleet.analysis import repeats
+from iofleet.cli.result_files import gather
 from iofleet.errors import InputError
-from iofleet.formats.model import Flow, Latencies, Part
-from iofleet.imports.assembly import assemble
-from iofleet.imports.flows import histograms_of, measurement_of
-from iofleet.imports.gathering import gather
-from iofleet.imports.uploads import Upload
+from iofleet.importers.campaigns.assembly import assemble
+from iofleet.importers.campaigns.figures import histograms_of, measurement_of
+from iofleet.importers.campaigns.uploads import Upload
+from iofleet.importers.result_files.model import Flow, Latencies, Part
 from tests.support.result_files import ENDED_AT, SPDK_COMMAND, SPDK_OUTPUT, fio_result
 
 

@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from iofleet import wording
-from iofleet.comparison import junit, markdown
-from iofleet.results.exit_codes import code_for, code_of, comparison_cases
+from iofleet.compare.exit_codes import code_for, code_of, comparison_cases
+from iofleet.model import wording
+from iofleet.render import junit, markdown
 from tests.support.evidence import judged
 
 SIDE = {"id": "c", "name": "n", "status": "completed", "tags": {}}

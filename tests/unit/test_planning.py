@@ -1,8 +1,8 @@
 import pytest
 
 from iofleet.errors import InputError, RefusedError
+from iofleet.model.members import select
 from iofleet.planning.jobs import work_for
-from iofleet.planning.members import select
 from iofleet.planning.preflight import apply_consent, check_fleet
 from iofleet.planning.preparation import targets_to_fill
 from iofleet.planning.steps import next_step

@@ -2,7 +2,7 @@
 
 import pytest
 
-from iofleet.specs.model import System
+from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import NicFacts, ProcessUse
 from tests.support.evidence import judged, named
 from tests.support.models import GIB

@@ -5,7 +5,7 @@ import pytest
 from psycopg import errors
 from psycopg_pool import PoolTimeout
 
-from iofleet.db.room import RECENT_S, Room
+from iofleet.store.database.disk_space import RECENT_S, Room
 
 PANIC = psycopg.OperationalError('PANIC:  could not write to "pg_wal/x": No space left on device')
 

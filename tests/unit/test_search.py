@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from iofleet.planning.search import (
+from iofleet.planning.search_algorithm import (
     MAX_TRIALS,
     Bounds,
     Level,

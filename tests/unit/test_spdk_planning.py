@@ -10,10 +10,10 @@ from iofleet.analysis.summary import SelfTimed, WorkerRun, conclude_load
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import complete
 from iofleet.errors import RefusedError
+from iofleet.model.members import Member
 from iofleet.planning import preflight
 from iofleet.planning.fitting import fit
 from iofleet.planning.jobs import shape_of, work_for
-from iofleet.planning.members import Member
 from iofleet.planning.steps import remaining_steps
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iofleet.errors import InputError, RefusedError
+from iofleet.model.plan import Finished
 from iofleet.planning.fitting import fit
 from iofleet.planning.jobs import shape_of, work_for
-from iofleet.planning.plan import Finished
 from iofleet.planning.preflight import check_fleet
 from iofleet.planning.steps import check_size, next_step, points, remaining_steps
 from iofleet.specs import presets

@@ -1,9 +1,9 @@
 from dataclasses import replace
 
-from iofleet.campaigns import timeline
-from iofleet.campaigns.step_store import Step
-from iofleet.fleet.assignments import Progress
-from iofleet.planning.plan import Shape, StepPlan
+from iofleet.engine import step_timing
+from iofleet.model.plan import Shape, StepPlan
+from iofleet.store.assignments import Progress
+from iofleet.store.steps import Step
 from iofleet_agent.contract.messages import Outcome
 
 PLAN = StepPlan("k", "measure", "t", 1, {"rw": "read"}, warmup_s=5, duration_s=10)
@@ -16,41 +16,41 @@ def worker(first_at=None, last_at=None, status=None):
 
 
 def test_the_warm_up_counts_from_the_last_worker_that_can_still_start():
-    assert timeline.loaded_at([worker(101, 102), worker()]) is None
-    assert timeline.loaded_at([worker(101, 104), worker(103, 104)]) == 103
-    assert timeline.loaded_at([worker(101, 104), worker(status="failed")]) == 101
+    assert step_timing.loaded_at([worker(101, 102), worker()]) is None
+    assert step_timing.loaded_at([worker(101, 104), worker(103, 104)]) == 103
+    assert step_timing.loaded_at([worker(101, 104), worker(status="failed")]) == 101
 
 
 def test_a_load_that_never_begins_is_stopped_at_the_start_timeout():
     progress = [worker(101, 159), worker()]
-    assert not timeline.should_stop_load(STARTED, progress, 159)
-    assert timeline.should_stop_load(STARTED, progress, 161)
+    assert not step_timing.should_stop_load(STARTED, progress, 159)
+    assert step_timing.should_stop_load(STARTED, progress, 161)
 
 
 def test_the_load_stays_on_until_all_have_passed_the_end_or_are_overdue():
     late = [worker(101, 119), worker(103, 117.5)]
-    assert not timeline.should_stop_load(OPEN, late, 127)
-    assert timeline.should_stop_load(OPEN, late, 129)
-    assert timeline.should_stop_load(OPEN, [worker(101, 119), worker(103, 118.1)], 119)
+    assert not step_timing.should_stop_load(OPEN, late, 127)
+    assert step_timing.should_stop_load(OPEN, late, 129)
+    assert step_timing.should_stop_load(OPEN, [worker(101, 119), worker(103, 118.1)], 119)
 
 
 def test_a_silent_agent_gets_a_minute_past_the_end_in_which_we_were_listening():
     stopped = replace(OPEN, stopped_at=128.0)
-    assert not timeline.should_give_up(stopped, 177, awake_at=0, cancelled=False)
-    assert timeline.should_give_up(stopped, 179, awake_at=0, cancelled=False)
-    assert not timeline.should_give_up(stopped, 500, awake_at=490, cancelled=False)
+    assert not step_timing.should_give_up(stopped, 177, awake_at=0, cancelled=False)
+    assert step_timing.should_give_up(stopped, 179, awake_at=0, cancelled=False)
+    assert not step_timing.should_give_up(stopped, 500, awake_at=490, cancelled=False)
 
 
 def test_an_automatic_warm_up_ends_when_steady_or_else_at_its_bound():
     step = replace(STARTED, plan=replace(PLAN, round_s=2, warmup_s=16))
     falling = [2000, 1700, 1400, 1100, 800, 600, 400, 200]
-    assert timeline.warmed_at(replace(step, rounds=[900] * 4), 101, 110) is None
-    assert timeline.warmed_at(replace(step, rounds=[2000, *[900] * 5]), 101, 114) == 113
-    assert timeline.warmed_at(replace(step, rounds=falling[:7]), 101, 116) is None
-    assert timeline.warmed_at(replace(step, rounds=falling), 101, 118) == 117
+    assert step_timing.warmed_at(replace(step, rounds=[900] * 4), 101, 110) is None
+    assert step_timing.warmed_at(replace(step, rounds=[2000, *[900] * 5]), 101, 114) == 113
+    assert step_timing.warmed_at(replace(step, rounds=falling[:7]), 101, 116) is None
+    assert step_timing.warmed_at(replace(step, rounds=falling), 101, 118) == 117
 
 
 def test_a_fill_that_no_agent_took_in_time_is_stopped():
     untaken = worker()._replace(taken=False, host_seen_at=170.0)
-    assert not timeline.should_stop_fill([untaken], 150, awake_at=0)
-    assert timeline.should_stop_fill([untaken], 171, awake_at=0)
+    assert not step_timing.should_stop_fill([untaken], 150, awake_at=0)
+    assert step_timing.should_stop_fill([untaken], 171, awake_at=0)

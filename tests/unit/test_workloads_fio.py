@@ -4,9 +4,9 @@ import random
 import pytest
 
 from iofleet.errors import InputError
+from iofleet.importers.job_files.conversion import convert
+from iofleet.importers.job_files.model import Choices
 from iofleet.specs.parser import parse_spec
-from iofleet.workloads.conversion import convert
-from iofleet.workloads.model import Choices
 from iofleet_agent.contract.options import job_line
 
 FILES = {

@@ -8,7 +8,7 @@ import operator
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import Figures
 from iofleet.analysis.summary import Summary
-from iofleet.specs.model import Bound
+from iofleet.model.spec import Bound
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 

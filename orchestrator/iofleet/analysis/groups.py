@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from iofleet.analysis import figures, pauses
 from iofleet.analysis.intervals import Window, counted
 from iofleet.analysis.summary import GroupResult, Phase, WorkerRun, packed, packed_due
-from iofleet.specs.model import Group
+from iofleet.model.spec import Group
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from iofleet.analysis.intervals import Window, counted
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.steadiness import Steadiness
 from iofleet.analysis.table import Interval, Intervals
-from iofleet.planning.members import Member, listing
+from iofleet.model.members import Member, listing
 from iofleet_agent.contract.messages import Outcome
 from iofleet_agent.contract.options import Value
 

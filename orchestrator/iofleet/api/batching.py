@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 import psycopg
 from starlette.concurrency import run_in_threadpool
 
-from iofleet.db.pool import Connection, Pool
+from iofleet.store.database.pool import Connection, Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from iofleet.auth.store import Role, Token
-from iofleet.db.pool import Pool
-from iofleet.db.room import Room
-from iofleet.db.signals import Signals
 from iofleet.errors import ForbiddenError
+from iofleet.store.database.disk_space import Room
+from iofleet.store.database.pool import Pool
+from iofleet.store.database.signals import Signals
+from iofleet.store.tokens import Role, Token
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect
 
 from iofleet import errors
 from iofleet.api.headers import DEFAULTS
-from iofleet.db.room import Room
+from iofleet.store.database.disk_space import Room
 from iofleet.web.rendering import page
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from iofleet.checks.finding import NO_STORAGE, Finding, pct, size, skipped
 from iofleet.checks.loads import Extent, Load, by_group
 from iofleet.checks.machines import Machine
 from iofleet.checks.step import Step
-from iofleet.planning.members import listing
+from iofleet.model.members import listing
 from iofleet_agent.contract.messages import WORLD_WIDE
 
 TIMES_CACHE = 2

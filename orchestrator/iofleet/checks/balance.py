@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iofleet import wording
 from iofleet.analysis import histograms
 from iofleet.checks.finding import Finding, pct, skipped
 from iofleet.checks.loads import Load
 from iofleet.checks.step import Step
-from iofleet.planning.members import listing
+from iofleet.model import wording
+from iofleet.model.members import listing
 
 # Of the median of the others.
 SLOW = 0.5

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iofleet import wording
 from iofleet.checks.finding import NO_STORAGE, Finding, pct, skipped
 from iofleet.checks.step import Step
 from iofleet.checks.usage import total
+from iofleet.model import wording
 
 # Allows for the timing of a short window.
 IMPOSSIBLE = 1.05

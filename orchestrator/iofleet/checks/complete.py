@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from iofleet.analysis.summary import Conclusion
 from iofleet.checks.finding import Finding
-from iofleet.planning.members import listing
+from iofleet.model.members import listing
 
 PAUSE_S = 1.0
 # Of the window. Rates that were not measured at the same time need not add up.

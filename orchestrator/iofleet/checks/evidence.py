@@ -10,9 +10,9 @@ from iofleet.analysis.intervals import Window
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.summary import Conclusion
 from iofleet.analysis.table import Interval
-from iofleet.planning.members import Member
-from iofleet.planning.plan import StepPlan
-from iofleet.specs.model import System
+from iofleet.model.members import Member
+from iofleet.model.plan import StepPlan
+from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import HostFacts, HostSample
 from iofleet_agent.contract.messages import Job
 

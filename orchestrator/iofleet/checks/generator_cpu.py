@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from iofleet import wording
 from iofleet.checks.finding import Finding, and_others, pct, skipped
 from iofleet.checks.loads import Load
 from iofleet.checks.step import Step
+from iofleet.model import wording
 
 BUSY = 0.9
 STEAL = 0.1

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet import wording
 from iofleet.checks import generator_cpu
 from iofleet.checks.finding import Finding, pct
 from iofleet.checks.step import Step
+from iofleet.model import wording
 
 
 def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from iofleet.checks.finding import NO_IO, NO_STORAGE, Finding, pct, skipped
 from iofleet.checks.step import Step
 from iofleet.checks.usage import total
-from iofleet.planning.members import listing
+from iofleet.model.members import listing
 
 MOSTLY = 0.5
 

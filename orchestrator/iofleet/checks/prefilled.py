@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from iofleet import wording
 from iofleet.checks.finding import BYPASSED, NO_STORAGE, Finding, and_others, pct, skipped
 from iofleet.checks.loads import Extent
 from iofleet.checks.step import Step
+from iofleet.model import wording
 
 UNWRITTEN = 0.01
 _FILL = "Use `precondition: fill` with `--allow-writes`, which overwrites the targets."

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from iofleet import wording
 from iofleet.analysis import steadiness
 from iofleet.analysis.intervals import Window
 from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT, ROUNDS
 from iofleet.checks.finding import Finding, skipped
 from iofleet.checks.step import Step
+from iofleet.model import wording
 
 # Workers report once a second, so shorter rounds would only repeat one another.
 SHORTEST_S = 5

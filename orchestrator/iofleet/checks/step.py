@@ -9,7 +9,7 @@ from iofleet.checks.evidence import Evidence
 from iofleet.checks.loads import Load
 from iofleet.checks.machines import Drive, Machine, machines_of
 from iofleet.checks.usage import Rates, total
-from iofleet.specs.model import plain
+from iofleet.model.spec import plain
 
 # A drive with less than this share of the busiest one's bytes took no part in the step.
 _IDLE = 0.02

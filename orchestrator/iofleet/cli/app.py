@@ -8,7 +8,6 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from iofleet import logs
 from iofleet.cli import exits, interrupts
 from iofleet.cli.commands import (
     campaigns,
@@ -26,6 +25,7 @@ from iofleet.cli.commands import (
 )
 from iofleet.cli.commands.flags import with_ca_option
 from iofleet.errors import IofleetError, NoAnswerError
+from iofleet.server import logs
 from iofleet_agent.contract import VERSION
 
 app = typer.Typer(

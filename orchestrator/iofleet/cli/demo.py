@@ -14,14 +14,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from iofleet.cli import interrupts, stack
+from iofleet.cli import embedded, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client
 from iofleet.cli.following import follow, report
 from iofleet.cli.run import submit
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError, UnavailableError
-from iofleet.processes import signal_on_our_death
+from iofleet.store.database.processes import signal_on_our_death
 
 HOSTS = {"demo-1": ("vm1", "vm2"), "demo-2": ("vm3", "vm4")}
 TARGET_SIZE = "128MiB"
@@ -35,8 +35,8 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
         raise UnavailableError("the demo needs fio; install it with the system's package manager")
     say("Starting PostgreSQL, the orchestrator, two agents and four fio servers.")
     with contextlib.ExitStack() as parts:
-        url = parts.enter_context(stack.serve(folder, _listener(address), None))
-        client = parts.enter_context(contextlib.closing(stack.local_client(folder, url)))
+        url = parts.enter_context(embedded.serve(folder, _listener(address), None))
+        client = parts.enter_context(contextlib.closing(embedded.local_client(folder, url)))
         scratch = parts.enter_context(_scratch(folder / "demo"))
         # A fio server runs any command for whoever connects, and only we can enter this folder.
         # The data folder may be open to others, or have too long a path for a socket.
@@ -62,8 +62,8 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
         say("These are short runs on small files that share one disk: a tour, not a benchmark.")
         if not leave and not interrupts.told_to_stop():
             say(f"\nOpen the result: {_login_link(client, url, campaign['id'])}")
-            say(f"Serving at {url}, with the token in {folder / stack.ADMIN_TOKEN_FILE}.")
-            where = "" if folder == stack.Place(None, None).data_dir else f" --data-dir {folder}"
+            say(f"Serving at {url}, with the token in {folder / embedded.ADMIN_TOKEN_FILE}.")
+            where = "" if folder == embedded.Place(None, None).data_dir else f" --data-dir {folder}"
             say(f"Try `iofleet show {campaign['id']} --step 2{where}`. Ctrl-C stops the demo.")
             interrupts.wait()
         return code
@@ -77,8 +77,8 @@ def _login_link(client: Client, url: str, campaign_id: str) -> str:
 
 def _listener(address: str | None) -> socket.socket:
     with contextlib.suppress(InputError):
-        return stack.listen(address or "127.0.0.1:8080")
-    return stack.listen(address or "127.0.0.1:0")
+        return embedded.listen(address or "127.0.0.1:8080")
+    return embedded.listen(address or "127.0.0.1:0")
 
 
 @contextlib.contextmanager

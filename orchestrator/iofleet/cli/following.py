@@ -8,7 +8,7 @@ import time
 
 from iofleet.cli import exits, interrupts
 from iofleet.cli.client import Client, Document
-from iofleet.cli.meter import Meter
+from iofleet.cli.progress import Meter
 from iofleet.cli.result_tables import show_campaign
 from iofleet.cli.terminal import say, show_json
 from iofleet.errors import IofleetError, NoAnswerError, RefusedError, UnavailableError

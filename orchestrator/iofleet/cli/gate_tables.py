@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from iofleet.cli.client import Document
 from iofleet.cli.terminal import marked, show, show_table, style_of
-from iofleet.comparison import phrases
+from iofleet.render import comparisons
 
 
 def show_gate(gate: Document, numbers: dict[str, int]) -> None:
     unmet = [each for each in gate["expectations"] if each["outcome"] != "pass"]
     for each in unmet:
         heading = f"#{numbers[each['step_id']]} {each['test']}"
-        line = f"{heading}: {phrases.expectation(each)} ({each['outcome']})"
+        line = f"{heading}: {comparisons.expectation(each)} ({each['outcome']})"
         show(line, style_of(each["outcome"]))
     if count := len(gate["expectations"]):
         show(f"Expectations: {count - len(unmet)} of {count} held")
@@ -23,15 +23,15 @@ def show_gate(gate: Document, numbers: dict[str, int]) -> None:
 def show_comparison(comparison: Document) -> None:
     base, new = comparison["base"], comparison["new"]
     show(f"{new['name']} · {new['id']} against {base['name']} · {base['id']}", "bold")
-    rows = phrases.change_rows(comparison["steps"])
+    rows = comparisons.change_rows(comparison["steps"])
     show_table(
-        phrases.CHANGE_HEADINGS, ([*row[:-1], marked(row[-1])] for row in rows), [">tolerance"]
+        comparisons.CHANGE_HEADINGS, ([*row[:-1], marked(row[-1])] for row in rows), [">tolerance"]
     )
-    for note in phrases.notes(comparison):
+    for note in comparisons.notes(comparison):
         show(note, "dim")
     if comparison["environment"]:
         show()
-        rows = phrases.difference_rows(comparison["environment"])
+        rows = comparisons.difference_rows(comparison["environment"])
         show_table(("what differs", "baseline", "new"), rows)
     show()
     for step in comparison["steps"]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError
-from iofleet.workloads.conversion import Conversion, convert
-from iofleet.workloads.model import Choices
-from iofleet.workloads.recognition import format_of
+from iofleet.importers.job_files.conversion import Conversion, convert
+from iofleet.importers.job_files.formats import format_of
+from iofleet.importers.job_files.model import Choices
 from iofleet_agent.contract.document import MAX_BYTES
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from iofleet.cli.client import Document
-from iofleet.comparison.outputs import OUTPUTS, FileName
 from iofleet.errors import InputError, IofleetError, NoAnswerError
+from iofleet.render.outputs import OUTPUTS, FileName
 
 
 @dataclass(frozen=True)

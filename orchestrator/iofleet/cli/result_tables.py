@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from iofleet import wording
 from iofleet.cli.client import Document
 from iofleet.cli.gate_tables import show_gate
 from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
+from iofleet.model import wording
 
 _LATENCIES = ("mean", "p99", "p99.9")
 _FIGURES = (">IOPS", ">bandwidth", *(f">{name}" for name in _LATENCIES))

@@ -10,9 +10,9 @@ from pathlib import Path
 from iofleet.cli import interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
+from iofleet.cli.embedded import Place, connect
 from iofleet.cli.following import follow, report
 from iofleet.cli.launching import launch
-from iofleet.cli.stack import Place, connect
 from iofleet.cli.terminal import say
 
 

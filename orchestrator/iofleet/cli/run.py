@@ -13,18 +13,18 @@ from pathlib import Path
 from iofleet.cli import exits, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client, Document
+from iofleet.cli.embedded import Place, connect
 from iofleet.cli.following import report
 from iofleet.cli.job_files import as_spec
 from iofleet.cli.launching import launch
 from iofleet.cli.outputs import Files
 from iofleet.cli.resume import remember_agent, see_through
-from iofleet.cli.stack import Place, connect
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
 from iofleet.errors import InputError
+from iofleet.importers.job_files.model import Choices
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
-from iofleet.workloads.model import Choices
 from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.units import parse_seconds
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
-from iofleet import wording
 from iofleet.cli.client import Document
 from iofleet.cli.terminal import marked, show, show_table, style_of, text
+from iofleet.model import wording
 from iofleet_agent.contract.units import format_size
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 
 from iofleet.errors import RefusedError
-from iofleet.planning.members import Member
+from iofleet.model.members import Member
 from iofleet.planning.placement import BeyondFleetError, Lane
 from iofleet_agent.contract.options import (
     Value,

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from iofleet import wording
+from iofleet.model import wording
+from iofleet.model.members import Member, listing
+from iofleet.model.plan import StepPlan
+from iofleet.model.spec import ALL, Spec, Test, plain
 from iofleet.planning import preflight
 from iofleet.planning.jobs import Work, work_for
-from iofleet.planning.members import Member, listing
 from iofleet.planning.placement import BeyondFleetError
-from iofleet.planning.plan import StepPlan
 from iofleet.planning.spdk import with_engine
 from iofleet.planning.steps import points
-from iofleet.specs.model import ALL, Spec, Test, plain
 
 # Beyond this many jobs for each CPU, a sweep would measure the scheduler.
 JOBS_PER_CPU = 32

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import RefusedError
+from iofleet.model.members import Member, explain_no_match, matches
+from iofleet.model.plan import Shape, StepPlan
+from iofleet.model.spec import Group, Spec, load_of
 from iofleet.planning import fio_limits, sharing
-from iofleet.planning.members import Member, explain_no_match, matches
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
-from iofleet.planning.plan import Shape, StepPlan
 from iofleet.planning.preparation import targets_of
 from iofleet.specs.loads import CLUSTER_OPTIONS
-from iofleet.specs.model import Group, Spec, load_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
 from iofleet_agent.contract.options import Value, block_shares, direction_shares, is_self_timed
 from iofleet_agent.contract.units import format_size

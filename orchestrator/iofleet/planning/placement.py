@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from iofleet.errors import RefusedError
-from iofleet.planning.members import Member
+from iofleet.model.members import Member
+from iofleet.model.spec import ALL
 from iofleet.specs.loads import is_synchronous
-from iofleet.specs.model import ALL
 from iofleet_agent.contract.messages import Core, TargetFacts
 from iofleet_agent.contract.options import Value, is_self_timed
 

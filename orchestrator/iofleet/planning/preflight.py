@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.errors import InputError, PlanChangedError, RefusedError, WorkersNotReadyError
+from iofleet.model.members import Member, listing
+from iofleet.model.spec import Spec, Test
 from iofleet.planning import sharing, spdk
 from iofleet.planning.jobs import claims, work_for
-from iofleet.planning.members import Member, listing
 from iofleet.planning.preparation import targets_to_fill
 from iofleet.planning.steps import points
-from iofleet.specs.model import Spec, Test
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import writes
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from iofleet.planning.members import Member
-from iofleet.planning.plan import History, StepPlan
+from iofleet.model.members import Member
+from iofleet.model.plan import History, StepPlan
+from iofleet.model.spec import Spec
 from iofleet.specs.loads import DEFAULTS
-from iofleet.specs.model import Spec
 from iofleet.specs.timing import MOST_ROUNDS
 from iofleet_agent.contract.messages import TargetFacts
 

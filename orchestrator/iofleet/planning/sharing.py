@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from iofleet.planning.members import Member, listing
+from iofleet.model.members import Member, listing
 from iofleet_agent.contract.messages import TargetFacts, read_only_refusal
 from iofleet_agent.contract.units import format_size
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.errors import RefusedError
-from iofleet.planning.members import Member, listing
+from iofleet.model.members import Member, listing
+from iofleet.model.spec import Spec, Test, plain
 from iofleet.specs.loads import CLUSTER_OPTIONS
-from iofleet.specs.model import Spec, Test, plain
 from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_ENGINES, SPDK_PERF, Value
 from iofleet_agent.contract.spdk_options import unsupported
 

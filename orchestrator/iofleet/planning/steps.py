@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from iofleet.errors import InputError
+from iofleet.model.members import Member
+from iofleet.model.plan import History, StepPlan
+from iofleet.model.spec import Spec, Test, load_of
 from iofleet.planning import preparation
-from iofleet.planning.members import Member
-from iofleet.planning.plan import History, StepPlan
-from iofleet.planning.searching import Searcher
+from iofleet.planning.search_steps import Searcher
 from iofleet.planning.verification import with_verification
-from iofleet.specs.model import Spec, Test, load_of
 
 MAX_STEPS = 10_000
 # What a search is reckoned to take.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from iofleet.planning.plan import History, StepPlan
+from iofleet.model.plan import History, StepPlan
+from iofleet.model.spec import plain
 from iofleet.planning.preparation import FILL
-from iofleet.specs.model import plain
 from iofleet_agent.contract.options import writes
 
 _READ_BACK = "read back "

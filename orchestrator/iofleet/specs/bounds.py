@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from iofleet.specs.model import Bound, Comparison, Direction
+from iofleet.model.spec import Bound, Comparison, Direction
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.errors import suggestion
 from iofleet_agent.contract.units import parse_microseconds, parse_number, parse_seconds, parse_size

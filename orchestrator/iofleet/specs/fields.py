@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from iofleet.specs.model import Selector
+from iofleet.model.spec import Selector
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.units import parse_seconds
 

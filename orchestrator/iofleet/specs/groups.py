@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from iofleet.model.spec import Bound, Group
 from iofleet.specs import fields
 from iofleet.specs.bounds import parse_expectations
 from iofleet.specs.loads import LOAD_KEYS, inherited, parse_load
-from iofleet.specs.model import Bound, Group
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import Value
 from iofleet_agent.contract.units import parse_number

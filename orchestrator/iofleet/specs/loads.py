@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet.specs.model import ALL
+from iofleet.model.spec import ALL
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import (
     ENGINE_OPTIONS,

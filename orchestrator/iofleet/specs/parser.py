@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast, get_args
 
+from iofleet.importers.job_files.formats import format_of
+from iofleet.model.spec import Precondition, Search, Spec, Test
 from iofleet.specs import fields, presets
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
 from iofleet.specs.commas import check_commas
 from iofleet.specs.groups import Mix, parse_mix
 from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
-from iofleet.specs.model import Precondition, Search, Spec, Test
 from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
-from iofleet.workloads.recognition import format_of
 from iofleet_agent.contract.document import Node, decode_text, read_document
 from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 
 from iofleet.checks import NAMES
+from iofleet.model.spec import System
 from iofleet.specs import fields
-from iofleet.specs.model import System
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import within
 from iofleet_agent.contract.units import parse_count, parse_flag, parse_number, parse_size

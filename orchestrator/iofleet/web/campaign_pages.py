@@ -5,10 +5,10 @@ from __future__ import annotations
 from fastapi import APIRouter, Request, Response
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.api.values import Name
-from iofleet.campaigns import store
-from iofleet.campaigns.progress import progress_of
-from iofleet.results.documents import campaign_document
+from iofleet.engine.live.progress import progress_of
+from iofleet.engine.results import campaign_document
+from iofleet.model.values import Name
+from iofleet.store import campaigns
 from iofleet.web.live_feed import status_of
 from iofleet.web.rendering import page
 from iofleet.web.result_step import step_view
@@ -20,8 +20,8 @@ router = APIRouter(prefix="/campaigns", include_in_schema=False, dependencies=[V
 @router.get("/{campaign_id}")
 def campaign_page(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
-        campaign = store.get(db, campaign_id)
-        if campaign.status in store.ACTIVE:
+        campaign = campaigns.get(db, campaign_id)
+        if campaign.status in campaigns.ACTIVE:
             return page(
                 request,
                 "campaign/live.html",
@@ -45,5 +45,5 @@ def finished_steps(campaign_id: Name, request: Request, services: Services) -> R
 @router.get("/{campaign_id}/steps/{step}")
 def step_detail(campaign_id: Name, step: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
-        detail = step_view(db, store.get(db, campaign_id), step)
+        detail = step_view(db, campaigns.get(db, campaign_id), step)
     return page(request, "result/step.html", detail=detail)

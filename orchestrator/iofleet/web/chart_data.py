@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from iofleet import wording
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import Figures
 from iofleet.analysis.series import Column, Series
-from iofleet.campaigns.step_store import Step
-from iofleet.results.series import StepSeries
-from iofleet.specs.model import plain
+from iofleet.engine.series import StepSeries
+from iofleet.model import wording
+from iofleet.model.spec import plain
+from iofleet.store.steps import Step
 
 Document = dict[str, Any]
 

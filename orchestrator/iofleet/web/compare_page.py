@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from iofleet import wording
 from iofleet.api.context import VIEWER, Services
-from iofleet.comparison import baselines, phrases
-from iofleet.comparison.compare import compare
+from iofleet.engine import baselines
+from iofleet.engine.comparing import compare
+from iofleet.engine.results import campaign_document
 from iofleet.errors import InputError
-from iofleet.results import listing
-from iofleet.results.documents import campaign_document
+from iofleet.model import wording
+from iofleet.render import comparisons as phrases
+from iofleet.store import listing
 from iofleet.web import chart_data
 from iofleet.web.rendering import page
 

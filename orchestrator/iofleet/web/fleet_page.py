@@ -9,9 +9,8 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.campaigns import leases
-from iofleet.campaigns import store as campaigns
-from iofleet.fleet import store
+from iofleet.store import campaigns, leases
+from iofleet.store import fleet as store
 from iofleet.web.rendering import page
 from iofleet_agent.contract.messages import WorkerFacts
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import urlencode
 
-from iofleet.campaigns.store import Campaign
+from iofleet.store.campaigns import Campaign
 
 # The others follow the clock, or have no time range.
 _TIMED = ("campaign", "hosts")

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import OPERATOR
-from iofleet.imports.uploads import MAX_FILES, MAX_IMPORT_BYTES
+from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES
 from iofleet.web.rendering import page
 
 router = APIRouter(dependencies=[OPERATOR])

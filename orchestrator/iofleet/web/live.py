@@ -13,10 +13,10 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import VIEWER, AppServices, Services
-from iofleet.api.values import Name
-from iofleet.campaigns import store
-from iofleet.campaigns.progress import progress_of
+from iofleet.engine.live.progress import progress_of
 from iofleet.errors import NotFoundError
+from iofleet.model.values import Name
+from iofleet.store import campaigns
 from iofleet.web.chart_data import Document
 from iofleet.web.live_feed import Feed, status_of
 
@@ -49,7 +49,7 @@ class EventStream(StreamingResponse):
 def follow(campaign_id: Name, services: Services) -> EventStream:
     """`status` comes each second, `seconds` with new figures, and `done` last."""
     with services.pool.connection() as db:
-        store.get(db, campaign_id)
+        campaigns.get(db, campaign_id)
     # Without the second header, nginx holds events back until its buffer is full.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return EventStream(_stream(services, campaign_id), headers=headers)

@@ -6,16 +6,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from iofleet import live_wording, wording
 from iofleet.analysis.series import iops_of_each, series_of
-from iofleet.campaigns import events, step_store, store
-from iofleet.campaigns.latest_second import reached_at
-from iofleet.campaigns.progress import Progress
-from iofleet.campaigns.silence import fresh_s
-from iofleet.campaigns.step_store import Step
-from iofleet.db.pool import Connection
-from iofleet.fleet import assignments
-from iofleet.results import samples
+from iofleet.engine.live.latest_second import reached_at
+from iofleet.engine.live.progress import Progress
+from iofleet.engine.live.silence import fresh_s
+from iofleet.model import wording
+from iofleet.render import live
+from iofleet.store import assignments, campaigns, events, samples, steps
+from iofleet.store.database.pool import Connection
+from iofleet.store.steps import Step
 from iofleet.web import chart_data
 from iofleet.web.chart_data import Document
 
@@ -48,8 +47,8 @@ def status_of(progress: Progress) -> Document:
         "steps_done": progress.steps_done,
         "faults": [*filter(None, [progress.trouble]), *(step.faults if step else [])],
         "live": told["live"],
-        "coverage": live_wording.coverage(told["live"], told["step"]),
-        "silence": live_wording.silence(told["step"] or {}),
+        "coverage": live.coverage(told["live"], told["step"]),
+        "silence": live.silence(told["step"] or {}),
         "fresh_s": fresh_s(step.workers if step else 0),
     }
 
@@ -91,7 +90,7 @@ class Feed:
 
     def seconds(self, db: Connection) -> Document | None:
         """The running step's seconds from `first` on, which replace any that were sent before."""
-        step = step_store.running_step(db, self._campaign_id)
+        step = steps.running_step(db, self._campaign_id)
         workers = assignments.progress_of_step(db, step.id) if step else []
         if step is None or (cursor := self._cursor_for(db, step, workers)) is None:
             return None
@@ -125,7 +124,7 @@ class Feed:
         if loaded_at is None:
             return None
         taking_part = {each.worker_id for each in workers}
-        members = store.get(db, self._campaign_id).members
+        members = campaigns.get(db, self._campaign_id).members
         self._names = {member.id: member.name for member in members if member.id in taking_part}
         self._cursor = Cursor(step.id, math.ceil(loaded_at), math.ceil(loaded_at))
         return self._cursor

@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import Services
-from iofleet.auth import sessions
-from iofleet.auth.store import find_token
-from iofleet.auth.throttle import MOST_FAILURES, PERIOD_S, Throttle
-from iofleet.db.pool import Pool
 from iofleet.errors import ForbiddenError
+from iofleet.store import sessions
+from iofleet.store.database.pool import Pool
+from iofleet.store.tokens import find_token
 from iofleet.web.rendering import page
+from iofleet.web.throttle import MOST_FAILURES, PERIOD_S, Throttle
 
 router = APIRouter()
 

@@ -14,14 +14,15 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import OPERATOR, Services
-from iofleet.api.values import PRINTABLE
-from iofleet.campaigns import admission, leases
-from iofleet.campaigns.preview import preview_of
+from iofleet.engine import admission
 from iofleet.errors import ConflictError, InputError, IofleetError, NotFoundError, RefusedError
-from iofleet.fleet.store import list_workers
-from iofleet.planning.members import Member, listing
+from iofleet.model.members import Member, listing
+from iofleet.model.values import PRINTABLE
+from iofleet.planning.preview import preview_of
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
+from iofleet.store import leases
+from iofleet.store.fleet import list_workers
 from iofleet.web import spec_text
 from iofleet.web.rendering import page, templates
 from iofleet.web.rerun import spec_to_repeat

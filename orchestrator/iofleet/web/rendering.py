@@ -11,8 +11,8 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from iofleet import wording
-from iofleet.comparison import phrases
+from iofleet.model import wording
+from iofleet.render import comparisons
 from iofleet.web.grafana import dashboard_path
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.units import format_size
@@ -37,7 +37,7 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals.update(
-    wording=wording, phrases=phrases, version=VERSION, dashboard_path=dashboard_path
+    wording=wording, phrases=comparisons, version=VERSION, dashboard_path=dashboard_path
 )
 templates.filters.update(moment=_moment, capacity=_capacity)
 

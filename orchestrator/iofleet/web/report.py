@@ -6,9 +6,9 @@ import base64
 import hashlib
 import re
 
-from iofleet.campaigns import store
-from iofleet.db.pool import Pool
 from iofleet.errors import ConflictError
+from iofleet.store import campaigns
+from iofleet.store.database.pool import Pool
 from iofleet.web.assets import STATIC, plotly_path
 from iofleet.web.rendering import templates
 from iofleet.web.result_step import step_view
@@ -23,8 +23,8 @@ _STYLES = ("app.css", "result.css", "report.css")
 
 def report_of(pool: Pool, campaign_id: str) -> str:
     with pool.connection() as db:
-        campaign = store.get(db, campaign_id)
-        if campaign.status in store.ACTIVE:
+        campaign = campaigns.get(db, campaign_id)
+        if campaign.status in campaigns.ACTIVE:
             raise ConflictError(
                 f"campaign {campaign_id} is {campaign.status}; ask for its report once it has ended"
             )

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iofleet.campaigns import store
-from iofleet.db.pool import Connection, one
 from iofleet.errors import ConflictError, InputError
+from iofleet.model.spec import Spec, Test
 from iofleet.specs import presets
-from iofleet.specs.model import Spec, Test
 from iofleet.specs.parser import parse_spec
 from iofleet.specs.timing import TIMING_KEYS
+from iofleet.store import campaigns
+from iofleet.store.database.pool import Connection, one
 from iofleet.web.spec_text import SOURCE, edited, values_of, written
 
 
-def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, store.Campaign]:
-    campaign = store.get(db, campaign_id)
+def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, campaigns.Campaign]:
+    campaign = campaigns.get(db, campaign_id)
     if campaign.imported:
         raise ConflictError(
             f"campaign {campaign_id} was imported from result files, so it has no spec to run "

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from iofleet import wording
 from iofleet.checks.finding import size
-from iofleet.results.environment import Environment, HostEnvironment, WorkerEnvironment
-from iofleet.specs.model import System
+from iofleet.engine.environment import Environment, HostEnvironment, WorkerEnvironment
+from iofleet.model import wording
+from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts, NicFacts, Smart
 
 Facts = tuple[tuple[str, str], ...]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from iofleet import wording
 from iofleet.analysis.repeats import interval_95
+from iofleet.model import wording
 from iofleet.web.chart_data import Document
 
 _MOST = 4

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from iofleet.campaigns import step_store
-from iofleet.campaigns.store import Campaign
-from iofleet.db.pool import Connection
-from iofleet.fleet import assignments
-from iofleet.results.documents import step_document
-from iofleet.results.series import step_series
+from iofleet.engine.results import step_document
+from iofleet.engine.series import step_series
+from iofleet.store import assignments, steps
+from iofleet.store.campaigns import Campaign
+from iofleet.store.database.pool import Connection
 from iofleet.web import chart_data
 from iofleet.web.chart_data import Document
 from iofleet_agent.contract.messages import Outcome
@@ -35,7 +34,7 @@ class StepView:
 
 
 def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = True) -> StepView:
-    found = step_store.get_step(db, campaign.id, step)
+    found = steps.get_step(db, campaign.id, step)
     charts = in_full and found.plan.action == "load"
     found = found if in_full else replace(found, breakdown=None)
     names = {member.id: member.name for member in campaign.members}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from iofleet.campaigns.leases import RENEWAL_S
-from iofleet.campaigns.store import Campaign
-from iofleet.db.pool import Connection, one
+from iofleet.store.campaigns import Campaign
+from iofleet.store.database.pool import Connection, one
+from iofleet.store.leases import RENEWAL_S
 
 # Steps follow each other at once, so a longer gap means that no orchestrator was running.
 _LONGEST_GAP_S = 60

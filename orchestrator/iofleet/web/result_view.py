@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
-from iofleet import wording
 from iofleet.analysis.summary import VERDICTS
-from iofleet.campaigns import step_store, store
-from iofleet.db.pool import Connection, one, to_json
-from iofleet.results.documents import campaign_document
-from iofleet.results.environment import environment_of
+from iofleet.engine.environment import environment_of
+from iofleet.engine.results import campaign_document
+from iofleet.model import wording
+from iofleet.store import campaigns, steps
+from iofleet.store.database.pool import Connection, one, to_json
 from iofleet.web import chart_data, result_environment
 from iofleet.web.chart_data import Document
 from iofleet.web.result_headline import Highlight, highlights
@@ -43,7 +43,7 @@ class ResultView:
 
 
 def result_view(db: Connection, campaign_id: str) -> ResultView:
-    stored = store.get(db, campaign_id)
+    stored = campaigns.get(db, campaign_id)
     campaign = campaign_document(db, campaign_id, detail=False).model_dump(mode="json")
     by_id = {step["id"]: step for step in campaign["steps"]}
     loads = [step for step in campaign["steps"] if step["kind"] != "prepare"]
@@ -87,7 +87,7 @@ def _distributions(db: Connection, campaign_id: str, notable: Sequence[Document]
         return []
     lines = []
     for shown in [step for step in notable if step["status"] == "completed"][:_MOST_LINES]:
-        summary = step_store.get_step(db, campaign_id, shown["id"]).summary
+        summary = steps.get_step(db, campaign_id, shown["id"]).summary
         swept = wording.settings({name: shown["params"][name] for name in shown["swept"]})
         name = " ".join([f"#{shown['number']}", shown["test"], *swept])
         if summary:

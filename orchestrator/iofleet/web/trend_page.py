@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.api.values import PRINTABLE
-from iofleet.comparison.trend import names_and_tags, trend_of
+from iofleet.engine.trend import names_and_tags, trend_of
+from iofleet.model.values import PRINTABLE
 from iofleet.web.rendering import page
 
 CAMPAIGNS = 60

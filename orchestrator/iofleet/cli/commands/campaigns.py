@@ -71,10 +71,10 @@ def run(
     data_dir: DataDir = None,
 ) -> None:
     """Run a campaign and print its result. SPEC may be a fio or Iometer job file."""
+    from iofleet.cli.embedded import Place
     from iofleet.cli.job_files import choices_of
     from iofleet.cli.outputs import Files
     from iofleet.cli.run import RunRequest, run
-    from iofleet.cli.stack import Place
     from iofleet.specs.parser import Overrides
 
     overrides = Overrides(
@@ -128,8 +128,8 @@ def resume(
     data_dir: DataDir = None,
 ) -> None:
     """Go on with a campaign from its last finished step."""
+    from iofleet.cli.embedded import Place
     from iofleet.cli.resume import resume
-    from iofleet.cli.stack import Place
 
     place = Place(url, data_dir)
     raise typer.Exit(resume(place, campaign_id, workers, as_json=as_json, strict=strict))

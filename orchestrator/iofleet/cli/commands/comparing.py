@@ -18,7 +18,7 @@ from iofleet.cli.commands.flags import (
     client_at,
     option,
 )
-from iofleet.results.exit_codes import code_of, comparison_cases
+from iofleet.compare.exit_codes import code_of, comparison_cases
 
 app = typer.Typer()
 baseline_app = typer.Typer(help="Name the campaigns that others are held to.", no_args_is_help=True)

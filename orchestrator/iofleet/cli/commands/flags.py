@@ -52,7 +52,7 @@ CampaignId = Annotated[str, typer.Argument(metavar="ID")]
 
 @contextlib.contextmanager
 def client_at(url: str | None, data_dir: Path | None) -> Iterator[Client]:
-    from iofleet.cli.stack import Place, connect
+    from iofleet.cli.embedded import Place, connect
 
     with connect(Place(url, data_dir)) as client:
         yield client

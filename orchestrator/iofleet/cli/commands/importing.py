@@ -31,7 +31,7 @@ def import_files(
     can't be read, and nothing was stored.
     """
     from iofleet.cli.following import report
-    from iofleet.imports.gathering import gather
+    from iofleet.cli.result_files import gather
 
     files = [("folder" if u.found else "files", (u.name, u.data)) for u in gather(paths)]
     params = {"merge": merge, "name": name, "tag": tag}

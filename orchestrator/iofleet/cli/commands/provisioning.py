@@ -32,8 +32,8 @@ def provision(
 
     Agents get their tokens from the orchestrator at IOFLEET_URL, with an admin's IOFLEET_TOKEN.
     """
-    from iofleet.cli.provision import provision
-    from iofleet.provisioning.plan import make_plan
+    from iofleet.cli.provisioning.plan import make_plan
+    from iofleet.cli.provisioning.progress import provision
 
     plan = make_plan(playbook, inventories or [], variables or [], check=check, limit=limit)
     raise typer.Exit(provision(plan, as_json=as_json))
@@ -44,7 +44,7 @@ def playbooks(as_json: AsJson = False) -> None:
     """Print the folder with the playbooks, their roles and example inventories."""
     from iofleet.bundle import bundled
     from iofleet.cli import terminal
-    from iofleet.provisioning.plan import playbooks
+    from iofleet.cli.provisioning.plan import playbooks
 
     if as_json:
         terminal.show_json({"folder": str(bundled("playbooks")), "playbooks": list(playbooks())})

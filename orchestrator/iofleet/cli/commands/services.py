@@ -31,7 +31,7 @@ def demo(
 ) -> None:
     """Run a small fleet and a campaign on this machine."""
     from iofleet.cli.demo import demo
-    from iofleet.cli.stack import Place
+    from iofleet.cli.embedded import Place
 
     raise typer.Exit(demo(Place(None, data_dir).data_dir, listen, leave=leave, as_json=as_json))
 
@@ -55,10 +55,10 @@ def serve(
     log_format: Annotated[LogFormat, typer.Option(envvar="IOFLEET_LOG_FORMAT")] = LogFormat.text,
 ) -> None:
     """Run the orchestrator."""
-    from iofleet import logs, tls
-    from iofleet.cli import stack
+    from iofleet.cli import embedded
     from iofleet.cli.terminal import say
-    from iofleet.settings import Settings
+    from iofleet.server import logs, tls
+    from iofleet.server.settings import Settings
 
     if grafana_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", grafana_url):
         raise InputError(f'--grafana-url "{grafana_url}" is not an address; write http://HOST:3000')
@@ -72,9 +72,9 @@ def serve(
     )
     logs.start_service_log(as_json=log_format is LogFormat.json)
     tell = logging.getLogger(__name__).info if log_format is LogFormat.json else say
-    folder = stack.Place(None, data_dir).data_dir
-    with stack.serve(folder, stack.listen(listen), database_url, settings) as url:
-        tell(f"Serving at {url}, with an admin token in {folder / stack.ADMIN_TOKEN_FILE}.")
+    folder = embedded.Place(None, data_dir).data_dir
+    with embedded.serve(folder, embedded.listen(listen), database_url, settings) as url:
+        tell(f"Serving at {url}, with an admin token in {folder / embedded.ADMIN_TOKEN_FILE}.")
         tell(f"Log in with it at {url}/login")
         interrupts.wait()
 

@@ -27,13 +27,13 @@ def backup(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Write the whole database to one file. The orchestrator may be running."""
-    from iofleet.cli import stack, terminal
-    from iofleet.db.backup import back_up
+    from iofleet.cli import embedded, terminal
+    from iofleet.store.database.backup import back_up
 
-    folder = stack.Place(None, data_dir).data_dir
-    if not (database_url or (folder / stack.DATABASE_FOLDER).is_dir()):
+    folder = embedded.Place(None, data_dir).data_dir
+    if not (database_url or (folder / embedded.DATABASE_FOLDER).is_dir()):
         raise InputError(f"{folder} holds no database; give --data-dir or --database-url")
-    with stack.database(folder, database_url) as url:
+    with embedded.database(folder, database_url) as url:
         back_up(url, output)
     terminal.say(f"Wrote {output}")
 
@@ -45,10 +45,10 @@ def restore(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Load a backup into a new data folder or an empty database."""
-    from iofleet.cli import stack, terminal
-    from iofleet.db import backup
+    from iofleet.cli import embedded, terminal
+    from iofleet.store.database import backup
 
     backup.check_backup(file)
-    with stack.database(stack.Place(None, data_dir).data_dir, database_url) as url:
+    with embedded.database(embedded.Place(None, data_dir).data_dir, database_url) as url:
         backup.restore(url, file)
     terminal.say(f"Restored {file}")

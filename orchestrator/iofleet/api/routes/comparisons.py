@@ -1,0 +1,110 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Response
+from pydantic import BaseModel, Field
+
+from iofleet.api.context import OPERATOR, VIEWER, Services
+from iofleet.engine import baselines
+from iofleet.engine.comparing import compare
+from iofleet.engine.results import campaign_document
+from iofleet.engine.trend import Trend, trend_of
+from iofleet.errors import InputError
+from iofleet.model.comparison import Comparison
+from iofleet.model.values import PRINTABLE, Name
+from iofleet.render.outputs import OUTPUTS, FileName, Output
+from iofleet.specs.tolerances import tolerances_from_flags
+
+router = APIRouter(tags=["comparisons"], dependencies=[VIEWER])
+
+_REFERENCE = "A campaign's id, a baseline's name or a campaign's name."
+Reference = Annotated[str, Query(pattern=PRINTABLE, max_length=200, description=_REFERENCE)]
+Strict = Annotated[bool, Query(description="A suspect step is no answer, as under `--strict`.")]
+
+
+def _comparison(
+    services: Services,
+    base: Reference,
+    new: Reference,
+    tolerance: Annotated[list[str] | None, Query(examples=[["5%", "p99=20%"]])] = None,
+) -> Comparison:
+    tolerances = tolerances_from_flags(tolerance or [])
+    with services.pool.connection() as db:
+        later = baselines.resolve(db, new, gated=False)
+        earlier = baselines.resolve(db, base, later.clusters)
+        if earlier.id == later.id:
+            raise InputError(f"both stand for campaign {later.id}; give two different ones")
+        return compare(db, earlier, later, tolerances)
+
+
+Compared = Annotated[Comparison, Depends(_comparison)]
+
+
+@router.get("/comparisons", summary="Compare two campaigns")
+def get_comparison(comparison: Compared) -> Comparison:
+    return comparison
+
+
+@router.get("/trends", summary="Follow the campaigns of one name")
+def get_trend(
+    services: Services,
+    name: Annotated[str, Query(pattern=PRINTABLE, max_length=200, examples=["nightly"])],
+    tag: Annotated[str | None, Query(pattern=PRINTABLE, max_length=64, examples=["commit"])] = None,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The latest so many.")] = 60,
+) -> Trend:
+    with services.pool.connection() as db:
+        return trend_of(db, name, tag, limit)
+
+
+def _add_output(name: FileName, output: Output) -> None:
+    def of_campaign(campaign_id: Name, services: Services, strict: Strict = False) -> Response:
+        with services.pool.connection() as db:
+            document = campaign_document(db, campaign_id, detail=False)
+        text = output.of_campaign(document.model_dump(mode="json") | {"strict": strict})
+        return Response(text, media_type=output.media_type)
+
+    def of_comparison(comparison: Compared) -> Response:
+        text = output.of_comparison(comparison.model_dump(mode="json"))
+        return Response(text, media_type=output.media_type)
+
+    for path, subject, endpoint in (
+        ("/campaigns/{campaign_id}", "a result", of_campaign),
+        ("/comparisons", "a comparison", of_comparison),
+    ):
+        router.add_api_route(
+            f"{path}/{name}",
+            endpoint,
+            summary=f"Read {subject} as {name}",
+            response_class=Response,
+            responses={200: {"content": {output.media_type: {"schema": {"type": "string"}}}}},
+        )
+
+
+for _name, _output in OUTPUTS.items():
+    _add_output(_name, _output)
+
+
+class BaselineRequest(BaseModel):
+    campaign_id: str = Field(pattern=PRINTABLE, max_length=200, examples=["4a901c619fa9"])
+
+
+@router.get("/baselines", summary="List the baselines")
+def list_baselines(services: Services) -> list[baselines.Baseline]:
+    with services.pool.connection() as db:
+        return baselines.list_baselines(db)
+
+
+# A baseline is often named after a branch, and so may hold a slash.
+@router.put("/baselines/{name:path}", summary="Name a baseline", dependencies=[OPERATOR])
+def set_baseline(name: Name, request: BaselineRequest, services: Services) -> baselines.Baseline:
+    with services.pool.connection() as db:
+        return baselines.set_baseline(db, name, request.campaign_id)
+
+
+@router.delete(
+    "/baselines/{name:path}", status_code=204, summary="Forget a baseline", dependencies=[OPERATOR]
+)
+def remove_baseline(name: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        baselines.remove_baseline(db, name)

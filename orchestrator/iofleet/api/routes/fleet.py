@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from iofleet.api.context import ADMIN, VIEWER, Services
+from iofleet.model.values import Name, Time
+from iofleet.store import fleet, leases
+from iofleet_agent.contract.messages import TargetFacts
+
+router = APIRouter(tags=["fleet"])
+
+
+class WorkerDocument(BaseModel):
+    name: str
+    host: str
+    cluster: str
+    online: bool = Field(description="Whether its agent is in touch.")
+    problem: str | None = Field(description="Why it can't take a load.")
+    held_by: str | None = Field(description="The campaign that has leased its cluster.")
+    server: str | None = Field(description="Its fio server; null for the agent's own machine.")
+    labels: dict[str, str]
+    targets: list[TargetFacts]
+    fio_version: str | None
+    agent_version: str
+    cpus: int | None
+    memory_bytes: int | None
+    seen_at: Time
+
+
+@router.get("/workers", summary="List the fleet", dependencies=[VIEWER])
+def list_workers(services: Services) -> list[WorkerDocument]:
+    with services.pool.connection() as db:
+        holders = {lease.cluster: lease.campaign_id for lease in leases.in_force(db)}
+        return [
+            WorkerDocument(
+                **vars(worker.member.facts),
+                host=worker.member.host,
+                cluster=worker.member.cluster,
+                online=worker.online,
+                held_by=holders.get(worker.member.cluster),
+                agent_version=worker.agent_version,
+                seen_at=worker.seen_at,
+            )
+            for worker in fleet.list_workers(db)
+        ]
+
+
+@router.delete(
+    "/workers/{host}/{name}",
+    status_code=204,
+    summary="Retire a worker, so that campaigns run without it",
+    dependencies=[ADMIN],
+)
+def retire_worker(host: Name, name: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        fleet.retire_worker(db, host, name)
+
+
+class HostDocument(BaseModel):
+    name: str
+    cluster: str
+    online: bool
+    agent_version: str
+    seen_at: Time
+
+
+@router.get("/hosts", summary="List the hosts, storage nodes included", dependencies=[VIEWER])
+def list_hosts(services: Services) -> list[HostDocument]:
+    with services.pool.connection() as db:
+        return [HostDocument(**vars(host)) for host in fleet.list_hosts(db)]
+
+
+@router.delete(
+    "/hosts/{host}", status_code=204, summary="Retire a host and its workers", dependencies=[ADMIN]
+)
+def retire_host(host: Name, services: Services) -> None:
+    with services.pool.connection() as db:
+        fleet.retire_host(db, host)

@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
+from pydantic import BaseModel, Field
+
+from iofleet.api.context import VIEWER, Services
+from iofleet.engine.metrics.health import health_metrics
+from iofleet.engine.metrics.load import load_metrics
+from iofleet.engine.metrics.state import state_metrics
+from iofleet.store.fleet import list_node_exporters
+
+router = APIRouter(tags=["prometheus"], dependencies=[VIEWER])
+
+# The client's own default names a later version, which Prometheus 2 doesn't know.
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class TargetGroup(BaseModel):
+    targets: list[str] = Field(description="HOST:PORT of the host's node_exporter.")
+    labels: dict[str, str] = Field(description="Its `host` and `cluster`.")
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+@router.get("/metrics", response_class=PlainTextResponse, summary="Read the live metrics")
+def metrics(services: Services) -> PlainTextResponse:
+    with services.pool.connection() as db:
+        stored = [*state_metrics(db), *load_metrics(db)]
+    scrape = _Scrape([*stored, *health_metrics(services.pool)])
+    return PlainTextResponse(generate_latest(scrape), media_type=_TEXT_FORMAT)
+
+
+@router.get("/api/v1/prometheus/targets", summary="Discover the hosts' node_exporters")
+def targets(services: Services) -> list[TargetGroup]:
+    with services.pool.connection() as db:
+        return [
+            TargetGroup(targets=[each.address], labels={"host": each.host, "cluster": each.cluster})
+            for each in list_node_exporters(db)
+        ]

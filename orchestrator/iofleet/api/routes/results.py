@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from iofleet.api import paging
+from iofleet.api.context import VIEWER, Services
+from iofleet.api.waiting import until_ended
+from iofleet.engine import results
+from iofleet.engine.series import StepSeries, step_series
+from iofleet.errors import InputError
+from iofleet.model.values import PRINTABLE, Name
+from iofleet.specs.tags import tags_from_flags
+from iofleet.store import assignments, campaigns, listing, steps
+
+router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
+
+
+class WorkerLog(BaseModel):
+    worker: str
+    host: str
+    status: str
+    error: str | None
+    job_file: str
+    messages: list[str] = Field(description="What fio said.")
+
+
+def _text(description: str, example: str) -> Any:
+    return Query(pattern=PRINTABLE, max_length=200, description=description, examples=[example])
+
+
+def _epoch(moment: datetime | None) -> float | None:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+def _filter(
+    status: campaigns.CampaignStatus | None = None,
+    name: Annotated[str | None, _text("The whole name.", "nightly")] = None,
+    cluster: Annotated[str | None, _text("A cluster that it ran on.", "lab")] = None,
+    tag: Annotated[
+        list[str] | None,
+        Query(description="KEY=VALUE. It must have all of them.", examples=[["branch=main"]]),
+    ] = None,
+    since: Annotated[
+        datetime | None,
+        Query(
+            description="Created then or later. Without a zone it is UTC.",
+            examples=["2026-01-31T00:00:00Z"],
+        ),
+    ] = None,
+    until: Annotated[datetime | None, Query(description="Created before then.")] = None,
+    imported: Annotated[bool | None, Query(description="Read from other tools' files.")] = None,
+    search: Annotated[str, _text("Words of the id, name, clusters or tags.", "night lab")] = "",
+) -> listing.Filter:
+    tags = tags_from_flags(tag or [])
+    if len(tags) < len(set(tag or [])):
+        raise InputError("a tag has one value in a campaign; ask for each in turn", field="tag")
+    since_at, until_at = _epoch(since), _epoch(until)
+    return listing.Filter(status, search, name, cluster, tags, since_at, until_at, imported)
+
+
+@router.get(
+    "", summary="List campaigns, the newest first", responses={200: {"headers": paging.HEADERS}}
+)
+def list_campaigns(
+    services: Services,
+    request: Request,
+    response: Response,
+    wanted: Annotated[listing.Filter, Depends(_filter)],
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+) -> list[listing.CampaignListing]:
+    with services.pool.connection() as db:
+        total = listing.count_campaigns(db, wanted)
+        response.headers.update(paging.headers_for(request, total, limit, offset))
+        return listing.campaign_listings(db, wanted, limit, offset, services.since_at)
+
+
+@router.get(
+    "/{campaign_id}", summary="Read a campaign's result", dependencies=[Depends(until_ended)]
+)
+def get_campaign(
+    campaign_id: Name,
+    services: Services,
+    detail: Annotated[
+        bool, Query(description="With the environment, and the figures per host and worker.")
+    ] = True,
+) -> results.CampaignDocument:
+    with services.pool.connection() as db:
+        return results.campaign_document(db, campaign_id, detail=detail)
+
+
+@router.get("/{campaign_id}/steps/{step}", summary="Read one step, by id or number")
+def get_step(campaign_id: Name, step: Name, services: Services) -> results.StepDocument:
+    with services.pool.connection() as db:
+        return results.step_document(db, steps.get_step(db, campaign_id, step))
+
+
+@router.get("/{campaign_id}/steps/{step}/series", summary="Read a step second by second")
+def get_series(campaign_id: Name, step: Name, services: Services) -> StepSeries:
+    with services.pool.connection() as db:
+        return step_series(db, campaign_id, step)
+
+
+@router.get("/{campaign_id}/steps/{step}/logs", summary="Read a step's job files and messages")
+def get_logs(campaign_id: Name, step: Name, services: Services) -> list[WorkerLog]:
+    with services.pool.connection() as db:
+        members = {member.id: member for member in campaigns.get(db, campaign_id).members}
+        progress = assignments.progress_of_step(db, steps.get_step(db, campaign_id, step).id)
+    return [
+        WorkerLog(
+            **vars(each.outcome),
+            worker=members[each.worker_id].name,
+            host=members[each.worker_id].host,
+        )
+        for each in progress
+        if each.outcome is not None
+    ]

@@ -1,1 +1,0 @@
-"""A whole campaign as one file."""

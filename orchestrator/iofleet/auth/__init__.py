@@ -1,1 +1,0 @@
-"""Tokens, roles and browser sessions."""

@@ -1,1 +1,0 @@
-"""Slow or retried work, as short idempotent Procrastinate jobs."""

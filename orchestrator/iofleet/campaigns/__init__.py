@@ -1,1 +1,0 @@
-"""A campaign's life: admission, queueing, steps and cancellation."""

@@ -1,0 +1,1 @@
+"""Runs the playbooks for `iofleet provision`."""

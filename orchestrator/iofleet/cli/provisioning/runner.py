@@ -1,0 +1,102 @@
+"""Runs a playbook through ansible-runner, and leaves none of its records behind."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ansible_runner.interface import init_runner  # type: ignore[import-untyped]
+
+from iofleet.bundle import bundled
+from iofleet.cli.provisioning.events import Line, Tally
+from iofleet.cli.provisioning.plan import Plan
+from iofleet.errors import InputError, NoAnswerError, UnavailableError
+
+# Ansible's own 5 would take 96 guests in 20 rounds.
+FORKS = 32
+_RUN = "run"
+# Nobody sees Ansible's terminal, so a question on it must fail, not wait.
+_PROMPTS = {r"continue connecting \(yes/no": "no", r"(?i)(password|passphrase for key .*):\s*$": ""}
+
+
+def run_playbook(plan: Plan, report: Callable[[Line], None], stop: Callable[[], bool]) -> Tally:
+    """Hosts that failed are in the tally. It raises if Ansible didn't get to the end."""
+    tally = Tally()
+
+    def hear(event: dict[str, Any]) -> bool:
+        for line in tally.hear(event):
+            report(line)
+        return False
+
+    with tempfile.TemporaryDirectory(prefix="iofleet-provision.") as private:
+
+        def forget_environment(*_: object, **__: object) -> None:
+            # ansible-runner records it, and it holds the admin's token.
+            Path(private, "artifacts", _RUN, "command").unlink(missing_ok=True)
+
+        runner = init_runner(
+            private_data_dir=private,
+            ident=_RUN,
+            project_dir=str(Path.cwd()),
+            playbook=str(plan.playbook),
+            cmdline=shlex.join(plan.arguments),
+            envvars=_environment(),
+            settings={"pexpect_timeout": 1, "suppress_output_file": True},
+            suppress_env_files=True,
+            quiet=True,
+            event_handler=hear,
+            status_handler=forget_environment,
+            cancel_callback=stop,
+            passwords=_PROMPTS,
+        )
+        if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
+            # ansible-runner turns it off, whatever the user's settings say.
+            del runner.config.env["ANSIBLE_HOST_KEY_CHECKING"]
+        runner.run()
+    if stop():
+        raise NoAnswerError("interrupted; run the same command again to finish")
+    _judge(plan, tally, runner.rc)
+    return tally
+
+
+def _judge(plan: Plan, tally: Tally, status: int) -> None:
+    said = " ".join(" ".join(tally.remarks[-20:]).split())
+    if status == 127:
+        raise UnavailableError("ansible-playbook can't be found; install ansible-core with pip")
+    if status and not tally.began:
+        raise InputError(f"Ansible refused to start: {said}")
+    if status and not tally.failures:
+        raise NoAnswerError(f"Ansible stopped with status {status}: {said}")
+    if not tally.began:
+        raise InputError(
+            f"{plan.playbook.name} found no host to work on; check --limit, and that the inventory "
+            "has the groups iofleet_hosts and iofleet_guests"
+        )
+
+
+def _environment() -> dict[str, str]:
+    defaults = {
+        "ANSIBLE_FORKS": str(FORKS),
+        "ANSIBLE_PIPELINING": "true",
+        "ANSIBLE_ROLES_PATH": str(bundled("playbooks") / "roles"),
+    }
+    beside_us = [str(Path(sys.argv[0]).absolute().parent), sysconfig.get_path("scripts")]
+    return {
+        # The environment would outrank the user's ansible.cfg.
+        **({} if _has_own_settings() else defaults),
+        # Without this, a mistake in the inventory is a warning, and the run succeeds on no host.
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
+        **os.environ,
+        "PATH": os.pathsep.join([*beside_us, os.environ.get("PATH", os.defpath)]),
+    }
+
+
+def _has_own_settings() -> bool:
+    places = [os.environ.get("ANSIBLE_CONFIG"), "ansible.cfg", "~/.ansible.cfg"]
+    return any(Path(place).expanduser().exists() for place in places if place)

@@ -1,0 +1,1 @@
+"""Holds results to their expectations, their baselines and each other."""

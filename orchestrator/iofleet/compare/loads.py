@@ -1,0 +1,163 @@
+"""Compares two campaigns' loads one by one. It does no I/O."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, Outcome, judge, noise_of
+from iofleet.compare.subjects import Subject, counterpart, unlikeness
+from iofleet.model.comparison import Change, Obstacle, StepComparison
+from iofleet.render import comparisons
+from iofleet.specs.tolerances import DECIDING, tolerance_of
+
+_SHOWN = ("iops", "bytes_per_s", "mean", "p50", "p95", "p99", "p99.9")
+
+
+def compare_subjects(
+    base: Sequence[Subject],
+    new: Sequence[Subject],
+    earlier: Sequence[Sequence[Subject]],
+    tolerances: Mapping[str, float],
+) -> list[StepComparison]:
+    """`earlier` holds other campaigns, which show the noise where there are no repeats."""
+    pairs = [(counterpart(subject, base), subject) for subject in new]
+    count = sum(len(_deciding(n, tolerances)) * len(n.groups) for b, n in pairs if b is not None)
+    left = [subject for subject in base if not any(subject is old for old, _ in pairs)]
+    steps = [
+        _compared(old, subject, _history(subject, earlier), tolerances, count)
+        if old
+        else _step(None, subject, "unmatched", _unmatched(subject, left))
+        for old, subject in pairs
+    ]
+    lacking = "The new campaign lacks this load; run the baseline's spec, or name a new baseline."
+    return steps + [_step(subject, None, "unmatched", lacking) for subject in left]
+
+
+def _deciding(subject: Subject, tolerances: Mapping[str, float]) -> list[str]:
+    """A search holds its latency at the limit, so only its IOPS can tell."""
+    named = [metric for metric in tolerances if metric != "all"]
+    return ["iops"] if subject.searched else list(dict.fromkeys([*DECIDING, *named]))
+
+
+def _history(subject: Subject, earlier: Sequence[Sequence[Subject]]) -> list[Subject]:
+    found = (counterpart(subject, campaign) for campaign in earlier)
+    return [each for each in found if each and not each.fault and not unlikeness(each, subject)]
+
+
+def _unmatched(subject: Subject, left: Sequence[Subject]) -> str:
+    def differing(other: Subject) -> list[str]:
+        return [
+            f"{name} was {other.params.get(name, 'unset')}, and is "
+            f"{subject.params.get(name, 'unset')}"
+            for name in other.params | subject.params
+            if other.params.get(name) != subject.params.get(name)
+        ]
+
+    nearest = min(
+        (differing(each) for each in left if each.test == subject.test), key=len, default=[]
+    )
+    why = f": {'; '.join(nearest)}" if nearest else ""
+    return (
+        f"The baseline has no step with this load{why}. Run the same spec, or name a new baseline."
+    )
+
+
+def _compared(
+    base: Subject,
+    new: Subject,
+    history: Sequence[Subject],
+    tolerances: Mapping[str, float],
+    count: int,
+) -> StepComparison:
+    for side, subject in (("baseline", base), ("new campaign", new)):
+        if subject.fault:
+            detail = f"In the {side}, {subject.fault}; mend that, and run it again."
+            return _step(base, new, "invalid", detail)
+    deciding = _deciding(new, tolerances)
+    shortfall = SEARCH_SHORTFALL if new.searched else 0.0
+    changes, unmeasured = [], []
+    for group in new.groups:
+        for metric in dict.fromkeys([*_SHOWN, *deciding]):
+            before, after = base.values(metric, group), new.values(metric, group)
+            # Completion latency leaves out the time to submit.
+            mixed = metric.startswith("p") and len(base.percentiles_of | new.percentiles_of) > 1
+            if mixed or _hides_waits(base, new, metric, group) or not (before and after):
+                unmeasured += [comparisons.metric_name(metric, group)] if metric in deciding else []
+                continue
+            past = [value for subject in history for value in subject.values(metric, group)]
+            tolerance = tolerance_of(metric, tolerances)
+            noise = noise_of(metric, before, after, past, tolerance)
+            changes.append(
+                Change(
+                    **vars(judge(metric, before, after, noise, tolerance, count, shortfall)),
+                    metric=metric,
+                    group=group,
+                    from_due=new.from_due(metric, group),
+                    base=statistics.geometric_mean(before),
+                    new=statistics.geometric_mean(after),
+                    noise_from=noise.source if noise else None,
+                    tolerance_pct=tolerance,
+                    decides=metric in deciding,
+                )
+            )
+    if unlike := unlikeness(base, new):
+        unjudged = [
+            each.model_copy(update={"outcome": "inconclusive", "interval_pct": None})
+            for each in changes
+        ]
+        detail = f"The steps are unlike: {unlike}. Use the same fleet, or name a new baseline."
+        if base.vague or new.vague:
+            detail = f"The steps may be unlike: {unlike}. Import fio's JSON, or SPDK's command too."
+        return _step(base, new, "unlike", detail, unjudged)
+    outcome, detail = _conclusion([each for each in changes if each.decides], unmeasured)
+    return _step(base, new, None, detail, changes, outcome)
+
+
+def _hides_waits(base: Subject, new: Subject, metric: str, group: str | None) -> bool:
+    """One side has only fio's own latency, as an import does, and the other's had waits on top."""
+    timed = [side for side in (base, new) if side.from_due(metric, group)]
+    return len(timed) == 1 and timed[0].waited(metric, group)
+
+
+def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[Outcome, str]:
+    def said(changes: Sequence[Change]) -> str:
+        return "; ".join(comparisons.change(each.model_dump()) for each in changes)
+
+    if failed := [each for each in deciding if each.outcome == "fail"]:
+        return "fail", f"Worse than the tolerance allows: {said(failed)}."
+    if unmeasured:
+        return "inconclusive", f"One of the two has no like figure for {', '.join(unmeasured)}."
+    if any(each.interval_pct is None for each in deciding):
+        return "inconclusive", (
+            "One run on each side shows nothing of the noise between runs; add `--repeats 3`, or "
+            f"compare once there are {FEWEST_EARLIER} earlier campaigns of this name."
+        )
+    if unsure := [each for each in deciding if each.outcome == "inconclusive"]:
+        return "inconclusive", (
+            f"The noise leaves it open: {said(unsure)}. Add repeats on both sides, lengthen the "
+            "duration, or widen the tolerance."
+        )
+    return "pass", f"Within the tolerance: {said(deciding)}."
+
+
+def _step(
+    base: Subject | None,
+    new: Subject | None,
+    obstacle: Obstacle | None,
+    detail: str,
+    changes: Sequence[Change] = (),
+    outcome: Outcome = "inconclusive",
+) -> StepComparison:
+    subject = next(each for each in (new, base) if each)
+    return StepComparison(
+        test=subject.test,
+        label=subject.label,
+        params=subject.params,
+        base_step_ids=[step.id for step in base.steps] if base else [],
+        new_step_ids=[step.id for step in new.steps] if new else [],
+        outcome=outcome,
+        obstacle=obstacle,
+        detail=detail,
+        changes=list(changes),
+    )

@@ -1,0 +1,163 @@
+"""What is compared: each load of a campaign with its repeats, and its like in another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from iofleet.analysis.expectations import measured
+from iofleet.analysis.figures import Figures
+from iofleet.analysis.summary import Summary
+from iofleet.model import wording
+from iofleet.model.spec import Bound
+from iofleet.planning.curves import curves_of
+from iofleet.planning.steps import points
+from iofleet.store.campaigns import Campaign
+from iofleet.store.steps import Step
+from iofleet_agent.contract.options import Value
+
+
+@dataclass(frozen=True)
+class Subject:
+    test: str
+    label: str
+    # Of a search, its limits stand in the place of the depth that it found.
+    params: dict[str, Value]
+    searched: bool
+    steps: list[Step]
+    # What has to be the same for two loads to be alike, in words.
+    setting: dict[str, str]
+
+    @property
+    def groups(self) -> list[str | None]:
+        return [group.name for step in self.steps[:1] for group in step.plan.groups] or [None]
+
+    @property
+    def fault(self) -> str | None:
+        if not self.steps:
+            return "no load met the limit"
+        for step in self.steps:
+            if step.status != "completed":
+                return f"step {step.number} is {step.status}"
+            if step.summary is None or step.summary.verdict == "invalid":
+                return f"step {step.number} is invalid"
+        return None
+
+    @property
+    def vague(self) -> bool:
+        """Of an import whose file doesn't show the load: it may be any of many."""
+        depth = "iodepth" in self.params or all(step.shape.in_flight for step in self.steps)
+        shown = depth and "rw" in self.params and self.params.keys() & {"bs", "bssplit"}
+        return any(step.plan.files for step in self.steps) and not shown
+
+    @property
+    def percentiles_of(self) -> set[str]:
+        totals = (step.summary and step.summary.measurement.total for step in self.steps)
+        return {total.percentiles_of for total in totals if total}
+
+    def from_due(self, metric: str, group: str | None) -> bool:
+        return any(s.summary and is_from_due(s.summary, metric, group) for s in self.steps)
+
+    def waited(self, metric: str, group: str | None) -> bool:
+        """Whether that latency is another one from when each I/O was due than fio's own."""
+        totals = (_total(step.summary, group) for step in self.steps if step.summary)
+        name = metric if metric in ("mean", "p50", "p95", "p99") else None
+        return any(total and wording.due_differs(vars(total), name) for total in totals)
+
+    def values(self, metric: str, group: str | None) -> list[float]:
+        """One for each run, or none if any run lacks it."""
+        bound = Bound("", "total", metric, ">=", 0, group)
+        found = [step.summary and measured(step.summary, bound) for step in self.steps]
+        return cast(list[float], found) if all(found) else []
+
+
+def _total(summary: Summary, group: str | None) -> Figures | None:
+    return (summary.groups or {}).get(group or "", summary.measurement).total
+
+
+def is_from_due(summary: Summary, metric: str, group: str | None) -> bool:
+    """Whether `measured` gives a latency from when each I/O was due."""
+    total = _total(summary, group)
+    is_latency = metric not in ("iops", "bytes_per_s", "longest_pause")
+    return bool(is_latency and total and total.due_latency_us)
+
+
+def subjects_of(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:
+    # A later attempt stands in for an earlier one.
+    latest = {step.plan.key: step for step in steps if step.plan.kind == "measure"}
+    runs: dict[tuple[str, frozenset[tuple[str, Value]]], list[Step]] = {}
+    for step in latest.values():
+        if step.plan.level is None:
+            runs.setdefault((step.plan.test, frozenset(step.plan.params.items())), []).append(step)
+    subjects = [
+        Subject(
+            test,
+            f"{test} ({wording.load(own[0].plan.params, own[0].plan.swept)})",
+            own[0].plan.params,
+            False,
+            own,
+            _setting(campaign, own[0]),
+        )
+        for (test, _), own in runs.items()
+    ]
+    return subjects + _searches(campaign, steps)
+
+
+def _searches(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:
+    tests = {test.name: test for test in campaign.spec.tests if test.search}
+    subjects = []
+    for curve in curves_of(campaign, steps) if tests else []:
+        if curve.latency_limit is None:
+            continue
+        tried = [step for step in steps if step.id in (curve.best or curve.points[0]).step_ids]
+        base = next(p for p in points(tests[curve.test]) if p.point == tried[0].plan.point)
+        limits = {f"latency_limit.{name}": f"{us:g}us" for name, us in curve.latency_limit.items()}
+        within = ", ".join(f"{n} ≤ {wording.latency(us)}" for n, us in curve.latency_limit.items())
+        subjects.append(
+            Subject(
+                curve.test,
+                f"{' '.join([curve.test, *wording.settings(curve.fixed)])} (within {within})",
+                {name: value for name, value in base.params.items() if name != curve.axis} | limits,
+                True,
+                [step for step in tried if curve.best and step.plan.kind == "measure"],
+                _setting(campaign, tried[0]),
+            )
+        )
+    return subjects
+
+
+def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
+    sizes = sorted(t.size_bytes or 0 for member in campaign.members for t in member.facts.targets)
+    named = [f"{sizes.count(s)} × {wording.option('size', s)}" for s in dict.fromkeys(sizes)]
+    groups = step.summary.groups if step.summary else None
+    return {
+        "the worker count": str(step.shape.workers),
+        "the target count": str(step.shape.targets),
+        # An import knows no targets, and SPDK's jobs are its devices.
+        "the job count": str(step.shape.jobs or "unknown") if step.plan.files else "as planned",
+        "the target size": ", ".join(named) or "unknown",
+        "verify": "on" if step.plan.checksums else "off",
+        "the groups": ", ".join(
+            f"{name} of {len(group.workers)} from {group.start_s:g} s"
+            for name, group in (groups or {}).items()
+        ),
+    }
+
+
+def counterpart(subject: Subject, others: Sequence[Subject]) -> Subject | None:
+    """The same load. Only where several tests have it does the test's name matter."""
+    same = [other for other in others if other.params == subject.params]
+    named = [other for other in same if other.test == subject.test]
+    return next(iter(named or (same if len(same) == 1 else [])), None)
+
+
+def unlikeness(base: Subject, new: Subject) -> str | None:
+    if base.vague or new.vague:
+        return "the imported files don't show the whole load (pattern, block size and depth)"
+    differing = [
+        f"{what} was {value}, and is {new.setting[what]}"
+        for what, value in base.setting.items()
+        if value != new.setting[what]
+    ]
+    return "; ".join(differing) or None

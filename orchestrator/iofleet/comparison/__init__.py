@@ -1,1 +1,0 @@
-"""One campaign against another: baselines, the gate's statistics and its outputs."""

@@ -1,0 +1,1 @@
+"""Admits campaigns, schedules their steps, takes in samples and closes the steps."""

@@ -1,0 +1,155 @@
+"""The state machine: moves one campaign on as far as it can go now, in one transaction."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, replace
+
+from iofleet.analysis.summary import Conclusion
+from iofleet.engine import inspection
+from iofleet.engine.comparing import hold_to_baseline
+from iofleet.engine.step_lifecycle import tend
+from iofleet.engine.step_timing import SILENCE_S
+from iofleet.engine.webhooks.announce import announce
+from iofleet.errors import RefusedError
+from iofleet.model.plan import START_TIMEOUT_S
+from iofleet.planning import fitting, preflight, preparation
+from iofleet.planning.jobs import shape_of, work_for
+from iofleet.planning.steps import next_step
+from iofleet.store import assignments, campaigns, leases, recordings, steps
+from iofleet.store.campaigns import Campaign, CampaignStatus
+from iofleet.store.database.pool import Connection, now
+
+log = logging.getLogger(__name__)
+
+_ENDINGS = {"failed": "failed", "incomplete": "is incomplete"}
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What the orchestrator that advances a campaign knows about itself."""
+
+    # It leaves alone the campaigns that were queued before this.
+    since_at: float
+    # It has been running, and reaching the database, since this.
+    awake_at: float
+
+
+def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
+    campaign = campaigns.lock_active(db, campaign_id)
+    if campaign is None:
+        return
+    now_at = now(db)
+    cancelled = campaign.cancelled_at is not None
+    waiting = campaign.status == "queued" and campaigns.queued_ahead(db, campaign, watch.since_at)
+    leased = not (waiting or cancelled) and leases.hold(db, campaign.id, campaign.clusters)
+    step = steps.running_step(db, campaign.id)
+    if step is not None:
+        conclusion = tend(db, campaign, step, now_at, watch.awake_at)
+        if conclusion is None:
+            return
+        _log_step(campaign.id, step.id, conclusion)
+        retried = conclusion.status == "incomplete" and step.attempt <= campaign.spec.retries
+        if conclusion.status == "completed" and step.plan.action in ("fill", "purge"):
+            members = [preparation.after(step.plan, campaign.spec, m) for m in campaign.members]
+            campaigns.save_members(db, campaign.id, members)
+            campaign = replace(campaign, members=members)
+        # A step from before the campaign was resumed is simply run again.
+        elif (
+            conclusion.status in _ENDINGS
+            and step.started_at > campaign.queued_at
+            and not (cancelled or retried)
+        ):
+            error = f"step {step.number} ({step.plan.test}) {_ENDINGS[conclusion.status]}"
+            refused = not assignments.any_io(db, campaign.id) and any(
+                each.outcome and each.outcome.status == "refused"
+                for each in assignments.progress_of_step(db, step.id)
+            )
+            end(db, campaign.id, "failed", f"{error}: {conclusion.error}", refused=refused)
+            return
+    if cancelled:
+        end(db, campaign.id, "cancelled")
+    elif leased:
+        try:
+            _proceed(db, campaign, now_at, watch.awake_at)
+        except RefusedError as refusal:
+            loaded = any(s.started_at > campaign.queued_at for s in steps.steps_of(db, campaign.id))
+            end(db, campaign.id, "failed", str(refusal), refused=not loaded)
+
+
+def end(
+    db: Connection,
+    campaign_id: str,
+    status: CampaignStatus,
+    error: str | None = None,
+    *,
+    refused: bool = False,
+) -> None:
+    inspections = assignments.progress_of_inspection(db, campaign_id)
+    assignments.forget(db, [each.id for each in inspections])
+    campaigns.finish(db, campaign_id, status, error, refused=refused)
+    recordings.stop(db, campaign_id)
+    leases.release(db, campaign_id)
+    hold_to_baseline(db, campaign_id)
+    announce(db, campaign_id)
+    about = {"campaign": campaign_id, "status": status}
+    log.info(
+        "campaign %s is %s%s", campaign_id, status, f": {error!r}" if error else "", extra=about
+    )
+
+
+def _log_step(campaign_id: str, step_id: str, conclusion: Conclusion) -> None:
+    status, verdict = conclusion.status, conclusion.summary.verdict
+    about = {"campaign": campaign_id, "step": step_id, "status": status, "verdict": verdict}
+    log.info("step %s is %s and %s", step_id, status, verdict, extra=about)
+
+
+def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float) -> None:
+    """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
+    if leases.own_jobs_may_run(db, campaign.id) and _has_steps_left(db, campaign):
+        return
+    spec, members = campaign.spec, campaign.members
+    uninspected = campaign.status == "queued" or not campaign.inspected
+    if uninspected and _awaits_agents(db, campaign, now_at, awake_at):
+        return
+    if campaign.status == "queued":
+        campaigns.mark_running(db, campaign.id)
+        writing = any(preflight.targets_written(spec, members).values())
+        inspection.begin(db, members, now_at, campaign.id, before_writing=writing)
+    history = steps.history_of(db, campaign.id)
+    if uninspected:
+        progress = assignments.progress_of_inspection(db, campaign.id)
+        if not inspection.is_over(progress, now_at):
+            return
+        members = inspection.conclude(db, members, progress)
+        if history:
+            preflight.check_fleet(spec, members)
+            preflight.check_unchanged(campaign.members, members)
+        else:
+            # While it was queued, its cluster could not be looked at.
+            spec, left_out = fitting.fit_and_check(spec, members)
+            notes = [note for note in campaign.notes if not note.startswith(fitting.LEFT_OUT)]
+            campaigns.save_spec(db, campaign.id, spec, notes + left_out)
+        if spec.held_to_plan:
+            preflight.check_as_planned(spec, campaign.members, members)
+        campaigns.save_members(db, campaign.id, members)
+    plan = next_step(spec, members, history)
+    if plan is None:
+        recordings.stop(db, campaign.id)
+        if not recordings.awaits_smart(db, campaign.id):
+            end(db, campaign.id, "completed")
+        return
+    recordings.ensure(db, campaign.id, campaign.clusters, {member.host for member in members})
+    work = work_for(plan, spec, members)
+    step_id = steps.add_step(db, campaign.id, plan, shape_of(work, members), now_at)
+    assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)
+
+
+def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, awake_at: float) -> bool:
+    """An agent gets as long as it would in a step. After our own outage, all of them seem gone."""
+    since_at = now_at - SILENCE_S
+    return inspection.awaits_agents(db, campaign.members, 0 if awake_at > since_at else since_at)
+
+
+def _has_steps_left(db: Connection, campaign: Campaign) -> bool:
+    return next_step(campaign.spec, campaign.members, steps.history_of(db, campaign.id)) is not None

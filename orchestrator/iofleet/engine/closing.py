@@ -1,0 +1,186 @@
+"""Gathers what a step's workers and hosts handed in, and has it analysed and judged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from iofleet import checks
+from iofleet.analysis import histograms, steadiness
+from iofleet.analysis.events import impacts
+from iofleet.analysis.groups import group_results
+from iofleet.analysis.intervals import Window, condensed
+from iofleet.analysis.stalls import stalls_of
+from iofleet.analysis.summary import (
+    Breakdown,
+    Conclusion,
+    SelfTimed,
+    Settling,
+    Summary,
+    WorkerRun,
+    conclude_fill,
+    conclude_load,
+    measure,
+)
+from iofleet.analysis.table import Intervals
+from iofleet.checks import reached_drives
+from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
+from iofleet.planning.rates import demand_of
+from iofleet.planning.verification import measured_key
+from iofleet.store import assignments, events, host_samples, samples, steps
+from iofleet.store.campaigns import Campaign
+from iofleet.store.database.pool import Connection
+from iofleet.store.steps import Step
+from iofleet_agent.contract.messages import Job
+
+_QUIET_S = 5
+# A worker's first sample is dated back by fio's runtime, which is only so exact.
+_START_MARGIN_S = 0.1
+
+
+def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
+    """Call it once every assignment of the step has an outcome."""
+    jobs = assignments.jobs_of_step(db, step.id)
+    runs = _runs(db, campaign, step, jobs)
+    cancelled = campaign.cancelled_at is not None
+    if step.plan.action != "load":
+        conclusion = conclude_fill(runs, cancelled=cancelled)
+        if step.plan.action == "verify":
+            _apply_read_back(db, campaign, step, runs)
+        return checks.judge_unmeasured(conclusion)
+    conclusion = conclude_load(runs, step.window, cancelled=cancelled, timed=_timed(step))
+    summary = replace(conclusion.summary, settling=_settling(step))
+    if step.plan.kind == "prepare":
+        bare = Summary(summary.workers, settling=summary.settling)
+        return checks.judge_unmeasured(
+            replace(conclusion, summary=bare, breakdown=Breakdown([], []))
+        )
+    present = [run for run in runs if run.member.name not in summary.workers.missing]
+    window = step.window
+    if window is None or step.warmed_at is None:
+        return checks.judge_unmeasured(replace(conclusion, summary=summary))
+    posted = events.of_campaign(db, campaign.id, step.started_at)
+    summary = replace(
+        summary,
+        events=impacts(
+            posted, [(r.intervals, r.stalls) for r in runs], Window(step.warmed_at, window.end_at)
+        ),
+    )
+    if step.plan.groups:
+        summary = replace(
+            summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
+        )
+    conclusion = replace(conclusion, summary=summary)
+    if not present:
+        return checks.judge_unmeasured(conclusion)
+    quiet = _quiet(step, runs)
+    workers = _workers(step, present, jobs, window)
+    since_at = quiet.start_at if quiet else step.started_at
+    coarse = _coarse(workers, quiet.end_at if quiet else since_at)
+    recorded = host_samples.of_campaign(db, campaign.id, since_at, *coarse)
+    evidence = Evidence(
+        step.plan,
+        conclusion,
+        window,
+        workers,
+        [HostEvidence(*host) for host in recorded],
+        campaign.spec.system,
+        quiet,
+    )
+    test = next(test for test in campaign.spec.tests if test.name == step.plan.test)
+    return checks.judge(evidence, test.waive)
+
+
+def _runs(
+    db: Connection, campaign: Campaign, step: Step, jobs: Mapping[int, list[Job]]
+) -> list[WorkerRun]:
+    members = {member.id: member for member in campaign.members}
+    # In a mixed load, a phase begins or ends with a worker's first interval.
+    joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
+    window = [step.window.start_at, step.window.end_at] if step.window else []
+    edges = sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
+    stock: dict[int, tuple[Intervals, int, bool]] = {}
+    stalls = {}
+    for own in samples.stream(db, step.id, campaign.members):
+        stock[own.worker_id] = condensed(own.intervals, edges), len(own.samples), own.contiguous
+        if step.plan.action == "load":
+            demand = demand_of(jobs[own.worker_id])
+            stalls[own.worker_id] = stalls_of(own.samples, own.intervals, demand, edges)
+    runs = [
+        WorkerRun(
+            members[each.worker_id],
+            *stock.get(each.worker_id, (Intervals.of([]), 0, True)),
+            each.outcome,
+            each.group_name,
+            held=each.start_by_at is None,
+            stalls=stalls.get(each.worker_id),
+        )
+        for each in assignments.progress_of_step(db, step.id)
+        if each.outcome is not None
+    ]
+    return sorted(runs, key=lambda run: (run.member.host, run.member.name))
+
+
+def _workers(
+    step: Step, runs: Sequence[WorkerRun], jobs: Mapping[int, list[Job]], window: Window
+) -> list[WorkerEvidence]:
+    measured = ((run, *measure(run, window, _timed(step))) for run in runs)
+    return [
+        WorkerEvidence(
+            run.member,
+            run.group,
+            jobs[run.member.id],
+            run.intervals,
+            own,
+            tallies.without_counts(),
+            histograms.pack(tallies.total.counts),
+            run.stalls,
+        )
+        for run, own, tallies in measured
+        if own
+    ]
+
+
+def _coarse(workers: Sequence[WorkerEvidence], loaded_at: float) -> list[Window]:
+    """The warm-up, and the time in which every worker is counted.
+
+    Every span over which a check reads the hosts' counters holds all of either, or none.
+    """
+    starts = [worker.counted[0].start_at for worker in workers]
+    return [
+        Window(loaded_at, min(starts) - reached_drives.MARGIN_S),
+        Window(max(starts), min(worker.counted[-1].end_at for worker in workers)),
+    ]
+
+
+def _timed(step: Step) -> SelfTimed | None:
+    plan = step.plan
+    return SelfTimed(plan.params["rw"], plan.warmup_s) if plan.self_timed else None
+
+
+def _quiet(step: Step, runs: Sequence[WorkerRun]) -> Window | None:
+    """When a step is created, all loads before it have ended."""
+    end_at = min(run.intervals[0].start_at for run in runs if run.intervals) - _START_MARGIN_S
+    start_at = max(step.started_at, end_at - _QUIET_S)
+    return Window(start_at, end_at) if start_at < end_at else None
+
+
+def _settling(step: Step) -> Settling | None:
+    if step.plan.round_s is None or step.warmed_at is None:
+        return None
+    found = steadiness.judge(step.rounds)
+    return Settling(**vars(found), round_s=step.plan.round_s, rounds_iops=step.rounds)
+
+
+def _apply_read_back(
+    db: Connection, campaign: Campaign, step: Step, runs: Sequence[WorkerRun]
+) -> None:
+    """Of a read-back that was cut short, only a mismatch proves anything."""
+    found = {
+        run.member.name: back
+        for run in runs
+        if (back := run.outcome.read_back) and (back.mismatches or run.outcome.status == "finished")
+    }
+    steps.revise_summary(
+        db, campaign.id, measured_key(step.plan), lambda old: checks.with_read_back(old, found)
+    )

@@ -1,0 +1,91 @@
+"""Compares two stored campaigns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from iofleet.compare.differences import differences
+from iofleet.compare.loads import compare_subjects
+from iofleet.compare.statistics import Outcome
+from iofleet.compare.subjects import Subject, subjects_of
+from iofleet.engine.environment import environment_of
+from iofleet.errors import NotFoundError
+from iofleet.model import wording
+from iofleet.model.comparison import Comparison, Side, StepComparison
+from iofleet.model.members import listing
+from iofleet.store import campaigns
+from iofleet.store import steps as step_store
+from iofleet.store.campaigns import Campaign
+from iofleet.store.database.pool import Connection, from_json, one, to_json
+
+EARLIER_CAMPAIGNS = 10
+
+
+def compare(
+    db: Connection, base: Campaign, new: Campaign, tolerances: Mapping[str, float]
+) -> Comparison:
+    """`tolerances` outrank those of the new campaign's spec."""
+    before, after = _subjects(db, base), _subjects(db, new)
+    repeated = all(len(subject.steps) > 2 for subject in after)
+    earlier = [] if repeated else [_subjects(db, each) for each in _earlier(db, new)]
+    steps = compare_subjects(before, after, earlier, new.spec.tolerances | dict(tolerances))
+    comparison = Comparison(
+        outcome="inconclusive",
+        detail="",
+        base=Side(**vars(base)),
+        new=Side(**vars(new)),
+        steps=steps,
+        environment=differences((base, environment_of(db, base)), (new, environment_of(db, new))),
+    )
+    outcomes = {step.outcome for step in steps}
+    if comparison.trustworthy:
+        ranked: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
+        comparison.outcome = next(outcome for outcome in ranked if outcome in outcomes)
+    unfinished = [f"Campaign {c.id} is {c.status}." for c in (base, new) if c.status != "completed"]
+    comparison.detail = " ".join([*unfinished, _summary(steps)])
+    return comparison
+
+
+def _subjects(db: Connection, campaign: Campaign) -> list[Subject]:
+    return subjects_of(campaign, step_store.steps_of(db, campaign.id))
+
+
+def _earlier(db: Connection, new: Campaign) -> list[Campaign]:
+    """The oldest first. Those that failed their baseline are known not to be noise."""
+    rows = db.execute(
+        """
+        SELECT id FROM campaigns
+        WHERE name = %s AND created_at < %s AND status = 'completed' AND clusters = %s
+            AND comparison->>'outcome' IS DISTINCT FROM 'fail'
+        ORDER BY created_at DESC LIMIT %s
+        """,
+        (new.name, new.created_at, new.clusters, EARLIER_CAMPAIGNS),
+    )
+    return [campaigns.get(db, row["id"]) for row in reversed(rows.fetchall())]
+
+
+def _summary(steps: Sequence[StepComparison]) -> str:
+    passed = sum(step.outcome == "pass" for step in steps)
+    sentences = [f"{passed} of {wording.count(len(steps), 'load')} passed."]
+    for outcome, heading in (("fail", "Slower"), ("inconclusive", "Inconclusive")):
+        if labels := [step.label for step in steps if step.outcome == outcome]:
+            sentences.append(f"{heading}: {listing(labels)}.")
+    return " ".join(sentences)
+
+
+def hold_to_baseline(db: Connection, campaign_id: str) -> None:
+    """Stores the comparison as the campaign ends, so that later campaigns never change its gate."""
+    new = campaigns.get(db, campaign_id)
+    if new.baseline_id is None:
+        return
+    try:
+        base = campaigns.get(db, new.baseline_id)
+    except NotFoundError:
+        return
+    found = to_json(compare(db, base, new, {})) if new.status == "completed" else None
+    db.execute("UPDATE campaigns SET comparison = %s WHERE id = %s", (found, campaign_id))
+
+
+def stored_comparison(db: Connection, campaign_id: str) -> Comparison | None:
+    row = one(db.execute("SELECT comparison FROM campaigns WHERE id = %s", (campaign_id,)))
+    return from_json(Comparison, row["comparison"]) if row["comparison"] else None

@@ -1,0 +1,62 @@
+"""Exports a campaign."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from iofleet.engine.results import campaign_document
+from iofleet.errors import ConflictError
+from iofleet.store import assignments, campaigns
+from iofleet.store.archive import records
+from iofleet.store.archive.container import Writer
+from iofleet.store.archive.selecting import select, select_host_samples
+from iofleet.store.database.pool import Connection, Pool
+
+_TABLES: dict[str, type[records.Record]] = {
+    records.STEPS: records.Step,
+    records.ASSIGNMENTS: records.Assignment,
+    records.SAMPLES: records.Sample,
+    records.SERIES: records.Series,
+    records.RECORDINGS: records.Recording,
+    records.EVENTS: records.Event,
+}
+
+
+def export_archive(pool: Pool, campaign_id: str) -> bytes:
+    with pool.connection() as db:
+        # A roll-up may be replacing samples by series meanwhile.
+        db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        campaign = campaigns.get(db, campaign_id)
+        if campaign.status in campaigns.ACTIVE:
+            raise ConflictError(
+                f"campaign {campaign_id} is {campaign.status}; export it once it has ended"
+            )
+        archive = Writer(campaign_id)
+        (record,) = select(db, records.Campaign, campaign_id)
+        archive.document(records.CAMPAIGN, record.model_dump())
+        for name, shape in _TABLES.items():
+            archive.lines(name, select(db, shape, campaign_id))
+        archive.lines(records.HOST_SAMPLES, select_host_samples(db, campaign_id))
+        archive.text("spec.yaml", [record.source])
+        _add_result(db, archive, campaign)
+    return archive.finish()
+
+
+def _add_result(db: Connection, archive: Writer, campaign: campaigns.Campaign) -> None:
+    """For people and their scripts. An import works it all out again from the records."""
+    result = campaign_document(db, campaign.id).model_dump(mode="json")
+    for step in result["steps"]:
+        if job_files := list(_job_files(db, campaign, step["id"])):
+            archive.text(f"job-files/step-{step['number']}.txt", job_files)
+    archive.document("result.json", result)
+    archive.document("environment.json", result["environment"])
+    judged = ("id", "test", "params", "verdict", "checks")
+    archive.document("checks.json", [{key: s[key] for key in judged} for s in result["steps"]])
+
+
+def _job_files(db: Connection, campaign: campaigns.Campaign, step_id: str) -> Iterator[str]:
+    members = {member.id: member for member in campaign.members}
+    for each in assignments.progress_of_step(db, step_id):
+        if each.outcome and each.outcome.job_file:
+            member = members[each.worker_id]
+            yield f"; worker {member.name} on {member.host}\n{each.outcome.job_file.rstrip()}\n\n"

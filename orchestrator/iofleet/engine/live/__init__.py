@@ -1,0 +1,1 @@
+"""What a running campaign is doing now."""

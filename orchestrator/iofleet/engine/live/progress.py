@@ -1,0 +1,190 @@
+"""How far a campaign has come, and what its workers are doing this second."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from iofleet.analysis.steadiness import ROUNDS
+from iofleet.engine import inspection
+from iofleet.engine.live.latest_second import Live, latest_second
+from iofleet.engine.live.silence import Silence, silences
+from iofleet.model.values import Time
+from iofleet.planning.jobs import targets_covered
+from iofleet.planning.steps import remaining_steps
+from iofleet.store import assignments, campaigns, leases, samples, steps
+from iofleet.store.campaigns import Campaign, CampaignStatus
+from iofleet.store.database.pool import Connection, now
+from iofleet.store.steps import Step
+from iofleet_agent.contract.options import Value
+
+Phase = Literal[
+    "waiting",
+    "inspecting",
+    "purging",
+    "filling",
+    "verifying",
+    "starting",
+    "warming",
+    "settling",
+    "measuring",
+    "stalled",
+    "stopping",
+    "done",
+]
+_PASSES: dict[str, Phase] = {"fill": "filling", "purge": "purging", "verify": "verifying"}
+
+
+class SilentWorker(BaseModel):
+    worker: str
+    host: str
+    since_at: Time = Field(description="The end of its newest sample.")
+    silent_s: float
+    agent_silent: bool = Field(description="Its agent is not heard either, so its I/O may go on.")
+
+
+class CurrentStep(BaseModel):
+    id: str
+    number: int
+    test: str
+    params: dict[str, Value]
+    swept: list[str]
+    workers: int
+    faults: list[str] = Field(description="Workers that have dropped out, with the cause.")
+    silent: list[SilentWorker] = Field(description="Those whose samples are overdue, oldest first.")
+    rounds: int = Field(description="How many rounds an automatic warm-up has had.")
+    done_pct: float | None = Field(default=None, description="Of a fill, purge or read-back.")
+
+
+class Progress(BaseModel):
+    status: CampaignStatus
+    phase: Phase
+    waiting_for: str | None = None
+    steps_done: int
+    steps_total: int
+    elapsed_s: float
+    left_s: float | None = Field(description="Without fills that are yet to begin.")
+    step: CurrentStep | None = None
+    live: Live | None = Field(default=None, description="Null while no worker has a fresh sample.")
+    trouble: str | None = Field(default=None, description="What holds up the orchestrator itself.")
+
+
+def progress_of(db: Connection, campaign_id: str) -> Progress:
+    campaign, history = campaigns.get(db, campaign_id), steps.history_of(db, campaign_id)
+    now_at = campaign.finished_at or now(db)
+    step = steps.running_step(db, campaign_id)
+    ahead = list(remaining_steps(campaign.spec, campaign.members, history))[bool(step) :]
+    progress = Progress(
+        status=campaign.status,
+        phase="waiting" if campaign.status == "queued" or campaign.inspected else "inspecting",
+        steps_done=len(history),
+        steps_total=len(history) + bool(step) + len(ahead),
+        elapsed_s=max(0.0, now_at - max(campaign.started_at or now_at, campaign.queued_at)),
+        left_s=sum(plan.expected_s for plan in ahead),
+    )
+    if campaign.status not in campaigns.ACTIVE:
+        progress.phase, progress.left_s = "done", None
+    elif step is not None:
+        _add_step(db, progress, campaign, step, now_at)
+    elif progress.phase == "waiting":
+        progress.waiting_for = _obstacle(db, campaign, now_at)
+    return progress
+
+
+def phase_of(step: Step, silent: Sequence[Silence], now_at: float) -> Phase:
+    if step.stopped_at is not None:
+        return "stopping"
+    if silent:
+        return "stalled"
+    if step.plan.action != "load":
+        return _PASSES[step.plan.action]
+    if step.loaded_at is None:
+        return "starting"
+    if step.warmed_at is None:
+        return "settling"
+    return "warming" if now_at < step.warmed_at else "measuring"
+
+
+def _obstacle(db: Connection, campaign: Campaign, now_at: float) -> str | None:
+    for lease in leases.in_force(db):
+        if lease.cluster not in campaign.clusters:
+            continue
+        if lease.campaign_id != campaign.id and lease.renewed:
+            return f"campaign {lease.campaign_id} is using the cluster {lease.cluster}"
+        if lease.campaign_id != campaign.id or leases.own_jobs_may_run(db, campaign.id):
+            left_s = math.ceil((lease.until_at - now_at) / 10) * 10
+            return (
+                f"a job of campaign {lease.campaign_id} was not seen to end, and may load the "
+                f"cluster {lease.cluster} for up to {left_s} s more; if you know that it has, "
+                f"`iofleet release {lease.campaign_id}`"
+            )
+    if campaign.status == "queued" and inspection.awaits_agents(db, campaign.members, 0):
+        return "an agent has fallen silent; `iofleet workers` shows which"
+    return None
+
+
+def _add_step(
+    db: Connection, progress: Progress, campaign: Campaign, step: Step, now_at: float
+) -> None:
+    workers = assignments.progress_of_step(db, step.id)
+    names = {member.id: member.name for member in campaign.members}
+    silent = silences(db, step, workers, now_at)
+    progress.step = CurrentStep(
+        id=step.id,
+        number=step.number,
+        test=step.plan.test,
+        params=step.plan.params,
+        swept=step.plan.swept,
+        workers=sum(each.start_by_at is not None for each in workers),
+        rounds=len(step.rounds),
+        faults=[
+            f"{names[each.worker_id]}: {each.outcome.error}"
+            for each in workers
+            if each.outcome and each.outcome.error
+        ],
+        silent=[
+            SilentWorker(
+                worker=names[each.worker_id],
+                host=each.host,
+                since_at=each.since_at,
+                silent_s=round(now_at - each.since_at, 1),
+                agent_silent=each.agent_silent,
+            )
+            for each in silent
+        ],
+    )
+    progress.phase = phase_of(step, silent, now_at)
+    progress.live = latest_second(db, step.id, workers, now_at)
+    left_s: float | None
+    if step.stopped_at is not None:
+        left_s = 0.0
+    elif step.plan.action != "load":
+        progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
+    elif step.loaded_at is None:
+        left_s = step.plan.expected_s
+    elif step.warmed_at is None:
+        left_s = max(1, ROUNDS - len(step.rounds)) * (step.plan.round_s or 0) + step.plan.duration_s
+    else:
+        end_at = step.window.end_at if step.window else step.warmed_at + step.plan.duration_s
+        left_s = max(0.0, end_at + 1 - now_at)
+    progress.left_s = None if left_s is None else left_s + (progress.left_s or 0.0)
+
+
+def _fill_progress(
+    db: Connection, campaign: Campaign, step: Step, now_at: float
+) -> tuple[float | None, float | None]:
+    """The percentage done and the seconds left, by the worker that is furthest behind."""
+    written = samples.bytes_moved(db, step.id)
+    covered = targets_covered(step.plan, campaign.spec, campaign.members)
+    if any(target.size_bytes is None for targets in covered.values() for target in targets):
+        return None, None
+    shares = [
+        written.get(worker_id, 0) / wanted
+        for worker_id, targets in covered.items()
+        if (wanted := sum(target.size_bytes or 0 for target in targets))
+    ]
+    share = min([1.0, *shares])
+    return 100 * share, (now_at - step.started_at) * (1 / share - 1) if share else None

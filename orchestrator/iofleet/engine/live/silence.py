@@ -1,0 +1,94 @@
+"""Which of a running step's workers have fallen silent.
+
+fio sends no snapshot while its I/O is stalled, so a stall shows only as samples that don't come.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from iofleet.planning.rates import asked_iops, gap_variation
+from iofleet.store.assignments import Progress
+from iofleet.store.database.pool import Connection
+from iofleet.store.steps import Step
+from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
+from iofleet_agent.contract.options import Value
+
+# With 2,000 workers, a healthy one's newest sample was measured to be up to 6.6 s old.
+_FRESH_S, _WORKERS_PER_S = 4, 400
+# A worker on a slow disk may take this many times the median of its newest samples' lengths.
+_INTERVALS, _PACE_SAMPLES = 3, 9
+# A load that times itself stops reporting this close to the end of our window.
+_SELF_TIMED_SLACK_S = 2
+
+
+@dataclass(frozen=True)
+class Silence:
+    worker_id: int
+    cluster: str
+    host: str
+    worker: str
+    since_at: float
+    agent_silent: bool
+
+
+def fresh_s(workers: int) -> float:
+    """For how long a sample stands for the present, in a step of so many workers."""
+    return _FRESH_S + workers / _WORKERS_PER_S
+
+
+def reporting(workers: Sequence[Progress], now_at: float) -> list[Progress]:
+    """Those that are still at work, and whose newest sample stands for the present."""
+    since_at = now_at - fresh_s(len(workers))
+    return [each for each in workers if not each.outcome and (each.last_at or 0) >= since_at]
+
+
+def silences(
+    db: Connection, step: Step, workers: Sequence[Progress], now_at: float
+) -> list[Silence]:
+    """Of those whose samples are overdue even at their own pace, the longest first."""
+    until_at = now_at - fresh_s(len(workers))
+    if step.window and step.plan.self_timed:
+        until_at = min(until_at, step.window.end_at - _SELF_TIMED_SLACK_S)
+    late = {
+        each.id: (each, each.last_at)
+        for each in workers
+        if not each.outcome and each.last_at and each.last_at < until_at
+    }
+    if not late:
+        return []
+    rows = db.execute(
+        f"""
+        SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.body->'jobs' AS jobs, usual_s
+        FROM assignments a JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
+        LATERAL (
+            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY length_s) AS usual_s
+            FROM (SELECT end_at - start_at AS length_s FROM samples
+                  WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT {_PACE_SAMPLES}) AS newest
+        ) AS pace
+        WHERE a.id = ANY(%s) AND usual_s IS NOT NULL ORDER BY a.last_at, a.id
+        """,
+        (list(late),),
+    )
+    # A chunk of a fill may end in a long flush, or run without snapshots.
+    least_s = 0 if step.plan.action == "load" else FILL_CHUNK_S
+    found = []
+    for row in rows:
+        each, last_at = late[row["id"]]
+        paced_s = (_longest_gap_s(job["options"]) for job in row["jobs"])
+        patience_s = max(least_s, _INTERVALS * row["usual_s"], *paced_s)
+        agent_silent = now_at > each.host_seen_at + POLL_S + fresh_s(len(workers))
+        if agent_silent or now_at > last_at + patience_s:
+            where = row["cluster"], row["host"], row["worker"]
+            found.append(Silence(each.worker_id, *where, last_at, agent_silent))
+    return found
+
+
+def _longest_gap_s(options: Mapping[str, Value]) -> float:
+    """Between a rate-limited job's samples: a snapshot is due each second, and waits for an I/O.
+
+    That is two of its gaps, or ten if they are Poisson, which one in 22,000 exceeds.
+    """
+    iops = asked_iops(options)
+    return 2 + (2 + 8 * gap_variation(options)) / iops if iops else 0.0

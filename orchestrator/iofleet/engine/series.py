@@ -1,0 +1,86 @@
+"""A step second by second: from its samples while it has them, and then from its roll-up."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from iofleet.analysis.series import Level, Series, grid_of, levels_of
+from iofleet.engine.rollup import COLUMNS
+from iofleet.model.members import Member
+from iofleet.model.values import Time
+from iofleet.store import campaigns, events, samples, steps
+from iofleet.store.database.pool import Connection
+from iofleet.store.steps import Step
+
+
+class StepSeries(BaseModel):
+    start_at: Time | None = Field(description="The start of the first second.")
+    window_s: tuple[float, float] | None = Field(description="The window, in seconds from then.")
+    events: list[tuple[float, str]] = Field(description="Each one's time from then, and text.")
+    cluster: Series
+    hosts: dict[str, Series]
+    workers: dict[str, Series] = Field(description="Without percentiles.")
+
+
+def step_series(
+    db: Connection, campaign_id: str, step: str, *, of_workers: Collection[str] = COLUMNS
+) -> StepSeries:
+    """`step` is an id or a number. Columns that are not `of_workers` may be null for them."""
+    members = campaigns.get(db, campaign_id).members
+    found = steps.get_step(db, campaign_id, step)
+    # Read first: a roll-up that takes them away has stored the series by then.
+    grid, levels = _from_samples(db, found, members)
+    if not any(level.scope == "worker" for level in levels):
+        grid, levels = _stored(db, found.id, of_workers) or (grid, levels)
+    scopes: dict[str, dict[str, Series]] = {"cluster": {}, "host": {}, "worker": {}}
+    places = {member.name: place for place, member in enumerate(members)}
+    for level in sorted(levels, key=lambda each: (places.get(each.name, len(places)), each.name)):
+        scopes[level.scope][level.name] = level.series
+    window = found.window
+    posted = events.of_campaign(db, campaign_id, found.started_at)
+    return StepSeries(
+        start_at=grid.start if grid else None,
+        window_s=(window.start_at - grid.start, window.end_at - grid.start) if window else None,
+        events=[(each.at - grid.start, each.text) for each in posted if each.at < grid.stop],
+        cluster=scopes["cluster"][""],
+        hosts=scopes["host"],
+        workers=scopes["worker"],
+    )
+
+
+def _from_samples(
+    db: Connection, step: Step, members: Sequence[Member]
+) -> tuple[range, list[Level]]:
+    grid = grid_of(samples.spans_of(db, step.id))
+    names = {member.id: member.name for member in members}
+    stream = samples.stream(db, step.id, members) if grid else ()
+    workers = ((names[own.worker_id], own.intervals) for own in stream)
+    hosts = {member.name: member.host for member in members}
+    return grid, list(levels_of(workers, hosts, grid, undirected=step.plan.undirected))
+
+
+def _stored(
+    db: Connection, step_id: str, of_workers: Collection[str]
+) -> tuple[range, list[Level]] | None:
+    columns = (
+        name if name in of_workers else f"CASE WHEN scope <> 'worker' THEN {name} END AS {name}"
+        for name in COLUMNS
+    )
+    rows = db.execute(
+        f"""
+        SELECT scope, name, start_at, cardinality(workers) AS seconds, {", ".join(columns)}
+        FROM series WHERE step_id = %s
+        """,
+        (step_id,),
+    ).fetchall()
+    if not rows:
+        return None
+    grid = range(rows[0]["start_at"], rows[0]["start_at"] + rows[0]["seconds"])
+    unknown: list[Any] = [None] * len(grid)
+    return grid, [
+        Level(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
+        for row in rows
+    ]

@@ -1,0 +1,74 @@
+"""Sees a running step through: opens its window, stops its load and closes it, each in its time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from iofleet.analysis.summary import Conclusion
+from iofleet.engine import step_timing
+from iofleet.engine.closing import conclude_step
+from iofleet.model.plan import START_TIMEOUT_S
+from iofleet.store import assignments, recordings, samples, steps
+from iofleet.store.assignments import Progress
+from iofleet.store.campaigns import Campaign
+from iofleet.store.database.pool import Connection
+from iofleet.store.jobs import defer
+from iofleet.store.steps import Step
+
+HOSTS_WAIT_S = 4
+
+
+def tend(
+    db: Connection, campaign: Campaign, step: Step, now_at: float, awake_at: float
+) -> Conclusion | None:
+    """None while the step goes on."""
+    cancelled = campaign.cancelled_at is not None
+    progress = assignments.progress_of_step(db, step.id)
+    ids = [each.id for each in progress]
+    if step.plan.action == "load":
+        step = _with_times(db, step, progress, now_at)
+        due = step_timing.should_stop_load(step, progress, now_at)
+    else:
+        due = step_timing.should_stop_fill(progress, now_at, awake_at)
+    if all(each.outcome is not None for each in progress):
+        if not cancelled and _awaits_hosts(db, campaign, step, now_at):
+            return None
+        conclusion = conclude_step(db, campaign, step)
+        steps.close_step(db, step.id, conclusion)
+        defer(db, "roll_up", campaign_id=campaign.id, step_id=step.id)
+        return conclusion
+    if step.stopped_at is None and (due or cancelled):
+        assignments.stop(db, ids)
+        steps.save_times(db, replace(step, stopped_at=now_at))
+    elif step_timing.should_give_up(step, now_at, awake_at, cancelled=cancelled):
+        assignments.presume_lost(db, ids, "its agent went silent; check the host and the network")
+    elif joining := step_timing.due_to_join(step, progress, now_at):
+        assignments.release(db, [each.id for each in joining], now_at + START_TIMEOUT_S)
+    return None
+
+
+def _awaits_hosts(db: Connection, campaign: Campaign, step: Step, now_at: float) -> bool:
+    """The checks need the hosts' counters up to the load's end, and those come once a second."""
+    if step.window is None or step.stopped_at is None or step.plan.kind == "prepare":
+        return False
+    patient = now_at < step.stopped_at + HOSTS_WAIT_S
+    return patient and recordings.lag_behind(db, campaign.id, step.stopped_at)
+
+
+def _with_times(db: Connection, before: Step, progress: list[Progress], now_at: float) -> Step:
+    step, leading = before, step_timing.leading(progress)
+    since_at = step_timing.loaded_at(leading)
+    if step.warmed_at is None and since_at is not None:
+        while (warmed_at := step_timing.warmed_at(step, since_at, now_at)) is None:
+            round_s = step.plan.round_s or 0.0
+            start_at = since_at + len(step.rounds) * round_s
+            if step_timing.reported_until(leading) < start_at + round_s:
+                break
+            iops = samples.ios_between(db, step.id, start_at, start_at + round_s) / round_s
+            step = replace(step, rounds=[*step.rounds, round(iops, 2)])
+        step = replace(step, loaded_at=since_at, warmed_at=warmed_at)
+    if step.window_start_at is None:
+        step = replace(step, window_start_at=step_timing.window_start_at(step, progress))
+    if step != before:
+        steps.save_times(db, step)
+    return step

@@ -1,0 +1,114 @@
+"""Each load of the campaigns that share a name, from one campaign to the next."""
+
+from __future__ import annotations
+
+import statistics
+
+from pydantic import BaseModel, Field
+
+from iofleet.analysis import repeats
+from iofleet.analysis.summary import VERDICTS, Verdict
+from iofleet.compare.subjects import Subject, counterpart, subjects_of, unlikeness
+from iofleet.model.values import Time
+from iofleet.store import campaigns as store
+from iofleet.store import steps
+from iofleet.store.database.pool import Connection
+
+
+class TrendCampaign(BaseModel):
+    id: str
+    created_at: Time
+    value: str | None = Field(description="Of the tag.")
+
+
+class Spread(BaseModel):
+    """Of a campaign's repeats. The first three are each one run's figure."""
+
+    lowest: float
+    middle: float
+    highest: float
+    pooled: float | None = Field(description="Of all the repeats together, as in the result.")
+    from_due: bool = Field(description="All four are of due_latency_us.")
+
+
+class TrendPoint(BaseModel):
+    campaign_id: str
+    verdict: Verdict
+    figures: dict[str, Spread] = Field(description="iops, and mean and p99 in µs.")
+    unlike: str | None = Field(description="Why it can't be held to the point before it.")
+
+
+class TrendLoad(BaseModel):
+    label: str
+    points: list[TrendPoint]
+
+
+class Trend(BaseModel):
+    campaigns: list[TrendCampaign] = Field(description="The oldest first.")
+    loads: list[TrendLoad]
+
+
+def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
+    """With a tag, only the campaigns that have it."""
+    rows = db.execute(
+        """
+        SELECT id, created_at, tags->>%(tag)s::text AS value FROM campaigns
+        WHERE name = %(name)s AND status = 'completed' AND coalesce(tags ? %(tag)s::text, true)
+        ORDER BY created_at DESC LIMIT %(limit)s
+        """,
+        {"name": name, "tag": tag, "limit": limit},
+    ).fetchall()
+    campaigns = [TrendCampaign(**row) for row in reversed(rows)]
+    latest: list[Subject] = []
+    loads: list[TrendLoad] = []
+    for campaign in campaigns:
+        before = list(latest)
+        for subject in subjects_of(store.get(db, campaign.id), steps.steps_of(db, campaign.id)):
+            known = counterpart(subject, [each for each in before if each.test == subject.test])
+            index = before.index(known) if known else len(loads)
+            if known is None:
+                latest.append(subject)
+                loads.append(TrendLoad(label=subject.label, points=[]))
+            latest[index] = subject
+            loads[index].points.append(_point(campaign.id, subject, known))
+    return Trend(campaigns=campaigns, loads=loads)
+
+
+def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendPoint:
+    runs = {metric: subject.values(metric, None) for metric in ("iops", "mean", "p99")}
+    verdicts = [step.summary.verdict for step in subject.steps if step.summary]
+    pooled = {} if subject.fault else _pooled(subject)
+    return TrendPoint(
+        campaign_id=campaign_id,
+        verdict="invalid" if subject.fault else max(filter(None, verdicts), key=VERDICTS.index),
+        figures={
+            metric: Spread(
+                lowest=min(own),
+                middle=statistics.median_low(own),
+                highest=max(own),
+                pooled=pooled.get(metric),
+                from_due=subject.from_due(metric, None),
+            )
+            for metric, own in runs.items()
+            if own
+        },
+        unlike=unlikeness(before, subject) if before else None,
+    )
+
+
+def _pooled(subject: Subject) -> dict[str, float | None]:
+    summaries = [step.summary for step in subject.steps if step.summary]
+    total = repeats.pooled(summaries).total
+    return (total.due_latency_us or total.latency_us) | {"iops": total.iops} if total else {}
+
+
+def names_and_tags(db: Connection) -> dict[str, list[str]]:
+    """The names that completed campaigns have, the latest used first, each with its tags."""
+    rows = db.execute(
+        """
+        SELECT name, array_remove(array_agg(DISTINCT tag), NULL) AS tags
+        FROM campaigns LEFT JOIN LATERAL jsonb_object_keys(tags) AS tag ON true
+        WHERE status = 'completed' GROUP BY name ORDER BY max(created_at) DESC
+        """
+    )
+    return {row["name"]: row["tags"] for row in rows}

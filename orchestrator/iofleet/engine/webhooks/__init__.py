@@ -1,0 +1,1 @@
+"""Tells other systems that a campaign has ended."""

@@ -1,1 +1,0 @@
-"""Hosts, their workers, and the work handed to their agents."""

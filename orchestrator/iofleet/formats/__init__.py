@@ -1,1 +1,0 @@
-"""Readers of other tools' result files. Nothing here does I/O."""

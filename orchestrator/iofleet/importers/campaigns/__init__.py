@@ -1,0 +1,1 @@
+"""Makes a campaign of the result files that were read."""

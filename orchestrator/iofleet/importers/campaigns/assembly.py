@@ -1,0 +1,104 @@
+"""A campaign from result files. No I/O."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet.analysis.summary import Conclusion
+from iofleet.errors import InputError
+from iofleet.importers.campaigns import run_groups
+from iofleet.importers.campaigns.conclusion import conclusion_of
+from iofleet.importers.campaigns.layout import layout_of
+from iofleet.importers.campaigns.sources import Source, read_sources
+from iofleet.importers.campaigns.uploads import Upload, printable
+from iofleet.model import wording
+from iofleet.model.members import listing
+from iofleet.model.plan import Shape, StepPlan
+from iofleet.model.spec import Spec
+from iofleet.store.campaigns import Imported
+
+MAX_STEPS = 5000
+_MAX_NAME = 100
+
+
+@dataclass(frozen=True)
+class ImportedStep:
+    plan: StepPlan
+    shape: Shape
+    conclusion: Conclusion
+    started_at: float | None
+    finished_at: float | None
+
+
+@dataclass(frozen=True)
+class Assembly:
+    spec: Spec
+    imported: Imported
+    steps: list[ImportedStep]
+    notes: list[str]
+    # Null if every step is a whole measurement.
+    error: str | None
+
+
+def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Assembly:
+    sources, notes = read_sources(uploads)
+    found = run_groups.merged(sources) if merge else run_groups.apart(sources)
+    if not 0 < len(found) <= MAX_STEPS:
+        raise InputError(f"the files hold {len(found):,} runs; one import takes 1 to {MAX_STEPS:,}")
+    layout = layout_of(found)
+    steps = [_step(plan, take) for plan, take in layout.steps]
+    formats = (" ".join(filter(None, [s.results.format, s.results.version])) for s in sources)
+    errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
+    return Assembly(
+        Spec(name or _name(sources), layout.tests),
+        Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
+        steps,
+        notes + _notes_on_percentiles(steps, [take for _, take in layout.steps]),
+        listing(errors, separator="\n") or None,
+    )
+
+
+def _step(plan: StepPlan, take: run_groups.Take) -> ImportedStep:
+    conclusion = conclusion_of(take)
+    shape = Shape(conclusion.summary.workers.expected, None, take.jobs, take.in_flight, None)
+    return ImportedStep(plan, shape, conclusion, take.started_at, take.finished_at)
+
+
+def _name(sources: Sequence[Source]) -> str:
+    """The file's, or the folder's that holds them all."""
+    if len(sources) == 1:
+        return posixpath.basename(sources[0].name)[-_MAX_NAME:] or "import"
+    folder = posixpath.commonpath([source.name.lstrip("/") for source in sources])
+    return posixpath.basename(folder).strip(".")[-_MAX_NAME:] or f"{len(sources):,} imported files"
+
+
+def _notes_on_percentiles(
+    steps: Sequence[ImportedStep], found: Sequence[run_groups.Take]
+) -> list[str]:
+    completion, lacking = [], []
+    for number, (step, take) in enumerate(zip(steps, found, strict=True), start=1):
+        own = step.conclusion.summary.measurement
+        if any(f and f.percentiles_of == "completion" for f in (own.total, own.read, own.write)):
+            completion.append(number)
+        flows = (flow for part in take.parts for flow in (part.read, part.write, part.undirected))
+        printed = any(flow and flow.latencies for flow in flows)
+        if printed and own.total and own.total.latency_us["p99"] is None:
+            lacking.append(number)
+
+    def of(numbers: list[int]) -> str:
+        return "" if len(numbers) == len(steps) else f" of {wording.step_numbers(numbers)}"
+
+    notes = []
+    if completion:
+        notes.append(
+            f"The percentiles{of(completion)} are of completion latency, which leaves out the time "
+            "to submit. Mean and max are of total latency."
+        )
+    if lacking:
+        notes.append(
+            f"The totals{of(lacking)} lack percentiles: those of several jobs, devices or "
+            "directions can only be merged from histograms (fio's json+, SPDK's -LL)."
+        )
+    return notes

@@ -1,0 +1,123 @@
+"""What an imported step comes to: its status, figures, checks and verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from iofleet import checks
+from iofleet.analysis.summary import (
+    Attendance,
+    Breakdown,
+    Check,
+    Conclusion,
+    HostResult,
+    Summary,
+    WorkerResult,
+)
+from iofleet.importers.campaigns.figures import histograms_of, measurement_of
+from iofleet.importers.campaigns.run_groups import Take, doubt_about
+from iofleet.importers.campaigns.uploads import printable
+from iofleet.importers.result_files.model import Part, Run
+from iofleet.model import wording
+from iofleet.model.members import listing
+
+_NEEDS = {
+    "reached_drives": "the drives' own counters",
+    "prefilled": "a record of what was written to the targets",
+    "active_set": "the sizes of the targets and the caches",
+    "durable_writes": "the drives' cache settings",
+    "steady": "samples of each second",
+    "littles_law": "samples of each second",
+    "generator_cpu": "the load on the generators' CPUs",
+    "ceilings": "the speeds of the links and drives",
+    "locality": "the hosts' network counters",
+    "balance": "the counters of each worker and drive",
+    "integrity": "a read-back of the data",
+}
+_NO_IO = "it completed no I/O"
+
+
+@dataclass(frozen=True)
+class _Worker:
+    result: WorkerResult
+    parts: list[Part]
+
+
+def conclusion_of(take: Take) -> Conclusion:
+    workers = _workers(take)
+    faults = [(source.name, fault) for source, run in take.runs if (fault := _fault(run))]
+    missing = [worker.result.worker for worker in workers if worker.result.error]
+    attendance = Attendance(len(workers), len(workers) - len(missing), missing)
+    if faults:
+        error = listing((f"{file}: {fault}" for file, fault in faults), separator="\n")
+        interrupted = all(run.status == "incomplete" for _, run in take.runs if _fault(run))
+        return Conclusion(
+            "incomplete" if interrupted else "failed",
+            error,
+            Summary(attendance, checks=[_unmeasured(take, error)], verdict="invalid"),
+            Breakdown([], [worker.result for worker in workers]),
+        )
+    by_host: dict[str, list[Part]] = {}
+    for worker in workers:
+        by_host.setdefault(worker.result.host, []).extend(worker.parts)
+    summary = Summary(
+        attendance,
+        measurement_of(take.parts),
+        take.runtime_s,
+        histograms=histograms_of(take.parts),
+        checks=[_complete(take), *(_skipped(name) for name in checks.NAMES if name != "complete")],
+        verdict="suspect",
+    )
+    breakdown = Breakdown(
+        [HostResult(host=host, **vars(measurement_of(own))) for host, own in by_host.items()],
+        [replace(worker.result, **vars(measurement_of(worker.parts))) for worker in workers],
+    )
+    return Conclusion("completed", None, summary, breakdown)
+
+
+def _fault(run: Run) -> str | None:
+    error = run.error or next((part.error for part in run.parts if part.error), None)
+    if error or run.status != "completed":
+        return printable(error or f"the run is {run.status}")
+    return None if measurement_of(run.parts).total else _NO_IO
+
+
+def _workers(take: Take) -> list[_Worker]:
+    """Where a file names no machine, the file stands for it."""
+    workers = []
+    for source, run in take.runs:
+        by_host: dict[str | None, list[Part]] = {} if run.parts else {None: []}
+        for part in run.parts:
+            by_host.setdefault(part.host and printable(part.host), []).append(part)
+        for host, parts in by_host.items():
+            own = next((printable(part.error) for part in parts if part.error), None)
+            blamed = any(part.error for part in run.parts)
+            result = WorkerResult(
+                worker=f"{host} in {source.name}"
+                if host and take.runs[1:]
+                else host or source.name,
+                host=host or source.name,
+                fio_version=source.results.version if take.tool == "fio" else None,
+                error=own if blamed else _fault(run),
+                counted_s=max((part.runtime_s for part in parts if part.runtime_s), default=None),
+            )
+            workers.append(_Worker(result, parts))
+    return workers
+
+
+def _complete(take: Take) -> Check:
+    doubts = dict.fromkeys([doubt_about(take), *(run.doubt for _, run in take.runs)])
+    if any(doubts):
+        return Check("complete", "warn", " ".join(filter(None, doubts)))
+    return Check("complete", "pass", f"Nothing in {listing(take.files)} shows a failure or a stop.")
+
+
+def _unmeasured(take: Take, error: str) -> Check:
+    total = measurement_of(take.parts).total
+    printed = f" The {wording.iops(total.iops)} IOPS in it are not a measurement." if total else ""
+    return Check("complete", "fail", f"{error.rstrip('.')}.{printed}")
+
+
+def _skipped(name: str) -> Check:
+    needs = _NEEDS.get(name, "an agent's evidence")
+    return Check(name, "skipped", f"It needs {needs}, which an import does not have.")

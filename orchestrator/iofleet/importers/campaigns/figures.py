@@ -1,0 +1,109 @@
+"""The figures of parts that ran at the same time. No percentile is ever averaged."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import accumulate
+
+from iofleet.analysis import histograms
+from iofleet.analysis.figures import (
+    PERCENTILES,
+    Figures,
+    Measurement,
+    known_max,
+    known_sum,
+    weighted_mean,
+)
+from iofleet.importers.result_files.model import Flow, Part
+from iofleet_agent.contract.histogram import bucket_of
+
+_WAYS = ("read", "write", "undirected")
+# A flow, and for how long it ran.
+_Timed = tuple[Flow, float | None]
+
+
+def measurement_of(parts: Sequence[Part]) -> Measurement:
+    total = _figures(_flows(parts, *_WAYS))
+    # Some of the undirected I/Os are reads, so the others' would be too few.
+    if _flows(parts, "undirected"):
+        return Measurement(total)
+    return Measurement(total, _figures(_flows(parts, "read")), _figures(_flows(parts, "write")))
+
+
+def histograms_of(parts: Sequence[Part]) -> dict[str, str]:
+    """In fio's buckets. All are empty unless together they hold every I/O."""
+    flows = _flows(parts, *_WAYS)
+    packed = {"read": "", "write": ""}
+    if not _counts(flows):
+        return packed
+    if _flows(parts, "undirected"):
+        return packed | {"undirected": _packed(flows)}
+    return {way: _packed(_flows(parts, way)) for way in packed}
+
+
+def _flows(parts: Sequence[Part], *ways: str) -> list[_Timed]:
+    found = [(getattr(part, way), part.runtime_s) for part in parts for way in ways]
+    return [(flow, s) for flow, s in found if flow and (flow.iops or flow.ios or flow.bytes_per_s)]
+
+
+def _figures(timed: Sequence[_Timed]) -> Figures | None:
+    if not timed:
+        return None
+    flows = [flow for flow, _ in timed]
+    percentiles = _percentiles(_counts(timed))
+    spread = flows[0].latencies
+    if spread and len(flows) == 1:
+        percentiles |= {name: us for name, us in spread.printed_us.items() if name in percentiles}
+    return Figures(
+        known_sum(flow.ios for flow in flows),
+        math.fsum(flow.iops for flow in flows),
+        known_sum(flow.bytes_per_s for flow in flows),
+        {
+            "mean": weighted_mean([flow.mean_us for flow in flows], _weights(timed)),
+            **percentiles,
+            "max": known_max(flow.max_us for flow in flows),
+        },
+        spread.kind if spread and any(percentiles.values()) else "total",
+    )
+
+
+def _weights(timed: Sequence[_Timed]) -> list[float]:
+    """Each one's I/O count, or what is in proportion to it."""
+    if all(flow.ios is not None or runtime_s for flow, runtime_s in timed):
+        return [flow.ios or flow.iops * (runtime_s or 0) for flow, runtime_s in timed]
+    return [flow.iops for flow, _ in timed]
+
+
+def _counts(timed: Sequence[_Timed]) -> Counter[float]:
+    """Empty unless every flow has counts, and all of the same kind of latency."""
+    merged: Counter[float] = Counter()
+    kinds = set()
+    for flow, _ in timed:
+        if not flow.latencies or not flow.latencies.counts:
+            return Counter()
+        kinds.add(flow.latencies.kind)
+        merged.update(flow.latencies.counts)
+    return +merged if len(kinds) == 1 else Counter()
+
+
+def _percentiles(counts: Counter[float]) -> dict[str, float | None]:
+    """What the tool reports for the first bucket by which that share of the I/Os is counted."""
+    buckets = sorted(counts)
+    running = list(accumulate(counts[bucket] for bucket in buckets))
+    return {
+        f"p{p}": buckets[bisect_left(running, Fraction(str(p)) * running[-1] / 100)]
+        if buckets
+        else None
+        for p in PERCENTILES
+    }
+
+
+def _packed(timed: Sequence[_Timed]) -> str:
+    counts = histograms.empty()
+    for latency_us, count in _counts(timed).items():
+        counts[bucket_of(round(latency_us * 1000))] += count
+    return histograms.to_text(counts)

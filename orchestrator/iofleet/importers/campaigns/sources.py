@@ -1,0 +1,118 @@
+"""Which of the files are results, and what they say. No I/O."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from iofleet.errors import InputError
+from iofleet.importers.campaigns.sidecar_files import unreported, with_companions
+from iofleet.importers.campaigns.uploads import Upload, companions_of, is_never_a_result, printable
+from iofleet.importers.result_files.formats import read_results
+from iofleet.importers.result_files.model import Results
+from iofleet.model import wording
+from iofleet.model.members import listing
+
+_SAMPLE_BYTES = 1024 * 1024
+_TRACES = re.compile(
+    r"fio version|^fio[-:]|^\d;fio-|groupid=|\(g=\d|Device Information|NVMe Controllers"
+    r"|^\W*(Test Type|Target Type)",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    results: Results
+
+
+def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
+    """The results, and notes on them and on the files that were left out."""
+    by_name = {upload.name: upload for upload in uploads}
+    attached = {name for upload in uploads for name in companions_of(upload.name).values()}
+    sources: dict[bytes, Source] = {}
+    skipped, copies = [], []
+    noted: dict[str, list[str]] = {}
+    for upload in uploads:
+        if upload.name in attached:
+            continue
+        companions = {
+            suffix: _text(by_name[name].data)
+            for suffix, name in companions_of(upload.name).items()
+            if name in by_name
+        }
+        results = _read(upload, companions)
+        if results is None:
+            skipped.append(upload.name)
+            continue
+        source = Source(_unused(upload.name, [s.name for s in sources.values()]), results)
+        if (first := sources.setdefault(_fingerprint(upload, results), source)) is not source:
+            copies.append(f"{upload.name} (the same as {first.name})")
+            continue
+        beside = f"The {', '.join(companions)} beside the output counted as evidence too."
+        for note in [*results.notes, *([beside] if companions else [])]:
+            noted.setdefault(printable(note), []).append(source.name)
+    if not sources:
+        raise InputError(
+            f"no result among {wording.count(len(uploads), 'file')}"
+            + (f" ({listing(skipped)})" if skipped else "")
+            + "; give the output of fio, SPDK perf or Iometer. Job files and .icf files are for "
+            "`iofleet convert` and `iofleet run`"
+        )
+    notes = [
+        note if len(names) == len(sources) else f"{listing(names)}: {note}"
+        for note, names in noted.items()
+    ]
+    notes += [f"Counted only once: {listing(copies)}."] if copies else []
+    notes += [f"Skipped, as not results: {listing(skipped)}."] if skipped else []
+    return list(sources.values()), notes
+
+
+def _read(upload: Upload, companions: dict[str, str]) -> Results | None:
+    if upload.found and is_never_a_result(upload.name):
+        return None
+    try:
+        results = read_results(upload.data, upload.name, companions.get(".cmd", ""))
+    except InputError:
+        text = _text(upload.data)
+        if failure := unreported(companions):
+            return with_companions(failure, companions)
+        if upload.found and not _is_damaged(upload, text):
+            return None
+        raise
+    return with_companions(results, companions) if companions else results
+
+
+def _is_damaged(upload: Upload, text: str) -> bool:
+    """Whether a file that can't be read was meant to be a result. To skip one hides a run."""
+    if _TRACES.search(text):
+        return True
+    if upload.name.lower().endswith(".json"):
+        try:
+            json.loads(upload.data)
+        except (ValueError, RecursionError):
+            return True
+    outputs = (".out", ".stdout", ".terse")
+    return upload.name.lower().endswith(outputs if text.strip() else (*outputs, ".txt", ".csv"))
+
+
+def _text(data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data[:_SAMPLE_BYTES].decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _fingerprint(upload: Upload, results: Results) -> bytes:
+    """Of what it says, so that a copy under another name or with other line ends is found."""
+    runs = [replace(run, name="") for run in results.runs]
+    # Different runs that never began may say the same.
+    name = "" if any(run.parts for run in runs) else upload.name
+    return hashlib.sha256(ascii((name, runs)).encode()).digest()
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    return name if name not in taken else f"{name} ({len(taken) + 1})"

@@ -1,0 +1,1 @@
+"""Turns fio job files and Iometer configurations into specs."""

@@ -1,0 +1,73 @@
+"""Turns a job file into a spec, and makes sure that the spec can be read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from iofleet.importers.job_files import fio_stages, icf_loads
+from iofleet.importers.job_files.formats import Format, format_of, lines_of
+from iofleet.importers.job_files.model import Choices, Includes, Load, printable
+from iofleet.importers.job_files.writing import gathered_notes, spec_text
+from iofleet.specs.parser import parse_spec
+from iofleet_agent.contract.errors import InputError
+from iofleet_agent.contract.options import READ_PATTERNS
+
+_KINDS = {"fio": "fio job file", "icf": "Iometer configuration"}
+
+
+@dataclass(frozen=True)
+class Conversion:
+    format: Format
+    # YAML, with the notes as its first comments. It never holds consent to write.
+    spec: str
+    notes: list[str]
+
+
+def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> Conversion:
+    source = printable(source)
+    lines, kind = lines_of(data, source), format_of(data)
+    if kind == "fio":
+        loads, notes = fio_stages.read(lines, source, choices, includes)
+    elif kind == "icf":
+        loads, notes = icf_loads.read(lines, source, choices)
+    elif not any(lines):
+        raise InputError(f"{source}: the file is empty")
+    else:
+        raise InputError(
+            f"{source}: neither a fio job file, which begins with a [section], nor an Iometer "
+            ".icf file; a spec needs no converting"
+        )
+    _name_apart(loads)
+    for load in loads:
+        _check(load)
+        if load.values["rw"] not in READ_PATTERNS:
+            load.notes.append("Writing needs --allow-writes, which a conversion never gives.")
+    notes = [printable(note) for note in (*notes, *gathered_notes(loads))]
+    path = PurePath(source)
+    heading = f"Converted from the {_KINDS[kind]} {path.name}."
+    spec = spec_text(path.stem.strip()[:200] or kind, heading, notes, loads)
+    parse_spec(spec.encode(), f"{source}, as a spec")
+    return Conversion(kind, spec, notes)
+
+
+def _name_apart(loads: Sequence[Load]) -> None:
+    taken: set[str] = set()
+    for load in loads:
+        name = load.name = printable(load.name).strip()[:180].strip() or "job"
+        number = 1
+        while load.name in taken:
+            number += 1
+            load.name = f"{name}-{number}"
+        taken.add(load.name)
+
+
+def _check(load: Load) -> None:
+    """One at a time, so that a value beyond a spec's limits is blamed on the job file's line."""
+    try:
+        parse_spec(spec_text("check", "", [], [load]).encode(), "spec")
+    except InputError as error:
+        reason = re.sub(r"^spec:\d+: ", "", str(error))
+        raise load.place.error(f'"{load.name}" can\'t become a test: {reason}') from None

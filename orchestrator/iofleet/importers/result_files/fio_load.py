@@ -1,0 +1,144 @@
+"""The load that fio's jobs ran, as far as their options show it and their figures agree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from iofleet.importers.result_files.fio_jobs import Job
+from iofleet.importers.result_files.text import label
+from iofleet_agent.contract.options import SPEC_OPTIONS, Value
+
+_ALIASES = {
+    "readwrite": "rw",
+    "blocksize": "bs",
+    "blocksize_range": "bsrange",
+    "timeout": "runtime",
+    "wait_for_previous": "stonewall",
+    "io_limit": "io_size",
+    "ss": "steadystate",
+    "fill_fs": "fill_device",
+}
+_SYNCHRONOUS = {"sync", "psync", "pvsync", "pvsync2", "mmap", "splice", "ftruncate", "falloc"}
+_COPIED = (
+    *("direct", "sync", "fsync", "fdatasync", "rate_iops", "bssplit", "random_distribution"),
+    *("percentage_random", "buffer_compress_percentage", "dedupe_percentage", "thinktime"),
+)
+_DIRECTIONS = {"read": {"read"}, "write": {"write"}, "trim": {"trim"}, "rw": {"read", "write"}}
+_DIRECTIONS["trimwrite"] = {"trim", "write"}
+_SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+_SECONDS |= {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "usec": 1e-6}
+
+
+def main_names(options: Mapping[str, object]) -> dict[str, str]:
+    """Of two options that set one thing, the later wins."""
+    named: dict[str, str] = {}
+    for name, value in options.items():
+        text = str(value).strip()
+        if name == "rwmixwrite" and (share := whole(text)) is not None:
+            name, text = "rwmixread", str(100 - share)
+        elif name == "buffered":
+            name, text = "direct", "1" if text == "0" else "0"
+        named[_ALIASES.get(name, name)] = text
+    return named
+
+
+def is_set(options: Mapping[str, str], name: str) -> bool:
+    """A flag without a value is on."""
+    return options.get(name, "0") != "0"
+
+
+def whole(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
+def seconds(text: str | None) -> float | None:
+    match = re.fullmatch(r"([0-9]{1,12})([a-z]*)", (text or "").lower())
+    return int(match[1]) * _SECONDS[match[2]] if match and match[2] in _SECONDS else None
+
+
+def pattern(job: Job) -> str | None:
+    name = job.options.get("rw", "").partition(":")[0].replace("readwrite", "rw")
+    return name if name.removeprefix("rand") in _DIRECTIONS else None
+
+
+def block_size(options: Mapping[str, str]) -> int | None:
+    """As fio reads it: by default 4k is 4,096 and 4KiB is 4,000."""
+    if "bssplit" in options or "bsrange" in options:
+        return None
+    sizes = set(options.get("bs", "").lower().split(",")[:2]) - {""}
+    match = re.fullmatch(r"([0-9]{1,12})(?:([kmg])(i?))?b?", sizes.pop() if len(sizes) == 1 else "")
+    if not match:
+        return None
+    base = 1000 if bool(match[3]) != (options.get("kb_base") == "1000") else 1024
+    return int(int(match[1]) * base ** " kmg".index(match[2] or " ")) or None
+
+
+def path(job: Job) -> str:
+    return "/".join(filter(None, map(job.options.get, ("directory", "filename"))))
+
+
+def depth(job: Job) -> int | None:
+    if job.options.get("ioengine") in _SYNCHRONOUS or job.never_queued:
+        return 1
+    return whole(job.options.get("iodepth")) or job.depth
+
+
+def in_flight(job: Job) -> int | None:
+    """None if the figures need more: a group's entry shows only its first job's options."""
+    each = depth(job)
+    if not each or not job.count:
+        return None
+    needed = sum(flow.iops * (flow.mean_us or 0) / 1e6 for flow in job.flows.values())
+    return each * job.count if needed <= each * job.count * 1.25 else None
+
+
+def _agreed_block_size(job: Job) -> int | None:
+    size = block_size(job.options)
+    rates = [(flow.iops, flow.bytes_per_s) for flow in job.flows.values() if flow.bytes_per_s]
+    if size:
+        # Old versions round both rates down to whole I/Os and KiB.
+        agrees = (abs(rate / size - iops) <= 0.02 * iops + 3 for iops, rate in rates)
+        return size if all(agrees) else None
+    if not rates or job.options.keys() & {"bs", "bssplit", "bsrange"}:
+        return None
+    guess = 2 ** round(rates[0][1] / max(rates[0][0], 1) * 1.4).bit_length() // 2
+    exact = (
+        all(iops >= 50 and -0.1 <= rate / guess - iops <= 1.1 + iops / 1e4 for iops, rate in rates)
+        if guess
+        else False
+    )
+    return guess if exact else None
+
+
+def _params(job: Job) -> dict[str, Value]:
+    found: dict[str, Value | None] = {"bs": _agreed_block_size(job), "iodepth": depth(job)}
+    name = pattern(job)
+    if name and job.flows.keys() - {"mixed"} <= _DIRECTIONS[name.removeprefix("rand")]:
+        found["rw"] = name
+        if name.endswith("rw"):
+            found["rwmixread"] = whole(job.options.get("rwmixread"))
+    if re.fullmatch(r"[\w.-]{1,40}", engine := job.options.get("ioengine", "")):
+        found["ioengine"] = engine
+    for option in job.options.keys() & _COPIED:
+        # What a spec couldn't say still makes another load.
+        found[option] = label(job.options[option])
+        with suppress(ValueError):
+            found[option] = SPEC_OPTIONS[option](job.options[option] or "1")
+    for option in job.options.keys() & {"size", "rate"}:
+        as_block = {"bs": job.options[option], "kb_base": job.options.get("kb_base", "")}
+        found[option] = block_size(as_block) or label(job.options[option])
+    return {option: value for option, value in sorted(found.items()) if value is not None}
+
+
+def shared_params(jobs: Sequence[Job]) -> dict[str, Value]:
+    """What holds for every job. `numjobs` is the number of jobs on each host."""
+    first, *others = (_params(job) for job in jobs)
+    params = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+    by_host: dict[str | None, int] = {}
+    for job in jobs:
+        by_host[job.host] = by_host.get(job.host, 0) + (job.count or 0)
+    if all(job.count for job in jobs) and len(counts := set(by_host.values())) == 1:
+        params["numjobs"] = counts.pop()
+    return params

@@ -1,0 +1,175 @@
+"""fio's normal output, 2.x and 3.x. It is rounded, so each figure comes from the best source."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from iofleet.importers.result_files import fio_load, fio_runs
+from iofleet.importers.result_files.fio_jobs import (
+    ALL_CLIENTS,
+    SNAPSHOTS_NOTE,
+    Job,
+    Output,
+    advanced,
+)
+from iofleet.importers.result_files.fio_normal_flows import read_flows, scaled
+from iofleet.importers.result_files.model import Results
+from iofleet.importers.result_files.text import UnreadableError, label
+
+_JOB = re.compile(
+    r"^(.{0,256}?): \(groupid=([0-9]{1,9}), jobs=([0-9]{1,9})\): err= ?([0-9]{1,9})"
+    r"(?:.{0,256}?pid=([0-9]{1,10}))?",
+    re.MULTILINE,
+)
+_HEADER = re.compile(
+    r"^(?:<[^>\n]{1,255}> )?(.{0,256}?): \(g=([0-9]{1,9})\): rw=(\w{1,20}), bs=(.{1,120}?), "
+    r"ioengine=(\S{1,200}), iodepth=([0-9]{1,9})",
+    re.MULTILINE,
+)
+_HOST = re.compile(r"^<([^>\n]{1,255})> ?$", re.MULTILINE)
+_BANNER = re.compile(r"^hostname=[^,\n]{1,255}, be=", re.MULTILINE)
+_VERSION = re.compile(r"(?:^|fio=)fio[- ]([0-9]\.[\w.-]{1,40})", re.MULTILINE)
+_STATUS = "Run status group "
+_NOTE = "Normal output is rounded and doesn't show the planned runtime; json+ has more."
+
+# By group and job name; the name None stands for what all of the group's jobs share.
+_Loads = Mapping[tuple[int, str | None], Mapping[str, str]]
+
+
+def recognises(text: str) -> bool:
+    return "(groupid=" in text and bool(_JOB.search(text))
+
+
+def read(text: str) -> Results:
+    # Reports get pasted into Markdown and mail.
+    text = "\n".join(line.lstrip(" \t>") for line in text.split("\n"))
+    notes = [_NOTE]
+    outputs = [output for piece in _commands(text) for output in _outputs(piece, notes)]
+    version = _VERSION.search(text)
+    return fio_runs.results("fio normal", version[1] if version else None, outputs, notes)
+
+
+def _commands(text: str) -> Iterator[str]:
+    """Each command describes its jobs before it reports on any."""
+    start = position = 0
+    reported = False
+    for line in text.split("\n"):
+        if "(groupid=" in line:
+            reported = True
+        elif reported and (_BANNER.match(line) or ("(g=" in line and _HEADER.match(line))):
+            yield text[start:position]
+            start, reported = position, False
+        position += len(line) + 1
+    yield text[start:]
+
+
+def _loads(text: str) -> _Loads:
+    loads: dict[tuple[int, str | None], dict[str, str]] = {}
+    for name, group, rw, sizes, engine, depth in _HEADER.findall(text):
+        options = {"rw": rw, "ioengine": engine, "iodepth": depth}
+        ranges = re.findall(r"([0-9.]{1,12}[A-Za-z]{0,3})-([0-9.]{1,12}[A-Za-z]{0,3})", sizes)
+        used = ranges[:1] if rw.endswith("read") else ranges[1:2] if "write" in rw else ranges[:2]
+        distinct = {size for pair in used for size in pair}
+        if len(distinct) == 1:
+            options["bs"] = str(round(scaled(distinct.pop(), binary=True)))
+        else:
+            options["bsrange"] = sizes
+        for key in ((int(group), label(name)), (int(group), None)):
+            known = loads.get(key, options)
+            loads[key] = {k: v for k, v in known.items() if options.get(k) == v}
+    return loads
+
+
+def _outputs(text: str, notes: list[str]) -> Iterator[Output]:
+    heads = list(_JOB.finditer(text))
+    if not heads:
+        notes.append("The file ends with a run that has no results; it is left out.")
+        return
+    loads = _loads(text)
+    remote = bool(_BANNER.search(text) or _HOST.search(text))
+    jobs: list[Job] = []
+    places: dict[object, int] = {}
+    host, before, closed = None, text[: heads[0].start()], False
+    for head, end in zip(heads, [*(h.start() for h in heads[1:]), len(text)], strict=True):
+        host = next(map(label, reversed(_HOST.findall(before))), host)
+        closed, before = closed or _STATUS in before, text[head.end() : end]
+        if label(head[1]) == ALL_CLIENTS:
+            continue
+        job = _job(head, before.partition(_STATUS)[0], loads, host)
+        key = (host, job.pid, job.name, job.group)
+        place = places.get(key)
+        # Clones of one VM can share a name and a pid.
+        again = place is not None and closed and (job.pid or advanced(jobs[place], job))
+        if place is not None and again and (not remote or _same_job(jobs[place], job)):
+            jobs[place] = job
+            notes.append(SNAPSHOTS_NOTE)
+            continue
+        if closed and not remote and place is None and jobs and _restarts(jobs, job):
+            yield Output(jobs, text)
+            jobs, places, closed = [], {}, False
+        places[key] = len(jobs)
+        jobs.append(job)
+    greeted, missing = len(_BANNER.findall(text)), None
+    reported = max(Counter((job.group, job.name) for job in jobs).values(), default=0)
+    if greeted > max(reported, len({job.host for job in jobs})):
+        missing = f"{greeted} servers answered, but results came from {reported}"
+    if greeted > len({job.host for job in jobs}):
+        # The servers share a name, so it doesn't tell whose job is whose.
+        jobs = _spread(jobs, greeted)
+    cut = not closed and _STATUS not in before and not re.search(r"^cpu +:", before, re.MULTILINE)
+    unfinished = "the report is cut short" if cut and loads else None
+    yield Output(jobs, text, missing, unfinished)
+
+
+def _same_job(earlier: Job, later: Job) -> bool:
+    return (
+        advanced(earlier, later) or later.runtime_s > earlier.runtime_s + 0.01 or earlier == later
+    )
+
+
+def _restarts(jobs: Sequence[Job], job: Job) -> bool:
+    """Whether a new job after a summary is of another command, pasted without its first lines."""
+    waited = any(not j.flows and (j.name, j.group) == (job.name, job.group) for j in jobs[-64:])
+    return job.group <= jobs[-1].group and not waited
+
+
+def _spread(jobs: Sequence[Job], servers: int) -> list[Job]:
+    counts = Counter((job.group, job.name) for job in jobs)
+    if any(count % servers for count in counts.values()):
+        return list(jobs)
+    seen: Counter[tuple[int, str]] = Counter()
+    spread = []
+    for job in jobs:
+        key = (job.group, job.name)
+        # A server's jobs are printed together.
+        server = seen[key] * servers // counts[key] + 1
+        seen[key] += 1
+        spread.append(replace(job, host=f"{job.host or 'server'} #{server}"))
+    return spread
+
+
+def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> Job:
+    name, group, count = label(head[1]), int(head[2]), int(head[3])
+    own = loads.get((group, name)) if count == 1 else None
+    options = own or loads.get((group, None), {})
+    flows, runtime_s = read_flows(body, fio_load.block_size(options))
+    if not flows and re.search(r"IOPS=|iops=", body):
+        raise UnreadableError(f'the figures of job "{name}" are cut short or have been edited')
+    depth = re.search(r"percentile=[0-9.]{1,9}%, depth=([0-9]{1,9})", body)
+    return Job(
+        name=name or "job",
+        group=group,
+        errno=int(head[4]),
+        flows=flows,
+        runtime_s=runtime_s,
+        host=host,
+        options=options,
+        count=count or None,
+        depth=int(depth[1]) if depth and count == 1 else None,
+        never_queued=bool(re.search(r"IO depths +: 1=[1-9][0-9]{2}\.[0-9]%, 2=0\.0%", body)),
+        pid=int(head[5] or 0) or None,
+        has_syncs="fsync/fdatasync" in body,
+    )

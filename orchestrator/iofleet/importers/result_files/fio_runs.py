@@ -1,0 +1,216 @@
+"""Which of fio's jobs ran at the same time, and whether they ran to their end."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from iofleet.importers.result_files import fio_load
+from iofleet.importers.result_files.fio_jobs import Job, Output
+from iofleet.importers.result_files.fio_load import is_set, seconds
+from iofleet.importers.result_files.model import Part, Results, Run
+from iofleet.importers.result_files.text import UnreadableError, label
+
+_SIGNAL = re.compile(r"terminating on signal [0-9]+")
+_LOST = re.compile(
+    r"failed to connect to \S+|fio: connect: .+|client: host=\S{1,255} disconnected"
+    r"|client \S{1,255} timed out|client/server version mismatch|bad server cmd version"
+)
+_FAILURE = re.compile(
+    r"pid=[0-9]{1,10}, (?:err=[0-9]|got signal=).*|client <\S{1,255}>: exited with error.*"
+    r"|engine \S{1,255} not loadable|Bad option <.*|fio: failed parsing .*"
+    r"|file creation disallowed.*|fio: job startup hung.*|stuck grabbing stat_sem"
+)
+# Each of these may end a time-based job early, by design.
+_EARLY_ENDS = ("steadystate", "exitall", "io_size", "number_ios", "fill_device", "read_iolog")
+
+EARLY_TOTAL = (
+    'a worker is missing: fio wrote "All clients" before the last result, as it does when a '
+    "server can't be reached"
+)
+
+Status = Literal["completed", "incomplete", "failed"]
+
+
+def complaint(text: str) -> str | None:
+    """The first thing that fio said went wrong."""
+    match = _FAILURE.search(text) or _LOST.search(text) or _SIGNAL.search(text)
+    return label(match[0]) if match else None
+
+
+def results(form: str, version: str | None, outputs: Sequence[Output], notes: list[str]) -> Results:
+    runs = [run for output in outputs for run in _runs(output, notes)]
+    if not runs:
+        cause = next(filter(None, (complaint(output.messages) for output in outputs)), None)
+        raise UnreadableError("fio reported no jobs" + (f': it said "{cause}"' if cause else ""))
+    return Results(form, version, runs, list(dict.fromkeys(notes)))
+
+
+def _runs(output: Output, notes: list[str]) -> list[Run]:
+    jobs = [j for j in output.jobs if j.options.get("ioengine") != "cpuio"]
+    stages = _stages([_without_verifying(job, notes) for job in jobs], notes)
+    busy = [index for index, stage in enumerate(stages) if any(job.flows for job in stage)]
+    signal, lost = _SIGNAL.search(output.messages), _LOST.search(output.messages)
+    stopped = f'interrupted: fio said "{label(signal[0])}"' if signal else output.unfinished
+    missing = f'a worker is missing: fio said "{label(lost[0])}"' if lost else output.missing
+    failure = _FAILURE.search(output.messages)
+    said = f'fio said "{label(failure[0])}"' if failure else None
+    explained = any(job.errno or not job.flows for job in jobs)
+    hosts = {job.host for job in jobs}
+    runs = []
+    for index, stage in enumerate(stages):
+        # What was over before the interruption is whole.
+        cut = stopped if not busy or index >= busy[-1] else None
+        absent = sorted(host or "" for host in hosts - {job.host for job in stage})
+        status, error = _outcome(stage, cut, said, explained)
+        if status == "completed" and missing:
+            status, error = "incomplete", missing
+        if absent:
+            notes.append(f'"{stage[0].name}" has no result from {label(", ".join(absent))}.')
+        notes.extend(_cautions(stage))
+        runs.append(_run(stage, status, error))
+    return runs
+
+
+def _without_verifying(job: Job, notes: list[str]) -> Job:
+    writes_only = fio_load.pattern(job) in ("write", "randwrite")
+    if writes_only and "verify" in job.options and job.flows.keys() == {"read", "write"}:
+        notes.append("Reads that only verified what had been written are left out.")
+        return replace(job, flows={"write": job.flows["write"]})
+    return job
+
+
+def _stages(jobs: Sequence[Job], notes: list[str]) -> list[list[Job]]:
+    groups: dict[int, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.group, []).append(job)
+    walls: list[list[Job]] = []
+    for _, group in sorted(groups.items()):
+        options = group[0].options
+        if walls and is_set(options, "new_group") and not is_set(options, "stonewall"):
+            walls[-1].extend(group)
+            continue
+        if walls and not is_set(options, "stonewall"):
+            notes.append(
+                "Each reporting group is a step of its own. The file doesn't show whether they "
+                "ran at the same time (new_group), so they are not summed."
+            )
+        walls.append(group)
+    return [stage for wall in walls for turn in _turns(wall) for stage in _by_delay(turn)]
+
+
+def _turns(jobs: Sequence[Job]) -> list[list[Job]]:
+    """`wait_for` names an earlier job, which must end first."""
+    turn_of: dict[str, int] = {}
+    turns: dict[int, list[Job]] = {}
+    for job in jobs:
+        turn = turn_of.setdefault(job.name, turn_of.get(job.options.get("wait_for", "\n"), -1) + 1)
+        turns.setdefault(turn, []).append(job)
+    return [turns[turn] for turn in sorted(turns)]
+
+
+def _by_delay(jobs: Sequence[Job]) -> list[list[Job]]:
+    stages: list[list[Job]] = []
+    end = 0.0
+    for job in sorted(jobs, key=_delay_s):
+        if not stages or _delay_s(job) > max(end - 0.1, _delay_s(stages[-1][0])):
+            stages.append([])
+        stages[-1].append(job)
+        end = max(end, _delay_s(job) + (seconds(job.options.get("ramp_time")) or 0) + job.runtime_s)
+    return stages
+
+
+def _delay_s(job: Job) -> float:
+    return seconds(job.options.get("startdelay")) or 0.0
+
+
+def _job_error(job: Job) -> str | None:
+    if job.errno:
+        # Higher numbers differ between systems.
+        meaning = f" ({os.strerror(job.errno)})" if job.errno < 35 else ""
+        return f"error {job.errno}{meaning}"
+    return None if job.flows else "no I/O"
+
+
+def _outcome(
+    jobs: Sequence[Job], stopped: str | None, said: str | None, explained: bool
+) -> tuple[Status, str | None]:
+    for job in sorted(jobs, key=lambda job: not job.errno):
+        if job.errno or not (job.flows or stopped):
+            error = f"{_title(job)} ended with {_job_error(job)}"
+            return "failed", f"{error}; {said}" if said else error
+    if said and not explained:
+        return "failed", said
+    if stopped:
+        return "incomplete", stopped
+    for job in jobs:
+        planned = seconds(job.options.get("runtime"))
+        # Some versions don't list a bare time_based; a job short of its size wasn't done either.
+        timed = is_set(job.options, "time_based") or _short_of_size(job)
+        if not planned or not timed or any(is_set(job.options, name) for name in _EARLY_ENDS):
+            continue
+        if job.runtime_s < planned * 0.95 - 0.1:
+            return "incomplete", (
+                f"interrupted: {_title(job)} ran for {job.runtime_s:g} s of {planned:g} s"
+            )
+    return "completed", None
+
+
+def _short_of_size(job: Job) -> bool:
+    size = fio_load.block_size({"bs": job.options.get("size", "")})
+    skips = job.options.keys() & {"ramp_time", "filesize", "offset", "zonesize", "zonemode"}
+    plain = not skips and ":" not in job.options.get("rw", "")
+    return plain and size is not None and job.moved_bytes < 0.8 * size
+
+
+def _title(job: Job) -> str:
+    return f'job "{job.name}"' + (f" on {job.host}" if job.host else "")
+
+
+def _cautions(jobs: Sequence[Job]) -> list[str]:
+    notes = []
+    times = [job.runtime_s for job in jobs if job.flows]
+    if times and min(times) < 0.9 * max(times):
+        notes.append(
+            f'The jobs of "{jobs[0].name}" ran for {min(times):g} to {max(times):g} s. The sum of '
+            "their rates overstates what was sustained."
+        )
+    for job in jobs:
+        if "trim" in job.flows:
+            notes.append("Trims count in the total, but as neither reads nor writes.")
+        if job.has_syncs:
+            notes.append("The latency of writes leaves out the syncs that followed them.")
+        if fio_load.depth(job) == 1 and (fio_load.whole(job.options.get("iodepth")) or 1) > 1:
+            notes.append("A job kept one I/O in flight whatever its iodepth, so its depth is 1.")
+    return notes
+
+
+def _run(jobs: Sequence[Job], status: Status, error: str | None) -> Run:
+    flights = [fio_load.in_flight(job) for job in jobs]
+    counts = [job.count for job in jobs]
+    names = list(dict.fromkeys(job.name for job in jobs))
+    return Run(
+        name=" + ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
+        parts=[
+            Part(
+                name=job.name,
+                host=job.host,
+                read=job.flows.get("read"),
+                write=job.flows.get("write"),
+                undirected=job.flows.get("mixed") or job.flows.get("trim"),
+                runtime_s=job.runtime_s or None,
+                error=_job_error(job),
+            )
+            for job in jobs
+        ],
+        params=fio_load.shared_params(jobs),
+        jobs=sum(filter(None, counts)) if all(counts) else None,
+        in_flight=sum(filter(None, flights)) if all(flights) else None,
+        started_at=min((job.started_at for job in jobs if job.started_at), default=None),
+        status=status,
+        error=error,
+        paths=tuple(sorted({label(path) for job in jobs if (path := fio_load.path(job))})),
+    )

@@ -1,0 +1,210 @@
+"""fio's terse output, versions 2 to 5: a line for each job, with nothing to part the reports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from iofleet.importers.result_files import fio_runs
+from iofleet.importers.result_files.fio_jobs import (
+    ALL_CLIENTS,
+    SNAPSHOTS_NOTE,
+    Job,
+    Output,
+    advanced,
+    continues,
+    printed_percentiles,
+)
+from iofleet.importers.result_files.model import Flow, Latencies, Results
+from iofleet.importers.result_files.text import UnreadableError, label, number
+
+_ROW = re.compile(
+    r"(?<![\w;.%=])(?:([345]);fio-([^;\n]{1,60})|2);([^;\n]{0,256});([0-9]{1,9});([0-9]{1,9});"
+    r"([0-9].*)"
+)
+# Offsets within one direction's fields.
+_KIB, _IOPS, _RUNTIME, _PERCENTILES, _LAT_MAX, _LAT_MEAN, _SHARE, _BW_MEAN = (
+    0, 2, 3, 12, 33, 34, 38, 39,
+)  # fmt: skip
+# After the directions: CPU, depths, then coarse latencies; the disks' counters follow.
+_DEPTHS, _DISKS = 5, 34
+_NOTE = (
+    "Terse output shows neither the load nor an interruption, and rounds each job's IOPS down "
+    "to a whole number."
+)
+
+
+@dataclass(frozen=True)
+class _Row:
+    job: Job
+    # By direction: what the job moved, and its group's KiB/s where its share of that tells.
+    kib: dict[str, float]
+    group_rate: dict[str, float]
+    disks: str
+
+
+@dataclass
+class _Report:
+    jobs: list[Job] = field(default_factory=list)
+    # Of the last group, by direction: KiB, the longest runtime and the group's rate.
+    sums: dict[str, tuple[float, float, float | None]] = field(default_factory=dict)
+    disks: str = ""
+
+
+def recognises(text: str) -> bool:
+    return any(match[1] or "%=" in match[6] for match in _ROW.finditer(text))
+
+
+def read(text: str) -> Results:
+    matches = [match for match in _ROW.finditer(text) if match[1] or "%=" in match[6]]
+    rows = [_row(match) for match in matches]
+    notes = [_NOTE]
+    messages = _ROW.sub("", text)
+    if any(row.job.name == ALL_CLIENTS for row in rows):
+        outputs = list(_of_clients([row.job for row in rows], messages))
+    else:
+        outputs = [Output(jobs, messages) for jobs in _finals(_reports(rows), notes)]
+    form = f"fio terse v{matches[-1][1] or 2}"
+    return fio_runs.results(form, label(matches[-1][2] or "") or None, outputs, notes)
+
+
+def _row(match: re.Match[str]) -> _Row:
+    version, name = int(match[1] or 2), label(match[3]) or "job"
+    # fio follows the locale's decimal comma on some systems.
+    fields = match[6].strip().replace(",", ".").split(";")
+    width = 47 if version == 5 else 41
+    blocks = []
+    while len(fields) >= width and "%=" in fields[_PERCENTILES]:
+        blocks.append(fields[:width])
+        fields = fields[width:]
+    if not blocks or len(fields) < _DISKS or not all("%" in f for f in fields[_DEPTHS:_DISKS]):
+        raise UnreadableError(
+            f'the terse line of job "{name}" is cut short, or isn\'t laid out as version {version}'
+        )
+    # With unified_rw_reporting there is one block alone, or one more that repeats the others.
+    names = ("read", "write") if version == 3 else ("read", "write", "trim")
+    sides = dict(zip(("mixed",) if len(blocks) == 1 else names, blocks, strict=False))
+    sides = {side: block for side, block in sides.items() if _at(block, _KIB) or _at(block, _IOPS)}
+    job = Job(
+        name=name,
+        group=int(match[4]),
+        errno=int(match[5]),
+        flows={side: _flow(block) for side, block in sides.items()},
+        runtime_s=max(_at(block, _RUNTIME) for block in blocks) / 1000,
+        never_queued=_at(fields, _DEPTHS) >= 100 and not _at(fields, _DEPTHS + 1),
+    )
+    rates = {side: rate for side, block in sides.items() if (rate := _group_rate(block))}
+    kib = {side: _at(block, _KIB) for side, block in sides.items()}
+    # Only whole sets of counters: an error count or a description may follow them.
+    disks = ";".join(fields[_DISKS : _DISKS + 9]).rpartition("%")[0]
+    return _Row(job, kib, rates, disks)
+
+
+def _at(fields: Sequence[str], index: int) -> float:
+    return number(fields[index].removesuffix("%"), "a terse field")
+
+
+def _group_rate(block: Sequence[str]) -> float | None:
+    share = _at(block, _SHARE)
+    if share >= 100:
+        # fio caps the share, so the job is about all of its group.
+        return _at(block, _KIB) / max(_at(block, _RUNTIME), 1) * 1000
+    return _at(block, _BW_MEAN) / share * 100 if share > 1e-6 else None
+
+
+def _flow(block: Sequence[str]) -> Flow:
+    pairs = (entry.partition("%=") for entry in block[_PERCENTILES : _PERCENTILES + 20])
+    printed = printed_percentiles(
+        (number(share, "a percentile"), number(value, "a percentile")) for share, _, value in pairs
+    )
+    return Flow(
+        iops=_at(block, _IOPS),
+        bytes_per_s=_at(block, _KIB) * 1024 / max(_at(block, _RUNTIME), 1) * 1000,
+        mean_us=_at(block, _LAT_MEAN) or None,
+        max_us=_at(block, _LAT_MAX) or None,
+        latencies=Latencies("completion", printed) if printed else None,
+    )
+
+
+def _reports(rows: Sequence[_Row]) -> list[list[Job]]:
+    reports: list[_Report] = []
+    for row in rows:
+        if not reports or not _belongs(row, reports[-1]):
+            reports.append(_Report(disks=row.disks))
+        report = reports[-1]
+        if report.jobs and report.jobs[-1].group != row.job.group:
+            report.sums.clear()
+        report.jobs.append(row.job)
+        for side, kib in row.kib.items():
+            moved, longest, rate = report.sums.get(side, (0.0, 0.001, None))
+            rate = rate or row.group_rate.get(side)
+            report.sums[side] = (moved + kib, max(longest, row.job.runtime_s), rate)
+    return [report.jobs for report in reports]
+
+
+def _belongs(row: _Row, report: _Report) -> bool:
+    """A group's lines add up to its rate, so a line too many is of another report."""
+    last = report.jobs[-1]
+    if row.disks != report.disks or row.job.group < last.group:
+        return False
+    if row.job.group > last.group:
+        return True
+    if _is_later_report(last, row.job) or _is_later_report(report.jobs[0], row.job):
+        return False
+    if re.search(r";[1-9]", row.disks):
+        return True
+    for side in row.kib.keys() & report.sums.keys():
+        moved, longest, rate = report.sums[side]
+        # In a ramp the shares are of nothing.
+        if rate and row.job.timed and (own := row.group_rate.get(side)):
+            full = (moved + row.kib[side] / 2) / max(longest, row.job.runtime_s) > rate
+            if full or abs(own / rate - 1) > 0.05:
+                return False
+    return True
+
+
+def _is_later_report(earlier: Job, job: Job) -> bool:
+    """Clones end together or move the same bytes; a status report, or a ramp's end, moves both."""
+    same = (earlier.name, earlier.group) == (job.name, job.group)
+    return same and bool(earlier.flows and job.flows) and advanced(earlier, job)
+
+
+def _finals(reports: Sequence[list[Job]], notes: list[str]) -> list[list[Job]]:
+    finals: list[list[Job]] = []
+    streaming = False
+    for jobs in reports:
+        streaming = bool(finals) and continues(finals[-1], jobs, streaming)
+        if streaming:
+            finals.pop()
+            notes.append(SNAPSHOTS_NOTE)
+        finals.append(jobs)
+    return finals
+
+
+def _of_clients(jobs: Sequence[Job], messages: str) -> Iterator[Output]:
+    """No line names its server; the total ends each command's lines."""
+    batches: list[list[Job]] = [[]]
+    for job in jobs:
+        if job.name != ALL_CLIENTS:
+            batches[-1].append(job)
+            continue
+        _refuse_status_reports(batches[-1], job)
+        batches.append([])
+    *earlier, first, rest = batches
+    yield from (Output(batch, messages) for batch in earlier)
+    _refuse_status_reports([*first, *rest] if rest else [], None)
+    early = bool(first) and any(job.group <= first[-1].group for job in rest)
+    yield Output([*first, *rest], messages, missing=fio_runs.EARLY_TOTAL if early else None)
+
+
+def _refuse_status_reports(jobs: Sequence[Job], total: Job | None) -> None:
+    """With a status interval, the total covers only the first report of each server."""
+    if total and sum(job.moved_bytes for job in jobs) <= total.moved_bytes * 1.05:
+        return
+    firsts: dict[tuple[str, int], Job] = {}
+    if any(advanced(firsts.setdefault((job.name, job.group), job), job) for job in jobs):
+        raise UnreadableError(
+            "it holds terse status reports of several servers, which can't be told apart; "
+            "leave out --status-interval, or use --output-format=json+"
+        )

@@ -1,0 +1,223 @@
+"""Iometer's result CSV. Its ALL, MANAGER, WORKER and DISK rows all count the same I/Os."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from iofleet.importers.result_files.model import Flow, Part, Results, Run
+from iofleet.importers.result_files.text import UnreadableError, label, number
+from iofleet_agent.contract.options import Value
+
+# A spreadsheet may drop the apostrophe, quote the cell and change the separator.
+_HEADER = re.compile(r"Target Type\"? ?([,;\t|]) ?\"?Target Name", re.IGNORECASE)
+_NAME_COLUMN = "access specification name"
+_NOTE = "Iometer gives no percentiles, and doesn't mark a test that was stopped early."
+
+_Cells = Mapping[str, str]
+# The lines of an access specification: size, % of size, % reads, % random, delay, burst, align.
+_Access = list[list[int]]
+
+
+@dataclass
+class _Block:
+    accesses: Mapping[str, _Access]
+    rows: list[_Cells] = field(default_factory=list)
+
+    def of(self, kind: str) -> list[_Cells]:
+        return [row for row in self.rows if row["target type"].upper() == kind]
+
+
+def recognises(text: str) -> bool:
+    return bool(_HEADER.search(text))
+
+
+def read(text: str) -> Results:
+    header = _HEADER.search(text)
+    separator = header[1] if header else ","
+    lines = [cells for line in text.split("\n") if any(cells := _cells(line, separator))]
+    runs = [_run(block) for block in _blocks(lines, separator) if block.rows]
+    if not runs:
+        raise UnreadableError("Iometer wrote its headings but no results")
+    after = (b[0] for a, b in pairwise(lines) if _key(a[0]) == "version")
+    return Results("Iometer CSV", label(next(after, "")) or None, runs, [_NOTE])
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        raise UnreadableError("a line is far too long for Iometer's CSV") from None
+    return [cell.strip() for cell in cells]
+
+
+def _key(cell: str) -> str:
+    return " ".join(cell.lstrip("'\u2018\u2019").lower().split())
+
+
+def _blocks(lines: Sequence[list[str]], separator: str) -> Iterator[_Block]:
+    accesses: dict[str, _Access] = {}
+    block, columns = _Block({}), []
+    name, expecting = "", ""
+    for cells in lines:
+        key = _key(cells[0])
+        if key == "target type":
+            yield block
+            block, expecting = _Block(accesses), "rows"
+            columns = [_key(cell) for cell in _trimmed(cells)]
+        elif key == "access specifications":
+            accesses, expecting = {}, ""
+        elif key == _NAME_COLUMN:
+            expecting = "name"
+        elif key in ("end access specifications", "time stamp", "test type"):
+            expecting = ""
+        elif expecting == "name":
+            name, expecting = ",".join(_trimmed(cells)[:-1] or cells[:1]), "access"
+            accesses[name] = []
+        elif expecting == "access" and key != "size":
+            accesses[name].append(
+                [int(_parse(cell, "an access specification")) for cell in _trimmed(cells)]
+            )
+        elif expecting == "rows" and key in ("all", "manager", "worker"):
+            if key == "all" and block.rows:
+                yield block
+                block = _Block(accesses)
+            block.rows.append(_row(cells, columns, accesses, separator))
+    yield block
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def _row(
+    cells: list[str], columns: list[str], accesses: Mapping[str, _Access], separator: str
+) -> _Cells:
+    # Iometer doesn't quote, so a comma in the specification's name shifts the columns.
+    for end in range(4, 12):
+        name = ",".join(cells[2:end])
+        if separator == "," and name in accesses and cells[2] not in accesses:
+            cells = [*cells[:2], name, *cells[end:]]
+            break
+    needed = columns.index("queue depth") if "queue depth" in columns else len(columns) - 1
+    if len(cells) <= needed:
+        raise UnreadableError(f"the last {label(cells[0])} row is cut short; copy the whole file")
+    return dict(zip(columns, cells, strict=False))
+
+
+def _parse(cell: str | None, what: str) -> float:
+    """Iometer writes six decimals or none, which tells a decimal comma from a thousands mark."""
+    text = re.sub(r"[ '\u2019\u202f]", "", cell) if cell else None
+    if text and ("," in text or text.count(".") > 1):
+        last = max(text.rfind(","), text.rfind("."))
+        if text.count(text[last]) > 1:
+            text = text.replace(text[last], "")
+        else:
+            text = re.sub(r"[.,]", "", text[:last]) + "." + text[last + 1 :]
+    return number(text, what)
+
+
+def _rate(row: _Cells, column: str) -> float:
+    return _parse(row.get(column), f'Iometer\'s "{column}"')
+
+
+def _count(row: _Cells, column: str) -> int:
+    cell = row.get(column) or "0"
+    if re.fullmatch(r"[0-9]{1,3}(?:[.,][0-9]{3})+", cell):
+        cell = re.sub(r"[.,]", "", cell)
+    return int(_parse(cell, f'Iometer\'s "{column}"'))
+
+
+def _flow(row: _Cells, side: str) -> Flow | None:
+    if not (iops := _rate(row, f"{side} iops")):
+        return None
+    # Before 1.1 added both kinds, "MBps" meant MiB/s.
+    binary = f"{side} mibps (binary)"
+    mib = _rate(row, binary if binary in row else f"{side} mbps")
+    return Flow(
+        iops=iops,
+        ios=_count(row, f"{side} i/os") or None,
+        bytes_per_s=mib * 2**20,
+        mean_us=_rate(row, f"average {side} response time") * 1000 or None,
+        max_us=_rate(row, f"maximum {side} response time") * 1000 or None,
+    )
+
+
+def _part(row: _Cells) -> Part:
+    read, write = _flow(row, "read"), _flow(row, "write")
+    flows = [flow for flow in (read, write) if flow]
+    iops, ios = sum(flow.iops for flow in flows), sum(flow.ios or 0 for flow in flows)
+    if abs(iops - _rate(row, "iops")) > 0.01 * iops + 1:
+        raise UnreadableError("a row's reads and writes don't add up; its columns have shifted")
+    name, errors = label(row.get("target name", "")), _count(row, "errors")
+    return Part(
+        name=name,
+        host=name if row["target type"].upper() == "MANAGER" else None,
+        read=read,
+        write=write,
+        runtime_s=ios / iops if ios and iops > 1e-6 else None,
+        error=f"{errors:,} I/O errors" if errors else None,
+    )
+
+
+def _run(block: _Block) -> Run:
+    everything, managers, workers = block.of("ALL"), block.of("MANAGER"), block.of("WORKER")
+    rows = managers or everything or workers
+    # A file cut after some managers, or saved with fewer, still has the whole in its ALL row.
+    if everything and not _adds_up(rows, everything[0]):
+        rows = everything
+    parts = [_part(row) for row in rows]
+    busy = [part for part in parts if part.read or part.write or part.error]
+    active = [row for row in workers if _rate(row, "iops")]
+    if everything and not _adds_up(active, everything[0]):
+        active = []
+    names = list(dict.fromkeys(row.get(_NAME_COLUMN, "") for row in active or rows))
+    params = _params(block.accesses.get(names[0], [])) if len(names) == 1 else {}
+    # The depth is for each of a worker's disks.
+    loads = [(_count(row, "queue depth"), _count(row, "# disks")) for row in active]
+    if len({depth for depth, _ in loads}) == 1 and loads[0][0]:
+        params["iodepth"] = loads[0][0]
+    error = next((f"{part.name} had {part.error}" for part in parts if part.error), None)
+    error = error or (None if busy else "Iometer completed no I/O")
+    return Run(
+        name=label(" + ".join(filter(None, names))) or "iometer",
+        parts=busy or parts,
+        params=params,
+        jobs=len(active) or None,
+        in_flight=sum(d * n for d, n in loads) if loads and all(map(all, loads)) else None,
+        status="failed" if error else "completed",
+        error=error,
+    )
+
+
+def _adds_up(rows: Sequence[_Cells], whole: _Cells) -> bool:
+    iops = _rate(whole, "iops")
+    return abs(sum(_rate(row, "iops") for row in rows) - iops) <= 0.001 * iops + 0.01
+
+
+def _params(access: _Access) -> dict[str, Value]:
+    if not access or any(len(line) < 4 for line in access):
+        return {}
+    params: dict[str, Value] = {}
+    sizes, _, reads, randoms = (
+        set(column) for column in zip(*(a[:4] for a in access), strict=True)
+    )
+    if len(reads) == len(randoms) == 1:
+        read_pct, random_pct = reads.pop(), randoms.pop()
+        direction = {100: "read", 0: "write"}.get(read_pct, "rw")
+        params["rw"] = ("rand" if random_pct else "") + direction
+        if direction == "rw":
+            params["rwmixread"] = read_pct
+        if 0 < random_pct < 100:
+            params["percentage_random"] = random_pct
+    if len(sizes) == 1:
+        params["bs"] = sizes.pop()
+    else:
+        params["bssplit"] = ":".join(f"{line[0]}/{line[1]}" for line in access[:64])
+    return params

@@ -1,1 +1,0 @@
-"""Campaigns made from other tools' result files."""

@@ -1,1 +1,0 @@
-"""What Prometheus reads: live metrics, and where the hosts' node_exporters are."""

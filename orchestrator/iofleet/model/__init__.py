@@ -1,0 +1,1 @@
+"""The typed nouns that every layer shares: spec, campaign, step and result."""

@@ -1,0 +1,66 @@
+"""The public form of a comparison."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from iofleet.compare.statistics import Outcome, Source
+from iofleet_agent.contract.options import Value
+
+Obstacle = Literal["unmatched", "unlike", "invalid"]
+
+
+class Change(BaseModel):
+    metric: str = Field(description="iops, bytes_per_s, or a latency in µs: mean, p99 and so on.")
+    group: str | None = Field(description="Of a mixed load.")
+    from_due: bool = Field(default=False, description="The new figure is of due_latency_us.")
+    base: float = Field(description="The geometric mean of the runs.")
+    new: float
+    change_pct: float
+    interval_pct: tuple[float, float] | None = Field(description="Null if the noise is unknown.")
+    noise_from: Source | None
+    tolerance_pct: float
+    decides: bool = Field(description="Whether its outcome counts towards the step's.")
+    outcome: Outcome
+
+
+class StepComparison(BaseModel):
+    test: str
+    label: str = Field(description="The test and its load, in words.")
+    params: dict[str, Value]
+    base_step_ids: list[str]
+    new_step_ids: list[str]
+    outcome: Outcome
+    obstacle: Obstacle | None = Field(description="Why no number of repeats would decide it.")
+    detail: str = Field(description="The outcome's reason and, if inconclusive, what to add.")
+    changes: list[Change]
+
+
+class Difference(BaseModel):
+    what: str
+    base: str | None
+    new: str | None
+
+
+class Side(BaseModel):
+    id: str
+    name: str
+    status: str
+    tags: dict[str, str]
+
+
+class Comparison(BaseModel):
+    outcome: Outcome
+    detail: str
+    base: Side
+    new: Side
+    steps: list[StepComparison]
+    environment: list[Difference] = Field(description="What differs between the two.")
+
+    @property
+    def trustworthy(self) -> bool:
+        """If not, even a step that failed gives no answer."""
+        finished = self.base.status == self.new.status == "completed"
+        return finished and bool(self.steps) and not any(step.obstacle for step in self.steps)

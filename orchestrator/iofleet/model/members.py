@@ -1,0 +1,93 @@
+"""The workers that a campaign uses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from iofleet.errors import RefusedError, WorkersNotReadyError
+from iofleet.model.spec import Spec
+from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+    # The worker's name, or HOST/NAME where two hosts use the same one.
+    name: str
+    host: str
+    cluster: str
+    # With only the targets that the campaign selected.
+    facts: WorkerFacts
+
+    @property
+    def labels(self) -> dict[str, str]:
+        given = {"host": self.host, "cluster": self.cluster, "name": self.facts.name}
+        return self.facts.labels | given
+
+
+def matches(member: Member, selector: dict[str, list[str]]) -> bool:
+    return all(member.labels.get(label) in values for label, values in selector.items())
+
+
+def select(spec: Spec, fleet: Sequence[Member]) -> list[Member]:
+    if not fleet:
+        raise WorkersNotReadyError(
+            "the fleet has no workers; start `iofleet agent --workers FILE`, "
+            "or give `iofleet run` a --workers file"
+        )
+    chosen = [member for member in fleet if matches(member, spec.workers)]
+    if not chosen:
+        raise WorkersNotReadyError(f"workers: {explain_no_match(spec.workers, fleet)}")
+    uses = Counter(member.facts.name for member in chosen)
+    return [
+        replace(
+            member,
+            name=f"{member.host}/{member.name}" if uses[member.name] > 1 else member.name,
+            facts=replace(member.facts, targets=_selected_targets(spec, member)),
+        )
+        for member in chosen
+    ]
+
+
+def explain_no_match(selector: dict[str, list[str]], fleet: Sequence[Member]) -> str:
+    asked = ", ".join(f"{label}: {' or '.join(values)}" for label, values in selector.items())
+    hints = []
+    for label in selector:
+        present = sorted({member.labels[label] for member in fleet if label in member.labels})
+        hints.append(f"{label} is {listing(present)}" if present else f'none has a "{label}" label')
+    return f"the selector {{{asked}}} matches no worker; among the workers, {'; '.join(hints)}"
+
+
+def _selected_targets(spec: Spec, member: Member) -> list[TargetFacts]:
+    offered = member.facts.targets
+    selected = [
+        target
+        for target in offered
+        if not spec.targets or any(fnmatchcase(target.path, each) for each in spec.targets)
+    ]
+    if not selected:
+        raise RefusedError(
+            f"targets: {listing(spec.targets)} matches no target of {member.name}, which offers "
+            f"{listing(target.path for target in offered)}; change the pattern or the selector"
+        )
+    return selected
+
+
+def refreshed(member: Member, facts: WorkerFacts) -> Member:
+    """The member with newer facts. Its targets stay those that the campaign was given."""
+    offered = {target.path: target for target in facts.targets}
+    withdrawn = "it is no longer in the workers file"
+    targets = [
+        offered.get(target.path) or replace(target, writable=False, problem=withdrawn)
+        for target in member.facts.targets
+    ]
+    return replace(member, facts=replace(facts, targets=targets))
+
+
+def listing(names: Iterable[str], most: int = 8, separator: str = ", ") -> str:
+    names = list(names)
+    rest = f"{separator}and {len(names) - most} more" if len(names) > most else ""
+    return separator.join(names[:most]) + rest

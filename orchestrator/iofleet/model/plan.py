@@ -1,0 +1,100 @@
+"""What one step is to do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from iofleet.analysis.steadiness import ROUNDS
+from iofleet.analysis.summary import Summary
+from iofleet.model.spec import Group
+from iofleet.planning.search_algorithm import Level
+from iofleet_agent.contract.options import MIXED_PATTERNS, Value, is_self_timed
+
+START_TIMEOUT_S = 60
+# How long after the window's end the load stays on for a worker that is late.
+GRACE_S = 10
+# A step's start and stop, for estimates.
+OVERHEAD_S = 3
+
+
+@dataclass(frozen=True)
+class StepPlan:
+    # The same for every attempt at this step, and for no other step of the campaign.
+    key: str
+    kind: Literal["measure", "probe", "prepare"]
+    test: str
+    repeat: int
+    params: dict[str, Value]
+    # With `round_s` set, the warm-up ends once the load is steady, and this is its bound.
+    warmup_s: float = 0.0
+    duration_s: float = 0.0
+    round_s: float | None = None
+    # The params that vary within its test.
+    swept: list[str] = field(default_factory=list)
+    action: Literal["load", "fill", "purge", "verify"] = "load"
+    groups: list[Group] = field(default_factory=list)
+    # Which of its test's combinations of sweep values it is at.
+    point: int = 0
+    # Where a search stands.
+    level: Level | None = None
+    checksums: bool = False
+    # The result files that an imported step comes from.
+    files: list[str] = field(default_factory=list)
+
+    @property
+    def self_timed(self) -> bool:
+        """Its generators time their own windows, and hand their figures in at the end."""
+        return is_self_timed(self.params)
+
+    @property
+    def undirected(self) -> bool:
+        """Its reads can't be told from its writes."""
+        return self.self_timed and self.params["rw"] in MIXED_PATTERNS
+
+    @property
+    def last_start_s(self) -> float:
+        return max((group.start_s for group in self.groups), default=0.0)
+
+    @property
+    def window_s(self) -> float:
+        """In a mixed load, the window is the part in which every group runs."""
+        return self.duration_s - self.last_start_s
+
+    @property
+    def runtime_s(self) -> int:
+        """After this long its jobs end by themselves."""
+        starts_s = START_TIMEOUT_S * (2 if self.last_start_s else 1)
+        return math.ceil(starts_s + self.warmup_s + self.duration_s + GRACE_S)
+
+    @property
+    def expected_s(self) -> float:
+        """If the warm-up is automatic, the shortest that it can be."""
+        warmup_s = self.warmup_s if self.round_s is None else ROUNDS * self.round_s
+        return warmup_s + self.duration_s + OVERHEAD_S
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How much of the fleet a step uses. An imported step has null for what its files lack."""
+
+    workers: int
+    targets: int | None
+    jobs: int | None
+    in_flight: int | None
+    # How many CPUs its jobs are pinned to; null if they aren't.
+    cores: int | None
+
+
+@dataclass(frozen=True)
+class Finished:
+    plan: StepPlan
+    # Needed only for the steps of a search.
+    summary: Summary | None = None
+    before_resuming: bool = False
+
+
+# The completed steps by key, in the order in which they ran.
+History = Mapping[str, Finished]

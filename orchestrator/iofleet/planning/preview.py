@@ -1,0 +1,92 @@
+"""What a campaign would do: the answer to a dry run."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from iofleet.model.members import Member
+from iofleet.model.spec import Spec
+from iofleet.planning.preflight import targets_written, test_writes
+from iofleet.planning.preparation import targets_of
+from iofleet.planning.steps import remaining_steps
+from iofleet_agent.contract.options import Value
+
+
+@dataclass(frozen=True)
+class Admitted:
+    spec: Spec
+    members: list[Member]
+    notes: list[str]
+
+
+class PlannedStep(BaseModel):
+    kind: Literal["measure", "probe", "prepare"]
+    test: str
+    repeat: int
+    params: dict[str, Value]
+    swept: list[str]
+    action: str
+    warmup_s: float = Field(description="If `round_s` is set, the automatic warm-up's bound.")
+    round_s: float | None
+    duration_s: float
+
+
+class PlannedTarget(BaseModel):
+    worker: str
+    host: str
+    path: str
+    kind: str
+    size_bytes: int | None
+    use: Literal["read", "create", "overwrite"]
+    filled_first: bool
+
+
+class Preview(BaseModel):
+    name: str
+    writes: bool = Field(description="Whether any test writes.")
+    steps: list[PlannedStep] = Field(description="For a search, a guess at how many it takes.")
+    targets: list[PlannedTarget]
+    fill_bytes: int = Field(description="What is written in full first.")
+    estimated_s: float = Field(
+        description="Without fills, and with automatic warm-ups at their shortest."
+    )
+    notes: list[str]
+    digest: str = Field(default="", description="As `plan`, it holds a launch to this preview.")
+
+
+def preview_of(admitted: Admitted) -> Preview:
+    spec = admitted.spec
+    plans = list(remaining_steps(spec, admitted.members, {}))
+    fills = [plan for plan in plans if plan.action == "fill"]
+    written = targets_written(spec, admitted.members)
+    targets, fill_bytes = [], 0
+    for member in admitted.members:
+        filled = [target for plan in fills for target in targets_of(plan, spec, member)]
+        fill_bytes += sum(target.size_bytes or 0 for target in filled)
+        for target in member.facts.targets:
+            change: Literal["create", "overwrite"]
+            change = "create" if target.kind == "missing" else "overwrite"
+            targets.append(
+                PlannedTarget(
+                    **vars(target),
+                    worker=member.name,
+                    host=member.host,
+                    use=change if target in written[member.id] else "read",
+                    filled_first=target in filled,
+                )
+            )
+    preview = Preview(
+        name=spec.name,
+        writes=any(test_writes(test) for test in spec.tests),
+        steps=[PlannedStep(**vars(plan)) for plan in plans],
+        targets=targets,
+        fill_bytes=fill_bytes,
+        estimated_s=sum(plan.expected_s for plan in plans),
+        notes=admitted.notes,
+    )
+    preview.digest = hashlib.sha256(preview.model_dump_json().encode()).hexdigest()
+    return preview

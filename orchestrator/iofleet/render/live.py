@@ -1,0 +1,37 @@
+"""A running step's silent workers in words, for the terminal and the page alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from iofleet.model import wording
+
+_MOST_NAMED = 4
+
+
+def silence(step: Mapping[str, Any]) -> str:
+    """Of the `step` of a progress document. Empty if no worker is silent."""
+    silent = step.get("silent")
+    if not silent:
+        return ""
+    each = [f"{one['worker']} ({wording.duration(round(one['silent_s']))})" for one in silent]
+    share = f"{len(silent):,} of {wording.count(step['workers'], 'worker')}"
+    since = datetime.fromisoformat(silent[0]["since_at"])
+    words = f"No data since {since:%H:%M:%S} UTC from {share}: {_some(each)}."
+    if hosts := list(dict.fromkeys(one["host"] for one in silent if one["agent_silent"])):
+        words += f" No agent is heard on {_some(hosts)}."
+    return words
+
+
+def coverage(live: Mapping[str, Any] | None, step: Mapping[str, Any]) -> str:
+    """Empty unless the live figures lack a worker."""
+    if live is None or live["workers"] >= step["workers"]:
+        return ""
+    return f"from {live['workers']} of {step['workers']} workers"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

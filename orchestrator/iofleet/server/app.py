@@ -1,0 +1,125 @@
+"""Assembles the routes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastapi import FastAPI
+
+from iofleet.api import problems
+from iofleet.api.authentication import Gate
+from iofleet.api.context import VIEWER, AppServices
+from iofleet.api.headers import DefaultHeaders
+from iofleet.api.polls import Dispatch
+from iofleet.api.reports import Intake
+from iofleet.api.routes import (
+    agents,
+    archives,
+    campaigns,
+    comparisons,
+    doctor,
+    fleet,
+    imports,
+    login_codes,
+    metrics,
+    results,
+    tokens,
+    webhooks,
+    workloads,
+)
+from iofleet.api.unread_body import DiscardUnreadBody
+from iofleet.web import (
+    assets,
+    campaign_pages,
+    compare_page,
+    fleet_page,
+    history_page,
+    import_page,
+    live,
+    login,
+    new_page,
+    report_routes,
+    trend_page,
+)
+from iofleet.web.throttle import Throttle
+from iofleet_agent.contract import VERSION
+
+PREFIX = "/api/v1"
+_DESCRIPTION = """\
+To gate a pipeline:
+
+1. `POST /api/v1/campaigns?baseline=main&tag=commit=1a2b3c`, with a spec as the body.
+2. `GET /api/v1/campaigns/{id}?wait=60`, until `exit_code` is not null.
+3. `GET /api/v1/campaigns/{id}/junit.xml`, and exit with that code.
+
+Expect new fields and new enum values in every document.
+"""
+_PROBLEM: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": "An RFC 9457 problem document.",
+        "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
+    }
+    for status in ("4XX", "5XX")
+}
+
+
+def create_app(services: AppServices) -> FastAPI:
+    app = FastAPI(
+        title="iofleet",
+        version=VERSION,
+        description=_DESCRIPTION,
+        openapi_url=None,
+    )
+    app.state.services = services
+    app.state.intake = Intake(services.pool, services.signals)
+    app.state.dispatch = Dispatch(services.pool, services.signals)
+    app.state.login_throttle = Throttle()
+    app.add_middleware(Gate, pool=services.pool)
+    app.add_middleware(DefaultHeaders)
+    app.add_middleware(DiscardUnreadBody)
+    problems.install(app)
+    # First, since routes are tried in order.
+    app.include_router(agents.frequent, prefix=PREFIX, responses=_PROBLEM)
+    for feature in (
+        campaigns,
+        results,
+        fleet,
+        doctor,
+        tokens,
+        login_codes,
+        agents,
+        live,
+        report_routes,
+        comparisons,
+        imports,
+        workloads,
+        archives,
+        webhooks,
+    ):
+        app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
+    app.include_router(metrics.router, responses=_PROBLEM)
+    for site in (
+        assets,
+        login,
+        fleet_page,
+        new_page,
+        history_page,
+        import_page,
+        compare_page,
+        trend_page,
+        campaign_pages,
+    ):
+        app.include_router(site.router, include_in_schema=False)
+
+    @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])
+    @app.get(f"{PREFIX}/openapi.json", include_in_schema=False, dependencies=[VIEWER])
+    def openapi() -> dict[str, Any]:
+        return app.openapi()
+
+    @app.get("/healthz", summary="Say whether the orchestrator and its database answer")
+    def health() -> dict[str, str]:
+        with services.pool.connection() as db:
+            db.execute("SELECT 1")
+        return {"status": "ok"}
+
+    return app

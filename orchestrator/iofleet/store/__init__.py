@@ -1,0 +1,1 @@
+"""All SQL: what is written to PostgreSQL, and what is asked of it."""

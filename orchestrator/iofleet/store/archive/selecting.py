@@ -1,0 +1,46 @@
+"""A campaign's rows as records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from iofleet.store import host_samples
+from iofleet.store.archive import records
+from iofleet.store.database.pool import Connection
+
+R = TypeVar("R", bound=records.Record)
+
+_RECORDINGS = """(
+    SELECT r.id, row_number() OVER (ORDER BY r.id) AS recording,
+           coalesce(h.name, r.host_name) AS host_name, before, after, stopped_at
+    FROM recordings r LEFT JOIN hosts h ON h.id = r.host_id WHERE campaign_id = %s) r"""
+_STEPS = "(SELECT id AS step_id, number AS step FROM steps WHERE campaign_id = %s) s"
+_SOURCES: dict[type[records.Record], str] = {
+    records.Campaign: "campaigns WHERE id = %s",
+    records.Step: "steps WHERE campaign_id = %s ORDER BY number",
+    records.Assignment: f"{_STEPS} JOIN assignments USING (step_id) ORDER BY step, id",
+    records.Sample: f"""
+        {_STEPS} JOIN (SELECT id, step_id, worker_id FROM assignments) a USING (step_id)
+        JOIN samples ON assignment_id = a.id ORDER BY step, a.id, sequence""",
+    records.Series: f"{_STEPS} JOIN series USING (step_id) ORDER BY step, scope, name",
+    records.Recording: f"{_RECORDINGS} ORDER BY recording",
+    records.Event: "events WHERE campaign_id = %s ORDER BY at, id",
+}
+
+
+def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
+    """Through a cursor on the server, since a long campaign's samples run to gigabytes."""
+    with db.cursor(f"archive_{shape.__name__}") as rows:
+        columns = ", ".join(shape.model_fields)
+        for row in rows.execute(f"SELECT {columns} FROM {_SOURCES[shape]}", (campaign_id,)):
+            yield shape.model_construct(**row)
+
+
+def select_host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSample]:
+    rows = db.execute(f"SELECT id, recording FROM {_RECORDINGS} ORDER BY id", (campaign_id,))
+    for row in rows.fetchall():
+        for end_at, body in host_samples.bodies_of(db, row["id"]):
+            yield records.HostSample.model_construct(
+                recording=row["recording"], end_at=end_at, body=body
+            )

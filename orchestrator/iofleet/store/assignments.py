@@ -1,0 +1,226 @@
+"""Work handed to agents, and how it ended.
+
+`busy_until` is the latest time at which an assignment's I/O may still be going on. It is set when
+an agent takes the work and cleared only when the agent has seen it end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from psycopg.rows import tuple_row
+
+from iofleet.planning.jobs import Work
+from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet.store.database.signals import SCHEDULER, host_topic, notify
+from iofleet.store.fleet import Host
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Orders, Outcome
+
+# Between a job's runtime being up and its last I/O completing.
+DRAIN_S = 5
+
+
+class Progress(NamedTuple):
+    """How far one assignment has come."""
+
+    id: int
+    worker_id: int
+    # When all of its jobs were running.
+    first_at: float | None
+    last_at: float | None
+    host_seen_at: float
+    # None until its group's turn comes.
+    start_by_at: float | None
+    outcome: Outcome | None
+    taken: bool = True
+    group_name: str | None = None
+    delay_s: float = 0.0
+
+
+def assign(
+    db: Connection,
+    work: Mapping[int, Work],
+    start_by_at: float,
+    *,
+    campaign_id: str | None = None,
+    step_id: str | None = None,
+) -> list[int]:
+    """Queues work for each worker id. What has a delay waits for `release`."""
+    ids = {}
+    for worker_id, each in work.items():
+        inserted = db.execute(
+            """
+            INSERT INTO assignments
+                (campaign_id, step_id, worker_id, host_id, action, body, group_name, delay_s)
+            SELECT %s, %s, id, host_id, %s, %s, %s, %s FROM workers WHERE id = %s RETURNING id
+            """,
+            (
+                campaign_id,
+                step_id,
+                each.assignment.action,
+                to_json(each.assignment),
+                each.group,
+                each.delay_s,
+                worker_id,
+            ),
+        )
+        ids[one(inserted)["id"]] = each
+    release(db, [key for key, each in ids.items() if not each.delay_s], start_by_at)
+    return list(ids)
+
+
+def release(db: Connection, ids: Sequence[int], start_by_at: float) -> None:
+    rows = db.execute(
+        "UPDATE assignments SET start_by_at = %s WHERE id = ANY(%s) RETURNING host_id",
+        (start_by_at, list(ids)),
+    )
+    _wake_hosts(db, rows)
+
+
+def _wake_hosts(db: Connection, rows: Iterable[Mapping[str, int]]) -> None:
+    for host_id in {row["host_id"] for row in rows}:
+        notify(db, host_topic(host_id))
+
+
+def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
+    """What each host's agent should be running. No other instance is ever handed the same work."""
+    agents = "unnest(%(hosts)s::bigint[], %(instances)s::text[]) agent (host, instance)"
+    # An answer lets the agent go on with a fill, so its renewal waits for a lock and skips none.
+    chunk_ends_at = "epoch_now() + %(fill)s + %(drain)s"
+    values = {"hosts": [host.id for host in hosts], "instances": [host.instance for host in hosts]}
+    db.execute(
+        f"""
+        WITH renewed AS (
+            UPDATE assignments SET busy_until = {chunk_ends_at} WHERE id IN (
+                SELECT id FROM assignments JOIN {agents} ON host_id = host AND taken_by = instance
+                WHERE outcome IS NULL AND NOT stopped AND action NOT IN ('inspect', 'load')
+                ORDER BY id FOR NO KEY UPDATE OF assignments))
+        UPDATE assignments a SET taken_by = due.instance, busy_until = CASE action
+            WHEN 'load' THEN start_by_at + (body->>'runtime_s')::int + %(drain)s
+            WHEN 'inspect' THEN NULL
+            ELSE {chunk_ends_at} END
+        FROM (
+            SELECT id, instance FROM assignments JOIN {agents} ON host_id = host
+            WHERE outcome IS NULL AND NOT stopped AND taken_by IS NULL AND start_by_at > epoch_now()
+            FOR NO KEY UPDATE OF assignments SKIP LOCKED) due
+        WHERE a.id = due.id
+        """,
+        values | {"drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
+    )
+    rows = db.execute(
+        f"""
+        SELECT DISTINCT ON (id) id, host_id, body, start_by_at, stopped
+        FROM assignments JOIN {agents} ON host_id = host AND taken_by = instance
+        WHERE outcome IS NULL OR presumed ORDER BY id
+        """,
+        values,
+    )
+    orders = {host.id: Orders([], []) for host in hosts}
+    for row in rows.fetchall():
+        if row["stopped"]:
+            orders[row["host_id"]].stopped.append(row["id"])
+        else:
+            body = row["body"] | {"id": row["id"], "start_by_at": row["start_by_at"]}
+            orders[row["host_id"]].assignments.append(from_json(Assignment, body))
+    return [orders[host.id] for host in hosts]
+
+
+def stop(db: Connection, ids: Sequence[int]) -> None:
+    """Calls work off. What no agent has taken yet ends here."""
+    rows = db.execute(
+        """
+        UPDATE assignments SET stopped = true, outcome = CASE WHEN taken_by IS NULL
+            THEN json_build_object('assignment', id, 'status', 'stopped') END
+        WHERE id IN (SELECT id FROM assignments WHERE id = ANY(%s) AND outcome IS NULL
+                     ORDER BY id FOR NO KEY UPDATE)
+        RETURNING host_id
+        """,
+        (list(ids),),
+    )
+    _wake_hosts(db, rows)
+
+
+def presume_lost(db: Connection, ids: Sequence[int], reason: str) -> None:
+    """Ends work for which no outcome came. Its `busy_until` stands until one does."""
+    stop(db, ids)
+    db.execute(
+        """
+        UPDATE assignments SET presumed = true, outcome = json_build_object(
+            'assignment', id, 'status', 'lost', 'error', %s::text, 'may_still_run', true)
+        WHERE id = ANY(%s) AND outcome IS NULL
+        """,
+        (reason, list(ids)),
+    )
+    notify(db, SCHEDULER)
+
+
+def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) -> None:
+    """Ends the work that an agent which is now gone had taken."""
+    rows = db.execute(
+        "SELECT id FROM assignments WHERE host_id = %s AND outcome IS NULL AND taken_by <> %s",
+        (host_id, unless_taken_by),
+    )
+    presume_lost(db, [row["id"] for row in rows], reason)
+
+
+def record_outcome(db: Connection, outcome: Outcome) -> None:
+    """The agent's first outcome stands. A later one tells that the job has been seen to end."""
+    db.execute(
+        """
+        UPDATE assignments SET presumed = false,
+            outcome = CASE WHEN outcome IS NULL OR presumed THEN %s ELSE outcome END,
+            busy_until = CASE WHEN %s THEN busy_until END
+        WHERE id = %s
+        """,
+        (to_json(replace(outcome, facts=None)), outcome.may_still_run, outcome.assignment),
+    )
+
+
+def progress_of_step(db: Connection, step_id: str) -> list[Progress]:
+    return _progress(db, "a.step_id = %s", step_id)
+
+
+def progress_of_inspection(db: Connection, campaign_id: str) -> list[Progress]:
+    return _progress(db, "a.campaign_id = %s AND a.step_id IS NULL", campaign_id)
+
+
+def progress_of(db: Connection, ids: Sequence[int]) -> list[Progress]:
+    return _progress(db, "a.id = ANY(%s)", list(ids))
+
+
+def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
+    """Thousands are read several times a second, so only their outcomes are validated."""
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(
+        f"""
+        SELECT a.id, a.worker_id, a.first_at, a.last_at, coalesce(h.seen_at, 0), a.start_by_at,
+               a.outcome, a.taken_by IS NOT NULL, a.group_name, a.delay_s
+        FROM assignments a LEFT JOIN hosts h ON h.id = a.host_id WHERE {condition} ORDER BY a.id
+        """,
+        (value,),
+    )
+    return [
+        Progress._make(row if row[6] is None else (*row[:6], from_json(Outcome, row[6]), *row[7:]))
+        for row in rows.fetchall()
+    ]
+
+
+def jobs_of_step(db: Connection, step_id: str) -> dict[int, list[Job]]:
+    rows = db.execute(
+        "SELECT worker_id, body->'jobs' AS jobs FROM assignments WHERE step_id = %s", (step_id,)
+    )
+    return {row["worker_id"]: from_json(list[Job], row["jobs"]) for row in rows}
+
+
+def any_io(db: Connection, campaign_id: str) -> bool:
+    found = db.execute(
+        "SELECT FROM assignments WHERE campaign_id = %s AND last_at IS NOT NULL LIMIT 1",
+        (campaign_id,),
+    )
+    return bool(found.rowcount)
+
+
+def forget(db: Connection, ids: Sequence[int]) -> None:
+    """Deletes inspections that have served their purpose."""
+    db.execute("DELETE FROM assignments WHERE id = ANY(%s)", (list(ids),))

@@ -1,0 +1,237 @@
+"""The rows of campaigns. With those of their steps, they are a campaign's whole state."""
+
+from __future__ import annotations
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+from psycopg.rows import DictRow
+
+from iofleet.errors import ConflictError, NotFoundError
+from iofleet.model.members import Member
+from iofleet.model.spec import Spec
+from iofleet.specs.tags import checked_tags
+from iofleet.store.database.pool import Connection, from_json, to_json
+from iofleet.store.database.signals import SCHEDULER, notify
+from iofleet_agent.contract import VERSION
+
+CampaignStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
+ACTIVE = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Where the figures of a campaign that iofleet did not run come from."""
+
+    formats: list[str]
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Campaign:
+    id: str
+    name: str
+    version: str
+    spec: Spec
+    members: list[Member]
+    clusters: list[str]
+    notes: list[str]
+    status: CampaignStatus
+    error: str | None
+    refused: bool
+    inspected: bool
+    created_at: float
+    queued_at: float
+    started_at: float | None
+    cancelled_at: float | None
+    finished_at: float | None
+    tags: dict[str, str]
+    baseline_id: str | None
+    imported: Imported | None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Who asked for a campaign, and with what."""
+
+    token_id: int
+    source: str
+    digest: bytes
+    idempotency_key: str | None
+
+
+_CAMPAIGN = ", ".join(Campaign.__annotations__).replace("members", "members::text")
+
+
+def _campaign(row: DictRow) -> Campaign:
+    campaign = from_json(Campaign, row | {"members": []})
+    return replace(campaign, members=list(_members(row["members"])))
+
+
+@lru_cache(maxsize=4)
+def _members(text: str) -> list[Member]:
+    """A running campaign is read many times a second, and may have thousands."""
+    return from_json(list[Member], json.loads(text))
+
+
+def create(
+    db: Connection, spec: Spec, members: list[Member], notes: list[str], receipt: Receipt
+) -> str | None:
+    """The new campaign's id, or None if the idempotency key is taken.
+
+    The spec's baseline, if it has one, is a campaign's id by now.
+    """
+    row = db.execute(
+        """
+        INSERT INTO campaigns (id, name, version, spec, members, clusters, notes,
+                               source, token_id, idempotency_key, request_digest, tags, baseline_id)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s::jsonb, %s)
+        ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id
+        """,
+        (
+            secrets.token_hex(6),
+            spec.name,
+            VERSION,
+            to_json(spec),
+            to_json(members, list[Member]),
+            sorted({member.cluster for member in members}),
+            to_json(notes),
+            receipt.source,
+            receipt.token_id,
+            receipt.idempotency_key,
+            receipt.digest,
+            to_json(spec.tags),
+            spec.baseline,
+        ),
+    ).fetchone()
+    notify(db, SCHEDULER)
+    return row["id"] if row else None
+
+
+def find_by_key(db: Connection, receipt: Receipt) -> tuple[str, bytes] | None:
+    """The campaign that was made under this idempotency key, and its request's digest."""
+    row = db.execute(
+        "SELECT id, request_digest FROM campaigns WHERE token_id = %s AND idempotency_key = %s",
+        (receipt.token_id, receipt.idempotency_key),
+    ).fetchone()
+    return (row["id"], row["request_digest"]) if row else None
+
+
+def get(db: Connection, campaign_id: str) -> Campaign:
+    row = db.execute(f"SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s", (campaign_id,)).fetchone()
+    if row is None:
+        raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
+    return _campaign(row)
+
+
+def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -> None:
+    """None takes a tag off."""
+    db.execute("SELECT FROM campaigns WHERE id = %s FOR NO KEY UPDATE", (campaign_id,))
+    merged = {**get(db, campaign_id).tags, **changes}
+    tags = checked_tags({key: value for key, value in merged.items() if value is not None})
+    db.execute("UPDATE campaigns SET tags = %s::jsonb WHERE id = %s", (to_json(tags), campaign_id))
+
+
+def active_ids(db: Connection, since_at: float) -> list[str]:
+    """Those that the scheduler is to advance: the running ones first, then the queue in order."""
+    rows = db.execute(
+        """
+        SELECT id FROM campaigns
+        WHERE status IN ('queued', 'running') AND (queued_at >= %s OR cancelled_at IS NOT NULL)
+        ORDER BY status = 'queued', queued_at
+        """,
+        (since_at,),
+    )
+    return [row["id"] for row in rows]
+
+
+def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
+    """None if it has ended, or another orchestrator is advancing it."""
+    row = db.execute(
+        f"""
+        SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s AND status IN ('queued', 'running')
+        FOR NO KEY UPDATE SKIP LOCKED
+        """,
+        (campaign_id,),
+    ).fetchone()
+    return _campaign(row) if row else None
+
+
+def queued_ahead(db: Connection, campaign: Campaign, since_at: float) -> bool:
+    ahead = db.execute(
+        """
+        SELECT FROM campaigns
+        WHERE status = 'queued' AND queued_at >= %s AND queued_at < %s AND clusters && %s LIMIT 1
+        """,
+        (since_at, campaign.queued_at, campaign.clusters),
+    )
+    return bool(ahead.rowcount)
+
+
+def request_cancel(db: Connection, campaign_id: str) -> None:
+    db.execute(
+        """
+        UPDATE campaigns SET cancelled_at = coalesce(cancelled_at, epoch_now())
+        WHERE id = %s AND status IN ('queued', 'running')
+        """,
+        (campaign_id,),
+    )
+    notify(db, SCHEDULER)
+
+
+def requeue(db: Connection, campaign_id: str, since_at: float) -> None:
+    """Takes up a campaign that ended early, or that nobody is advancing."""
+    if get(db, campaign_id).imported:
+        raise ConflictError(f"campaign {campaign_id} was imported from files; it can't be resumed")
+    db.execute(
+        """
+        UPDATE campaigns SET status = 'queued', queued_at = epoch_now(), error = NULL,
+            refused = false, cancelled_at = NULL, finished_at = NULL
+        WHERE id = %s AND (status IN ('failed', 'cancelled')
+                           OR status IN ('queued', 'running') AND queued_at < %s)
+        """,
+        (campaign_id, since_at),
+    )
+    notify(db, SCHEDULER)
+
+
+def mark_running(db: Connection, campaign_id: str) -> None:
+    db.execute(
+        """
+        UPDATE campaigns SET status = 'running', inspected = false,
+            started_at = coalesce(started_at, epoch_now())
+        WHERE id = %s
+        """,
+        (campaign_id,),
+    )
+
+
+def save_members(db: Connection, campaign_id: str, members: Sequence[Member]) -> None:
+    db.execute(
+        "UPDATE campaigns SET inspected = true, members = %s WHERE id = %s",
+        (to_json(members, list[Member]), campaign_id),
+    )
+
+
+def save_spec(db: Connection, campaign_id: str, spec: Spec, notes: list[str]) -> None:
+    db.execute(
+        "UPDATE campaigns SET spec = %s, notes = %s WHERE id = %s",
+        (to_json(spec), to_json(notes), campaign_id),
+    )
+
+
+def finish(
+    db: Connection, campaign_id: str, status: CampaignStatus, error: str | None, *, refused: bool
+) -> None:
+    db.execute(
+        """
+        UPDATE campaigns SET status = %s, error = %s, refused = %s, finished_at = epoch_now()
+        WHERE id = %s
+        """,
+        (status, error, refused, campaign_id),
+    )
+    notify(db, SCHEDULER)

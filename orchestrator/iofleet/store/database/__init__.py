@@ -1,0 +1,1 @@
+"""PostgreSQL itself: connections, migrations, backups and the embedded server."""

@@ -1,0 +1,258 @@
+"""Hosts and their workers."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
+from iofleet.model.members import Member
+from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
+
+OFFLINE_AFTER_S = 3 * POLL_S
+ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]{2,45}\]|[A-Za-z0-9_.-]{1,254}):(?P<port>[0-9]{1,5})")
+
+
+@dataclass(frozen=True)
+class Host:
+    id: int
+    name: str
+    instance: str | None
+
+
+@dataclass(frozen=True)
+class FleetHost:
+    name: str
+    cluster: str
+    agent_version: str
+    online: bool
+    seen_at: float
+    clock_ahead_s: float | None
+    clock_error_s: float | None
+
+
+@dataclass(frozen=True)
+class FleetWorker:
+    member: Member
+    online: bool
+    transient: bool
+    agent_version: str
+    seen_at: float
+    inspected_at: float
+
+
+@dataclass(frozen=True)
+class NodeExporter:
+    host: str
+    cluster: str
+    address: str
+
+
+def register(db: Connection, token_id: int, registration: Registration) -> int:
+    """Records a host and its workers. A host belongs to one token until that is revoked."""
+    name = registration.host
+    if registration.protocol != PROTOCOL:
+        raise ConflictError(
+            f"the agent on {name} is release {registration.version} and speaks protocol "
+            f"{registration.protocol}, but this orchestrator speaks {PROTOCOL}; "
+            "install the agent that `iofleet agent build` makes on the orchestrator"
+        )
+    if registration.node_exporter is not None:
+        _check_address(registration.node_exporter)
+    db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (name,))
+    _check_claim(db, token_id, registration)
+    host_id: int = one(
+        db.execute(
+            """
+            INSERT INTO hosts (name, cluster, token_id, instance, version, transient, node_exporter)
+            VALUES (%(host)s, %(cluster)s, %(token)s, %(instance)s, %(version)s, %(transient)s,
+                    %(node_exporter)s)
+            ON CONFLICT (name) DO UPDATE SET
+                cluster = excluded.cluster, token_id = excluded.token_id,
+                instance = excluded.instance, version = excluded.version,
+                transient = excluded.transient, node_exporter = excluded.node_exporter,
+                seen_at = excluded.seen_at, retired_at = NULL
+            RETURNING id
+            """,
+            vars(registration) | {"token": token_id},
+        )
+    )["id"]
+    _retire_workers(db, host_id)
+    db.cursor().executemany(
+        """
+        INSERT INTO workers (host_id, name, facts) VALUES (%s, %s, %s)
+        ON CONFLICT (host_id, name) DO UPDATE SET
+            facts = excluded.facts, inspected_at = excluded.inspected_at, retired_at = NULL
+        """,
+        [(host_id, facts.name, to_json(facts)) for facts in registration.workers],
+    )
+    return host_id
+
+
+def _check_address(address: str) -> None:
+    """Prometheus will connect to it, so it holds no path, user or scheme."""
+    match = _ADDRESS.fullmatch(address)
+    if match is None or not 1 <= int(match["port"]) <= 65535:
+        raise InputError(f"node_exporter {address!r} is not an address; write HOST:PORT")
+
+
+def _check_claim(db: Connection, token_id: int, registration: Registration) -> None:
+    held = db.execute(
+        f"""
+        SELECT h.token_id, h.transient, h.instance, {ONLINE} AS online
+        FROM hosts h JOIN tokens t ON t.id = h.token_id
+        WHERE h.name = %s AND t.revoked_at IS NULL
+        """,
+        (registration.host,),
+    ).fetchone()
+    if held is None:
+        return
+    if held["transient"]:
+        if held["online"] and held["instance"] != registration.instance:
+            raise BusyError(f"another `iofleet run` is using the host {registration.host}")
+    elif held["token_id"] != token_id or (registration.transient and held["online"]):
+        raise ForbiddenError(
+            f"the host {registration.host} belongs to the agent with token {held['token_id']}; "
+            f"set another `host` in the workers file, or `iofleet token revoke {held['token_id']}`"
+        )
+
+
+def own_host(db: Connection, token_id: int, name: str) -> Host:
+    return own_hosts(db, [(token_id, name)])[0]
+
+
+def own_hosts(db: Connection, claims: Sequence[tuple[int, str]]) -> list[Host]:
+    """Each claim is a token's id and a host's name."""
+    rows = db.execute(
+        "SELECT id, name, instance, token_id FROM hosts WHERE name = ANY(%s)",
+        ([name for _, name in claims],),
+    )
+    known = {row["name"]: row for row in rows}
+    for token_id, name in claims:
+        if name not in known:
+            raise NotFoundError(f"no host {name} has registered; register first")
+        if known[name]["token_id"] != token_id:
+            raise ForbiddenError(f"the host {name} belongs to another agent's token")
+    return [Host(known[name]["id"], name, known[name]["instance"]) for _, name in claims]
+
+
+def record_heartbeats(db: Connection, polls: Mapping[int, Poll]) -> None:
+    """`polls` are by host id."""
+
+    def finite(seconds: float | None) -> float | None:
+        return float(seconds) if seconds is not None and math.isfinite(seconds) else None
+
+    db.execute(
+        """
+        UPDATE hosts SET seen_at = epoch_now(), clock_ahead_s = ahead_s, clock_error_s = error_s
+        FROM unnest(%s::bigint[], %s::float8[], %s::float8[]) heard (host, ahead_s, error_s)
+        WHERE id = host
+        """,
+        (
+            list(polls),
+            [finite(poll.clock_ahead_s) for poll in polls.values()],
+            [finite(poll.clock_error_s) for poll in polls.values()],
+        ),
+    )
+
+
+def record_departure(db: Connection, host_id: int) -> None:
+    db.execute("UPDATE hosts SET instance = NULL WHERE id = %s", (host_id,))
+
+
+def record_facts(db: Connection, host_id: int, workers: Iterable[WorkerFacts]) -> None:
+    for facts in workers:
+        db.execute(
+            """
+            UPDATE workers SET facts = %s, inspected_at = epoch_now()
+            WHERE host_id = %s AND name = %s
+            """,
+            (to_json(facts), host_id, facts.name),
+        )
+
+
+def list_workers(db: Connection) -> list[FleetWorker]:
+    """The fleet, offline workers included. Those of a transient agent leave with it."""
+    rows = db.execute(
+        f"""
+        SELECT w.id, w.facts, w.inspected_at, h.name AS host, h.cluster, h.version, h.seen_at,
+               h.transient, {ONLINE} AS online
+        FROM workers w JOIN hosts h ON h.id = w.host_id
+        WHERE w.retired_at IS NULL AND ({ONLINE} OR NOT h.transient)
+        ORDER BY h.name, w.name
+        """
+    )
+    return [
+        FleetWorker(
+            Member(
+                row["id"],
+                row["facts"]["name"],
+                row["host"],
+                row["cluster"],
+                from_json(WorkerFacts, row["facts"]),
+            ),
+            row["online"],
+            row["transient"],
+            row["version"],
+            row["seen_at"],
+            row["inspected_at"],
+        )
+        for row in rows
+    ]
+
+
+def retire_worker(db: Connection, host: str, name: str) -> None:
+    """Takes a worker out of the fleet, until its agent registers it again."""
+    retired = db.execute(
+        """
+        UPDATE workers SET retired_at = epoch_now()
+        WHERE name = %s AND retired_at IS NULL AND host_id = (SELECT id FROM hosts WHERE name = %s)
+        """,
+        (name, host),
+    )
+    if not retired.rowcount:
+        raise NotFoundError(f"there is no worker {host}/{name}; see `iofleet workers`")
+
+
+def retire_host(db: Connection, name: str) -> None:
+    """Takes a host and its workers out of the fleet, until its agent registers again."""
+    row = db.execute(
+        "UPDATE hosts SET retired_at = epoch_now() WHERE name = %s RETURNING id", (name,)
+    ).fetchone()
+    if row is None:
+        raise NotFoundError(f"there is no host {name}; see `iofleet workers`")
+    _retire_workers(db, row["id"])
+
+
+def _retire_workers(db: Connection, host_id: int) -> None:
+    db.execute(
+        "UPDATE workers SET retired_at = epoch_now() WHERE host_id = %s AND retired_at IS NULL",
+        (host_id,),
+    )
+
+
+def list_hosts(db: Connection) -> list[FleetHost]:
+    rows = db.execute(
+        f"""
+        SELECT name, cluster, version AS agent_version, seen_at, {ONLINE} AS online,
+               clock_ahead_s, clock_error_s FROM hosts h
+        WHERE retired_at IS NULL AND ({ONLINE} OR NOT transient) ORDER BY cluster, name
+        """
+    )
+    return [FleetHost(**row) for row in rows]
+
+
+def list_node_exporters(db: Connection) -> list[NodeExporter]:
+    """Those of offline hosts too: they may show why the agent is gone."""
+    rows = db.execute(
+        f"""
+        SELECT name AS host, cluster, node_exporter AS address FROM hosts h
+        WHERE node_exporter IS NOT NULL AND retired_at IS NULL AND ({ONLINE} OR NOT transient)
+        ORDER BY cluster, name
+        """
+    )
+    return [NodeExporter(**row) for row in rows]

@@ -1,0 +1,77 @@
+"""One campaign at a time in a cluster, since neighbours spoil each other's numbers.
+
+A lease is in force while its campaign keeps renewing it, and for as long as any of that
+campaign's jobs may still be running.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from iofleet.store.database.pool import Connection
+
+RENEWAL_S = 10
+_BUSY_UNTIL = """(
+    SELECT max(busy_until) FROM assignments
+    WHERE campaign_id = leases.campaign_id AND busy_until IS NOT NULL)"""
+_UNTIL = f"greatest(leases.held_until, {_BUSY_UNTIL})"
+
+
+@dataclass(frozen=True)
+class Lease:
+    cluster: str
+    campaign_id: str
+    until_at: float
+    # Whether its campaign is being advanced. If not, only a job that may still run holds it.
+    renewed: bool
+
+
+def hold(db: Connection, campaign_id: str, clusters: Sequence[str]) -> bool:
+    """Takes or renews the leases on all of the clusters, or on none."""
+    with db.transaction() as attempt:
+        taken = db.execute(
+            f"""
+            INSERT INTO leases SELECT cluster, %s, epoch_now() + %s
+            FROM unnest(%s::text[]) AS cluster ORDER BY cluster
+            ON CONFLICT (cluster) DO UPDATE
+                SET campaign_id = excluded.campaign_id, held_until = excluded.held_until
+                WHERE leases.campaign_id = excluded.campaign_id OR {_UNTIL} < epoch_now()
+            """,
+            (campaign_id, RENEWAL_S, list(clusters)),
+        )
+        held = taken.rowcount == len(clusters)
+        # A raised Rollback would escape if the database went away just now.
+        attempt.force_rollback = not held
+    return held
+
+
+def release(db: Connection, campaign_id: str) -> None:
+    db.execute(
+        f"DELETE FROM leases WHERE campaign_id = %s AND coalesce({_BUSY_UNTIL}, 0) < epoch_now()",
+        (campaign_id,),
+    )
+    db.execute("UPDATE leases SET held_until = 0 WHERE campaign_id = %s", (campaign_id,))
+
+
+def vouch_idle(db: Connection, campaign_id: str) -> None:
+    db.execute("UPDATE assignments SET busy_until = NULL WHERE campaign_id = %s", (campaign_id,))
+    release(db, campaign_id)
+
+
+def own_jobs_may_run(db: Connection, campaign_id: str) -> bool:
+    busy = db.execute(
+        "SELECT FROM assignments WHERE campaign_id = %s AND busy_until > epoch_now() LIMIT 1",
+        (campaign_id,),
+    )
+    return bool(busy.rowcount)
+
+
+def in_force(db: Connection) -> list[Lease]:
+    rows = db.execute(
+        f"""
+        SELECT cluster, campaign_id, {_UNTIL} AS until_at, held_until > epoch_now() AS renewed
+        FROM leases WHERE {_UNTIL} > epoch_now() ORDER BY cluster
+        """
+    )
+    return [Lease(**row) for row in rows]

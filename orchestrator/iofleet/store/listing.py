@@ -1,0 +1,84 @@
+"""The list of campaigns: searched, filtered and paged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from psycopg.types.json import Jsonb
+from pydantic import Field
+
+from iofleet.analysis.summary import Verdict
+from iofleet.engine.results import CampaignHeading
+from iofleet.store.campaigns import ACTIVE, CampaignStatus
+from iofleet.store.database.pool import Connection, one
+
+_MATCHING = """
+    FROM campaigns WHERE status = coalesce(%(status)s, status)
+    AND name = coalesce(%(name)s, name) AND tags @> %(tags)s
+    AND (%(cluster)s::text IS NULL OR %(cluster)s = ANY(clusters))
+    AND created_at >= coalesce(%(since_at)s::float8, '-infinity')
+    AND created_at < coalesce(%(until_at)s::float8, 'infinity')
+    AND (imported IS NOT NULL) = coalesce(%(imported)s, imported IS NOT NULL)
+    AND NOT EXISTS (
+        SELECT FROM unnest(%(words)s::text[]) AS word
+        WHERE strpos(lower(concat_ws(' ', id, name, array_to_string(clusters, ' '),
+                  (SELECT string_agg(value, ' ') FROM jsonb_each_text(tags)))),
+                     lower(word)) = 0)"""
+
+
+class CampaignListing(CampaignHeading):
+    interrupted: bool = Field(description="It is unfinished, and waits for `serve` or `resume`.")
+    workers: int
+    steps: int = Field(description="How many have completed, without those that prepare.")
+    verdict: Verdict | None = Field(description="The worst among those steps.")
+
+
+@dataclass(frozen=True)
+class Filter:
+    status: CampaignStatus | None = None
+    # Each of its words has to occur in the id, the name, a cluster's name or a tag's value.
+    search: str = ""
+    name: str | None = None
+    cluster: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    since_at: float | None = None
+    until_at: float | None = None
+    imported: bool | None = None
+
+    @property
+    def params(self) -> dict[str, object]:
+        return vars(self) | {"words": self.search.split(), "tags": Jsonb(self.tags)}
+
+
+def count_campaigns(db: Connection, wanted: Filter) -> int:
+    return int(one(db.execute(f"SELECT count(*) {_MATCHING}", wanted.params))["count"])
+
+
+def campaign_listings(
+    db: Connection, wanted: Filter, limit: int, offset: int, since_at: float
+) -> list[CampaignListing]:
+    rows = db.execute(
+        f"""
+        SELECT {", ".join(CampaignHeading.model_fields)},
+            CASE WHEN json_array_length(members) > 0 THEN json_array_length(members) ELSE (
+                SELECT coalesce(max((s.shape->>'workers')::int), 0) FROM steps s
+                WHERE s.campaign_id = listed.id) END AS workers,
+            ARRAY(SELECT summary->>'verdict' FROM steps s
+                  WHERE s.campaign_id = listed.id AND s.status = 'completed'
+                      AND s.plan->>'kind' <> 'prepare') AS verdicts
+        FROM (SELECT * {_MATCHING}
+              ORDER BY created_at DESC, id LIMIT %(limit)s OFFSET %(offset)s) listed
+        ORDER BY created_at DESC, id
+        """,
+        wanted.params | {"limit": limit, "offset": offset},
+    )
+    worst_first: tuple[Verdict, ...] = ("invalid", "suspect", "valid")
+    return [
+        CampaignListing(
+            **row,
+            interrupted=row["status"] in ACTIVE and row["queued_at"] < since_at,
+            steps=len(row["verdicts"]),
+            verdict=next((each for each in worst_first if each in row["verdicts"]), None),
+        )
+        for row in rows
+    ]

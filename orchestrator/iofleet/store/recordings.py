@@ -1,0 +1,143 @@
+"""What the hosts of a campaign's clusters record about themselves while it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from iofleet.errors import ForbiddenError
+from iofleet.store import host_samples
+from iofleet.store.database.pool import Connection, from_json, to_json
+from iofleet.store.database.signals import host_topic, notify
+from iofleet.store.fleet import ONLINE, Host
+from iofleet_agent.contract.hosts import HostFacts
+from iofleet_agent.contract.messages import Report
+
+# How long a finished campaign waits for the drives' SMART logs.
+SMART_WAIT_S = 10
+
+
+@dataclass(frozen=True)
+class Recording:
+    host: str
+    before: HostFacts | None
+    after: HostFacts | None
+
+
+def ensure(
+    db: Connection, campaign_id: str, clusters: Sequence[str], own_hosts: Collection[str]
+) -> None:
+    """An offline host gets a recording too: its silence shows that the counters are incomplete."""
+    hosts = db.execute(
+        """
+        SELECT id FROM hosts h
+        WHERE cluster = ANY(%s) AND retired_at IS NULL AND (NOT transient OR name = ANY(%s))
+          AND NOT EXISTS (SELECT FROM recordings
+                          WHERE host_id = h.id AND campaign_id = %s AND stopped_at IS NULL)
+        ORDER BY id
+        """,
+        (list(clusters), list(own_hosts), campaign_id),
+    )
+    for host in hosts.fetchall():
+        db.execute(
+            """
+            UPDATE recordings SET stopped_at = epoch_now() WHERE host_id = %s AND stopped_at IS NULL
+            """,
+            (host["id"],),
+        )
+        db.execute(
+            "INSERT INTO recordings (campaign_id, host_id) VALUES (%s, %s)",
+            (campaign_id, host["id"]),
+        )
+        notify(db, host_topic(host["id"]))
+
+
+def stop(db: Connection, campaign_id: str) -> None:
+    stopped = db.execute(
+        """
+        UPDATE recordings SET stopped_at = epoch_now()
+        WHERE campaign_id = %s AND stopped_at IS NULL RETURNING host_id
+        """,
+        (campaign_id,),
+    )
+    for row in stopped.fetchall():
+        notify(db, host_topic(row["host_id"]))
+
+
+def current(db: Connection, host_ids: Sequence[int]) -> dict[int, int]:
+    """By the id of each host that has one."""
+    rows = db.execute(
+        "SELECT id, host_id FROM recordings WHERE host_id = ANY(%s) AND stopped_at IS NULL",
+        (list(host_ids),),
+    )
+    return {row["host_id"]: row["id"] for row in rows}
+
+
+def take_in(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
+    """A restarted agent numbers its samples anew, so they are told apart by their times."""
+    samples = [sample for _, report in reports for sample in report.host_samples]
+    snapshots = [snapshot for _, report in reports for snapshot in report.snapshots]
+    ids = {each.recording for each in samples} | {each.recording for each in snapshots}
+    if not ids:
+        return
+    rows = db.execute(
+        """
+        SELECT id, host_id FROM recordings WHERE id = ANY(%s::bigint[])
+        ORDER BY id FOR NO KEY UPDATE
+        """,
+        (list(ids),),
+    )
+    owners = {row["id"]: row["host_id"] for row in rows}
+    for host, report in reports:
+        own = {s.recording for s in report.host_samples} | {s.recording for s in report.snapshots}
+        if any(owners.get(key, host.id) != host.id for key in own):
+            raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
+    host_samples.add(db, [sample for sample in samples if sample.recording in owners])
+    for snapshot in snapshots:
+        change = "before = %s" if snapshot.moment == "before" else "after = %s"
+        db.execute(
+            f"UPDATE recordings SET {change} WHERE id = %s",
+            (to_json(snapshot.facts), snapshot.recording),
+        )
+        if snapshot.moment == "after":
+            host_samples.pack(db, snapshot.recording)
+
+
+def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
+    """Whether a host that is in touch has yet to report up to that time."""
+    behind = db.execute(
+        f"""
+        SELECT FROM recordings r JOIN hosts h ON h.id = r.host_id
+        WHERE campaign_id = %s AND stopped_at IS NULL AND {ONLINE}
+          AND (before IS NULL OR NOT EXISTS (
+              SELECT FROM host_samples WHERE recording_id = r.id AND end_at >= %s
+              UNION ALL SELECT FROM host_blocks WHERE recording_id = r.id AND end_at >= %s))
+        """,
+        (campaign_id, until_at, until_at),
+    )
+    return bool(behind.rowcount)
+
+
+def awaits_smart(db: Connection, campaign_id: str) -> bool:
+    awaited = db.execute(
+        """
+        SELECT FROM recordings
+        WHERE campaign_id = %s AND after IS NULL AND stopped_at > epoch_now() - %s
+          AND before::jsonb @? '$.drives[*].smart ? (@ != null)'
+        """,
+        (campaign_id, SMART_WAIT_S),
+    )
+    return bool(awaited.rowcount)
+
+
+def of_campaign(db: Connection, campaign_id: str) -> list[Recording]:
+    """A campaign that was resumed has several for each host, the earliest first."""
+    rows = db.execute(
+        """
+        SELECT coalesce(h.name, r.host_name) AS host, before, after
+        FROM recordings r LEFT JOIN hosts h ON h.id = r.host_id
+        WHERE campaign_id = %s ORDER BY host, r.id
+        """,
+        (campaign_id,),
+    )
+    return [from_json(Recording, row) for row in rows]

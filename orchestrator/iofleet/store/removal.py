@@ -1,0 +1,68 @@
+"""Deleting campaigns, by hand or by age."""
+
+from __future__ import annotations
+
+import logging
+
+from iofleet.errors import ConflictError, NotFoundError
+from iofleet.store import campaigns
+from iofleet.store.database.pool import Connection, Pool, one
+
+log = logging.getLogger(__name__)
+
+
+def delete(db: Connection, campaign_id: str) -> None:
+    """With its steps, samples and recordings."""
+    db.execute("SELECT FROM campaigns WHERE id = %s FOR UPDATE", (campaign_id,))
+    if reason := _reason_to_keep(db, campaigns.get(db, campaign_id)):
+        raise ConflictError(f"campaign {campaign_id} {reason}")
+    db.execute("DELETE FROM campaigns WHERE id = %s", (campaign_id,))
+    log.info("campaign %s is deleted", campaign_id, extra={"campaign": campaign_id})
+
+
+def _reason_to_keep(db: Connection, campaign: campaigns.Campaign) -> str | None:
+    if campaign.status in campaigns.ACTIVE:
+        return f"is {campaign.status}; cancel it first"
+    uses = one(
+        db.execute(
+            """
+            SELECT (SELECT min(name) FROM baselines WHERE campaign_id = %(id)s) AS baseline,
+                   (SELECT min(id) FROM campaigns
+                    WHERE status IN ('queued', 'running') AND baseline_id = %(id)s) AS gated,
+                   EXISTS (SELECT FROM assignments
+                           WHERE campaign_id = %(id)s AND busy_until > epoch_now()) AS busy
+            """,
+            {"id": campaign.id},
+        )
+    )
+    if uses["baseline"]:
+        return f'is the baseline "{uses["baseline"]}"; `iofleet baseline remove` that first'
+    if uses["gated"]:
+        return f"is the baseline of campaign {uses['gated']}; wait until that has ended"
+    if uses["busy"]:
+        # Its lease would go with it.
+        return f"has a job that may still run; wait, or `iofleet release {campaign.id}`"
+    return None
+
+
+def expire(pool: Pool, keep_s: float, timestamp: int = 0) -> None:
+    """A periodic job, which is why it is given a timestamp.
+
+    An imported campaign bears its file's date, so it would go at once; those are kept.
+    """
+    with pool.connection() as db:
+        old = db.execute(
+            """
+            SELECT id FROM campaigns c
+            WHERE finished_at < epoch_now() - %(keep)s AND imported IS NULL AND NOT restored
+                AND NOT EXISTS (SELECT FROM campaigns later WHERE later.baseline_id = c.id
+                                    AND later.finished_at >= epoch_now() - %(keep)s)
+            """,
+            {"keep": keep_s},
+        ).fetchall()
+    for row in old:
+        try:
+            with pool.connection() as db:
+                delete(db, row["id"])
+        except (ConflictError, NotFoundError):
+            continue

@@ -1,0 +1,163 @@
+"""The rows of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from iofleet.analysis.intervals import Window
+from iofleet.analysis.summary import Breakdown, Conclusion, StepStatus, Summary
+from iofleet.errors import NotFoundError
+from iofleet.model.plan import Finished, History, Shape, StepPlan
+from iofleet.store.database.pool import Connection, from_json, one, to_json
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    number: int
+    attempt: int
+    plan: StepPlan
+    status: StepStatus
+    error: str | None
+    started_at: float
+    shape: Shape
+    # When the last of its leading workers came under load, and when their warm-up ended.
+    loaded_at: float | None = None
+    rounds: list[float] = field(default_factory=list)
+    warmed_at: float | None = None
+    window_start_at: float | None = None
+    stopped_at: float | None = None
+    finished_at: float | None = None
+    summary: Summary | None = None
+    breakdown: Breakdown | None = None
+
+    @property
+    def window(self) -> Window | None:
+        if self.window_start_at is None:
+            return None
+        return Window(self.window_start_at, self.window_start_at + self.plan.window_s)
+
+
+_STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
+
+
+def steps_of(db: Connection, campaign_id: str, *, breakdown: bool = False) -> list[Step]:
+    rows = db.execute(
+        f"""
+        SELECT {_STEP}{", breakdown" if breakdown else ""} FROM steps
+        WHERE campaign_id = %s ORDER BY number
+        """,
+        (campaign_id,),
+    )
+    return [from_json(Step, row) for row in rows]
+
+
+def running_step(db: Connection, campaign_id: str) -> Step | None:
+    row = db.execute(
+        f"SELECT {_STEP} FROM steps WHERE campaign_id = %s AND status = 'running'", (campaign_id,)
+    ).fetchone()
+    return from_json(Step, row) if row else None
+
+
+def get_step(db: Connection, campaign_id: str, step: str) -> Step:
+    """By its id or its number."""
+    row = db.execute(
+        f"""
+        SELECT {_STEP}, breakdown FROM steps WHERE campaign_id = %s AND %s IN (id, number::text)
+        """,
+        (campaign_id, step),
+    ).fetchone()
+    if row is None:
+        raise NotFoundError(f'campaign {campaign_id} has no step "{step}"; see `iofleet show`')
+    return from_json(Step, row)
+
+
+def add_step(db: Connection, campaign_id: str, plan: StepPlan, shape: Shape, now_at: float) -> str:
+    step_id: str = one(
+        db.execute(
+            """
+            INSERT INTO steps (id, campaign_id, number, attempt, plan, shape, started_at)
+            SELECT %(campaign)s || '-' || count(*) + 1, %(campaign)s, count(*) + 1,
+                   count(*) FILTER (WHERE plan->>'key' = %(key)s) + 1, %(plan)s, %(shape)s, %(now)s
+            FROM steps WHERE campaign_id = %(campaign)s RETURNING id
+            """,
+            {
+                "campaign": campaign_id,
+                "key": plan.key,
+                "plan": to_json(plan),
+                "shape": to_json(shape),
+                "now": now_at,
+            },
+        )
+    )["id"]
+    return step_id
+
+
+def save_times(db: Connection, step: Step) -> None:
+    db.execute(
+        """
+        UPDATE steps SET loaded_at = %(loaded_at)s, rounds = %(rounds)s, warmed_at = %(warmed_at)s,
+            window_start_at = %(window_start_at)s, stopped_at = %(stopped_at)s
+        WHERE id = %(id)s
+        """,
+        vars(step),
+    )
+
+
+def history_of(db: Connection, campaign_id: str) -> History:
+    rows = db.execute(
+        """
+        SELECT plan, CASE WHEN plan->>'level' IS NOT NULL THEN summary END AS summary,
+               started_at < (SELECT queued_at FROM campaigns WHERE id = campaign_id)
+                   AS before_resuming
+        FROM steps WHERE campaign_id = %s AND status = 'completed' ORDER BY number
+        """,
+        (campaign_id,),
+    )
+    return {row["plan"]["key"]: from_json(Finished, row) for row in rows}
+
+
+def close_step(db: Connection, step_id: str, conclusion: Conclusion) -> None:
+    db.execute(
+        """
+        UPDATE steps SET status = %s, error = %s, summary = %s, breakdown = %s,
+            finished_at = epoch_now()
+        WHERE id = %s
+        """,
+        (
+            conclusion.status,
+            conclusion.error,
+            to_json(conclusion.summary),
+            to_json(conclusion.breakdown),
+            step_id,
+        ),
+    )
+
+
+def fail_running_step(db: Connection, campaign_id: str, error: str) -> str | None:
+    row = db.execute(
+        """
+        UPDATE steps SET status = 'failed', error = %s, finished_at = epoch_now()
+        WHERE campaign_id = %s AND status = 'running' RETURNING id
+        """,
+        (error, campaign_id),
+    ).fetchone()
+    return row["id"] if row else None
+
+
+def revise_summary(
+    db: Connection, campaign_id: str, key: str, revise: Callable[[Summary], Summary]
+) -> None:
+    """For evidence on a completed step that comes after it."""
+    row = one(
+        db.execute(
+            """
+            SELECT id, summary FROM steps
+            WHERE campaign_id = %s AND plan->>'key' = %s AND status = 'completed'
+            """,
+            (campaign_id, key),
+        )
+    )
+    revised = revise(from_json(Summary, row["summary"]))
+    db.execute("UPDATE steps SET summary = %s WHERE id = %s", (to_json(revised), row["id"]))

@@ -1,0 +1,64 @@
+"""Tokens. Only their SHA-256 is stored; 256 random bits need no slower hash."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from iofleet.errors import NotFoundError
+from iofleet.store.database.pool import Connection, one
+
+Role = Literal["viewer", "operator", "admin", "agent"]
+COLUMNS = "id, role, name, created_at, revoked_at"
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    role: Role
+    name: str
+    created_at: float
+    revoked_at: float | None
+
+
+def digest_of(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def create_token(db: Connection, role: Role, name: str) -> tuple[Token, str]:
+    secret = f"iof_{secrets.token_hex(32)}"
+    inserted = db.execute(
+        f"INSERT INTO tokens (digest, role, name) VALUES (%s, %s, %s) RETURNING {COLUMNS}",
+        (digest_of(secret), role, name),
+    )
+    return Token(**one(inserted)), secret
+
+
+def find_token(db: Connection, secret: str) -> Token | None:
+    return find_tokens(db, [secret])[0]
+
+
+def find_tokens(db: Connection, given: Sequence[str]) -> list[Token | None]:
+    digests = [digest_of(secret) for secret in given]
+    rows = db.execute(
+        f"SELECT digest, {COLUMNS} FROM tokens WHERE digest = ANY(%b) AND revoked_at IS NULL",
+        (digests,),
+    )
+    found = {row.pop("digest"): row for row in rows}
+    return [Token(**found[digest]) if digest in found else None for digest in digests]
+
+
+def list_tokens(db: Connection) -> list[Token]:
+    return [Token(**row) for row in db.execute(f"SELECT {COLUMNS} FROM tokens ORDER BY id")]
+
+
+def revoke_token(db: Connection, token_id: int) -> None:
+    revoked = db.execute(
+        "UPDATE tokens SET revoked_at = coalesce(revoked_at, epoch_now()) WHERE id = %s",
+        (token_id,),
+    )
+    if not revoked.rowcount:
+        raise NotFoundError(f"there is no token {token_id}; see `iofleet token list`")

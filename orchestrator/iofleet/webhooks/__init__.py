@@ -1,1 +1,0 @@
-"""Calls to other systems when a campaign ends."""

@@ -1,1 +1,0 @@
-"""Specs made from other tools' job files."""
