@@ -1,5 +1,5 @@
+from iofleet.model.fleet import FleetHost
 from iofleet.planning.diagnosis import faults_of
-from iofleet.store.fleet import FleetHost
 from iofleet_agent.contract import VERSION
 from tests.support.fio import free_port
 from tests.support.product import scratch_worker, wait_for

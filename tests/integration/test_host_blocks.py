@@ -7,9 +7,9 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
-from iofleet.analysis.intervals import Window
 from iofleet.checks.usage import usage_of
 from iofleet.errors import InputError
+from iofleet.model.step import Window
 from iofleet.store import host_samples
 from tests.support.product import Server, measured
 from tests.support.replay import replayed

@@ -3,12 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from iofleet.analysis.figures import Figures, Measurement
-from iofleet.analysis.summary import Attendance, Summary
 from iofleet.engine.results import step_document
 from iofleet.model import wording
+from iofleet.model.figures import Figures, Measurement
 from iofleet.model.plan import Shape, StepPlan
-from iofleet.store.steps import Step
+from iofleet.model.step import Step
+from iofleet.model.summary import Attendance, Summary
 from iofleet.web.rendering import templates
 from iofleet.web.result_step import StepView, job_files
 from iofleet_agent.contract.messages import Outcome

@@ -4,14 +4,15 @@ import random
 from dataclasses import replace
 
 from iofleet.analysis import figures, histograms
-from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.conclusion import conclude_load
+from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import stalls_of
-from iofleet.analysis.summary import conclude_load
 from iofleet.analysis.table import Interval, Intervals, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import System
+from iofleet.model.step import Window
 from iofleet.planning.rates import demand_of
 from iofleet_agent.contract import hosts as h
 from iofleet_agent.contract.messages import Job

@@ -1,7 +1,7 @@
 """Modelled workers and samples, for tests of the analysis."""
 
+from iofleet.analysis.conclusion import WorkerRun
 from iofleet.analysis.series import grid_of
-from iofleet.analysis.summary import WorkerRun
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.model.members import Member
 from iofleet.specs.parser import Overrides, parse_spec

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import Window, condensed, counted, join_bunched
+from iofleet.analysis.intervals import condensed, counted, join_bunched
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Interval, Intervals, Traffic
+from iofleet.model.step import Window
 from iofleet.planning.rates import demand_of
 from iofleet_agent.contract.histogram import BUCKETS
 from iofleet_agent.contract.messages import Job

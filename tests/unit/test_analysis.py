@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iofleet.analysis import figures, histograms
-from iofleet.analysis.intervals import Window, join_bunched
+from iofleet.analysis.conclusion import conclude_load
+from iofleet.analysis.intervals import join_bunched
 from iofleet.analysis.series import series_of
-from iofleet.analysis.summary import conclude_load
+from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import bucket_of
 from tests.support.models import grid_over, interval, member, steady, worker_run
 

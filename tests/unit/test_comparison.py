@@ -9,18 +9,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from iofleet.analysis.figures import Figures, Measurement
-from iofleet.analysis.summary import Attendance, Summary
 from iofleet.cli.outputs import Files
 from iofleet.compare.loads import compare_subjects
 from iofleet.compare.statistics import judge, noise_of
 from iofleet.compare.subjects import Subject
 from iofleet.errors import InputError
+from iofleet.model.figures import Figures, Measurement
 from iofleet.model.plan import Shape, StepPlan
+from iofleet.model.step import Step
+from iofleet.model.summary import Attendance, Summary
 from iofleet.render import junit, markdown, spreadsheet
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet.specs.tolerances import tolerance_of
-from iofleet.store.steps import Step
 
 
 def subject(iops, test="read", depth=16, p99=None, verdict="valid", waits=None, **setting):

@@ -1,12 +1,13 @@
 import pytest
 
 from iofleet.analysis import repeats, steadiness
-from iofleet.analysis.events import Event, impacts
+from iofleet.analysis.conclusion import conclude_load
+from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import Window
 from iofleet.analysis.marks import Marks, Reading, linear_pct, marks_of
-from iofleet.analysis.summary import conclude_load
+from iofleet.model.campaign import Event
 from iofleet.model.spec import Group
+from iofleet.model.step import Window
 from tests.support.models import interval, member, steady, worker_run
 
 # IOPS that Tobias Oberstein measured on 16 NVMe drives in 2017, at these numbers of jobs.

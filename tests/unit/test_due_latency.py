@@ -6,17 +6,18 @@ import numpy as np
 import pytest
 
 from iofleet.analysis import repeats
-from iofleet.analysis.events import Event, impacts
+from iofleet.analysis.conclusion import conclude_load
+from iofleet.analysis.events import impacts
 from iofleet.analysis.expectations import measured, meets
-from iofleet.analysis.intervals import Window, counted
-from iofleet.analysis.summary import conclude_load
+from iofleet.analysis.intervals import counted
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
 from iofleet.model import wording
-from iofleet.model.plan import StepPlan
+from iofleet.model.campaign import Event
+from iofleet.model.plan import Level, StepPlan
 from iofleet.model.spec import Bound, Search, System
-from iofleet.planning.search_algorithm import Level
+from iofleet.model.step import Window
 from iofleet.planning.search_steps import strain
 from iofleet_agent.contract.messages import Job
 from tests.support.evidence import named

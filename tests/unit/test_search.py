@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from iofleet.model.plan import Level
 from iofleet.planning.search_algorithm import (
     MAX_TRIALS,
     Bounds,
-    Level,
     Trial,
     answer,
     next_trial,

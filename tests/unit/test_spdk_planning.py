@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from iofleet.analysis.intervals import Window
-from iofleet.analysis.summary import SelfTimed, WorkerRun, conclude_load
+from iofleet.analysis.conclusion import SelfTimed, WorkerRun, conclude_load
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import complete
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member
+from iofleet.model.step import Window
 from iofleet.planning import preflight
 from iofleet.planning.fitting import fit
 from iofleet.planning.jobs import shape_of, work_for

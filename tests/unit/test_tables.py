@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from iofleet.analysis import figures, histograms
-from iofleet.analysis.intervals import Window, condensed, counted, pauses_apart
+from iofleet.analysis.intervals import condensed, counted, pauses_apart
 from iofleet.analysis.series import iops_of_each, levels_of, series_of
 from iofleet.analysis.table import Intervals
+from iofleet.model.step import Window
 from iofleet_agent.contract import histogram
 from tests.support.models import grid_over, interval
 

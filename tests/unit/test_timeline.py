@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from iofleet.engine import step_timing
 from iofleet.model.plan import Shape, StepPlan
+from iofleet.model.step import Step
 from iofleet.store.assignments import Progress
-from iofleet.store.steps import Step
 from iofleet_agent.contract.messages import Outcome
 
 PLAN = StepPlan("k", "measure", "t", 1, {"rw": "read"}, warmup_s=5, duration_s=10)

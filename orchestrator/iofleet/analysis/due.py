@@ -6,27 +6,17 @@ it catches up, so the I/Os that were due meanwhile look fast. A client would hav
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import Due, Tallies, Tally
-from iofleet.analysis.intervals import Window
 from iofleet.analysis.stalls import FULL_QUEUE, Stalls, lag_before_s
 from iofleet.analysis.table import Numbers
+from iofleet.model.step import Window
 
 _EDGES_S = histograms.EDGES_US / 1e6
-
-
-@dataclass(frozen=True)
-class Rate:
-    """Of the workers that have a rate limit."""
-
-    asked_iops: float
-    delivered_pct: float
-    # The longest that any I/O waited between being due and being issued.
-    max_lag_s: float
 
 
 def share_late(stalls: Stalls, span: Window, waits_s: Numbers) -> Numbers:

@@ -5,43 +5,20 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from iofleet.analysis import pauses
-from iofleet.analysis.intervals import Window
 from iofleet.analysis.series import series_of
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.table import Interval, Intervals
+from iofleet.model.campaign import Event
+from iofleet.model.step import Window
+from iofleet.model.summary import Impact
 
 BASELINE_S = 30
 RECOVERED_PCT = 90
 RECOVERED_FOR_S = 3
 # A pause that seems to begin this long before the next event belongs to that one.
 _PAUSE_START_ERROR_S = 0.25
-
-
-@dataclass(frozen=True)
-class Event:
-    at: float
-    text: str
-
-
-@dataclass(frozen=True)
-class Impact:
-    """Figures are null where the step had no whole second of full load before or after it."""
-
-    text: str
-    # From the end of the warm-up; negative within it.
-    offset_s: float
-    # The median of up to 30 s before it.
-    baseline_iops: float | None = None
-    lowest_iops: float | None = None
-    dip_pct: float | None = None
-    # Null too where none was seen.
-    longest_pause_s: float | None = None
-    # Until the IOPS are back at 90% of the baseline and stay there for 3 s: 0 if they never left,
-    # and null if they had not returned when the next event came or the window ended.
-    recovery_s: float | None = None
 
 
 Worker = tuple[Sequence[Interval], Stalls | None]

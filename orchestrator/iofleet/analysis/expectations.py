@@ -6,9 +6,9 @@ import math
 import operator
 
 from iofleet.analysis import histograms
-from iofleet.analysis.figures import Figures
-from iofleet.analysis.summary import Summary
+from iofleet.model.figures import Figures
 from iofleet.model.spec import Bound
+from iofleet.model.summary import Summary
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 

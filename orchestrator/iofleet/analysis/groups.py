@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet.analysis import figures, pauses
-from iofleet.analysis.intervals import Window, counted
-from iofleet.analysis.summary import GroupResult, Phase, WorkerRun, packed, packed_due
+from iofleet.analysis.conclusion import WorkerRun, packed, packed_due
+from iofleet.analysis.intervals import counted
 from iofleet.model.spec import Group
+from iofleet.model.step import Window
+from iofleet.model.summary import GroupResult, Phase
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
 from iofleet.analysis.table import END_AT, OWN_S, START_AT, Interval, Intervals, Latencies, Rows
+from iofleet.model.step import Window
 
 # Snapshots come each second. An interval longer than this holds a stall.
 LATE_S = 1.5
@@ -20,21 +20,6 @@ _BUNCHED_S = 0.3
 _FEW = 8
 # Counts differ by this many by chance.
 _FEW_IOS = 20
-
-
-@dataclass(frozen=True)
-class Window:
-    start_at: float
-    end_at: float
-
-    @classmethod
-    def over(cls, intervals: Sequence[Interval]) -> Window:
-        whole = Intervals.of(intervals)
-        return cls(float(whole.start_at[0]), float(whole.end_at[-1]))
-
-    @property
-    def length_s(self) -> float:
-        return round(self.end_at - self.start_at, 3)
 
 
 def regular(intervals: Intervals) -> NDArray[np.bool_]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from iofleet.analysis.intervals import LATE_S, Window, longest_idle_s, pauses_apart, touching
+from iofleet.analysis.intervals import LATE_S, longest_idle_s, pauses_apart, touching
 from iofleet.analysis.stalls import SHORTEST_PAUSE_S, Stalls
 from iofleet.analysis.table import Intervals
+from iofleet.model.step import Window
 
 
 def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -> float | None:

@@ -10,16 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.analysis.figures import (
-    PERCENTILES,
-    Figures,
-    Measurement,
-    known_max,
-    known_sum,
-    latency_us,
-    weighted_mean,
-)
-from iofleet.analysis.summary import GroupResult, Summary
+from iofleet.analysis.figures import known_max, known_sum, latency_us, weighted_mean
+from iofleet.model.figures import PERCENTILES, Figures, Measurement
+from iofleet.model.summary import GroupResult, Summary
 
 
 def pooled(runs: Sequence[Summary | GroupResult]) -> Measurement:

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import LATE_S, Window, stretches
+from iofleet.analysis.intervals import LATE_S, stretches
 from iofleet.analysis.table import OWN_S, READ, WRITE, Intervals, Numbers, Rows
+from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import BUCKETS
 
 # Anything shorter is a slow I/O, and no pause.

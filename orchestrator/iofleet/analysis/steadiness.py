@@ -4,20 +4,11 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-ROUNDS = 5
+from iofleet.model.summary import ROUNDS, Steadiness
+
 RANGE_PCT = 20
 DRIFT_PCT = 10
-
-
-@dataclass(frozen=True)
-class Steadiness:
-    steady: bool
-    # Of the rounds' mean: the highest less the lowest, and the fitted line's rise from the first
-    # round to the last. Null if there were too few rounds, or no I/O.
-    range_pct: float | None = None
-    drift_pct: float | None = None
 
 
 def judge(rounds: Sequence[float]) -> Steadiness:

@@ -10,8 +10,8 @@ from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import Services
-from iofleet.model.values import Name
-from iofleet.store.campaigns import ACTIVE
+from iofleet.api.parameters import Name
+from iofleet.model.campaign import ACTIVE
 
 MOST_WAIT_S = 3600
 _LOOK_S = 0.5

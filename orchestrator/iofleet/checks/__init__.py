@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from iofleet.analysis.summary import Check, Conclusion, Summary, Verdict
 from iofleet.checks import (
     active_set,
     balance,
@@ -27,6 +26,7 @@ from iofleet.checks.finding import Finding
 from iofleet.checks.limit import likely_limit
 from iofleet.checks.step import Step
 from iofleet.model import wording
+from iofleet.model.summary import Check, Conclusion, Summary, Verdict
 from iofleet_agent.contract.messages import ReadBack
 
 _CHECKS: Mapping[str, Callable[[Step], Finding]] = {

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from iofleet.analysis.summary import Conclusion
 from iofleet.checks.finding import Finding
 from iofleet.model.members import listing
+from iofleet.model.summary import Conclusion
 
 PAUSE_S = 1.0
 # Of the window. Rates that were not measured at the same time need not add up.

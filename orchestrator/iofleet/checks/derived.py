@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from iofleet.analysis.summary import Derived
 from iofleet.checks.step import Step
+from iofleet.model.summary import Derived
 
 _SURELY_MORE = 1.5
 

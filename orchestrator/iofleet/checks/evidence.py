@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet.analysis.figures import Tallies
-from iofleet.analysis.intervals import Window
 from iofleet.analysis.stalls import Stalls
-from iofleet.analysis.summary import Conclusion
 from iofleet.analysis.table import Interval
 from iofleet.model.members import Member
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import System
+from iofleet.model.step import Window
+from iofleet.model.summary import Conclusion
 from iofleet_agent.contract.hosts import HostFacts, HostSample
 from iofleet_agent.contract.messages import Job
 

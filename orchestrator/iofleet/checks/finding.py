@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from iofleet.analysis.summary import Check
+from iofleet.model.summary import Check
 
 NO_STORAGE = "The null engine touches no storage."
 NO_IO = "No I/O completed in the window."

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet.analysis.summary import Check
 from iofleet.checks.finding import Finding, size, skipped
 from iofleet.checks.step import Step
 from iofleet.model import wording
 from iofleet.model.members import listing
+from iofleet.model.summary import Check
 from iofleet_agent.contract.messages import ReadBack
 
 # The figure that a skipped check has while a read-back is due: on how many workers.

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from iofleet.analysis.figures import Tally
-from iofleet.analysis.intervals import Window
 from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
+from iofleet.model.step import Window
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.contract.options import Value, is_self_timed
 

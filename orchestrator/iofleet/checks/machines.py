@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis.intervals import Window
 from iofleet.checks.evidence import HostEvidence
 from iofleet.checks.loads import Load
 from iofleet.checks.usage import Cpu, Rates, Usage, covers, usage_of
+from iofleet.model.step import Window
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts
 
 _TRACE = 0.05

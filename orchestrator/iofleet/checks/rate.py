@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from iofleet.analysis import due
-from iofleet.analysis.intervals import Window
 from iofleet.analysis.stalls import Stalls
 from iofleet.checks.finding import Finding, and_others, pct, skipped
 from iofleet.checks.step import Step
 from iofleet.model import wording
+from iofleet.model.step import Window
 
 # With this share of the I/Os issued this late, p99 shows the backlog rather than the load.
 LATE_SHARE, LATE_S = 0.01, 0.25

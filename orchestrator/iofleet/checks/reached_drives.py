@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iofleet.analysis.intervals import Window
 from iofleet.checks import usage
 from iofleet.checks.evidence import HostEvidence
 from iofleet.checks.finding import BYPASSED, NO_IO, NO_STORAGE, Finding, pct, skipped
@@ -14,6 +13,7 @@ from iofleet.checks.step import Step
 from iofleet.checks.usage import Rates
 from iofleet.model import wording
 from iofleet.model.members import listing
+from iofleet.model.step import Window
 
 ENOUGH = 0.9
 OTHER_TRAFFIC = 0.05

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from iofleet.analysis import steadiness
-from iofleet.analysis.intervals import Window
-from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT, ROUNDS
+from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT
 from iofleet.checks.finding import Finding, skipped
 from iofleet.checks.step import Step
 from iofleet.model import wording
+from iofleet.model.step import Window
+from iofleet.model.summary import ROUNDS
 
 # Workers report once a second, so shorter rounds would only repeat one another.
 SHORTEST_S = 5

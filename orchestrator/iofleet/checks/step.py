@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from iofleet.analysis.intervals import Window
 from iofleet.checks.evidence import Evidence
 from iofleet.checks.loads import Load
 from iofleet.checks.machines import Drive, Machine, machines_of
 from iofleet.checks.usage import Rates, total
 from iofleet.model.spec import plain
+from iofleet.model.step import Window
 
 # A drive with less than this share of the busiest one's bytes took no part in the step.
 _IDLE = 0.02

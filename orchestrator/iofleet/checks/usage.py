@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis.intervals import Window
+from iofleet.model.step import Window
 from iofleet_agent.contract.hosts import DriveTick, HostSample
 
 # An agent's clock is corrected as it runs, so neighbouring samples may not meet exactly.

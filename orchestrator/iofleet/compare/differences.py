@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from iofleet.engine.environment import Environment
+from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Difference
+from iofleet.model.environment import Environment
 from iofleet.model.members import listing
-from iofleet.store.campaigns import Campaign
 
 # These change with every boot, or are not about the set-up.
 _PASSING = ("machine", "smart", "name", "listed", "drives_problem", "nics_problem", "processes")

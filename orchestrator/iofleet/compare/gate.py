@@ -3,35 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
-
-from pydantic import BaseModel, Field
 
 from iofleet.analysis.expectations import measured, meets
 from iofleet.compare.subjects import is_from_due
+from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Comparison
-from iofleet.planning.curves import Curve
-from iofleet.store.campaigns import Campaign
-from iofleet.store.steps import Step
-
-GateOutcome = Literal["pass", "fail", "inconclusive"]
-
-
-class Expectation(BaseModel):
-    step_id: str
-    test: str
-    bound: str = Field(description="As it stands in the spec.")
-    metric: str
-    measured: float | None = Field(description="In IOPS, bytes per second, µs or, for a pause, s.")
-    from_due: bool = Field(default=False, description="It is of due_latency_us.")
-    outcome: GateOutcome
-
-
-class Gate(BaseModel):
-    outcome: GateOutcome
-    expectations: list[Expectation]
-    baseline_id: str | None
-    baseline: Comparison | None = Field(description="Once the campaign has completed.")
+from iofleet.model.result import Curve, Expectation, Gate, GateOutcome
+from iofleet.model.step import Step
 
 
 def gate_of(

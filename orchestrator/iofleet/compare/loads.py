@@ -5,10 +5,10 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 
-from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, Outcome, judge, noise_of
+from iofleet.compare import phrases
+from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, noise_of
 from iofleet.compare.subjects import Subject, counterpart, unlikeness
-from iofleet.model.comparison import Change, Obstacle, StepComparison
-from iofleet.render import comparisons
+from iofleet.model.comparison import Change, Obstacle, Outcome, StepComparison
 from iofleet.specs.tolerances import DECIDING, tolerance_of
 
 _SHOWN = ("iops", "bytes_per_s", "mean", "p50", "p95", "p99", "p99.9")
@@ -83,7 +83,7 @@ def _compared(
             # Completion latency leaves out the time to submit.
             mixed = metric.startswith("p") and len(base.percentiles_of | new.percentiles_of) > 1
             if mixed or _hides_waits(base, new, metric, group) or not (before and after):
-                unmeasured += [comparisons.metric_name(metric, group)] if metric in deciding else []
+                unmeasured += [phrases.metric_name(metric, group)] if metric in deciding else []
                 continue
             past = [value for subject in history for value in subject.values(metric, group)]
             tolerance = tolerance_of(metric, tolerances)
@@ -122,7 +122,7 @@ def _hides_waits(base: Subject, new: Subject, metric: str, group: str | None) ->
 
 def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[Outcome, str]:
     def said(changes: Sequence[Change]) -> str:
-        return "; ".join(comparisons.change(each.model_dump()) for each in changes)
+        return "; ".join(phrases.change(each.model_dump()) for each in changes)
 
     if failed := [each for each in deciding if each.outcome == "fail"]:
         return "fail", f"Worse than the tolerance allows: {said(failed)}."

@@ -10,10 +10,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
-Outcome = Literal["pass", "fail", "inconclusive"]
-Source = Literal["repeats", "history"]
+from iofleet.model.comparison import Outcome, Source
 
 RISK = 0.05
 # Earlier runs say something about the noise from this many on.

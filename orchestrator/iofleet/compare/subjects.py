@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import cast
 
 from iofleet.analysis.expectations import measured
-from iofleet.analysis.figures import Figures
-from iofleet.analysis.summary import Summary
 from iofleet.model import wording
+from iofleet.model.campaign import Campaign
+from iofleet.model.figures import Figures
 from iofleet.model.spec import Bound
+from iofleet.model.step import Step
+from iofleet.model.summary import Summary
 from iofleet.planning.curves import curves_of
 from iofleet.planning.steps import points
-from iofleet.store.campaigns import Campaign
-from iofleet.store.steps import Step
 from iofleet_agent.contract.options import Value
 
 

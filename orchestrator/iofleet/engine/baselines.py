@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from iofleet.compare.exit_codes import PASSED
 from iofleet.engine.results import campaign_document
 from iofleet.errors import ConflictError, InputError, NotFoundError
+from iofleet.model.campaign import Campaign
 from iofleet.model.members import listing
 from iofleet.model.values import Time
 from iofleet.store import campaigns
@@ -58,7 +59,7 @@ def remove_baseline(db: Connection, name: str) -> None:
 
 def resolve(
     db: Connection, reference: str, clusters: Sequence[str] | None = None, *, gated: bool = True
-) -> campaigns.Campaign:
+) -> Campaign:
     """By its id, a baseline's name, or its own name.
 
     Of that name it takes the newest that completed on these `clusters` and, if `gated`, passed:
@@ -94,9 +95,7 @@ def resolve(
     )
 
 
-def completed(
-    db: Connection, reference: str, clusters: Sequence[str] | None = None
-) -> campaigns.Campaign:
+def completed(db: Connection, reference: str, clusters: Sequence[str] | None = None) -> Campaign:
     campaign = resolve(db, reference, clusters)
     if campaign.status != "completed":
         raise ConflictError(

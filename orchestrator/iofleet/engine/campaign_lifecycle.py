@@ -5,19 +5,19 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass, replace
 
-from iofleet.analysis.summary import Conclusion
 from iofleet.engine import inspection
 from iofleet.engine.comparing import hold_to_baseline
 from iofleet.engine.step_lifecycle import tend
 from iofleet.engine.step_timing import SILENCE_S
 from iofleet.engine.webhooks.announce import announce
 from iofleet.errors import RefusedError
+from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.plan import START_TIMEOUT_S
+from iofleet.model.summary import Conclusion
 from iofleet.planning import fitting, preflight, preparation
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.steps import next_step
 from iofleet.store import assignments, campaigns, leases, recordings, steps
-from iofleet.store.campaigns import Campaign, CampaignStatus
 from iofleet.store.database.pool import Connection, now
 
 log = logging.getLogger(__name__)

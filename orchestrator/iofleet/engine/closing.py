@@ -7,30 +7,21 @@ from dataclasses import replace
 
 from iofleet import checks
 from iofleet.analysis import histograms, steadiness
+from iofleet.analysis.conclusion import SelfTimed, WorkerRun, conclude_fill, conclude_load, measure
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import Window, condensed
+from iofleet.analysis.intervals import condensed
 from iofleet.analysis.stalls import stalls_of
-from iofleet.analysis.summary import (
-    Breakdown,
-    Conclusion,
-    SelfTimed,
-    Settling,
-    Summary,
-    WorkerRun,
-    conclude_fill,
-    conclude_load,
-    measure,
-)
 from iofleet.analysis.table import Intervals
 from iofleet.checks import reached_drives
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
+from iofleet.model.campaign import Campaign
+from iofleet.model.step import Step, Window
+from iofleet.model.summary import Breakdown, Conclusion, Settling, Summary
 from iofleet.planning.rates import demand_of
 from iofleet.planning.verification import measured_key
 from iofleet.store import assignments, events, host_samples, samples, steps
-from iofleet.store.campaigns import Campaign
 from iofleet.store.database.pool import Connection
-from iofleet.store.steps import Step
 from iofleet_agent.contract.messages import Job
 
 _QUIET_S = 5

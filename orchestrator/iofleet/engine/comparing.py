@@ -6,16 +6,15 @@ from collections.abc import Mapping, Sequence
 
 from iofleet.compare.differences import differences
 from iofleet.compare.loads import compare_subjects
-from iofleet.compare.statistics import Outcome
 from iofleet.compare.subjects import Subject, subjects_of
 from iofleet.engine.environment import environment_of
 from iofleet.errors import NotFoundError
 from iofleet.model import wording
-from iofleet.model.comparison import Comparison, Side, StepComparison
+from iofleet.model.campaign import Campaign
+from iofleet.model.comparison import Comparison, Outcome, Side, StepComparison
 from iofleet.model.members import listing
 from iofleet.store import campaigns
 from iofleet.store import steps as step_store
-from iofleet.store.campaigns import Campaign
 from iofleet.store.database.pool import Connection, from_json, one, to_json
 
 EARLIER_CAMPAIGNS = 10

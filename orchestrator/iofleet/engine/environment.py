@@ -4,38 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pydantic import BaseModel, Field
-
-from iofleet.model.spec import System
+from iofleet.model.campaign import Campaign
+from iofleet.model.environment import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.store import recordings
-from iofleet.store.campaigns import Campaign
 from iofleet.store.database.pool import Connection
-from iofleet_agent.contract.hosts import HostFacts, Smart
-from iofleet_agent.contract.messages import TargetFacts
-
-
-class HostEnvironment(BaseModel):
-    name: str
-    facts: HostFacts | None = Field(description="At the start; null if its agent sent none.")
-    smart_after: dict[str, Smart] = Field(description="At the end, by drive.")
-
-
-class WorkerEnvironment(BaseModel):
-    name: str
-    host: str
-    server: str | None
-    labels: dict[str, str]
-    fio_version: str | None
-    cpus: int | None
-    memory_bytes: int | None
-    targets: list[TargetFacts]
-
-
-class Environment(BaseModel):
-    iofleet_version: str
-    hosts: list[HostEnvironment]
-    workers: list[WorkerEnvironment]
-    declared: System
 
 
 def environment_of(db: Connection, campaign: Campaign) -> Environment:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from iofleet.engine.results import campaign_document
 from iofleet.errors import ConflictError
+from iofleet.model.campaign import ACTIVE, Campaign
 from iofleet.store import assignments, campaigns
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Writer
@@ -27,7 +28,7 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
         # A roll-up may be replacing samples by series meanwhile.
         db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         campaign = campaigns.get(db, campaign_id)
-        if campaign.status in campaigns.ACTIVE:
+        if campaign.status in ACTIVE:
             raise ConflictError(
                 f"campaign {campaign_id} is {campaign.status}; export it once it has ended"
             )
@@ -42,7 +43,7 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
     return archive.finish()
 
 
-def _add_result(db: Connection, archive: Writer, campaign: campaigns.Campaign) -> None:
+def _add_result(db: Connection, archive: Writer, campaign: Campaign) -> None:
     """For people and their scripts. An import works it all out again from the records."""
     result = campaign_document(db, campaign.id).model_dump(mode="json")
     for step in result["steps"]:
@@ -54,7 +55,7 @@ def _add_result(db: Connection, archive: Writer, campaign: campaigns.Campaign) -
     archive.document("checks.json", [{key: s[key] for key in judged} for s in result["steps"]])
 
 
-def _job_files(db: Connection, campaign: campaigns.Campaign, step_id: str) -> Iterator[str]:
+def _job_files(db: Connection, campaign: Campaign, step_id: str) -> Iterator[str]:
     members = {member.id: member for member in campaign.members}
     for each in assignments.progress_of_step(db, step_id):
         if each.outcome and each.outcome.job_file:

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from iofleet.analysis import figures, histograms
-from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.intervals import counted
 from iofleet.analysis.series import Level, Series, grid_of, levels_of
 from iofleet.analysis.table import Intervals
 from iofleet.errors import NotFoundError
+from iofleet.model.step import Window
 from iofleet.store import campaigns, packing, samples, steps
 from iofleet.store.database.pool import Connection, Pool
 

@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field
 from iofleet.analysis.series import Level, Series, grid_of, levels_of
 from iofleet.engine.rollup import COLUMNS
 from iofleet.model.members import Member
+from iofleet.model.step import Step
 from iofleet.model.values import Time
 from iofleet.store import campaigns, events, samples, steps
 from iofleet.store.database.pool import Connection
-from iofleet.store.steps import Step
 
 
 class StepSeries(BaseModel):

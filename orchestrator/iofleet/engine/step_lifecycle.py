@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iofleet.analysis.summary import Conclusion
 from iofleet.engine import step_timing
 from iofleet.engine.closing import conclude_step
+from iofleet.model.campaign import Campaign
 from iofleet.model.plan import START_TIMEOUT_S
+from iofleet.model.step import Step
+from iofleet.model.summary import Conclusion
 from iofleet.store import assignments, recordings, samples, steps
 from iofleet.store.assignments import Progress
-from iofleet.store.campaigns import Campaign
 from iofleet.store.database.pool import Connection
 from iofleet.store.jobs import defer
-from iofleet.store.steps import Step
 
 HOSTS_WAIT_S = 4
 

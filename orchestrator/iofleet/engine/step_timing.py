@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from iofleet.analysis import steadiness
 from iofleet.model.plan import GRACE_S
+from iofleet.model.step import Step
 from iofleet.store.assignments import Progress
-from iofleet.store.steps import Step
 
 # How long an agent may be silent before its workers count as lost.
 SILENCE_S = 60

@@ -7,8 +7,8 @@ import statistics
 from pydantic import BaseModel, Field
 
 from iofleet.analysis import repeats
-from iofleet.analysis.summary import VERDICTS, Verdict
 from iofleet.compare.subjects import Subject, counterpart, subjects_of, unlikeness
+from iofleet.model.summary import VERDICTS, Verdict
 from iofleet.model.values import Time
 from iofleet.store import campaigns as store
 from iofleet.store import steps

@@ -6,7 +6,6 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from iofleet.compare.statistics import Outcome, Source
 from iofleet_agent.contract.options import Value
 
 Obstacle = Literal["unmatched", "unlike", "invalid"]
@@ -64,3 +63,7 @@ class Comparison(BaseModel):
         """If not, even a step that failed gives no answer."""
         finished = self.base.status == self.new.status == "completed"
         return finished and bool(self.steps) and not any(step.obstacle for step in self.steps)
+
+
+Outcome = Literal["pass", "fail", "inconclusive"]
+Source = Literal["repeats", "history"]

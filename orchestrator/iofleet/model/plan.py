@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from iofleet.analysis.steadiness import ROUNDS
-from iofleet.analysis.summary import Summary
 from iofleet.model.spec import Group
-from iofleet.planning.search_algorithm import Level
+from iofleet.model.summary import ROUNDS, Summary
 from iofleet_agent.contract.options import MIXED_PATTERNS, Value, is_self_timed
 
 START_TIMEOUT_S = 60
@@ -98,3 +96,9 @@ class Finished:
 
 # The completed steps by key, in the order in which they ran.
 History = Mapping[str, Finished]
+
+
+@dataclass(frozen=True)
+class Level:
+    depth: int  # per job and target
+    total_iops: int | None = None  # a cluster-wide rate limit

@@ -5,7 +5,6 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import Path
 from pydantic import PlainSerializer, WithJsonSchema
 
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
@@ -21,5 +20,3 @@ Time = Annotated[
     PlainSerializer(_iso, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
-RowId = Annotated[int, Path(ge=0, lt=2**63)]
-Name = Annotated[str, Path(pattern=PRINTABLE, max_length=200)]

@@ -6,59 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-from pydantic import BaseModel, Field
-
 from iofleet.analysis import marks, repeats
 from iofleet.analysis.expectations import measured
-from iofleet.analysis.figures import Figures, LatencyKind
-from iofleet.analysis.summary import VERDICTS, Summary, Verdict
 from iofleet.model import wording
+from iofleet.model.campaign import Campaign
+from iofleet.model.figures import Figures
 from iofleet.model.plan import Finished
+from iofleet.model.result import Curve, Point
 from iofleet.model.spec import SCALING_AXES, Search, Test, plain
+from iofleet.model.step import Step
+from iofleet.model.summary import VERDICTS, Summary
 from iofleet.planning.search_steps import Searcher, depth_option, strain
 from iofleet.planning.steps import points
-from iofleet.store.campaigns import Campaign
-from iofleet.store.steps import Step
 from iofleet_agent.contract.options import Value
-
-
-class Point(BaseModel):
-    x: Value
-    iops: float = Field(description="The mean of the repeats.")
-    bytes_per_s: float | None
-    latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
-    percentiles_of: LatencyKind = "total"
-    due_latency_us: dict[str, float | None] | None = Field(
-        default=None, description="The same from when each I/O was due; null without a rate limit."
-    )
-    read: Figures | None
-    write: Figures | None
-    groups: dict[str, Figures | None] | None = Field(description="Of a mixed load.")
-    linear_pct: float | None = None
-    iops_per_target: float | None
-    iops_per_core: float | None = Field(description="Where `cores` pins the jobs.")
-    repeats: int
-    ci95: dict[str, tuple[float, float] | None] | None = Field(
-        description="From the spread of the repeats: iops, bytes_per_s, mean_us and p99_us."
-    )
-    total_iops: int | None = Field(description="The rate limit that a search set.")
-    within_limit: bool | None = None
-    verdict: Verdict | None = Field(description="The worst of its steps'.")
-    skipped_checks: int = Field(description="The most that any of its steps had.")
-    step_ids: list[str]
-
-
-class Curve(BaseModel):
-    test: str
-    axis: str
-    fixed: dict[str, Value] = Field(description="The values of the other sweeps.")
-    points: list[Point]
-    peak: Value | None = None
-    knee: Value | None = None
-    collapse: Value | None = None
-    latency_limit: dict[str, float] | None = Field(default=None, description="In µs, by figure.")
-    best: Point | None = Field(default=None, description="The point that answers latency_limit.")
-    answer: str | None = Field(default=None, description="What a finished search found, in words.")
 
 
 def curves_of(campaign: Campaign, steps: Sequence[Step]) -> list[Curve]:

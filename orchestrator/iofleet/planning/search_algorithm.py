@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
+from iofleet.model.plan import Level
+
 MAX_TRIALS = 60  # probes plus failed confirmations
 _MAX_EXPLORING = 48  # the rest is kept for confirmations that fail
 
@@ -19,12 +21,6 @@ _NEAR_MISS = 1.15  # a strain up to this may be noise
 _DRIFT = 0.04  # IOPS at full duration that differ by more replace the probe's
 _COLLAPSE = 0.5  # of the peak
 _LIGHT_LOADS = (0.5, 0.25, 0.05, 0.01)  # shares of the IOPS without a rate limit
-
-
-@dataclass(frozen=True)
-class Level:
-    depth: int  # per job and target
-    total_iops: int | None = None  # a cluster-wide rate limit
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.analysis.expectations import measured
-from iofleet.analysis.summary import Summary
 from iofleet.model.members import Member
-from iofleet.model.plan import Finished, StepPlan
+from iofleet.model.plan import Finished, Level, StepPlan
 from iofleet.model.spec import Search, Test
+from iofleet.model.summary import Summary
 from iofleet.planning import search_algorithm
 from iofleet.planning.placement import MAX_DEPTH, MAX_JOBS, choose_workers, place
 from iofleet.specs.loads import is_synchronous
@@ -70,7 +70,7 @@ class Searcher:
     def max_depth(self) -> int:
         return self._bounds.max_depth
 
-    def answer(self) -> search_algorithm.Level | None:
+    def answer(self) -> Level | None:
         return search_algorithm.answer(self._trials, self._bounds)
 
     def is_over(self) -> bool:
@@ -92,7 +92,7 @@ class Searcher:
             }
             yield replace(stand_in, params=params, level=None)
 
-    def _plan(self, level: search_algorithm.Level, full: bool, index: int) -> StepPlan:
+    def _plan(self, level: Level, full: bool, index: int) -> StepPlan:
         chosen: dict[str, Value] = {depth_option(self._base.params): level.depth}
         if level.total_iops is not None:
             chosen["total_iops"] = level.total_iops

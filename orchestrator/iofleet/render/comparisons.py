@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from iofleet.compare.exit_codes import standing_steps
+from iofleet.compare.phrases import Document, figure_name, interval
 from iofleet.model import wording
 
-Document = Mapping[str, Any]
 CHANGE_HEADINGS = (
     *("load", "figure", ">baseline", ">new", ">change", ">interval", ">tolerance", "outcome"),
 )
@@ -16,30 +15,6 @@ _OF_REPEATS = (
     "A comparison counts each run once: its figures are the geometric means of the repeats, where "
     "a result pools their I/Os."
 )
-_NAMES = {"iops": "IOPS", "bytes_per_s": "bandwidth", "mean": "mean latency"}
-
-
-def metric_name(metric: str, group: str | None) -> str:
-    return f"{group or ''} {_NAMES.get(metric, metric)}".lstrip()
-
-
-def _figure_name(found: Document) -> str:
-    name = metric_name(found["metric"], found["group"])
-    return f"{name} {wording.DUE}" if found["from_due"] else name
-
-
-def interval(found: Document) -> str:
-    if found["interval_pct"] is None:
-        return wording.NOTHING
-    return " to ".join(
-        f"{end:+.1f}%" if end < 1000 else "far more" for end in found["interval_pct"]
-    )
-
-
-def change(found: Document) -> str:
-    name = _figure_name(found)
-    tolerance = f"tolerance {found['tolerance_pct']:g}%"
-    return f"{name} {found['change_pct']:+.1f}% ({interval(found)}, {tolerance})"
 
 
 def change_rows(steps: Sequence[Document]) -> list[list[str]]:
@@ -48,7 +23,7 @@ def change_rows(steps: Sequence[Document]) -> list[list[str]]:
     for step in steps:
         own = [
             [
-                _figure_name(each),
+                figure_name(each),
                 *(wording.metric(each["metric"], each[side]) for side in ("base", "new")),
                 f"{each['change_pct']:+.1f}%",
                 interval(each),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis.steadiness import ROUNDS
+from iofleet.model.summary import ROUNDS
 from iofleet.specs.fields import seconds_from
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.errors import InputError

@@ -7,51 +7,17 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
 
 from psycopg.rows import DictRow
 
 from iofleet.errors import ConflictError, NotFoundError
+from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.members import Member
 from iofleet.model.spec import Spec
 from iofleet.specs.tags import checked_tags
 from iofleet.store.database.pool import Connection, from_json, to_json
 from iofleet.store.database.signals import SCHEDULER, notify
 from iofleet_agent.contract import VERSION
-
-CampaignStatus = Literal["queued", "running", "completed", "failed", "cancelled"]
-ACTIVE = ("queued", "running")
-
-
-@dataclass(frozen=True)
-class Imported:
-    """Where the figures of a campaign that iofleet did not run come from."""
-
-    formats: list[str]
-    files: list[str]
-
-
-@dataclass(frozen=True)
-class Campaign:
-    id: str
-    name: str
-    version: str
-    spec: Spec
-    members: list[Member]
-    clusters: list[str]
-    notes: list[str]
-    status: CampaignStatus
-    error: str | None
-    refused: bool
-    inspected: bool
-    created_at: float
-    queued_at: float
-    started_at: float | None
-    cancelled_at: float | None
-    finished_at: float | None
-    tags: dict[str, str]
-    baseline_id: str | None
-    imported: Imported | None
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from iofleet.analysis.events import Event
 from iofleet.errors import ConflictError
+from iofleet.model.campaign import Event
 from iofleet.store import campaigns
 from iofleet.store.database.pool import Connection, one
 

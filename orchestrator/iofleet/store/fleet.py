@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
+from iofleet.model.fleet import FleetHost, FleetWorker
 from iofleet.model.members import Member
 from iofleet.store.database.pool import Connection, from_json, one, to_json
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
@@ -22,27 +23,6 @@ class Host:
     id: int
     name: str
     instance: str | None
-
-
-@dataclass(frozen=True)
-class FleetHost:
-    name: str
-    cluster: str
-    agent_version: str
-    online: bool
-    seen_at: float
-    clock_ahead_s: float | None
-    clock_error_s: float | None
-
-
-@dataclass(frozen=True)
-class FleetWorker:
-    member: Member
-    online: bool
-    transient: bool
-    agent_version: str
-    seen_at: float
-    inspected_at: float
 
 
 @dataclass(frozen=True)

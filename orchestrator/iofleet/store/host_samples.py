@@ -19,8 +19,8 @@ import psycopg
 from pydantic import TypeAdapter
 
 from iofleet.analysis.host_counters import Stretch, figures_of, stretch_of
-from iofleet.analysis.intervals import Window
 from iofleet.errors import InputError
+from iofleet.model.step import Window
 from iofleet.store.database.pool import Connection, from_json
 from iofleet_agent.contract.hosts import HostFacts, HostSample
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from psycopg.types.json import Jsonb
 from pydantic import Field
 
-from iofleet.analysis.summary import Verdict
-from iofleet.engine.results import CampaignHeading
-from iofleet.store.campaigns import ACTIVE, CampaignStatus
+from iofleet.model.campaign import ACTIVE, CampaignStatus
+from iofleet.model.result import CampaignHeading
+from iofleet.model.summary import Verdict
 from iofleet.store.database.pool import Connection, one
 
 _MATCHING = """

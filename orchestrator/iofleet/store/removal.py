@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 
 from iofleet.errors import ConflictError, NotFoundError
+from iofleet.model.campaign import ACTIVE, Campaign
 from iofleet.store import campaigns
 from iofleet.store.database.pool import Connection, Pool, one
 
@@ -20,8 +21,8 @@ def delete(db: Connection, campaign_id: str) -> None:
     log.info("campaign %s is deleted", campaign_id, extra={"campaign": campaign_id})
 
 
-def _reason_to_keep(db: Connection, campaign: campaigns.Campaign) -> str | None:
-    if campaign.status in campaigns.ACTIVE:
+def _reason_to_keep(db: Connection, campaign: Campaign) -> str | None:
+    if campaign.status in ACTIVE:
         return f"is {campaign.status}; cancel it first"
     uses = one(
         db.execute(

@@ -11,9 +11,10 @@ from operator import itemgetter
 import numpy as np
 from psycopg.rows import tuple_row
 
-from iofleet.analysis.intervals import Window, join_bunched
+from iofleet.analysis.intervals import join_bunched
 from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers, Rows
 from iofleet.model.members import Member
+from iofleet.model.step import Window
 from iofleet.store.database.pool import Connection, one
 
 # The numbers come as one value in the order of a table's columns, which spares an object for each.

@@ -3,41 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
-from iofleet.analysis.intervals import Window
-from iofleet.analysis.summary import Breakdown, Conclusion, StepStatus, Summary
 from iofleet.errors import NotFoundError
 from iofleet.model.plan import Finished, History, Shape, StepPlan
+from iofleet.model.step import Step
+from iofleet.model.summary import Conclusion, Summary
 from iofleet.store.database.pool import Connection, from_json, one, to_json
-
-
-@dataclass(frozen=True)
-class Step:
-    id: str
-    number: int
-    attempt: int
-    plan: StepPlan
-    status: StepStatus
-    error: str | None
-    started_at: float
-    shape: Shape
-    # When the last of its leading workers came under load, and when their warm-up ended.
-    loaded_at: float | None = None
-    rounds: list[float] = field(default_factory=list)
-    warmed_at: float | None = None
-    window_start_at: float | None = None
-    stopped_at: float | None = None
-    finished_at: float | None = None
-    summary: Summary | None = None
-    breakdown: Breakdown | None = None
-
-    @property
-    def window(self) -> Window | None:
-        if self.window_start_at is None:
-            return None
-        return Window(self.window_start_at, self.window_start_at + self.plan.window_s)
-
 
 _STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from fastapi import APIRouter, Request, Response
 
 from iofleet.api.context import VIEWER, Services
+from iofleet.api.parameters import Name
 from iofleet.engine.live.progress import progress_of
 from iofleet.engine.results import campaign_document
-from iofleet.model.values import Name
+from iofleet.model.campaign import ACTIVE
 from iofleet.store import campaigns
 from iofleet.web.live_feed import status_of
 from iofleet.web.rendering import page
@@ -21,7 +22,7 @@ router = APIRouter(prefix="/campaigns", include_in_schema=False, dependencies=[V
 def campaign_page(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
         campaign = campaigns.get(db, campaign_id)
-        if campaign.status in campaigns.ACTIVE:
+        if campaign.status in ACTIVE:
             return page(
                 request,
                 "campaign/live.html",

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from iofleet.analysis import histograms
-from iofleet.analysis.figures import Figures
 from iofleet.analysis.series import Column, Series
 from iofleet.engine.series import StepSeries
 from iofleet.model import wording
+from iofleet.model.figures import Figures
 from iofleet.model.spec import plain
-from iofleet.store.steps import Step
+from iofleet.model.step import Step
 
 Document = dict[str, Any]
 

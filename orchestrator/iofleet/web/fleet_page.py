@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
+from iofleet.model.fleet import FleetHost
 from iofleet.store import campaigns, leases
 from iofleet.store import fleet as store
 from iofleet.web.rendering import page
@@ -22,7 +23,7 @@ router = APIRouter(dependencies=[VIEWER])
 
 @dataclass(frozen=True)
 class HostView:
-    host: store.FleetHost
+    host: FleetHost
     workers: list[WorkerFacts]
 
     @property

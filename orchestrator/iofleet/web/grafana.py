@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import urlencode
 
-from iofleet.store.campaigns import Campaign
+from iofleet.model.campaign import Campaign
 
 # The others follow the clock, or have no time range.
 _TIMED = ("campaign", "hosts")

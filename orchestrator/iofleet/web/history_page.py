@@ -10,9 +10,9 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from iofleet.api.context import VIEWER, Services
+from iofleet.model.campaign import CampaignStatus
 from iofleet.model.values import PRINTABLE
 from iofleet.store import listing
-from iofleet.store.campaigns import CampaignStatus
 from iofleet.web.rendering import page
 
 PAGE_SIZE = 25

@@ -13,9 +13,9 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import VIEWER, AppServices, Services
+from iofleet.api.parameters import Name
 from iofleet.engine.live.progress import progress_of
 from iofleet.errors import NotFoundError
-from iofleet.model.values import Name
 from iofleet.store import campaigns
 from iofleet.web.chart_data import Document
 from iofleet.web.live_feed import Feed, status_of

@@ -11,10 +11,10 @@ from iofleet.engine.live.latest_second import reached_at
 from iofleet.engine.live.progress import Progress
 from iofleet.engine.live.silence import fresh_s
 from iofleet.model import wording
+from iofleet.model.step import Step
 from iofleet.render import live
 from iofleet.store import assignments, campaigns, events, samples, steps
 from iofleet.store.database.pool import Connection
-from iofleet.store.steps import Step
 from iofleet.web import chart_data
 from iofleet.web.chart_data import Document
 

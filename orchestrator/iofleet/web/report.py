@@ -7,6 +7,7 @@ import hashlib
 import re
 
 from iofleet.errors import ConflictError
+from iofleet.model.campaign import ACTIVE
 from iofleet.store import campaigns
 from iofleet.store.database.pool import Pool
 from iofleet.web.assets import STATIC, plotly_path
@@ -24,7 +25,7 @@ _STYLES = ("app.css", "result.css", "report.css")
 def report_of(pool: Pool, campaign_id: str) -> str:
     with pool.connection() as db:
         campaign = campaigns.get(db, campaign_id)
-        if campaign.status in campaigns.ACTIVE:
+        if campaign.status in ACTIVE:
             raise ConflictError(
                 f"campaign {campaign_id} is {campaign.status}; ask for its report once it has ended"
             )

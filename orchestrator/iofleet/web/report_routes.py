@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.model.values import Name
+from iofleet.api.parameters import Name
 from iofleet.web.report import report_of
 
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from iofleet.errors import ConflictError, InputError
+from iofleet.model.campaign import Campaign
 from iofleet.model.spec import Spec, Test
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
@@ -14,7 +15,7 @@ from iofleet.store.database.pool import Connection, one
 from iofleet.web.spec_text import SOURCE, edited, values_of, written
 
 
-def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, campaigns.Campaign]:
+def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, Campaign]:
     campaign = campaigns.get(db, campaign_id)
     if campaign.imported:
         raise ConflictError(

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from iofleet.checks.finding import size
-from iofleet.engine.environment import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.model import wording
+from iofleet.model.environment import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts, NicFacts, Smart
 

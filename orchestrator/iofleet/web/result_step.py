@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from iofleet.engine.results import step_document
 from iofleet.engine.series import step_series
+from iofleet.model.campaign import Campaign
 from iofleet.store import assignments, steps
-from iofleet.store.campaigns import Campaign
 from iofleet.store.database.pool import Connection
 from iofleet.web import chart_data
 from iofleet.web.chart_data import Document

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from iofleet.store.campaigns import Campaign
+from iofleet.model.campaign import Campaign
 from iofleet.store.database.pool import Connection, one
 from iofleet.store.leases import RENEWAL_S
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from iofleet.analysis.summary import VERDICTS
 from iofleet.engine.environment import environment_of
 from iofleet.engine.results import campaign_document
 from iofleet.model import wording
+from iofleet.model.summary import VERDICTS
 from iofleet.store import campaigns, steps
 from iofleet.store.database.pool import Connection, one, to_json
 from iofleet.web import chart_data, result_environment

@@ -3,8 +3,8 @@ from __future__ import annotations
 from fastapi import APIRouter, Response
 
 from iofleet.api.context import VIEWER, Services
+from iofleet.api.parameters import Name
 from iofleet.engine.export import export_archive
-from iofleet.model.values import Name
 
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
 

@@ -8,12 +8,14 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Services
+from iofleet.api.parameters import Name
 from iofleet.engine import admission
 from iofleet.engine.live.progress import Progress, progress_of
-from iofleet.engine.results import CampaignDocument, EventDocument, campaign_document
+from iofleet.engine.results import campaign_document
 from iofleet.errors import ConflictError
+from iofleet.model.result import CampaignDocument, EventDocument
 from iofleet.model.spec import Spec
-from iofleet.model.values import PRINTABLE, Name
+from iofleet.model.values import PRINTABLE
 from iofleet.planning.preview import Preview, preview_of
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet.store import campaigns, events, leases, removal, steps

@@ -6,13 +6,14 @@ from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import OPERATOR, VIEWER, Services
+from iofleet.api.parameters import Name
 from iofleet.engine import baselines
 from iofleet.engine.comparing import compare
 from iofleet.engine.results import campaign_document
 from iofleet.engine.trend import Trend, trend_of
 from iofleet.errors import InputError
 from iofleet.model.comparison import Comparison
-from iofleet.model.values import PRINTABLE, Name
+from iofleet.model.values import PRINTABLE
 from iofleet.render.outputs import OUTPUTS, FileName, Output
 from iofleet.specs.tolerances import tolerances_from_flags
 

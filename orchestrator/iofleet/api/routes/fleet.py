@@ -4,7 +4,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, VIEWER, Services
-from iofleet.model.values import Name, Time
+from iofleet.api.parameters import Name
+from iofleet.model.values import Time
 from iofleet.store import fleet, leases
 from iofleet_agent.contract.messages import TargetFacts
 

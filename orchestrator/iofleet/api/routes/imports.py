@@ -6,10 +6,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from iofleet.api.context import OPERATOR, Caller, Services
-from iofleet.engine.results import CampaignDocument, campaign_document
+from iofleet.engine.results import campaign_document
 from iofleet.errors import InputError
 from iofleet.importers.campaigns.assembly import assemble
 from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES, Upload, printable
+from iofleet.model.result import CampaignDocument
 from iofleet.model.values import PRINTABLE
 from iofleet.specs.tags import tags_from_flags
 from iofleet.store import campaigns, imports

@@ -8,11 +8,14 @@ from pydantic import BaseModel, Field
 
 from iofleet.api import paging
 from iofleet.api.context import VIEWER, Services
+from iofleet.api.parameters import Name
 from iofleet.api.waiting import until_ended
 from iofleet.engine import results
 from iofleet.engine.series import StepSeries, step_series
 from iofleet.errors import InputError
-from iofleet.model.values import PRINTABLE, Name
+from iofleet.model.campaign import CampaignStatus
+from iofleet.model.result import CampaignDocument, StepDocument
+from iofleet.model.values import PRINTABLE
 from iofleet.specs.tags import tags_from_flags
 from iofleet.store import assignments, campaigns, listing, steps
 
@@ -37,7 +40,7 @@ def _epoch(moment: datetime | None) -> float | None:
 
 
 def _filter(
-    status: campaigns.CampaignStatus | None = None,
+    status: CampaignStatus | None = None,
     name: Annotated[str | None, _text("The whole name.", "nightly")] = None,
     cluster: Annotated[str | None, _text("A cluster that it ran on.", "lab")] = None,
     tag: Annotated[
@@ -88,13 +91,13 @@ def get_campaign(
     detail: Annotated[
         bool, Query(description="With the environment, and the figures per host and worker.")
     ] = True,
-) -> results.CampaignDocument:
+) -> CampaignDocument:
     with services.pool.connection() as db:
         return results.campaign_document(db, campaign_id, detail=detail)
 
 
 @router.get("/{campaign_id}/steps/{step}", summary="Read one step, by id or number")
-def get_step(campaign_id: Name, step: Name, services: Services) -> results.StepDocument:
+def get_step(campaign_id: Name, step: Name, services: Services) -> StepDocument:
     with services.pool.connection() as db:
         return results.step_document(db, steps.get_step(db, campaign_id, step))
 

@@ -4,7 +4,8 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, Services
-from iofleet.model.values import PRINTABLE, RowId, Time
+from iofleet.api.parameters import RowId
+from iofleet.model.values import PRINTABLE, Time
 from iofleet.store import tokens
 
 router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[ADMIN])

@@ -5,8 +5,9 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, Services
+from iofleet.api.parameters import RowId
 from iofleet.errors import InputError
-from iofleet.model.values import PRINTABLE, RowId, Time
+from iofleet.model.values import PRINTABLE, Time
 from iofleet.store import webhooks
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"], dependencies=[ADMIN])

@@ -8,9 +8,10 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.intervals import Window, regular
+from iofleet.analysis.intervals import regular
 from iofleet.analysis.series import Series, series_of
 from iofleet.engine.live.silence import reporting
+from iofleet.model.step import Window
 from iofleet.store import samples
 from iofleet.store.assignments import Progress
 from iofleet.store.database.pool import Connection

@@ -8,17 +8,17 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.steadiness import ROUNDS
 from iofleet.engine import inspection
 from iofleet.engine.live.latest_second import Live, latest_second
 from iofleet.engine.live.silence import Silence, silences
+from iofleet.model.campaign import ACTIVE, Campaign, CampaignStatus
+from iofleet.model.step import Step
+from iofleet.model.summary import ROUNDS
 from iofleet.model.values import Time
 from iofleet.planning.jobs import targets_covered
 from iofleet.planning.steps import remaining_steps
 from iofleet.store import assignments, campaigns, leases, samples, steps
-from iofleet.store.campaigns import Campaign, CampaignStatus
 from iofleet.store.database.pool import Connection, now
-from iofleet.store.steps import Step
 from iofleet_agent.contract.options import Value
 
 Phase = Literal[
@@ -85,7 +85,7 @@ def progress_of(db: Connection, campaign_id: str) -> Progress:
         elapsed_s=max(0.0, now_at - max(campaign.started_at or now_at, campaign.queued_at)),
         left_s=sum(plan.expected_s for plan in ahead),
     )
-    if campaign.status not in campaigns.ACTIVE:
+    if campaign.status not in ACTIVE:
         progress.phase, progress.left_s = "done", None
     elif step is not None:
         _add_step(db, progress, campaign, step, now_at)

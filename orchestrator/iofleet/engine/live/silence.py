@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from iofleet.model.step import Step
 from iofleet.planning.rates import asked_iops, gap_variation
 from iofleet.store.assignments import Progress
 from iofleet.store.database.pool import Connection
-from iofleet.store.steps import Step
 from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
 from iofleet_agent.contract.options import Value
 

@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from iofleet.engine.live.progress import phase_of
 from iofleet.engine.live.silence import silences
+from iofleet.model.campaign import CampaignStatus
 from iofleet.store.assignments import progress_of_step
-from iofleet.store.campaigns import CampaignStatus
 from iofleet.store.database.pool import Connection, now
 from iofleet.store.fleet import ONLINE, list_hosts
 from iofleet.store.steps import running_step

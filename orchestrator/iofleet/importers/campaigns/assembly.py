@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis.summary import Conclusion
 from iofleet.errors import InputError
 from iofleet.importers.campaigns import run_groups
 from iofleet.importers.campaigns.conclusion import conclusion_of
@@ -14,10 +13,11 @@ from iofleet.importers.campaigns.layout import layout_of
 from iofleet.importers.campaigns.sources import Source, read_sources
 from iofleet.importers.campaigns.uploads import Upload, printable
 from iofleet.model import wording
+from iofleet.model.campaign import Imported
 from iofleet.model.members import listing
 from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.spec import Spec
-from iofleet.store.campaigns import Imported
+from iofleet.model.summary import Conclusion
 
 MAX_STEPS = 5000
 _MAX_NAME = 100

@@ -5,7 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from iofleet import checks
-from iofleet.analysis.summary import (
+from iofleet.importers.campaigns.figures import histograms_of, measurement_of
+from iofleet.importers.campaigns.run_groups import Take, doubt_about
+from iofleet.importers.campaigns.uploads import printable
+from iofleet.importers.result_files.model import Part, Run
+from iofleet.model import wording
+from iofleet.model.members import listing
+from iofleet.model.summary import (
     Attendance,
     Breakdown,
     Check,
@@ -14,12 +20,6 @@ from iofleet.analysis.summary import (
     Summary,
     WorkerResult,
 )
-from iofleet.importers.campaigns.figures import histograms_of, measurement_of
-from iofleet.importers.campaigns.run_groups import Take, doubt_about
-from iofleet.importers.campaigns.uploads import printable
-from iofleet.importers.result_files.model import Part, Run
-from iofleet.model import wording
-from iofleet.model.members import listing
 
 _NEEDS = {
     "reached_drives": "the drives' own counters",

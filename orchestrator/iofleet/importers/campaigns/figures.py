@@ -10,15 +10,9 @@ from fractions import Fraction
 from itertools import accumulate
 
 from iofleet.analysis import histograms
-from iofleet.analysis.figures import (
-    PERCENTILES,
-    Figures,
-    Measurement,
-    known_max,
-    known_sum,
-    weighted_mean,
-)
+from iofleet.analysis.figures import known_max, known_sum, weighted_mean
 from iofleet.importers.result_files.model import Flow, Part
+from iofleet.model.figures import PERCENTILES, Figures, Measurement
 from iofleet_agent.contract.histogram import bucket_of
 
 _WAYS = ("read", "write", "undirected")

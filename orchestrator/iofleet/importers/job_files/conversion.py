@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from iofleet.importers.job_files import fio_stages, icf_loads
-from iofleet.importers.job_files.formats import Format, format_of, lines_of
 from iofleet.importers.job_files.model import Choices, Includes, Load, printable
 from iofleet.importers.job_files.writing import gathered_notes, spec_text
 from iofleet.specs.parser import parse_spec
+from iofleet.specs.recognition import Format, format_of, lines_of
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.options import READ_PATTERNS
 

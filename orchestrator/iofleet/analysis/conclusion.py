@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass, replace
 
 from iofleet.analysis import due, figures, histograms, pauses, self_timed
-from iofleet.analysis.due import Rate
-from iofleet.analysis.events import Impact
-from iofleet.analysis.figures import Measurement
-from iofleet.analysis.intervals import Window, counted
+from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import Stalls
-from iofleet.analysis.steadiness import Steadiness
 from iofleet.analysis.table import Interval, Intervals
+from iofleet.model.figures import Rate
 from iofleet.model.members import Member, listing
+from iofleet.model.step import Window
+from iofleet.model.summary import (
+    Attendance,
+    Breakdown,
+    Conclusion,
+    HostResult,
+    Summary,
+    WorkerResult,
+)
 from iofleet_agent.contract.messages import Outcome
 from iofleet_agent.contract.options import Value
 
-StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
-Verdict = Literal["valid", "suspect", "invalid"]
-# From the best to the worst.
-VERDICTS: tuple[Verdict, ...] = ("valid", "suspect", "invalid")
 _CUT_SHORT = "it was stopped before the step's end"
 
 
@@ -46,133 +47,6 @@ class WorkerRun:
 
     def longest_pause_s(self, span: Window) -> float | None:
         return pauses.longest_pause_s(Intervals.of(self.intervals), self.stalls, span)
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    outcome: Literal["pass", "warn", "fail", "skipped"]
-    # Its figures and, unless it passed, what to change or what evidence it needs.
-    detail: str
-    # The user's reason, if it is not to count towards the verdict.
-    waived: str | None = None
-    # The numbers in `detail`, with their units in their names.
-    figures: dict[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Derived:
-    """Figures that follow from a step's results, the hosts' counters and the declarations."""
-
-    # What the load comes to behind the storage software: reads once, writes once for each copy.
-    backend_iops: float | None = None
-    backend_bytes_per_s: float | None = None
-    # What the drives' own counters show.
-    drive_iops: float | None = None
-    drive_bytes_per_s: float | None = None
-    iops_per_worker: float | None = None
-    # Back-end IOPS.
-    iops_per_drive: float | None = None
-    # For each CPU of the hosts, or for each pinned one in a sweep of cores.
-    iops_per_core: float | None = None
-    # Of everything on the hosts, and of fio's jobs alone.
-    cpu_us_per_io: float | None = None
-    fio_cpu_us_per_io: float | None = None
-    # The storage software's share of the hosts' CPUs and memory.
-    storage_cpu_pct: float | None = None
-    storage_memory_pct: float | None = None
-    price_per_iops: float | None = None
-
-
-@dataclass(frozen=True)
-class Attendance:
-    expected: int
-    reported: int
-    missing: list[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Phase(Measurement):
-    # The groups that were running.
-    running: list[str]
-    # From the end of the warm-up.
-    from_s: float
-    to_s: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class GroupResult(Measurement):
-    workers: list[str]
-    start_s: float
-    longest_pause_s: float | None = None
-    phases: list[Phase] = field(default_factory=list)
-    histograms: dict[str, str] = field(default_factory=dict)
-    due_histograms: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settling(Steadiness):
-    """How an automatic warm-up went. If it is not steady, it ended at its bound."""
-
-    round_s: float
-    rounds_iops: list[float]
-
-
-@dataclass(frozen=True)
-class Summary:
-    workers: Attendance
-    measurement: Measurement = field(default_factory=Measurement)
-    window_s: float | None = None
-    longest_pause_s: float | None = None
-    # The window's merged histograms by direction, packed, in base64.
-    histograms: dict[str, str] = field(default_factory=dict)
-    groups: dict[str, GroupResult] | None = None
-    settling: Settling | None = None
-    events: list[Impact] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
-    verdict: Verdict | None = None
-    derived: Derived | None = None
-    # One sentence: what most likely limited it, and the evidence; or that this is unknown.
-    limit: str | None = None
-    # With spdk_nvme_perf: from the first process's window opening to the last one's.
-    start_skew_s: float | None = None
-    rate: Rate | None = None
-    # Like `histograms`, from when each I/O was due. Empty without a rate limit.
-    due_histograms: dict[str, str] = field(default_factory=dict)
-    # A shorter pause may have gone unseen.
-    visible_pause_s: float | None = None
-    # The workers whose storage had not answered again when the step ended.
-    stalled: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True, kw_only=True)
-class HostResult(Measurement):
-    host: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class WorkerResult(Measurement):
-    worker: str
-    host: str
-    fio_version: str | None
-    # Why it is missing from the step's figures.
-    error: str | None
-    counted_s: float | None = None
-    longest_pause_s: float | None = None
-
-
-@dataclass(frozen=True)
-class Breakdown:
-    hosts: list[HostResult]
-    workers: list[WorkerResult]
-
-
-@dataclass(frozen=True)
-class Conclusion:
-    status: StepStatus
-    error: str | None
-    summary: Summary
-    breakdown: Breakdown
 
 
 def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:

@@ -9,7 +9,6 @@ from iofleet_agent.contract.document import MAX_BYTES, decode_text
 from iofleet_agent.contract.errors import InputError
 
 Format = Literal["fio", "icf"]
-
 _FIO_START = re.compile(r"""\[[^\[\]{"'].*\]\s*([;#].*)?$|[a-z_]+\s*=|include\s+[^\s:]""")
 _ICF_PART = re.compile(r"'(TEST SETUP|ACCESS SPECIFICATIONS|MANAGER LIST) *=", re.IGNORECASE)
 

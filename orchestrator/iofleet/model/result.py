@@ -1,0 +1,169 @@
+"""The result document: the public form of a campaign."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from iofleet.model.campaign import CampaignStatus, Imported
+from iofleet.model.comparison import Comparison
+from iofleet.model.environment import Environment
+from iofleet.model.figures import Figures, LatencyKind, Rate
+from iofleet.model.plan import Shape
+from iofleet.model.summary import (
+    Attendance,
+    Check,
+    Derived,
+    HostResult,
+    Impact,
+    Phase,
+    Settling,
+    StepStatus,
+    Verdict,
+    WorkerResult,
+)
+from iofleet.model.values import Time
+from iofleet_agent.contract.options import Value
+
+
+class Point(BaseModel):
+    x: Value
+    iops: float = Field(description="The mean of the repeats.")
+    bytes_per_s: float | None
+    latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
+    percentiles_of: LatencyKind = "total"
+    due_latency_us: dict[str, float | None] | None = Field(
+        default=None, description="The same from when each I/O was due; null without a rate limit."
+    )
+    read: Figures | None
+    write: Figures | None
+    groups: dict[str, Figures | None] | None = Field(description="Of a mixed load.")
+    linear_pct: float | None = None
+    iops_per_target: float | None
+    iops_per_core: float | None = Field(description="Where `cores` pins the jobs.")
+    repeats: int
+    ci95: dict[str, tuple[float, float] | None] | None = Field(
+        description="From the spread of the repeats: iops, bytes_per_s, mean_us and p99_us."
+    )
+    total_iops: int | None = Field(description="The rate limit that a search set.")
+    within_limit: bool | None = None
+    verdict: Verdict | None = Field(description="The worst of its steps'.")
+    skipped_checks: int = Field(description="The most that any of its steps had.")
+    step_ids: list[str]
+
+
+class Curve(BaseModel):
+    test: str
+    axis: str
+    fixed: dict[str, Value] = Field(description="The values of the other sweeps.")
+    points: list[Point]
+    peak: Value | None = None
+    knee: Value | None = None
+    collapse: Value | None = None
+    latency_limit: dict[str, float] | None = Field(default=None, description="In µs, by figure.")
+    best: Point | None = Field(default=None, description="The point that answers latency_limit.")
+    answer: str | None = Field(default=None, description="What a finished search found, in words.")
+
+
+GateOutcome = Literal["pass", "fail", "inconclusive"]
+
+
+class Expectation(BaseModel):
+    step_id: str
+    test: str
+    bound: str = Field(description="As it stands in the spec.")
+    metric: str
+    measured: float | None = Field(description="In IOPS, bytes per second, µs or, for a pause, s.")
+    from_due: bool = Field(default=False, description="It is of due_latency_us.")
+    outcome: GateOutcome
+
+
+class Gate(BaseModel):
+    outcome: GateOutcome
+    expectations: list[Expectation]
+    baseline_id: str | None
+    baseline: Comparison | None = Field(description="Once the campaign has completed.")
+
+
+class GroupDocument(BaseModel):
+    """Its figures are those of the window, in which all groups ran."""
+
+    workers: list[str]
+    start_s: float
+    total: Figures | None
+    read: Figures | None
+    write: Figures | None
+    longest_pause_s: float | None
+    phases: list[Phase] = Field(description="Its figures as one group after another joined.")
+
+
+class EventDocument(BaseModel):
+    at: Time
+    text: str
+
+
+class StepDocument(BaseModel):
+    id: str
+    number: int
+    kind: Literal["measure", "probe", "prepare"]
+    test: str
+    repeat: int
+    attempt: int
+    params: dict[str, Value]
+    swept: list[str] = Field(description="The params that vary within its test.")
+    status: StepStatus
+    error: str | None
+    started_at: Time | None
+    window_start_at: Time | None
+    finished_at: Time | None
+    warmup_s: float | None = Field(description="Once it is over, how long it really was.")
+    window_s: float | None
+    longest_pause_s: float | None = Field(description="Null if none was seen.")
+    rate: Rate | None = Field(description="Null without a rate limit.")
+    start_skew_s: float | None = Field(
+        description="With spdk_nvme_perf, how far apart its processes' windows opened."
+    )
+    workers: Attendance
+    total: Figures | None = Field(description="Of the workers that reported; see `workers`.")
+    read: Figures | None
+    write: Figures | None
+    groups: dict[str, GroupDocument] | None = Field(description="A mixed load's results.")
+    shape: Shape
+    settling: Settling | None = Field(description="How an automatic warm-up went.")
+    events: list[Impact]
+    verdict: Verdict | None
+    checks: list[Check]
+    limit: str | None = Field(description="What most likely limited it, with the evidence.")
+    derived: Derived | None
+    files: list[str] = Field(description="The result files of an imported step.")
+    per_host: list[HostResult] | None
+    per_worker: list[WorkerResult] | None
+
+
+class CampaignHeading(BaseModel):
+    id: str
+    name: str
+    status: CampaignStatus
+    error: str | None
+    refused: bool = Field(description="It failed before any load, on a check of the fleet.")
+    clusters: list[str]
+    queued_at: Time
+    created_at: Time
+    started_at: Time | None
+    finished_at: Time | None
+    tags: dict[str, str]
+    imported: Imported | None = Field(description="Null for a campaign that iofleet ran.")
+
+
+class CampaignDocument(CampaignHeading):
+    notes: list[str]
+    steps: list[StepDocument]
+    curves: list[Curve]
+    events: list[EventDocument]
+    gate: Gate | None
+    exit_code: int | None = Field(
+        description="That of `iofleet run`: 0 passed, 1 failed its gate, 2 refused, 3 no "
+        "trustworthy answer. Null until it has ended."
+    )
+    environment: Environment | None

@@ -1,0 +1,170 @@
+"""What a step comes to: its figures, its checks, and who is missing from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from iofleet.model.figures import Measurement, Rate
+
+ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Steadiness:
+    steady: bool
+    # Of the rounds' mean: the highest less the lowest, and the fitted line's rise from the first
+    # round to the last. Null if there were too few rounds, or no I/O.
+    range_pct: float | None = None
+    drift_pct: float | None = None
+
+
+@dataclass(frozen=True)
+class Impact:
+    """Figures are null where the step had no whole second of full load before or after it."""
+
+    text: str
+    # From the end of the warm-up; negative within it.
+    offset_s: float
+    # The median of up to 30 s before it.
+    baseline_iops: float | None = None
+    lowest_iops: float | None = None
+    dip_pct: float | None = None
+    # Null too where none was seen.
+    longest_pause_s: float | None = None
+    # Until the IOPS are back at 90% of the baseline and stay there for 3 s: 0 if they never left,
+    # and null if they had not returned when the next event came or the window ended.
+    recovery_s: float | None = None
+
+
+StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
+Verdict = Literal["valid", "suspect", "invalid"]
+# From the best to the worst.
+VERDICTS: tuple[Verdict, ...] = ("valid", "suspect", "invalid")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Literal["pass", "warn", "fail", "skipped"]
+    # Its figures and, unless it passed, what to change or what evidence it needs.
+    detail: str
+    # The user's reason, if it is not to count towards the verdict.
+    waived: str | None = None
+    # The numbers in `detail`, with their units in their names.
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """Figures that follow from a step's results, the hosts' counters and the declarations."""
+
+    # What the load comes to behind the storage software: reads once, writes once for each copy.
+    backend_iops: float | None = None
+    backend_bytes_per_s: float | None = None
+    # What the drives' own counters show.
+    drive_iops: float | None = None
+    drive_bytes_per_s: float | None = None
+    iops_per_worker: float | None = None
+    # Back-end IOPS.
+    iops_per_drive: float | None = None
+    # For each CPU of the hosts, or for each pinned one in a sweep of cores.
+    iops_per_core: float | None = None
+    # Of everything on the hosts, and of fio's jobs alone.
+    cpu_us_per_io: float | None = None
+    fio_cpu_us_per_io: float | None = None
+    # The storage software's share of the hosts' CPUs and memory.
+    storage_cpu_pct: float | None = None
+    storage_memory_pct: float | None = None
+    price_per_iops: float | None = None
+
+
+@dataclass(frozen=True)
+class Attendance:
+    expected: int
+    reported: int
+    missing: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phase(Measurement):
+    # The groups that were running.
+    running: list[str]
+    # From the end of the warm-up.
+    from_s: float
+    to_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupResult(Measurement):
+    workers: list[str]
+    start_s: float
+    longest_pause_s: float | None = None
+    phases: list[Phase] = field(default_factory=list)
+    histograms: dict[str, str] = field(default_factory=dict)
+    due_histograms: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settling(Steadiness):
+    """How an automatic warm-up went. If it is not steady, it ended at its bound."""
+
+    round_s: float
+    rounds_iops: list[float]
+
+
+@dataclass(frozen=True)
+class Summary:
+    workers: Attendance
+    measurement: Measurement = field(default_factory=Measurement)
+    window_s: float | None = None
+    longest_pause_s: float | None = None
+    # The window's merged histograms by direction, packed, in base64.
+    histograms: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, GroupResult] | None = None
+    settling: Settling | None = None
+    events: list[Impact] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    verdict: Verdict | None = None
+    derived: Derived | None = None
+    # One sentence: what most likely limited it, and the evidence; or that this is unknown.
+    limit: str | None = None
+    # With spdk_nvme_perf: from the first process's window opening to the last one's.
+    start_skew_s: float | None = None
+    rate: Rate | None = None
+    # Like `histograms`, from when each I/O was due. Empty without a rate limit.
+    due_histograms: dict[str, str] = field(default_factory=dict)
+    # A shorter pause may have gone unseen.
+    visible_pause_s: float | None = None
+    # The workers whose storage had not answered again when the step ended.
+    stalled: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostResult(Measurement):
+    host: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerResult(Measurement):
+    worker: str
+    host: str
+    fio_version: str | None
+    # Why it is missing from the step's figures.
+    error: str | None
+    counted_s: float | None = None
+    longest_pause_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    hosts: list[HostResult]
+    workers: list[WorkerResult]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    status: StepStatus
+    error: str | None
+    summary: Summary
+    breakdown: Breakdown
