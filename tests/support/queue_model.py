@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import condensed, counted, join_bunched
+from iofleet.analysis.intervals import condensed, counted, join_bunched, span_of
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Interval, Intervals, Traffic
-from iofleet.model.step import Window
 from iofleet.planning.rates import demand_of
 from iofleet_agent.contract.histogram import BUCKETS
 from iofleet_agent.contract.messages import Job
@@ -91,7 +90,7 @@ def simulate(disk, rate, *, window, depth=4, jobs=1, poisson=False, seed=0):
     options |= {"rate_process": "poisson"} if poisson else {}
     options |= {"rw": "write", "fdatasync": 1} if disk.flush_s else {}
     run = run_of(samples, options, window)
-    rows = run.stalls.rows(Window.over(counted(run.intervals, window)))
+    rows = run.stalls.rows(span_of(counted(run.intervals, window)))
     return run, (done_at - due_at)[(owners >= rows.start) & (owners < rows.stop)] * 1e6
 
 

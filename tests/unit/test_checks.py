@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from iofleet.checks import NAMES, judge, with_read_back
 from iofleet.model.spec import System
+from iofleet.model.summary import CHECK_NAMES, judge, with_read_back
 from iofleet_agent.contract.hosts import NicFacts
 from iofleet_agent.contract.messages import ReadBack
 from tests.support.evidence import evidence, judged, named
@@ -91,7 +91,10 @@ def test_a_check_says_what_it_found(name, model, outcome, text):
 
 def test_an_honest_step_is_valid_and_claims_no_limit():
     summary = judged()
-    assert (summary.verdict, tuple(check.name for check in summary.checks)) == ("valid", NAMES)
+    assert (summary.verdict, tuple(check.name for check in summary.checks)) == (
+        "valid",
+        CHECK_NAMES,
+    )
     assert "unknown" in summary.limit
 
 

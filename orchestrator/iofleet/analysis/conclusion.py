@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.analysis import due, figures, histograms, pauses, self_timed
-from iofleet.analysis.intervals import counted
+from iofleet.analysis.intervals import counted, span_of
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.table import Interval, Intervals
 from iofleet.model.figures import Rate
@@ -43,7 +43,7 @@ class WorkerRun:
 
     def tallies(self, counted: Intervals) -> figures.Tallies:
         own = figures.of_worker(counted)
-        return due.with_due(own, self.stalls, Window.over(counted)) if self.stalls else own
+        return due.with_due(own, self.stalls, span_of(counted)) if self.stalls else own
 
     def longest_pause_s(self, span: Window) -> float | None:
         return pauses.longest_pause_s(Intervals.of(self.intervals), self.stalls, span)
@@ -94,7 +94,7 @@ def conclude_load(
             results.append(_result(run, error))
             continue
         intervals, tallies = measure(run, window, timed)
-        span = Window.over(intervals) if intervals else window
+        span = span_of(intervals) if intervals else window
         if run.stalls:
             tallies = due.with_due(tallies, run.stalls, span)
         present.append((run, span, tallies.read.iops + tallies.write.iops))

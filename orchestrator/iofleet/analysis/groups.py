@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iofleet.analysis import figures, pauses
 from iofleet.analysis.conclusion import WorkerRun, packed, packed_due
-from iofleet.analysis.intervals import counted
+from iofleet.analysis.intervals import counted, span_of
 from iofleet.model.spec import Group
 from iofleet.model.step import Window
 from iofleet.model.summary import GroupResult, Phase
@@ -44,7 +44,7 @@ def group_results(
             workers=names,
             start_s=group.start_s,
             longest_pause_s=pauses.longest_of(
-                run.longest_pause_s(Window.over(part)) for run, part in parts
+                run.longest_pause_s(span_of(part)) for run, part in parts
             ),
             phases=phases,
             histograms=packed(whole),

@@ -22,6 +22,11 @@ _FEW = 8
 _FEW_IOS = 20
 
 
+def span_of(intervals: Sequence[Interval]) -> Window:
+    whole = Intervals.of(intervals)
+    return Window(float(whole.start_at[0]), float(whole.end_at[-1]))
+
+
 def regular(intervals: Intervals) -> NDArray[np.bool_]:
     """Those that are neither late nor of a bunch, and so can be read without their neighbours."""
     length_s = intervals.length_s

@@ -18,7 +18,6 @@ from starlette.requests import ClientDisconnect
 from iofleet import errors
 from iofleet.api.headers import DEFAULTS
 from iofleet.store.database.disk_space import Room
-from iofleet.web.rendering import page
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +118,7 @@ def answer(request: Request, error: Exception) -> Response:
     response = response_for(error, request.app.state.services.room)
     if not is_page(request):
         return response
-    shown = page(request, "error.html", problem=json.loads(bytes(response.body)))
+    shown: Response = request.app.state.error_page(request, json.loads(bytes(response.body)))
     shown.status_code = response.status_code
     # The answer to an unforeseen error is sent from outside all middleware.
     shown.headers.update(DEFAULTS)

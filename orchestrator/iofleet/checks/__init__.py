@@ -4,47 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 
-from iofleet.checks import (
-    active_set,
-    balance,
-    ceilings,
-    complete,
-    durable_writes,
-    generator_cpu,
-    integrity,
-    littles_law,
-    locality,
-    prefilled,
-    rate,
-    reached_drives,
-    steady,
-)
+from iofleet.checks import complete, integrity
 from iofleet.checks.derived import derive
 from iofleet.checks.evidence import Evidence
 from iofleet.checks.finding import Finding
 from iofleet.checks.limit import likely_limit
 from iofleet.checks.step import Step
 from iofleet.model import wording
-from iofleet.model.summary import Check, Conclusion, Summary, Verdict
+from iofleet.model.summary import CHECK_NAMES, Check, Conclusion, Summary, Verdict
 from iofleet_agent.contract.messages import ReadBack
 
 _CHECKS: Mapping[str, Callable[[Step], Finding]] = {
-    "complete": lambda step: complete.check(step.evidence.conclusion),
-    "rate": rate.check,
-    "reached_drives": reached_drives.check,
-    "prefilled": prefilled.check,
-    "active_set": active_set.check,
-    "durable_writes": durable_writes.check,
-    "steady": steady.check,
-    "littles_law": littles_law.check,
-    "generator_cpu": generator_cpu.check,
-    "ceilings": ceilings.check,
-    "locality": locality.check,
-    "balance": balance.check,
-    "integrity": integrity.check,
+    name: import_module(f"{__name__}.{name}").check for name in CHECK_NAMES
 }
-NAMES: tuple[str, ...] = tuple(_CHECKS)
 
 
 def judge(evidence: Evidence, waivers: Mapping[str, str]) -> Conclusion:
@@ -60,7 +34,7 @@ def judge(evidence: Evidence, waivers: Mapping[str, str]) -> Conclusion:
 
 def judge_unmeasured(conclusion: Conclusion) -> Conclusion:
     """For a step that prepares, or one in which no worker was measured."""
-    checks = [complete.check(conclusion).named("complete")]
+    checks = [complete.of_conclusion(conclusion).named("complete")]
     return replace(conclusion, summary=_with_checks(conclusion.summary, checks))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from iofleet.checks.finding import Finding
+from iofleet.checks.step import Step
 from iofleet.model.members import listing
 from iofleet.model.summary import Conclusion
 
@@ -11,7 +12,11 @@ PAUSE_S = 1.0
 SKEW, MOST_SKEW = 0.05, 0.5
 
 
-def check(step: Conclusion) -> Finding:
+def check(step: Step) -> Finding:
+    return of_conclusion(step.evidence.conclusion)
+
+
+def of_conclusion(step: Conclusion) -> Finding:
     workers = step.summary.workers
     reported = f"{workers.reported} of {workers.expected} workers reported throughout"
     figures: dict[str, float] = {"expected": workers.expected, "reported": workers.reported}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from iofleet.analysis import due
+from iofleet.analysis.intervals import span_of
 from iofleet.analysis.stalls import Stalls
 from iofleet.checks.finding import Finding, and_others, pct, skipped
 from iofleet.checks.step import Step
@@ -20,7 +21,7 @@ def check(step: Step) -> Finding:
     if rate is None:
         return skipped("The load has no rate limit.")
     paced = {
-        worker.member.name: (worker.stalls, Window.over(worker.counted))
+        worker.member.name: (worker.stalls, span_of(worker.counted))
         for worker in step.evidence.workers
         if worker.stalls and worker.stalls.demand.iops
     }

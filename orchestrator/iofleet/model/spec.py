@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from iofleet_agent.contract.options import MIXED_PATTERNS, Value
+from iofleet_agent.contract.options import MIXED_PATTERNS, Parser, Value, within
+from iofleet_agent.contract.units import parse_count
 
 Direction = Literal["total", "read", "write"]
 Comparison = Literal[">=", "<=", ">", "<"]
@@ -152,3 +153,17 @@ def load_of(params: Mapping[str, Value], group: str | None = None) -> dict[str, 
     if "rw" in load and load["rw"] not in MIXED_PATTERNS:
         load.pop("rwmixread", None)
     return load
+
+
+def _count_or_all(text: str) -> Value:
+    return ALL if text.strip().lower() == ALL else within(parse_count, 1, 10**6)(text)
+
+
+# These shape the load over the cluster, and never reach fio.
+CLUSTER_OPTIONS: Mapping[str, Parser] = {
+    "worker_count": _count_or_all,
+    "target_count": _count_or_all,
+    "cores": _count_or_all,
+    "concurrency": within(parse_count, 1, 10**7),
+    "total_iops": within(parse_count, 1, 10**10),
+}

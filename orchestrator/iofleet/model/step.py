@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from iofleet.analysis.table import Interval, Intervals
 from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.summary import Breakdown, StepStatus, Summary
 
@@ -14,11 +12,6 @@ from iofleet.model.summary import Breakdown, StepStatus, Summary
 class Window:
     start_at: float
     end_at: float
-
-    @classmethod
-    def over(cls, intervals: Sequence[Interval]) -> Window:
-        whole = Intervals.of(intervals)
-        return cls(float(whole.start_at[0]), float(whole.end_at[-1]))
 
     @property
     def length_s(self) -> float:

@@ -43,6 +43,24 @@ Verdict = Literal["valid", "suspect", "invalid"]
 VERDICTS: tuple[Verdict, ...] = ("valid", "suspect", "invalid")
 
 
+# Each is a module of iofleet.checks, with a function `check`. Results list them in this order.
+CHECK_NAMES = (
+    "complete",
+    "rate",
+    "reached_drives",
+    "prefilled",
+    "active_set",
+    "durable_writes",
+    "steady",
+    "littles_law",
+    "generator_cpu",
+    "ceilings",
+    "locality",
+    "balance",
+    "integrity",
+)
+
+
 @dataclass(frozen=True)
 class Check:
     name: str

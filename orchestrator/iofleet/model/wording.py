@@ -7,8 +7,7 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any
 
-from iofleet.model.spec import plain
-from iofleet.specs.loads import CLUSTER_OPTIONS
+from iofleet.model.spec import CLUSTER_OPTIONS, plain
 from iofleet_agent.contract.options import Value
 
 NOTHING = "–"

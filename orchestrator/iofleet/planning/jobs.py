@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member, explain_no_match, matches
 from iofleet.model.plan import Shape, StepPlan
-from iofleet.model.spec import Group, Spec, load_of
+from iofleet.model.spec import CLUSTER_OPTIONS, Group, Spec, load_of
 from iofleet.planning import fio_limits, sharing
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
 from iofleet.planning.preparation import targets_of
-from iofleet.specs.loads import CLUSTER_OPTIONS
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
 from iofleet_agent.contract.options import Value, block_shares, direction_shares, is_self_timed
 from iofleet_agent.contract.units import format_size

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member, listing
-from iofleet.model.spec import Spec, Test, plain
-from iofleet.specs.loads import CLUSTER_OPTIONS
+from iofleet.model.spec import CLUSTER_OPTIONS, Spec, Test, plain
 from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_ENGINES, SPDK_PERF, Value
 from iofleet_agent.contract.spdk_options import unsupported
 

@@ -41,6 +41,8 @@ from iofleet.web import (
     report_routes,
     trend_page,
 )
+from iofleet.web.archive_check import try_out
+from iofleet.web.rendering import error_page
 from iofleet.web.throttle import Throttle
 from iofleet_agent.contract import VERSION
 
@@ -77,6 +79,8 @@ def create_app(services: AppServices) -> FastAPI:
     app.add_middleware(Gate, pool=services.pool)
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
+    app.state.error_page = error_page
+    app.state.try_out_archive = try_out
     problems.install(app)
     # First, since routes are tried in order.
     app.include_router(agents.frequent, prefix=PREFIX, responses=_PROBLEM)

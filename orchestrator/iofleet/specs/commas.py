@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from iofleet.specs.loads import CLUSTER_OPTIONS
+from iofleet.model.spec import CLUSTER_OPTIONS
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import SPEC_OPTIONS
 

@@ -4,32 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet.model.spec import ALL
+from iofleet.model.spec import CLUSTER_OPTIONS
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import (
     ENGINE_OPTIONS,
     MIXED_PATTERNS,
     SPEC_OPTIONS,
     SYNCHRONOUS_ENGINES,
-    Parser,
     Value,
-    within,
 )
-from iofleet_agent.contract.units import parse_count
 
-
-def _count_or_all(text: str) -> Value:
-    return ALL if text.strip().lower() == ALL else within(parse_count, 1, 10**6)(text)
-
-
-# These shape the load over the cluster, and never reach fio.
-CLUSTER_OPTIONS: Mapping[str, Parser] = {
-    "worker_count": _count_or_all,
-    "target_count": _count_or_all,
-    "cores": _count_or_all,
-    "concurrency": within(parse_count, 1, 10**7),
-    "total_iops": within(parse_count, 1, 10**10),
-}
 _PARSERS = {**SPEC_OPTIONS, **CLUSTER_OPTIONS}
 LOAD_KEYS = (*_PARSERS, "rwmixwrite")
 DEFAULTS: Mapping[str, Value] = {

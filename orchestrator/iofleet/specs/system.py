@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from iofleet.checks import NAMES
 from iofleet.model.spec import System
+from iofleet.model.summary import CHECK_NAMES
 from iofleet.specs import fields
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.options import within
@@ -70,7 +70,7 @@ def parse_waivers(entries: Mapping[str, Node]) -> dict[str, str]:
         return {}
     if not isinstance(entries["waive"].value, dict):
         raise entries["waive"].error("a waiver needs its reason; write waive: {active_set: WHY}")
-    waivers = entries["waive"].mapping(NAMES)
+    waivers = entries["waive"].mapping(CHECK_NAMES)
     if "complete" in waivers:
         raise waivers["complete"].error("complete can't be waived; narrow the selector instead")
     for name, node in waivers.items():

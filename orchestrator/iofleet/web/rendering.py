@@ -52,3 +52,7 @@ def page(request: Request, template: str, /, **context: Any) -> HTMLResponse:
         "path": request.url.path,
     }
     return HTMLResponse(templates.get_template(template).render(shell | context))
+
+
+def error_page(request: Request, problem: object) -> HTMLResponse:
+    return page(request, "error.html", problem=problem)

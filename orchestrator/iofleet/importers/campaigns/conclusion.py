@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from iofleet import checks
 from iofleet.importers.campaigns.figures import histograms_of, measurement_of
 from iofleet.importers.campaigns.run_groups import Take, doubt_about
 from iofleet.importers.campaigns.uploads import printable
@@ -12,6 +11,7 @@ from iofleet.importers.result_files.model import Part, Run
 from iofleet.model import wording
 from iofleet.model.members import listing
 from iofleet.model.summary import (
+    CHECK_NAMES,
     Attendance,
     Breakdown,
     Check,
@@ -65,7 +65,7 @@ def conclusion_of(take: Take) -> Conclusion:
         measurement_of(take.parts),
         take.runtime_s,
         histograms=histograms_of(take.parts),
-        checks=[_complete(take), *(_skipped(name) for name in checks.NAMES if name != "complete")],
+        checks=[_complete(take), *(_skipped(name) for name in CHECK_NAMES if name != "complete")],
         verdict="suspect",
     )
     breakdown = Breakdown(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -14,10 +14,11 @@ from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader
 from iofleet.store.archive.selecting import select
 from iofleet.store.database.pool import Connection, now, one
-from iofleet.web.archive_check import try_out
 
 K = TypeVar("K")
 V = TypeVar("V")
+# Reads a campaign that is not yet committed, and refuses the archive if that fails.
+TryOut = Callable[[Connection, Reader, str], None]
 _JSON_LISTS = ("members", "notes")
 _BATCH = 200
 
@@ -27,7 +28,7 @@ def is_archive(data: bytes) -> bool:
     return data.startswith(b"PK\x03\x04")
 
 
-def import_archive(db: Connection, data: bytes, source: str) -> str:
+def import_archive(db: Connection, data: bytes, source: str, try_out: TryOut) -> str:
     """The campaign's id. If it raises, nothing was stored. `source` names the file in errors."""
     # Checking a large archive keeps the transaction idle, and it locks only its own new rows.
     db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
