@@ -15,7 +15,7 @@ from iofleet_agent.config import Address
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.workers_file import load_workers
-from tests.integration.test_api import PlayedAgent, submit
+from tests.api.test_api import PlayedAgent, submit
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from tests.agent.test_document import BOMB
 from tests.support.product import Server
-from tests.unit.test_document import BOMB
 
 
 def connected(server):

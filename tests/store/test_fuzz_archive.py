@@ -8,7 +8,7 @@ from iofleet.errors import InputError
 from iofleet.store.archive.reading import import_archive
 from iofleet.store.database.pool import open_pool
 from iofleet.web.archive_check import try_out
-from tests.integration.test_archive import members, zipped
+from tests.store.test_archive import members, zipped
 from tests.support.fuzzing import damaged, fuzz
 
 ARCHIVE = Path(__file__).parents[1] / "data" / "archives" / "version-1.zip"

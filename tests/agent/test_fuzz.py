@@ -32,11 +32,11 @@ from iofleet_agent.host.nics import choose_ports, describe_port
 from iofleet_agent.host.smart import parse_smart
 from iofleet_agent.spool import Spool
 from iofleet_agent.workers_file import load_workers
+from tests.agent.test_wire_recordings import client_stats, server_messages
+from tests.agent.test_workers_file import FULL
 from tests.support.fuzzing import damaged, fuzz
 from tests.support.kernel_tree import PCI, KernelTree
 from tests.support.result_files import SPDK_OUTPUT
-from tests.unit.test_wire_recordings import client_stats, server_messages
-from tests.unit.test_workers_file import FULL
 
 NOTHING = ()
 LOCAL_WORKERS = b"""\

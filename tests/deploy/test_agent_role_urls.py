@@ -5,7 +5,10 @@ import json
 import pytest
 import yaml
 
-from tests.integration.test_playbooks import PLAYBOOKS, provision  # noqa: F401
+from tests.deploy.test_playbooks import (
+    PLAYBOOKS,
+    provision,  # noqa: F401
+)
 
 
 @pytest.mark.long

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import httpx
 import pytest
 
-from tests.integration.test_api import PlayedAgent, submit
+from tests.api.test_api import PlayedAgent, submit
 from tests.support.models import member, target
 
 MISSING = {"kind": "missing", "filled": False}

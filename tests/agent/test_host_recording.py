@@ -18,7 +18,7 @@ from iofleet_agent.contract.messages import Assignment, Outcome, TargetFacts, Wo
 from iofleet_agent.host import recorder
 from iofleet_agent.spool import Spool
 from iofleet_agent.workers_file import load_workers
-from tests.integration.test_agent_loop import DiscreetLink
+from tests.agent.test_loop import DiscreetLink
 from tests.support.disks import loop_disk
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually
 

@@ -13,10 +13,10 @@ from iofleet.importers.job_files.model import Choices
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
 from iofleet.store.archive.container import Reader, Writer
+from tests.importers.test_icf_files import icf
+from tests.importers.test_result_files import IOMETER
 from tests.support.fuzzing import fuzz
 from tests.support.result_files import SPDK_COMMAND, SPDK_OUTPUT, fio_result
-from tests.unit.test_formats_reading import IOMETER
-from tests.unit.test_workloads_icf import icf
 
 DATA = Path(__file__).parents[1] / "data"
 SPEC = b"""\
