@@ -1,4 +1,4 @@
-"""Alembic's entry point. iofleet.db.migrate supplies the connection."""
+"""Alembic's entry point. iofleet.store.database.migrate supplies the connection."""
 
 from alembic import context
 

@@ -12,7 +12,7 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
-from iofleet import checks
+from iofleet.model.summary import CHECK_NAMES
 from iofleet.store.database import readers
 from iofleet.store.database.embedded import embedded_postgres
 from tests.support.fio import CHECKOUT, require
@@ -26,7 +26,7 @@ GRAFANA_URL = "http://grafana.example"
 STORED = sorted(set(BOARDS) - {"iofleet-live"})
 LOAD = {"rw": "randrw", "rwmixread": 70, "bs": "4k", "total_iops": 200}
 # So that a busy machine can't make a step invalid.
-WAIVED = {"waive": dict.fromkeys(set(checks.NAMES) - {"complete"}, "not the subject")}
+WAIVED = {"waive": dict.fromkeys(set(CHECK_NAMES) - {"complete"}, "not the subject")}
 
 
 @dataclass

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from iofleet.checks import judge, with_read_back
 from iofleet.model.spec import System
-from iofleet.model.summary import CHECK_NAMES, judge, with_read_back
+from iofleet.model.summary import CHECK_NAMES
 from iofleet_agent.contract.hosts import NicFacts
 from iofleet_agent.contract.messages import ReadBack
 from tests.support.evidence import evidence, judged, named
