@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
-from typing import Any
 
 import psycopg
 
 from benchmarks import rig, storage
 from benchmarks.figures import show
+from harness.grafana import BOARDS, Grafana, clone_campaign
+from harness.product import Server
+from harness.simulated_fleet import simulated_fleet
 from iofleet.store.database import readers
-from tests.support.grafana import BOARDS, Grafana, clone_campaign
-from tests.support.simulated import simulated_fleet
 
 
 def run(campaigns: int = 1000) -> None:
@@ -32,7 +32,7 @@ def run(campaigns: int = 1000) -> None:
         show_queries(server, campaign_id)
 
 
-def show_queries(server: Any, campaign_id: str) -> None:
+def show_queries(server: Server, campaign_id: str) -> None:
     seconds = defaultdict(list)
     with psycopg.connect(server.database_url, autocommit=True) as db:
         db.execute(f"SET ROLE {readers.ROLE}")

@@ -16,8 +16,8 @@ import numpy as np
 
 from benchmarks import rig, storage
 from benchmarks.figures import show, tail
-from tests.support.browser import logged_in
-from tests.support.product import paced
+from harness.browser import logged_in
+from harness.product import Server, paced
 
 # Logs, for each second of the live chart, the first frame after it was drawn with every worker.
 # The page itself keeps nothing, since it reloads when the campaign ends.
@@ -115,7 +115,7 @@ def _yardstick_ms(seconds: float) -> float:
 
 
 @contextlib.contextmanager
-def _following(server: Any, campaign_id: str) -> Iterator[dict[int, float]]:
+def _following(server: Server, campaign_id: str) -> Iterator[dict[int, float]]:
     """How late each second comes to a client of the page's feed that draws nothing."""
     delays: dict[int, float] = {}
     closing = threading.Event()

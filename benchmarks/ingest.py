@@ -7,7 +7,6 @@ import multiprocessing
 import time
 from collections import defaultdict
 from multiprocessing.connection import Connection
-from typing import Any
 
 import numpy as np
 import psutil
@@ -15,7 +14,8 @@ import psycopg
 
 from benchmarks import rig, storage
 from benchmarks.figures import show, tail, timed
-from tests.support.simulated import simulated_fleet
+from harness.product import Server
+from harness.simulated_fleet import simulated_fleet
 
 _PARTS = 5
 _LAG = """
@@ -71,7 +71,7 @@ def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) 
         pipe.recv()
 
 
-def _watch(server: Any, campaign_id: str, seconds: float) -> dict[str, list[float]]:
+def _watch(server: Server, campaign_id: str, seconds: float) -> dict[str, list[float]]:
     """It asks for the progress as often as a waiting `iofleet run` does, and for a listing too."""
     paths = {"progress": f"campaigns/{campaign_id}/progress", "campaigns": "campaigns"}
     reads, lags, cpus = defaultdict(list), [], []

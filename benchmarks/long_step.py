@@ -9,8 +9,8 @@ import psycopg
 
 from benchmarks import dashboards, rig, storage
 from benchmarks.figures import show, timed
-from tests.support.replay import replayed
-from tests.support.simulated import simulated_fleet
+from harness.replay import replayed
+from harness.simulated_fleet import simulated_fleet
 
 
 def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:

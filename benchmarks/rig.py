@@ -16,9 +16,8 @@ from typing import Any
 
 import psutil
 
+from harness.product import Command, Server, free_port, measured, wait_for, write_json
 from iofleet_agent import bundle
-from tests.support.fio import free_port
-from tests.support.product import Command, Server, measured, wait_for, write_json
 
 Document = dict[str, Any]
 # On a host, the agent runs on the distribution's own.
@@ -27,7 +26,7 @@ _TARGET_BYTES = 8 * 2**20
 
 
 @contextlib.contextmanager
-def orchestrator() -> Iterator[Any]:
+def orchestrator() -> Iterator[Server]:
     """`iofleet serve` with its embedded database, in a scratch folder."""
     with tempfile.TemporaryDirectory(prefix="iofleet-bench-") as folder:
         # PostgreSQL runs as another user under root.
@@ -40,7 +39,7 @@ def orchestrator() -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class Cluster:
-    server: Any
+    server: Server
     folder: Path
     agents: list[psutil.Process]
     fio_servers: list[psutil.Process]
@@ -94,7 +93,7 @@ def _target(path: Path, writable: bool) -> Document:
     return {"path": path}
 
 
-def _agent(server: Any, folder: Path, host: str, ports: list[int], writable: bool) -> Any:
+def _agent(server: Server, folder: Path, host: str, ports: list[int], writable: bool) -> Any:
     workers = [
         {
             "name": f"{host}-vm{number}",
@@ -109,14 +108,14 @@ def _agent(server: Any, folder: Path, host: str, ports: list[int], writable: boo
     return Command(folder, arguments, env, program=AGENT_PYTHON)
 
 
-def launch(server: Any, spec: Document) -> str:
+def launch(server: Server, spec: Document) -> str:
     answer = server.api.post("campaigns", json=spec)
     if answer.is_error:
         raise SystemExit(answer.text)
     return str(answer.json()["id"])
 
 
-def await_phase(server: Any, campaign_id: str, *phases: str) -> None:
+def await_phase(server: Server, campaign_id: str, *phases: str) -> None:
     """If the campaign fails first, its error ends the benchmark."""
     while (phase := server.get(f"campaigns/{campaign_id}/progress")["phase"]) not in phases:
         if phase == "done":
@@ -125,7 +124,7 @@ def await_phase(server: Any, campaign_id: str, *phases: str) -> None:
         time.sleep(0.3)
 
 
-def steps_of(server: Any, campaign_id: str) -> list[Document]:
+def steps_of(server: Server, campaign_id: str) -> list[Document]:
     """Its measured steps. It waits as a pipeline does, which costs the orchestrator nothing."""
     while (campaign := server.get(f"campaigns/{campaign_id}?wait=60"))["exit_code"] is None:
         pass

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.figures import show, spread, timed
-from tests.support.product import IOFLEET
+from harness.product import IOFLEET
 
 
 def run(times: int = 9) -> None:

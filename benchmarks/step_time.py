@@ -9,7 +9,7 @@ from datetime import datetime
 
 from benchmarks import rig
 from benchmarks.figures import show, spread, timed
-from tests.support.product import paced
+from harness.product import paced
 
 _WARMUP_S, _DURATION_S, _RATE_IOPS = 1, 4, 100
 _JOB = f"""[paced]

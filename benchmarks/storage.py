@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 import psycopg
 
 from benchmarks.figures import show, spread, timed
-from tests.support.browser import logged_in
-from tests.support.product import wait_for
+from harness.browser import logged_in
+from harness.product import Server, wait_for
 
 # Whatever grows with a step's length. Their indexes and TOAST count too.
 _TABLES = ("assignments", "samples", "series", "host_samples", "host_blocks")
@@ -19,13 +18,13 @@ _ALL_DRAWN = """() => document.querySelector(".step-body .chart")
     && [...document.querySelectorAll(".chart")].every((each) => each.querySelector(".main-svg"))"""
 
 
-def await_rollup(server: Any) -> None:
+def await_rollup(server: Server) -> None:
     with psycopg.connect(server.database_url, autocommit=True) as db:
         unrolled = "SELECT FROM assignments WHERE action = 'load' AND intervals IS NULL"
         wait_for(lambda: not db.execute(unrolled).rowcount, "the roll-up", 3600)
 
 
-def show_size(server: Any) -> None:
+def show_size(server: Server) -> None:
     """The database holds one campaign. Space that the roll-up freed for reuse doesn't count."""
     with psycopg.connect(server.database_url, autocommit=True) as db:
         db.execute(f"VACUUM FULL {', '.join(_TABLES)}")
@@ -40,7 +39,7 @@ def show_size(server: Any) -> None:
     show("stored for each worker-second", f"{sum(sizes.values()) / seconds:.0f} bytes ({parts})")
 
 
-def show_page(server: Any, campaign_id: str, step_id: str) -> None:
+def show_page(server: Server, campaign_id: str, step_id: str) -> None:
     paths = [f"/campaigns/{campaign_id}", f"/campaigns/{campaign_id}/steps/{step_id}"]
 
     def serve() -> None:

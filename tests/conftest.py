@@ -3,8 +3,9 @@ import contextlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+from harness.product import Server
 from tests.support.fio import require
-from tests.support.product import Lab, Server
+from tests.support.lab import Lab
 
 settings.register_profile(
     "steady", deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow]

@@ -6,8 +6,9 @@ import re
 import psycopg
 from playwright.sync_api import expect
 
-from tests.support.browser import visit
-from tests.support.product import paced, scratch_worker, wait_for
+from harness.browser import visit
+from harness.product import paced, wait_for
+from tests.support.lab import scratch_worker
 
 POINTS = "(document.querySelector('#live-chart')?.data?.[0]?.y?.length ?? 0)"
 

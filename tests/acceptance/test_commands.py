@@ -4,9 +4,10 @@ import signal
 
 import pytest
 
+from harness.product import Server, measured, paced, wait_for
 from iofleet.store.database.embedded import embedded_postgres
 from tests.support.fio import fio_server
-from tests.support.product import Server, measured, paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 
 def test_one_command_runs_a_campaign_and_later_ones_find_it(lab):

@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 import pytest
 
+from harness.product import CHECKOUT, Command, free_port, measured, paced, wait_for, write_json
 from iofleet.store.database.embedded import embedded_postgres
 from tests.support.compose import made_env, services_of
-from tests.support.fio import CHECKOUT, free_port, require
-from tests.support.product import Command, measured, paced, wait_for, write_json
+from tests.support.fio import require
 from tests.support.prometheus import Prometheus, node_exporter
 
 pytestmark = pytest.mark.long

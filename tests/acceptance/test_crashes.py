@@ -8,10 +8,11 @@ import psutil
 import psycopg
 import pytest
 
+from harness.product import free_port, measured, paced
 from iofleet.store.database.embedded import embedded_postgres
 from tests.support.counted import CountedDisks, serve
-from tests.support.fio import fio_server, free_port
-from tests.support.product import Lab, measured, paced, scratch_worker
+from tests.support.fio import fio_server
+from tests.support.lab import Lab, scratch_worker
 
 pytestmark = pytest.mark.long
 

@@ -5,11 +5,12 @@ import time
 
 import pytest
 
+from harness.product import measured, paced
 from tests.support.agents import start_agent
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server
+from tests.support.lab import Lab
 from tests.support.networks import two_machines
-from tests.support.product import Lab, measured, paced
 
 pytestmark = pytest.mark.long
 

@@ -12,12 +12,13 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+from harness.grafana import BOARDS, Grafana, clone_campaign, legend
+from harness.product import CHECKOUT, Server, measured, wait_for
 from iofleet.model.summary import CHECK_NAMES
 from iofleet.store.database import readers
 from iofleet.store.database.embedded import embedded_postgres
-from tests.support.fio import CHECKOUT, require
-from tests.support.grafana import BOARDS, Grafana, clone_campaign, legend
-from tests.support.product import Lab, Server, measured, scratch_worker, wait_for
+from tests.support.fio import require
+from tests.support.lab import Lab, scratch_worker
 from tests.support.prometheus import node_exporter, prometheus
 
 pytestmark = pytest.mark.xdist_group("dashboards")

@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from harness.product import CHECKOUT, IOFLEET, Command, measured, wait_for
 from iofleet_agent.config import Address
 from tests.support.accounts import as_nobody, overwrite
-from tests.support.fio import CHECKOUT, require
-from tests.support.product import IOFLEET, Command, measured, wait_for
+from tests.support.fio import require
 
 DEMO = ("demo", "--listen=127.0.0.1:0", "--json")
 

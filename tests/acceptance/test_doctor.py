@@ -1,8 +1,8 @@
+from harness.product import free_port, wait_for
 from iofleet.model.fleet import FleetHost
 from iofleet.planning.diagnosis import faults_of
 from iofleet_agent.contract import VERSION
-from tests.support.fio import free_port
-from tests.support.product import scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 
 def test_each_fault_of_a_fleet_is_named_with_its_fix(lab):

@@ -6,10 +6,11 @@ from datetime import datetime
 
 import pytest
 
+from harness.product import Command, measured, paced, wait_for
 from iofleet.specs import presets
 from tests.support.disks import loop_disk
 from tests.support.fio import fio_server
-from tests.support.product import Command, measured, paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 
 @pytest.mark.long

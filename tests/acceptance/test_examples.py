@@ -7,10 +7,11 @@ import pytest
 import typer
 import yaml
 
+from harness.product import Command, paced
 from iofleet.cli.app import app
 from iofleet.specs.parser import Overrides, parse_spec
 from tests.support.fio import require
-from tests.support.product import Command, paced, scratch_worker
+from tests.support.lab import scratch_worker
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -6,11 +6,12 @@ import time
 
 import pytest
 
+from harness.product import measured, paced
 from iofleet.store.database.embedded import embedded_postgres
 from tests.support.agents import start_agent
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server
-from tests.support.product import Lab, measured, paced
+from tests.support.lab import Lab
 
 pytestmark = pytest.mark.long
 

@@ -7,9 +7,10 @@ from datetime import datetime
 
 import pytest
 
+from harness.product import measured, paced, wait_for
 from tests.support.disks import loop_disk
 from tests.support.fio import FioServer, fio_server
-from tests.support.product import measured, paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 
 def seconds_past_planned_end(step, duration_s):

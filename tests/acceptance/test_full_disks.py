@@ -6,11 +6,12 @@ import time
 import psycopg
 import pytest
 
+from harness.product import Command, measured, paced, wait_for
 from iofleet.store.database.embedded import embedded_postgres
 from tests.support.agents import start_agent
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server
-from tests.support.product import Command, Lab, measured, paced, scratch_worker, wait_for
+from tests.support.lab import Lab, scratch_worker
 from tests.support.result_files import fio_result
 from tests.support.small_disks import small_disk
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from harness.product import measured, paced
 from iofleet_agent.drivers.wire.frames import FRAGMENT_BYTES, HEADER_BYTES, Opcode, encode
 from iofleet_agent.drivers.wire.payloads import layouts
 from iofleet_agent.host.files import kibibytes
 from tests.support.agents import start_agent
 from tests.support.fio import fio_server
-from tests.support.product import measured, paced, scratch_worker
+from tests.support.lab import scratch_worker
 from tests.support.turncoat import Turncoat
 
 pytestmark = pytest.mark.long

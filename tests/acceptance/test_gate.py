@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.product import measured, paced, scratch_worker
+from harness.product import measured, paced
+from tests.support.lab import scratch_worker
 
 
 def test_a_campaign_is_held_to_a_named_baseline(lab):

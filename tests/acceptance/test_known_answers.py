@@ -10,9 +10,9 @@ from datetime import datetime
 
 import pytest
 
+from harness.product import measured, paced
 from tests.support.disks import loop_disk
 from tests.support.fio import fio_server, new_fio
-from tests.support.product import measured, paced
 from tests.support.witness import JITTER_S, Witness
 
 pytestmark = pytest.mark.alone

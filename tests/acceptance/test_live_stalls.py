@@ -7,9 +7,10 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import logged_in
+from harness.browser import logged_in
+from harness.product import paced, wait_for
 from tests.support.fio import fio_server
-from tests.support.product import paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 
 @contextlib.contextmanager

@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
+from harness.product import measured, paced, wait_for
 from tests.support.fio import fio_server, require
-from tests.support.product import measured, paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 from tests.support.prometheus import SHIPPED, node_exporter, prometheus, write_config
 
 

@@ -4,7 +4,8 @@ import signal
 
 import psycopg
 
-from tests.support.product import paced, scratch_worker, wait_for
+from harness.product import paced, wait_for
+from tests.support.lab import scratch_worker
 
 
 def test_a_campaign_waits_for_an_agent_that_has_only_just_fallen_silent(lab):

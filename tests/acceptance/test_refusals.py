@@ -4,9 +4,10 @@ import os
 
 import pytest
 
+from harness.product import free_port, paced
 from tests.support import disks
-from tests.support.fio import fio_server, free_port
-from tests.support.product import paced, scratch_worker
+from tests.support.fio import fio_server
+from tests.support.lab import scratch_worker
 
 
 def assert_refused(finished, *words):

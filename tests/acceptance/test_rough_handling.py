@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from tests.support.product import Command, paced, scratch_worker, write_json
+from harness.product import Command, paced, write_json
+from tests.support.lab import scratch_worker
 
 # Runs a package as `python -m` does, and presses Ctrl-C when it first asks for a module.
 INTERRUPT = """

@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
+from harness.product import measured, paced
 from tests.support import disks
 from tests.support.bench import MIB, digest, plant
 from tests.support.fio import fio_server
-from tests.support.product import measured, paced, scratch_worker
+from tests.support.lab import scratch_worker
 
 WRITING = paced(rw="randwrite", duration="1s")
 

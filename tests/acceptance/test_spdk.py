@@ -6,7 +6,8 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support.product import measured, paced, scratch_worker, wait_for
+from harness.product import measured, paced, wait_for
+from tests.support.lab import scratch_worker
 from tests.support.spdk import WRITABLE, perf_worker, runs_of, stand_in, tcp_target
 
 

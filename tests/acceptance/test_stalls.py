@@ -5,9 +5,10 @@ import time
 import numpy as np
 import pytest
 
+from harness.product import measured, paced, wait_for
 from tests.support.disks import Cap, capped, loop_disk, stalling_disk
 from tests.support.fio import fio_server
-from tests.support.product import measured, paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 long = pytest.mark.long
 KINDS = "latency_us", "due_latency_us"

@@ -2,8 +2,9 @@ import contextlib
 import re
 import subprocess
 
+from harness.product import Command, Server, measured, paced, write_json
 from tests.support.fio import require
-from tests.support.product import Command, Server, measured, paced, scratch_worker, write_json
+from tests.support.lab import scratch_worker
 
 
 def self_signed(directory, name):

@@ -7,8 +7,8 @@ import stat
 import psycopg
 import pytest
 
-from tests.support.product import Command, Server, wait_for
-from tests.support.simulated import simulated_fleet
+from harness.product import Command, Server, wait_for
+from harness.simulated_fleet import simulated_fleet
 
 BRIEF = {"warmup": "0s", "duration": "1s", "tests": [{"rw": "randread"}]}
 

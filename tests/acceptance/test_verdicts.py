@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.product import measured, paced
 from tests.support import disks
 from tests.support.fio import fio_server
-from tests.support.product import measured, paced
 
 SIZE = 32 * 2**20
 BRIEF = {"warmup": "1s", "duration": "3s"}

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.browser import visit
+from harness.browser import visit
 
 
 def test_a_job_file_becomes_the_draft_without_consent_to_write(lab):

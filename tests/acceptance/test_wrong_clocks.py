@@ -6,12 +6,12 @@ from datetime import datetime
 import psycopg
 import pytest
 
+from harness.product import CHECKOUT, measured, paced, wait_for
 from iofleet_agent import bundle
 from tests.support.agents import start_agent
 from tests.support.clocks import WrongClock
 from tests.support.counted import CountedDisks
-from tests.support.fio import CHECKOUT, fio_server, require
-from tests.support.product import measured, paced, wait_for
+from tests.support.fio import fio_server, require
 
 pytestmark = pytest.mark.long
 

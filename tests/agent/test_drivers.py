@@ -15,13 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from harness.product import free_port
 from iofleet_agent.config import Address, Worker
 from iofleet_agent.contract.histogram import unpack
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.drivers import jobfile, run, supervisor
 from iofleet_agent.drivers.run import Extent, run_fill, run_load
 from iofleet_agent.drivers.wire.client import DriverError, exchange, probe
-from tests.support.fio import fio_server, free_port, new_fio, require
+from tests.support.fio import fio_server, new_fio, require
 
 MIB = 2**20
 GENTLE = {"rw": "randread", "size": MIB, "rate_iops": 200}

@@ -6,10 +6,10 @@ import threading
 
 import pytest
 
+from harness.product import free_port
 from iofleet_agent import link as link_module
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.link import Link, check_urls
-from tests.support.fio import free_port
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually
 
 

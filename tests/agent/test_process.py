@@ -11,11 +11,12 @@ import zipfile
 
 import pytest
 
+from harness.product import CHECKOUT
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.contract.places import default_data_dir
 from iofleet_agent.main import main
-from tests.support.fio import CHECKOUT, fio_server, require
+from tests.support.fio import fio_server, require
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually
 
 MODULE = (sys.executable, "-m", "iofleet_agent")

@@ -9,13 +9,13 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from harness.product import wait_for, write_json
 from iofleet.analysis.self_timed import tallies_of
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.guard import spdk as guard
 from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
-from tests.support.product import wait_for, write_json
 from tests.support.spdk import WRITABLE, perf_worker, recordings, runs_of, stand_in, tcp_target
 
 TWO = [tcp_target(2, 1), tcp_target(2, 2)]

@@ -7,6 +7,7 @@ import time
 import psutil
 import pytest
 
+from harness.product import write_json
 from iofleet_agent.contract.messages import Assignment, Outcome
 from iofleet_agent.drivers.fill import Extent, plan
 from iofleet_agent.drivers.jobfile import fill_job_file
@@ -17,7 +18,6 @@ from iofleet_agent.guard import spdk_fills
 from iofleet_agent.guard.ledger import Ledger
 from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
-from tests.support.product import write_json
 from tests.support.spdk import WRITABLE, perf_worker, runs_of, stand_in, tcp_target
 
 

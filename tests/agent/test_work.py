@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.product import free_port
 from iofleet_agent.config import Address, Target
 from iofleet_agent.contract.messages import Job
 from tests.support.bench import MIB, READ, WRITE, Bench, bench_on, digest, doomed, offered, plant
-from tests.support.fio import fio_server, free_port
+from tests.support.fio import fio_server
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import logged_in
+from harness.browser import logged_in
 from tests.support.result_files import SPDK_OUTPUT, fio_result
 
 SWEEP = {

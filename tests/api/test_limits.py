@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from harness.product import Server
 from tests.agent.test_document import BOMB
-from tests.support.product import Server
 
 
 def connected(server):

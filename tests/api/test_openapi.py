@@ -16,10 +16,10 @@ from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode, checks
 from schemathesis.core.failures import FailureGroup
 
+from harness.product import Server
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.messages import PROTOCOL
 from tests.support.campaign_pages import finished_campaign
-from tests.support.product import Server
 
 ROOT = Path(__file__).parents[2]
 CHECKS = [

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.product import CHECKOUT
 from iofleet_agent.workers_file import load_workers
 from tests.support.compose import compose_config, made_env, services_of
-from tests.support.fio import CHECKOUT
 
 PASSWORDS = ("IOFLEET_DB_PASSWORD", "IOFLEET_GRAFANA_DB_PASSWORD", "IOFLEET_GRAFANA_ADMIN_PASSWORD")
 DOCKERFILE = (CHECKOUT / "Dockerfile").read_text()

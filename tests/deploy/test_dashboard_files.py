@@ -4,9 +4,9 @@ import re
 import pytest
 import yaml
 
+from harness.grafana import BOARDS
+from harness.product import CHECKOUT
 from iofleet.store.database.readers import ROLE
-from tests.support.fio import CHECKOUT
-from tests.support.grafana import BOARDS
 
 SOURCES = (CHECKOUT / "dashboards/provisioning/datasources/iofleet.yaml").read_text()
 

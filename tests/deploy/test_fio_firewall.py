@@ -5,6 +5,7 @@ import subprocess
 import jinja2
 import pytest
 
+from harness.product import Command, wait_for
 from iofleet.bundle import bundled
 from iofleet_agent.config import Address
 from iofleet_agent.drivers.wire.client import probe
@@ -12,7 +13,6 @@ from tests.support.accounts import as_nobody, overwrite
 from tests.support.disks import run
 from tests.support.fio import require
 from tests.support.networks import two_machines
-from tests.support.product import Command, wait_for
 
 RULES = bundled("playbooks") / "roles/iofleet_fio_server/templates/iofleet-fio-server.nft.j2"
 

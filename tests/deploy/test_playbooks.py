@@ -13,10 +13,9 @@ import jinja2
 import pytest
 import yaml
 
+from harness.product import CHECKOUT, Command, free_port, write_json
 from iofleet.bundle import bundled
 from iofleet_agent.workers_file import load_workers
-from tests.support.fio import CHECKOUT, free_port
-from tests.support.product import Command, write_json
 
 PLAYBOOKS = bundled("playbooks")
 INVENTORIES = sorted((PLAYBOOKS / "inventories").glob("*.yml"))

@@ -6,9 +6,10 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+from harness.product import paced
 from iofleet.engine import baselines
 from iofleet.errors import NotFoundError
-from tests.support.product import paced, scratch_worker
+from tests.support.lab import scratch_worker
 from tests.support.result_files import ENDED_AT, fio_result
 
 

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 from psycopg.rows import dict_row
 
+from harness.browser import visit
+from harness.product import Server, measured, paced
+from harness.simulated_fleet import simulated_fleet
 from iofleet.store.samples import intervals_of
-from tests.support.browser import visit
-from tests.support.product import Server, measured, paced
-from tests.support.simulated import simulated_fleet
 
 pytestmark = pytest.mark.xdist_group("large_fleet")
 

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.product import measured, paced, wait_for
 from iofleet.analysis import histograms
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.store import packing
-from tests.support.product import measured, paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 numbers = st.floats(0, 2e9)
 traffic = st.builds(Traffic, st.integers(0, 2**50), st.integers(0, 2**50), numbers)

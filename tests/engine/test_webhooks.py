@@ -7,9 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from harness.product import paced, wait_for
 from iofleet.engine.webhooks import delivery
 from iofleet.store import webhooks
-from tests.support.product import paced, scratch_worker, wait_for
+from tests.support.lab import scratch_worker
 
 
 @contextlib.contextmanager

@@ -12,8 +12,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from harness.product import Command, Server, measured, wait_for, write_json
 from tests.support.guests import OUTSIDE, Guest, guest, links
-from tests.support.product import Command, Server, measured, wait_for, write_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("fleet")]
 

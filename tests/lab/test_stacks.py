@@ -14,11 +14,10 @@ from pathlib import Path
 import httpx
 import pytest
 
+from harness.product import CHECKOUT, IOFLEET, Command, Server, measured, wait_for, write_json
 from iofleet_agent import bundle
 from iofleet_agent.workers_file import load_workers
-from tests.support.fio import CHECKOUT
 from tests.support.guests import BOOT_SERIAL, OUTSIDE, Guest, guest
-from tests.support.product import IOFLEET, Command, Server, measured, wait_for, write_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("stacks")]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.product import IOFLEET, free_port, measured, write_json
 from tests.support.disks import loop_disk, run
-from tests.support.fio import free_port, require
+from tests.support.fio import require
 from tests.support.guests import IMAGE, INSIDE, KERNEL_LINE
 from tests.support.libvirt_session import PYTHON, URI, libvirt_session
-from tests.support.product import IOFLEET, measured, write_json
 from tests.support.vm_definitions import KINDS, render
 
 pytestmark = pytest.mark.lab

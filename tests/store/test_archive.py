@@ -9,13 +9,13 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from harness.product import Server, paced, wait_for
 from iofleet.errors import ConflictError, InputError
 from iofleet.store.archive import container
 from iofleet.store.archive.reading import import_archive, is_archive
 from iofleet.store.database.pool import open_pool
 from iofleet.web.archive_check import try_out
 from tests.support.campaign_pages import finished_campaign, submit, two_workers
-from tests.support.product import Server, paced, wait_for
 
 pytestmark = pytest.mark.xdist_group("archive")
 

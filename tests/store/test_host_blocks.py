@@ -7,13 +7,13 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+from harness.product import Server, measured
+from harness.replay import replayed
+from harness.simulated_fleet import simulated_fleet
 from iofleet.checks.usage import usage_of
 from iofleet.errors import InputError
 from iofleet.model.step import Window
 from iofleet.store import host_samples
-from tests.support.product import Server, measured
-from tests.support.replay import replayed
-from tests.support.simulated import simulated_fleet
 
 pytestmark = pytest.mark.xdist_group("host_blocks")
 SECONDS = 240

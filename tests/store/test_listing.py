@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.product import paced
 from tests.support.campaign_pages import submit, two_workers
-from tests.support.product import paced
 
 
 def test_campaigns_are_waited_for_filtered_and_paged(lab):

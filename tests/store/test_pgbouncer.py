@@ -10,11 +10,12 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from harness.product import Command, Server, measured, paced, wait_for
 from iofleet.errors import UnavailableError
 from iofleet.store.database.embedded import embedded_postgres
 from iofleet.store.database.migrate import migrate
 from tests.support.disks import system_program
-from tests.support.product import Command, Lab, Server, measured, paced, scratch_worker, wait_for
+from tests.support.lab import Lab, scratch_worker
 
 
 @pytest.fixture(scope="module")

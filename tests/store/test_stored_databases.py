@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.support.product import Command, Server
+from harness.product import Command, Server
 
 STORED = sorted((Path(__file__).parents[1] / "data/databases").glob("*.dump"))
 

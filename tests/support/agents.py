@@ -1,6 +1,6 @@
 """Real agents in surroundings of a test's choice."""
 
-from tests.support.product import IOFLEET, Command
+from harness.product import IOFLEET, Command
 
 
 def start_agent(

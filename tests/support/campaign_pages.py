@@ -5,8 +5,9 @@ import functools
 import tempfile
 from pathlib import Path
 
+from harness.product import wait_for
 from tests.support.fio import require
-from tests.support.product import Lab, scratch_worker, wait_for
+from tests.support.lab import Lab, scratch_worker
 
 HOSTILE = "</script><b>%{x}</b><img src=x>"
 

@@ -5,7 +5,8 @@ import os
 import shutil
 import subprocess
 
-from tests.support.fio import CHECKOUT, require
+from harness.product import CHECKOUT
+from tests.support.fio import require
 
 
 def made_env(directory):

@@ -7,9 +7,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from harness.product import Server, wait_for
 from iofleet.store.packing import unpack_intervals
 from tests.support.disks import loop_disk
-from tests.support.product import Server, wait_for
 
 
 def serve(stack, directory, *flags):

@@ -8,23 +8,16 @@ import socket
 import subprocess
 import time
 import uuid
-from pathlib import Path
 
 import psutil
 import pytest
 
+from harness.product import CHECKOUT, free_port
 from iofleet_agent.config import Address
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 # fio's processes leave the session and outlive their parents, but they keep the environment.
 MARK = "IOFLEET_TEST_SERVER"
 PATIENCE_S = 30
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def require(program_or_path):

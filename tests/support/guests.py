@@ -5,8 +5,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.fio import CHECKOUT, free_port, require
-from tests.support.product import wait_for
+from harness.product import CHECKOUT, free_port, wait_for
+from tests.support.fio import require
 
 IMAGE = CHECKOUT / ".tools/lab"
 KERNEL_LINE = "root=PARTUUID=10f1ee70-01 rootwait rw console=ttyS0 quiet mitigations=off panic=-1"

@@ -13,9 +13,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.product import CHECKOUT, wait_for, write_json
 from tests.support.disks import system_program
-from tests.support.fio import CHECKOUT
-from tests.support.product import wait_for, write_json
 
 URI = "qemu:///session"
 # The environment's own interpreter may lie in a home that `nobody` can't enter.

@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.support.fio import CHECKOUT, require
-from tests.support.product import wait_for
+from harness.product import CHECKOUT, wait_for
+from tests.support.fio import require
 
 SHIPPED = CHECKOUT / "deploy/prometheus"
 

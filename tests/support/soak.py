@@ -8,8 +8,8 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from harness.product import wait_for
 from tests.support import soak_faults
-from tests.support.product import wait_for
 from tests.support.soak_cluster import Cluster
 from tests.support.soak_plan import Trial
 from tests.support.soak_service import Service

@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+from harness.product import Command, write_json
 from tests.support.disks import loop_disk, run, unavailable
 from tests.support.fio import fio_server
-from tests.support.product import Command, write_json
 from tests.support.soak_relay import Relay
 
 DISK_BYTES = 16 * 2**20

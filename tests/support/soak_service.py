@@ -10,8 +10,8 @@ import psutil
 import psycopg
 from psycopg.rows import dict_row
 
+from harness.product import Server, wait_for
 from iofleet.store.database.embedded import embedded_postgres
-from tests.support.product import Server, wait_for
 
 OUTAGE_S = 300
 

@@ -6,8 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.fio import CHECKOUT
-from tests.support.product import write_json
+from harness.product import CHECKOUT, write_json
 
 AWKWARD = """a<b>&"c' $(d) #e: f"""
 COMMON = {

@@ -1,8 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import logged_in
-from tests.support.product import paced, scratch_worker
+from harness.browser import logged_in
+from harness.product import paced
+from tests.support.lab import scratch_worker
 
 
 @pytest.mark.long

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.browser import visit
 from iofleet.model import wording
-from tests.support.browser import visit
 from tests.support.campaign_pages import HOSTILE, drawn, finished_campaign
 
 pytestmark = pytest.mark.xdist_group("finished_campaign")

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness.browser import logged_in
 from iofleet.engine.results import step_document
 from iofleet.model import wording
 from iofleet.model.figures import Figures, Measurement
@@ -12,7 +13,6 @@ from iofleet.model.summary import Attendance, Summary
 from iofleet.web.rendering import templates
 from iofleet.web.result_step import StepView, job_files
 from iofleet_agent.contract.messages import Outcome
-from tests.support.browser import logged_in
 from tests.support.campaign_pages import HOSTILE, drawn, finished_campaign
 
 pytestmark = pytest.mark.xdist_group("finished_campaign")

@@ -10,12 +10,12 @@ import pytest
 from playwright.sync_api import expect
 from psycopg.rows import dict_row
 
+from harness.browser import logged_in
+from harness.grafana import Grafana
+from harness.product import measured, paced
 from iofleet.model import wording
 from iofleet.web.result_headline import highlights
-from tests.support.browser import logged_in
 from tests.support.campaign_pages import drawn, submit, two_workers
-from tests.support.grafana import Grafana
-from tests.support.product import measured, paced
 from tests.support.result_files import ENDED_AT, fio_result
 
 

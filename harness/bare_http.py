@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
@@ -15,14 +16,14 @@ _LENGTH = re.compile(rb"content-length: (\d+)")
 class BareLink:
     """For one thread at a time."""
 
-    def __init__(self, url, token):
-        self._address = (urlsplit(url).hostname, urlsplit(url).port)
+    def __init__(self, url: str, token: str) -> None:
+        self._address = (urlsplit(url).hostname, urlsplit(url).port or 80)
         self._headers = (
             f"Host: x\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json"
         )
-        self._socket = None
+        self._socket: socket.socket | None = None
 
-    def call(self, path, message=None):
+    def call(self, path: str, message: object = None) -> Any:
         method, body = ("GET", b"") if message is None else ("POST", to_json(message))
         head = f"{method} /api/v1/agent{path} HTTP/1.1\r\n{self._headers}\r\n"
         try:
@@ -36,14 +37,14 @@ class BareLink:
             raise Away(answer.decode()) if status >= 500 else Refused(status, answer.decode())
         return json.loads(answer) if answer else None
 
-    def close(self):
+    def close(self) -> None:
         if self._socket:
             self._socket.close()
         self._socket = None
 
-    def _answer(self):
+    def _answer(self) -> tuple[int, bytes]:
         data = b""
-        while piece := self._socket.recv(65536):
+        while piece := self._socket and self._socket.recv(65536):
             data += piece
             head, complete, body = data.partition(b"\r\n\r\n")
             length = _LENGTH.search(head)

@@ -1,11 +1,14 @@
 """Real Chromium, and a record of all that a page should never do."""
 
 import contextlib
+import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Browser, ConsoleMessage, Page, Request, expect, sync_playwright
 
-from tests.support.fio import require
+from harness.product import Server
 
 FLAGS = [
     "--disable-background-networking",
@@ -30,8 +33,9 @@ class Visit:
 
 
 @contextlib.contextmanager
-def chromium():
-    path = require("chromium")
+def chromium() -> Iterator[Browser]:
+    path = shutil.which("chromium")
+    assert path, "chromium is not installed; scripts/test installs it"
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
@@ -40,7 +44,9 @@ def chromium():
 
 
 @contextlib.contextmanager
-def visit(url, token=None, *, browser=None, **options):
+def visit(
+    url: str, token: str | None = None, *, browser: Browser | None = None, **options: Any
+) -> Iterator[Visit]:
     """A page whose paths are relative to `url`, logged in if there is a token.
 
     It fails on leaving if `problems` holds any. `options` are those of Playwright's `new_context`.
@@ -54,13 +60,13 @@ def visit(url, token=None, *, browser=None, **options):
         context.add_init_script(_REPORT_VIOLATIONS)
         if token:
             assert context.request.post("/login", data={"token": token}).ok
-        problems = []
+        problems: list[str] = []
 
-        def on_console(message):
+        def on_console(message: ConsoleMessage) -> None:
             if message.type == "error":
                 problems.append(f"console: {message.text} ({message.location.get('url')})")
 
-        def on_request(request):
+        def on_request(request: Request) -> None:
             if not request.url.startswith((f"{url}/", "data:", "blob:", "file:")):
                 problems.append(f"outside request: {request.url}")
 
@@ -71,6 +77,8 @@ def visit(url, token=None, *, browser=None, **options):
         assert not problems, problems
 
 
-def logged_in(server, token=None, **options):
+def logged_in(
+    server: Server, token: str | None = None, **options: Any
+) -> contextlib.AbstractContextManager[Visit]:
     """`with logged_in(server) as visit:` gives `visit.page`, as the admin unless told otherwise."""
     return visit(server.url, token or server.admin_token, **options)

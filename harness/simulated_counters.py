@@ -1,14 +1,16 @@
 """What a simulated host records about itself: as large and as noisy as a real server's."""
 
 import random
+from collections.abc import Sequence
 
 from iofleet_agent.contract import hosts as h
+from iofleet_agent.contract.messages import Sample
 
 _CPUS = 64
 _PORTS = ("ens1f0", "ens1f1")
 
 
-def facts(name, drives):
+def facts(name: str, drives: int) -> h.HostFacts:
     return h.HostFacts(
         machine=name,
         product="simulated",
@@ -18,13 +20,13 @@ def facts(name, drives):
     )
 
 
-def moved(samples, seconds):
+def moved(samples: Sequence[Sample], seconds: int) -> list[float]:
     """In each of the seconds, as the fields of a DriveFlow."""
     ways = ([s.read for s in samples if s.read], [s.write for s in samples if s.write])
     return [sum(getattr(f, n) for f in way) / seconds for way in ways for n in ("ios", "bytes")]
 
 
-def after(last, end_at, drives, load):
+def after(last: h.HostSample, end_at: float, drives: int, load: Sequence[float]) -> h.HostSample:
     """The next sample. `load` is what the host's workers moved in it."""
     head = last.recording, last.sequence + 1, last.end_at, end_at
     if not drives:
@@ -44,6 +46,6 @@ def after(last, end_at, drives, load):
     )
 
 
-def _shared(counts, parts):
+def _shared(counts: Sequence[float], parts: int) -> list[list[int]]:
     shares = [(0.95 + 0.1 * random.random()) / parts for _ in range(parts)]
     return [[int(share * count) for count in counts] for share in shares]

@@ -9,34 +9,40 @@ import json
 import math
 import re
 import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import psycopg
 from psycopg.rows import dict_row
 
-from tests.support.fio import CHECKOUT
+from harness.product import CHECKOUT
 
 BOARDS = {
     path.stem: json.loads(path.read_text()) for path in (CHECKOUT / "dashboards/json").iterdir()
 }
+Json = dict[str, Any]
+# From and to, in seconds since the epoch.
+Period = Sequence[float]
 _NUMBER = (int, float, Decimal)
 
 
 @dataclass
 class Page:
     uid: str
-    variables: dict = field(default_factory=dict)
+    variables: Json = field(default_factory=dict)
     # Rows, by name or title.
-    annotations: dict = field(default_factory=dict)
-    panels: dict = field(default_factory=dict)
+    annotations: Json = field(default_factory=dict)
+    panels: Json = field(default_factory=dict)
     # The variables and panels that have nothing to show.
-    empty: list = field(default_factory=list)
+    empty: list[str] = field(default_factory=list)
     # Of every query.
-    seconds: dict = field(default_factory=dict)
+    seconds: Json = field(default_factory=dict)
 
-    def links(self, campaign_id):
+    def links(self, campaign_id: str) -> list[str]:
         """The addresses on it that lead to that campaign: at the top, and in tables."""
         board, found = BOARDS[self.uid], []
         if self.variables["campaign"] == campaign_id:
@@ -51,22 +57,22 @@ class Page:
         return found
 
 
-def _quoted(text):
+def _quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _for_sql(value):
+def _for_sql(value: str | list[str]) -> str:
     return ",".join(map(_quoted, value)) if isinstance(value, list) else _quoted(value)[1:-1]
 
 
-def _for_prometheus(values):
+def _for_prometheus(values: list[str]) -> str:
     escaped = [
         re.sub(r"[$^*{}\[\]+?.()|]", r"\\\\\g<0>", v.replace("\\", "\\" * 4)) for v in values
     ]
     return escaped[0] if len(escaped) == 1 else f"({'|'.join(escaped)})"
 
 
-def _expanded(text, variables, write):
+def _expanded(text: str, variables: Json, write: Callable[[Any], str]) -> str:
     """An unknown variable is an error here, where Grafana would leave it standing."""
     return re.sub(r"\$(?!__)(\w+)", lambda found: write(variables[found[1]]), text)
 
@@ -74,10 +80,10 @@ def _expanded(text, variables, write):
 class Grafana:
     """`db` is a connection as the read-only role. Without `prometheus`, its panels are left out."""
 
-    def __init__(self, db, prometheus=None):
+    def __init__(self, db: psycopg.Connection[Any], prometheus: Any = None) -> None:
         self.db, self.prometheus = db, prometheus
 
-    def open(self, uid, picked=None, **chosen):
+    def open(self, uid: str, picked: Period | None = None, **chosen: Any) -> Page:
         """`picked` is an absolute range in epoch seconds; `chosen` are a link's variables."""
         board, page = BOARDS[uid], Page(uid)
         assert board["time"] == {"from": "now-15m", "to": "now"}
@@ -102,17 +108,17 @@ class Grafana:
                 self._prometheus_panel(page, panel, period)
         return page
 
-    def follow(self, url):
+    def follow(self, url: str) -> Page:
         parts = urlsplit(url)
         query = dict(parse_qsl(parts.query))
         ends = [query[end] for end in ("from", "to") if end in query]
         picked = [time.time() if end == "now" else int(end) / 1000 for end in ends]
-        chosen = {name[4:]: value for name, value in query.items() if name.startswith("var-")}
+        chosen: Json = {name[4:]: value for name, value in query.items() if name.startswith("var-")}
         if "step" in chosen:
             chosen["step"] = [chosen["step"]]
         return self.open(parts.path.removeprefix("/d/"), picked, **chosen)
 
-    def _resolve(self, page, variable, period, chosen):
+    def _resolve(self, page: Page, variable: Json, period: Period, chosen: Json) -> None:
         name = variable["name"]
         assert variable["refresh"] == (2 if "$__time" in variable["query"] else variable["refresh"])
         assert variable["refresh"] in (1, 2)
@@ -125,7 +131,9 @@ class Grafana:
         default = options if variable.get("includeAll") else next(iter(options), "")
         page.variables[name] = chosen.get(name, default)
 
-    def _sql(self, page, name, text, period):
+    def _sql(
+        self, page: Page, name: str, text: str, period: Period
+    ) -> tuple[list[Json], list[str]]:
         text = _expanded(text, page.variables, _for_sql)
         for macro, at in zip(("$__timeFrom()", "$__timeTo()"), period, strict=True):
             text = text.replace(macro, f"'{datetime.fromtimestamp(at, UTC).isoformat()}'")
@@ -133,11 +141,11 @@ class Grafana:
         began = time.perf_counter()
         cursor = self.db.cursor(row_factory=dict_row).execute(text, prepare=False)
         page.seconds[name] = time.perf_counter() - began
-        columns = [column.name for column in cursor.description]
+        columns = [column.name for column in cursor.description or []]
         assert len(set(columns)) == len(columns), name
         return cursor.fetchall(), columns
 
-    def _sql_panel(self, page, panel, period):
+    def _sql_panel(self, page: Page, panel: Json, period: Period) -> None:
         (target,), title = panel["targets"], panel["title"]
         rows, columns = self._sql(page, title, target["rawSql"], period)
         page.panels[title] = rows
@@ -157,7 +165,7 @@ class Grafana:
         if not rows:
             page.empty.append(title)
 
-    def _prometheus_panel(self, page, panel, period):
+    def _prometheus_panel(self, page: Page, panel: Json, period: Period) -> None:
         title = panel["title"]
         assert _named_columns(panel) == (set(), set())
         page.panels[title] = []
@@ -175,14 +183,14 @@ class Grafana:
             page.panels[title] += series
 
 
-def legend(panel, rows):
+def legend(panel: Json, rows: Sequence[Json]) -> list[str]:
     """An XY chart drops the words that all of its series' names begin or end with."""
     y = panel["options"]["series"][0]["y"]["matcher"]["options"]
     names = [f"{y} {curve}".split() for curve in dict.fromkeys(row["curve"] for row in rows)]
     if len(names) == 1:
         return [" ".join(names[0])]
 
-    def shared(lists):
+    def shared(lists: Iterable[Iterable[str]]) -> int:
         columns = zip(*lists, strict=False)
         return len(list(itertools.takewhile(lambda words: len(set(words)) == 1, columns)))
 
@@ -190,7 +198,7 @@ def legend(panel, rows):
     return [" ".join(name[first : len(name) - last]) for name in names]
 
 
-def _named_columns(panel):
+def _named_columns(panel: Json) -> tuple[set[str], set[str]]:
     """All that its options, overrides and transformations name; and which must be numbers."""
     named, numeric = set(), set()
     for override in panel["fieldConfig"]["overrides"]:
@@ -207,14 +215,20 @@ def _named_columns(panel):
     return named | numeric, numeric
 
 
-def clone_campaign(db, campaign_id, prefix, count=1, days_apart=1):
+def clone_campaign(
+    db: psycopg.Connection[Any],
+    campaign_id: str,
+    prefix: str,
+    count: int = 1,
+    days_apart: float = 1,
+) -> list[str]:
     """Copies what the views read of it into the past, and returns the copies' ids."""
     copy = f"'{prefix}' || n"
     back = f"- n * {days_apart} * 86400"
     step = f"{copy} || substr({{}}, {len(campaign_id) + 1})"
     recording = f"{{}} # (abs(hashtext({copy})::bigint) << 16)"
     own = f"campaign_id = '{campaign_id}'"
-    tables = {
+    tables: dict[str, tuple[str, Json]] = {
         "campaigns": (f"id = '{campaign_id}'", {"id": copy, "idempotency_key": "NULL"}),
         "steps": (own, {"id": step}),
         "events": (own, {"id": None}),
@@ -235,7 +249,7 @@ def clone_campaign(db, campaign_id, prefix, count=1, days_apart=1):
     }
     for table, (where, changes) in tables.items():
         values = {}
-        for column in (c.name for c in db.execute(f"TABLE {table} LIMIT 0").description):
+        for column in (c.name for c in db.execute(f"TABLE {table} LIMIT 0").description or []):
             plain = f"{{}} {back}" if column == "at" or column.endswith("_at") else "{}"
             if change := ({"campaign_id": copy} | changes).get(column, plain):
                 values[column] = change.format(column)

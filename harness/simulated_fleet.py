@@ -20,6 +20,8 @@ from typing import Any
 
 import numpy as np
 
+from harness import simulated_counters
+from harness.bare_http import BareLink
 from iofleet_agent.contract import VERSION, histogram
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import (
@@ -35,8 +37,6 @@ from iofleet_agent.contract.messages import (
     WorkerFacts,
 )
 from iofleet_agent.link import Away, Refused
-from tests.support import simulated_counters
-from tests.support.bare_http import BareLink
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45
@@ -101,7 +101,8 @@ class _Load:
             start_at, end_at = self.reached_at or self.began_at, self.began_at + self.sent + 1
             # An unpaced load is as irregular as a real one, which decides how well it deflates.
             if "rate_iops" not in self.order["jobs"][0]["options"]:
-                flows = tuple(each and _blurred(each) for each in flows)
+                read, write = (each and _blurred(each) for each in flows)
+                flows = read, write
                 own_s, cpu_ms = random.randint(998, 1002) / 1000, random.randint(70, 110)
                 end_at -= random.uniform(0, 0.005)
             self.reached_at = end_at
