@@ -14,7 +14,7 @@ from iofleet.errors import ConflictError, InputError
 from iofleet.store.archive import container
 from iofleet.store.archive.reading import import_archive, is_archive
 from iofleet.store.database.pool import open_pool
-from iofleet.web.archive_check import try_out
+from iofleet.web.archive_check import check_readable
 from tests.support.campaign_pages import finished_campaign, submit, two_workers
 
 pytestmark = pytest.mark.xdist_group("archive")
@@ -33,7 +33,7 @@ def elsewhere(tmp_path_factory):
 def take_in(elsewhere):
     def take(data):
         with pool.connection() as db:
-            return import_archive(db, data, "run.zip", try_out)
+            return import_archive(db, data, "run.zip", check_readable)
 
     with open_pool(elsewhere.database_url) as pool:
         yield take

@@ -7,7 +7,7 @@ from pathlib import Path
 from iofleet.errors import InputError
 from iofleet.store.archive.reading import import_archive
 from iofleet.store.database.pool import open_pool
-from iofleet.web.archive_check import try_out
+from iofleet.web.archive_check import check_readable
 from tests.store.test_archive import members, zipped
 from tests.support.fuzzing import damaged, fuzz
 
@@ -26,7 +26,7 @@ def test_damaged_records(server):
         sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
         data = zipped(files | {"manifest.json": json.dumps(manifest | {"sha256": sums})})
         with pool.connection() as db, db.transaction(force_rollback=True):
-            import_archive(db, data, "f.zip", try_out)
+            import_archive(db, data, "f.zip", check_readable)
 
     with open_pool(server.database_url) as pool:
         fuzz(read, [files], InputError, 12, damage)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from iofleet.analysis import repeats
 from iofleet.compare.subjects import Subject, counterpart, subjects_of, unlikeness
-from iofleet.model.summary import VERDICTS, Verdict
+from iofleet.model.summary import Verdict, worst_verdict
 from iofleet.model.values import Time
 from iofleet.store import campaigns as store
 from iofleet.store import steps
@@ -76,11 +76,11 @@ def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
 
 def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendPoint:
     runs = {metric: subject.values(metric, None) for metric in ("iops", "mean", "p99")}
-    verdicts = [step.summary.verdict for step in subject.steps if step.summary]
+    worst = worst_verdict(step.summary.verdict for step in subject.steps if step.summary)
     pooled = {} if subject.fault else _pooled(subject)
     return TrendPoint(
         campaign_id=campaign_id,
-        verdict="invalid" if subject.fault else max(filter(None, verdicts), key=VERDICTS.index),
+        verdict=worst if worst and not subject.fault else "invalid",
         figures={
             metric: Spread(
                 lowest=min(own),

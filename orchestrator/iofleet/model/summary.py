@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,6 +42,11 @@ StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"
 Verdict = Literal["valid", "suspect", "invalid"]
 # From the best to the worst.
 VERDICTS: tuple[Verdict, ...] = ("valid", "suspect", "invalid")
+
+
+def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    """None if no step has been judged."""
+    return max(filter(None, verdicts), key=VERDICTS.index, default=None)
 
 
 # Each is a module of iofleet.checks, with a function `check`. Results list them in this order.

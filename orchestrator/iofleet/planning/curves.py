@@ -15,7 +15,7 @@ from iofleet.model.plan import Finished
 from iofleet.model.result import Curve, Point
 from iofleet.model.spec import SCALING_AXES, Search, Test, plain
 from iofleet.model.step import Step
-from iofleet.model.summary import VERDICTS, Summary
+from iofleet.model.summary import Summary, worst_verdict
 from iofleet.planning.search_steps import Searcher, depth_option, strain
 from iofleet.planning.steps import points
 from iofleet_agent.contract.options import Value
@@ -127,7 +127,7 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         repeats=len(steps),
         ci95=ci95 if len(steps) > 1 else None,
         total_iops=level.total_iops if level else None,
-        verdict=max((each.verdict for each in summaries if each.verdict), key=VERDICTS.index),
+        verdict=worst_verdict(each.verdict for each in summaries) or "invalid",
         skipped_checks=max(sum(c.outcome == "skipped" for c in each.checks) for each in summaries),
         step_ids=[step.id for step in steps],
     )

@@ -41,7 +41,7 @@ from iofleet.web import (
     report_routes,
     trend_page,
 )
-from iofleet.web.archive_check import try_out
+from iofleet.web.archive_check import check_readable
 from iofleet.web.rendering import error_page
 from iofleet.web.throttle import Throttle
 from iofleet_agent.contract import VERSION
@@ -80,7 +80,7 @@ def create_app(services: AppServices) -> FastAPI:
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
     app.state.error_page = error_page
-    app.state.try_out_archive = try_out
+    app.state.try_out_archive = check_readable
     problems.install(app)
     # First, since routes are tried in order.
     app.include_router(agents.frequent, prefix=PREFIX, responses=_PROBLEM)

@@ -15,7 +15,7 @@ from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.members import Member
 from iofleet.model.spec import Spec
 from iofleet.specs.tags import checked_tags
-from iofleet.store.database.pool import Connection, from_json, to_json
+from iofleet.store.database.pool import Connection, from_json, one, to_json
 from iofleet.store.database.signals import SCHEDULER, notify
 from iofleet_agent.contract import VERSION
 
@@ -201,3 +201,9 @@ def finish(
         (status, error, refused, campaign_id),
     )
     notify(db, SCHEDULER)
+
+
+def source_of(db: Connection, campaign_id: str) -> str:
+    """The spec's text, as it was sent."""
+    row = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
+    return str(row["source"])

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from iofleet.model.campaign import ACTIVE, CampaignStatus
 from iofleet.model.result import CampaignHeading
-from iofleet.model.summary import Verdict
+from iofleet.model.summary import Verdict, worst_verdict
 from iofleet.store.database.pool import Connection, one
 
 _MATCHING = """
@@ -72,13 +72,12 @@ def campaign_listings(
         """,
         wanted.params | {"limit": limit, "offset": offset},
     )
-    worst_first: tuple[Verdict, ...] = ("invalid", "suspect", "valid")
     return [
         CampaignListing(
             **row,
             interrupted=row["status"] in ACTIVE and row["queued_at"] < since_at,
             steps=len(row["verdicts"]),
-            verdict=next((each for each in worst_first if each in row["verdicts"]), None),
+            verdict=worst_verdict(row["verdicts"]),
         )
         for row in rows
     ]

@@ -11,7 +11,7 @@ from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
 from iofleet.specs.timing import TIMING_KEYS
 from iofleet.store import campaigns
-from iofleet.store.database.pool import Connection, one
+from iofleet.store.database.pool import Connection
 from iofleet.web.spec_text import SOURCE, edited, values_of, written
 
 
@@ -22,8 +22,8 @@ def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, Campaign]:
             f"campaign {campaign_id} was imported from result files, so it has no spec to run "
             "again; `iofleet run JOB.fio` runs the job file that made them"
         )
-    row = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
-    return repeatable(row["source"], replace(campaign.spec, tags=campaign.tags)), campaign
+    source = campaigns.source_of(db, campaign_id)
+    return repeatable(source, replace(campaign.spec, tags=campaign.tags)), campaign
 
 
 def repeatable(source: str, ran: Spec) -> str:

@@ -14,11 +14,11 @@ from iofleet.engine.results import campaign_document
 from iofleet.model import wording
 from iofleet.model.summary import VERDICTS
 from iofleet.store import campaigns, steps
-from iofleet.store.database.pool import Connection, one, to_json
+from iofleet.store.campaign_timing import Timing, timing_of
+from iofleet.store.database.pool import Connection, to_json
 from iofleet.web import chart_data, result_environment
 from iofleet.web.chart_data import Document
 from iofleet.web.result_headline import Highlight, highlights
-from iofleet.web.result_time import Timing, timing_of
 
 # More lines than this can't be told apart.
 _MOST_LINES = 8
@@ -59,7 +59,6 @@ def result_view(db: Connection, campaign_id: str) -> ResultView:
     ]
     notable = sorted([*singles, *marked], key=lambda step: step["number"])
     counted = Counter(step["verdict"] for step in loads)
-    source = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
     return ResultView(
         campaign=campaign,
         timing=timing_of(db, stored),
@@ -71,7 +70,7 @@ def result_view(db: Connection, campaign_id: str) -> ResultView:
         curve_charts=[chart_data.curve(curve) for curve in campaign["curves"]],
         distributions=_distributions(db, campaign_id, notable),
         environment=result_environment.view_of(environment_of(db, stored)),
-        source=source["source"],
+        source=campaigns.source_of(db, campaign_id),
         resolved=yaml.safe_dump(
             _given(to_json(stored.spec).obj),
             sort_keys=False,

@@ -10,6 +10,7 @@ import psycopg
 
 from iofleet.compare.exit_codes import NO_ANSWER
 from iofleet.engine.results import campaign_document
+from iofleet.model.summary import worst_verdict
 from iofleet.store import campaigns, webhooks
 from iofleet.store.database.pool import Connection
 from iofleet.store.jobs import defer
@@ -48,7 +49,7 @@ def _news(db: Connection, campaign_id: str) -> dict[str, object]:
     verdicts = {s.verdict for s in result.steps if s.status == "completed" and s.kind != "prepare"}
     return result.model_dump(mode="json", include=_COPIED) | {
         "gate": result.gate.outcome if result.gate else None,
-        "verdict": next((v for v in ("invalid", "suspect", "valid") if v in verdicts), None),
+        "verdict": worst_verdict(verdicts),
     }
 
 

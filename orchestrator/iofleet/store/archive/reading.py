@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.types.json import Json
+from pydantic import ValidationError
 
 from iofleet.errors import ConflictError
 from iofleet.store.archive import records
-from iofleet.store.archive.container import Reader
+from iofleet.store.archive.container import Reader, first_fault
 from iofleet.store.archive.selecting import select
 from iofleet.store.database.pool import Connection, now, one
 
 K = TypeVar("K")
 V = TypeVar("V")
 # Reads a campaign that is not yet committed, and refuses the archive if that fails.
-TryOut = Callable[[Connection, Reader, str], None]
+ReadCheck = Callable[[Connection, Reader, str], None]
 _JSON_LISTS = ("members", "notes")
 _BATCH = 200
 
@@ -28,7 +30,7 @@ def is_archive(data: bytes) -> bool:
     return data.startswith(b"PK\x03\x04")
 
 
-def import_archive(db: Connection, data: bytes, source: str, try_out: TryOut) -> str:
+def import_archive(db: Connection, data: bytes, source: str, check_readable: ReadCheck) -> str:
     """The campaign's id. If it raises, nothing was stored. `source` names the file in errors."""
     # Checking a large archive keeps the transaction idle, and it locks only its own new rows.
     db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
@@ -45,7 +47,9 @@ def import_archive(db: Connection, data: bytes, source: str, try_out: TryOut) ->
                 _add_recordings(db, archive, campaign.id)
                 events = archive.lines(records.EVENTS, records.Event)
                 _add(db, "events", (_row(each, campaign_id=campaign.id) for each in events))
-                try_out(db, archive, campaign.id)
+                _check_spans(db, archive, campaign.id)
+                check_readable(db, archive, campaign.id)
+                _check_views(db, archive, campaign.id)
             else:
                 _check_same(db, archive, campaign)
     except (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded) as e:
@@ -53,6 +57,46 @@ def import_archive(db: Connection, data: bytes, source: str, try_out: TryOut) ->
     except (UnicodeError, RecursionError):
         archive.refuse("a value can't be stored: it is not text, or is nested too deeply")
     return campaign.id
+
+
+@contextlib.contextmanager
+def reading(archive: Reader, what: str) -> Iterator[None]:
+    """Any fault within it but an outage refuses the archive."""
+    try:
+        yield
+    except psycopg.OperationalError:
+        raise
+    except ValidationError as problem:
+        archive.refuse(f"{what} can't be read: {first_fault(problem)}")
+    except Exception as problem:
+        archive.refuse(f"{what} can't be read: {type(problem).__name__}: {str(problem)[:200]}")
+
+
+def _check_spans(db: Connection, archive: Reader, campaign_id: str) -> None:
+    """A series takes memory for each second that its samples span, however few they are."""
+    sparse = db.execute(
+        """
+        SELECT step_id FROM assignments a JOIN samples ON assignment_id = a.id
+        WHERE campaign_id = %s GROUP BY step_id
+        HAVING max(end_at) - min(start_at) > 7200 + 4 * count(*)
+        """,
+        (campaign_id,),
+    ).fetchone()
+    if sparse:
+        archive.refuse(f"the samples of step {sparse['step_id']} are hours apart")
+
+
+def _check_views(db: Connection, archive: Reader, campaign_id: str) -> None:
+    views = db.execute(
+        """
+        SELECT table_name AS name FROM information_schema.columns
+        WHERE table_schema = 'reporting' AND column_name = 'campaign_id'
+        """
+    )
+    for row in views.fetchall():
+        with reading(archive, f"the view {row['name']}"):
+            query = f"SELECT count(v::text) FROM reporting.{row['name']} v WHERE campaign_id = %s"
+            db.execute(query, (campaign_id,))
 
 
 def _check_same(db: Connection, archive: Reader, campaign: records.Campaign) -> None:

@@ -78,7 +78,7 @@ Moment = Annotated[float, Field(ge=0, lt=_YEAR_3000)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 Column = list[float | None]
-# What the result's own types check once it is stored: see trial.py.
+# What the result's own types check once it is stored: see web/archive_check.py.
 Object = dict[str, Any]
 
 
