@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from iofleet.errors import ForbiddenError
+from iofleet.store.archive.reading import ReadCheck
 from iofleet.store.database.disk_space import Room
 from iofleet.store.database.pool import Pool
 from iofleet.store.database.signals import Signals
@@ -17,13 +18,23 @@ from iofleet.store.tokens import Role, Token
 
 
 @dataclass(frozen=True)
+class Pages:
+    """What the API needs from the templates, which are in the layer above it."""
+
+    error: Callable[[Request, object], Response]
+    report: Callable[[Pool, str], str]
+    check_readable: ReadCheck
+
+
+@dataclass(frozen=True)
 class AppServices:
     pool: Pool
     signals: Signals
+    pages: Pages
     # Campaigns that were queued before this are not advanced here.
     since_at: float
-    grafana_url: str | None = None
-    room: Room = field(default_factory=Room)
+    grafana_url: str | None
+    room: Room
 
 
 async def _services(request: Request) -> AppServices:

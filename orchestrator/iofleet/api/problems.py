@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from iofleet import errors
+from iofleet.api.context import AppServices
 from iofleet.api.headers import DEFAULTS
 from iofleet.store.database.disk_space import Room
 
@@ -115,10 +116,11 @@ def is_page(request: Request) -> bool:
 
 
 def answer(request: Request, error: Exception) -> Response:
-    response = response_for(error, request.app.state.services.room)
+    services: AppServices = request.app.state.services
+    response = response_for(error, services.room)
     if not is_page(request):
         return response
-    shown: Response = request.app.state.error_page(request, json.loads(bytes(response.body)))
+    shown = services.pages.error(request, json.loads(bytes(response.body)))
     shown.status_code = response.status_code
     # The answer to an unforeseen error is sent from outside all middleware.
     shown.headers.update(DEFAULTS)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.series import Level, Series, grid_of, levels_of
+from iofleet.analysis.series import Column, Level, Series, grid_of, levels_of
 from iofleet.engine.rollup import COLUMNS
 from iofleet.model.members import Member
 from iofleet.model.step import Step
@@ -84,3 +84,20 @@ def _stored(
         Level(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
         for row in rows
     ]
+
+
+def spans(step: Step, origin_at: float) -> dict[str, object]:
+    """The warm-up and the window in seconds from `origin_at`; an end not yet known is None."""
+    window, warmup = step.window, None
+    if step.plan.action == "load" and step.plan.warmup_s and step.loaded_at is not None:
+        warmup = [0, None if step.warmed_at is None else step.warmed_at - origin_at]
+    return {
+        "warmup": warmup,
+        "window": [window.start_at - origin_at, window.end_at - origin_at] if window else None,
+    }
+
+
+def columns(series: Series, part: slice = slice(None)) -> dict[str, Column]:
+    return {
+        name: getattr(series, name)[part] for name in ("iops", "bytes_per_s", "p50_us", "p99_us")
+    }

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from iofleet.api import problems
 from iofleet.api.authentication import Gate
-from iofleet.api.context import VIEWER, AppServices
+from iofleet.api.context import VIEWER, AppServices, Pages
 from iofleet.api.headers import DefaultHeaders
 from iofleet.api.polls import Dispatch
 from iofleet.api.reports import Intake
@@ -20,8 +20,10 @@ from iofleet.api.routes import (
     doctor,
     fleet,
     imports,
+    live,
     login_codes,
     metrics,
+    report,
     results,
     tokens,
     webhooks,
@@ -35,18 +37,18 @@ from iofleet.web import (
     fleet_page,
     history_page,
     import_page,
-    live,
     login,
     new_page,
-    report_routes,
     trend_page,
 )
 from iofleet.web.archive_check import check_readable
 from iofleet.web.rendering import error_page
+from iofleet.web.report import report_of
 from iofleet.web.throttle import Throttle
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
+PAGES = Pages(error_page, report_of, check_readable)
 _DESCRIPTION = """\
 To gate a pipeline:
 
@@ -79,8 +81,6 @@ def create_app(services: AppServices) -> FastAPI:
     app.add_middleware(Gate, pool=services.pool)
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
-    app.state.error_page = error_page
-    app.state.try_out_archive = check_readable
     problems.install(app)
     # First, since routes are tried in order.
     app.include_router(agents.frequent, prefix=PREFIX, responses=_PROBLEM)
@@ -93,7 +93,7 @@ def create_app(services: AppServices) -> FastAPI:
         login_codes,
         agents,
         live,
-        report_routes,
+        report,
         comparisons,
         imports,
         workloads,

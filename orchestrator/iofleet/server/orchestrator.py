@@ -17,7 +17,7 @@ from iofleet.engine.background import run_worker
 from iofleet.engine.scheduler import run_scheduler
 from iofleet.errors import UnavailableError
 from iofleet.server import interpreter
-from iofleet.server.app import create_app
+from iofleet.server.app import PAGES, create_app
 from iofleet.server.settings import Settings
 from iofleet.server.tls import Identity
 from iofleet.store.database.disk_space import Room
@@ -46,7 +46,7 @@ def orchestrator(
         with pool.connection() as db:
             since = 0.0 if settings.continue_old else now(db)
         signals = Signals(database_url)
-        app = create_app(AppServices(pool, signals, since, settings.grafana_url, room))
+        app = create_app(AppServices(pool, signals, PAGES, since, settings.grafana_url, room))
         _start(stack, signals.listen)
         _start(stack, lambda: run_scheduler(pool, signals, since, room))
         _start(stack, lambda: run_worker(database_url, pool, signals.closing, settings.retain_s))

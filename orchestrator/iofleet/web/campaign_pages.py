@@ -6,11 +6,11 @@ from fastapi import APIRouter, Request, Response
 
 from iofleet.api.context import VIEWER, Services
 from iofleet.api.parameters import Name
+from iofleet.engine.live.feed import status_of
 from iofleet.engine.live.progress import progress_of
 from iofleet.engine.results import campaign_document
 from iofleet.model.campaign import ACTIVE
 from iofleet.store import campaigns
-from iofleet.web.live_feed import status_of
 from iofleet.web.rendering import page
 from iofleet.web.result_step import step_view
 from iofleet.web.result_view import result_view

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from iofleet.analysis import histograms
-from iofleet.analysis.series import Column, Series
-from iofleet.engine.series import StepSeries
+from iofleet.analysis.series import Column
+from iofleet.engine.series import StepSeries, columns, spans
 from iofleet.model import wording
 from iofleet.model.figures import Figures
 from iofleet.model.spec import plain
@@ -80,23 +80,6 @@ def curve(found: Mapping[str, Any]) -> Document:
         for point in found["points"]
     ]
     return {"axis": found["axis"], "limit": found["latency_limit"] or {}, "points": points}
-
-
-def spans(step: Step, origin_at: float) -> Document:
-    """The warm-up and the window in seconds from `origin_at`; an end not yet known is None."""
-    window, warmup = step.window, None
-    if step.plan.action == "load" and step.plan.warmup_s and step.loaded_at is not None:
-        warmup = [0, None if step.warmed_at is None else step.warmed_at - origin_at]
-    return {
-        "warmup": warmup,
-        "window": [window.start_at - origin_at, window.end_at - origin_at] if window else None,
-    }
-
-
-def columns(series: Series, part: slice = slice(None)) -> dict[str, Column]:
-    return {
-        name: getattr(series, name)[part] for name in ("iops", "bytes_per_s", "p50_us", "p99_us")
-    }
 
 
 def timeline(step: Step, series: StepSeries) -> Document | None:

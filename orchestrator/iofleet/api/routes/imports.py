@@ -74,7 +74,6 @@ def import_files(
     uploads: Annotated[list[Upload], Depends(_uploads)],
     caller: Caller,
     services: Services,
-    request: Request,
     response: Response,
     merge: Annotated[bool, Query(description="The files are workers of one step.")] = False,
     name: Annotated[str | None, Query(pattern=PRINTABLE, max_length=200)] = None,
@@ -91,7 +90,7 @@ def import_files(
     if archive:
         with services.pool.connection() as db:
             campaign_id = import_archive(
-                db, archive.data, archive.name, request.app.state.try_out_archive
+                db, archive.data, archive.name, services.pages.check_readable
             )
             campaigns.retag(db, campaign_id, tags)
     else:

@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 
 from harness.browser import logged_in
 from harness.product import Server, paced
+from iofleet.engine.live.feed import SHOWN_S, Cursor, whole_until_at
 from iofleet.engine.live.silence import reporting
 from iofleet.render import live
 from iofleet.store.assignments import Progress
-from iofleet.web.live_feed import SHOWN_S, Cursor, whole_until_at
 from tests.support.campaign_pages import HOSTILE, submit, two_workers
 from tests.support.fio import require
 from tests.support.lab import Lab

@@ -10,13 +10,12 @@ from iofleet.analysis.series import iops_of_each, series_of
 from iofleet.engine.live.latest_second import reached_at
 from iofleet.engine.live.progress import Progress
 from iofleet.engine.live.silence import fresh_s
+from iofleet.engine.series import columns, spans
 from iofleet.model import wording
 from iofleet.model.step import Step
 from iofleet.render import live
 from iofleet.store import assignments, campaigns, events, samples, steps
 from iofleet.store.database.pool import Connection
-from iofleet.web import chart_data
-from iofleet.web.chart_data import Document
 
 # How far back the charts reach, which bounds what a reload has to read.
 SHOWN_S = 300
@@ -24,7 +23,7 @@ SHOWN_S = 300
 _CONTEXT_S = 5
 
 
-def status_of(progress: Progress) -> Document:
+def status_of(progress: Progress) -> dict[str, object]:
     step, left_s = progress.step, progress.left_s
     heading, phase = "Waiting for its turn" if progress.status == "queued" else "", progress.phase
     detail = progress.waiting_for or ""
@@ -88,7 +87,7 @@ class Feed:
         self._cursor: Cursor | None = None
         self._names: dict[int, str] = {}
 
-    def seconds(self, db: Connection) -> Document | None:
+    def seconds(self, db: Connection) -> dict[str, object] | None:
         """The running step's seconds from `first` on, which replace any that were sent before."""
         step = steps.running_step(db, self._campaign_id)
         workers = assignments.progress_of_step(db, step.id) if step else []
@@ -106,8 +105,8 @@ class Feed:
             "first": grid.start - cursor.origin_at,
             "whole": math.floor(whole_at) - cursor.origin_at,
             "shown_s": SHOWN_S,
-            **chart_data.columns(series_of(list(intervals.values()), grid)),
-            **chart_data.spans(step, cursor.origin_at),
+            **columns(series_of(list(intervals.values()), grid)),
+            **spans(step, cursor.origin_at),
             "events": [[event.at - cursor.origin_at, event.text] for event in posted],
             "names": list(self._names.values()),
             "heat": iops_of_each([intervals.get(key, []) for key in self._names], grid),

@@ -14,11 +14,10 @@ from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import VIEWER, AppServices, Services
 from iofleet.api.parameters import Name
+from iofleet.engine.live.feed import Feed, status_of
 from iofleet.engine.live.progress import progress_of
 from iofleet.errors import NotFoundError
 from iofleet.store import campaigns
-from iofleet.web.chart_data import Document
-from iofleet.web.live_feed import Feed, status_of
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"], dependencies=[VIEWER])
 
@@ -58,12 +57,12 @@ def follow(campaign_id: Name, services: Services) -> EventStream:
 async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]:
     feed = Feed(campaign_id)
 
-    def status() -> Document:
+    def status() -> dict[str, object]:
         with services.pool.connection() as db:
             trouble = {"trouble": services.room.complaint}
             return status_of(progress_of(db, campaign_id).model_copy(update=trouble))
 
-    def seconds() -> Document | None:
+    def seconds() -> dict[str, object] | None:
         with services.pool.connection() as db:
             return feed.seconds(db)
 
@@ -88,5 +87,5 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
         await asyncio.sleep(max(_TICK_S, min(3 * (time.monotonic() - began), _SLOWEST_TICK_S)))
 
 
-def _event(name: str, data: Document) -> str:
+def _event(name: str, data: dict[str, object]) -> str:
     return f"event: {name}\ndata: {json.dumps(data, separators=(',', ':'))}\n\n"

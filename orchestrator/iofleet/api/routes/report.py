@@ -5,7 +5,6 @@ from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
 from iofleet.api.parameters import Name
-from iofleet.web.report import report_of
 
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
 
@@ -16,6 +15,6 @@ router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
     response_class=HTMLResponse,
 )
 def get_report(campaign_id: Name, services: Services) -> HTMLResponse:
-    html = report_of(services.pool, campaign_id)
+    html = services.pages.report(services.pool, campaign_id)
     disposition = f'attachment; filename="iofleet-{campaign_id}.html"'
     return HTMLResponse(html, headers={"Content-Disposition": disposition})
