@@ -11,7 +11,7 @@ from harness.product import Server, paced
 from iofleet.engine.live.feed import SHOWN_S, Cursor, whole_until_at
 from iofleet.engine.live.silence import reporting
 from iofleet.render import live
-from iofleet.store.assignments import Progress
+from iofleet.store.assignments import AssignmentState
 from tests.support.campaign_pages import HOSTILE, submit, two_workers
 from tests.support.fio import require
 from tests.support.lab import Lab
@@ -20,7 +20,7 @@ ENDLESS = paced(50, duration="280s")
 
 
 def heard(*last_ats):
-    return [Progress(n, n, 99.5, at, 0.0, 0.0, None) for n, at in enumerate(last_ats)]
+    return [AssignmentState(n, n, 99.5, at, 0.0, 0.0, None) for n, at in enumerate(last_ats)]
 
 
 def test_a_second_is_sent_once_and_only_when_every_worker_has_passed_it():

@@ -3,7 +3,7 @@ from dataclasses import replace
 from iofleet.engine import step_timing
 from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.step import Step
-from iofleet.store.assignments import Progress
+from iofleet.store.assignments import AssignmentState
 from iofleet_agent.contract.messages import Outcome
 
 PLAN = StepPlan("k", "measure", "t", 1, {"rw": "read"}, warmup_s=5, duration_s=10)
@@ -12,7 +12,7 @@ OPEN = replace(STARTED, window_start_at=108.0)
 
 
 def worker(first_at=None, last_at=None, status=None):
-    return Progress(1, 1, first_at, last_at, 100.0, 160.0, status and Outcome(1, status))
+    return AssignmentState(1, 1, first_at, last_at, 100.0, 160.0, status and Outcome(1, status))
 
 
 def test_the_warm_up_counts_from_the_last_worker_that_can_still_start():
@@ -36,9 +36,9 @@ def test_the_load_stays_on_until_all_have_passed_the_end_or_are_overdue():
 
 def test_a_silent_agent_gets_a_minute_past_the_end_in_which_we_were_listening():
     stopped = replace(OPEN, stopped_at=128.0)
-    assert not step_timing.should_give_up(stopped, 177, awake_at=0, cancelled=False)
-    assert step_timing.should_give_up(stopped, 179, awake_at=0, cancelled=False)
-    assert not step_timing.should_give_up(stopped, 500, awake_at=490, cancelled=False)
+    assert not step_timing.should_give_up(stopped, 177, up_since_at=0, cancelled=False)
+    assert step_timing.should_give_up(stopped, 179, up_since_at=0, cancelled=False)
+    assert not step_timing.should_give_up(stopped, 500, up_since_at=490, cancelled=False)
 
 
 def test_an_automatic_warm_up_ends_when_steady_or_else_at_its_bound():
@@ -52,5 +52,5 @@ def test_an_automatic_warm_up_ends_when_steady_or_else_at_its_bound():
 
 def test_a_fill_that_no_agent_took_in_time_is_stopped():
     untaken = worker()._replace(taken=False, host_seen_at=170.0)
-    assert not step_timing.should_stop_fill([untaken], 150, awake_at=0)
-    assert step_timing.should_stop_fill([untaken], 171, awake_at=0)
+    assert not step_timing.should_stop_fill([untaken], 150, up_since_at=0)
+    assert step_timing.should_stop_fill([untaken], 171, up_since_at=0)

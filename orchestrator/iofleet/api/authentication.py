@@ -1,4 +1,4 @@
-"""The gate before every route: a valid token or session, and a body of bounded size."""
+"""What a request needs to reach a route: a valid token or session, and a body of bounded size."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from iofleet.store.tokens import Token, find_tokens
 LOGIN = "/login"
 MAX_BODY_BYTES = 16 * 1024 * 1024
 IMPORTS = "/api/v1/imports"
-# Anyone may send a login, so it gets far less room.
+# Anyone may send a login, so its limit is far lower.
 _MAX_LOGIN_BYTES = 16 * 1024
 _GATHER_S = 0.02
 _LIMITS = {LOGIN: _MAX_LOGIN_BYTES, IMPORTS: MAX_IMPORT_BYTES}
 
 
-class Gate:
+class Authentication:
     """Closed by default, so that a route that forgets to ask for a role still needs a token."""
 
     def __init__(self, app: ASGIApp, pool: Pool) -> None:
@@ -42,7 +42,7 @@ class Gate:
         if scope["type"] != "lifespan" and not _is_open(scope):
             request = Request(scope)
             try:
-                refusal = await self._admit(request)
+                refusal = await self._identify(request)
             except (HTTPException, ForbiddenError, psycopg.OperationalError) as error:
                 refusal = answer(request, error)
             if refusal is not None:
@@ -55,7 +55,7 @@ class Gate:
         else:
             await self.app(scope, _bounded(receive, limit), send)
 
-    async def _admit(self, request: Request) -> ASGIApp | None:
+    async def _identify(self, request: Request) -> ASGIApp | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             token = await self._by_bearer(secret.strip())

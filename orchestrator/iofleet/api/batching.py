@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 _MOST_ITEMS = 100
 # A batch gives way before PostgreSQL would look for a deadlock. And it locks the rows of many
 # hosts, which other orchestrators must soon have if this one freezes.
-_IMPATIENT = """SELECT set_config('lock_timeout', '250ms', true),
+_SHORT_TIMEOUTS = """SELECT set_config('lock_timeout', '250ms', true),
     set_config('idle_in_transaction_session_timeout', '3s', true)"""
 
 
@@ -30,7 +30,7 @@ class _TryAloneError(Exception):
 
 
 @dataclass
-class _Line(Generic[Item, Result]):
+class _Queue(Generic[Item, Result]):
     waiting: list[tuple[Item, asyncio.Future[Result]]] = field(default_factory=list)
     task: asyncio.Task[None] | None = None
 
@@ -48,13 +48,13 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self._together, self._alone, self._gather_s = together, alone, gather_s
         # With TLS there are two servers, each with its own loop.
-        self._lines: dict[asyncio.AbstractEventLoop, _Line[Item, Result]] = {}
+        self._queues: dict[asyncio.AbstractEventLoop, _Queue[Item, Result]] = {}
 
     async def __call__(self, item: Item) -> Result:
         loop = asyncio.get_running_loop()
-        line, future = self._lines.setdefault(loop, _Line()), loop.create_future()
-        line.waiting.append((item, future))
-        line.task = line.task or loop.create_task(self._serve(line))
+        queue, future = self._queues.setdefault(loop, _Queue()), loop.create_future()
+        queue.waiting.append((item, future))
+        queue.task = queue.task or loop.create_task(self._serve(queue))
         try:
             result: Result = await future
         except _TryAloneError:
@@ -66,17 +66,17 @@ class Batcher(Generic[Item, Result]):
     async def alone(self, item: Item) -> Result:
         return await run_in_threadpool(self._alone, item)
 
-    async def _serve(self, line: _Line[Item, Result]) -> None:
-        while line.waiting:
-            batch, line.waiting = line.waiting[:_MOST_ITEMS], line.waiting[_MOST_ITEMS:]
+    async def _serve(self, queue: _Queue[Item, Result]) -> None:
+        while queue.waiting:
+            batch, queue.waiting = queue.waiting[:_MOST_ITEMS], queue.waiting[_MOST_ITEMS:]
             due = asyncio.get_running_loop().time() + self._gather_s
-            await self._answer(batch, line)
+            await self._answer(batch, queue)
             if 1 < len(batch) < _MOST_ITEMS:
                 await asyncio.sleep(due - asyncio.get_running_loop().time())
-        line.task = None
+        queue.task = None
 
     async def _answer(
-        self, batch: list[tuple[Item, asyncio.Future[Result]]], line: _Line[Item, Result]
+        self, batch: list[tuple[Item, asyncio.Future[Result]]], queue: _Queue[Item, Result]
     ) -> None:
         try:
             results = await run_in_threadpool(self._together, [item for item, _ in batch])
@@ -84,7 +84,7 @@ class Batcher(Generic[Item, Result]):
             # With no answer from the database, each alone and all behind would wait as long.
             away = isinstance(error, psycopg.OperationalError) and error.sqlstate is None
             if away:
-                batch, line.waiting = batch + line.waiting, []
+                batch, queue.waiting = batch + queue.waiting, []
             for _, future in batch:
                 if not future.cancelled():
                     future.set_exception(error if away else _TryAloneError())
@@ -99,7 +99,7 @@ def in_one_transaction(
 ) -> Batcher[Item, Result]:
     def together(items: Sequence[Item]) -> Sequence[Result]:
         with pool.connection() as db:
-            db.execute(_IMPATIENT)
+            db.execute(_SHORT_TIMEOUTS)
             return work(db, items)
 
     def alone(item: Item) -> Result:

@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 
 from iofleet.errors import ForbiddenError
 from iofleet.store.archive.reading import ReadCheck
-from iofleet.store.database.disk_space import Room
+from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.pool import Pool
 from iofleet.store.database.signals import Signals
 from iofleet.store.tokens import Role, Token
@@ -34,7 +34,7 @@ class AppServices:
     # Campaigns that were queued before this are not advanced here.
     since_at: float
     grafana_url: str | None
-    room: Room
+    disk_space: DiskSpace
 
 
 async def _services(request: Request) -> AppServices:
@@ -42,7 +42,7 @@ async def _services(request: Request) -> AppServices:
     return services
 
 
-# The gate has checked the token already; HTTPBearer only puts the scheme into OpenAPI.
+# Authentication has checked the token already; HTTPBearer only puts the scheme into OpenAPI.
 async def _caller(
     request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
 ) -> Token:

@@ -30,7 +30,7 @@ class _Look:
     listen: Callable[[int], object] | None = None
 
 
-class Dispatch:
+class Polls:
     def __init__(self, pool: Pool, signals: Signals) -> None:
         self._signals = signals
         self._free_s = 0.0

@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from iofleet import errors
 from iofleet.api.context import AppServices
 from iofleet.api.headers import DEFAULTS
-from iofleet.store.database.disk_space import Room
+from iofleet.store.database.disk_space import DiskSpace
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def problem_response(
     return JSONResponse(problem.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-def response_for(error: Exception, room: Room) -> JSONResponse:
+def response_for(error: Exception, disk_space: DiskSpace) -> JSONResponse:
     for error_type, status, kind in _KINDS:
         if isinstance(error, error_type):
             field, line = getattr(error, "field", None), getattr(error, "line", None)
@@ -103,8 +103,8 @@ def response_for(error: Exception, room: Room) -> JSONResponse:
         detail = f"a value can't be stored: {error.diag.message_primary or error}"
         return problem_response(422, detail, kind="bad-input")
     if isinstance(error, psycopg.OperationalError):
-        if complaint := room.explain(error):
-            return problem_response(503, complaint, kind="database-full")
+        if warning := disk_space.explain(error):
+            return problem_response(503, warning, kind="database-full")
         log.warning("the database is unavailable: %s", error)
         reason = error.diag.message_primary or "it can't be reached"
         return problem_response(503, f"the database is unavailable ({reason}); try again shortly")
@@ -117,7 +117,7 @@ def is_page(request: Request) -> bool:
 
 def answer(request: Request, error: Exception) -> Response:
     services: AppServices = request.app.state.services
-    response = response_for(error, services.room)
+    response = response_for(error, services.disk_space)
     if not is_page(request):
         return response
     shown = services.pages.error(request, json.loads(bytes(response.body)))

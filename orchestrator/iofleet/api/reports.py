@@ -18,7 +18,7 @@ _MOST_SHARED_SAMPLES = 300
 _Sent = tuple[int, Report]
 
 
-class Intake:
+class Reports:
     def __init__(self, pool: Pool, signals: Signals) -> None:
         self._signals = signals
         self._store = in_one_transaction(pool, _store, _GATHER_S)

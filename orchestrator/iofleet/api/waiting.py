@@ -14,7 +14,7 @@ from iofleet.api.parameters import Name
 from iofleet.model.campaign import ACTIVE
 
 MOST_WAIT_S = 3600
-_LOOK_S = 0.5
+_POLL_S = 0.5
 _WAIT = "Answer when the campaign has ended, or after this many seconds. Check `status`."
 
 
@@ -34,6 +34,6 @@ async def until_ended(
 
     deadline = time.monotonic() + wait
     while (left_s := deadline - time.monotonic()) > 0 and await run_in_threadpool(is_active):
-        await asyncio.sleep(min(left_s, _LOOK_S))
+        await asyncio.sleep(min(left_s, _POLL_S))
         if services.signals.closing.is_set() or await request.is_disconnected():
             return

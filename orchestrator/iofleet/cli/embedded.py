@@ -168,15 +168,17 @@ def _stack(
         # Imported here, since a client of another process has no use for them.
         with interpreter.loading():
             from iofleet.server.orchestrator import orchestrator
-            from iofleet.store.database.disk_space import Room, naming_a_full_disk
+            from iofleet.store.database.disk_space import DiskSpace, naming_a_full_disk
             from iofleet.store.database.embedded import embedded_postgres
 
-        room = Room(None if database_url else folder / DATABASE_FOLDER)
-        with naming_a_full_disk(folder, room):
+        disk_space = DiskSpace(None if database_url else folder / DATABASE_FOLDER)
+        with naming_a_full_disk(folder, disk_space):
             database_url = database_url or stack.enter_context(
                 embedded_postgres(folder / DATABASE_FOLDER)
             )
-            running = stack.enter_context(orchestrator(database_url, listener, settings, room))
+            running = stack.enter_context(
+                orchestrator(database_url, listener, settings, disk_space)
+            )
             _provide_tokens(running, folder)
             address = stack.enter_context(
                 _write_private(folder / ADDRESS_FILE, running.local_url).open()

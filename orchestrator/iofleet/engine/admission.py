@@ -19,10 +19,10 @@ from iofleet.store.database.pool import Connection, Pool
 from iofleet.store.fleet import list_workers
 
 
-def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Admitted:
+def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitted:
     """Raises if the campaign would be refused. It is fitted and checked again at its turn.
 
-    A refusal never rests on old facts, unless the cluster is in use: a look would disturb it.
+    A refusal never rests on old facts, unless an inspection would disturb a running campaign.
     """
     check_size(spec)
     spec, notes = preflight.apply_consent(spec)
@@ -36,16 +36,16 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, look_afresh: bool) -> Adm
     try:
         fitted, fit_notes = fit_and_check(spec, members)
     except RefusedError as refusal:
-        # No new look would change how many workers, targets or CPUs there are.
-        if isinstance(refusal, BeyondFleetError) or (in_use and look_afresh):
+        # No inspection would change how many workers, targets or CPUs there are.
+        if isinstance(refusal, BeyondFleetError) or (in_use and inspect):
             raise
-        fitted, fit_notes, look_afresh = spec, [], True
+        fitted, fit_notes, inspect = spec, [], True
         # Until its turn, the old facts give the best guess at its steps.
         with contextlib.suppress(RefusedError):
             spdk.check_spec(spec, members)
             fitted, fit_notes = fit(spec, members)
-    if look_afresh and not in_use:
-        members = inspection.look_afresh(pool, members)
+    if inspect and not in_use:
+        members = inspection.inspect_now(pool, members)
         fitted, fit_notes = fit_and_check(spec, members)
     return Admitted(fitted, members, notes + fit_notes)
 
@@ -61,7 +61,7 @@ def submit(
         earlier = campaigns.find_by_key(db, receipt)
     if earlier is None:
         spec = replace(spec, held_to_plan=plan is not None)
-        admitted = admit(pool, spec, min_workers=min_workers, look_afresh=False)
+        admitted = admit(pool, spec, min_workers=min_workers, inspect=False)
         if plan is not None and preview_of(admitted).digest != plan:
             raise PlanChangedError("the plan has changed since it was shown; look at it again")
         with pool.connection() as db:

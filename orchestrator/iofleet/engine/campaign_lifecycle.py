@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iofleet.engine import inspection
 from iofleet.engine.comparing import hold_to_baseline
-from iofleet.engine.step_lifecycle import tend
+from iofleet.engine.step_lifecycle import advance_step
 from iofleet.engine.step_timing import SILENCE_S
 from iofleet.engine.webhooks.announce import announce
 from iofleet.errors import RefusedError
@@ -25,27 +25,20 @@ log = logging.getLogger(__name__)
 _ENDINGS = {"failed": "failed", "incomplete": "is incomplete"}
 
 
-@dataclass(frozen=True)
-class Watch:
-    """What the orchestrator that advances a campaign knows about itself."""
-
-    # It leaves alone the campaigns that were queued before this.
-    since_at: float
-    # It has been running, and reaching the database, since this.
-    awake_at: float
-
-
-def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
+def advance_campaign(db: Connection, campaign_id: str, since_at: float, up_since_at: float) -> None:
+    """This orchestrator leaves alone the campaigns that were queued before `since_at`, and has been
+    running and reaching the database since `up_since_at`.
+    """
     campaign = campaigns.lock_active(db, campaign_id)
     if campaign is None:
         return
     now_at = now(db)
     cancelled = campaign.cancelled_at is not None
-    waiting = campaign.status == "queued" and campaigns.queued_ahead(db, campaign, watch.since_at)
+    waiting = campaign.status == "queued" and campaigns.queued_ahead(db, campaign, since_at)
     leased = not (waiting or cancelled) and leases.hold(db, campaign.id, campaign.clusters)
     step = steps.running_step(db, campaign.id)
     if step is not None:
-        conclusion = tend(db, campaign, step, now_at, watch.awake_at)
+        conclusion = advance_step(db, campaign, step, now_at, up_since_at)
         if conclusion is None:
             return
         _log_step(campaign.id, step.id, conclusion)
@@ -65,19 +58,19 @@ def advance(db: Connection, campaign_id: str, watch: Watch) -> None:
                 each.outcome and each.outcome.status == "refused"
                 for each in assignments.progress_of_step(db, step.id)
             )
-            end(db, campaign.id, "failed", f"{error}: {conclusion.error}", refused=refused)
+            end_campaign(db, campaign.id, "failed", f"{error}: {conclusion.error}", refused=refused)
             return
     if cancelled:
-        end(db, campaign.id, "cancelled")
+        end_campaign(db, campaign.id, "cancelled")
     elif leased:
         try:
-            _proceed(db, campaign, now_at, watch.awake_at)
+            _proceed(db, campaign, now_at, up_since_at)
         except RefusedError as refusal:
             loaded = any(s.started_at > campaign.queued_at for s in steps.steps_of(db, campaign.id))
-            end(db, campaign.id, "failed", str(refusal), refused=not loaded)
+            end_campaign(db, campaign.id, "failed", str(refusal), refused=not loaded)
 
 
-def end(
+def end_campaign(
     db: Connection,
     campaign_id: str,
     status: CampaignStatus,
@@ -104,13 +97,13 @@ def _log_step(campaign_id: str, step_id: str, conclusion: Conclusion) -> None:
     log.info("step %s is %s and %s", step_id, status, verdict, extra=about)
 
 
-def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float) -> None:
+def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: float) -> None:
     """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
     if leases.own_jobs_may_run(db, campaign.id) and _has_steps_left(db, campaign):
         return
     spec, members = campaign.spec, campaign.members
     uninspected = campaign.status == "queued" or not campaign.inspected
-    if uninspected and _awaits_agents(db, campaign, now_at, awake_at):
+    if uninspected and _awaits_agents(db, campaign, now_at, up_since_at):
         return
     if campaign.status == "queued":
         campaigns.mark_running(db, campaign.id)
@@ -126,7 +119,7 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float)
             preflight.check_fleet(spec, members)
             preflight.check_unchanged(campaign.members, members)
         else:
-            # While it was queued, its cluster could not be looked at.
+            # While it was queued, its cluster could not be inspected.
             spec, left_out = fitting.fit_and_check(spec, members)
             notes = [note for note in campaign.notes if not note.startswith(fitting.LEFT_OUT)]
             campaigns.save_spec(db, campaign.id, spec, notes + left_out)
@@ -137,7 +130,7 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float)
     if plan is None:
         recordings.stop(db, campaign.id)
         if not recordings.awaits_smart(db, campaign.id):
-            end(db, campaign.id, "completed")
+            end_campaign(db, campaign.id, "completed")
         return
     recordings.ensure(db, campaign.id, campaign.clusters, {member.host for member in members})
     work = work_for(plan, spec, members)
@@ -145,10 +138,10 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, awake_at: float)
     assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)
 
 
-def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, awake_at: float) -> bool:
+def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, up_since_at: float) -> bool:
     """An agent gets as long as it would in a step. After our own outage, all of them seem gone."""
     since_at = now_at - SILENCE_S
-    return inspection.awaits_agents(db, campaign.members, 0 if awake_at > since_at else since_at)
+    return inspection.awaits_agents(db, campaign.members, 0 if up_since_at > since_at else since_at)
 
 
 def _has_steps_left(db: Connection, campaign: Campaign) -> bool:

@@ -90,17 +90,17 @@ def _runs(
     joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
     window = [step.window.start_at, step.window.end_at] if step.window else []
     edges = sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
-    stock: dict[int, tuple[Intervals, int, bool]] = {}
+    read: dict[int, tuple[Intervals, int, bool]] = {}
     stalls = {}
     for own in samples.stream(db, step.id, campaign.members):
-        stock[own.worker_id] = condensed(own.intervals, edges), len(own.samples), own.contiguous
+        read[own.worker_id] = condensed(own.intervals, edges), len(own.samples), own.contiguous
         if step.plan.action == "load":
             demand = demand_of(jobs[own.worker_id])
             stalls[own.worker_id] = stalls_of(own.samples, own.intervals, demand, edges)
     runs = [
         WorkerRun(
             members[each.worker_id],
-            *stock.get(each.worker_id, (Intervals.of([]), 0, True)),
+            *read.get(each.worker_id, (Intervals.of([]), 0, True)),
             each.outcome,
             each.group_name,
             held=each.start_by_at is None,

@@ -14,12 +14,12 @@ from iofleet.store.archive.selecting import select, select_host_samples
 from iofleet.store.database.pool import Connection, Pool
 
 _TABLES: dict[str, type[records.Record]] = {
-    records.STEPS: records.Step,
-    records.ASSIGNMENTS: records.Assignment,
-    records.SAMPLES: records.Sample,
-    records.SERIES: records.Series,
-    records.RECORDINGS: records.Recording,
-    records.EVENTS: records.Event,
+    records.STEPS: records.StepRecord,
+    records.ASSIGNMENTS: records.AssignmentRecord,
+    records.SAMPLES: records.SampleRecord,
+    records.SERIES: records.SeriesRecord,
+    records.RECORDINGS: records.RecordingRecord,
+    records.EVENTS: records.EventRecord,
 }
 
 
@@ -33,7 +33,7 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
                 f"campaign {campaign_id} is {campaign.status}; export it once it has ended"
             )
         archive = Writer(campaign_id)
-        (record,) = select(db, records.Campaign, campaign_id)
+        (record,) = select(db, records.CampaignRecord, campaign_id)
         archive.document(records.CAMPAIGN, record.model_dump())
         for name, shape in _TABLES.items():
             archive.lines(name, select(db, shape, campaign_id))

@@ -69,7 +69,7 @@ def ingest(db: Connection, reports: Sequence[tuple[fleet.Host, Report]]) -> None
     for host, report in reports:
         inspected = (outcome.facts for outcome in report.outcomes if outcome.facts)
         fleet.record_facts(db, host.id, [*report.facts, *inspected])
-    recordings.take_in(db, reports)
+    recordings.add_reports(db, reports)
 
 
 def _store_samples(db: Connection, samples: Sequence[Sample]) -> None:

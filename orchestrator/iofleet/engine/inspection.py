@@ -1,4 +1,4 @@
-"""A fresh look at workers and their targets, before anything is decided about them."""
+"""Has agents inspect their workers and targets, before anything is decided about them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from iofleet.planning import sharing
 from iofleet.planning.jobs import Work
 from iofleet.store import assignments
 from iofleet.store import fleet as store
-from iofleet.store.assignments import Progress
+from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection, Pool, now
 from iofleet_agent.contract.messages import Assignment
 
@@ -54,12 +54,12 @@ def awaits_agents(db: Connection, members: Sequence[Member], heard_since_at: flo
     return bool(silent.rowcount)
 
 
-def is_over(progress: Sequence[Progress], now_at: float) -> bool:
+def is_over(progress: Sequence[AssignmentState], now_at: float) -> bool:
     return all(each.outcome is not None or now_at > (each.start_by_at or 0) for each in progress)
 
 
 def conclude(
-    db: Connection, members: Sequence[Member], progress: Sequence[Progress]
+    db: Connection, members: Sequence[Member], progress: Sequence[AssignmentState]
 ) -> list[Member]:
     """The members with their newest facts. One that gave no answer has that as its problem."""
     fleet = {worker.member.id: worker for worker in store.list_workers(db)}
@@ -88,7 +88,7 @@ def conclude(
     return sharing.among(fresh, others)
 
 
-def look_afresh(pool: Pool, members: list[Member]) -> list[Member]:
+def inspect_now(pool: Pool, members: list[Member]) -> list[Member]:
     """Outside any campaign. It waits for the answers."""
     with pool.connection() as db:
         ids = begin(db, members, now(db))

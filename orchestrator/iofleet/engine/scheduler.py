@@ -8,9 +8,9 @@ import time
 
 import psycopg
 
-from iofleet.engine.campaign_lifecycle import Watch, advance, end
+from iofleet.engine.campaign_lifecycle import advance_campaign, end_campaign
 from iofleet.store import assignments, campaigns, steps
-from iofleet.store.database.disk_space import Room
+from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.pool import Pool, now
 from iofleet.store.database.signals import SCHEDULER, Signals
 
@@ -21,13 +21,13 @@ TICK_S = 0.5
 _REST_S = 0.05
 # With thousands of workers, rounds would otherwise take the CPU that their reports need.
 _REST_FACTOR, _LONGEST_REST_S = 20, 1
-# After a longer gap between rounds, agents' silence may have been our own deafness.
-_ASLEEP_S = 10
+# After a longer gap between rounds, agents may have been silent because we were down.
+_OUTAGE_S = 10
 
 
-def run_scheduler(pool: Pool, signals: Signals, since_at: float, room: Room) -> None:
+def run_scheduler(pool: Pool, signals: Signals, since_at: float, disk_space: DiskSpace) -> None:
     woken = threading.Event()
-    awake_at = last_round_at = 0.0
+    up_since_at = last_round_at = 0.0
     with signals.calling(SCHEDULER, woken.set):
         while not signals.closing.is_set():
             woken.clear()
@@ -35,14 +35,14 @@ def run_scheduler(pool: Pool, signals: Signals, since_at: float, room: Room) -> 
             try:
                 with pool.connection() as db:
                     now_at, active = now(db), campaigns.active_ids(db, since_at)
-                # An agent whose reports there is no room for is not silent.
-                if now_at - last_round_at > _ASLEEP_S or room.complaint:
-                    awake_at = now_at
+                # An agent whose reports can't be stored is not silent.
+                if now_at - last_round_at > _OUTAGE_S or disk_space.warning:
+                    up_since_at = now_at
                 last_round_at = now_at
                 for campaign_id in active:
-                    _advance_one(pool, campaign_id, Watch(since_at, awake_at))
+                    _advance_one(pool, campaign_id, since_at, up_since_at)
             except psycopg.Error as error:
-                if not room.explain(error):
+                if not disk_space.explain(error):
                     log.warning(
                         "the scheduler can't use the database, and will try again: %s", error
                     )
@@ -52,10 +52,10 @@ def run_scheduler(pool: Pool, signals: Signals, since_at: float, room: Room) -> 
             woken.wait(TICK_S)
 
 
-def _advance_one(pool: Pool, campaign_id: str, watch: Watch) -> None:
+def _advance_one(pool: Pool, campaign_id: str, since_at: float, up_since_at: float) -> None:
     try:
         with pool.connection() as db:
-            advance(db, campaign_id, watch)
+            advance_campaign(db, campaign_id, since_at, up_since_at)
     except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout):
         raise
     except Exception as error:
@@ -66,4 +66,4 @@ def _advance_one(pool: Pool, campaign_id: str, watch: Watch) -> None:
             step_id = steps.fail_running_step(db, campaign_id, reason)
             running = assignments.progress_of_step(db, step_id) if step_id else []
             assignments.stop(db, [each.id for each in running])
-            end(db, campaign_id, "failed", reason)
+            end_campaign(db, campaign_id, "failed", reason)

@@ -11,15 +11,15 @@ from iofleet.model.plan import START_TIMEOUT_S
 from iofleet.model.step import Step
 from iofleet.model.summary import Conclusion
 from iofleet.store import assignments, recordings, samples, steps
-from iofleet.store.assignments import Progress
+from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
 from iofleet.store.jobs import defer
 
 HOSTS_WAIT_S = 4
 
 
-def tend(
-    db: Connection, campaign: Campaign, step: Step, now_at: float, awake_at: float
+def advance_step(
+    db: Connection, campaign: Campaign, step: Step, now_at: float, up_since_at: float
 ) -> Conclusion | None:
     """None while the step goes on."""
     cancelled = campaign.cancelled_at is not None
@@ -29,7 +29,7 @@ def tend(
         step = _with_times(db, step, progress, now_at)
         due = step_timing.should_stop_load(step, progress, now_at)
     else:
-        due = step_timing.should_stop_fill(progress, now_at, awake_at)
+        due = step_timing.should_stop_fill(progress, now_at, up_since_at)
     if all(each.outcome is not None for each in progress):
         if not cancelled and _awaits_hosts(db, campaign, step, now_at):
             return None
@@ -40,7 +40,7 @@ def tend(
     if step.stopped_at is None and (due or cancelled):
         assignments.stop(db, ids)
         steps.save_times(db, replace(step, stopped_at=now_at))
-    elif step_timing.should_give_up(step, now_at, awake_at, cancelled=cancelled):
+    elif step_timing.should_give_up(step, now_at, up_since_at, cancelled=cancelled):
         assignments.presume_lost(db, ids, "its agent went silent; check the host and the network")
     elif joining := step_timing.due_to_join(step, progress, now_at):
         assignments.release(db, [each.id for each in joining], now_at + START_TIMEOUT_S)
@@ -55,7 +55,9 @@ def _awaits_hosts(db: Connection, campaign: Campaign, step: Step, now_at: float)
     return patient and recordings.lag_behind(db, campaign.id, step.stopped_at)
 
 
-def _with_times(db: Connection, before: Step, progress: list[Progress], now_at: float) -> Step:
+def _with_times(
+    db: Connection, before: Step, progress: list[AssignmentState], now_at: float
+) -> Step:
     step, leading = before, step_timing.leading(progress)
     since_at = step_timing.loaded_at(leading)
     if step.warmed_at is None and since_at is not None:

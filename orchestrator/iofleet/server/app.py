@@ -7,11 +7,11 @@ from typing import Any
 from fastapi import FastAPI
 
 from iofleet.api import problems
-from iofleet.api.authentication import Gate
+from iofleet.api.authentication import Authentication
 from iofleet.api.context import VIEWER, AppServices, Pages
 from iofleet.api.headers import DefaultHeaders
-from iofleet.api.polls import Dispatch
-from iofleet.api.reports import Intake
+from iofleet.api.polls import Polls
+from iofleet.api.reports import Reports
 from iofleet.api.routes import (
     agents,
     archives,
@@ -75,10 +75,10 @@ def create_app(services: AppServices) -> FastAPI:
         openapi_url=None,
     )
     app.state.services = services
-    app.state.intake = Intake(services.pool, services.signals)
-    app.state.dispatch = Dispatch(services.pool, services.signals)
+    app.state.reports = Reports(services.pool, services.signals)
+    app.state.polls = Polls(services.pool, services.signals)
     app.state.login_throttle = Throttle()
-    app.add_middleware(Gate, pool=services.pool)
+    app.add_middleware(Authentication, pool=services.pool)
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
     problems.install(app)

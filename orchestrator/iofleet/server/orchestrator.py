@@ -20,7 +20,7 @@ from iofleet.server import interpreter
 from iofleet.server.app import PAGES, create_app
 from iofleet.server.settings import Settings
 from iofleet.server.tls import Identity
-from iofleet.store.database.disk_space import Room
+from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.migrate import migrate
 from iofleet.store.database.pool import Pool, now, open_pool
 from iofleet.store.database.signals import Signals
@@ -37,7 +37,7 @@ class Orchestrator:
 
 @contextlib.contextmanager
 def orchestrator(
-    database_url: str, listener: socket.socket, settings: Settings, room: Room
+    database_url: str, listener: socket.socket, settings: Settings, disk_space: DiskSpace
 ) -> Iterator[Orchestrator]:
     migrate(database_url)
     interpreter.tune()
@@ -46,9 +46,9 @@ def orchestrator(
         with pool.connection() as db:
             since = 0.0 if settings.continue_old else now(db)
         signals = Signals(database_url)
-        app = create_app(AppServices(pool, signals, PAGES, since, settings.grafana_url, room))
+        app = create_app(AppServices(pool, signals, PAGES, since, settings.grafana_url, disk_space))
         _start(stack, signals.listen)
-        _start(stack, lambda: run_scheduler(pool, signals, since, room))
+        _start(stack, lambda: run_scheduler(pool, signals, since, disk_space))
         _start(stack, lambda: run_worker(database_url, pool, signals.closing, settings.retain_s))
         url = local_url = _serve(stack, app, listener, settings.tls, signals)
         if settings.tls:

@@ -22,7 +22,7 @@ from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Order
 DRAIN_S = 5
 
 
-class Progress(NamedTuple):
+class AssignmentState(NamedTuple):
     """How far one assignment has come."""
 
     id: int
@@ -178,19 +178,19 @@ def record_outcome(db: Connection, outcome: Outcome) -> None:
     )
 
 
-def progress_of_step(db: Connection, step_id: str) -> list[Progress]:
+def progress_of_step(db: Connection, step_id: str) -> list[AssignmentState]:
     return _progress(db, "a.step_id = %s", step_id)
 
 
-def progress_of_inspection(db: Connection, campaign_id: str) -> list[Progress]:
+def progress_of_inspection(db: Connection, campaign_id: str) -> list[AssignmentState]:
     return _progress(db, "a.campaign_id = %s AND a.step_id IS NULL", campaign_id)
 
 
-def progress_of(db: Connection, ids: Sequence[int]) -> list[Progress]:
+def progress_of(db: Connection, ids: Sequence[int]) -> list[AssignmentState]:
     return _progress(db, "a.id = ANY(%s)", list(ids))
 
 
-def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
+def _progress(db: Connection, condition: str, value: object) -> list[AssignmentState]:
     """Thousands are read several times a second, so only their outcomes are validated."""
     rows = db.cursor(binary=True, row_factory=tuple_row).execute(
         f"""
@@ -201,7 +201,9 @@ def _progress(db: Connection, condition: str, value: object) -> list[Progress]:
         (value,),
     )
     return [
-        Progress._make(row if row[6] is None else (*row[:6], from_json(Outcome, row[6]), *row[7:]))
+        AssignmentState._make(
+            row if row[6] is None else (*row[:6], from_json(Outcome, row[6]), *row[7:])
+        )
         for row in rows.fetchall()
     ]
 

@@ -13,7 +13,7 @@ _LONGEST_GAP_S = 60
 
 
 @dataclass(frozen=True)
-class Timing:
+class CampaignTiming:
     # Without its breaks.
     took_s: float | None = None
     # None unless it was interrupted.
@@ -22,9 +22,9 @@ class Timing:
     others: tuple[str, ...] = ()
 
 
-def timing_of(db: Connection, campaign: Campaign) -> Timing:
+def timing_of(db: Connection, campaign: Campaign) -> CampaignTiming:
     if campaign.imported or campaign.started_at is None or campaign.finished_at is None:
-        return Timing()
+        return CampaignTiming()
     # A step that lost its orchestrator is only closed when the campaign goes on, so it counts
     # until its lease would have lapsed after its last sample. Some steps complete without any.
     own = one(
@@ -58,5 +58,5 @@ def timing_of(db: Connection, campaign: Campaign) -> Timing:
     whole_s = campaign.finished_at - campaign.started_at
     resumed = campaign.queued_at > campaign.started_at
     if not (resumed or between or (own["longest_gap_s"] or 0) > _LONGEST_GAP_S):
-        return Timing(whole_s)
-    return Timing(own["took_s"], whole_s - (own["took_s"] or 0), between)
+        return CampaignTiming(whole_s)
+    return CampaignTiming(own["took_s"], whole_s - (own["took_s"] or 0), between)

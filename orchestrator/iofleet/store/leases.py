@@ -54,7 +54,7 @@ def release(db: Connection, campaign_id: str) -> None:
     db.execute("UPDATE leases SET held_until = 0 WHERE campaign_id = %s", (campaign_id,))
 
 
-def vouch_idle(db: Connection, campaign_id: str) -> None:
+def mark_jobs_ended(db: Connection, campaign_id: str) -> None:
     db.execute("UPDATE assignments SET busy_until = NULL WHERE campaign_id = %s", (campaign_id,))
     release(db, campaign_id)
 

@@ -73,7 +73,7 @@ def current(db: Connection, host_ids: Sequence[int]) -> dict[int, int]:
     return {row["host_id"]: row["id"] for row in rows}
 
 
-def take_in(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
+def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
     """A restarted agent numbers its samples anew, so they are told apart by their times."""
     samples = [sample for _, report in reports for sample in report.host_samples]
     snapshots = [snapshot for _, report in reports for snapshot in report.snapshots]

@@ -21,7 +21,7 @@ DIRECTIONS = ("read", "write")
 EDGES_NS = tuple(2**power for power in range(14, 33))
 _FIRST_BUCKETS = [0, *map(bucket_of, EDGES_NS)]
 
-# A tally has a row for each direction, and these columns. The last bucket has no upper edge.
+# A total has a row for each direction, and these columns. The last bucket has no upper edge.
 IOS, BYTES, LATENCY_NS = range(3)
 BUCKETS = slice(3, None)
 _SHAPE = (len(DIRECTIONS), 3 + len(_FIRST_BUCKETS))
@@ -33,15 +33,15 @@ _MIN_SAMPLES_EACH = 90
 
 
 @dataclass
-class Tally:
+class RunningTotal:
     sums: Sums
     next_sequence: int = 0
     # More samples are stored than this scrape could read.
     behind: bool = False
 
 
-def advance(db: Connection, assignments: Sequence[int]) -> dict[int, Tally]:
-    """The tallies of these assignments, brought up to date. All others are dropped."""
+def catch_up(db: Connection, assignments: Sequence[int]) -> dict[int, RunningTotal]:
+    """The totals of these assignments, brought up to date. All others are dropped."""
     db.execute("SELECT pg_advisory_xact_lock(hashtext('iofleet tallies'))")
     db.execute(
         """
@@ -52,28 +52,28 @@ def advance(db: Connection, assignments: Sequence[int]) -> dict[int, Tally]:
     )
     if not assignments:
         return {}
-    tallies = {each: Tally(np.zeros(_SHAPE)) for each in assignments} | _load(db, assignments)
-    _save(db, {each: tallies[each] for each in _add_new_samples(db, tallies)})
-    return tallies
+    totals = {each: RunningTotal(np.zeros(_SHAPE)) for each in assignments} | _load(db, assignments)
+    _save(db, {each: totals[each] for each in _add_new_samples(db, totals)})
+    return totals
 
 
-def _load(db: Connection, assignments: Sequence[int]) -> dict[int, Tally]:
+def _load(db: Connection, assignments: Sequence[int]) -> dict[int, RunningTotal]:
     rows = db.execute(
         "SELECT * FROM tallies WHERE assignment_id = ANY(%b::bigint[])",
         (list(assignments),),
         binary=True,
     )
     return {
-        row["assignment_id"]: Tally(
+        row["assignment_id"]: RunningTotal(
             np.frombuffer(row["sums"], "<f8").reshape(_SHAPE).copy(), row["next_sequence"]
         )
         for row in rows
     }
 
 
-def _add_new_samples(db: Connection, tallies: dict[int, Tally]) -> list[int]:
+def _add_new_samples(db: Connection, totals: dict[int, RunningTotal]) -> list[int]:
     """Returns the assignments that had any. An agent reports each one's samples in order."""
-    limit = max(MAX_SAMPLES // len(tallies), _MIN_SAMPLES_EACH)
+    limit = max(MAX_SAMPLES // len(totals), _MIN_SAMPLES_EACH)
     rows = db.execute(
         """
         SELECT t.id, new.* FROM unnest(%b::bigint[], %b::integer[]) AS t (id, next_sequence),
@@ -87,14 +87,14 @@ def _add_new_samples(db: Connection, tallies: dict[int, Tally]) -> list[int]:
                   ORDER BY sequence LIMIT %s) AS unread
         ) AS new WHERE new.count > 0
         """,
-        (list(tallies), [tally.next_sequence for tally in tallies.values()], limit),
+        (list(totals), [total.next_sequence for total in totals.values()], limit),
         binary=True,
     )
     changed = []
     for row in rows:
-        tally = tallies[row["id"]]
-        tally.next_sequence, tally.behind = row["max"] + 1, row["count"] == limit
-        for sums, direction in zip(tally.sums, DIRECTIONS, strict=True):
+        total = totals[row["id"]]
+        total.next_sequence, total.behind = row["max"] + 1, row["count"] == limit
+        for sums, direction in zip(total.sums, DIRECTIONS, strict=True):
             sums[: BUCKETS.start] += row[direction]
             counts = histograms.merged(row[f"{direction}_packed"] or ())
             sums[BUCKETS] += np.add.reduceat(counts, _FIRST_BUCKETS)
@@ -102,7 +102,7 @@ def _add_new_samples(db: Connection, tallies: dict[int, Tally]) -> list[int]:
     return changed
 
 
-def _save(db: Connection, tallies: dict[int, Tally]) -> None:
+def _save(db: Connection, totals: dict[int, RunningTotal]) -> None:
     db.execute(
         """
         INSERT INTO tallies SELECT * FROM unnest(%b::bigint[], %b::integer[], %b::bytea[])
@@ -110,8 +110,8 @@ def _save(db: Connection, tallies: dict[int, Tally]) -> None:
             next_sequence = excluded.next_sequence, sums = excluded.sums
         """,
         (
-            list(tallies),
-            [tally.next_sequence for tally in tallies.values()],
-            [tally.sums.astype("<f8").tobytes() for tally in tallies.values()],
+            list(totals),
+            [total.next_sequence for total in totals.values()],
+            [total.sums.astype("<f8").tobytes() for total in totals.values()],
         ),
     )

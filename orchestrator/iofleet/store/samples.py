@@ -53,7 +53,7 @@ FROM assignments a WHERE step_id = %s
 
 
 @dataclass(frozen=True)
-class Stock:
+class WorkerSamples:
     """One worker's samples of a step."""
 
     worker_id: int
@@ -64,7 +64,7 @@ class Stock:
     contiguous: bool
 
 
-def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[Stock]:
+def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[WorkerSamples]:
     """One worker after another, host by host, and all as they were at one moment."""
     order = [member.id for member in sorted(members, key=lambda member: member.host)]
     with db.cursor(f"samples_{step_id}", binary=True, row_factory=tuple_row) as cursor:
@@ -77,7 +77,9 @@ def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[
             if any(before >= after for before, after in pairwise(sequence)):
                 raise RuntimeError(f"the samples of step {step_id} came out of order")
             own = _intervals(_table(numbers), read, write)
-            yield Stock(worker_id, own, join_bunched(own), len(sequence) == sequence[-1] + 1)
+            yield WorkerSamples(
+                worker_id, own, join_bunched(own), len(sequence) == sequence[-1] + 1
+            )
 
 
 def intervals_of(

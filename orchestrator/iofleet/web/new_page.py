@@ -58,7 +58,7 @@ class Draft(BaseModel):
 
 class PlanRequest(BaseModel):
     text: str
-    look_afresh: bool = False
+    inspect: bool = False
 
 
 class Plan(BaseModel):
@@ -127,11 +127,11 @@ def plan(request: PlanRequest, services: Services) -> Plan:
         held = {lease.cluster for lease in leases.in_force(db)}
     try:
         spec = parse_spec(request.text.encode(errors="replace"), spec_text.SOURCE)
-        admitted = admission.admit(services.pool, spec, min_workers=0, look_afresh=False)
+        admitted = admission.admit(services.pool, spec, min_workers=0, inspect=False)
         busy = sorted(held & {member.cluster for member in admitted.members})
         # A busy cluster can't be looked at, and its old faults keep only writes out of the queue.
-        if request.look_afresh and (spec.allow_writes or not busy):
-            admitted = admission.admit(services.pool, spec, min_workers=0, look_afresh=True)
+        if request.inspect and (spec.allow_writes or not busy):
+            admitted = admission.admit(services.pool, spec, min_workers=0, inspect=True)
     except (InputError, RefusedError, NotFoundError, ConflictError) as error:
         return Plan(problem=_mistake(error))
     preview = preview_of(admitted)

@@ -14,7 +14,7 @@ from iofleet.engine.results import campaign_document
 from iofleet.model import wording
 from iofleet.model.summary import VERDICTS
 from iofleet.store import campaigns, steps
-from iofleet.store.campaign_timing import Timing, timing_of
+from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
 from iofleet.web import chart_data, result_environment
 from iofleet.web.chart_data import Document
@@ -27,7 +27,7 @@ _MOST_LINES = 8
 @dataclass(frozen=True)
 class ResultView:
     campaign: Document
-    timing: Timing
+    timing: CampaignTiming
     by_id: dict[str, Document]
     # The steps with figures of their own, which are on no curve.
     singles: list[Document]

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request
 
 from iofleet.api.context import AGENT, Caller, Services
 from iofleet.api.direct_route import DirectRoute
-from iofleet.api.polls import Dispatch
-from iofleet.api.reports import Intake
+from iofleet.api.polls import Polls
+from iofleet.api.reports import Reports
 from iofleet.store import assignments, fleet
 from iofleet.store.database.pool import now
 from iofleet.store.database.signals import host_topic, notify
@@ -42,14 +42,14 @@ def clock(services: Services) -> messages.Clock:
 
 @frequent.post("/poll", summary="Wait for a change in this host's assignments")
 async def poll(request: Request, body: messages.Poll) -> messages.Orders:
-    dispatch: Dispatch = request.app.state.dispatch
-    return await dispatch.orders(request.state.token.id, body)
+    polls: Polls = request.app.state.polls
+    return await polls.orders(request.state.token.id, body)
 
 
 @frequent.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
 async def report(request: Request, body: messages.Report) -> None:
-    intake: Intake = request.app.state.intake
-    await intake.take(request.state.token.id, body)
+    reports: Reports = request.app.state.reports
+    await reports.take(request.state.token.id, body)
 
 
 @router.post("/leave", status_code=204, summary="Say that the agent is shutting down")

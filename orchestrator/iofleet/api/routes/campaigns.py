@@ -112,7 +112,7 @@ def submit(
 def preview(submission: Submitted, services: Services) -> Preview:
     return preview_of(
         admission.admit(
-            services.pool, submission.spec(), min_workers=submission.min_workers, look_afresh=True
+            services.pool, submission.spec(), min_workers=submission.min_workers, inspect=True
         )
     )
 
@@ -120,7 +120,9 @@ def preview(submission: Submitted, services: Services) -> Preview:
 @router.get("/{campaign_id}/progress", summary="Follow a campaign", dependencies=[VIEWER])
 def progress(campaign_id: Name, services: Services) -> Progress:
     with services.pool.connection() as db:
-        return progress_of(db, campaign_id).model_copy(update={"trouble": services.room.complaint})
+        return progress_of(db, campaign_id).model_copy(
+            update={"trouble": services.disk_space.warning}
+        )
 
 
 @router.post(
@@ -161,7 +163,7 @@ def release(campaign_id: Name, services: Services) -> None:
         advanced = campaigns.get(db, campaign_id).queued_at >= services.since_at
         if advanced and steps.running_step(db, campaign_id):
             raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
-        leases.vouch_idle(db, campaign_id)
+        leases.mark_jobs_ended(db, campaign_id)
 
 
 @router.delete("/{campaign_id}", status_code=204, summary="Delete a campaign", dependencies=[ADMIN])

@@ -37,7 +37,7 @@ def doctor(
         in_use = {lease.cluster for lease in leases.in_force(db)} & {h.cluster for h in hosts}
         now_at = now(db)
     idle = [member for member in members if member.cluster not in in_use]
-    members = inspection.look_afresh(services.pool, idle) + [
+    members = inspection.inspect_now(services.pool, idle) + [
         member for member in members if member.cluster in in_use
     ]
     return Diagnosis(

@@ -59,7 +59,7 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
 
     def status() -> dict[str, object]:
         with services.pool.connection() as db:
-            trouble = {"trouble": services.room.complaint}
+            trouble = {"trouble": services.disk_space.warning}
             return status_of(progress_of(db, campaign_id).model_copy(update=trouble))
 
     def seconds() -> dict[str, object] | None:

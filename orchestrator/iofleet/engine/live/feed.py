@@ -61,7 +61,9 @@ class Cursor:
     sent_at: int
     heard_at: dict[int, float] = field(default_factory=dict)
 
-    def advance(self, workers: Sequence[assignments.Progress], stopped_at: float | None) -> range:
+    def advance(
+        self, workers: Sequence[assignments.AssignmentState], stopped_at: float | None
+    ) -> range:
         """The seconds that are new, and those that a late worker has since added to."""
         reached = {each.worker_id: each.last_at for each in workers if each.last_at is not None}
         edge_at = reached_at(reached.values())
@@ -75,7 +77,7 @@ class Cursor:
         return range(max(start, self.origin_at, stop - SHOWN_S), stop)
 
 
-def whole_until_at(workers: Sequence[assignments.Progress]) -> float:
+def whole_until_at(workers: Sequence[assignments.AssignmentState]) -> float:
     """Later seconds lack a worker that should be in them, so their sums are too low."""
     owing = [each for each in workers if not each.outcome or each.outcome.status != "finished"]
     return min((each.last_at for each in owing if each.last_at is not None), default=math.inf)
@@ -113,7 +115,7 @@ class Feed:
         }
 
     def _cursor_for(
-        self, db: Connection, step: Step, workers: Sequence[assignments.Progress]
+        self, db: Connection, step: Step, workers: Sequence[assignments.AssignmentState]
     ) -> Cursor | None:
         if self._cursor is not None and self._cursor.step_id == step.id:
             return self._cursor

@@ -13,7 +13,7 @@ from iofleet.analysis.series import Series, series_of
 from iofleet.engine.live.silence import reporting
 from iofleet.model.step import Window
 from iofleet.store import samples
-from iofleet.store.assignments import Progress
+from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
 
 # A worker that is further behind than this doesn't hold the live figures back.
@@ -40,7 +40,7 @@ def reached_at(last_ats: Collection[float]) -> float:
 
 
 def latest_second(
-    db: Connection, step_id: str, workers: Sequence[Progress], now_at: float
+    db: Connection, step_id: str, workers: Sequence[AssignmentState], now_at: float
 ) -> Live | None:
     """None rather than a second that is long past."""
     reached = [each.last_at for each in reporting(workers, now_at) if each.last_at]

@@ -90,7 +90,7 @@ def progress_of(db: Connection, campaign_id: str) -> Progress:
     elif step is not None:
         _add_step(db, progress, campaign, step, now_at)
     elif progress.phase == "waiting":
-        progress.waiting_for = _obstacle(db, campaign, now_at)
+        progress.waiting_for = _waiting_for(db, campaign, now_at)
     return progress
 
 
@@ -108,7 +108,7 @@ def phase_of(step: Step, silent: Sequence[Silence], now_at: float) -> Phase:
     return "warming" if now_at < step.warmed_at else "measuring"
 
 
-def _obstacle(db: Connection, campaign: Campaign, now_at: float) -> str | None:
+def _waiting_for(db: Connection, campaign: Campaign, now_at: float) -> str | None:
     for lease in leases.in_force(db):
         if lease.cluster not in campaign.clusters:
             continue

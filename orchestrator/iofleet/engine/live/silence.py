@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from iofleet.model.step import Step
 from iofleet.planning.rates import asked_iops, gap_variation
-from iofleet.store.assignments import Progress
+from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
 from iofleet_agent.contract.options import Value
@@ -38,14 +38,14 @@ def fresh_s(workers: int) -> float:
     return _FRESH_S + workers / _WORKERS_PER_S
 
 
-def reporting(workers: Sequence[Progress], now_at: float) -> list[Progress]:
+def reporting(workers: Sequence[AssignmentState], now_at: float) -> list[AssignmentState]:
     """Those that are still at work, and whose newest sample stands for the present."""
     since_at = now_at - fresh_s(len(workers))
     return [each for each in workers if not each.outcome and (each.last_at or 0) >= since_at]
 
 
 def silences(
-    db: Connection, step: Step, workers: Sequence[Progress], now_at: float
+    db: Connection, step: Step, workers: Sequence[AssignmentState], now_at: float
 ) -> list[Silence]:
     """Of those whose samples are overdue even at their own pace, the longest first."""
     until_at = now_at - fresh_s(len(workers))

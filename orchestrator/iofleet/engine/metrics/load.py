@@ -16,7 +16,15 @@ from psycopg.rows import DictRow
 from iofleet.engine.live.silence import fresh_s
 from iofleet.store import running_totals
 from iofleet.store.database.pool import Connection
-from iofleet.store.running_totals import BUCKETS, BYTES, DIRECTIONS, IOS, LATENCY_NS, Sums, Tally
+from iofleet.store.running_totals import (
+    BUCKETS,
+    BYTES,
+    DIRECTIONS,
+    IOS,
+    LATENCY_NS,
+    RunningTotal,
+    Sums,
+)
 from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF
 
 _HOST = ("cluster", "host", "direction")
@@ -46,7 +54,7 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
         """,
         (SPDK_PERF,),
     ).fetchall()
-    totals = running_totals.advance(db, [worker["id"] for worker in workers])
+    totals = running_totals.catch_up(db, [worker["id"] for worker in workers])
     yield from _rates(workers, totals)
     yield from _totals(workers, totals)
     yield _lag(workers)
@@ -58,7 +66,7 @@ def _labels(row: DictRow, direction: str) -> tuple[str, ...]:
     return row["cluster"], row["host"], row["worker"], "mixed" if mixed else direction
 
 
-def _rates(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric]:
+def _rates(workers: Sequence[DictRow], totals: dict[int, RunningTotal]) -> list[Metric]:
     lately = f"over the worker's last {_RATE_SAMPLES} samples."
     iops = GaugeMetricFamily("iofleet_worker_iops", f"I/Os a second, {lately}", labels=_WORKER)
     bandwidth = GaugeMetricFamily(
@@ -76,7 +84,7 @@ def _rates(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric]
     return [iops, bandwidth]
 
 
-def _totals(workers: Sequence[DictRow], totals: dict[int, Tally]) -> list[Metric]:
+def _totals(workers: Sequence[DictRow], totals: dict[int, RunningTotal]) -> list[Metric]:
     ios = CounterMetricFamily("iofleet_worker_ios", "I/Os completed in this step.", labels=_WORKER)
     moved = CounterMetricFamily("iofleet_worker_bytes", "Bytes moved in this step.", labels=_WORKER)
     latency = HistogramMetricFamily(

@@ -35,7 +35,7 @@ def import_archive(db: Connection, data: bytes, source: str, check_readable: Rea
     # Checking a large archive keeps the transaction idle, and it locks only its own new rows.
     db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
     archive = Reader(data, source)
-    campaign = archive.document(records.CAMPAIGN, records.Campaign)
+    campaign = archive.document(records.CAMPAIGN, records.CampaignRecord)
     if campaign.id != archive.manifest.campaign_id:
         archive.refuse("the manifest names another campaign")
     try:
@@ -45,7 +45,7 @@ def import_archive(db: Connection, data: bytes, source: str, check_readable: Rea
             if added.rowcount:
                 _add_steps(db, archive, campaign.id)
                 _add_recordings(db, archive, campaign.id)
-                events = archive.lines(records.EVENTS, records.Event)
+                events = archive.lines(records.EVENTS, records.EventRecord)
                 _add(db, "events", (_row(each, campaign_id=campaign.id) for each in events))
                 _check_spans(db, archive, campaign.id)
                 check_readable(db, archive, campaign.id)
@@ -99,11 +99,11 @@ def _check_views(db: Connection, archive: Reader, campaign_id: str) -> None:
             db.execute(query, (campaign_id,))
 
 
-def _check_same(db: Connection, archive: Reader, campaign: records.Campaign) -> None:
+def _check_same(db: Connection, archive: Reader, campaign: records.CampaignRecord) -> None:
     """Tags may have been changed on either side, and samples rolled up."""
-    (ours,) = select(db, records.Campaign, campaign.id)
-    our_steps = [vars(step) for step in select(db, records.Step, campaign.id)]
-    steps = [vars(step) for step in archive.lines(records.STEPS, records.Step)]
+    (ours,) = select(db, records.CampaignRecord, campaign.id)
+    our_steps = [vars(step) for step in select(db, records.StepRecord, campaign.id)]
+    steps = [vars(step) for step in archive.lines(records.STEPS, records.StepRecord)]
     if vars(ours) | {"tags": campaign.tags} != vars(campaign) or our_steps != steps:
         raise ConflictError(
             f'{archive.source}: a different campaign, "{ours.name}", has the id {campaign.id} '
@@ -113,11 +113,11 @@ def _check_same(db: Connection, archive: Reader, campaign: records.Campaign) -> 
 
 def _add_steps(db: Connection, archive: Reader, campaign_id: str) -> None:
     steps: dict[int, str] = {}
-    for step in archive.lines(records.STEPS, records.Step):
+    for step in archive.lines(records.STEPS, records.StepRecord):
         steps[step.number] = f"{campaign_id}-{step.number}"
         _add(db, "steps", [_row(step, id=steps[step.number], campaign_id=campaign_id)])
     ids: dict[tuple[int, int], int] = {}
-    for work in archive.lines(records.ASSIGNMENTS, records.Assignment):
+    for work in archive.lines(records.ASSIGNMENTS, records.AssignmentRecord):
         step_id = _find(archive, steps, work.step, "step")
         row = _row(work, "step", step_id=step_id, campaign_id=campaign_id)
         ids[work.step, work.worker_id] = _add_one(db, "assignments", row)
@@ -128,25 +128,25 @@ def _add_steps(db: Connection, archive: Reader, campaign_id: str) -> None:
             "worker_id",
             assignment_id=_find(archive, ids, (each.step, each.worker_id), "step and worker"),
         )
-        for each in archive.lines(records.SAMPLES, records.Sample)
+        for each in archive.lines(records.SAMPLES, records.SampleRecord)
     )
     _add(db, "samples", samples)
     series = (
         _row(each, "step", step_id=_find(archive, steps, each.step, "step"))
-        for each in archive.lines(records.SERIES, records.Series)
+        for each in archive.lines(records.SERIES, records.SeriesRecord)
     )
     _add(db, "series", series)
 
 
 def _add_recordings(db: Connection, archive: Reader, campaign_id: str) -> None:
     ids: dict[int, int] = {}
-    for each in archive.lines(records.RECORDINGS, records.Recording):
+    for each in archive.lines(records.RECORDINGS, records.RecordingRecord):
         stopped_at = each.stopped_at or now(db)
         row = _row(each, "recording", campaign_id=campaign_id, stopped_at=stopped_at)
         ids[each.recording] = _add_one(db, "recordings", row)
     samples = (
         _row(each, "recording", recording_id=_find(archive, ids, each.recording, "recording"))
-        for each in archive.lines(records.HOST_SAMPLES, records.HostSample)
+        for each in archive.lines(records.HOST_SAMPLES, records.HostSampleRecord)
     )
     _add(db, "host_samples", samples)
 

@@ -86,7 +86,7 @@ class Record(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 
 
-class Campaign(Record):
+class CampaignRecord(Record):
     id: str = Field(pattern=r"^[0-9A-Za-z]{1,64}$")
     name: str
     version: str
@@ -110,7 +110,7 @@ class Campaign(Record):
     imported: Object | None
 
 
-class Step(Record):
+class StepRecord(Record):
     number: Number
     attempt: Number
     plan: Object
@@ -128,7 +128,7 @@ class Step(Record):
     breakdown: Object | None
 
 
-class Assignment(Record):
+class AssignmentRecord(Record):
     step: Number
     worker_id: Count
     action: str
@@ -146,7 +146,7 @@ class Assignment(Record):
     write_histogram: Histogram | None
 
 
-class Sample(Record):
+class SampleRecord(Record):
     step: Number
     worker_id: Count
     sequence: Number
@@ -171,7 +171,7 @@ class Sample(Record):
         return self
 
 
-class Series(Record):
+class SeriesRecord(Record):
     step: Number
     scope: Literal["cluster", "host", "worker"]
     name: str
@@ -194,7 +194,7 @@ class Series(Record):
         return self
 
 
-class Recording(Record):
+class RecordingRecord(Record):
     recording: Number
     host_name: str
     before: Object | None
@@ -202,12 +202,12 @@ class Recording(Record):
     stopped_at: Moment | None
 
 
-class HostSample(Record):
+class HostSampleRecord(Record):
     recording: Number
     end_at: Moment
     body: Object
 
 
-class Event(Record):
+class EventRecord(Record):
     at: Moment
     text: str

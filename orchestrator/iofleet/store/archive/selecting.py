@@ -17,15 +17,15 @@ _RECORDINGS = """(
     FROM recordings r LEFT JOIN hosts h ON h.id = r.host_id WHERE campaign_id = %s) r"""
 _STEPS = "(SELECT id AS step_id, number AS step FROM steps WHERE campaign_id = %s) s"
 _SOURCES: dict[type[records.Record], str] = {
-    records.Campaign: "campaigns WHERE id = %s",
-    records.Step: "steps WHERE campaign_id = %s ORDER BY number",
-    records.Assignment: f"{_STEPS} JOIN assignments USING (step_id) ORDER BY step, id",
-    records.Sample: f"""
+    records.CampaignRecord: "campaigns WHERE id = %s",
+    records.StepRecord: "steps WHERE campaign_id = %s ORDER BY number",
+    records.AssignmentRecord: f"{_STEPS} JOIN assignments USING (step_id) ORDER BY step, id",
+    records.SampleRecord: f"""
         {_STEPS} JOIN (SELECT id, step_id, worker_id FROM assignments) a USING (step_id)
         JOIN samples ON assignment_id = a.id ORDER BY step, a.id, sequence""",
-    records.Series: f"{_STEPS} JOIN series USING (step_id) ORDER BY step, scope, name",
-    records.Recording: f"{_RECORDINGS} ORDER BY recording",
-    records.Event: "events WHERE campaign_id = %s ORDER BY at, id",
+    records.SeriesRecord: f"{_STEPS} JOIN series USING (step_id) ORDER BY step, scope, name",
+    records.RecordingRecord: f"{_RECORDINGS} ORDER BY recording",
+    records.EventRecord: "events WHERE campaign_id = %s ORDER BY at, id",
 }
 
 
@@ -37,10 +37,10 @@ def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
             yield shape.model_construct(**row)
 
 
-def select_host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSample]:
+def select_host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSampleRecord]:
     rows = db.execute(f"SELECT id, recording FROM {_RECORDINGS} ORDER BY id", (campaign_id,))
     for row in rows.fetchall():
         for end_at, body in host_samples.bodies_of(db, row["id"]):
-            yield records.HostSample.model_construct(
+            yield records.HostSampleRecord.model_construct(
                 recording=row["recording"], end_at=end_at, body=body
             )

@@ -28,7 +28,7 @@ RECENT_S = 15
 
 
 def shortage(folder: Path) -> str | None:
-    """The complaint, if the embedded PostgreSQL in `folder` has too little room to start."""
+    """The warning, if the embedded PostgreSQL in `folder` has too little space to start."""
     try:
         free = shutil.disk_usage(folder).free
     except OSError:
@@ -42,7 +42,7 @@ def full_disk(folder: Path | None) -> str:
     return f"the database's disk is full; make room on the file system of {folder}"
 
 
-def is_no_room(error: BaseException) -> bool:
+def is_disk_full(error: BaseException) -> bool:
     if "shared memory" in str(error):
         return False
     # A connection that is refused or dies has only words.
@@ -50,7 +50,7 @@ def is_no_room(error: BaseException) -> bool:
     return isinstance(error, psycopg.errors.DiskFull) or (unheard and "No space left" in str(error))
 
 
-class Room:
+class DiskSpace:
     """One orchestrator's view, for any thread. `folder` is that of its embedded PostgreSQL."""
 
     def __init__(
@@ -61,14 +61,14 @@ class Room:
         self._lacked_s = -math.inf
 
     @property
-    def complaint(self) -> str | None:
+    def warning(self) -> str | None:
         """While the disk is known to be full, and for a moment after."""
         return full_disk(self._folder) if self._clock() - self._lacked_s < RECENT_S else None
 
     def explain(self, error: BaseException) -> str | None:
-        """The complaint, if a full disk is behind the error. The first of an outage is logged."""
-        known = self.complaint
-        if not (is_no_room(error) or (_is_down(error) and (known or self._is_short()))):
+        """The warning, if a full disk is behind the error. The first of an outage is logged."""
+        known = self.warning
+        if not (is_disk_full(error) or (_is_down(error) and (known or self._is_short()))):
             return None
         self._lacked_s = self._clock()
         if not known:
@@ -80,7 +80,7 @@ class Room:
 
 
 @contextlib.contextmanager
-def naming_a_full_disk(data_dir: Path, room: Room) -> Iterator[None]:
+def naming_a_full_disk(data_dir: Path, disk_space: DiskSpace) -> Iterator[None]:
     """For a start, which writes to the data folder and to the database."""
     try:
         yield
@@ -91,8 +91,8 @@ def naming_a_full_disk(data_dir: Path, room: Room) -> Iterator[None]:
             f"the data folder's disk is full; make room on the file system of {data_dir}"
         ) from None
     except psycopg.OperationalError as problem:
-        if complaint := room.explain(problem):
-            raise UnavailableError(complaint) from None
+        if warning := disk_space.explain(problem):
+            raise UnavailableError(warning) from None
         raise
 
 

@@ -71,14 +71,14 @@ def embedded_postgres(data: Path) -> Iterator[str]:
         _write_access_rules(data / "pg_hba.conf")
         command = [str(binaries / "postgres"), "-D", _inside(data), "-k", _inside(data)]
         command += ["-h", address, "-p", str(port)]
-        keeper = _Keeper(lambda: subprocess.Popen(command, **launch), data)
-        stack.callback(keeper.stop)
-        _await_ready(keeper.server, url, log_path)
-        keeper.start()
+        supervisor = _Supervisor(lambda: subprocess.Popen(command, **launch), data)
+        stack.callback(supervisor.stop)
+        _await_ready(supervisor.server, url, log_path)
+        supervisor.start()
         yield url
 
 
-class _Keeper(threading.Thread):
+class _Supervisor(threading.Thread):
     """Starts the server again if it dies. A server dies with the thread that started it."""
 
     def __init__(self, launch: Callable[[], subprocess.Popen[bytes]], data: Path) -> None:
@@ -94,12 +94,12 @@ class _Keeper(threading.Thread):
             if self.server.poll() is None:
                 said = None
                 continue
-            complaint = shortage(self._data)
-            if complaint is None:
+            warning = shortage(self._data)
+            if warning is None:
                 log.error("the embedded PostgreSQL has died; starting it again")
-            elif complaint != said:
-                log.error("the embedded PostgreSQL has died: %s", complaint)
-            said, self.server = complaint, self._launch()
+            elif warning != said:
+                log.error("the embedded PostgreSQL has died: %s", warning)
+            said, self.server = warning, self._launch()
         self._shut_down()
 
     def stop(self) -> None:
@@ -228,7 +228,7 @@ def _failure(what: str, log_path: Path) -> UnavailableError:
     said = log_path.read_text(errors="replace")
     # A failed initdb takes its files away again, and a full disk leaves the log empty.
     folder = log_path.with_suffix("")
-    if complaint := full_disk(folder) if "No space left" in said else shortage(folder):
-        return UnavailableError(f"the embedded PostgreSQL {what}: {complaint}")
+    if warning := full_disk(folder) if "No space left" in said else shortage(folder):
+        return UnavailableError(f"the embedded PostgreSQL {what}: {warning}")
     last = said.strip().splitlines()[-2:]
     return UnavailableError(f"the embedded PostgreSQL {what}: {' '.join(last)}; see {log_path}")

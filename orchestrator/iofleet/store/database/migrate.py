@@ -10,9 +10,9 @@ from psycopg.rows import TupleRow
 
 from iofleet.bundle import bundled
 from iofleet.errors import UnavailableError
-from iofleet.store.database.disk_space import full_disk, is_no_room
+from iofleet.store.database.disk_space import full_disk, is_disk_full
 from iofleet.store.database.poolers import require_own_session
-from iofleet.store.database.readers import admit_readers
+from iofleet.store.database.readers import set_up_readers
 
 OLDEST_SERVER = 150000
 _MIGRATION_LOCK = 0x696F666C
@@ -26,7 +26,7 @@ def connect(url: str) -> psycopg.Connection[TupleRow]:
             unless_usable.pop_all()
             return db
     except psycopg.Error as problem:
-        if is_no_room(problem):
+        if is_disk_full(problem):
             raise UnavailableError(full_disk(None)) from None
         reason = str(problem).strip().splitlines()[0]
         raise UnavailableError(f"can't use the database: {reason}; check --database-url") from None
@@ -64,7 +64,7 @@ def migrate(url: str) -> None:
             )
         if current != known[-1:]:
             _upgrade(url)
-        admit_readers(db)
+        set_up_readers(db)
 
 
 def _upgrade(url: str) -> None:
@@ -83,7 +83,7 @@ def _upgrade(url: str) -> None:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
     except sqlalchemy.exc.DBAPIError as problem:
-        if problem.orig is not None and is_no_room(problem.orig):
+        if problem.orig is not None and is_disk_full(problem.orig):
             raise problem.orig from None
         raise UnavailableError(
             f"can't set up the database: {str(problem.orig).splitlines()[0]}; "

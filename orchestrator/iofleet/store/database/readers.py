@@ -24,7 +24,7 @@ _SETTINGS = {
 _TRIES = 10
 
 
-def admit_readers(db: psycopg.Connection[Any]) -> None:
+def set_up_readers(db: psycopg.Connection[Any]) -> None:
     """Without a password in the environment, the role's login stays as it is."""
     password = os.environ.get(PASSWORD_VARIABLE)
     for tries_left in reversed(range(_TRIES)):

@@ -4,7 +4,7 @@ import { api, request } from "./api.js";
 const unanswered = new Map();
 
 export async function planOf(text, lookAfresh) {
-  return request("POST", "/new/plan", { json: { text, look_afresh: lookAfresh } }).catch((problem) => ({ problem }));
+  return request("POST", "/new/plan", { json: { text, inspect: lookAfresh } }).catch((problem) => ({ problem }));
 }
 
 function confirmed(html) {
