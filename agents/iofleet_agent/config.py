@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from iofleet_agent.contract.capabilities import Driver
+from iofleet_agent.contract.drivers import driver_for
+
 
 @dataclass(frozen=True)
 class Address:
@@ -56,7 +59,7 @@ class Namespace:
 
 @dataclass(frozen=True)
 class Spdk:
-    # One of SPDK_ENGINES.
+    # Its driver's.
     engine: str
     # Of spdk_nvme_perf, or of the plugin's library.
     path: str
@@ -90,6 +93,10 @@ class Worker:
     labels: dict[str, str] = field(default_factory=dict)
     # If this is set, every target has a namespace.
     spdk: Spdk | None = None
+
+    @property
+    def driver(self) -> Driver:
+        return driver_for(self.spdk and self.spdk.engine)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from iofleet_agent.config import Address, Namespace, Spdk, Target
 from iofleet_agent.contract.document import Node
-from iofleet_agent.contract.options import SPDK_BDEV, SPDK_NVME, SPDK_PERF, within
+from iofleet_agent.contract.options import within
+from iofleet_agent.contract.spdk_options import SPDK_BDEV, SPDK_NVME, SPDK_PERF
 from iofleet_agent.contract.units import parse_count, parse_flag, parse_size
 
 _ENGINES = {"perf": SPDK_PERF, "nvme_plugin": SPDK_NVME, "bdev_plugin": SPDK_BDEV}

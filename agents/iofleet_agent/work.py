@@ -13,12 +13,12 @@ from typing import TypeVar
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Assignment, Outcome, Sample, WorkerFacts
-from iofleet_agent.contract.options import SPDK_PERF, writes
+from iofleet_agent.contract.options import writes
+from iofleet_agent.drivers.base import Extent, Hooks
 from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
-from iofleet_agent.drivers.run import Extent, run_fill, run_load, run_verify
-from iofleet_agent.drivers.spdk.fill import fill_targets
-from iofleet_agent.drivers.spdk.perf import run_perf
+from iofleet_agent.drivers.run import run_verify
+from iofleet_agent.drivers.table import runner_of
 from iofleet_agent.guard import generator, spdk, spdk_fills, spdk_loads
 from iofleet_agent.guard.claims import Claims
 from iofleet_agent.guard.consents import (
@@ -92,6 +92,7 @@ class Workshop:
             emit(sample)
             samples += 1
 
+        hooks, runner = Hooks(now, counted, stop, in_touch, ended_late), runner_of(worker)
         try:
             if assignment.action == "inspect":
                 facts = _unless_stopped(stop, lambda: self.inspect(worker))
@@ -100,11 +101,7 @@ class Workshop:
                 written = self._clear_load(worker, assignment, stop)
                 claims.take(worker, written)
                 begun = True
-                if worker.spdk and worker.spdk.engine == SPDK_PERF:
-                    return run_perf(worker, assignment, now=now, emit=counted, stop=stop)
-                outcome = run_load(
-                    worker, assignment, now=now, emit=counted, stop=stop, ended_late=ended_late
-                )
+                outcome = runner.load(worker, assignment, hooks)
                 claims.release()
                 note_writes(worker, written, outcome, self._ledger)
                 return outcome
@@ -112,9 +109,8 @@ class Workshop:
                 state = self._ledger, self._data_dir
                 targets = spdk_fills.clear(worker, worker.spdk, assignment, *state)
                 begun = True
-                outcome, filled = fill_targets(
-                    worker, assignment, targets, now=now, emit=counted, stop=stop, in_touch=in_touch
-                )
+                extents = [spdk_fills.extent(target) for target in targets]
+                outcome, filled = runner.fill(worker, assignment, extents, hooks)
                 return spdk_fills.record(worker, worker.spdk, outcome, filled, *state)
             if worker.spdk:
                 raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
@@ -135,9 +131,7 @@ class Workshop:
             if assignment.action == "verify":
                 extents = self._clear_verify(worker, assignment, stop)
                 begun = True
-                return run_verify(
-                    worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=in_touch
-                )
+                return run_verify(worker, assignment, extents, hooks)
             if assignment.action != "fill":
                 raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
             findings = self._clear_fill(worker, assignment, stop)
@@ -147,8 +141,8 @@ class Workshop:
             begun = True
             targets = select(worker, (extent.path for extent in extents))
             may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, claims)
-            outcome = run_fill(
-                worker, assignment, extents, now=now, emit=counted, stop=stop, in_touch=may_go_on
+            outcome, _ = runner.fill(
+                worker, assignment, extents, replace(hooks, in_touch=may_go_on)
             )
             claims.release()
             return self._conclude_fill(worker, findings, outcome)

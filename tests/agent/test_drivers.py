@@ -20,7 +20,8 @@ from iofleet_agent.config import Address, Worker
 from iofleet_agent.contract.histogram import unpack
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.drivers import jobfile, run, supervisor
-from iofleet_agent.drivers.run import Extent, run_fill, run_load
+from iofleet_agent.drivers.base import Extent, Hooks
+from iofleet_agent.drivers.run import run_fill, run_load
 from iofleet_agent.drivers.wire.client import DriverError, exchange, probe
 from tests.support.fio import fio_server, new_fio, require
 
@@ -70,11 +71,11 @@ class Bench:
         jobs = [Job([str(path) for path in paths], options) for *paths, options in jobs]
         start_by_at = time.monotonic() + start_in_s
         work = Assignment(1, "w", "load", jobs=jobs, runtime_s=runtime_s, start_by_at=start_by_at)
-        return run_load(self.worker, work, **self._hooks())
+        return run_load(self.worker, work, Hooks(**self._hooks()))
 
     def fill(self, *extents, in_touch=lambda: True):
         work = Assignment(1, "w", "fill", start_by_at=time.monotonic() + 120)
-        return run_fill(self.worker, work, extents, in_touch=in_touch, **self._hooks())
+        return run_fill(self.worker, work, extents, Hooks(in_touch=in_touch, **self._hooks()))[0]
 
     @contextlib.contextmanager
     def loaded(self):

@@ -11,6 +11,7 @@ import pytest
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.drivers import jobfile, supervisor
+from iofleet_agent.drivers.base import Hooks
 from iofleet_agent.drivers.run import run_load
 from tests.support.fio import fio_server, new_fio, require
 
@@ -40,7 +41,7 @@ class Rig:
             1, "w", "load", jobs=jobs, runtime_s=runtime_s, start_by_at=time.time() + 60
         )
         worker = Worker("w", (), self.server and self.server.address)
-        outcome = run_load(worker, work, now=time.time, emit=emit, stop=stop)
+        outcome = run_load(worker, work, Hooks(time.time, emit, stop))
         assert outcome.status == ("stopped" if until else "finished"), outcome
         return samples
 

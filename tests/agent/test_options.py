@@ -15,6 +15,7 @@ from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import Assignment
 from iofleet_agent.contract.options import ASYNCHRONOUS_ENGINES, SPEC_OPTIONS, SYNCHRONOUS_ENGINES
 from iofleet_agent.drivers import supervisor
+from iofleet_agent.drivers.base import Hooks
 from iofleet_agent.drivers.run import run_load
 from tests.support.disks import loop_disk
 from tests.support.fio import fio_server, new_fio, require
@@ -89,7 +90,7 @@ def load(request, tmp_path, monkeypatch, stack):
             1, "w", "load", jobs=jobs, runtime_s=runtime_s, start_by_at=time.time() + 60
         )
         worker = Worker("w", (), server and server.address)
-        outcome = run_load(worker, work, now=time.time, emit=emit, stop=stop)
+        outcome = run_load(worker, work, Hooks(time.time, emit, stop))
         assert outcome.status == ("stopped" if until else "finished"), outcome
         return samples
 

@@ -9,7 +9,8 @@ import pytest
 
 from harness.product import write_json
 from iofleet_agent.contract.messages import Assignment, Outcome
-from iofleet_agent.drivers.fill import Extent, plan
+from iofleet_agent.drivers.base import Extent
+from iofleet_agent.drivers.fill import plan
 from iofleet_agent.drivers.jobfile import fill_job_file
 from iofleet_agent.drivers.spdk.command import Geometry
 from iofleet_agent.drivers.spdk.plugin import plugin_of

@@ -146,7 +146,7 @@ def test_rates_add_up_and_the_skew_of_their_windows_is_judged(skew_s, outcome):
     found = conclusion.summary.measurement
     assert (found.total.iops, found.read, found.write) == (200, None, None)
     assert conclusion.summary.start_skew_s == skew_s
-    assert complete.check(conclusion).outcome == outcome
+    assert complete.of_conclusion(conclusion).outcome == outcome
 
 
 def test_progress_alone_makes_no_figures():

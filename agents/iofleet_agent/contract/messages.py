@@ -15,6 +15,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from iofleet_agent.contract.capabilities import Driver
+from iofleet_agent.contract.drivers import driver_for
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.options import Value
 
@@ -61,7 +63,7 @@ class TargetFacts:
 
     path: str
     writable: bool
-    # "unknown": not looked at yet, or the look failed. "spdk": the kernel has no device for it.
+    # "unknown": not inspected yet, or that failed. For the last, the kernel has no device.
     kind: Literal["block", "file", "missing", "unknown", "spdk"] = "unknown"
     # The bytes that a load may use. For a missing file, the size that it will be made with.
     size_bytes: Optional[int] = None
@@ -138,13 +140,12 @@ class WorkerFacts:
     cores: list[Core] = field(default_factory=list)
     # The kernel's boot id. Workers that have the same one share their CPUs.
     machine: Optional[str] = None
-    # The one engine of an SPDK worker.
+    # The engine of its driver; None for stock fio. Read it through `driver`.
     spdk: Optional[str] = None
 
     @property
-    def bypasses_kernel(self) -> bool:
-        """Its I/O meets neither the kernel's page cache nor its counters."""
-        return self.spdk is not None
+    def driver(self) -> Driver:
+        return driver_for(self.spdk)
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,7 @@ class Assignment:
     block_bytes: Optional[int] = None
     # A fill or load puts a checksum and its offset into every block that it writes.
     checksums: bool = False
-    # For spdk_nvme_perf, which times its own window. Each of `jobs` is then one process.
+    # For a driver that times its own window. Each of `jobs` is then one process.
     warmup_s: int = 0
     duration_s: int = 0
 
@@ -249,7 +250,7 @@ class Flow:
 class Sample:
     """What one worker did in one interval. In a load, each begins where the last one ended.
 
-    Those of spdk_nvme_perf have no latency, and hold all of a mix under `read`.
+    Those of a driver without histograms have no latency, and hold all of a mix under `read`.
     """
 
     assignment: int
@@ -276,7 +277,7 @@ class ReadBack:
 
 @dataclass(frozen=True)
 class ProcessTotals:
-    """What one spdk_nvme_perf did in its own window, reads and writes together."""
+    """What one self-timed process did in its own window, reads and writes together."""
 
     start_at: float
     # By its own clock.
@@ -290,7 +291,7 @@ class Outcome:
 
     finished: it ran to its own end.          stopped: it ended because it was told to.
     refused:  no load began; see `error`.     failed:  fio reported an error.
-    lost:     fio vanished or stopped answering, or spdk_nvme_perf gave no whole run.
+    lost:     fio vanished or stopped answering, or a self-timed process gave no whole run.
     """
 
     assignment: int
@@ -306,7 +307,7 @@ class Outcome:
     facts: Optional[WorkerFacts] = None
     # After a verify, which is "finished" whether or not the data was intact.
     read_back: Optional[ReadBack] = None
-    # After spdk_nvme_perf has "finished". The step's figures come from these, not from samples.
+    # After a self-timed load has "finished". Its figures come from these, not from samples.
     totals: list[ProcessTotals] = field(default_factory=list)
     # A load was stopped while fio, though alive, waited for its storage. That is its last sample.
     stalled: bool = False

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Union
 
+from iofleet_agent.contract.drivers import DRIVERS
 from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.units import parse_count, parse_flag, parse_microseconds, parse_size
 
@@ -19,9 +20,6 @@ MIXED_PATTERNS = ("rw", "randrw")
 SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "posixaio", "mmap", "null")
 ASYNCHRONOUS_ENGINES = ("libaio", "io_uring")
 DEFAULT_BLOCK_BYTES = 4096
-SPDK_PERF, SPDK_NVME, SPDK_BDEV = "spdk_perf", "spdk", "spdk_bdev"
-# Each runs only on a worker that the workers file sets up for it.
-SPDK_ENGINES = (SPDK_PERF, SPDK_NVME, SPDK_BDEV)
 # fio rejects these with any other engine.
 ENGINE_OPTIONS = {
     "hipri": ("io_uring", "pvsync2"),
@@ -111,7 +109,7 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
         r"random|(zipf|pareto|normal):[0-9]{1,3}(\.[0-9]{1,6})?|zoned(:[0-9]{1,3}/[0-9]{1,3}){1,64}",
         "zipf:1.2 or zoned:95/5:5/95",
     ),
-    "ioengine": _choice(*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES, *SPDK_ENGINES),
+    "ioengine": _choice(*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES, *DRIVERS),
     "direct": parse_flag,
     "sync": parse_flag,
     "fsync": within(parse_count, 0, 10**9),
@@ -158,11 +156,6 @@ def job_line(name: str, value: Value) -> str:
     except ValueError as problem:
         raise InputError(f'{name} "{value}" {problem}') from None
     return f"{name}={int(checked) if isinstance(checked, bool) else checked}"
-
-
-def is_self_timed(options: Mapping[str, Value]) -> bool:
-    """Its engine's processes time their own windows, and hand their figures in at the end."""
-    return options.get("ioengine") == SPDK_PERF
 
 
 def writes(options: Mapping[str, Value]) -> bool:

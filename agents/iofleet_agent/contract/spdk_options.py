@@ -1,30 +1,37 @@
-"""Which of a load's options SPDK can honour. Both sides refuse the others by name."""
+"""SPDK's drivers: what each can do, and which of a load's options it honours."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from iofleet_agent.contract.options import SPDK_PERF, Value
+from iofleet_agent.contract.capabilities import Driver
 
-_PERF_TAKES = ("ioengine", "rw", "rwmixread", "bs", "iodepth")
-# perf behaves like this whatever it is told.
-_PERF_ALWAYS: Mapping[str, Value] = {
-    "direct": True,
-    "randrepeat": False,
-    "norandommap": True,
-    "random_distribution": "random",
-    "sync": False,
-    "numjobs": 1,
-}
-# These are the kernel's business, so the plugins would ignore them.
-_PLUGINS_ALWAYS: Mapping[str, Value] = {"direct": True, "sync": False, "fsync": 0, "fdatasync": 0}
+SPDK_PERF, SPDK_NVME, SPDK_BDEV = "spdk_perf", "spdk", "spdk_bdev"
 
-
-def unsupported(engine: str, options: Mapping[str, Value]) -> Iterator[str]:
-    """The names of the options that the engine would not carry out as they are set."""
-    for name, value in options.items():
-        if engine != SPDK_PERF:
-            if _PLUGINS_ALWAYS.get(name, value) != value:
-                yield name
-        elif name not in _PERF_TAKES and _PERF_ALWAYS.get(name) != value:
-            yield name
+_PLUGIN = Driver(
+    "SPDK's fio plugin",
+    key="spdk",
+    actions=("fill",),
+    kernel_counters=False,
+    polls=True,
+    # These are the kernel's business, so the plugins would ignore them.
+    always={"direct": True, "sync": False, "fsync": 0, "fdatasync": 0},
+)
+_PERF = replace(
+    _PLUGIN,
+    name="spdk_nvme_perf",
+    engine=SPDK_PERF,
+    histograms=False,
+    self_timed=True,
+    random_data=False,
+    always={
+        "direct": True,
+        "randrepeat": False,
+        "norandommap": True,
+        "random_distribution": "random",
+        "sync": False,
+        "numjobs": 1,
+    },
+    takes=("ioengine", "rw", "rwmixread", "bs", "iodepth"),
+)
+DRIVERS = (_PERF, replace(_PLUGIN, engine=SPDK_NVME), replace(_PLUGIN, engine=SPDK_BDEV))

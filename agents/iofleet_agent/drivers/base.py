@@ -1,12 +1,15 @@
-"""What every driver offers: a job file goes in, cumulative snapshots come out."""
+"""What every driver offers, and a session of fio: a job file in, cumulative snapshots out."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Union
 
+from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import IofleetError
+from iofleet_agent.contract.messages import Assignment, Outcome, Sample
 
 
 class DriverError(IofleetError):
@@ -15,6 +18,40 @@ class DriverError(IofleetError):
 
 class SilenceError(DriverError):
     """fio vanished, or did not answer."""
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """How a running assignment and the rest of the agent reach each other."""
+
+    # A monotonic clock on the orchestrator's time.
+    now: Callable[[], float]
+    emit: Callable[[Sample], None]
+    stop: threading.Event
+    # A fill or a read-back goes on only while this holds.
+    in_touch: Callable[[], bool] = lambda: True
+    # Called if a load that "may still run" is seen to end after all.
+    ended_late: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The first `size_bytes` of a target, which is at least that long already."""
+
+    path: str
+    size_bytes: int
+    sector_bytes: int
+    direct: bool
+
+
+# A fill's outcome, and by path the size of each target that it is proven to have filled.
+Filled = tuple[Outcome, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Runner:
+    load: Callable[[Worker, Assignment, Hooks], Outcome]
+    fill: Callable[[Worker, Assignment, Sequence[Extent], Hooks], Filled]
 
 
 @dataclass(frozen=True)
@@ -84,6 +121,8 @@ class Launch:
     live: bool = True
     # fio may abort instead of giving its last report. See `jobfile.aborts_at_its_end`.
     may_abort: bool = False
+    # The library of an ioengine that is not built into fio.
+    preload: str | None = None
 
     @property
     def arguments(self) -> list[str]:

@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.drivers.base import DriverError, JobStats
+from iofleet_agent.drivers.base import DriverError, Extent, JobStats
 from iofleet_agent.drivers.jobfile import Span, fill_name
 
 BLOCK_BYTES = 1024 * 1024
 _MOST_BLOCK_BYTES = 64 * BLOCK_BYTES
 # A file system may need this alignment for O_DIRECT, whatever its disk's sectors are.
 _PAGE_BYTES = 4096
-
-
-@dataclass(frozen=True)
-class Extent:
-    """The first `size_bytes` of a file or device, which is at least that long already."""
-
-    path: str
-    size_bytes: int
-    sector_bytes: int
-    direct: bool
 
 
 def block_size(wanted_bytes: int | None) -> int:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet_agent.config import PATH_PATTERN
+from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import (
     MIXED_PATTERNS,
     READ_PATTERNS,
-    SPDK_ENGINES,
     WRITE_PATTERNS,
     block_shares,
     job_line,
@@ -20,7 +20,6 @@ from iofleet_agent.contract.options import (
 )
 from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, load_lines
 from iofleet_agent.drivers.pacing import RATE_OPTIONS, rate_lines
-from iofleet_agent.drivers.spdk.plugin import Plugin
 
 # fio's limit on the threads of one run.
 MAX_THREADS = 4096
@@ -65,6 +64,18 @@ class Span:
     direct: bool
 
 
+@dataclass(frozen=True)
+class Plugin:
+    """An ioengine that is not built into fio, and has its own names for targets."""
+
+    engine: str
+    library: str
+    # Its own options, which fio only knows after the `ioengine` line.
+    lines: list[str]
+    # What it calls each target.
+    filenames: dict[str, str]
+
+
 def load_job_file(
     jobs: Sequence[Job], runtime_s: int, *, checksums: bool = False, plugin: Plugin | None = None
 ) -> str:
@@ -78,9 +89,9 @@ def load_job_file(
     last_wait: list[str] = []
     for number, job in enumerate(jobs):
         options = _checked(job)
-        if plugin is None and options.get("ioengine") in SPDK_ENGINES:
+        if plugin is None and (key := driver_of(options).key):
             raise InputError(
-                f"ioengine {options['ioengine']} needs a worker with `spdk` in the workers file"
+                f"ioengine {options['ioengine']} needs a worker with `{key}` in the workers file"
             )
         lines = [f"[job{number}]", _filename(job.targets, plugin)]
         if "size" in options:

@@ -21,10 +21,9 @@ _READ_BYTES = 64 * 1024
 
 
 class LocalSession:
-    def __init__(self, program: str = "fio", *, preload: str | None = None) -> None:
+    def __init__(self, program: str = "fio") -> None:
         self.name = "fio on the agent's machine"
         self._program = program
-        self._environment = {**os.environ, "LD_PRELOAD": preload} if preload else None
         self._reports = JsonStream()
         self._complaints = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._ready = select.poll()
@@ -44,7 +43,7 @@ class LocalSession:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd="/",
-                env=self._environment,
+                env={**os.environ, "LD_PRELOAD": launch.preload} if launch.preload else None,
                 start_new_session=True,
             )
         except OSError as problem:

@@ -1,13 +1,8 @@
-"""Loads, fills and read-backs, from assignment to outcome.
-
-The calls block, and report a fault in the outcome. The caller has settled that the targets may be
-used. `now` is a monotonic clock on the orchestrator's time.
-"""
+"""Loads, fills and read-backs with fio, from assignment to outcome."""
 
 from __future__ import annotations
 
 import errno
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -16,14 +11,11 @@ from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, ReadBack, Sample
 from iofleet_agent.drivers import checksums, faults, fill, jobfile, supervisor
-from iofleet_agent.drivers.base import DriverError, Launch, Snapshot
-from iofleet_agent.drivers.fill import Extent
+from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks, Launch, Runner, Snapshot
+from iofleet_agent.drivers.jobfile import Plugin
 from iofleet_agent.drivers.ramp import Ramp
 from iofleet_agent.drivers.sampling import Sampler
-from iofleet_agent.drivers.spdk.plugin import plugin_of
 from iofleet_agent.drivers.supervisor import Ending
-
-__all__ = ["Extent", "run_fill", "run_load", "run_verify"]
 
 # The end of a chunk's time is for draining and flushing.
 FILL_OVERRUN_S = 10
@@ -36,22 +28,12 @@ Status = Literal["finished", "stopped", "refused", "failed", "lost"]
 
 
 def run_load(
-    worker: Worker,
-    assignment: Assignment,
-    *,
-    now: Callable[[], float],
-    emit: Callable[[Sample], None],
-    stop: threading.Event,
-    ended_late: Callable[[], None] = lambda: None,
+    worker: Worker, assignment: Assignment, hooks: Hooks, plugin: Plugin | None = None
 ) -> Outcome:
-    """`ended_late` is called if a load that "may still run" is seen to end after all."""
-    work = _Work(worker, assignment, now, emit, stop, ended_late)
+    work = _Work(worker, assignment, hooks, plugin)
     try:
         job_file = jobfile.load_job_file(
-            assignment.jobs,
-            assignment.runtime_s,
-            checksums=assignment.checksums,
-            plugin=plugin_of(worker),
+            assignment.jobs, assignment.runtime_s, checksums=assignment.checksums, plugin=plugin
         )
     except InputError as problem:
         return work.outcome("refused", str(problem))
@@ -66,7 +48,7 @@ def run_load(
         ),
         runtime_s=assignment.runtime_s,
         overrun_s=supervisor.OVERRUN_S,
-        may_start=lambda: now() <= assignment.start_by_at,
+        may_start=lambda: hooks.now() <= assignment.start_by_at,
         audit=lambda jobs: shortfall(jobs) or headcount(jobs),
         threads=threads,
         block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
@@ -96,23 +78,28 @@ def run_fill(
     worker: Worker,
     assignment: Assignment,
     extents: Sequence[Extent],
-    *,
-    now: Callable[[], float],
-    emit: Callable[[Sample], None],
-    stop: threading.Event,
-    in_touch: Callable[[], bool],
-) -> Outcome:
+    hooks: Hooks,
+    plugin: Plugin | None = None,
+) -> Filled:
     """Write every byte of the extents. Out of touch, it waits for FILL_CHUNK_S, then gives up."""
-    work = _Work(worker, assignment, now, emit, stop)
     spans = fill.plan(extents, fill.block_size(assignment.block_bytes))
+    outcome = _fill(_Work(worker, assignment, hooks, plugin), spans, assignment.checksums)
+    filled = extents if outcome.status == "finished" else ()
+    return outcome, {extent.path: extent.size_bytes for extent in filled}
+
+
+RUNNER = Runner(run_load, run_fill)
+
+
+def _fill(work: _Work, spans: Sequence[jobfile.Span], with_checksums: bool) -> Outcome:
     while spans:
         try:
             job_file = jobfile.fill_job_file(
-                spans, FILL_RUNTIME_S, checksums=assignment.checksums, plugin=plugin_of(worker)
+                spans, FILL_RUNTIME_S, checksums=with_checksums, plugin=work.plugin
             )
         except InputError as problem:
             return work.outcome("refused", str(problem))
-        ending = work.run_chunk(Launch(job_file, read_only=False), in_touch)
+        ending = work.run_chunk(Launch(job_file, read_only=False))
         if isinstance(ending, Outcome):
             return ending
         if ending.kind not in ("ended", "overran"):
@@ -125,17 +112,10 @@ def run_fill(
 
 
 def run_verify(
-    worker: Worker,
-    assignment: Assignment,
-    extents: Sequence[Extent],
-    *,
-    now: Callable[[], float],
-    emit: Callable[[Sample], None],
-    stop: threading.Event,
-    in_touch: Callable[[], bool],
+    worker: Worker, assignment: Assignment, extents: Sequence[Extent], hooks: Hooks
 ) -> Outcome:
     """Check each extent to its end or its first mismatch, in chunks like those of a fill."""
-    work = _Work(worker, assignment, now, emit, stop)
+    work = _Work(worker, assignment, hooks)
     spans = fill.plan(extents)
     checked_bytes = 0
     mismatches: list[str] = []
@@ -144,7 +124,7 @@ def run_verify(
             job_file = jobfile.verify_job_file(spans, FILL_RUNTIME_S)
         except InputError as problem:
             return work.outcome("refused", str(problem))
-        ending = work.run_chunk(Launch(job_file, read_only=True), in_touch)
+        ending = work.run_chunk(Launch(job_file, read_only=True))
         if isinstance(ending, Outcome):
             return ending
         if ending.may_still_run or ending.kind not in ("ended", "overran", "failed"):
@@ -175,20 +155,12 @@ class _Work:
     """What the runs of fio for one assignment have in common."""
 
     def __init__(
-        self,
-        worker: Worker,
-        assignment: Assignment,
-        now: Callable[[], float],
-        emit: Callable[[Sample], None],
-        stop: threading.Event,
-        ended_late: Callable[[], None] = lambda: None,
+        self, worker: Worker, assignment: Assignment, hooks: Hooks, plugin: Plugin | None = None
     ) -> None:
         self._worker = worker
         self._assignment = assignment
-        self._now = now
-        self._emit = emit
-        self._stop = stop
-        self._ended_late = ended_late
+        self._hooks = hooks
+        self.plugin = plugin
         self.samples = 0
         self._job_file = ""
         self._log = faults.Log()
@@ -200,17 +172,18 @@ class _Work:
     def messages(self) -> list[str]:
         return self._log.lines
 
-    def run_chunk(self, launch: Launch, in_touch: Callable[[], bool]) -> Ending | Outcome:
+    def run_chunk(self, launch: Launch) -> Ending | Outcome:
         """Waits until the agent is in touch. An Outcome means that it gave up."""
+        in_touch = self._hooks.in_touch
 
         def in_time() -> bool:
             # The deadline is for the first chunk. Being in touch vouches for the others.
-            return self.begun or self._now() <= self._assignment.start_by_at
+            return self.begun or self._hooks.now() <= self._assignment.start_by_at
 
         while True:
-            give_up_at = self._now() + FILL_CHUNK_S
-            while in_time() and not in_touch() and not self._stop.wait(supervisor.TICK_S):
-                if self._now() > give_up_at:
+            give_up_at = self._hooks.now() + FILL_CHUNK_S
+            while in_time() and not in_touch() and not self._hooks.stop.wait(supervisor.TICK_S):
+                if self._hooks.now() > give_up_at:
                     return self.outcome(
                         "failed" if self.begun else "refused",
                         "the agent lost touch with the orchestrator and gave up the "
@@ -239,7 +212,7 @@ class _Work:
         block_sizes: tuple[int | None, int | None] = (None, None),
         threads: int = 1,
     ) -> Ending:
-        session = supervisor.session_for(self._worker, self._ended_late)
+        session = supervisor.session_for(self._worker, self._hooks.ended_late)
         sampler = Sampler(self._assignment.id, block_sizes, self.samples)
         ramp = Ramp(threads)
         self.name, self._job_file = session.name, launch.job_file
@@ -247,22 +220,22 @@ class _Work:
 
         def on_snapshot(snapshot: Snapshot) -> None:
             ramp.add(snapshot.jobs)
-            self._pass_on(sampler.add(snapshot, self._now()), ramp)
+            self._pass_on(sampler.add(snapshot, self._hooks.now()), ramp)
 
         ending = supervisor.supervise(
             session,
-            launch,
+            replace(launch, preload=self.plugin.library if self.plugin else None),
             runtime_s=runtime_s,
             overrun_s=overrun_s,
             may_start=may_start,
-            stopped=self._stop.is_set,
+            stopped=self._hooks.stop.is_set,
             on_snapshot=on_snapshot,
             log=self._log,
             audit=audit,
         )
         self._pass_on(sampler.finish(), ramp)
         if ending.kind == "stalled":
-            self._pass_on(sampler.stall(self._now()), ramp)
+            self._pass_on(sampler.stall(self._hooks.now()), ramp)
         self.begun = self.begun or ending.kind != "unstarted"
         return ending
 
@@ -293,4 +266,4 @@ class _Work:
     def _pass_on(self, sample: Sample | None, ramp: Ramp) -> None:
         if sample is not None:
             self.samples += 1
-            self._emit(replace(sample, ramping=ramp.ramping))
+            self._hooks.emit(replace(sample, ramping=ramp.ramping))

@@ -58,7 +58,7 @@ class Ending:
 def session_for(worker: Worker, ended_late: Callable[[], None]) -> Session:
     if worker.server is not None:
         return WireSession(worker.server, ended_late)
-    return LocalSession(preload=worker.spdk.path if worker.spdk else None)
+    return LocalSession()
 
 
 def supervise(

@@ -11,7 +11,7 @@ from pathlib import Path
 from iofleet_agent.config import Namespace, Spdk, Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.contract.options import SPDK_PERF
+from iofleet_agent.contract.spdk_options import SPDK_PERF
 from iofleet_agent.guard import generator, topology
 from iofleet_agent.guard.inspector import Finding, unexamined
 from iofleet_agent.guard.ledger import Ledger, LedgerError

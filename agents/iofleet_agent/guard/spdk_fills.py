@@ -8,6 +8,7 @@ from pathlib import Path
 
 from iofleet_agent.config import Spdk, Target, Worker
 from iofleet_agent.contract.messages import Assignment, Outcome
+from iofleet_agent.drivers.base import Extent
 from iofleet_agent.guard.consents import RefusalError, no_consent, require_writable, select
 from iofleet_agent.guard.ledger import Ledger, LedgerError
 from iofleet_agent.guard.spdk import describe, fingerprint, inspect_worker, installation_problem
@@ -32,6 +33,13 @@ def clear(
     for target in targets:
         ledger.update(worker.name, target.path, filled_bytes=0)
     return targets
+
+
+def extent(target: Target) -> Extent:
+    """Sectors of an unknown size are taken to be of 4 KiB, which suits smaller ones too."""
+    assert target.namespace is not None
+    sector_bytes = target.namespace.sector_bytes or 4096
+    return Extent(target.path, target.size_bytes or 0, sector_bytes, direct=True)
 
 
 def record(

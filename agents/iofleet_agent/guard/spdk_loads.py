@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from iofleet_agent.config import Spdk, Target
+from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Assignment
-from iofleet_agent.contract.options import SPDK_PERF, writes
-from iofleet_agent.contract.spdk_options import unsupported
+from iofleet_agent.contract.options import writes
+from iofleet_agent.contract.spdk_options import SPDK_PERF
 from iofleet_agent.guard.spdk import describe, installation_problem
 
 
@@ -23,7 +24,9 @@ def refusals(
     for job in assignment.jobs:
         if job.options.get("ioengine") != spdk.engine:
             yield f"this worker runs only ioengine {spdk.engine}; leave ioengine out"
-        elif spdk.engine != SPDK_PERF and (names := list(unsupported(spdk.engine, job.options))):
+        elif spdk.engine != SPDK_PERF and (
+            names := driver_of(job.options).unsupported(job.options)
+        ):
             yield f"SPDK's fio plugins can't do {', '.join(names)}; remove that"
     written = {path for job in assignment.jobs if writes(job.options) for path in job.targets}
     for target in targets:

@@ -15,8 +15,8 @@ from iofleet.errors import ConflictError
 from iofleet.store import assignments, fleet, recordings
 from iofleet.store.database.pool import Connection, Pool
 from iofleet.store.database.signals import Signals, host_topic
+from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll
-from iofleet_agent.contract.options import SPDK_PERF
 
 _GATHER_S = 0.06
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
@@ -67,7 +67,7 @@ class Polls:
 
 def _takes_turns(work: Assignment) -> bool:
     """Processes that time their own windows have to begin together."""
-    self_timed = any(job.options.get("ioengine") == SPDK_PERF for job in work.jobs)
+    self_timed = any(driver_of(job.options).self_timed for job in work.jobs)
     return work.action == "load" and not self_timed
 
 

@@ -97,7 +97,7 @@ def _active_bytes(loads: Sequence[Load]) -> int:
 
 
 def _identity(load: Load, extent: Extent) -> tuple[object, ...]:
-    """For a target without places, such as SPDK's or an imported one."""
+    """For a target without places, such as an imported one or one that the kernel doesn't see."""
     target = extent.target
     if target.kind != "block":
         return load.kernel, target.device, target.path

@@ -12,9 +12,9 @@ def check(step: Step) -> Finding:
     writers = [load for load in step.stored if load.rates.write_ios]
     if not writers:
         return skipped("Nothing was written.")
-    if step.bypasses_kernel:
+    if not step.driver.kernel_counters:
         detail = "This engine can't sync, so a volatile cache may have acknowledged the writes."
-        if step.evidence.plan.self_timed:
+        if not step.driver.random_data:
             detail += " Their data is one repeated byte, which flatters storage that compresses."
         return Finding("warn", f"{detail} If that doesn't matter here, waive this check.")
     unflagged = [load for load in writers if not load.options.get("sync")]

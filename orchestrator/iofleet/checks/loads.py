@@ -13,8 +13,9 @@ from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet.model.step import Window
+from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.contract.options import Value, is_self_timed
+from iofleet_agent.contract.options import Value
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Load:
     @property
     def polls(self) -> bool:
         """Whether it keeps its CPUs busy however little there is to do."""
-        return self.facts.bypasses_kernel or any(
+        return self.facts.driver.polls or any(
             self.options.get(name) for name in ("hipri", "sqthread_poll")
         )
 
@@ -109,7 +110,7 @@ class Load:
     @property
     def in_flight(self) -> float:
         """IOPS × mean latency."""
-        if is_self_timed(self.options):
+        if driver_of(self.options).self_timed:
             return self.total.iops * self.total.latency_ns / 1e9 / max(self.total.ios, 1)
         return self.total.latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
 

@@ -15,7 +15,7 @@ def check(step: Step) -> Finding:
         return skipped(NO_STORAGE)
     if not step.stored_rates.bytes:
         return skipped(NO_IO)
-    if step.bypasses_kernel:
+    if not step.driver.kernel_counters:
         return skipped("The load goes round the kernel, so its NIC counters may miss it.")
     clients = [machine for machine in step.machines if machine.loads]
     own = all(m.drives and not any(d.facts.virtual for d in m.drives) for m in clients)

@@ -54,12 +54,12 @@ def check(step: Step) -> Finding:
     if names := found.get("unknown"):
         unknown = f"{names[0]}{and_others(names, 'target')}"
         detail = f"Nothing shows whether {unknown} was ever written"
-        if not step.bypasses_kernel:
+        if step.driver.kernel_counters:
             return skipped(f"{detail}. {_FILL}")
         # Elsewhere `reached_drives` has a say too, and a target is sampled wherever it can be.
         detail += ", and a drive answers for unwritten blocks without reading its media"
         return Finding("warn", f"{detail}. {_FILL}", figures)
-    if step.evidence.plan.self_timed and step.system.data_reduction:
+    if not step.driver.random_data and step.system.data_reduction:
         return Finding(
             "warn",
             "This engine fills with one repeated byte, of which storage with `data_reduction` "

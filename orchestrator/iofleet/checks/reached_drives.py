@@ -36,7 +36,7 @@ class _Direction:
 
 
 def check(step: Step) -> Finding:
-    if step.bypasses_kernel:
+    if not step.driver.kernel_counters:
         detail = "The load goes round the kernel, with its page cache and its drive counters."
         return Finding("skipped", detail, {NO_KERNEL: len(step.loads)})
     if why := _why_not(step):

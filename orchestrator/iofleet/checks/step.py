@@ -26,6 +26,8 @@ class Step:
         self.evidence = evidence
         self.system = evidence.system
         self.loads = [Load(worker) for worker in evidence.workers]
+        # All of a campaign's workers have the same.
+        self.driver = self.loads[0].facts.driver
         self.rates = total(load.rates for load in self.loads)
         # The workers that touch storage, and their load.
         self.stored = [load for load in self.loads if not load.null]
@@ -56,11 +58,6 @@ class Step:
             data, parity = self.system.erasure_coding
             return (data + parity) / data
         return self.system.replicas or 1
-
-    @property
-    def bypasses_kernel(self) -> bool:
-        """All of a campaign's workers do, or none does."""
-        return any(load.facts.bypasses_kernel for load in self.loads)
 
     @property
     def polls(self) -> bool:
@@ -98,7 +95,7 @@ class Step:
     @property
     def drives_problem(self) -> str | None:
         """Why `drives` may not be all of them."""
-        if self.bypasses_kernel:
+        if not self.driver.kernel_counters:
             return "the load goes round the kernel, which keeps them"
         problem = next((machine.problem for machine in self.machines if machine.problem), None)
         if problem or self.drives:

@@ -9,7 +9,7 @@ from iofleet.engine import baselines, inspection
 from iofleet.errors import ConflictError, PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.model.members import Member, listing, select
 from iofleet.model.spec import Spec
-from iofleet.planning import preflight, spdk
+from iofleet.planning import drivers, preflight
 from iofleet.planning.fitting import fit, fit_and_check
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.preview import Admitted, preview_of
@@ -42,7 +42,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
         fitted, fit_notes, inspect = spec, [], True
         # Until its turn, the old facts give the best guess at its steps.
         with contextlib.suppress(RefusedError):
-            spdk.check_spec(spec, members)
+            drivers.check_spec(spec, members)
             fitted, fit_notes = fit(spec, members)
     if inspect and not in_use:
         members = inspection.inspect_now(pool, members)

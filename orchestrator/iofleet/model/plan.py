@@ -9,7 +9,8 @@ from typing import Literal
 
 from iofleet.model.spec import Group
 from iofleet.model.summary import ROUNDS, Summary
-from iofleet_agent.contract.options import MIXED_PATTERNS, Value, is_self_timed
+from iofleet_agent.contract.drivers import driver_of
+from iofleet_agent.contract.options import MIXED_PATTERNS, Value
 
 START_TIMEOUT_S = 60
 # How long after the window's end the load stays on for a worker that is late.
@@ -45,12 +46,12 @@ class StepPlan:
     @property
     def self_timed(self) -> bool:
         """Its generators time their own windows, and hand their figures in at the end."""
-        return is_self_timed(self.params)
+        return driver_of(self.params).self_timed
 
     @property
     def undirected(self) -> bool:
         """Its reads can't be told from its writes."""
-        return self.self_timed and self.params["rw"] in MIXED_PATTERNS
+        return not driver_of(self.params).histograms and self.params["rw"] in MIXED_PATTERNS
 
     @property
     def last_start_s(self) -> float:

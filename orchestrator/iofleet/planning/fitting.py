@@ -10,9 +10,9 @@ from iofleet.model.members import Member, listing
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import ALL, Spec, Test, plain
 from iofleet.planning import preflight
+from iofleet.planning.drivers import with_engine
 from iofleet.planning.jobs import Work, work_for
 from iofleet.planning.placement import BeyondFleetError
-from iofleet.planning.spdk import with_engine
 from iofleet.planning.steps import points
 
 # Beyond this many jobs for each CPU, a sweep would measure the scheduler.

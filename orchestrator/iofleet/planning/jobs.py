@@ -12,8 +12,9 @@ from iofleet.model.spec import CLUSTER_OPTIONS, Group, Spec, load_of
 from iofleet.planning import fio_limits, sharing
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
 from iofleet.planning.preparation import targets_of
+from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import Value, block_shares, direction_shares, is_self_timed
+from iofleet_agent.contract.options import Value, block_shares, direction_shares
 from iofleet_agent.contract.units import format_size
 
 
@@ -112,7 +113,7 @@ def _jobs(
     options = {name: value for name, value in load.items() if name not in CLUSTER_OPTIONS}
     placed = [member for member in workers if member.id in lanes]
     rates = iter(_rates(load, [lane.jobs for m in placed for lane in lanes[m.id]], exact=exact))
-    job = _process if is_self_timed(load) else _job
+    job = _process if driver_of(load).self_timed else _job
     for member in placed:
         jobs = [job(options | next(rates), lane, member) for lane in lanes[member.id]]
         for name in {"rate", "rate_iops", "total_iops"} & set(load) if exact else ():

@@ -11,8 +11,9 @@ from iofleet.errors import RefusedError
 from iofleet.model.members import Member
 from iofleet.model.spec import ALL
 from iofleet.specs.loads import is_synchronous
+from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Core, TargetFacts
-from iofleet_agent.contract.options import Value, is_self_timed
+from iofleet_agent.contract.options import Value
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ def place(load: Mapping[str, Value], workers: Sequence[Member]) -> dict[int, lis
     for member in workers:
         if lanes.get(member.id):
             busy = taken.setdefault(member.facts.machine or member.name, [])
-            if is_self_timed(load):
+            if driver_of(load).self_timed:
                 lanes[member.id] = _by_node(load, member, lanes[member.id], busy)
             elif "cores" in load:
                 lanes[member.id] = _pinned(load, member, lanes[member.id], busy)

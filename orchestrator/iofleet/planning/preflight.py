@@ -9,7 +9,7 @@ from dataclasses import replace
 from iofleet.errors import InputError, PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.model.members import Member, listing
 from iofleet.model.spec import Spec, Test
-from iofleet.planning import sharing, spdk
+from iofleet.planning import drivers, sharing
 from iofleet.planning.jobs import claims, work_for
 from iofleet.planning.preparation import targets_to_fill
 from iofleet.planning.steps import points
@@ -65,7 +65,7 @@ def check_workers(spec: Spec, members: Sequence[Member]) -> None:
     down = [f"{m.name}: {m.facts.problem}" for m in members if m.facts.problem]
     if down:
         raise WorkersNotReadyError(listing(down, separator="\n"))
-    spdk.check_spec(spec, members)
+    drivers.check_spec(spec, members)
     written = targets_written(spec, members)
     refusals = [f"{m.name}: {why}" for m in members for why in _refusals(spec, m, written[m.id])]
     if refusals := refusals or list(sharing.refusals(members, written)):
@@ -118,7 +118,7 @@ def _same_write(was: TargetFacts, now: TargetFacts) -> bool:
 
 def _refusals(spec: Spec, member: Member, written: Sequence[TargetFacts]) -> Iterator[str]:
     engines = {str(engine) for test in spec.tests for engine in test.values("ioengine")}
-    if member.facts.engines and not member.facts.bypasses_kernel:
+    if member.facts.engines and member.facts.driver.engine is None:
         for engine in sorted(engines - set(member.facts.engines)):
             yield f"its fio lacks the engine {engine}; set another ioengine, or install it"
     direct = any(True in test.values("direct") for test in spec.tests)

@@ -9,7 +9,6 @@ from iofleet_agent.config import Namespace, Spdk, Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.contract.options import MIXED_PATTERNS, job_line
-from iofleet_agent.contract.spdk_options import unsupported
 
 # How many threads, which DPDK calls lcores, SPDK is built for by default. Some builds have more.
 _LCORES = 128
@@ -78,7 +77,7 @@ def commands_for(worker: Worker, assignment: Assignment) -> list[Command]:
 def _command(worker: Worker, spdk: Spdk, job: Job, assignment: Assignment) -> Command:
     # The planner states the process's cores, and how many queues they and the drives make.
     load = {k: v for k, v in job.options.items() if k not in ("cpus_allowed", "numjobs")}
-    if names := list(unsupported(spdk.engine, load)):
+    if names := worker.driver.unsupported(load):
         raise InputError(f"spdk_nvme_perf can't do {', '.join(names)}; remove that")
     plain = {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
     offered = {target.path: target.namespace for target in worker.targets if target.namespace}

@@ -1,4 +1,4 @@
-"""Writes SPDK's targets in full. The caller has settled that they may be written.
+"""Writes targets in full with spdk_nvme_perf.
 
 perf can't begin at an offset, so its fill is one pass and has no chunks. It is ended as soon as the
 agent is out of touch.
@@ -9,22 +9,18 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from iofleet_agent.config import Namespace, Spdk, Target, Worker
+from iofleet_agent.config import Namespace, Spdk, Worker
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Flow, Outcome, Sample
-from iofleet_agent.contract.options import SPDK_PERF
 from iofleet_agent.drivers import faults
-from iofleet_agent.drivers.base import DriverError
-from iofleet_agent.drivers.run import Extent, run_fill
+from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks
 from iofleet_agent.drivers.spdk.command import Command, Geometry, fill_command, size_command
 from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, Process, read_from
 from iofleet_agent.drivers.spdk.tables import geometry_of, require_filled
 
-_PAGE_BYTES = 4096
 # For attaching to its drives too.
 _STALL_S = 10 * FILL_CHUNK_S
 
@@ -33,57 +29,26 @@ class _StoppedError(Exception):
     pass
 
 
-def fill_targets(
-    worker: Worker,
-    assignment: Assignment,
-    targets: Sequence[Target],
-    *,
-    now: Callable[[], float],
-    emit: Callable[[Sample], None],
-    stop: threading.Event,
-    in_touch: Callable[[], bool],
-) -> tuple[Outcome, dict[str, int]]:
-    """With the size of each target that is proven to be filled, by path."""
+def run_fill(
+    worker: Worker, assignment: Assignment, extents: Sequence[Extent], hooks: Hooks
+) -> Filled:
+    """perf finds the sizes itself, and writes all of each target."""
     assert worker.spdk is not None
-    if worker.spdk.engine != SPDK_PERF:
-        extents = [_extent(target) for target in targets]
-        outcome = run_fill(
-            worker, assignment, extents, now=now, emit=emit, stop=stop, in_touch=in_touch
-        )
-        sizes = {target.path: target.size_bytes or 0 for target in targets}
-        return outcome, sizes if outcome.status == "finished" else {}
-    if now() > assignment.start_by_at:
+    if hooks.now() > assignment.start_by_at:
         error = "the fill could not be started before the step's start_timeout; check the agent"
         return Outcome(assignment.id, "refused", error), {}
-    fill = _PerfFill(worker.spdk, assignment.id, now, emit, stop, in_touch)
-    return fill.run([target.namespace for target in targets if target.namespace]), fill.filled
-
-
-def _extent(target: Target) -> Extent:
-    """A plugin takes only whole sectors."""
-    assert target.namespace is not None
-    size_bytes, sector_bytes = target.size_bytes or 0, target.namespace.sector_bytes or _PAGE_BYTES
-    return Extent(target.path, size_bytes - size_bytes % sector_bytes, sector_bytes, direct=True)
+    offered = {target.path: target.namespace for target in worker.targets if target.namespace}
+    fill = _PerfFill(worker.spdk, assignment.id, hooks)
+    return fill.run([offered[extent.path] for extent in extents]), fill.filled
 
 
 class _PerfFill:
-    def __init__(
-        self,
-        spdk: Spdk,
-        assignment_id: int,
-        now: Callable[[], float],
-        emit: Callable[[Sample], None],
-        stop: threading.Event,
-        in_touch: Callable[[], bool],
-    ) -> None:
+    def __init__(self, spdk: Spdk, assignment_id: int, hooks: Hooks) -> None:
         self._spdk = spdk
         self._id = assignment_id
-        self._now = now
-        self._emit = emit
-        self._stop = stop
-        self._in_touch = in_touch
+        self._hooks = hooks
         self._samples = 0
-        self._sampled_at = now()
+        self._sampled_at = hooks.now()
         self._commands: list[str] = []
         self._log = faults.Log()
         self._over = True
@@ -137,28 +102,28 @@ class _PerfFill:
         self._commands.append(f"{shlex.join(command.arguments)}\n")
         try:
             process.release()
-            seen, moved_at = 0, self._now()
+            seen, moved_at = 0, self._hooks.now()
             while process.exit_code is None:
                 self._check_may_go_on()
-                if self._now() > moved_at + _STALL_S:
+                if self._hooks.now() > moved_at + _STALL_S:
                     raise DriverError(f"wrote nothing for {_STALL_S} s; check the targets")
-                read_from([process], self._now)
+                read_from([process], self._hooks.now)
                 if ios := sum(process.seconds[seen:]):
                     self._pass_on(ios, command)
-                    moved_at = self._now()
+                    moved_at = self._hooks.now()
                 seen = len(process.seconds)
         finally:
             process.interrupt()
             kill_at = time.monotonic() + WIND_DOWN_S
             while process.exit_code is None and time.monotonic() < kill_at:
-                read_from([process], self._now)
+                read_from([process], self._hooks.now)
             self._over = process.close()
         return process
 
     def _check_may_go_on(self) -> None:
-        if self._stop.is_set():
+        if self._hooks.stop.is_set():
             raise _StoppedError
-        if not self._in_touch():
+        if not self._hooks.in_touch():
             raise DriverError(
                 "was ended, since the agent lost touch with the orchestrator; check the network, "
                 "and run the campaign again"
@@ -167,10 +132,10 @@ class _PerfFill:
     def _pass_on(self, ios: int, command: Command) -> None:
         if ios <= 0:
             return
-        start_at, self._sampled_at = self._sampled_at, self._now()
+        start_at, self._sampled_at = self._sampled_at, self._hooks.now()
         flow = Flow(ios, ios * command.block_bytes, 0, "")
         own_s = self._sampled_at - start_at
-        self._emit(
+        self._hooks.emit(
             Sample(self._id, self._samples, start_at, self._sampled_at, own_s, 0, None, flow)
         )
         self._samples += 1

@@ -7,7 +7,6 @@ tables become the outcome's totals.
 from __future__ import annotations
 
 import shlex
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Flow, Outcome, ProcessTotals, Sample
 from iofleet_agent.contract.options import WRITE_PATTERNS
 from iofleet_agent.drivers import faults
-from iofleet_agent.drivers.base import DriverError
+from iofleet_agent.drivers.base import DriverError, Hooks
 from iofleet_agent.drivers.spdk.command import commands_for
 from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, Process, read_from
 from iofleet_agent.drivers.spdk.tables import totals_of
@@ -25,22 +24,14 @@ from iofleet_agent.drivers.spdk.tables import totals_of
 _NAME = "spdk_nvme_perf"
 
 
-def run_perf(
-    worker: Worker,
-    assignment: Assignment,
-    *,
-    now: Callable[[], float],
-    emit: Callable[[Sample], None],
-    stop: threading.Event,
-) -> Outcome:
-    """The caller has settled that the targets may be used."""
+def run_load(worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
     try:
         commands = commands_for(worker, assignment)
     except InputError as problem:
         return Outcome(assignment.id, "refused", str(problem))
-    if stop.is_set():
+    if hooks.stop.is_set():
         return Outcome(assignment.id, "stopped")
-    if now() > assignment.start_by_at:
+    if hooks.now() > assignment.start_by_at:
         error = f"{_NAME} could not be started before the step's start_timeout; check the agent"
         return Outcome(assignment.id, "refused", error)
     processes: list[Process] = []
@@ -51,7 +42,7 @@ def run_perf(
         except OSError as problem:
             error = f"can't start {_NAME} ({problem.strerror}); check the agent's limits"
             return Outcome(assignment.id, "refused", error)
-        outcome = _Run(assignment, processes, now, emit).see_through(stop)
+        outcome = _Run(assignment, processes, hooks).see_through()
     finally:
         over = [process.close() for process in processes]
     log = faults.Log()
@@ -66,23 +57,17 @@ def run_perf(
 
 
 class _Run:
-    def __init__(
-        self,
-        assignment: Assignment,
-        processes: Sequence[Process],
-        now: Callable[[], float],
-        emit: Callable[[Sample], None],
-    ) -> None:
+    def __init__(self, assignment: Assignment, processes: Sequence[Process], hooks: Hooks) -> None:
         self._assignment = assignment
         self._processes = processes
-        self._now = now
-        self._emit = emit
+        self._hooks = hooks
         self._samples = 0
         self._origin_at = 0.0
         self._totals: dict[Process, ProcessTotals] = {}
         self._faults: dict[Process, str] = {}
 
-    def see_through(self, stop: threading.Event) -> Outcome:
+    def see_through(self) -> Outcome:
+        stop = self._hooks.stop
         for process in self._processes:
             process.release()
         deadline = time.monotonic() + self._assignment.runtime_s - WIND_DOWN_S
@@ -109,7 +94,7 @@ class _Run:
 
     def _follow(self, enough: Callable[[], bool]) -> None:
         while (running := self._unjudged()) and not enough():
-            read_from(running, self._now)
+            read_from(running, self._hooks.now)
             self._pass_on()
             for process in running:
                 if process.exit_code is not None:
@@ -141,7 +126,7 @@ class _Run:
             ios = sum(process.seconds[second] for process in self._processes)
             flow = Flow(ios, ios * self._processes[0].command.block_bytes, 0, "") if ios else None
             writing = self._assignment.jobs[0].options["rw"] in WRITE_PATTERNS
-            self._emit(
+            self._hooks.emit(
                 Sample(
                     self._assignment.id,
                     second,

@@ -1,26 +1,34 @@
-"""What a job file needs to run on one of SPDK's fio plugins."""
+"""Loads and fills on one of SPDK's fio plugins."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 from iofleet_agent.config import Namespace, Worker
-from iofleet_agent.contract.options import SPDK_BDEV
+from iofleet_agent.contract.messages import Assignment, Outcome
+from iofleet_agent.contract.spdk_options import SPDK_BDEV
+from iofleet_agent.drivers import run
+from iofleet_agent.drivers.base import Extent, Filled, Hooks
+from iofleet_agent.drivers.jobfile import Plugin
 
 
-@dataclass(frozen=True)
-class Plugin:
-    engine: str
-    # Its own options, which fio only knows after the `ioengine` line.
-    lines: list[str]
-    # What it calls each target.
-    filenames: dict[str, str]
+def run_load(worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
+    return run.run_load(worker, assignment, hooks, plugin_of(worker))
 
 
-def plugin_of(worker: Worker) -> Plugin | None:
+def run_fill(
+    worker: Worker, assignment: Assignment, extents: Sequence[Extent], hooks: Hooks
+) -> Filled:
+    """A plugin takes only whole sectors, so a target counts as filled without its odd end."""
+    whole = [replace(e, size_bytes=e.size_bytes - e.size_bytes % e.sector_bytes) for e in extents]
+    outcome, filled = run.run_fill(worker, assignment, whole, hooks, plugin_of(worker))
+    return outcome, {each.path: each.size_bytes for each in extents if each.path in filled}
+
+
+def plugin_of(worker: Worker) -> Plugin:
     spdk = worker.spdk
-    if spdk is None:
-        return None
+    assert spdk is not None
     bdev = spdk.engine == SPDK_BDEV
     lines = [f"spdk_json_conf={spdk.json_config}"] if bdev else []
     if spdk.memory_mib:
@@ -28,7 +36,7 @@ def plugin_of(worker: Worker) -> Plugin | None:
     if flags := ["--no-huge"] * spdk.no_huge + ["--no-pci"] * spdk.no_pci:
         lines.append(f"env_context={' '.join(flags)}")
     filenames = {t.path: _filename(t.namespace) for t in worker.targets if t.namespace}
-    return Plugin(spdk.engine, lines, filenames)
+    return Plugin(spdk.engine, spdk.path, lines, filenames)
 
 
 def _filename(namespace: Namespace) -> str:

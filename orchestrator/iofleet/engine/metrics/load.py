@@ -25,7 +25,8 @@ from iofleet.store.running_totals import (
     RunningTotal,
     Sums,
 )
-from iofleet_agent.contract.options import MIXED_PATTERNS, SPDK_PERF
+from iofleet_agent.contract.drivers import driver_for
+from iofleet_agent.contract.options import MIXED_PATTERNS
 
 _HOST = ("cluster", "host", "direction")
 _WORKER = ("cluster", "host", "worker", "direction")
@@ -40,7 +41,7 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
         SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.outcome IS NULL AS working,
                epoch_now() - a.last_at AS silent_s, recent.*,
                count(*) OVER (PARTITION BY s.id) AS step_workers,
-               s.plan->'params'->>'ioengine' = %s AS self_timed, s.plan->'params'->>'rw' AS rw
+               s.plan->'params'->>'ioengine' AS ioengine, s.plan->'params'->>'rw' AS rw
         FROM steps s JOIN assignments a ON a.step_id = s.id
         JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
         LATERAL (
@@ -52,7 +53,6 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
         ) AS recent
         WHERE s.status = 'running' AND a.last_at IS NOT NULL ORDER BY h.name, w.name
         """,
-        (SPDK_PERF,),
     ).fetchall()
     totals = running_totals.catch_up(db, [worker["id"] for worker in workers])
     yield from _rates(workers, totals)
@@ -61,8 +61,8 @@ def load_metrics(db: Connection) -> Iterator[Metric]:
 
 
 def _labels(row: DictRow, direction: str) -> tuple[str, ...]:
-    """spdk_nvme_perf counts the reads and writes of a mix together."""
-    mixed = row["self_timed"] and row["rw"] in MIXED_PATTERNS
+    """A driver without histograms counts the reads and writes of a mix together."""
+    mixed = not driver_for(row["ioengine"]).histograms and row["rw"] in MIXED_PATTERNS
     return row["cluster"], row["host"], row["worker"], "mixed" if mixed else direction
 
 
@@ -102,7 +102,7 @@ def _totals(workers: Sequence[DictRow], totals: dict[int, RunningTotal]) -> list
                 labels = _labels(row, direction)
                 ios.add_metric(labels, sums[IOS])
                 moved.add_metric(labels, sums[BYTES])
-                if row["self_timed"]:
+                if not driver_for(row["ioengine"]).histograms:
                     continue
                 # Workers are many, so they get every second edge.
                 _add_histogram(latency, labels, sums, stride=2)

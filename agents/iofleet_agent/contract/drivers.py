@@ -1,0 +1,20 @@
+"""The table of drivers. `drivers/table.py` has the code that runs each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from iofleet_agent.contract import spdk_options
+from iofleet_agent.contract.capabilities import Driver
+
+FIO = Driver("fio")
+# By the ioengine that selects it. Any other ioengine is one of stock fio's.
+DRIVERS = {str(driver.engine): driver for driver in spdk_options.DRIVERS}
+
+
+def driver_for(engine: object) -> Driver:
+    return DRIVERS.get(str(engine), FIO)
+
+
+def driver_of(options: Mapping[str, object]) -> Driver:
+    return driver_for(options.get("ioengine"))
