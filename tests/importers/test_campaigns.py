@@ -8,7 +8,7 @@ from iofleet.errors import InputError
 from iofleet.importers.campaigns.assembly import assemble
 from iofleet.importers.campaigns.figures import histograms_of, measurement_of
 from iofleet.importers.campaigns.uploads import Upload
-from iofleet.importers.result_files.model import Flow, Latencies, Part
+from iofleet.importers.result_files.model import Distribution, IoFigures, JobResult
 from tests.support.result_files import ENDED_AT, SPDK_COMMAND, SPDK_OUTPUT, fio_result
 
 
@@ -42,9 +42,9 @@ def test_printed_percentiles_are_never_combined():
 
 
 def test_what_one_part_lacks_is_unknown_of_the_whole():
-    whole = Flow(10, 100, 4096, 5, 9, Latencies("total", counts={5: 100}))
-    other_kind = Flow(30, latencies=Latencies("completion", counts={7: 300}))
-    parts = [Part("a", read=whole), Part("b", undirected=other_kind)]
+    whole = IoFigures(10, 100, 4096, 5, 9, Distribution("total", counts={5: 100}))
+    other_kind = IoFigures(30, latencies=Distribution("completion", counts={7: 300}))
+    parts = [JobResult("a", read=whole), JobResult("b", undirected=other_kind)]
     found = measurement_of(parts)
     assert (found.total.iops, found.total.ios, found.total.bytes_per_s) == (40, None, None)
     assert set(found.total.latency_us.values()) == {None}

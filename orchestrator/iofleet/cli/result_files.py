@@ -9,13 +9,13 @@ from pathlib import Path
 
 from iofleet.errors import InputError
 from iofleet.importers.campaigns.uploads import (
-    COMPANIONS,
     MAX_FILES,
     MAX_IMPORT_BYTES,
+    SIDECAR_SUFFIXES,
     Upload,
-    companions_of,
     is_never_a_result,
     printable,
+    sidecars_of,
 )
 
 _HEAD_BYTES = 4096
@@ -23,12 +23,12 @@ _HEAD_BYTES = 4096
 
 def gather(paths: Sequence[Path]) -> list[Upload]:
     uploads: list[Upload] = []
-    room = MAX_IMPORT_BYTES
+    bytes_left = MAX_IMPORT_BYTES
     try:
         for path, (name, found) in _wanted(paths).items():
-            data = _read(path, name, room + 1, found=found)
-            room -= len(data)
-            if room < 0 or len(uploads) == MAX_FILES:
+            data = _read(path, name, bytes_left + 1, found=found)
+            bytes_left -= len(data)
+            if bytes_left < 0 or len(uploads) == MAX_FILES:
                 raise InputError(
                     f"{path}: one import takes up to {MAX_FILES:,} files and "
                     f"{MAX_IMPORT_BYTES >> 20} MiB in all; name only the results"
@@ -50,7 +50,7 @@ def _wanted(paths: Sequence[Path]) -> dict[Path, tuple[str, bool]]:
         if path.is_dir():
             found |= {each: found.get(each, True) for each in _walk(path)}
             continue
-        beside = map(path.with_name, companions_of(path.name).values())
+        beside = map(path.with_name, sidecars_of(path.name).values())
         found |= dict.fromkeys([path, *filter(Path.is_file, beside)], False)
     return {path: (path.relative_to(base).as_posix(), own) for path, own in found.items()}
 
@@ -68,7 +68,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 def _read(path: Path, name: str, most: int, *, found: bool) -> bytes:
     """Of what will be skipped, only enough is sent for that: a folder may hold fio's test files."""
-    if found and is_never_a_result(name) and (path.suffix not in COMPANIONS or path.is_dir()):
+    if found and is_never_a_result(name) and (path.suffix not in SIDECAR_SUFFIXES or path.is_dir()):
         return b""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)

@@ -37,7 +37,7 @@ TIMING_KEYS = tuple(_PARSERS)
 
 
 @dataclass(frozen=True)
-class Timing:
+class SpecTiming:
     warmup_s: float
     duration_s: float
     repeats: int
@@ -52,7 +52,7 @@ def from_flag(key: str, text: str) -> Node:
     return Node(text, f"--{key}", 1, key)
 
 
-def parse_timing(layers: Sequence[Mapping[str, Node]]) -> Timing:
+def parse_timing(layers: Sequence[Mapping[str, Node]]) -> SpecTiming:
     """Later layers win. All are read, so that a flag doesn't hide a mistake in the file."""
     values, nodes = dict(_DEFAULTS), {}
     for layer in layers:
@@ -61,7 +61,7 @@ def parse_timing(layers: Sequence[Mapping[str, Node]]) -> Timing:
                 values[key], nodes[key] = layer[key].parse(_PARSERS[key]), layer[key]
     duration_s, repeats = values["duration"], int(values["repeats"])
     if values["warmup"] != _AUTOMATIC:
-        return Timing(values["warmup"], duration_s, repeats, None)
+        return SpecTiming(values["warmup"], duration_s, repeats, None)
     round_s = values["warmup_round"]
     bound_s = values.get("warmup_max", MOST_ROUNDS * round_s)
     if bound_s < ROUNDS * round_s:
@@ -69,4 +69,4 @@ def parse_timing(layers: Sequence[Mapping[str, Node]]) -> Timing:
             f"warmup_max is shorter than the {ROUNDS} rounds of {round_s:g}s that it needs; "
             "raise it, or lower warmup_round"
         )
-    return Timing(bound_s, duration_s, repeats, round_s)
+    return SpecTiming(bound_s, duration_s, repeats, round_s)

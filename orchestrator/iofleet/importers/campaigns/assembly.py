@@ -48,22 +48,22 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
     if not 0 < len(found) <= MAX_STEPS:
         raise InputError(f"the files hold {len(found):,} runs; one import takes 1 to {MAX_STEPS:,}")
     layout = layout_of(found)
-    steps = [_step(plan, take) for plan, take in layout.steps]
+    steps = [_step(plan, group) for plan, group in layout.steps]
     formats = (" ".join(filter(None, [s.results.format, s.results.version])) for s in sources)
     errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
     return Assembly(
         Spec(name or _name(sources), layout.tests),
         Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
         steps,
-        notes + _notes_on_percentiles(steps, [take for _, take in layout.steps]),
+        notes + _notes_on_percentiles(steps, [group for _, group in layout.steps]),
         listing(errors, separator="\n") or None,
     )
 
 
-def _step(plan: StepPlan, take: run_groups.Take) -> ImportedStep:
-    conclusion = conclusion_of(take)
-    shape = Shape(conclusion.summary.workers.expected, None, take.jobs, take.in_flight, None)
-    return ImportedStep(plan, shape, conclusion, take.started_at, take.finished_at)
+def _step(plan: StepPlan, group: run_groups.RunGroup) -> ImportedStep:
+    conclusion = conclusion_of(group)
+    shape = Shape(conclusion.summary.workers.expected, None, group.jobs, group.in_flight, None)
+    return ImportedStep(plan, shape, conclusion, group.started_at, group.finished_at)
 
 
 def _name(sources: Sequence[Source]) -> str:
@@ -75,14 +75,14 @@ def _name(sources: Sequence[Source]) -> str:
 
 
 def _notes_on_percentiles(
-    steps: Sequence[ImportedStep], found: Sequence[run_groups.Take]
+    steps: Sequence[ImportedStep], found: Sequence[run_groups.RunGroup]
 ) -> list[str]:
     completion, lacking = [], []
-    for number, (step, take) in enumerate(zip(steps, found, strict=True), start=1):
+    for number, (step, group) in enumerate(zip(steps, found, strict=True), start=1):
         own = step.conclusion.summary.measurement
         if any(f and f.percentiles_of == "completion" for f in (own.total, own.read, own.write)):
             completion.append(number)
-        flows = (flow for part in take.parts for flow in (part.read, part.write, part.undirected))
+        flows = (flow for part in group.parts for flow in (part.read, part.write, part.undirected))
         printed = any(flow and flow.latencies for flow in flows)
         if printed and own.total and own.total.latency_us["p99"] is None:
             lacking.append(number)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from iofleet.importers.campaigns.figures import histograms_of, measurement_of
-from iofleet.importers.campaigns.run_groups import Take, doubt_about
+from iofleet.importers.campaigns.run_groups import RunGroup, doubt_about
 from iofleet.importers.campaigns.uploads import printable
-from iofleet.importers.result_files.model import Part, Run
+from iofleet.importers.result_files.model import JobResult, Run
 from iofleet.model import wording
 from iofleet.model.members import listing
 from iofleet.model.summary import (
@@ -40,32 +40,32 @@ _NO_IO = "it completed no I/O"
 @dataclass(frozen=True)
 class _Worker:
     result: WorkerResult
-    parts: list[Part]
+    parts: list[JobResult]
 
 
-def conclusion_of(take: Take) -> Conclusion:
-    workers = _workers(take)
-    faults = [(source.name, fault) for source, run in take.runs if (fault := _fault(run))]
+def conclusion_of(group: RunGroup) -> Conclusion:
+    workers = _workers(group)
+    faults = [(source.name, fault) for source, run in group.runs if (fault := _fault(run))]
     missing = [worker.result.worker for worker in workers if worker.result.error]
     attendance = Attendance(len(workers), len(workers) - len(missing), missing)
     if faults:
         error = listing((f"{file}: {fault}" for file, fault in faults), separator="\n")
-        interrupted = all(run.status == "incomplete" for _, run in take.runs if _fault(run))
+        interrupted = all(run.status == "incomplete" for _, run in group.runs if _fault(run))
         return Conclusion(
             "incomplete" if interrupted else "failed",
             error,
-            Summary(attendance, checks=[_unmeasured(take, error)], verdict="invalid"),
+            Summary(attendance, checks=[_unmeasured(group, error)], verdict="invalid"),
             Breakdown([], [worker.result for worker in workers]),
         )
-    by_host: dict[str, list[Part]] = {}
+    by_host: dict[str, list[JobResult]] = {}
     for worker in workers:
         by_host.setdefault(worker.result.host, []).extend(worker.parts)
     summary = Summary(
         attendance,
-        measurement_of(take.parts),
-        take.runtime_s,
-        histograms=histograms_of(take.parts),
-        checks=[_complete(take), *(_skipped(name) for name in CHECK_NAMES if name != "complete")],
+        measurement_of(group.parts),
+        group.runtime_s,
+        histograms=histograms_of(group.parts),
+        checks=[_complete(group), *(_skipped(name) for name in CHECK_NAMES if name != "complete")],
         verdict="suspect",
     )
     breakdown = Breakdown(
@@ -82,11 +82,11 @@ def _fault(run: Run) -> str | None:
     return None if measurement_of(run.parts).total else _NO_IO
 
 
-def _workers(take: Take) -> list[_Worker]:
+def _workers(group: RunGroup) -> list[_Worker]:
     """Where a file names no machine, the file stands for it."""
     workers = []
-    for source, run in take.runs:
-        by_host: dict[str | None, list[Part]] = {} if run.parts else {None: []}
+    for source, run in group.runs:
+        by_host: dict[str | None, list[JobResult]] = {} if run.parts else {None: []}
         for part in run.parts:
             by_host.setdefault(part.host and printable(part.host), []).append(part)
         for host, parts in by_host.items():
@@ -94,10 +94,10 @@ def _workers(take: Take) -> list[_Worker]:
             blamed = any(part.error for part in run.parts)
             result = WorkerResult(
                 worker=f"{host} in {source.name}"
-                if host and take.runs[1:]
+                if host and group.runs[1:]
                 else host or source.name,
                 host=host or source.name,
-                fio_version=source.results.version if take.tool == "fio" else None,
+                fio_version=source.results.version if group.tool == "fio" else None,
                 error=own if blamed else _fault(run),
                 counted_s=max((part.runtime_s for part in parts if part.runtime_s), default=None),
             )
@@ -105,15 +105,17 @@ def _workers(take: Take) -> list[_Worker]:
     return workers
 
 
-def _complete(take: Take) -> Check:
-    doubts = dict.fromkeys([doubt_about(take), *(run.doubt for _, run in take.runs)])
+def _complete(group: RunGroup) -> Check:
+    doubts = dict.fromkeys([doubt_about(group), *(run.doubt for _, run in group.runs)])
     if any(doubts):
         return Check("complete", "warn", " ".join(filter(None, doubts)))
-    return Check("complete", "pass", f"Nothing in {listing(take.files)} shows a failure or a stop.")
+    return Check(
+        "complete", "pass", f"Nothing in {listing(group.files)} shows a failure or a stop."
+    )
 
 
-def _unmeasured(take: Take, error: str) -> Check:
-    total = measurement_of(take.parts).total
+def _unmeasured(group: RunGroup, error: str) -> Check:
+    total = measurement_of(group.parts).total
     printed = f" The {wording.iops(total.iops)} IOPS in it are not a measurement." if total else ""
     return Check("complete", "fail", f"{error.rstrip('.')}.{printed}")
 

@@ -11,16 +11,16 @@ from itertools import accumulate
 
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import known_max, known_sum, weighted_mean
-from iofleet.importers.result_files.model import Flow, Part
+from iofleet.importers.result_files.model import IoFigures, JobResult
 from iofleet.model.figures import PERCENTILES, Figures, Measurement
 from iofleet_agent.contract.histogram import bucket_of
 
 _WAYS = ("read", "write", "undirected")
 # A flow, and for how long it ran.
-_Timed = tuple[Flow, float | None]
+_Timed = tuple[IoFigures, float | None]
 
 
-def measurement_of(parts: Sequence[Part]) -> Measurement:
+def measurement_of(parts: Sequence[JobResult]) -> Measurement:
     total = _figures(_flows(parts, *_WAYS))
     # Some of the undirected I/Os are reads, so the others' would be too few.
     if _flows(parts, "undirected"):
@@ -28,7 +28,7 @@ def measurement_of(parts: Sequence[Part]) -> Measurement:
     return Measurement(total, _figures(_flows(parts, "read")), _figures(_flows(parts, "write")))
 
 
-def histograms_of(parts: Sequence[Part]) -> dict[str, str]:
+def histograms_of(parts: Sequence[JobResult]) -> dict[str, str]:
     """In fio's buckets. All are empty unless together they hold every I/O."""
     flows = _flows(parts, *_WAYS)
     packed = {"read": "", "write": ""}
@@ -39,7 +39,7 @@ def histograms_of(parts: Sequence[Part]) -> dict[str, str]:
     return {way: _packed(_flows(parts, way)) for way in packed}
 
 
-def _flows(parts: Sequence[Part], *ways: str) -> list[_Timed]:
+def _flows(parts: Sequence[JobResult], *ways: str) -> list[_Timed]:
     found = [(getattr(part, way), part.runtime_s) for part in parts for way in ways]
     return [(flow, s) for flow, s in found if flow and (flow.iops or flow.ios or flow.bytes_per_s)]
 

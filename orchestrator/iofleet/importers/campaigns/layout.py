@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from iofleet.importers.campaigns.run_groups import Take
+from iofleet.importers.campaigns.run_groups import RunGroup
 from iofleet.importers.campaigns.uploads import printable
 from iofleet.model import wording
 from iofleet.model.plan import StepPlan
@@ -20,106 +20,108 @@ _SWEEPS = (["concurrency"], ["numjobs", "concurrency"], ["iodepth", "concurrency
 
 
 @dataclass(frozen=True)
-class Layout:
+class StepLayout:
     tests: list[Test]
-    steps: list[tuple[StepPlan, Take]]
+    steps: list[tuple[StepPlan, RunGroup]]
 
 
-def layout_of(takes: Sequence[Take]) -> Layout:
+def layout_of(groups: Sequence[RunGroup]) -> StepLayout:
     families = [
         family
-        for alike in _grouped(takes, _load)
+        for alike in _grouped(groups, _load)
         for together in _by_target(alike)
         for own in _by_name(together)
         for family in _swept(own)
     ]
-    layout = Layout([], [])
+    layout = StepLayout([], [])
     for name, (family, swept) in zip(_names([f for f, _ in families]), families, strict=True):
         _add_test(layout, name, family, swept)
     return layout
 
 
-def _grouped(takes: Iterable[Take], key: Callable[[Take], Hashable]) -> list[list[Take]]:
-    groups: dict[Hashable, list[Take]] = {}
-    for take in takes:
-        groups.setdefault(key(take), []).append(take)
-    return list(groups.values())
+def _grouped(
+    groups: Iterable[RunGroup], key: Callable[[RunGroup], Hashable]
+) -> list[list[RunGroup]]:
+    found: dict[Hashable, list[RunGroup]] = {}
+    for group in groups:
+        found.setdefault(key(group), []).append(group)
+    return list(found.values())
 
 
-def _load(take: Take) -> Hashable:
+def _load(group: RunGroup) -> Hashable:
     """A run whose file doesn't show its load is like no other."""
-    params = take.params
+    params = group.params
     # A run that never began has no place on a curve, and must not break up the others'.
-    if not take.parts:
-        return id(take)
-    if not {"rw", "bs"} <= params.keys() or not (take.in_flight or params.get("iodepth")):
-        return id(take)
-    return take.tool, tuple(sorted(_without_depth(params | {"size": 0}).items()))
+    if not group.parts:
+        return id(group)
+    if not {"rw", "bs"} <= params.keys() or not (group.in_flight or params.get("iodepth")):
+        return id(group)
+    return group.tool, tuple(sorted(_without_depth(params | {"size": 0}).items()))
 
 
-def _by_target(takes: list[Take]) -> list[list[Take]]:
+def _by_target(groups: list[RunGroup]) -> list[list[RunGroup]]:
     """Runs on other targets are no repeats. Along a curve, files and sizes may follow the jobs."""
 
-    def devices(take: Take) -> Hashable:
-        return tuple(path for path in take.paths if path.startswith("/dev/"))
+    def devices(group: RunGroup) -> Hashable:
+        return tuple(path for path in group.paths if path.startswith("/dev/"))
 
-    def target(take: Take) -> Hashable:
-        return take.paths, take.params.get("size")
+    def target(group: RunGroup) -> Hashable:
+        return group.paths, group.params.get("size")
 
-    def varies(key: Callable[[Take], Hashable]) -> bool:
-        return any(len(set(map(key, own))) > 1 for own in _grouped(takes, _point))
+    def varies(key: Callable[[RunGroup], Hashable]) -> bool:
+        return any(len(set(map(key, own))) > 1 for own in _grouped(groups, _point))
 
     if not varies(target):
         # More jobs may well drive more devices.
-        by_devices = len({take.jobs for take in takes}) == 1
-        return _grouped(takes, devices) if by_devices else [takes]
-    return _grouped(takes, target)
+        by_devices = len({group.jobs for group in groups}) == 1
+        return _grouped(groups, devices) if by_devices else [groups]
+    return _grouped(groups, target)
 
 
 def _without_depth(params: dict[str, Value]) -> dict[str, Value]:
     return {name: value for name, value in params.items() if name not in _DEPTH}
 
 
-def _point(take: Take) -> Hashable:
-    return *map(take.params.get, _DEPTH), take.jobs, take.in_flight
+def _point(group: RunGroup) -> Hashable:
+    return *map(group.params.get, _DEPTH), group.jobs, group.in_flight
 
 
-def _by_name(takes: list[Take]) -> list[list[Take]]:
+def _by_name(groups: list[RunGroup]) -> list[list[RunGroup]]:
     """Stages of one file with the same load and different names differ in what it doesn't show."""
-    stages = _grouped(takes, lambda take: (_point(take), *take.files))
-    if all(len({take.name for take in stage}) == 1 for stage in stages):
-        return [takes]
-    return _grouped(takes, lambda take: take.name)
+    stages = _grouped(groups, lambda group: (_point(group), *group.files))
+    if all(len({group.name for group in stage}) == 1 for stage in stages):
+        return [groups]
+    return _grouped(groups, lambda group: group.name)
 
 
-def _swept(takes: list[Take]) -> list[tuple[list[Take], list[str]]]:
+def _swept(groups: list[RunGroup]) -> list[tuple[list[RunGroup], list[str]]]:
     """With the sweeps that tell their points apart; if none do, each point is a test."""
-    points = _grouped(takes, _point)
+    points = _grouped(groups, _point)
     if len(points) == 1:
-        return [(takes, [])]
-    same_jobs = len({(take.jobs, take.params.get("numjobs")) for take in takes}) == 1
+        return [(groups, [])]
+    same_jobs = len({(group.jobs, group.params.get("numjobs")) for group in groups}) == 1
     for swept in ([["iodepth"]] if same_jobs else []) + list(_SWEEPS):
         places = {tuple(map(_params(own[0], swept).get, swept)) for own in points}
         if len(places) == len(points) and all(map(all, places)):
-            return [(takes, swept)]
+            return [(groups, swept)]
     return [(own, []) for own in points]
 
 
-def _params(take: Take, swept: Sequence[str]) -> dict[str, Value]:
-    by_concurrency = "concurrency" in swept and take.in_flight
-    return take.params | ({"concurrency": take.in_flight or 0} if by_concurrency else {})
+def _params(group: RunGroup, swept: Sequence[str]) -> dict[str, Value]:
+    by_concurrency = "concurrency" in swept and group.in_flight
+    return group.params | ({"concurrency": group.in_flight or 0} if by_concurrency else {})
 
 
-def _names(families: Sequence[list[Take]]) -> list[str]:
+def _names(families: Sequence[list[RunGroup]]) -> list[str]:
     """The job's name where that tells the tests apart, or else the load or the file as well."""
 
-    def load(family: list[Take]) -> str:
+    def load(family: list[RunGroup]) -> str:
         return wording.load(_without_depth(family[0].params)).strip()
 
-    def plain(family: list[Take]) -> str:
-        return family[0].name if len({take.name for take in family}) == 1 else load(family)
+    def plain(family: list[RunGroup]) -> str:
+        return family[0].name if len({group.name for group in family}) == 1 else load(family)
 
-    def fuller(family: list[Take]) -> str:
+    def fuller(family: list[RunGroup]) -> str:
         if len(family) > 1:
             paths = family[0].paths[:1] if len({f[0].paths for f in families}) > 1 else ()
             return " ".join(dict.fromkeys([plain(family), load(family), *paths]))
@@ -137,10 +139,10 @@ def _names(families: Sequence[list[Take]]) -> list[str]:
     return list(names)
 
 
-def _add_test(layout: Layout, name: str, takes: list[Take], swept: list[str]) -> None:
-    points = _grouped(takes, _point)
+def _add_test(layout: StepLayout, name: str, groups: list[RunGroup], swept: list[str]) -> None:
+    points = _grouped(groups, _point)
     points.sort(key=lambda own: [int(_params(own[0], swept)[option]) for option in swept])
-    axis = swept[-1] if swept else "iodepth" if "iodepth" in takes[0].params else "concurrency"
+    axis = swept[-1] if swept else "iodepth" if "iodepth" in groups[0].params else "concurrency"
     repeats = max(map(len, points))
     loads = [_params(own[0], swept or ([axis] if repeats > 1 else [])) for own in points]
     layout.tests.append(
@@ -149,22 +151,22 @@ def _add_test(layout: Layout, name: str, takes: list[Take], swept: list[str]) ->
             {k: v for k, v in loads[0].items() if all(load.get(k) == v for load in loads)},
             {option: list(dict.fromkeys(load[option] for load in loads)) for option in swept},
             warmup_s=0.0,
-            duration_s=takes[0].runtime_s or 0.0,
+            duration_s=groups[0].runtime_s or 0.0,
             repeats=repeats,
-            axis=axis if len(takes) > 1 else None,
+            axis=axis if len(groups) > 1 else None,
         )
     )
     for point, (own, params) in enumerate(zip(points, loads, strict=True)):
-        for repeat, take in enumerate(sorted(own, key=lambda t: t.started_at or 0), start=1):
+        for repeat, group in enumerate(sorted(own, key=lambda t: t.started_at or 0), start=1):
             plan = StepPlan(
                 f"{name}/{point}/{repeat}",
                 "measure",
                 name,
                 repeat,
                 params,
-                duration_s=take.runtime_s or 0.0,
+                duration_s=group.runtime_s or 0.0,
                 swept=swept,
                 point=point,
-                files=take.files,
+                files=group.files,
             )
-            layout.steps.append((plan, take))
+            layout.steps.append((plan, group))

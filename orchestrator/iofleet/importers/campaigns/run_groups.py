@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from iofleet.analysis.figures import known_sum
 from iofleet.errors import InputError
 from iofleet.importers.campaigns.sources import Source
-from iofleet.importers.result_files.model import Part, Run
+from iofleet.importers.result_files.model import JobResult, Run
 from iofleet.model import wording
 from iofleet_agent.contract.options import Value
 
@@ -19,7 +19,7 @@ _TOGETHER = 0.9
 
 
 @dataclass(frozen=True)
-class Take:
+class RunGroup:
     runs: list[tuple[Source, Run]]
 
     @property
@@ -35,7 +35,7 @@ class Take:
         return [source.name for source, _ in self.runs]
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[JobResult]:
         return [part for _, run in self.runs for part in run.parts]
 
     @property
@@ -78,11 +78,11 @@ class Take:
         ]
 
 
-def apart(sources: Sequence[Source]) -> list[Take]:
-    return [Take([(source, run)]) for source in sources for run in source.results.runs]
+def apart(sources: Sequence[Source]) -> list[RunGroup]:
+    return [RunGroup([(source, run)]) for source in sources for run in source.results.runs]
 
 
-def merged(sources: Sequence[Source]) -> list[Take]:
+def merged(sources: Sequence[Source]) -> list[RunGroup]:
     """The first runs of all files are one step, their second runs the next, and so on."""
     first = sources[0]
     for other in sources[1:]:
@@ -91,25 +91,25 @@ def merged(sources: Sequence[Source]) -> list[Take]:
         if len(other.results.runs) != len(first.results.runs):
             counts = f"{len(first.results.runs)} and {len(other.results.runs)}"
             raise _refusal(first.name, other.name, f"hold {counts} runs")
-    takes = [
-        Take(list(zip(sources, runs, strict=True)))
+    groups = [
+        RunGroup(list(zip(sources, runs, strict=True)))
         for runs in zip(*(source.results.runs for source in sources), strict=True)
     ]
-    for take in takes:
-        whole = Take([(source, run) for source, run in take.runs if run.status == "completed"])
+    for group in groups:
+        whole = RunGroup([(source, run) for source, run in group.runs if run.status == "completed"])
         _check_loads(whole)
         _check_overlap(whole)
-    return takes
+    return groups
 
 
-def doubt_about(take: Take) -> str | None:
+def doubt_about(group: RunGroup) -> str | None:
     """Why the sum of its files' rates may be more than the storage ever served."""
-    if len(take.runs) == 1:
+    if len(group.runs) == 1:
         return None
-    if len(take.spans) < len(take.runs):
+    if len(group.spans) < len(group.runs):
         return "Not all of the files show when they ran, so nothing shows that they overlapped."
-    starts, ends, _ = zip(*take.spans, strict=True)
-    together_s, longest_s = min(ends) - max(starts), max(e - s for s, e, _ in take.spans)
+    starts, ends, _ = zip(*group.spans, strict=True)
+    together_s, longest_s = min(ends) - max(starts), max(e - s for s, e, _ in group.spans)
     if together_s + _CLOCK_S >= _TOGETHER * longest_s:
         return None
     return (
@@ -118,10 +118,10 @@ def doubt_about(take: Take) -> str | None:
     )
 
 
-def _check_loads(take: Take) -> None:
+def _check_loads(group: RunGroup) -> None:
     """Workers may have targets of different sizes."""
     seen: dict[str, tuple[Value, str]] = {}
-    for source, run in take.runs:
+    for source, run in group.runs:
         for name, value in run.params.items():
             known, file = seen.setdefault(name, (value, source.name))
             if known != value and name != "size":
@@ -129,18 +129,18 @@ def _check_loads(take: Take) -> None:
                 raise _refusal(file, source.name, f"ran different loads ({name} is {values})")
     # Between files of one format, an option that only one shows was set in only that one.
     firsts: dict[str, tuple[Source, Run]] = {}
-    for source, run in take.runs:
+    for source, run in group.runs:
         first, its = firsts.setdefault(source.results.format, (source, run))
         odd = sorted((run.params.keys() ^ its.params.keys()) - {"size"})
         if run.params and its.params and odd:
             raise _refusal(first.name, source.name, f"ran different loads (only one sets {odd[0]})")
 
 
-def _check_overlap(take: Take) -> None:
-    if len(take.spans) < 2:
+def _check_overlap(group: RunGroup) -> None:
+    if len(group.spans) < 2:
         return
-    start, _, late = max(take.spans)
-    _, end, early = min(take.spans, key=lambda span: span[1])
+    start, _, late = max(group.spans)
+    _, end, early = min(group.spans, key=lambda span: span[1])
     if start >= end:
         ended, began = (f"{datetime.fromtimestamp(at, UTC):%F %T}" for at in (end, start))
         why = f"did not run at the same time (one ended at {ended}, the other began at {began} UTC)"
@@ -157,5 +157,5 @@ def _tool(source: Source) -> str:
     return source.results.format.split()[0]
 
 
-def _runtime_s(parts: Sequence[Part]) -> float | None:
+def _runtime_s(parts: Sequence[JobResult]) -> float | None:
     return max((part.runtime_s for part in parts if part.runtime_s), default=None)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from iofleet.importers.result_files.model import Part, Results, Run
+from iofleet.importers.result_files.model import JobResult, Results, Run
 from iofleet_agent.contract.options import MIXED_PATTERNS, Value
 
 _SPDK = re.compile(r"(spdk_nvme_perf|(^|[/\s])perf)\s.*(-q|--io-depth)")
@@ -20,25 +20,25 @@ _UNREACHED = re.compile(r"connect\(\) failed.*|Failed to (attach|initialize SSD)
 _OTHER_ERRORS = re.compile(r"errors occurred|No valid .* found")
 
 
-def unreported(companions: Mapping[str, str]) -> Results | None:
-    """For output that can't be read: a failed run, if its companions show that it was one."""
-    if not _SPDK.search(companions.get(".cmd", "")) or not _fault(companions):
+def unreported(sidecars: Mapping[str, str]) -> Results | None:
+    """For output that can't be read: a failed run, if its sidecar files show that it was one."""
+    if not _SPDK.search(sidecars.get(".cmd", "")) or not _fault(sidecars):
         return None
     return Results("SPDK perf", None, [Run("spdk-perf", [], status="failed")])
 
 
-def with_companions(results: Results, companions: Mapping[str, str]) -> Results:
-    """`companions` holds their text by suffix."""
+def with_sidecars(results: Results, sidecars: Mapping[str, str]) -> Results:
+    """`sidecars` holds their text by suffix."""
     if not results.format.startswith("SPDK"):
-        fault = _exit_fault(companions)
+        fault = _exit_fault(sidecars)
         runs = [
             replace(run, status="failed", error=fault) if fault and not run.error else run
             for run in results.runs
         ]
         return replace(results, runs=runs)
     # One command says nothing about each of several runs in one file.
-    command = companions.get(".cmd", "") if len(results.runs) == 1 else ""
-    runs = [_judged(_loaded(run, command), companions) for run in results.runs]
+    command = sidecars.get(".cmd", "") if len(results.runs) == 1 else ""
+    runs = [_judged(_loaded(run, command), sidecars) for run in results.runs]
     return replace(results, runs=runs)
 
 
@@ -73,7 +73,7 @@ def _loaded(run: Run, command: str) -> Run:
     )
 
 
-def _directed(part: Part, pattern: str) -> Part:
+def _directed(part: JobResult, pattern: str) -> JobResult:
     if pattern in MIXED_PATTERNS or part.undirected is None:
         return part
     if "read" in pattern:
@@ -81,24 +81,24 @@ def _directed(part: Part, pattern: str) -> Part:
     return replace(part, write=part.undirected, undirected=None)
 
 
-def _judged(run: Run, companions: Mapping[str, str]) -> Run:
-    if fault := _fault(companions):
+def _judged(run: Run, sidecars: Mapping[str, str]) -> Run:
+    if fault := _fault(sidecars):
         # Without one target, the others may still have run to the end.
-        only_some = run.status != "failed" and not _exit_fault(companions)
-        only_some &= not _IO_ERRORS.search(companions.get(".stderr", ""))
+        only_some = run.status != "failed" and not _exit_fault(sidecars)
+        only_some &= not _IO_ERRORS.search(sidecars.get(".stderr", ""))
         error = "; ".join(filter(None, [run.error and run.error.rstrip("."), fault]))
         return replace(run, status="incomplete" if only_some else "failed", error=error)
     return run
 
 
-def _exit_fault(companions: Mapping[str, str]) -> str | None:
-    status = re.fullmatch(r"\s*(-?[0-9]{1,9})\s*", companions.get(".exit", ""))
+def _exit_fault(sidecars: Mapping[str, str]) -> str | None:
+    status = re.fullmatch(r"\s*(-?[0-9]{1,9})\s*", sidecars.get(".exit", ""))
     return f"it exited with status {status[1]}" if status and int(status[1]) else None
 
 
-def _fault(companions: Mapping[str, str]) -> str | None:
+def _fault(sidecars: Mapping[str, str]) -> str | None:
     """A healthy run may print *ERROR* lines as it disconnects, so only known ones count."""
-    stderr, exited = companions.get(".stderr", ""), _exit_fault(companions)
+    stderr, exited = sidecars.get(".stderr", ""), _exit_fault(sidecars)
     said = None
     if found := _IO_ERRORS.search(stderr):
         said = f'I/Os failed ("{found[0].strip()[:200]}")'

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import InputError
-from iofleet.importers.campaigns.sidecar_files import unreported, with_companions
-from iofleet.importers.campaigns.uploads import Upload, companions_of, is_never_a_result, printable
+from iofleet.importers.campaigns.sidecar_files import unreported, with_sidecars
+from iofleet.importers.campaigns.uploads import Upload, is_never_a_result, printable, sidecars_of
 from iofleet.importers.result_files.formats import read_results
 from iofleet.importers.result_files.model import Results
 from iofleet.model import wording
@@ -34,19 +34,19 @@ class Source:
 def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
     """The results, and notes on them and on the files that were left out."""
     by_name = {upload.name: upload for upload in uploads}
-    attached = {name for upload in uploads for name in companions_of(upload.name).values()}
+    attached = {name for upload in uploads for name in sidecars_of(upload.name).values()}
     sources: dict[bytes, Source] = {}
     skipped, copies = [], []
     noted: dict[str, list[str]] = {}
     for upload in uploads:
         if upload.name in attached:
             continue
-        companions = {
+        sidecars = {
             suffix: _text(by_name[name].data)
-            for suffix, name in companions_of(upload.name).items()
+            for suffix, name in sidecars_of(upload.name).items()
             if name in by_name
         }
-        results = _read(upload, companions)
+        results = _read(upload, sidecars)
         if results is None:
             skipped.append(upload.name)
             continue
@@ -54,8 +54,8 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
         if (first := sources.setdefault(_fingerprint(upload, results), source)) is not source:
             copies.append(f"{upload.name} (the same as {first.name})")
             continue
-        beside = f"The {', '.join(companions)} beside the output counted as evidence too."
-        for note in [*results.notes, *([beside] if companions else [])]:
+        beside = f"The {', '.join(sidecars)} beside the output counted as evidence too."
+        for note in [*results.notes, *([beside] if sidecars else [])]:
             noted.setdefault(printable(note), []).append(source.name)
     if not sources:
         raise InputError(
@@ -73,19 +73,19 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
     return list(sources.values()), notes
 
 
-def _read(upload: Upload, companions: dict[str, str]) -> Results | None:
+def _read(upload: Upload, sidecars: dict[str, str]) -> Results | None:
     if upload.found and is_never_a_result(upload.name):
         return None
     try:
-        results = read_results(upload.data, upload.name, companions.get(".cmd", ""))
+        results = read_results(upload.data, upload.name, sidecars.get(".cmd", ""))
     except InputError:
         text = _text(upload.data)
-        if failure := unreported(companions):
-            return with_companions(failure, companions)
+        if failure := unreported(sidecars):
+            return with_sidecars(failure, sidecars)
         if upload.found and not _is_damaged(upload, text):
             return None
         raise
-    return with_companions(results, companions) if companions else results
+    return with_sidecars(results, sidecars) if sidecars else results
 
 
 def _is_damaged(upload: Upload, text: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 MAX_IMPORT_BYTES = 256 * 1024 * 1024
 MAX_FILES = 5000
 # Beside NAME.stdout, these say how the run was started and how it ended.
-COMPANIONS = (".cmd", ".exit", ".stderr")
+SIDECAR_SUFFIXES = (".cmd", ".exit", ".stderr")
 
 _NEVER_RESULTS = re.compile(
     r"""(^|/)(\.[^./]|__MACOSX/)
@@ -34,11 +34,11 @@ def is_never_a_result(name: str) -> bool:
     return bool(_NEVER_RESULTS.search(name))
 
 
-def companions_of(name: str) -> dict[str, str]:
+def sidecars_of(name: str) -> dict[str, str]:
     """Their names, by suffix."""
     if PurePosixPath(name).suffix != ".stdout":
         return {}
-    return {suffix: name.removesuffix(".stdout") + suffix for suffix in COMPANIONS}
+    return {suffix: name.removesuffix(".stdout") + suffix for suffix in SIDECAR_SUFFIXES}
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from iofleet.importers.job_files import fio_stages, icf_loads
-from iofleet.importers.job_files.model import Choices, Includes, Load, printable
+from iofleet.importers.job_files.model import Choices, DraftTest, Includes, printable
 from iofleet.importers.job_files.writing import gathered_notes, spec_text
 from iofleet.specs.parser import parse_spec
 from iofleet.specs.recognition import Format, format_of, lines_of
@@ -53,7 +53,7 @@ def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> C
     return Conversion(kind, spec, notes)
 
 
-def _name_apart(loads: Sequence[Load]) -> None:
+def _name_apart(loads: Sequence[DraftTest]) -> None:
     taken: set[str] = set()
     for load in loads:
         name = load.name = printable(load.name).strip()[:180].strip() or "job"
@@ -64,7 +64,7 @@ def _name_apart(loads: Sequence[Load]) -> None:
         taken.add(load.name)
 
 
-def _check(load: Load) -> None:
+def _check(load: DraftTest) -> None:
     """One at a time, so that a value beyond a spec's limits is blamed on the job file's line."""
     try:
         parse_spec(spec_text("check", "", [], [load]).encode(), "spec")

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from iofleet.importers.job_files import fio_options, fio_values
-from iofleet.importers.job_files.fio_settings import Job, Setting
-from iofleet.importers.job_files.model import USUAL_DURATION, Load, size_text
+from iofleet.importers import fio_values
+from iofleet.importers.job_files import fio_options
+from iofleet.importers.job_files.fio_settings import FioJob, JobOption
+from iofleet.importers.job_files.model import USUAL_DURATION, DraftTest, size_text
 from iofleet.specs.loads import NEEDS, is_synchronous
 from iofleet_agent.contract.options import (
     ENGINE_OPTIONS,
@@ -23,12 +24,12 @@ _READ, _WRITE = 0, 1
 _FIO_DEFAULT = "fio's default"
 
 
-def load_of(job: Job) -> Load:
+def load_of(job: FioJob) -> DraftTest:
     """All but `numjobs` and the range, which depend on the jobs that run beside it."""
     named = job.last("name")
     # A name in [global] would call every test the same.
     is_own = named and any(line.place == named.place for line in job.section.lines)
-    load = Load(job.text("name") if is_own else job.section.name, job.section.place)
+    load = DraftTest(job.text("name") if is_own else job.section.name, job.section.place)
     directions = _pattern(job, load)
     _blocks(job, load, directions)
     _engine(job, load)
@@ -42,7 +43,7 @@ def load_of(job: Job) -> Load:
     return load
 
 
-def _pattern(job: Job, load: Load) -> list[int]:
+def _pattern(job: FioJob, load: DraftTest) -> list[int]:
     setting = job.last("rw")
     rw = setting.parse(lambda text: "rw" if text == "readwrite" else text) if setting else "read"
     if setting and rw not in (*READ_PATTERNS, *WRITE_PATTERNS, *MIXED_PATTERNS):
@@ -62,7 +63,7 @@ def _pattern(job: Job, load: Load) -> list[int]:
     elif mix:
         _no_effect(load, mix, f"rw={rw}")
     if rw.startswith("rand"):
-        share = _directed(job, "percentage_random", directions, Setting.number, 100)
+        share = _directed(job, "percentage_random", directions, JobOption.number, 100)
         load.values |= {"percentage_random": share} if share != 100 else {}
         if distribution := job.last("random_distribution"):
             load.values["random_distribution"] = distribution.parse(fio_values.distribution)
@@ -73,12 +74,12 @@ def _pattern(job: Job, load: Load) -> list[int]:
     return directions
 
 
-def _no_effect(load: Load, setting: Setting, beside: str) -> None:
+def _no_effect(load: DraftTest, setting: JobOption, beside: str) -> None:
     load.notes.append(f"Left out {setting.text}: it has no effect in fio with {beside}.")
 
 
 def _directed(
-    job: Job, name: str, directions: list[int], read: Callable[[Setting], T], default: T
+    job: FioJob, name: str, directions: list[int], read: Callable[[JobOption], T], default: T
 ) -> T:
     """The one value of READS,WRITES for the directions in use. An empty part changes nothing."""
     values = [default, default]
@@ -92,9 +93,9 @@ def _directed(
     return values[directions[0]]
 
 
-def _blocks(job: Job, load: Load, directions: list[int]) -> None:
+def _blocks(job: FioJob, load: DraftTest, directions: list[int]) -> None:
     def split_by(name: str, parser: Callable[[str, int], list[T]]) -> list[T]:
-        def read(setting: Setting) -> list[T]:
+        def read(setting: JobOption) -> list[T]:
             return setting.parse(lambda text: parser(text, setting.kb_base))
 
         return _directed(job, name, directions, read, [])
@@ -102,20 +103,20 @@ def _blocks(job: Job, load: Load, directions: list[int]) -> None:
     split = (
         split_by("bssplit", fio_values.block_split)
         or split_by("bsrange", fio_values.block_range)
-        or [(_directed(job, "bs", directions, Setting.number, 4096), 100)]
+        or [(_directed(job, "bs", directions, JobOption.number, 4096), 100)]
     )
     if len(split) == 1:
         load.values["bs"] = size_text(split[0][0])
     else:
         load.values["bssplit"] = ":".join(f"{size_text(size)}/{share}" for size, share in split)
-    alignment = _directed(job, "blockalign", directions, Setting.number, 0)
+    alignment = _directed(job, "blockalign", directions, JobOption.number, 0)
     if alignment and str(load.values["rw"]).startswith("rand"):
         load.values["blockalign"] = size_text(alignment)
     elif alignment and (idle := job.last("blockalign")):
         _no_effect(load, idle, f"rw={load.values['rw']}")
 
 
-def _engine(job: Job, load: Load) -> None:
+def _engine(job: FioJob, load: DraftTest) -> None:
     written, depth = job.text("ioengine"), job.number("iodepth", 1)
     engine = load.values["ioengine"] = fio_options.ENGINES.get(written or "psync", written)
     if not written:
@@ -145,9 +146,9 @@ def _engine(job: Job, load: Load) -> None:
                 raise setting.refusal(f"is not an option of the engine {engine}")
 
 
-def _rates(job: Job, load: Load, directions: list[int]) -> None:
+def _rates(job: FioJob, load: DraftTest, directions: list[int]) -> None:
     for name in ("rate_iops", "rate"):
-        rate, setting = _directed(job, name, directions, Setting.number, 0), job.last(name)
+        rate, setting = _directed(job, name, directions, JobOption.number, 0), job.last(name)
         if rate and setting:
             if load.values.get("rwmixread", 50) not in (0, 50, 100):
                 raise setting.refusal(
@@ -159,7 +160,7 @@ def _rates(job: Job, load: Load, directions: list[int]) -> None:
         load.values["thinktime"] = f"{think.parse(lambda t: fio_values.microseconds(t, 'us'))}us"
 
 
-def _plain_options(job: Job, load: Load) -> None:
+def _plain_options(job: FioJob, load: DraftTest) -> None:
     for name, setting in {each.name: each for each in job.settings}.items():
         if name in fio_options.FLAGS:
             load.values[name] = setting.flag()
@@ -187,7 +188,7 @@ def _plain_options(job: Job, load: Load) -> None:
             load.remarks[name] = _FIO_DEFAULT
 
 
-def _time(job: Job, load: Load) -> None:
+def _time(job: FioJob, load: DraftTest) -> None:
     def time_of(name: str) -> str:
         setting = job.last(name)
         us = setting.parse(fio_values.microseconds) if setting else 0

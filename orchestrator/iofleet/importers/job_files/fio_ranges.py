@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
-from iofleet.importers.job_files.fio_settings import Job, Setting
-from iofleet.importers.job_files.model import Load, size_text
+from iofleet.importers.job_files.fio_settings import FioJob, JobOption
+from iofleet.importers.job_files.model import DraftTest, size_text
 
 
-def files_of(job: Job) -> list[str]:
+def files_of(job: FioJob) -> list[str]:
     """A drive letter's colon parts nothing, even where it was left unescaped."""
     names = re.sub(r"(^|:)([A-Za-z]):(?=\\)", r"\1\2\\:", job.text("filename"))
     return [name.replace("\\:", ":") for name in re.split(r"(?<!\\):", names) if name]
 
 
-def place_range(job: Job, load: Load, sections: int) -> None:
+def place_range(job: FioJob, load: DraftTest, sections: int) -> None:
     """`sections` of this job run at once on the same files, or in the same folder."""
     files, clones = files_of(job), job.number("numjobs", 1)
     jobs = load.values["numjobs"] = clones * sections
@@ -52,19 +52,19 @@ def place_range(job: Job, load: Load, sections: int) -> None:
     load.values |= {"size": size_text(size)} if size else {}
 
 
-def _percent(setting: Setting | None) -> int | None:
+def _percent(setting: JobOption | None) -> int | None:
     match = re.fullmatch(r"([0-9]{1,3})%", setting.value or "") if setting else None
     return int(match[1]) if match else None
 
 
-def _offset(job: Job) -> int:
+def _offset(job: FioJob) -> int:
     setting = job.last("offset")
     if setting and _percent(setting):
         raise setting.refusal("is a share of the device, and a spec takes bytes")
     return 0 if _percent(setting) == 0 else job.number("offset")
 
 
-def _size(job: Job, load: Load, files: list[str], clones: int) -> int:
+def _size(job: FioJob, load: DraftTest, files: list[str], clones: int) -> int:
     """What one job covers on one target, or 0 for all of it."""
     size, each_file = job.last("size"), job.last("filesize")
     if each_file:
@@ -88,7 +88,7 @@ def _size(job: Job, load: Load, files: list[str], clones: int) -> int:
     return job.number("size") // max(1, len(files))
 
 
-def _tiles(job: Job, increment: Setting, size: int, clones: int) -> bool:
+def _tiles(job: FioJob, increment: JobOption, size: int, clones: int) -> bool:
     share = _percent(increment)
     if share is None:
         return increment.number() == size

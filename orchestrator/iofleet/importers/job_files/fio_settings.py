@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from iofleet.importers.job_files import fio_options, fio_values
-from iofleet.importers.job_files.fio_syntax import MAX_LINE, Line, Section
-from iofleet.importers.job_files.model import Choices, Place, Problems
+from iofleet.importers import fio_values
+from iofleet.importers.job_files import fio_options
+from iofleet.importers.job_files.fio_syntax import MAX_LINE, JobLine, Section
+from iofleet.importers.job_files.model import Choices, Position, Problems
 from iofleet_agent.contract.errors import InputError
 
 T = TypeVar("T")
@@ -24,11 +25,11 @@ _FREE_TEXT = ("filename", "directory", "name")
 
 
 @dataclass(frozen=True)
-class Setting:
+class JobOption:
     name: str
     # None for a flag without a value.
     value: str | None
-    place: Place
+    place: Position
     kb_base: int = 1024
 
     @property
@@ -56,13 +57,13 @@ class Setting:
 
 
 @dataclass
-class Job:
+class FioJob:
     """Its settings are in the order in which fio applies them, globals first."""
 
     section: Section
-    settings: list[Setting]
+    settings: list[JobOption]
 
-    def last(self, *names: str) -> Setting | None:
+    def last(self, *names: str) -> JobOption | None:
         return next((each for each in reversed(self.settings) if each.name in names), None)
 
     def number(self, name: str, default: int = 0) -> int:
@@ -88,13 +89,13 @@ class Resolver:
     dropped: dict[str, dict[str, None]] = field(default_factory=dict)
     decimal: dict[str, None] = field(default_factory=dict)
 
-    def jobs(self, sections: Iterable[Section]) -> list[Job]:
-        shared: list[Setting] = []
+    def jobs(self, sections: Iterable[Section]) -> list[FioJob]:
+        shared: list[JobOption] = []
         jobs = []
         for section in sections:
             own = [setting for line in section.lines if (setting := self._setting(line))]
             # fio reads a section's kb_base first, but leaves what it has inherited as it was.
-            base = Job(section, shared + own).last("kb_base")
+            base = FioJob(section, shared + own).last("kb_base")
             if base and base.value not in ("1000", "1024"):
                 raise base.place.error(f"{base.text} is neither 1000 nor 1024; write one of those")
             own = [replace(each, kb_base=base.number() if base else 1024) for each in own]
@@ -102,7 +103,7 @@ class Resolver:
             if section.is_global:
                 shared = shared + own
             else:
-                jobs.append(Job(section, shared + own))
+                jobs.append(FioJob(section, shared + own))
         for job in jobs:
             for setting in {each.name: each for each in job.settings}.values():
                 self._sort(setting)
@@ -122,7 +123,7 @@ class Resolver:
     def drop(self, reason: str, what: str) -> None:
         self.dropped.setdefault(reason, {})[what] = None
 
-    def _setting(self, line: Line) -> Setting | None:
+    def _setting(self, line: JobLine) -> JobOption | None:
         written = canonical(line.text.partition("=")[0].strip())
         needed = written in fio_options.CARRIED or written not in fio_options.KNOWN
         text = line.text
@@ -131,7 +132,7 @@ class Resolver:
         name, equals, value = (part.strip() for part in text.partition("="))
         if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
             value = value[1:-1]
-        setting = Setting(canonical(name), value if equals else None, line.place)
+        setting = JobOption(canonical(name), value if equals else None, line.place)
         if setting.name in self.ignored:
             self.drop("asked for with --ignore, so the load may differ from fio's", setting.text)
             return None
@@ -141,7 +142,7 @@ class Resolver:
     def ignored(self) -> set[str]:
         return {canonical(name) for name in self.choices.ignored}
 
-    def _expanded(self, line: Line, name: str) -> str:
+    def _expanded(self, line: JobLine, name: str) -> str:
         def value_of(match: re.Match[str]) -> str:
             key, is_keyword = match[1], match.re is _KEYWORD
             value = self.choices.variables.get(key, _USUAL_PAGE if key == "pagesize" else None)
@@ -166,7 +167,7 @@ class Resolver:
                 return f"{key}={fio_values.arithmetic(value)}"
         return text
 
-    def _sort(self, setting: Setting) -> None:
+    def _sort(self, setting: JobOption) -> None:
         name = setting.name
         harmless = next((why for why, names in fio_options.HARMLESS.items() if name in names), None)
         if name in fio_options.LOGS and not setting.value:
@@ -179,19 +180,19 @@ class Resolver:
             self.problems.add(setting.refusal(reason), name)
 
 
-def _is_swapped(setting: Setting) -> bool:
+def _is_swapped(setting: JobOption) -> bool:
     unit = r"[0-9][kmgtp]ib" if setting.kb_base == 1024 else r"[0-9][kmgtp](?!ib)"
     sized = setting.name in fio_options.CARRIED and setting.name not in _FREE_TEXT
     timed = setting.name in ("runtime", "ramp_time", "startdelay", "thinktime")
     return sized and not timed and bool(re.search(unit, (setting.value or "").lower()))
 
 
-def _asks_for_nothing(setting: Setting) -> bool:
+def _asks_for_nothing(setting: JobOption) -> bool:
     neutral: Sequence[str] = ("0", "none", fio_options.DEFAULTS.get(setting.name, "0"))
     return setting.value in neutral and setting.name not in fio_options.NO_NEUTRAL_ZERO
 
 
-def _objection(setting: Setting) -> str | None:
+def _objection(setting: JobOption) -> str | None:
     name = setting.name
     if name in fio_options.COMMANDS:
         return "runs a command, which iofleet never does for a job file"

@@ -7,22 +7,22 @@ from dataclasses import replace
 
 from iofleet.importers.job_files.fio_load import load_of
 from iofleet.importers.job_files.fio_ranges import files_of, place_range
-from iofleet.importers.job_files.fio_settings import Job, Resolver, Setting
+from iofleet.importers.job_files.fio_settings import FioJob, JobOption, Resolver
 from iofleet.importers.job_files.fio_syntax import Section, read_sections
-from iofleet.importers.job_files.model import Choices, Includes, Load, Place, Problems
+from iofleet.importers.job_files.model import Choices, DraftTest, Includes, Position, Problems
 from iofleet.model.members import listing
 from iofleet_agent.contract.errors import InputError
 
 
 def read(
     lines: Sequence[str], source: str, choices: Choices, includes: Includes
-) -> tuple[list[Load], list[str]]:
+) -> tuple[list[DraftTest], list[str]]:
     resolver = Resolver(choices)
     sections = read_sections(lines, source, includes)
-    stages: list[list[Job]] = []
+    stages: list[list[FioJob]] = []
     for job in resolver.jobs(_chosen(sections, source, choices.sections)):
         if "ioengine" in resolver.ignored:
-            job.settings.append(Setting("ioengine", "libaio", job.section.place))
+            job.settings.append(JobOption("ioengine", "libaio", job.section.place))
         if not stages or job.flag("stonewall"):
             stages.append([])
         stages[-1].append(job)
@@ -44,10 +44,12 @@ def read(
 def _chosen(sections: list[Section], source: str, wanted: Sequence[str]) -> list[Section]:
     names = [section.name for section in sections if not section.is_global]
     if not names:
-        raise Place(source, 1).error("there is no job, only [global]; add a section such as [job]")
+        raise Position(source, 1).error(
+            "there is no job, only [global]; add a section such as [job]"
+        )
     for name in wanted:
         if name not in names:
-            raise Place(source, 1).error(
+            raise Position(source, 1).error(
                 f'there is no section "{name[:80]}"; use one of {listing(names, 30)}'
             )
     chosen = [each for each in sections if each.is_global or not wanted or each.name in wanted]
@@ -56,11 +58,11 @@ def _chosen(sections: list[Section], source: str, wanted: Sequence[str]) -> list
     return chosen
 
 
-def _paths_of(job: Job) -> tuple[str, ...]:
+def _paths_of(job: FioJob) -> tuple[str, ...]:
     return (job.text("directory"), *files_of(job))
 
 
-def _paths_note(stages: list[list[Job]]) -> str:
+def _paths_note(stages: list[list[FioJob]]) -> str:
     paths = dict.fromkeys(path[:80] for s in stages for job in s for path in _paths_of(job) if path)
     lead = f"The file's paths ({listing(paths, 4)}) are replaced by the fleet's targets"
     return (
@@ -69,9 +71,9 @@ def _paths_note(stages: list[list[Job]]) -> str:
     )
 
 
-def _stage(jobs: list[Job]) -> Load:
+def _stage(jobs: list[FioJob]) -> DraftTest:
     """Sections that run together are one test if every path gets the same load."""
-    by_paths: dict[tuple[str, ...], list[Job]] = {}
+    by_paths: dict[tuple[str, ...], list[FioJob]] = {}
     for job in jobs:
         by_paths.setdefault(_paths_of(job), []).append(job)
     loads = []
@@ -92,7 +94,7 @@ def _stage(jobs: list[Job]) -> Load:
     return replace(loads[0], notes=[f"{names} run the same load at once {how}.", *notes])
 
 
-def _check_alike(first_job: Job, first: Load, job: Job, load: Load) -> None:
+def _check_alike(first_job: FioJob, first: DraftTest, job: FioJob, load: DraftTest) -> None:
     ours = first.values | {"startdelay": first_job.text("startdelay")}
     theirs = load.values | {"startdelay": job.text("startdelay")}
     if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:

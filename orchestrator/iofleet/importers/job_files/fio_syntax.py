@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from iofleet.importers.job_files.model import Includes, Place
+from iofleet.importers.job_files.model import Includes, Position
 from iofleet.specs.recognition import lines_of
 
 MAX_INCLUDE_DEPTH = 8
@@ -20,16 +20,16 @@ MAX_LINE = 8192
 
 
 @dataclass(frozen=True)
-class Line:
+class JobLine:
     text: str
-    place: Place
+    place: Position
 
 
 @dataclass
 class Section:
     name: str
-    place: Place
-    lines: list[Line] = field(default_factory=list)
+    place: Position
+    lines: list[JobLine] = field(default_factory=list)
 
     @property
     def is_global(self) -> bool:
@@ -64,13 +64,18 @@ class _Reader:
         self.lines_read = 0
         self.files_read = 0
 
-    def lines(self, texts: Sequence[str], chain: list[str]) -> Iterator[Line]:
+    def lines(self, texts: Sequence[str], chain: list[str]) -> Iterator[JobLine]:
         self.lines_read += len(texts)
         if self.lines_read > MAX_LINES:
-            raise Place(chain[-1], 1).error(f"more than {MAX_LINES:,} lines in all; split the file")
+            raise Position(chain[-1], 1).error(
+                f"more than {MAX_LINES:,} lines in all; split the file"
+            )
         for number, whole in enumerate(texts, 1):
             # Quotes don't shield these from fio.
-            text, place = re.split(r"[;#]", whole, maxsplit=1)[0].strip(), Place(chain[-1], number)
+            text, place = (
+                re.split(r"[;#]", whole, maxsplit=1)[0].strip(),
+                Position(chain[-1], number),
+            )
             if len(text) > MAX_LINE:
                 raise place.error(f"the line is longer than fio's {MAX_LINE:,} characters")
             if text.startswith("[") and len(chain) > 1:
@@ -78,9 +83,9 @@ class _Reader:
             if included := re.fullmatch(r"include\s+(.+)", text):
                 yield from self._included(included[1], place, chain)
             elif text:
-                yield Line(text, place)
+                yield JobLine(text, place)
 
-    def _included(self, name: str, place: Place, chain: list[str]) -> Iterator[Line]:
+    def _included(self, name: str, place: Position, chain: list[str]) -> Iterator[JobLine]:
         what = f'include "{name[:200]}"'
         if name.startswith("/") or not name.isprintable():
             raise place.error(f"{what} is not a relative path; write it from this file's folder")

@@ -7,13 +7,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from iofleet.importers.job_files.icf_syntax import AccessSpec
-from iofleet.importers.job_files.model import Load, Place, size_text
+from iofleet.importers.job_files.model import DraftTest, Position, size_text
 
 # Iometer asks the disk; the file doesn't say.
 SECTOR = 512
 
 
-class _Line(NamedTuple):
+class _AccessLine(NamedTuple):
     size: int
     share: int
     reads: int
@@ -24,21 +24,23 @@ class _Line(NamedTuple):
     reply: int
 
 
-def go_without(name: str, what: str, place: Place, load: Load, ignored: Collection[str]) -> None:
+def go_without(
+    name: str, what: str, place: Position, load: DraftTest, ignored: Collection[str]
+) -> None:
     if name not in ignored:
         raise place.error(f"{what}, which a spec can't say; go without it: --ignore {name}")
     load.notes.append(f"Left out with --ignore {name}, so the load differs from Iometer's: {what}.")
 
 
-def pattern_of(spec: AccessSpec, ignored: Collection[str]) -> Load:
+def pattern_of(spec: AccessSpec, ignored: Collection[str]) -> DraftTest:
     place, called = spec.lines.place, f'"{spec.name[:80]}"'
-    lines = [_Line(*spec.lines.numbers(8, row)) for row in spec.lines.rows]
+    lines = [_AccessLine(*spec.lines.numbers(8, row)) for row in spec.lines.rows]
     lines = [line for line in lines if line.share]
     if not lines:
         raise place.error(f"{called} is empty, or defined twice in different ways; mend it")
     if sum(line.share for line in lines) != 100 or any(max(x.reads, x.random) > 100 for x in lines):
         raise place.error(f"the percentages of {called} don't make 100; mend them")
-    load = Load(spec.name, place)
+    load = DraftTest(spec.name, place)
     if any(line.delay for line in lines):
         go_without("delay", f"{called} has a delay between bursts", place, load, ignored)
     if any(line.reply for line in lines):

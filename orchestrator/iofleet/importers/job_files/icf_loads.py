@@ -7,13 +7,18 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from iofleet.importers.job_files.icf_access import SECTOR, go_without, pattern_of
-from iofleet.importers.job_files.icf_syntax import Configuration, Entry, Worker, read_configuration
+from iofleet.importers.job_files.icf_syntax import (
+    Configuration,
+    IcfEntry,
+    IcfWorker,
+    read_configuration,
+)
 from iofleet.importers.job_files.model import (
     MAX_TESTS,
     USUAL_DURATION,
     Choices,
-    Load,
-    Place,
+    DraftTest,
+    Position,
     size_text,
 )
 from iofleet.model.members import listing
@@ -24,8 +29,8 @@ _TARGET_CYCLES = ("CYCLE_TARGETS", "CYCLE_OUTSTANDING_IOS_AND_TARGETS")
 _FULL_RANDOM = "2"
 
 
-def read(lines: Sequence[str], source: str, choices: Choices) -> tuple[list[Load], list[str]]:
-    found, top = read_configuration(lines, source), Place(source, 1)
+def read(lines: Sequence[str], source: str, choices: Choices) -> tuple[list[DraftTest], list[str]]:
+    found, top = read_configuration(lines, source), Position(source, 1)
     disks = [worker for worker in found.workers if _is_for_disks(worker)]
     # A file that is meant as a template leaves the targets to whoever opens it.
     workers = [worker for worker in disks if worker.targets]
@@ -58,12 +63,12 @@ def read(lines: Sequence[str], source: str, choices: Choices) -> tuple[list[Load
     return loads, notes
 
 
-def _is_for_disks(worker: Worker) -> bool:
+def _is_for_disks(worker: IcfWorker) -> bool:
     kind = worker.settings.get("worker type")
     return not kind or kind.text.upper().startswith("DISK")
 
 
-def _assigned(found: Configuration, workers: list[Worker], top: Place) -> list[str]:
+def _assigned(found: Configuration, workers: list[IcfWorker], top: Position) -> list[str]:
     for worker in workers:
         if [name.lower() for name in worker.specs] != [name.lower() for name in workers[0].specs]:
             raise worker.place.error(
@@ -80,12 +85,12 @@ def _assigned(found: Configuration, workers: list[Worker], top: Place) -> list[s
     return names
 
 
-def _cells(worker: Worker, key: str) -> list[str]:
+def _cells(worker: IcfWorker, key: str) -> list[str]:
     return re.split(r"\s*,\s*", worker.settings[key].text.upper()) if key in worker.settings else []
 
 
-def _workers(load: Load, workers: list[Worker], ignored: Collection[str]) -> None:
-    def shape(worker: Worker) -> tuple[int, ...]:
+def _workers(load: DraftTest, workers: list[IcfWorker], ignored: Collection[str]) -> None:
+    def shape(worker: IcfWorker) -> tuple[int, ...]:
         depth, extent = map(worker.settings.get, ("number of outstanding ios", "disk maximum size"))
         return (*(depth.numbers(1) if depth else [1]), *(extent.numbers(2) if extent else [0, 0]))
 
@@ -123,7 +128,7 @@ def _workers(load: Load, workers: list[Worker], ignored: Collection[str]) -> Non
 
 
 def _cycles(
-    load: Load, found: Configuration, workers: list[Worker], ignored: Collection[str]
+    load: DraftTest, found: Configuration, workers: list[IcfWorker], ignored: Collection[str]
 ) -> None:
     entry = found.setup.get("test type")
     if not entry or (kind := entry.text.upper()) in ("NORMAL", "0"):
@@ -148,7 +153,7 @@ def _cycles(
         go_without("test_type", what, entry.place, load, ignored)
 
 
-def _steps(entry: Entry, start: int, end: int, step: int) -> list[int]:
+def _steps(entry: IcfEntry, start: int, end: int, step: int) -> list[int]:
     multiplies = "EXPONENTIAL" in entry.text.upper()
     steps = [min(start, end)]
     while steps[-1] < end and len(steps) <= _MOST_STEPS:
@@ -158,7 +163,7 @@ def _steps(entry: Entry, start: int, end: int, step: int) -> list[int]:
     return steps
 
 
-def _time(load: Load, found: Configuration) -> None:
+def _time(load: DraftTest, found: Configuration) -> None:
     run, ramp = found.setup.get("run time"), found.setup.get("ramp up time")
     hours, minutes, seconds = run.numbers(3) if run else (0, 0, 0)
     seconds += 60 * minutes + 3600 * hours

@@ -6,17 +6,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from iofleet.importers.job_files.model import Place
+from iofleet.importers.job_files.model import Position
 
 MAX_LINES = 100_000
 MAX_WORKERS = 4096
 
 
 @dataclass
-class Entry:
+class IcfEntry:
     # In lower case, without its leading quote.
     key: str
-    place: Place
+    place: Position
     rows: list[str] = field(default_factory=list)
 
     @property
@@ -38,24 +38,24 @@ class AccessSpec:
     name: str
     # Iometer gives it to each new disk worker.
     by_default: bool
-    lines: Entry
+    lines: IcfEntry
 
 
 @dataclass
-class Worker:
-    place: Place
+class IcfWorker:
+    place: Position
     manager: int
-    settings: dict[str, Entry] = field(default_factory=dict)
+    settings: dict[str, IcfEntry] = field(default_factory=dict)
     specs: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Configuration:
-    setup: dict[str, Entry] = field(default_factory=dict)
+    setup: dict[str, IcfEntry] = field(default_factory=dict)
     # By name in lower case, as Iometer matches them.
     specs: dict[str, AccessSpec] = field(default_factory=dict)
-    workers: list[Worker] = field(default_factory=list)
+    workers: list[IcfWorker] = field(default_factory=list)
 
 
 _SETUP = ("run time", "ramp up time", "test type", "queue depth cycling", "disk cycling")
@@ -84,21 +84,23 @@ def read_configuration(lines: Sequence[str], source: str) -> Configuration:
             spec = AccessSpec(name, assignment.strip().upper() in ("ALL", "DISK", "1", "2"), entry)
             if found.specs.setdefault(name.lower(), spec).lines.rows != entry.rows:
                 # Refused only if it is used.
-                found.specs[name.lower()].lines = Entry(key, entry.place)
+                found.specs[name.lower()].lines = IcfEntry(key, entry.place)
         elif part == "manager list":
             manager += key.startswith("manager id")
             if key == "worker":
                 if len(found.workers) == MAX_WORKERS:
                     raise entry.place.error(f"more than {MAX_WORKERS:,} workers; keep fewer")
-                found.workers.append(Worker(entry.place, manager))
+                found.workers.append(IcfWorker(entry.place, manager))
             elif found.workers:
                 _describe(found.workers[-1], entry)
     if part:
-        raise Place(source, len(lines)).error(f'the file is cut short: "\'END {part}" is missing')
+        raise Position(source, len(lines)).error(
+            f'the file is cut short: "\'END {part}" is missing'
+        )
     return found
 
 
-def _describe(worker: Worker, entry: Entry) -> None:
+def _describe(worker: IcfWorker, entry: IcfEntry) -> None:
     worker.settings |= {name: entry for name in _WORKER if entry.key.startswith(name)}
     if entry.key == "assigned access specs":
         worker.specs += entry.rows
@@ -106,17 +108,17 @@ def _describe(worker: Worker, entry: Entry) -> None:
         worker.targets.append(entry.text)
 
 
-def _entries(lines: Sequence[str], source: str) -> list[Entry]:
+def _entries(lines: Sequence[str], source: str) -> list[IcfEntry]:
     if len(lines) > MAX_LINES:
-        raise Place(source, 1).error(f"more than {MAX_LINES:,} lines; is it the right file?")
-    entries: list[Entry] = []
+        raise Position(source, 1).error(f"more than {MAX_LINES:,} lines; is it the right file?")
+    entries: list[IcfEntry] = []
     for number, line in enumerate(lines, 1):
         if re.search(r"[\x00-\x08\x0e-\x1f]", line):
-            raise Place(source, number).error("holds a control character; remove it")
+            raise Position(source, number).error("holds a control character; remove it")
         if line.startswith("'"):
             key = " ".join(line[1:].lower().split())
             if not _HEADINGS.match(key):
-                entries.append(Entry(key, Place(source, number)))
+                entries.append(IcfEntry(key, Position(source, number)))
         elif line and entries:
             entries[-1].rows.append(line)
     return entries

@@ -29,7 +29,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Place:
+class Position:
     source: str
     line: int
 
@@ -38,11 +38,11 @@ class Place:
 
 
 @dataclass
-class Load:
+class DraftTest:
     """One test of the spec that is being made."""
 
     name: str
-    place: Place
+    place: Position
     values: Values = field(default_factory=dict)
     # By key, a comment for its line.
     remarks: dict[str, str] = field(default_factory=dict)

@@ -7,12 +7,12 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from iofleet.importers.job_files.model import Load, printable
+from iofleet.importers.job_files.model import DraftTest, printable
 
 _PLAIN = re.compile(r"(?!null$)[A-Za-z0-9_]([\w./:-]*\w)?", re.ASCII)
 
 
-def gathered_notes(loads: Sequence[Load]) -> list[str]:
+def gathered_notes(loads: Sequence[DraftTest]) -> list[str]:
     """Each note once, with the names of its tests unless it holds for all."""
     owners: dict[str, list[str]] = {}
     for load in loads:
@@ -24,7 +24,7 @@ def gathered_notes(loads: Sequence[Load]) -> list[str]:
     ]
 
 
-def spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[Load]) -> str:
+def spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[DraftTest]) -> str:
     lines = _comment(heading, "# ", "# ")
     for note in notes:
         lines += _comment(note, "# - ", "#   ")
@@ -37,7 +37,7 @@ def spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[Loa
     return "\n".join(lines) + "\n"
 
 
-def _line(load: Load, key: str, indent: str = "") -> str:
+def _line(load: DraftTest, key: str, indent: str = "") -> str:
     line = f"{indent}{key}: {_scalar(load.values[key])}"
     return f"{line:31} # {load.remarks[key]}" if key in load.remarks else line
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from iofleet.importers.result_files.model import Flow
+from iofleet.importers.result_files.model import IoFigures
 
 ALL_CLIENTS = "All clients"
 SNAPSHOTS_NOTE = "The file holds cumulative status reports; only each job's last one counts."
@@ -14,14 +14,14 @@ _GROWTH_S = 0.3
 
 
 @dataclass(frozen=True)
-class Job:
+class ReportedJob:
     """One entry of a report: a job, or under `group_reporting` a whole group."""
 
     name: str
     group: int
     errno: int
     # By "read", "write", "trim" or "mixed"; only directions that did I/O.
-    flows: Mapping[str, Flow]
+    flows: Mapping[str, IoFigures]
     runtime_s: float
     host: str | None = None
     # Under fio's main option names. Empty where the format shows none.
@@ -45,10 +45,10 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Output:
+class FioReport:
     """The final report of one fio command."""
 
-    jobs: Sequence[Job]
+    jobs: Sequence[ReportedJob]
     # What fio printed around it.
     messages: str = ""
     # Why it is known to be less than whole, beyond what the messages say.
@@ -56,7 +56,7 @@ class Output:
     unfinished: str | None = None
 
 
-def advanced(earlier: Job, later: Job) -> bool:
+def advanced(earlier: ReportedJob, later: ReportedJob) -> bool:
     """Whether `later` looks like the same job further on. No latency is recorded in a ramp."""
     if later.timed and not earlier.timed:
         return True
@@ -64,7 +64,9 @@ def advanced(earlier: Job, later: Job) -> bool:
     return grew and later.runtime_s > earlier.runtime_s + _GROWTH_S
 
 
-def continues(earlier: Sequence[Job], later: Sequence[Job], streaming: bool) -> bool:
+def continues(
+    earlier: Sequence[ReportedJob], later: Sequence[ReportedJob], streaming: bool
+) -> bool:
     """Whether two reports are of one run, for formats that don't say when it began."""
     if [(j.name, j.group) for j in earlier] != [(j.name, j.group) for j in later]:
         return False

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from iofleet.importers.result_files import fio_load, fio_runs
+from iofleet.importers.result_files import fio_params, fio_runs
 from iofleet.importers.result_files.fio_jobs import (
     ALL_CLIENTS,
     SNAPSHOTS_NOTE,
-    Job,
-    Output,
+    FioReport,
+    ReportedJob,
     advanced,
     continues,
 )
@@ -32,8 +32,8 @@ _NO_ETA = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class _Report:
-    output: Output
+class _JsonReport:
+    output: FioReport
     # When the command began, and for how long it had run; both to the second.
     began: float | None
     elapsed: float
@@ -46,7 +46,7 @@ def recognises(text: str) -> bool:
 
 def read(text: str) -> Results:
     notes: list[str] = []
-    reports: list[_Report] = []
+    reports: list[_JsonReport] = []
     version, streaming = None, False
     for document, messages in _documents(text):
         if document is None:
@@ -148,11 +148,11 @@ def _address(entry: Json) -> tuple[str, str]:
     return label(entry.get("hostname", "")), label(entry.get("port", ""))
 
 
-def _report(document: Json, messages: str, notes: list[str]) -> _Report:
+def _report(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     if _objects(document, "client_stats"):
-        return _Report(_clients(document, messages, notes), None, 0, False)
+        return _JsonReport(_clients(document, messages, notes), None, 0, False)
     entries = _objects(document, "jobs")
-    shared = fio_load.main_names(next(iter(_objects(document, "global options")), {}))
+    shared = fio_params.main_names(next(iter(_objects(document, "global options")), {}))
     elapsed = max((optional(entry, "elapsed") for entry in entries), default=0)
     now = optional(document, "timestamp_ms") / 1000 or optional(document, "timestamp")
     began = now - elapsed if now and elapsed else None
@@ -160,10 +160,10 @@ def _report(document: Json, messages: str, notes: list[str]) -> _Report:
     if _overlapped(jobs, elapsed):
         jobs = [replace(job, group=0) for job in jobs]
     eta = any(entry.get("eta") not in (None, 0, _NO_ETA) for entry in entries)
-    return _Report(Output(jobs, messages), began, elapsed, eta)
+    return _JsonReport(FioReport(jobs, messages), began, elapsed, eta)
 
 
-def _same_command(earlier: _Report, later: _Report, streaming: bool) -> bool:
+def _same_command(earlier: _JsonReport, later: _JsonReport, streaming: bool) -> bool:
     before, after = earlier.output.jobs, later.output.jobs
     if any(job.host for job in (*before, *after)):
         return False
@@ -187,15 +187,15 @@ def _same_command(earlier: _Report, later: _Report, streaming: bool) -> bool:
     )
 
 
-def _clients(document: Json, messages: str, notes: list[str]) -> Output:
+def _clients(document: Json, messages: str, notes: list[str]) -> FioReport:
     entries = _objects(document, "client_stats")
-    listed = {_address(o): fio_load.main_names(o) for o in _objects(document, "global options")}
+    listed = {_address(o): fio_params.main_names(o) for o in _objects(document, "global options")}
     own = [entry for entry in entries if entry.get("jobname") != ALL_CLIENTS]
     addresses = {_address(entry) for entry in own}
     one_port_each = len({host for host, _ in addresses}) == len(addresses)
     only = next(iter(listed.values())) if len(listed) == 1 else {}
     now = optional(document, "timestamp")
-    series: dict[object, list[Job]] = {}
+    series: dict[object, list[ReportedJob]] = {}
     for entry in own:
         address = _address(entry)
         host = (address[0] if one_port_each else ":".join(address)) or "server"
@@ -212,28 +212,28 @@ def _clients(document: Json, messages: str, notes: list[str]) -> Output:
         missing = f"{greeted} servers answered, but results came from {len(addresses)}"
     elif len(addresses) == len(own) < len(entries) and entries[-1] is own[-1]:
         missing = fio_runs.EARLY_TOTAL
-    return Output(jobs, messages, missing)
+    return FioReport(jobs, messages, missing)
 
 
-def _side_by_side(reports: Sequence[Job]) -> bool:
+def _side_by_side(reports: Sequence[ReportedJob]) -> bool:
     """Sections of one name, as opposed to one job's reports, which only ever go further."""
     return len(reports) > 1 and reports[0].timed and reports[-1].runtime_s <= reports[0].runtime_s
 
 
-def _counted(jobs: Sequence[Job]) -> list[Job]:
+def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
     """An entry that stands alone although numjobs cloned it is the sum of the clones."""
     entries = Counter((job.host, job.group) for job in jobs)
     return [
         replace(job, count=clones)
         if entries[job.host, job.group] == 1
         and job.count == 1
-        and (clones := fio_load.whole(job.options.get("numjobs")))
+        and (clones := fio_params.whole(job.options.get("numjobs")))
         else job
         for job in jobs
     ]
 
 
-def _overlapped(jobs: Sequence[Job], elapsed: float) -> bool:
+def _overlapped(jobs: Sequence[ReportedJob], elapsed: float) -> bool:
     """Whether the command was too short for any two of its groups to have run in turn."""
     longest: dict[int, float] = {}
     for job in jobs:
@@ -241,14 +241,14 @@ def _overlapped(jobs: Sequence[Job], elapsed: float) -> bool:
     return bool(elapsed) and len(longest) > 1 and sum(sorted(longest.values())[:2]) > elapsed + 0.5
 
 
-def _latest(reports: Sequence[Job]) -> Sequence[Job]:
+def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     """A server's entries of one section: its jobs, again and again if there's a status interval."""
     options = reports[0].options
-    grouped = fio_load.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
+    grouped = fio_params.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
     # Where nothing shows the grouping, a second entry that is further on does.
     grouped = grouped or (len(reports) > 1 and advanced(reports[0], reports[1]))
     grouped = grouped and not _side_by_side(reports)
-    stated = 1 if grouped else fio_load.whole(options.get("numjobs"))
+    stated = 1 if grouped else fio_params.whole(options.get("numjobs"))
     if stated and len(reports) % stated == 0 and (grouped or "numjobs" in options):
         return reports[-stated:]
     # Each job of one report has run about as long, unless the report holds ends by size.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from iofleet.importers.result_files import fio_load
-from iofleet.importers.result_files.fio_jobs import Job, printed_percentiles
-from iofleet.importers.result_files.model import Flow, Latencies
+from iofleet.importers.result_files import fio_params
+from iofleet.importers.result_files.fio_jobs import ReportedJob, printed_percentiles
+from iofleet.importers.result_files.model import Distribution, IoFigures
 from iofleet.importers.result_files.text import UnreadableError, label, number
 from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
 
@@ -26,13 +26,15 @@ def optional(parent: Json, key: str) -> float:
     return number(parent.get(key, 0), f'"{key}"')
 
 
-def read_job(entry: Json, shared: Mapping[str, str], host: str | None, began: float | None) -> Job:
-    own = fio_load.main_names(section(entry, "job options"))
+def read_job(
+    entry: Json, shared: Mapping[str, str], host: str | None, began: float | None
+) -> ReportedJob:
+    own = fio_params.main_names(section(entry, "job options"))
     options = {**shared, **own}
     directions = [name for name in ("read", "write", "trim") if name in entry] or ["mixed"]
     if directions[0] not in entry:
         raise UnreadableError("a job has no figures for reads or writes; is this fio's own JSON?")
-    total = fio_load.is_set(options, "lat_percentiles")
+    total = fio_params.is_set(options, "lat_percentiles")
     flows = {name: flow for name in directions if (flow := _flow(section(entry, name), total))}
     runtime_ms = max(optional(section(entry, name), "runtime") for name in directions)
     count, alike = _count(entry, options, runtime_ms)
@@ -40,7 +42,7 @@ def read_job(entry: Json, shared: Mapping[str, str], host: str | None, began: fl
         options = {k: v for k, v in options.items() if k not in own or k not in _OF_FIRST_JOB}
     start = optional(entry, "job_start") / 1000 or began
     levels = section(entry, "iodepth_level")
-    return Job(
+    return ReportedJob(
         name=label(entry.get("jobname", "")) or "job",
         group=int(optional(entry, "groupid")),
         errno=int(optional(entry, "error") or optional(entry, "first_error")),
@@ -63,10 +65,10 @@ def _count(entry: Json, options: Mapping[str, str], runtime_ms: float) -> tuple[
     """How many jobs the entry sums, and whether the options shown can be those of them all."""
     # job_runtime is the sum over the jobs. Options given on the command line may not be shown.
     summed = optional(entry, "job_runtime") / runtime_ms if runtime_ms >= 1 else 0.0
-    stated = fio_load.whole(options.get("numjobs"))
+    stated = fio_params.whole(options.get("numjobs"))
     # Nor are flags without a value, up to 3.33 at least.
     grouped = summed > 1.5 and "verify" not in options
-    if not grouped and not fio_load.is_set(options, "group_reporting"):
+    if not grouped and not fio_params.is_set(options, "group_reporting"):
         return (1 if summed or options else None), True
     if grouped and summed > (stated or 1) + 0.5:
         return _nearly_whole(summed), False
@@ -77,7 +79,7 @@ def _nearly_whole(value: float) -> int | None:
     return round(value) if abs(value - round(value)) < 0.1 else None
 
 
-def _flow(side: Json, lat_percentiles: bool) -> Flow | None:
+def _flow(side: Json, lat_percentiles: bool) -> IoFigures | None:
     iops = number(side.get("iops"), '"iops"')
     if not iops and not optional(side, "io_bytes"):
         return None
@@ -96,7 +98,7 @@ def _flow(side: Json, lat_percentiles: bool) -> Flow | None:
     if ios and iops == int(iops) and runtime_s and 0 <= ios / runtime_s - iops < 1:
         # Old versions round down to whole I/Os a second.
         iops = iops if suffix else ios / runtime_s
-    return Flow(
+    return IoFigures(
         iops=iops,
         ios=ios,
         bytes_per_s=rate,
@@ -107,7 +109,7 @@ def _flow(side: Json, lat_percentiles: bool) -> Flow | None:
     )
 
 
-def _latencies(stats: Json, per_us: int, total: bool) -> Latencies | None:
+def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
     printed = printed_percentiles(
         (number(share, "a percentile"), number(value, "a percentile") / per_us)
         for share, value in section(stats, "percentile").items()
@@ -127,4 +129,4 @@ def _latencies(stats: Json, per_us: int, total: bool) -> Latencies | None:
         counts[latency / per_us] = counts.get(latency / per_us, 0) + count
     if not printed and not counts:
         return None
-    return Latencies("total" if total else "completion", printed, counts or None)
+    return Distribution("total" if total else "completion", printed, counts or None)

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from iofleet.importers.result_files import fio_load, fio_runs
+from iofleet.importers.result_files import fio_params, fio_runs
 from iofleet.importers.result_files.fio_jobs import (
     ALL_CLIENTS,
     SNAPSHOTS_NOTE,
-    Job,
-    Output,
+    FioReport,
+    ReportedJob,
     advanced,
 )
 from iofleet.importers.result_files.fio_normal_flows import read_flows, scaled
@@ -83,14 +83,14 @@ def _loads(text: str) -> _Loads:
     return loads
 
 
-def _outputs(text: str, notes: list[str]) -> Iterator[Output]:
+def _outputs(text: str, notes: list[str]) -> Iterator[FioReport]:
     heads = list(_JOB.finditer(text))
     if not heads:
         notes.append("The file ends with a run that has no results; it is left out.")
         return
     loads = _loads(text)
     remote = bool(_BANNER.search(text) or _HOST.search(text))
-    jobs: list[Job] = []
+    jobs: list[ReportedJob] = []
     places: dict[object, int] = {}
     host, before, closed = None, text[: heads[0].start()], False
     for head, end in zip(heads, [*(h.start() for h in heads[1:]), len(text)], strict=True):
@@ -108,7 +108,7 @@ def _outputs(text: str, notes: list[str]) -> Iterator[Output]:
             notes.append(SNAPSHOTS_NOTE)
             continue
         if closed and not remote and place is None and jobs and _restarts(jobs, job):
-            yield Output(jobs, text)
+            yield FioReport(jobs, text)
             jobs, places, closed = [], {}, False
         places[key] = len(jobs)
         jobs.append(job)
@@ -121,22 +121,22 @@ def _outputs(text: str, notes: list[str]) -> Iterator[Output]:
         jobs = _spread(jobs, greeted)
     cut = not closed and _STATUS not in before and not re.search(r"^cpu +:", before, re.MULTILINE)
     unfinished = "the report is cut short" if cut and loads else None
-    yield Output(jobs, text, missing, unfinished)
+    yield FioReport(jobs, text, missing, unfinished)
 
 
-def _same_job(earlier: Job, later: Job) -> bool:
+def _same_job(earlier: ReportedJob, later: ReportedJob) -> bool:
     return (
         advanced(earlier, later) or later.runtime_s > earlier.runtime_s + 0.01 or earlier == later
     )
 
 
-def _restarts(jobs: Sequence[Job], job: Job) -> bool:
+def _restarts(jobs: Sequence[ReportedJob], job: ReportedJob) -> bool:
     """Whether a new job after a summary is of another command, pasted without its first lines."""
     waited = any(not j.flows and (j.name, j.group) == (job.name, job.group) for j in jobs[-64:])
     return job.group <= jobs[-1].group and not waited
 
 
-def _spread(jobs: Sequence[Job], servers: int) -> list[Job]:
+def _spread(jobs: Sequence[ReportedJob], servers: int) -> list[ReportedJob]:
     counts = Counter((job.group, job.name) for job in jobs)
     if any(count % servers for count in counts.values()):
         return list(jobs)
@@ -151,15 +151,15 @@ def _spread(jobs: Sequence[Job], servers: int) -> list[Job]:
     return spread
 
 
-def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> Job:
+def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> ReportedJob:
     name, group, count = label(head[1]), int(head[2]), int(head[3])
     own = loads.get((group, name)) if count == 1 else None
     options = own or loads.get((group, None), {})
-    flows, runtime_s = read_flows(body, fio_load.block_size(options))
+    flows, runtime_s = read_flows(body, fio_params.block_size(options))
     if not flows and re.search(r"IOPS=|iops=", body):
         raise UnreadableError(f'the figures of job "{name}" are cut short or have been edited')
     depth = re.search(r"percentile=[0-9.]{1,9}%, depth=([0-9]{1,9})", body)
-    return Job(
+    return ReportedJob(
         name=name or "job",
         group=group,
         errno=int(head[4]),

@@ -6,7 +6,7 @@ import re
 from statistics import median
 
 from iofleet.importers.result_files.fio_jobs import printed_percentiles
-from iofleet.importers.result_files.model import Flow, Latencies
+from iofleet.importers.result_files.model import Distribution, IoFigures
 from iofleet.importers.result_files.text import UnreadableError, number
 
 _FIGURE = r"[0-9][0-9.,]{0,24}[A-Za-z]{0,5}"
@@ -39,7 +39,7 @@ def scaled(figure: str, binary: bool = False) -> float:
     return float(value / 8 if match[4] == "bit" else value)
 
 
-def read_flows(body: str, block_size: int | None) -> tuple[dict[str, Flow], float]:
+def read_flows(body: str, block_size: int | None) -> tuple[dict[str, IoFigures], float]:
     """The flows by direction, and the longest runtime in seconds."""
     issued = _ISSUED.search(body)
     counts = [int(n) for n in re.findall(r"[0-9]{1,20}", issued[1])] if issued else []
@@ -47,7 +47,7 @@ def read_flows(body: str, block_size: int | None) -> tuple[dict[str, Flow], floa
         "mixed": sum(counts[:3])
     }
     sides = list(_SIDE.finditer(body))
-    flows: dict[str, Flow] = {}
+    flows: dict[str, IoFigures] = {}
     longest = 0.0
     for side, end in zip(sides, [*(s.start() for s in sides[1:]), len(body)], strict=False):
         # unified_rw_reporting=both repeats the directions as their sum.
@@ -65,7 +65,7 @@ def read_flows(body: str, block_size: int | None) -> tuple[dict[str, Flow], floa
 
 def _flow(
     line: re.Match[str], details: str, runtime_s: float, issued: int | None, block_size: int | None
-) -> Flow:
+) -> IoFigures:
     old = line.re is _OLD
     iops = scaled(line["iops"])
     rates = [scaled(line["bw"], old), scaled(line["io"], old) / runtime_s]
@@ -80,7 +80,7 @@ def _flow(
         if block_size and abs(iops * block_size - rate) <= 0.01 * rate:
             rate = iops * block_size
     lat = _LAT.search(details)
-    return Flow(
+    return IoFigures(
         iops=iops,
         ios=ios,
         bytes_per_s=rate,
@@ -90,7 +90,7 @@ def _flow(
     )
 
 
-def _latencies(details: str) -> Latencies | None:
+def _latencies(details: str) -> Distribution | None:
     tables = {kind: (unit, rows) for kind, unit, rows in _PERCENTILES.findall(details)}
     if not tables:
         return None
@@ -99,4 +99,4 @@ def _latencies(details: str) -> Latencies | None:
         (number(share.replace(",", "."), "a percentile"), int(value) * _US[unit])
         for share, value in re.findall(r"([0-9.]{1,12})th=\[ {0,20}([0-9]{1,20})\]", rows)
     )
-    return Latencies("total" if "lat" in tables else "completion", printed) if printed else None
+    return Distribution("total" if "lat" in tables else "completion", printed) if printed else None

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from iofleet.importers.result_files import fio_load
-from iofleet.importers.result_files.fio_jobs import Job, Output
-from iofleet.importers.result_files.fio_load import is_set, seconds
-from iofleet.importers.result_files.model import Part, Results, Run
+from iofleet.importers.result_files import fio_params
+from iofleet.importers.result_files.fio_jobs import FioReport, ReportedJob
+from iofleet.importers.result_files.fio_params import is_set, seconds
+from iofleet.importers.result_files.model import JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label
 
 _SIGNAL = re.compile(r"terminating on signal [0-9]+")
@@ -41,7 +41,9 @@ def complaint(text: str) -> str | None:
     return label(match[0]) if match else None
 
 
-def results(form: str, version: str | None, outputs: Sequence[Output], notes: list[str]) -> Results:
+def results(
+    form: str, version: str | None, outputs: Sequence[FioReport], notes: list[str]
+) -> Results:
     runs = [run for output in outputs for run in _runs(output, notes)]
     if not runs:
         cause = next(filter(None, (complaint(output.messages) for output in outputs)), None)
@@ -49,7 +51,7 @@ def results(form: str, version: str | None, outputs: Sequence[Output], notes: li
     return Results(form, version, runs, list(dict.fromkeys(notes)))
 
 
-def _runs(output: Output, notes: list[str]) -> list[Run]:
+def _runs(output: FioReport, notes: list[str]) -> list[Run]:
     jobs = [j for j in output.jobs if j.options.get("ioengine") != "cpuio"]
     stages = _stages([_without_verifying(job, notes) for job in jobs], notes)
     busy = [index for index, stage in enumerate(stages) if any(job.flows for job in stage)]
@@ -75,19 +77,19 @@ def _runs(output: Output, notes: list[str]) -> list[Run]:
     return runs
 
 
-def _without_verifying(job: Job, notes: list[str]) -> Job:
-    writes_only = fio_load.pattern(job) in ("write", "randwrite")
+def _without_verifying(job: ReportedJob, notes: list[str]) -> ReportedJob:
+    writes_only = fio_params.pattern(job) in ("write", "randwrite")
     if writes_only and "verify" in job.options and job.flows.keys() == {"read", "write"}:
         notes.append("Reads that only verified what had been written are left out.")
         return replace(job, flows={"write": job.flows["write"]})
     return job
 
 
-def _stages(jobs: Sequence[Job], notes: list[str]) -> list[list[Job]]:
-    groups: dict[int, list[Job]] = {}
+def _stages(jobs: Sequence[ReportedJob], notes: list[str]) -> list[list[ReportedJob]]:
+    groups: dict[int, list[ReportedJob]] = {}
     for job in jobs:
         groups.setdefault(job.group, []).append(job)
-    walls: list[list[Job]] = []
+    walls: list[list[ReportedJob]] = []
     for _, group in sorted(groups.items()):
         options = group[0].options
         if walls and is_set(options, "new_group") and not is_set(options, "stonewall"):
@@ -102,18 +104,18 @@ def _stages(jobs: Sequence[Job], notes: list[str]) -> list[list[Job]]:
     return [stage for wall in walls for turn in _turns(wall) for stage in _by_delay(turn)]
 
 
-def _turns(jobs: Sequence[Job]) -> list[list[Job]]:
+def _turns(jobs: Sequence[ReportedJob]) -> list[list[ReportedJob]]:
     """`wait_for` names an earlier job, which must end first."""
     turn_of: dict[str, int] = {}
-    turns: dict[int, list[Job]] = {}
+    turns: dict[int, list[ReportedJob]] = {}
     for job in jobs:
         turn = turn_of.setdefault(job.name, turn_of.get(job.options.get("wait_for", "\n"), -1) + 1)
         turns.setdefault(turn, []).append(job)
     return [turns[turn] for turn in sorted(turns)]
 
 
-def _by_delay(jobs: Sequence[Job]) -> list[list[Job]]:
-    stages: list[list[Job]] = []
+def _by_delay(jobs: Sequence[ReportedJob]) -> list[list[ReportedJob]]:
+    stages: list[list[ReportedJob]] = []
     end = 0.0
     for job in sorted(jobs, key=_delay_s):
         if not stages or _delay_s(job) > max(end - 0.1, _delay_s(stages[-1][0])):
@@ -123,11 +125,11 @@ def _by_delay(jobs: Sequence[Job]) -> list[list[Job]]:
     return stages
 
 
-def _delay_s(job: Job) -> float:
+def _delay_s(job: ReportedJob) -> float:
     return seconds(job.options.get("startdelay")) or 0.0
 
 
-def _job_error(job: Job) -> str | None:
+def _job_error(job: ReportedJob) -> str | None:
     if job.errno:
         # Higher numbers differ between systems.
         meaning = f" ({os.strerror(job.errno)})" if job.errno < 35 else ""
@@ -136,7 +138,7 @@ def _job_error(job: Job) -> str | None:
 
 
 def _outcome(
-    jobs: Sequence[Job], stopped: str | None, said: str | None, explained: bool
+    jobs: Sequence[ReportedJob], stopped: str | None, said: str | None, explained: bool
 ) -> tuple[Status, str | None]:
     for job in sorted(jobs, key=lambda job: not job.errno):
         if job.errno or not (job.flows or stopped):
@@ -159,18 +161,18 @@ def _outcome(
     return "completed", None
 
 
-def _short_of_size(job: Job) -> bool:
-    size = fio_load.block_size({"bs": job.options.get("size", "")})
+def _short_of_size(job: ReportedJob) -> bool:
+    size = fio_params.block_size({"bs": job.options.get("size", "")})
     skips = job.options.keys() & {"ramp_time", "filesize", "offset", "zonesize", "zonemode"}
     plain = not skips and ":" not in job.options.get("rw", "")
     return plain and size is not None and job.moved_bytes < 0.8 * size
 
 
-def _title(job: Job) -> str:
+def _title(job: ReportedJob) -> str:
     return f'job "{job.name}"' + (f" on {job.host}" if job.host else "")
 
 
-def _cautions(jobs: Sequence[Job]) -> list[str]:
+def _cautions(jobs: Sequence[ReportedJob]) -> list[str]:
     notes = []
     times = [job.runtime_s for job in jobs if job.flows]
     if times and min(times) < 0.9 * max(times):
@@ -183,19 +185,19 @@ def _cautions(jobs: Sequence[Job]) -> list[str]:
             notes.append("Trims count in the total, but as neither reads nor writes.")
         if job.has_syncs:
             notes.append("The latency of writes leaves out the syncs that followed them.")
-        if fio_load.depth(job) == 1 and (fio_load.whole(job.options.get("iodepth")) or 1) > 1:
+        if fio_params.depth(job) == 1 and (fio_params.whole(job.options.get("iodepth")) or 1) > 1:
             notes.append("A job kept one I/O in flight whatever its iodepth, so its depth is 1.")
     return notes
 
 
-def _run(jobs: Sequence[Job], status: Status, error: str | None) -> Run:
-    flights = [fio_load.in_flight(job) for job in jobs]
+def _run(jobs: Sequence[ReportedJob], status: Status, error: str | None) -> Run:
+    flights = [fio_params.in_flight(job) for job in jobs]
     counts = [job.count for job in jobs]
     names = list(dict.fromkeys(job.name for job in jobs))
     return Run(
         name=" + ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
         parts=[
-            Part(
+            JobResult(
                 name=job.name,
                 host=job.host,
                 read=job.flows.get("read"),
@@ -206,11 +208,11 @@ def _run(jobs: Sequence[Job], status: Status, error: str | None) -> Run:
             )
             for job in jobs
         ],
-        params=fio_load.shared_params(jobs),
+        params=fio_params.shared_params(jobs),
         jobs=sum(filter(None, counts)) if all(counts) else None,
         in_flight=sum(filter(None, flights)) if all(flights) else None,
         started_at=min((job.started_at for job in jobs if job.started_at), default=None),
         status=status,
         error=error,
-        paths=tuple(sorted({label(path) for job in jobs if (path := fio_load.path(job))})),
+        paths=tuple(sorted({label(path) for job in jobs if (path := fio_params.path(job))})),
     )

@@ -10,13 +10,13 @@ from iofleet.importers.result_files import fio_runs
 from iofleet.importers.result_files.fio_jobs import (
     ALL_CLIENTS,
     SNAPSHOTS_NOTE,
-    Job,
-    Output,
+    FioReport,
+    ReportedJob,
     advanced,
     continues,
     printed_percentiles,
 )
-from iofleet.importers.result_files.model import Flow, Latencies, Results
+from iofleet.importers.result_files.model import Distribution, IoFigures, Results
 from iofleet.importers.result_files.text import UnreadableError, label, number
 
 _ROW = re.compile(
@@ -37,7 +37,7 @@ _NOTE = (
 
 @dataclass(frozen=True)
 class _Row:
-    job: Job
+    job: ReportedJob
     # By direction: what the job moved, and its group's KiB/s where its share of that tells.
     kib: dict[str, float]
     group_rate: dict[str, float]
@@ -45,8 +45,8 @@ class _Row:
 
 
 @dataclass
-class _Report:
-    jobs: list[Job] = field(default_factory=list)
+class _TerseReport:
+    jobs: list[ReportedJob] = field(default_factory=list)
     # Of the last group, by direction: KiB, the longest runtime and the group's rate.
     sums: dict[str, tuple[float, float, float | None]] = field(default_factory=dict)
     disks: str = ""
@@ -64,7 +64,7 @@ def read(text: str) -> Results:
     if any(row.job.name == ALL_CLIENTS for row in rows):
         outputs = list(_of_clients([row.job for row in rows], messages))
     else:
-        outputs = [Output(jobs, messages) for jobs in _finals(_reports(rows), notes)]
+        outputs = [FioReport(jobs, messages) for jobs in _finals(_reports(rows), notes)]
     form = f"fio terse v{matches[-1][1] or 2}"
     return fio_runs.results(form, label(matches[-1][2] or "") or None, outputs, notes)
 
@@ -86,7 +86,7 @@ def _row(match: re.Match[str]) -> _Row:
     names = ("read", "write") if version == 3 else ("read", "write", "trim")
     sides = dict(zip(("mixed",) if len(blocks) == 1 else names, blocks, strict=False))
     sides = {side: block for side, block in sides.items() if _at(block, _KIB) or _at(block, _IOPS)}
-    job = Job(
+    job = ReportedJob(
         name=name,
         group=int(match[4]),
         errno=int(match[5]),
@@ -113,25 +113,25 @@ def _group_rate(block: Sequence[str]) -> float | None:
     return _at(block, _BW_MEAN) / share * 100 if share > 1e-6 else None
 
 
-def _flow(block: Sequence[str]) -> Flow:
+def _flow(block: Sequence[str]) -> IoFigures:
     pairs = (entry.partition("%=") for entry in block[_PERCENTILES : _PERCENTILES + 20])
     printed = printed_percentiles(
         (number(share, "a percentile"), number(value, "a percentile")) for share, _, value in pairs
     )
-    return Flow(
+    return IoFigures(
         iops=_at(block, _IOPS),
         bytes_per_s=_at(block, _KIB) * 1024 / max(_at(block, _RUNTIME), 1) * 1000,
         mean_us=_at(block, _LAT_MEAN) or None,
         max_us=_at(block, _LAT_MAX) or None,
-        latencies=Latencies("completion", printed) if printed else None,
+        latencies=Distribution("completion", printed) if printed else None,
     )
 
 
-def _reports(rows: Sequence[_Row]) -> list[list[Job]]:
-    reports: list[_Report] = []
+def _reports(rows: Sequence[_Row]) -> list[list[ReportedJob]]:
+    reports: list[_TerseReport] = []
     for row in rows:
         if not reports or not _belongs(row, reports[-1]):
-            reports.append(_Report(disks=row.disks))
+            reports.append(_TerseReport(disks=row.disks))
         report = reports[-1]
         if report.jobs and report.jobs[-1].group != row.job.group:
             report.sums.clear()
@@ -143,7 +143,7 @@ def _reports(rows: Sequence[_Row]) -> list[list[Job]]:
     return [report.jobs for report in reports]
 
 
-def _belongs(row: _Row, report: _Report) -> bool:
+def _belongs(row: _Row, report: _TerseReport) -> bool:
     """A group's lines add up to its rate, so a line too many is of another report."""
     last = report.jobs[-1]
     if row.disks != report.disks or row.job.group < last.group:
@@ -164,14 +164,14 @@ def _belongs(row: _Row, report: _Report) -> bool:
     return True
 
 
-def _is_later_report(earlier: Job, job: Job) -> bool:
+def _is_later_report(earlier: ReportedJob, job: ReportedJob) -> bool:
     """Clones end together or move the same bytes; a status report, or a ramp's end, moves both."""
     same = (earlier.name, earlier.group) == (job.name, job.group)
     return same and bool(earlier.flows and job.flows) and advanced(earlier, job)
 
 
-def _finals(reports: Sequence[list[Job]], notes: list[str]) -> list[list[Job]]:
-    finals: list[list[Job]] = []
+def _finals(reports: Sequence[list[ReportedJob]], notes: list[str]) -> list[list[ReportedJob]]:
+    finals: list[list[ReportedJob]] = []
     streaming = False
     for jobs in reports:
         streaming = bool(finals) and continues(finals[-1], jobs, streaming)
@@ -182,9 +182,9 @@ def _finals(reports: Sequence[list[Job]], notes: list[str]) -> list[list[Job]]:
     return finals
 
 
-def _of_clients(jobs: Sequence[Job], messages: str) -> Iterator[Output]:
+def _of_clients(jobs: Sequence[ReportedJob], messages: str) -> Iterator[FioReport]:
     """No line names its server; the total ends each command's lines."""
-    batches: list[list[Job]] = [[]]
+    batches: list[list[ReportedJob]] = [[]]
     for job in jobs:
         if job.name != ALL_CLIENTS:
             batches[-1].append(job)
@@ -192,17 +192,17 @@ def _of_clients(jobs: Sequence[Job], messages: str) -> Iterator[Output]:
         _refuse_status_reports(batches[-1], job)
         batches.append([])
     *earlier, first, rest = batches
-    yield from (Output(batch, messages) for batch in earlier)
+    yield from (FioReport(batch, messages) for batch in earlier)
     _refuse_status_reports([*first, *rest] if rest else [], None)
     early = bool(first) and any(job.group <= first[-1].group for job in rest)
-    yield Output([*first, *rest], messages, missing=fio_runs.EARLY_TOTAL if early else None)
+    yield FioReport([*first, *rest], messages, missing=fio_runs.EARLY_TOTAL if early else None)
 
 
-def _refuse_status_reports(jobs: Sequence[Job], total: Job | None) -> None:
+def _refuse_status_reports(jobs: Sequence[ReportedJob], total: ReportedJob | None) -> None:
     """With a status interval, the total covers only the first report of each server."""
     if total and sum(job.moved_bytes for job in jobs) <= total.moved_bytes * 1.05:
         return
-    firsts: dict[tuple[str, int], Job] = {}
+    firsts: dict[tuple[str, int], ReportedJob] = {}
     if any(advanced(firsts.setdefault((job.name, job.group), job), job) for job in jobs):
         raise UnreadableError(
             "it holds terse status reports of several servers, which can't be told apart; "

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from iofleet.importers.result_files.model import Flow, Part, Results, Run
+from iofleet.importers.result_files.model import IoFigures, JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label, number
 from iofleet_agent.contract.options import Value
 
@@ -134,13 +134,13 @@ def _count(row: _Cells, column: str) -> int:
     return int(_parse(cell, f'Iometer\'s "{column}"'))
 
 
-def _flow(row: _Cells, side: str) -> Flow | None:
+def _flow(row: _Cells, side: str) -> IoFigures | None:
     if not (iops := _rate(row, f"{side} iops")):
         return None
     # Before 1.1 added both kinds, "MBps" meant MiB/s.
     binary = f"{side} mibps (binary)"
     mib = _rate(row, binary if binary in row else f"{side} mbps")
-    return Flow(
+    return IoFigures(
         iops=iops,
         ios=_count(row, f"{side} i/os") or None,
         bytes_per_s=mib * 2**20,
@@ -149,14 +149,14 @@ def _flow(row: _Cells, side: str) -> Flow | None:
     )
 
 
-def _part(row: _Cells) -> Part:
+def _part(row: _Cells) -> JobResult:
     read, write = _flow(row, "read"), _flow(row, "write")
     flows = [flow for flow in (read, write) if flow]
     iops, ios = sum(flow.iops for flow in flows), sum(flow.ios or 0 for flow in flows)
     if abs(iops - _rate(row, "iops")) > 0.01 * iops + 1:
         raise UnreadableError("a row's reads and writes don't add up; its columns have shifted")
     name, errors = label(row.get("target name", "")), _count(row, "errors")
-    return Part(
+    return JobResult(
         name=name,
         host=name if row["target type"].upper() == "MANAGER" else None,
         read=read,

@@ -9,7 +9,7 @@ from iofleet_agent.contract.options import Value
 
 
 @dataclass(frozen=True)
-class Latencies:
+class Distribution:
     """How the latencies of some I/Os are spread. Only `counts` can be merged with others'."""
 
     # "completion" leaves out the time to submit, as fio's default percentiles do.
@@ -21,7 +21,7 @@ class Latencies:
 
 
 @dataclass(frozen=True)
-class Flow:
+class IoFigures:
     """The I/Os of one job or device, in one direction or, if the tool doesn't say, in both."""
 
     iops: float
@@ -30,20 +30,20 @@ class Flow:
     # Of the total latency.
     mean_us: float | None = None
     max_us: float | None = None
-    latencies: Latencies | None = None
+    latencies: Distribution | None = None
 
 
 @dataclass(frozen=True)
-class Part:
+class JobResult:
     """One job, device or worker. No I/O is in two parts: totals and subtotals are left out."""
 
     name: str
     # The machine that it ran on, where the file names one. Parts of one host are one worker.
     host: str | None = None
-    read: Flow | None = None
-    write: Flow | None = None
+    read: IoFigures | None = None
+    write: IoFigures | None = None
     # Where the tool doesn't tell reads from writes.
-    undirected: Flow | None = None
+    undirected: IoFigures | None = None
     runtime_s: float | None = None
     error: str | None = None
 
@@ -53,7 +53,7 @@ class Run:
     """Parts that ran at the same time. It becomes one step."""
 
     name: str
-    parts: list[Part]
+    parts: list[JobResult]
     # The load under a spec's option names, in plain bytes; only what the file shows of all parts.
     params: dict[str, Value] = field(default_factory=dict)
     # Jobs, and I/Os in flight, over all parts.

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from iofleet.errors import InputError
 from iofleet.importers.result_files.fio_jobs import printed_percentiles
-from iofleet.importers.result_files.model import Flow, Latencies, Part, Results, Run
+from iofleet.importers.result_files.model import Distribution, IoFigures, JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label
 from iofleet_agent.contract.options import SPEC_OPTIONS, Value
 from iofleet_agent.contract.spdk_report import Report, Row, parse_reports
@@ -183,19 +183,19 @@ def _params(rows: list[Row], command: str) -> dict[str, Value]:
     return params
 
 
-def _part(row: Row, pattern: Value | None) -> Part:
+def _part(row: Row, pattern: Value | None) -> JobResult:
     printed = printed_percentiles(row.percentiles.items())
     ios = sum(row.histogram.values()) or None
-    flow = Flow(
+    flow = IoFigures(
         iops=row.iops,
         ios=ios,
         bytes_per_s=row.mib_per_s * 2**20,
         mean_us=row.mean_us or None,
         max_us=row.max_us or None,
-        latencies=Latencies("total", printed, row.histogram or None) if printed or ios else None,
+        latencies=Distribution("total", printed, row.histogram or None) if printed or ios else None,
     )
     reads, writes = pattern in ("read", "randread"), pattern in ("write", "randwrite")
-    return Part(
+    return JobResult(
         name=f"{label(row.device)} on core {row.core}",
         read=flow if reads else None,
         write=flow if writes else None,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from iofleet.importers.result_files.fio_jobs import Job
+from iofleet.importers.result_files.fio_jobs import ReportedJob
 from iofleet.importers.result_files.text import label
 from iofleet_agent.contract.options import SPEC_OPTIONS, Value
 
@@ -58,7 +58,7 @@ def seconds(text: str | None) -> float | None:
     return int(match[1]) * _SECONDS[match[2]] if match and match[2] in _SECONDS else None
 
 
-def pattern(job: Job) -> str | None:
+def pattern(job: ReportedJob) -> str | None:
     name = job.options.get("rw", "").partition(":")[0].replace("readwrite", "rw")
     return name if name.removeprefix("rand") in _DIRECTIONS else None
 
@@ -75,17 +75,17 @@ def block_size(options: Mapping[str, str]) -> int | None:
     return int(int(match[1]) * base ** " kmg".index(match[2] or " ")) or None
 
 
-def path(job: Job) -> str:
+def path(job: ReportedJob) -> str:
     return "/".join(filter(None, map(job.options.get, ("directory", "filename"))))
 
 
-def depth(job: Job) -> int | None:
+def depth(job: ReportedJob) -> int | None:
     if job.options.get("ioengine") in _SYNCHRONOUS or job.never_queued:
         return 1
     return whole(job.options.get("iodepth")) or job.depth
 
 
-def in_flight(job: Job) -> int | None:
+def in_flight(job: ReportedJob) -> int | None:
     """None if the figures need more: a group's entry shows only its first job's options."""
     each = depth(job)
     if not each or not job.count:
@@ -94,7 +94,7 @@ def in_flight(job: Job) -> int | None:
     return each * job.count if needed <= each * job.count * 1.25 else None
 
 
-def _agreed_block_size(job: Job) -> int | None:
+def _agreed_block_size(job: ReportedJob) -> int | None:
     size = block_size(job.options)
     rates = [(flow.iops, flow.bytes_per_s) for flow in job.flows.values() if flow.bytes_per_s]
     if size:
@@ -112,7 +112,7 @@ def _agreed_block_size(job: Job) -> int | None:
     return guess if exact else None
 
 
-def _params(job: Job) -> dict[str, Value]:
+def _params(job: ReportedJob) -> dict[str, Value]:
     found: dict[str, Value | None] = {"bs": _agreed_block_size(job), "iodepth": depth(job)}
     name = pattern(job)
     if name and job.flows.keys() - {"mixed"} <= _DIRECTIONS[name.removeprefix("rand")]:
@@ -132,7 +132,7 @@ def _params(job: Job) -> dict[str, Value]:
     return {option: value for option, value in sorted(found.items()) if value is not None}
 
 
-def shared_params(jobs: Sequence[Job]) -> dict[str, Value]:
+def shared_params(jobs: Sequence[ReportedJob]) -> dict[str, Value]:
     """What holds for every job. `numjobs` is the number of jobs on each host."""
     first, *others = (_params(job) for job in jobs)
     params = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
