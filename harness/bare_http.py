@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from iofleet_agent.link import Away, Refused
+from iofleet_agent.http_client import NoAnswerError, RejectedError
 
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
@@ -32,9 +32,13 @@ class BareLink:
             status, answer = self._answer()
         except OSError as problem:
             self.close()
-            raise Away(str(problem)) from None
+            raise NoAnswerError(str(problem)) from None
         if status >= 400:
-            raise Away(answer.decode()) if status >= 500 else Refused(status, answer.decode())
+            raise (
+                NoAnswerError(answer.decode())
+                if status >= 500
+                else RejectedError(status, answer.decode())
+            )
         return json.loads(answer) if answer else None
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ from iofleet_agent.contract.messages import (
     TargetFacts,
     WorkerFacts,
 )
-from iofleet_agent.link import Away, Refused
+from iofleet_agent.http_client import NoAnswerError, RejectedError
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45
@@ -220,7 +220,7 @@ class Host:
         if not self._left.is_set():
             self._left.set()
             self._woken.set()
-            with contextlib.suppress(Away):
+            with contextlib.suppress(NoAnswerError):
                 self._links[""].call("/leave", Farewell(self.name, self._instance))
 
     def close(self) -> None:
@@ -235,9 +235,9 @@ class Host:
                 if path == "/report":
                     self.report_s.append(time.monotonic() - began)
                 return answer
-            except Away:
+            except NoAnswerError:
                 self._left.wait(_RETRY_S)
-            except Refused:
+            except RejectedError:
                 # A poll that is still held when its host leaves is refused.
                 if not self._left.is_set():
                     raise

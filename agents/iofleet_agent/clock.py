@@ -33,7 +33,7 @@ class Offset:
         return steady_s() + self.offset_s
 
 
-class Clock:
+class SlewedClock:
     """Follows the latest offset by running a little fast or slow, so it never runs backwards.
 
     A campaign's loads and its recording of the host read the same one, from any thread.

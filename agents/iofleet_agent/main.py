@@ -19,13 +19,13 @@ from iofleet_agent import bundle
 from iofleet_agent.arguments import PROGRAM, Parser
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
 from iofleet_agent.contract.errors import InputError, IofleetError
-from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
-from iofleet_agent.link import Link, check_url, check_urls
-from iofleet_agent.loop import Agent
+from iofleet_agent.http_client import HttpClient, check_url, check_urls
+from iofleet_agent.lifecycle import Agent
 from iofleet_agent.setup.commands import COMMANDS
 from iofleet_agent.spool import Spool
-from iofleet_agent.state import hold_state
+from iofleet_agent.state_folder import hold_state
 from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
 
@@ -117,7 +117,7 @@ def _run(options: argparse.Namespace) -> None:
     data_dir = (options.data_dir or default_data_dir()).absolute()
     urls = _given_urls(options.url or [])
     locate = (lambda: urls[0]) if urls else _locator(data_dir)
-    link = Link(locate, _token(options.token_file, data_dir), options.ca_file, urls[1:])
+    client = HttpClient(locate, _token(options.token_file, data_dir), options.ca_file, urls[1:])
     _start_logging(options.transient)
     _on_signals(_interrupt)
     if options.transient:
@@ -129,14 +129,14 @@ def _run(options: argparse.Namespace) -> None:
             raise InputError(f"can't keep state in {state}: {problem.strerror}") from None
         agent = Agent(
             config,
-            link,
+            client,
             spool,
             workshop,
             transient=options.transient,
             on_registered=lambda: _announce(config) if options.transient else None,
         )
         _on_signals(agent.ask_to_end)
-        with contextlib.closing(link), contextlib.closing(spool):
+        with contextlib.closing(client), contextlib.closing(spool):
             agent.run()
 
 

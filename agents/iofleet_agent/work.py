@@ -35,7 +35,7 @@ from iofleet_agent.guard.records import give_up_data, is_scratch, note_writes
 from iofleet_agent.guard.survey import Change, Discard, change_scratch_files
 from iofleet_agent.guard.targets import SMALLEST_SECTOR
 from iofleet_agent.purge import run_purge
-from iofleet_agent.state import data_dir_of
+from iofleet_agent.state_folder import data_dir_of
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from iofleet_agent.clock import SLEW, Clock, Offset, better, measure
+from iofleet_agent.clock import SLEW, Offset, SlewedClock, better, measure
 
 
 def test_the_quickest_round_trip_gives_the_offset():
@@ -33,7 +33,7 @@ class Drifting:
         self.ppm, self.steady_s, self.set_by_s = ppm, 0.0, 0.0
         self.chance = random.Random(ppm)
         self.offset = measure(self.ask, lambda: self.steady_s)
-        self.clock = Clock(lambda: self.offset, lambda: self.steady_s)
+        self.clock = SlewedClock(lambda: self.offset, lambda: self.steady_s)
 
     def true_at(self):
         return 1e9 + self.set_by_s + self.steady_s * (1 + self.ppm / 1e6)

@@ -27,7 +27,7 @@ from iofleet_agent.host.drive_facts import describe_drive
 from iofleet_agent.host.drives import choose_drives
 from iofleet_agent.host.facts import describe_machine
 from iofleet_agent.host.inventory import list_disks
-from iofleet_agent.host.meter import Meter
+from iofleet_agent.host.meter import HostMeter
 from iofleet_agent.host.nics import choose_ports, describe_port
 from iofleet_agent.host.smart import parse_smart
 from iofleet_agent.spool import Spool
@@ -76,7 +76,7 @@ def test_workers_files_and_host_lists(tmp_path):
 def follow(events):
     """What a load does with a driver's events."""
     sampler, ramp, log = Sampler(1), Ramp(2), faults.Log()
-    audits, jobs = (faults.Headcount(2, 60), faults.Shortfall(4096)), ()
+    audits, jobs = (faults.EndedJobs(2, 60), faults.EmptyIos(4096)), ()
     for at, event in enumerate(events):
         if isinstance(event, Snapshot):
             jobs = event.jobs
@@ -204,7 +204,7 @@ def test_proc_and_sys(tmp_path):
             facts = [describe_drive(tmp_path, each, None) for each in drives]
             facts += [describe_machine(tmp_path), *map(describe_port, ports)]
             list_disks(tmp_path)
-            meter = Meter(tmp_path, drives, ports, ["ceph-osd"], itertools.count().__next__)
+            meter = HostMeter(tmp_path, drives, ports, ["ceph-osd"], itertools.count().__next__)
             with contextlib.closing(meter):
                 json.dumps([*facts, meter.cut(1, 0)], default=vars, allow_nan=False)
         finally:

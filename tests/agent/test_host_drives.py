@@ -143,14 +143,14 @@ def test_an_answer_without_a_log_is_none(output):
 
 
 @pytest.mark.parametrize(
-    ("script", "patience_s", "logs"),
+    ("script", "timeout_s", "logs"),
     [
         ("""echo '{"temperature": 300}'""", 30, {"nvme0n1": Smart(temperature_c=27)}),
         ("exec sleep 30", 0.05, {}),
     ],
 )
-def test_nvme_cli_is_given_a_time(tmp_path, monkeypatch, script, patience_s, logs):
+def test_nvme_cli_is_given_a_time(tmp_path, monkeypatch, script, timeout_s, logs):
     (tmp_path / "nvme").write_text(f"#!/bin/sh\n{script}\n")
     (tmp_path / "nvme").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    assert read_smart(tmp_path, ["nvme0n1", "sda"], patience_s) == logs
+    assert read_smart(tmp_path, ["nvme0n1", "sda"], timeout_s) == logs

@@ -7,7 +7,7 @@ import pytest
 from iofleet_agent.contract.hosts import DriveFlow, HostFacts, NicFacts, NicFlow, ProcessUse
 from iofleet_agent.host.drives import choose_drives
 from iofleet_agent.host.facts import describe_machine
-from iofleet_agent.host.meter import Meter
+from iofleet_agent.host.meter import HostMeter
 from iofleet_agent.host.nics import choose_ports, describe_port
 from iofleet_agent.host.processes import SEARCH_EVERY_S, Processes
 from tests.support.kernel_tree import KernelTree
@@ -25,7 +25,7 @@ def begin(tree):
         def begin(drives=(), processes=()):
             chosen = choose_drives(tree.root, drives, [], tree.number).drives
             ports, _ = choose_ports(tree.root, None)
-            meter = Meter(tree.root, chosen, ports, processes, itertools.count().__next__)
+            meter = HostMeter(tree.root, chosen, ports, processes, itertools.count().__next__)
             return stack.enter_context(contextlib.closing(meter))
 
         yield begin

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from iofleet_agent import loop
+from iofleet_agent import lifecycle
 from iofleet_agent.config import HostConfig, Target, Worker
 from iofleet_agent.contract.messages import Assignment, Outcome, TargetFacts, WorkerFacts
 from iofleet_agent.host import recorder
 from iofleet_agent.spool import Spool
 from iofleet_agent.workers_file import load_workers
-from tests.agent.test_loop import DiscreetLink
+from tests.agent.test_lifecycle import DiscreetLink
 from tests.support.disks import loop_disk
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually
 
@@ -61,20 +61,20 @@ def tools():
 
 @pytest.fixture
 def start(mock, tools, tmp_path, monkeypatch):
-    monkeypatch.setattr("iofleet_agent.link.MAX_BACKOFF_S", 0.1)
-    monkeypatch.setattr(loop, "PAUSE_S", 0.02)
+    monkeypatch.setattr("iofleet_agent.http_client.MAX_BACKOFF_S", 0.1)
+    monkeypatch.setattr(lifecycle, "PAUSE_S", 0.02)
     monkeypatch.setattr(recorder, "SAMPLE_S", 0.2)
     monkeypatch.setattr(recorder, "TICK_S", 0.04)
-    monkeypatch.setattr(recorder, "CUT_PATIENCE_S", 40)
-    for patience in ("STOP", "RECORDER", "FLUSH", "LEAVE"):
-        monkeypatch.setattr(loop, f"{patience}_PATIENCE_S", 20)
+    monkeypatch.setattr(recorder, "CUT_TIMEOUT_S", 40)
+    for name in ("STOP", "RECORDER", "FLUSH", "LEAVE"):
+        monkeypatch.setattr(lifecycle, f"{name}_TIMEOUT_S", 20)
     with contextlib.ExitStack() as stack:
 
         def start(config):
             spool = stack.enter_context(contextlib.closing(Spool(tmp_path / "spool")))
             link = stack.enter_context(contextlib.closing(DiscreetLink(lambda: mock.url, TOKEN)))
             stack.callback(setattr, link, "closed", True)
-            agent = loop.Agent(config, link, spool, tools)
+            agent = lifecycle.Agent(config, link, spool, tools)
             stack.enter_context(ThreadPoolExecutor(1)).submit(agent.run)
             stack.callback(agent.ask_to_end)
             mock.record(7)
@@ -212,7 +212,7 @@ def test_a_pause_becomes_one_long_sample(start, mock, monkeypatch):
     with monkeypatch.context() as patch:
         # Nothing is less than this, so the agent has always been alone for too long.
         never = type("Never", (), {"__gt__": lambda *_: bool(asked.append(1))})
-        patch.setattr(loop, "RECORD_ALONE_S", never())
+        patch.setattr(lifecycle, "RECORD_ALONE_S", never())
         eventually(lambda: len(asked) >= 4)
     assert max(each["end_at"] - each["start_at"] for each in finish(mock)) >= 0.55
 

@@ -13,8 +13,8 @@ import pytest
 
 from harness.product import CHECKOUT
 from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.data_dir import default_data_dir
 from iofleet_agent.contract.messages import Assignment, Job
-from iofleet_agent.contract.places import default_data_dir
 from iofleet_agent.main import main
 from tests.support.fio import fio_server, require
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually

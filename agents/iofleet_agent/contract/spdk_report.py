@@ -49,7 +49,7 @@ class Row:
 
 
 @dataclass
-class Report:
+class PerfReport:
     """One run. Without `total`, it printed no whole table."""
 
     rows: list[Row] = field(default_factory=list)
@@ -80,16 +80,16 @@ class _Section:
     cumulative: float = 0.0
 
 
-def parse_reports(text: str) -> list[Report]:
+def parse_reports(text: str) -> list[PerfReport]:
     """Every run in the text, which may hold standard error and a terminal's progress too."""
-    runs: list[tuple[Report, list[_Section]]] = [(Report(), [])]
+    runs: list[tuple[PerfReport, list[_Section]]] = [(PerfReport(), [])]
     for raw in text.splitlines():
         line = raw[:1000].strip().lstrip("> ")
         report, sections = runs[-1]
         heads_table = line.startswith("Device Information") and "IOPS" in line
         begins = line.startswith("Initializing NVMe Controllers")
         if report.has_table and (heads_table or begins):
-            runs.append((Report(), []))
+            runs.append((PerfReport(), []))
             report, sections = runs[-1]
         if heads_table:
             report.has_table = True
@@ -100,7 +100,7 @@ def parse_reports(text: str) -> list[Report]:
     return [report for report, _ in runs]
 
 
-def _read_row(line: str, report: Report) -> bool:
+def _read_row(line: str, report: PerfReport) -> bool:
     # Names hold colons and spaces, so the line is read from the right.
     name, _, rest = line.rpartition(":")
     is_total = name.strip() == "Total"
@@ -144,7 +144,7 @@ def _read_latency(line: str, sections: list[_Section]) -> bool:
     return bool(percentile or bucket)
 
 
-def _read_message(line: str, report: Report) -> None:
+def _read_message(line: str, report: PerfReport) -> None:
     if not report.has_table:
         report.ctrl_c |= line.startswith("^C") and bool(report.associations)
         if progress := _PROGRESS.match(line):
@@ -160,7 +160,7 @@ def _read_message(line: str, report: Report) -> None:
                 found.append(message)
 
 
-def _attach(report: Report, sections: list[_Section]) -> None:
+def _attach(report: PerfReport, sections: list[_Section]) -> None:
     """Headings cut names short, so a core's sections are matched to its rows by order."""
     rows: dict[int, list[Row]] = {}
     for row in report.rows:

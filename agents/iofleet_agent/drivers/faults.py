@@ -102,7 +102,7 @@ class Log:
                 self._dropped += 1
 
 
-class Headcount:
+class EndedJobs:
     """Notices that some jobs of a timed load have ended while the rest run on.
 
     fio reports no error for a job that finds no more offsets to use. But from then on the sum of
@@ -134,7 +134,7 @@ class Headcount:
         return f"{gone:,} of its {self._threads:,} jobs ended early; {NO_OFFSETS}"
 
 
-class Shortfall:
+class EmptyIos:
     """Notices I/Os that moved no data.
 
     With libaio, fio counts a read beyond the end of its target as one more, very fast, I/O, and
@@ -168,7 +168,7 @@ def has_failed(jobs: Sequence[JobStats], log: Log) -> bool:
 
 
 def _short_ios(jobs: Sequence[JobStats]) -> int:
-    """fio counts each fdatasync as a short read, so beside writes it is `Shortfall` that tells."""
+    """fio counts each fdatasync as a short read, so beside writes it is `EmptyIos` that tells."""
     return sum(job.write.short if job.write.issued else job.read.short for job in jobs)
 
 

@@ -38,8 +38,8 @@ def run_load(
     except InputError as problem:
         return work.outcome("refused", str(problem))
     threads = jobfile.thread_count(assignment.jobs)
-    headcount = faults.Headcount(threads, assignment.runtime_s)
-    shortfall = faults.Shortfall(jobfile.smallest_block_size(assignment.jobs))
+    ended_jobs = faults.EndedJobs(threads, assignment.runtime_s)
+    empty_ios = faults.EmptyIos(jobfile.smallest_block_size(assignment.jobs))
     ending = work.run(
         Launch(
             job_file,
@@ -49,14 +49,14 @@ def run_load(
         runtime_s=assignment.runtime_s,
         overrun_s=supervisor.OVERRUN_S,
         may_start=lambda: hooks.now() <= assignment.start_by_at,
-        audit=lambda jobs: shortfall(jobs) or headcount(jobs),
+        audit=lambda jobs: empty_ios(jobs) or ended_jobs(jobs),
         threads=threads,
         block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
     )
     if ending.kind == "stalled" and work.samples:
         return replace(work.outcome("stopped"), stalled=True)
     has_totals = ending.kind in ("ended", "overran", "stopped") and not ending.aborted
-    if has_totals and (fault := shortfall.at_the_end(ending.jobs)):
+    if has_totals and (fault := empty_ios.at_the_end(ending.jobs)):
         return work.outcome("failed", f"{work.name} failed: {fault}")
     if ending.kind not in ("ended", "overran"):
         return work.cut_short(ending)

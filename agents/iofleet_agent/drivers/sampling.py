@@ -15,7 +15,7 @@ from iofleet_agent.drivers.base import JobStats, Snapshot, Totals
 _SHORTEST_S = 1e-6
 
 
-class _Direction:
+class _Sampled:
     """What the samples so far hold of one direction.
 
     fio copies its counters while the jobs run, so one may seem to fall back. It then stays at its
@@ -75,7 +75,7 @@ class Sampler:
         sequence: int = 0,
     ) -> None:
         self._assignment = assignment
-        self._read, self._write = map(_Direction, block_sizes)
+        self._read, self._write = map(_Sampled, block_sizes)
         # The next sample's number.
         self.sequence = sequence
         self._jobs: Sequence[JobStats] = ()

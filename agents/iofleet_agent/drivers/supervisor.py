@@ -180,10 +180,10 @@ class _Watch:
             for totals in (job.read, job.write)
             if totals.ios
         )
-        patience_s = ANSWER_S + 2 * max(latencies_s, default=0)
+        timeout_s = ANSWER_S + 2 * max(latencies_s, default=0)
         if self.reason == "failed":
-            patience_s = WIND_DOWN_S
-        if now > max(interrupted, self._heard) + patience_s:
+            timeout_s = WIND_DOWN_S
+        if now > max(interrupted, self._heard) + timeout_s:
             if self._session.took_interrupt():
                 raise _StallError(
                     f"its storage has not answered for {now - self._reported:.0f} s, though "

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from iofleet_agent.contract.hosts import DriveFacts, Smart
-from iofleet_agent.host.drives import Drive, disk_of, hidden_paths
+from iofleet_agent.host.drives import CountedDrive, disk_of, hidden_paths
 from iofleet_agent.host.files import content, number, text
 
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
@@ -20,7 +20,7 @@ _VIRTUAL_MODEL = re.compile(
 )
 
 
-def describe_drive(root: Path, drive: Drive, smart: Smart | None) -> DriveFacts:
+def describe_drive(root: Path, drive: CountedDrive, smart: Smart | None) -> DriveFacts:
     disk = disk_of(drive.folder)
     routes = hidden_paths(root, disk) or [disk]
     device = routes[0] / "device"

@@ -23,7 +23,7 @@ _NO_DRIVE = re.compile(r"(zram|ram|nullb|zd|dm-|md)\d+")
 
 
 @dataclass(frozen=True)
-class Drive:
+class CountedDrive:
     # Its folder in sysfs. It may be a partition.
     folder: Path
     # The files whose sum is its I/O; none if the kernel doesn't count it.
@@ -36,8 +36,8 @@ class Drive:
 
 
 @dataclass(frozen=True)
-class Choice:
-    drives: tuple[Drive, ...]
+class DriveChoice:
+    drives: tuple[CountedDrive, ...]
     problem: str | None
 
 
@@ -55,7 +55,7 @@ def choose_drives(
     listed: Sequence[str] | None,
     workers: Sequence[WorkerFacts],
     number_of: Callable[[str], str | None] = block_number,
-) -> Choice:
+) -> DriveChoice:
     if listed is None:
         found, reasons = _behind_targets(root, workers)
         problems = [f"{_some(reasons)}; {_FIX}"] if reasons else []
@@ -65,7 +65,7 @@ def choose_drives(
         gone = [f"{path} is not a block device now" for path in behind if not behind[path]]
         problems = [f"{_some(gone)}; correct `drives:` in the host's workers file"] if gone else []
     drives = tuple(
-        Drive(folder, _counters(root, folder), listed is not None)
+        CountedDrive(folder, _counters(root, folder), listed is not None)
         for folder in sorted(set(found), key=lambda folder: folder.name)
         if folder == disk_of(folder) or disk_of(folder) not in found
     )
@@ -74,7 +74,7 @@ def choose_drives(
             f"the kernel doesn't count the I/O of {_some(uncounted)}; write 1 to queue/iostats in "
             "its disk's folder of /sys/block, or list the whole disk under `drives:`"
         )
-    return Choice(drives, ". ".join(problems) or None)
+    return DriveChoice(drives, ". ".join(problems) or None)
 
 
 def disk_of(folder: Path) -> Path:

@@ -47,7 +47,7 @@ def kibibytes(table: bytes | None, key: bytes) -> int | None:
     return int(fields[0]) * 1024 if fields and fields[0].isdigit() else None
 
 
-class Gauges:
+class OpenFiles:
     """Files of at most a page that are read again and again, and so are kept open."""
 
     def __init__(self) -> None:

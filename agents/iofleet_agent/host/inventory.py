@@ -11,7 +11,7 @@ from iofleet_agent.config import PATH_PATTERN
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.hosts import DriveFacts
 from iofleet_agent.host.drive_facts import describe_drive
-from iofleet_agent.host.drives import Drive
+from iofleet_agent.host.drives import CountedDrive
 from iofleet_agent.host.files import names, number, text
 
 _NO_DRIVE = re.compile(r"(sr|fd)\d+|nvme\d+c\d+n\d+")
@@ -46,7 +46,7 @@ def list_disks(root: Path) -> list[Disk]:
         if _NO_DRIVE.fullmatch(name) or not (folder / "device").exists():
             continue
         if number(folder / "size"):
-            facts = describe_drive(root, Drive(folder, (), listed=False), None)
+            facts = describe_drive(root, CountedDrive(folder, (), listed=False), None)
             wwid = text(folder / "wwid") or text(folder / "device/wwid")
             path = min(links.get(node.resolve(), [node]), key=_preference)
             disks.append(Disk(str(path), folder, _tidy(facts.serial), _tidy(wwid), facts))

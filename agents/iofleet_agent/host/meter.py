@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Optional
 
 from iofleet_agent.contract.hosts import DriveFlow, DriveTick, HostSample, NicFlow
-from iofleet_agent.host.drives import Drive
-from iofleet_agent.host.files import Gauges, content, kibibytes
+from iofleet_agent.host.drives import CountedDrive
+from iofleet_agent.host.files import OpenFiles, content, kibibytes
 from iofleet_agent.host.nics import Port
-from iofleet_agent.host.processes import Process, Processes, use_between
+from iofleet_agent.host.processes import Processes, ProcessReading, use_between
 
 # The kernel counts in these, whatever the drive's own sector is.
 SECTOR_BYTES = 512
@@ -34,16 +34,16 @@ class _Reading:
     nics: dict[str, list[int]]
     # Busy, stolen and idle time.
     cpus: dict[bytes, tuple[int, int, int]]
-    processes: dict[str, Process]
+    processes: dict[str, ProcessReading]
 
 
-class Meter:
+class HostMeter:
     """Takes its first reading when it is made. For one thread."""
 
     def __init__(
         self,
         root: Path,
-        drives: Sequence[Drive],
+        drives: Sequence[CountedDrive],
         ports: Sequence[Port],
         processes: Sequence[str],
         now: Callable[[], float],
@@ -54,7 +54,7 @@ class Meter:
         self._ports = {port.name: port.counters() for port in ports}
         self._processes = Processes(root, processes)
         self._now = now
-        self._gauges = Gauges()
+        self._gauges = OpenFiles()
         self._ticks: list[_Tick] = []
         self._last = self._read()
 

@@ -18,7 +18,7 @@ TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
-class Process:
+class ProcessReading:
     # The first of the listed names that it matches, so that it is counted once.
     name: str
     # Tells it from a later process with the same id.
@@ -37,7 +37,7 @@ class Processes:
         self._settled: set[str] = set()
         self._searched_s = -math.inf
 
-    def read(self, now_s: float) -> dict[str, Process]:
+    def read(self, now_s: float) -> dict[str, ProcessReading]:
         """By process id."""
         if self._patterns and now_s - self._searched_s >= SEARCH_EVERY_S:
             self._searched_s = now_s
@@ -75,7 +75,7 @@ class Processes:
                 return pattern
         return None
 
-    def _read(self, pid: str, name: str) -> Process | None:
+    def _read(self, pid: str, name: str) -> ProcessReading | None:
         # The name, in brackets, may hold spaces and brackets of its own.
         fields = (content(f"{self._proc}/{pid}/stat") or b"").rpartition(b")")[2].split()
         status = content(f"{self._proc}/{pid}/status")
@@ -83,10 +83,14 @@ class Processes:
             return None
         # Huge pages, where SPDK keeps nearly everything, are not in the resident set.
         memory_bytes = sum(kibibytes(status, key) or 0 for key in (b"VmRSS", b"HugetlbPages"))
-        return Process(name, int(fields[19]), int(fields[11]) + int(fields[12]), memory_bytes)
+        return ProcessReading(
+            name, int(fields[19]), int(fields[11]) + int(fields[12]), memory_bytes
+        )
 
 
-def use_between(old: Mapping[str, Process], new: Mapping[str, Process]) -> dict[str, ProcessUse]:
+def use_between(
+    old: Mapping[str, ProcessReading], new: Mapping[str, ProcessReading]
+) -> dict[str, ProcessUse]:
     """Of the processes that were seen at both ends. A name with none is left out."""
     uses: dict[str, ProcessUse] = {}
     for pid, process in new.items():

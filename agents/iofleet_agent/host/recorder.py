@@ -16,9 +16,9 @@ from iofleet_agent.config import HostConfig
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import WorkerFacts
 from iofleet_agent.host.drive_facts import describe_drive
-from iofleet_agent.host.drives import Choice, choose_drives, disk_of
+from iofleet_agent.host.drives import DriveChoice, choose_drives, disk_of
 from iofleet_agent.host.facts import describe_machine
-from iofleet_agent.host.meter import Meter
+from iofleet_agent.host.meter import HostMeter
 from iofleet_agent.host.nics import choose_ports, describe_port
 from iofleet_agent.host.smart import read_smart
 from iofleet_agent.spool import Spool, SpoolError
@@ -27,14 +27,14 @@ SAMPLE_S = 1.0
 TICK_S = 0.1
 # CPU time is counted in hundredths of a second. It also lets loads that end together share a cut.
 SHORTEST_SAMPLE_S = 0.05
-CUT_PATIENCE_S = 1.0
-SMART_PATIENCE_S = 3.0
+CUT_TIMEOUT_S = 1.0
+SMART_TIMEOUT_S = 3.0
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Setting:
+class RecorderSettings:
     config: HostConfig
     spool: Spool
     workers: Callable[[], Sequence[WorkerFacts]]
@@ -46,7 +46,7 @@ class Setting:
 class Recorder:
     """Its methods never raise."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: RecorderSettings) -> None:
         self._setting = setting
         self._lock = threading.Lock()
         self._current: _Recording | None = None
@@ -58,7 +58,7 @@ class Recorder:
         with self._lock:
             if self._closed or recording == (self._current.id if self._current else None):
                 return
-            self._end_current(SMART_PATIENCE_S)
+            self._end_current(SMART_TIMEOUT_S)
             if recording is not None:
                 try:
                     self._current = _Recording(recording, self._setting, now)
@@ -70,30 +70,30 @@ class Recorder:
         if current := self._current:
             current.cut()
 
-    def close(self, patience_s: float) -> None:
+    def close(self, timeout_s: float) -> None:
         with self._lock:
             self._closed = True
-            self._end_current(patience_s / 2)
-        deadline_s = steady_s() + patience_s
+            self._end_current(timeout_s / 2)
+        deadline_s = steady_s() + timeout_s
         for recording in self._ending:
             recording.thread.join(max(0, deadline_s - steady_s()))
 
-    def _end_current(self, smart_patience_s: float) -> None:
+    def _end_current(self, smart_timeout_s: float) -> None:
         self._ending = [each for each in self._ending if each.thread.is_alive()]
         if self._current is not None:
-            self._current.end(smart_patience_s)
+            self._current.end(smart_timeout_s)
             self._ending.append(self._current)
             self._current = None
 
 
 class _Recording:
-    def __init__(self, recording: int, setting: Setting, now: Callable[[], float]) -> None:
+    def __init__(self, recording: int, setting: RecorderSettings, now: Callable[[], float]) -> None:
         self.id = recording
         self._setting = setting
         self._now = now
         # An Event asks for a cut, and is set once that is spooled. None asks for the end.
         self._requests: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
-        self._smart_patience_s = SMART_PATIENCE_S
+        self._smart_timeout_s = SMART_TIMEOUT_S
         self._sequence = 0
         self._describing: threading.Thread | None = None
         # Samples wait here for the snapshot "before".
@@ -106,10 +106,10 @@ class _Recording:
         if self.thread.is_alive():
             done = threading.Event()
             self._requests.put(done)
-            done.wait(CUT_PATIENCE_S)
+            done.wait(CUT_TIMEOUT_S)
 
-    def end(self, smart_patience_s: float) -> None:
-        self._smart_patience_s = smart_patience_s
+    def end(self, smart_timeout_s: float) -> None:
+        self._smart_timeout_s = smart_timeout_s
         self._requests.put(None)
 
     def _run(self) -> None:
@@ -118,7 +118,7 @@ class _Recording:
             self._workers = self._setting.workers()
             self._choice = choose_drives(root, config.drives, self._workers)
             self._ports, self._ports_problem = choose_ports(root, config.nics)
-            meter = Meter(root, self._choice.drives, self._ports, config.processes, self._now)
+            meter = HostMeter(root, self._choice.drives, self._ports, config.processes, self._now)
             try:
                 self._describe_before()
                 self._record(meter)
@@ -128,7 +128,7 @@ class _Recording:
         except Exception:
             log.exception("recording %d broke; loads go on without it", self.id)
 
-    def _record(self, meter: Meter) -> None:
+    def _record(self, meter: HostMeter) -> None:
         while True:
             left_s = meter.start_at + SAMPLE_S - self._now()
             last_tick = left_s < 1.5 * TICK_S
@@ -153,11 +153,11 @@ class _Recording:
                 self._wait_for_snapshot()
                 return
 
-    def _cut(self, meter: Meter, *, urgent: bool = False) -> None:
+    def _cut(self, meter: HostMeter, *, urgent: bool = False) -> None:
         self._held.append(meter.cut(self.id, self._sequence))
         self._sequence += 1
         if urgent:
-            self._wait_for_snapshot(CUT_PATIENCE_S / 4)
+            self._wait_for_snapshot(CUT_TIMEOUT_S / 4)
         elif self._describing is not None and self._describing.is_alive():
             return
         held, self._held = self._held, []
@@ -169,7 +169,7 @@ class _Recording:
                     log.error("the host's samples have a gap: %s", problem)
                 self._complained = True
 
-    def _follow_targets(self, meter: Meter) -> None:
+    def _follow_targets(self, meter: HostMeter) -> None:
         """A campaign inspects its workers once it has begun, and may find them on other drives."""
         workers = self._setting.workers()
         if workers == self._workers:
@@ -194,14 +194,14 @@ class _Recording:
         self._describing = threading.Thread(target=describe, name="snapshot", daemon=True)
         self._describing.start()
 
-    def _wait_for_snapshot(self, patience_s: float | None = None) -> None:
+    def _wait_for_snapshot(self, timeout_s: float | None = None) -> None:
         if self._describing is not None:
-            self._describing.join(patience_s)
+            self._describing.join(timeout_s)
 
-    def _snapshot(self, moment: Literal["before", "after"], choice: Choice) -> None:
+    def _snapshot(self, moment: Literal["before", "after"], choice: DriveChoice) -> None:
         root = self._setting.root
         disks = [disk_of(drive.folder).name for drive in choice.drives]
-        logs = read_smart(root, disks, self._smart_patience_s)
+        logs = read_smart(root, disks, self._smart_timeout_s)
         facts = replace(
             describe_machine(root),
             drives=[

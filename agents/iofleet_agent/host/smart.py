@@ -17,7 +17,7 @@ from iofleet_agent.contract.hosts import Smart
 DATA_UNIT_BYTES = 512_000
 
 
-def read_smart(root: Path, disks: Iterable[str], patience_s: float) -> dict[str, Smart]:
+def read_smart(root: Path, disks: Iterable[str], timeout_s: float) -> dict[str, Smart]:
     """The logs that came in time, by the disk's name."""
     program = shutil.which("nvme", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
     if program is None:
@@ -31,7 +31,7 @@ def read_smart(root: Path, disks: Iterable[str], patience_s: float) -> dict[str,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env={**os.environ, "LC_ALL": "C"},
-                timeout=patience_s,
+                timeout=timeout_s,
                 check=True,
             )
             if smart := parse_smart(answer.stdout):
@@ -43,7 +43,7 @@ def read_smart(root: Path, disks: Iterable[str], patience_s: float) -> dict[str,
         for disk in set(disks)
         if disk.startswith("nvme")
     ]
-    deadline_s = steady_s() + patience_s
+    deadline_s = steady_s() + timeout_s
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from iofleet_agent.arguments import PROGRAM, Parser
 from iofleet_agent.contract.units import parse_size
-from iofleet_agent.setup import clearance, discovery, stack, tuning
-from iofleet_agent.setup.plan import Plan, SetupError
+from iofleet_agent.setup import discovery, overwrite_check, stack, tuning
+from iofleet_agent.setup.plan import SetupError, SetupPlan
 
 ROOT = Path("/")
 LACKS_PACKAGES = 3
@@ -34,7 +34,7 @@ def _guard(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     if not options.serial and not options.paths:
         parser.error("name a drive, by --serial or by its path")
-    drives = clearance.clear(
+    drives = overwrite_check.check_drives(
         ROOT, options.serial, options.paths, destroy_existing_data=options.destroy_existing_data
     )
     print(json.dumps(list(map(asdict, drives)), indent=2))
@@ -57,7 +57,7 @@ def _stack(arguments: list[str]) -> int:
         parser.error("the chunk size must be a power of two, and 4KiB or more")
     if options.file_size < 4096:
         parser.error("the file size must be 4KiB or more")
-    request = stack.Request(
+    request = stack.StackRequest(
         kind=options.kind,
         serials=options.serial,
         confirmed=options.destroy_data_on,
@@ -81,7 +81,7 @@ def _tune(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if not arguments:
         parser.error("say what to tune, or --restore")
-    request = tuning.Request(
+    request = tuning.TuningRequest(
         governor=options.governor,
         scheduler=options.scheduler,
         scheduler_serials=options.scheduler_serial,
@@ -93,7 +93,7 @@ def _tune(arguments: list[str]) -> int:
     return _carry_out(tuning.plan_tuning(ROOT, request), dry_run=options.dry_run)
 
 
-def _carry_out(plan: Plan, *, dry_run: bool) -> int:
+def _carry_out(plan: SetupPlan, *, dry_run: bool) -> int:
     for change in () if dry_run else plan.changes:
         try:
             change.make()

@@ -17,7 +17,7 @@ from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.guard.vetting import vet
 from iofleet_agent.host.files import names
 
-_PATIENCE_S = 60.0
+_TIMEOUT_S = 60.0
 
 
 class SetupError(IofleetError):
@@ -25,14 +25,14 @@ class SetupError(IofleetError):
 
 
 @dataclass(frozen=True)
-class Change:
+class HostChange:
     description: str
     make: Callable[[], object]
 
 
 @dataclass(frozen=True)
-class Plan:
-    changes: Sequence[Change] = ()
+class SetupPlan:
+    changes: Sequence[HostChange] = ()
     # Without these nothing can be changed. Debian and Red Hat name them alike.
     missing_packages: Sequence[str] = ()
     report: Mapping[str, Any] = field(default_factory=dict)
@@ -46,7 +46,9 @@ def require_confirmation(serials: Iterable[str], confirmed: Sequence[str], varia
         )
 
 
-def require_clearance(targets: Sequence[Target], own_uses: Mapping[str, str] | None = None) -> None:
+def require_overwritable(
+    targets: Sequence[Target], own_uses: Mapping[str, str] | None = None
+) -> None:
     if refusals := [refusal for refusal in vet(targets, own_uses).values() if refusal]:
         raise InputError(". ".join(refusals))
 
@@ -75,10 +77,10 @@ def run(*command: str) -> str:
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _TIMEOUT_S
     while not condition():
         if time.monotonic() > deadline:
-            raise SetupError(f"waited {_PATIENCE_S:.0f} s for {what}; see the kernel's log")
+            raise SetupError(f"waited {_TIMEOUT_S:.0f} s for {what}; see the kernel's log")
         time.sleep(0.2)
 
 

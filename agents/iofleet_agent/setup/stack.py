@@ -15,12 +15,12 @@ from iofleet_agent.guard.vetting import unexplained_offsets
 from iofleet_agent.host.inventory import Disk, find_one, list_disks
 from iofleet_agent.setup import sectors, volume
 from iofleet_agent.setup.plan import (
-    Change,
-    Plan,
+    HostChange,
+    SetupPlan,
     is_installed,
     read_record,
-    require_clearance,
     require_confirmation,
+    require_overwritable,
     write_record,
 )
 from iofleet_agent.setup.volume import Volume
@@ -30,7 +30,7 @@ RECORD = "var/lib/iofleet/stack.json"
 
 
 @dataclass(frozen=True)
-class Request:
+class StackRequest:
     kind: str
     serials: Sequence[str] = ()
     confirmed: Sequence[str] = ()
@@ -41,7 +41,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _StackRecord:
     """Of an array, from before it is made. A raw stack leaves nothing to take down."""
 
     kind: str
@@ -51,10 +51,10 @@ class _Record:
     finished: bool = False
 
 
-def plan_stack(root: Path, request: Request) -> Plan:
+def plan_stack(root: Path, request: StackRequest) -> SetupPlan:
     disks = list_disks(root)
     chosen = _choose(request, disks)
-    record: _Record | None = read_record(root / RECORD, lambda fields: _Record(**fields))
+    record: _StackRecord | None = read_record(root / RECORD, lambda fields: _StackRecord(**fields))
     earlier = record.serials if record else []
     require_confirmation([*chosen, *earlier], request.confirmed, "iofleet_stack_destroy_data_on")
     old = Volume()
@@ -66,35 +66,35 @@ def plan_stack(root: Path, request: Request) -> Plan:
     keep = record is not None and not unformatted and _stands(record, old, request, drives)
     _check(root, request, chosen, old, keep=keep)
     if record and keep:
-        return Plan(report=_workers(request, chosen, record.uuid))
+        return SetupPlan(report=_workers(request, chosen, record.uuid))
     if missing := _missing_packages(request, old, formats=bool(unformatted)):
-        return Plan(missing_packages=missing)
+        return SetupPlan(missing_packages=missing)
 
     changes = []
     if record:
         what = f"take down the {record.kind} stack on {', '.join(earlier)}"
-        changes.append(Change(what, partial(_take_down, root, old)))
+        changes.append(HostChange(what, partial(_take_down, root, old)))
     for serial, disk in chosen.items():
         if disk not in old.members and (
             volume.signatures(disk.path) or unexplained_offsets(disk.path)
         ):
             changes.append(
-                Change(f"wipe the signatures of {serial}", partial(volume.blank, disk.path))
+                HostChange(f"wipe the signatures of {serial}", partial(volume.blank, disk.path))
             )
         if request.sector_bytes and disk in unformatted:
             index = sectors.choose_format(disk, request.sector_bytes, drives, disks)
             what = f"format {serial} with {request.sector_bytes}-byte sectors"
             changes.append(
-                Change(what, partial(_format, serial, disk, index, request.sector_bytes))
+                HostChange(what, partial(_format, serial, disk, index, request.sector_bytes))
             )
-    new = _Record(request.kind, list(chosen), request.chunk_kib, str(uuid4()))
+    new = _StackRecord(request.kind, list(chosen), request.chunk_kib, str(uuid4()))
     if request.kind in ("raid0", "xfs"):
         what = f"make the {request.kind} stack on {', '.join(chosen)}"
-        changes.append(Change(what, partial(_build, root, new, drives)))
-    return Plan(changes, report=_workers(request, chosen, new.uuid))
+        changes.append(HostChange(what, partial(_build, root, new, drives)))
+    return SetupPlan(changes, report=_workers(request, chosen, new.uuid))
 
 
-def _choose(request: Request, disks: Sequence[Disk]) -> dict[str, Disk]:
+def _choose(request: StackRequest, disks: Sequence[Disk]) -> dict[str, Disk]:
     if request.kind == "none":
         return {}
     if not request.serials:
@@ -107,7 +107,9 @@ def _choose(request: Request, disks: Sequence[Disk]) -> dict[str, Disk]:
     return chosen
 
 
-def _stands(record: _Record, old: Volume, request: Request, drives: Sequence[Disk]) -> bool:
+def _stands(
+    record: _StackRecord, old: Volume, request: StackRequest, drives: Sequence[Disk]
+) -> bool:
     return (
         record.finished
         and (record.kind, record.chunk_kib) == (request.kind, request.chunk_kib)
@@ -117,7 +119,7 @@ def _stands(record: _Record, old: Volume, request: Request, drives: Sequence[Dis
 
 
 def _check(
-    root: Path, request: Request, chosen: dict[str, Disk], old: Volume, *, keep: bool
+    root: Path, request: StackRequest, chosen: dict[str, Disk], old: Volume, *, keep: bool
 ) -> None:
     """Puts all that would be written through the guard, which overlooks only our own use."""
     destroy = request.destroy_existing_data
@@ -132,7 +134,7 @@ def _check(
         targets.append(Target(old.node, True, destroy_existing_data=destroy or old.has_our_xfs))
     if old.mounted:
         own_uses[old.node] = volume.MOUNT_POINT
-    require_clearance(targets, own_uses)
+    require_overwritable(targets, own_uses)
     volume.require_idle(root, old)
     if not keep and not destroy and (files := volume.foreign_files(old)):
         raise InputError(
@@ -143,7 +145,7 @@ def _check(
         raise InputError(f"something else is mounted on {volume.MOUNT_POINT}; unmount it")
 
 
-def _missing_packages(request: Request, old: Volume, *, formats: bool) -> list[str]:
+def _missing_packages(request: StackRequest, old: Volume, *, formats: bool) -> list[str]:
     needs = (
         ("mdadm", "mdadm", request.kind in ("raid0", "xfs") or old.array),
         ("xfsprogs", "mkfs.xfs", request.kind == "xfs"),
@@ -159,11 +161,11 @@ def _take_down(root: Path, old: Volume) -> None:
 
 def _format(serial: str, disk: Disk, index: int, sector_bytes: int) -> None:
     # Formats take minutes, and nvme-cli doesn't open the drive exclusively.
-    require_clearance([Target(disk.path, True, destroy_existing_data=True, serial=serial)])
+    require_overwritable([Target(disk.path, True, destroy_existing_data=True, serial=serial)])
     sectors.format_namespace(disk, index, sector_bytes)
 
 
-def _build(root: Path, record: _Record, drives: Sequence[Disk]) -> None:
+def _build(root: Path, record: _StackRecord, drives: Sequence[Disk]) -> None:
     write_record(root / RECORD, asdict(record))
     volume.make_array(record.uuid, drives, record.chunk_kib)
     if record.kind == "xfs":
@@ -171,7 +173,7 @@ def _build(root: Path, record: _Record, drives: Sequence[Disk]) -> None:
     write_record(root / RECORD, asdict(replace(record, finished=True)))
 
 
-def _workers(request: Request, chosen: dict[str, Disk], uuid: str) -> dict[str, Any]:
+def _workers(request: StackRequest, chosen: dict[str, Disk], uuid: str) -> dict[str, Any]:
     by_kind: dict[str, list[dict[str, Any]]] = {
         "none": [],
         "raw": [{"path": disk.path, "serial": serial} for serial, disk in chosen.items()],

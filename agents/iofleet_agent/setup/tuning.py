@@ -15,12 +15,12 @@ from iofleet_agent.host.files import text
 from iofleet_agent.host.inventory import Disk, find_all, list_disks
 from iofleet_agent.setup import vfio
 from iofleet_agent.setup.plan import (
-    Change,
-    Plan,
+    HostChange,
     SetupError,
+    SetupPlan,
     read_record,
-    require_clearance,
     require_confirmation,
+    require_overwritable,
     write_record,
 )
 
@@ -32,7 +32,7 @@ HUGE_PAGES = "sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"
 
 
 @dataclass(frozen=True)
-class Request:
+class TuningRequest:
     governor: str | None = None
     scheduler: str | None = None
     scheduler_serials: Sequence[str] = ()
@@ -43,15 +43,15 @@ class Request:
 
 
 @dataclass
-class _Record:
+class _TuningRecord:
     # By file of sysfs, its value before the first change.
     earlier: dict[str, str] = field(default_factory=dict)
     # Serials by PCI address.
     bound: dict[str, str] = field(default_factory=dict)
 
 
-def plan_tuning(root: Path, request: Request) -> Plan:
-    record = read_record(root / RECORD, lambda fields: _Record(**fields)) or _Record()
+def plan_tuning(root: Path, request: TuningRequest) -> SetupPlan:
+    record = read_record(root / RECORD, lambda fields: _TuningRecord(**fields)) or _TuningRecord()
     disks = list_disks(root)
     wanted = _governors(root, request) | _schedulers(root, request, disks)
     if request.huge_pages:
@@ -62,12 +62,12 @@ def plan_tuning(root: Path, request: Request) -> Plan:
         before = int(record.earlier.get(str(file)) or _value(file) or 0)
         wanted[file] = str(max(request.huge_pages, before))
     changes = [
-        Change(f"put {file} back to {value}", partial(_restore, root, record, Path(file)))
+        HostChange(f"put {file} back to {value}", partial(_restore, root, record, Path(file)))
         for file, value in record.earlier.items()
         if Path(file) not in wanted
     ]
     changes += [
-        Change(f"set {file} to {value}", partial(_set, root, record, file, value))
+        HostChange(f"set {file} to {value}", partial(_set, root, record, file, value))
         for file, value in wanted.items()
         if _value(file) != value
     ]
@@ -75,7 +75,7 @@ def plan_tuning(root: Path, request: Request) -> Plan:
     notes = []
     if request.governor and not _policies(root):
         notes.append("the governor was not set: this machine doesn't control its CPUs' frequency")
-    return Plan(changes, report={"notes": notes})
+    return SetupPlan(changes, report={"notes": notes})
 
 
 def _policies(root: Path) -> list[Path]:
@@ -84,7 +84,7 @@ def _policies(root: Path) -> list[Path]:
     return sorted(file for file in files if text(file))
 
 
-def _governors(root: Path, request: Request) -> dict[Path, str]:
+def _governors(root: Path, request: TuningRequest) -> dict[Path, str]:
     if not request.governor:
         return {}
     for file in _policies(root):
@@ -94,7 +94,7 @@ def _governors(root: Path, request: Request) -> dict[Path, str]:
     return dict.fromkeys(_policies(root), request.governor)
 
 
-def _schedulers(root: Path, request: Request, disks: Sequence[Disk]) -> dict[Path, str]:
+def _schedulers(root: Path, request: TuningRequest, disks: Sequence[Disk]) -> dict[Path, str]:
     if not request.scheduler:
         return {}
     if not request.scheduler_serials:
@@ -121,7 +121,9 @@ def _require_offered(what: str, value: str, file: Path) -> None:
         raise InputError(f'{file} has no {what} "{value}"; use {" or ".join(offered) or "none"}')
 
 
-def _bindings(root: Path, request: Request, record: _Record, disks: Sequence[Disk]) -> list[Change]:
+def _bindings(
+    root: Path, request: TuningRequest, record: _TuningRecord, disks: Sequence[Disk]
+) -> list[HostChange]:
     require_confirmation(request.vfio_serials, request.confirmed, "iofleet_tune_destroy_data_on")
     changes, kept, targets = [], set(), []
     for address, serial in record.bound.items():
@@ -130,15 +132,15 @@ def _bindings(root: Path, request: Request, record: _Record, disks: Sequence[Dis
         else:
             vfio.require_idle(root, address, serial)
             what = f"give {serial} at {address} back to the kernel"
-            changes.append(Change(what, partial(_release, root, record, address)))
+            changes.append(HostChange(what, partial(_release, root, record, address)))
     for serial in dict.fromkeys(request.vfio_serials):
         if serial not in kept:
             address, namespaces = vfio.controller(root, serial, disks)
             destroy = request.destroy_existing_data
             targets += [Target(disk.path, True, None, destroy, serial) for disk in namespaces]
             what = f"bind {serial} at {address} to {vfio.DRIVER}"
-            changes.append(Change(what, partial(_bind, root, record, address, serial)))
-    require_clearance(targets)
+            changes.append(HostChange(what, partial(_bind, root, record, address, serial)))
+    require_overwritable(targets)
     return changes
 
 
@@ -148,7 +150,7 @@ def _value(file: Path) -> str | None:
     return chosen[1] if chosen else said
 
 
-def _set(root: Path, record: _Record, file: Path, value: str) -> None:
+def _set(root: Path, record: _TuningRecord, file: Path, value: str) -> None:
     record.earlier.setdefault(str(file), _value(file) or "")
     _save(root, record)
     file.write_text(value)
@@ -156,14 +158,14 @@ def _set(root: Path, record: _Record, file: Path, value: str) -> None:
         raise SetupError(f"{file} is {_value(file)}, not {value}; ask for less, or reboot first")
 
 
-def _restore(root: Path, record: _Record, file: Path) -> None:
+def _restore(root: Path, record: _TuningRecord, file: Path) -> None:
     if file.exists():
         file.write_text(record.earlier[str(file)])
     del record.earlier[str(file)]
     _save(root, record)
 
 
-def _bind(root: Path, record: _Record, address: str, serial: str) -> None:
+def _bind(root: Path, record: _TuningRecord, address: str, serial: str) -> None:
     record.bound[address] = serial
     _save(root, record)
     try:
@@ -173,7 +175,7 @@ def _bind(root: Path, record: _Record, address: str, serial: str) -> None:
         raise
 
 
-def _release(root: Path, record: _Record, address: str) -> None:
+def _release(root: Path, record: _TuningRecord, address: str) -> None:
     # If the kernel has it again, it may be mounted by now.
     if (root / "sys/bus/pci/devices" / address).exists() and vfio.driver_of(
         root, address
@@ -183,7 +185,7 @@ def _release(root: Path, record: _Record, address: str) -> None:
     _save(root, record)
 
 
-def _save(root: Path, record: _Record) -> None:
+def _save(root: Path, record: _TuningRecord) -> None:
     write_record(root / RECORD, asdict(record))
     link = root / BOUND_LINK
     link.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.guard.vetting import unexplained_offsets
 from iofleet_agent.host.files import names, number, text
 from iofleet_agent.host.inventory import Disk
-from iofleet_agent.setup.plan import require_clearance, run, user_of, wait_until
+from iofleet_agent.setup.plan import require_overwritable, run, user_of, wait_until
 
 MOUNT_POINT = "/mnt/iofleet"
 # Only the file system has this folder. Were it not mounted, no file would be made in its place.
@@ -156,7 +156,7 @@ def take_down(root: Path, volume: Volume) -> None:
     if volume.running:
         try:
             # Our mount hid any other claim, such as a container's mount.
-            require_clearance([Target(volume.node, writable=True, destroy_existing_data=True)])
+            require_overwritable([Target(volume.node, writable=True, destroy_existing_data=True)])
         except IofleetError:
             if volume.mounted:
                 run("systemctl", "start", _UNIT.name)

@@ -7,23 +7,23 @@ from dataclasses import replace
 from importlib import import_module
 
 from iofleet.checks import complete, integrity
+from iofleet.checks.check_result import CheckResult
 from iofleet.checks.derived import derive
 from iofleet.checks.evidence import Evidence
-from iofleet.checks.finding import Finding
 from iofleet.checks.limit import likely_limit
-from iofleet.checks.step import Step
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.summary import CHECK_NAMES, Check, Conclusion, Summary, Verdict
 from iofleet_agent.contract.messages import ReadBack
 
-_CHECKS: Mapping[str, Callable[[Step], Finding]] = {
+_CHECKS: Mapping[str, Callable[[MeasuredStep], CheckResult]] = {
     name: import_module(f"{__name__}.{name}").check for name in CHECK_NAMES
 }
 
 
 def judge(evidence: Evidence, waivers: Mapping[str, str]) -> Conclusion:
     """`waivers` holds the user's reason by the check's name."""
-    step = Step(evidence)
+    step = MeasuredStep(evidence)
     found = {name: check(step) for name, check in _CHECKS.items()}
     checks = [finding.named(name, waivers.get(name)) for name, finding in found.items()]
     summary = replace(

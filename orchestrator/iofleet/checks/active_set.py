@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from iofleet.checks.finding import NO_STORAGE, Finding, pct, size, skipped
-from iofleet.checks.loads import Extent, Load, by_group
+from iofleet.checks.check_result import NO_STORAGE, CheckResult, pct, size, skipped
+from iofleet.checks.loads import TargetRange, WorkerLoad, by_group
 from iofleet.checks.machines import Machine
-from iofleet.checks.step import Step
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model.members import listing
 from iofleet_agent.contract.messages import WORLD_WIDE
 
 TIMES_CACHE = 2
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
     if step.evidence.plan.self_timed:
@@ -31,7 +31,7 @@ def check(step: Step) -> Finding:
     needed = TIMES_CACHE * (memory + cache)
     if unknown and active >= needed:
         detail = f"{spans}, but the RAM of {listing(unknown, 3)} is not known; check the agents."
-        return Finding("skipped", detail, figures)
+        return CheckResult("skipped", detail, figures)
 
     times = active / (memory + cache)
     figures |= {"memory_bytes": memory, "times_cache": times}
@@ -43,14 +43,14 @@ def check(step: Step) -> Finding:
         detail += f" With {listing(sorted(skews))}, most I/O goes to a smaller part."
     if active < needed:
         advice = f"A cache could hold much of it; use targets of {size(needed)} or more in all."
-        return Finding("warn", f"{detail} {advice}", figures)
+        return CheckResult("warn", f"{detail} {advice}", figures)
     if (served := _cacheable(step, memory + cache)) > 1 / TIMES_CACHE:
         advice = (
             f"But a cache could serve {pct(served)} of the I/Os; give the busiest group larger "
             "targets."
         )
-        return Finding("warn", f"{detail} {advice}", figures)
-    return Finding("pass", detail, figures)
+        return CheckResult("warn", f"{detail} {advice}", figures)
+    return CheckResult("pass", detail, figures)
 
 
 def _memory_bytes(machine: Machine) -> int:
@@ -59,7 +59,7 @@ def _memory_bytes(machine: Machine) -> int:
     return max(machine.memory_bytes or 0, sum(apart.values()))
 
 
-def _cacheable(step: Step, room_bytes: int) -> float:
+def _cacheable(step: MeasuredStep, room_bytes: int) -> float:
     """The share of the I/Os that a cache would serve if it kept the busiest groups' data."""
     groups = [
         (sum(load.rates.ios for load in loads), max(_active_bytes(loads), 1))
@@ -72,7 +72,7 @@ def _cacheable(step: Step, room_bytes: int) -> float:
     return served / (step.stored_rates.ios or 1)
 
 
-def _active_bytes(loads: Sequence[Load]) -> int:
+def _active_bytes(loads: Sequence[WorkerLoad]) -> int:
     ranges: dict[tuple[object, ...], list[tuple[int, int]]] = {}
     # By a place's name: the key of its ranges, and how far its offsets are from theirs.
     known: dict[str, tuple[tuple[object, ...], int]] = {}
@@ -96,7 +96,7 @@ def _active_bytes(loads: Sequence[Load]) -> int:
     return active
 
 
-def _identity(load: Load, extent: Extent) -> tuple[object, ...]:
+def _identity(load: WorkerLoad, extent: TargetRange) -> tuple[object, ...]:
     """For a target without places, such as an imported one or one that the kernel doesn't see."""
     target = extent.target
     if target.kind != "block":

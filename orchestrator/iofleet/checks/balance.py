@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.checks.finding import Finding, pct, skipped
-from iofleet.checks.loads import Load
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import CheckResult, pct, skipped
+from iofleet.checks.loads import WorkerLoad
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.members import listing
 
@@ -38,7 +38,7 @@ class _Outlier:
     slow: bool = False
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     groups = _peers(step)
     peers = [
         loads
@@ -60,17 +60,17 @@ def check(step: Step) -> Finding:
             figures[f"slowest_{noun}_pct"] = 100 * min(ratios)
             parts.append(f"the slowest of {len(ratios):,} {noun}s did {pct(min(ratios))}")
     if not found:
-        return Finding("pass", f"Of the IOPS of its peers, {' and '.join(parts)}.", figures)
+        return CheckResult("pass", f"Of the IOPS of its peers, {' and '.join(parts)}.", figures)
     for outlier in reversed(found):
         figures |= outlier.figures
     evidence = "; ".join(outlier.words for outlier in found[:3])
     detail = f"Uneven: {evidence}. Compare its drives, path and limits with those of its peers."
     slow = next((outlier.words for outlier in found if outlier.slow), None)
-    return Finding("warn", detail, figures, slow and f"in part, a straggler; {slow}")
+    return CheckResult("warn", detail, figures, slow and f"in part, a straggler; {slow}")
 
 
-def _peers(step: Step) -> list[list[Load]]:
-    peers: dict[tuple[object, ...], list[Load]] = {}
+def _peers(step: MeasuredStep) -> list[list[WorkerLoad]]:
+    peers: dict[tuple[object, ...], list[WorkerLoad]] = {}
     for load in step.loads:
         # A group's rates differ only by the rounding of `total_iops`.
         rates = str(load.options.get("rate_iops", "0")).split(",")
@@ -79,12 +79,12 @@ def _peers(step: Step) -> list[list[Load]]:
     return list(peers.values())
 
 
-def _iops(loads: Sequence[Load]) -> dict[str, float]:
+def _iops(loads: Sequence[WorkerLoad]) -> dict[str, float]:
     return {load.name: load.total.iops for load in loads}
 
 
-def _among_workers(loads: Sequence[Load]) -> Iterator[_Outlier]:
-    hosts: dict[str, list[Load]] = {}
+def _among_workers(loads: Sequence[WorkerLoad]) -> Iterator[_Outlier]:
+    hosts: dict[str, list[WorkerLoad]] = {}
     for load in loads:
         hosts.setdefault(f"host {load.host}", []).append(load)
     # Workers on a crowded host are slower for a reason.
@@ -96,7 +96,7 @@ def _among_workers(loads: Sequence[Load]) -> Iterator[_Outlier]:
     yield from _tail({load.name: [load] for load in loads}) or _tail(hosts)
 
 
-def _drives(step: Step, *, alike: bool) -> list[dict[str, float]]:
+def _drives(step: MeasuredStep, *, alike: bool) -> list[dict[str, float]]:
     """IOPS by name, for each set of drives that should be equally loaded."""
     lanes = {
         (len(job.targets), job.options.get("numjobs"), job.options.get("iodepth"))
@@ -120,7 +120,7 @@ def _drives(step: Step, *, alike: bool) -> list[dict[str, float]]:
     ]
 
 
-def _targets_per_drive(step: Step) -> dict[str, float] | None:
+def _targets_per_drive(step: MeasuredStep) -> dict[str, float] | None:
     """By machine; None if some of a machine's devices hold more targets than others."""
     working = Counter(drive.machine for drive in step.working_drives)
     due = {}
@@ -156,11 +156,11 @@ def _outliers(iops: Mapping[str, float], noun: str, least: float) -> Iterator[_O
         yield _Outlier(words, {f"outlier_{noun}_pct": 100 * ratio}, slow=bool(slow))
 
 
-def _counts(loads: Iterable[Load]) -> histograms.Counts:
+def _counts(loads: Iterable[WorkerLoad]) -> histograms.Counts:
     return histograms.merged([load.worker.histogram for load in loads])
 
 
-def _tail(owners: Mapping[str, Sequence[Load]]) -> list[_Outlier]:
+def _tail(owners: Mapping[str, Sequence[WorkerLoad]]) -> list[_Outlier]:
     whole = _counts(load for loads in owners.values() for load in loads)
     p99_us = histograms.percentile_us(whole, 99)
     if p99_us is None:

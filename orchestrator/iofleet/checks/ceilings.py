@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iofleet.checks.finding import NO_STORAGE, Finding, pct, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import NO_STORAGE, CheckResult, pct, skipped
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.checks.usage import total
 from iofleet.model import wording
 
@@ -40,7 +40,7 @@ class _Ceiling:
         return f"{pct(self.share)} of {self.what}"
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
     found = [*_network(step), *_diskless(step), *_pcie(step), *_ratings(step)]
@@ -51,7 +51,7 @@ def check(step: Step) -> Finding:
         )
     figures = {f"{each.key}_pct": 100 * each.share for each in found}
     if over := [each for each in found if each.binding and each.share > IMPOSSIBLE]:
-        return Finding(
+        return CheckResult(
             "fail",
             f"The load claims {over[0].words}, which can't carry that much. A cache answered: use "
             "`direct: true` and larger targets, or correct `drives` and `nics`.",
@@ -59,7 +59,7 @@ def check(step: Step) -> Finding:
             f"a cache, since the load claims {over[0].words}",
         )
     if doubted := [each for each in found if each.doubtful]:
-        return Finding(
+        return CheckResult(
             "warn",
             f"The load claims {doubted[0].words}, whose NICs were mostly idle. If a cache "
             "answered, use `direct: true` and larger targets; if the storage is reached another "
@@ -72,10 +72,10 @@ def check(step: Step) -> Finding:
     # A load far beyond a ceiling was evidently not held by it.
     full = [each for each in found if each.culprit and FULL <= each.share <= IMPOSSIBLE]
     limit = f"{full[0].culprit}; the load came to {full[0].words}" if full else None
-    return Finding("pass", detail, figures, limit)
+    return CheckResult("pass", detail, figures, limit)
 
 
-def _network(step: Step) -> Iterator[_Ceiling]:
+def _network(step: MeasuredStep) -> Iterator[_Ceiling]:
     """The load's own bytes against the NICs of the workers' hosts, and the fullest host's NICs."""
     clients = [machine for machine in step.machines if machine.loads]
     diskless = all(machine.diskless for machine in clients)
@@ -108,7 +108,7 @@ def _network(step: Step) -> Iterator[_Ceiling]:
         yield _Ceiling("busiest_nics", share, what, culprit="the network")
 
 
-def _diskless(step: Step) -> Iterator[_Ceiling]:
+def _diskless(step: MeasuredStep) -> Iterator[_Ceiling]:
     """A fio server elsewhere may not use its agent's NICs, so only the host's own workers count."""
     over: list[_Ceiling] = []
     for machine in step.machines:
@@ -131,7 +131,7 @@ def _diskless(step: Step) -> Iterator[_Ceiling]:
         yield max(over, key=lambda each: (each.binding, each.share))
 
 
-def _pcie(step: Step) -> Iterator[_Ceiling]:
+def _pcie(step: MeasuredStep) -> Iterator[_Ceiling]:
     drives = step.drives
     if step.drives_problem or any(d.facts.virtual or not d.facts.pcie_bytes_per_s for d in drives):
         return
@@ -147,7 +147,7 @@ def _pcie(step: Step) -> Iterator[_Ceiling]:
     )
 
 
-def _ratings(step: Step) -> Iterator[_Ceiling]:
+def _ratings(step: MeasuredStep) -> Iterator[_Ceiling]:
     system, iops = step.system, step.backend_iops
     if not iops:
         return

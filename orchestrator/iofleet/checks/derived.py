@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from iofleet.checks.step import Step
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model.summary import Derived
 
 _SURELY_MORE = 1.5
 
 
-def derive(step: Step) -> Derived:
+def derive(step: MeasuredStep) -> Derived:
     iops, drives = step.rates.ios, step.drive_rates
     measured = [machine.cpu for machine in step.machines if machine.cpu]
     busy = sum(cpu.busy * cpu.cpus for cpu in measured)
@@ -41,7 +41,7 @@ def derive(step: Step) -> Derived:
     )
 
 
-def _cores(step: Step, *, elsewhere: bool) -> int | None:
+def _cores(step: MeasuredStep, *, elsewhere: bool) -> int | None:
     if all(load.pinned for load in step.loads):
         return len({(load.kernel, cpu) for load in step.loads for cpu in load.pinned})
     return None if elsewhere else _sum([machine.cpus for machine in step.machines])

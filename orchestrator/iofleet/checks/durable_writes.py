@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from iofleet.checks.finding import NO_STORAGE, Finding, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import NO_STORAGE, CheckResult, skipped
+from iofleet.checks.measured_step import MeasuredStep
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
     writers = [load for load in step.stored if load.rates.write_ios]
@@ -16,7 +16,7 @@ def check(step: Step) -> Finding:
         detail = "This engine can't sync, so a volatile cache may have acknowledged the writes."
         if not step.driver.random_data:
             detail += " Their data is one repeated byte, which flatters storage that compresses."
-        return Finding("warn", f"{detail} If that doesn't matter here, waive this check.")
+        return CheckResult("warn", f"{detail} If that doesn't matter here, waive this check.")
     unflagged = [load for load in writers if not load.options.get("sync")]
     unsynced = [load for load in unflagged if load.flushes_every != 1]
     faults, fixes = [], []
@@ -29,7 +29,7 @@ def check(step: Step) -> Finding:
         faults.append(f"{synced}, so a volatile cache may have acknowledged them")
         fixes.append("`sync: true`")
     if faults:
-        return Finding("warn", f"Writes {' and '.join(faults)}. Set {' and '.join(fixes)}.")
+        return CheckResult("warn", f"Writes {' and '.join(faults)}. Set {' and '.join(fixes)}.")
     if unflagged:
-        return Finding("pass", "Writes were direct, and each was flushed outside its latency.")
-    return Finding("pass", "Writes were direct and synced.")
+        return CheckResult("pass", "Writes were direct, and each was flushed outside its latency.")
+    return CheckResult("pass", "Writes were direct and synced.")

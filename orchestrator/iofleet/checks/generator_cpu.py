@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from iofleet.checks.finding import Finding, and_others, pct, skipped
-from iofleet.checks.loads import Load
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import CheckResult, and_others, pct, skipped
+from iofleet.checks.loads import WorkerLoad
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 
 BUSY = 0.9
@@ -15,7 +15,7 @@ STEAL = 0.1
 STEAL_OF_ONE = 0.25
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if step.sweeps_cores:
         return skipped("With `cores` set, the CPU is meant to be the limit.")
     if step.polls:
@@ -29,9 +29,9 @@ def check(step: Step) -> Finding:
         figures["host_busy_pct"] = 100 * max(cpu.busy for _, cpu in hosts)
         figures["host_steal_pct"] = 100 * max(cpu.steal for _, cpu in hosts)
 
-    def warning(evidence: str, advice: str) -> Finding:
+    def warning(evidence: str, advice: str) -> CheckResult:
         detail = f"The CPU may have been the limit: {evidence}. {advice}."
-        return Finding("warn", detail, figures, f"the load generator's CPU; {evidence}")
+        return CheckResult("warn", detail, figures, f"the load generator's CPU; {evidence}")
 
     if share >= BUSY:
         return warning(used, fix)
@@ -46,18 +46,18 @@ def check(step: Step) -> Finding:
         name, cpu = full[0]
         busy = f"{name}{and_others(full, 'host')} was {pct(cpu.busy + cpu.steal)} busy"
         detail = f"The CPU may have been the limit: {busy}. Spread the load over more hosts."
-        return Finding("warn", detail, figures, f"the CPU of the workers' hosts; {busy}")
+        return CheckResult("warn", detail, figures, f"the CPU of the workers' hosts; {busy}")
     most, name = max(((cpu.most_steal, name) for name, cpu in hosts), default=(0.0, ""))
     if most >= STEAL_OF_ONE:
         evidence = f"the hypervisor took {pct(most)} of the time of a CPU of {name}"
         return warning(evidence, "Give it dedicated CPUs")
     busiest = f"; the busiest host was {pct(hosts[0][1].busy)} busy" if hosts else ""
-    return Finding("pass", f"At most, {used}{busiest}.", figures)
+    return CheckResult("pass", f"At most, {used}{busiest}.", figures)
 
 
-def fio_shares(step: Step) -> Iterator[tuple[float, str, str]]:
+def fio_shares(step: MeasuredStep) -> Iterator[tuple[float, str, str]]:
     """Of each allowance of CPU: the share that fio used, that in words, and how to raise it."""
-    kernels: dict[str, list[Load]] = {}
+    kernels: dict[str, list[WorkerLoad]] = {}
     for load in step.loads:
         kernels.setdefault(load.kernel, []).append(load)
         # A job is one thread.

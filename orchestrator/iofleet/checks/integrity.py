@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet.checks.finding import Finding, size, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import CheckResult, size, skipped
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.members import listing
 from iofleet.model.summary import Check
@@ -15,30 +15,30 @@ from iofleet_agent.contract.messages import ReadBack
 OWED = "workers_to_read_back"
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.evidence.plan.checksums:
         return skipped("It needs `verify: true`.")
     writers = [load for load in step.stored if load.rates.write_ios] or step.loads
-    return Finding(
+    return CheckResult(
         "skipped",
         "The blocks carry checksums, but have not been read back.",
         {OWED: len(writers)},
     )
 
 
-def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> Finding:
+def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> CheckResult:
     owed = int(before.figures.get(OWED, 1))
     checked = [each.checked_bytes for each in found.values() if each.checked_bytes]
     figures: dict[str, float] = {"checked_bytes": sum(checked)}
     if wrong := [f"{name} {text}" for name, each in found.items() for text in each.mismatches]:
-        return Finding(
+        return CheckResult(
             "fail",
             f"Data read back wrong: {listing(wrong, 3, '; ')}. The storage lost or changed it, or "
             "something else wrote there; keep the targets as they are, and find out which.",
             figures,
         )
     if len(checked) < owed:
-        return Finding(
+        return CheckResult(
             "skipped",
             f"Only {len(checked)} of {wording.count(owed, 'worker')} read the blocks back; see the "
             "read-back's error, and run the test again.",
@@ -46,4 +46,4 @@ def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> Finding:
         )
     workers = wording.count(len(checked), "worker")
     detail = f"All {size(sum(checked))} on {workers} read back with the right checksums."
-    return Finding("pass", detail, figures)
+    return CheckResult("pass", detail, figures)

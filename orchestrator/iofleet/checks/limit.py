@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from iofleet.checks import generator_cpu
-from iofleet.checks.finding import Finding, pct
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import CheckResult, pct
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 
 
-def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
+def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
     if not step.rates.ios:
         return "The limit is unknown: no I/O completed."
     failed = [finding.limit for finding in found.values() if finding.outcome == "fail"]
@@ -33,13 +33,13 @@ def likely_limit(step: Step, found: Mapping[str, Finding]) -> str:
     return "The limit is unknown: nothing that was measured or declared shows one."
 
 
-def _pinned_cores(step: Step) -> str | None:
+def _pinned_cores(step: MeasuredStep) -> str | None:
     share, words, _ = max(generator_cpu.fio_shares(step))
     full = step.sweeps_cores and not step.polls and share >= generator_cpu.BUSY
     return f"the cores that the load was given; {words}" if full else None
 
 
-def _storage_cpu(step: Step) -> str | None:
+def _storage_cpu(step: MeasuredStep) -> str | None:
     """Storage software that polls always fills its own cores, so only a full host is evidence."""
     for machine in step.machines:
         if machine.cpu and machine.cpu.busy >= generator_cpu.BUSY and not machine.loads:
@@ -52,7 +52,7 @@ def _storage_cpu(step: Step) -> str | None:
     return None
 
 
-def _depth(step: Step, littles_law: Finding) -> str | None:
+def _depth(step: MeasuredStep, littles_law: CheckResult) -> str | None:
     targets = sum(len(job.targets) for load in step.loads for job in load.worker.jobs)
     depth = sum(load.depth for load in step.loads)
     if littles_law.outcome != "pass" or depth > targets or any(e.rate_limited for e in step.loads):

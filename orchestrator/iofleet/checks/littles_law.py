@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from iofleet.checks.finding import NO_IO, NO_STORAGE, Finding, pct, skipped
-from iofleet.checks.loads import Load, by_group
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import NO_IO, NO_STORAGE, CheckResult, pct, skipped
+from iofleet.checks.loads import WorkerLoad, by_group
+from iofleet.checks.measured_step import MeasuredStep
 
 # fio's own time between a completion and the next submission is in no I/O's latency.
 LOW = 0.8
 HIGH = 1.1
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
     free = [load for load in step.stored if not load.rate_limited]
@@ -28,7 +28,7 @@ def check(step: Step) -> Finding:
     return next((each for each in found if each.outcome == "warn"), _judge(step, loads, None))
 
 
-def _judge(step: Step, loads: Sequence[Load], group: str | None) -> Finding:
+def _judge(step: MeasuredStep, loads: Sequence[WorkerLoad], group: str | None) -> CheckResult:
     found, asked = sum(load.in_flight for load in loads), sum(load.depth for load in loads)
     if not found or not asked:
         return skipped(NO_IO)
@@ -44,8 +44,8 @@ def _judge(step: Step, loads: Sequence[Load], group: str | None) -> Finding:
         batched = any(name.startswith("iodepth_batch") for load in loads for name in load.options)
         fix = "use smaller batches" if batched else "give fio more CPUs, or use more jobs"
         advice = f"The storage saw a lighter load than stated; {fix}."
-        return Finding("warn", f"{detail}. {advice}", figures)
+        return CheckResult("warn", f"{detail}. {advice}", figures)
     if share > HIGH:
         advice = "I/Os from before the window ended in it, or a clock is off; raise `duration`."
-        return Finding("warn", f"{detail}. {advice}", figures)
-    return Finding("pass", f"{detail}.", figures)
+        return CheckResult("warn", f"{detail}. {advice}", figures)
+    return CheckResult("pass", f"{detail}.", figures)

@@ -19,7 +19,7 @@ from iofleet_agent.contract.options import Value
 
 
 @dataclass(frozen=True)
-class Extent:
+class TargetRange:
     """The bytes of a target that one job section goes over."""
 
     target: TargetFacts
@@ -27,7 +27,7 @@ class Extent:
     end: int
 
 
-class Load:
+class WorkerLoad:
     def __init__(self, worker: WorkerEvidence) -> None:
         self.worker = worker
         self.name: str = worker.member.name
@@ -114,7 +114,7 @@ class Load:
             return self.total.iops * self.total.latency_ns / 1e9 / max(self.total.ios, 1)
         return self.total.latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
 
-    def extents(self) -> Iterator[Extent]:
+    def extents(self) -> Iterator[TargetRange]:
         targets = {target.path: target for target in self.facts.targets}
         for job in self.worker.jobs:
             options, start = job.options, int(job.options.get("offset", 0))
@@ -122,7 +122,7 @@ class Load:
             for path in job.targets:
                 target = targets.get(path) or TargetFacts(path, writable=False)
                 length = int(options.get("size", (target.size_bytes or start) - start))
-                yield Extent(target, start, start + later + length)
+                yield TargetRange(target, start, start + later + length)
 
     def rates_over(self, span: Window) -> Rates:
         """An interval that reaches out of the span counts in proportion."""
@@ -135,8 +135,8 @@ class Load:
         return Rates(*rates[READ][:2], *rates[WRITE][:2])
 
 
-def by_group(loads: Iterable[Load]) -> dict[str | None, list[Load]]:
-    groups: dict[str | None, list[Load]] = {}
+def by_group(loads: Iterable[WorkerLoad]) -> dict[str | None, list[WorkerLoad]]:
+    groups: dict[str | None, list[WorkerLoad]] = {}
     for load in loads:
         groups.setdefault(load.worker.group, []).append(load)
     return groups

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from iofleet.checks.finding import NO_IO, NO_STORAGE, Finding, pct, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import NO_IO, NO_STORAGE, CheckResult, pct, skipped
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.checks.usage import total
 from iofleet.model.members import listing
 
 MOSTLY = 0.5
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
     if not step.stored_rates.bytes:
@@ -36,7 +36,7 @@ def check(step: Step) -> Finding:
     if not load.read_bytes:
         share = sent / (load.write_bytes or step.stored_rates.bytes)
         detail = f"The workers' hosts sent {pct(share)} as many bytes as were written."
-        return Finding("pass", detail, {"sent_pct": 100 * share})
+        return CheckResult("pass", detail, {"sent_pct": 100 * share})
 
     # Headers, copies of writes and other traffic are received too, so this is an upper bound.
     remote = min(received / load.read_bytes, 1.0)
@@ -45,7 +45,7 @@ def check(step: Step) -> Finding:
         f"The workers' hosts received {pct(received / load.read_bytes)} as many bytes as were read"
     )
     if step.system.data_reduction or remote > 0.995:
-        return Finding("pass", f"{detail}.", figures)
+        return CheckResult("pass", f"{detail}.", figures)
     detail += f", so at least {pct(1 - remote)} of the reads did not cross these NICs."
     servers = len({drive.machine for drive in step.drives})
     by_chance = (step.system.replicas or 1) / max(servers, 1)
@@ -54,5 +54,5 @@ def check(step: Step) -> Finding:
             f"Spread evenly over {servers} hosts, about {pct(by_chance)} would be local; move the "
             "data or the workers to measure the cluster, or check `nics`."
         )
-        return Finding("warn", f"{detail} {advice}", figures)
-    return Finding("pass", detail, figures)
+        return CheckResult("warn", f"{detail} {advice}", figures)
+    return CheckResult("pass", detail, figures)

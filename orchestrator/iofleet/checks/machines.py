@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet.checks.evidence import HostEvidence
-from iofleet.checks.loads import Load
+from iofleet.checks.loads import WorkerLoad
 from iofleet.checks.usage import Cpu, Rates, Usage, covers, usage_of
 from iofleet.model.step import Window
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts
@@ -15,7 +15,7 @@ _TRACE = 0.05
 
 
 @dataclass(frozen=True)
-class Drive:
+class MeasuredDrive:
     # The agent whose counters are used for it.
     host: HostEvidence
     machine: str
@@ -34,8 +34,8 @@ class Machine:
     # None if it sent none.
     facts: HostFacts | None
     # The workers that its agents drive.
-    loads: list[Load]
-    drives: list[Drive]
+    loads: list[WorkerLoad]
+    drives: list[MeasuredDrive]
     # Why `drives` may not be all of them.
     problem: str | None
     # What its NICs can carry each way; None unless the speed of each is known.
@@ -66,14 +66,14 @@ class Machine:
         known += [load.facts.memory_bytes for load in self.loads if self.runs(load)]
         return next(filter(None, known), None)
 
-    def runs(self, load: Load) -> bool:
+    def runs(self, load: WorkerLoad) -> bool:
         """Whether the worker's fio is known to be on this very kernel."""
         kernel = self.facts.machine if self.facts else None
         return load.facts.server is None or (kernel is not None and load.facts.machine == kernel)
 
 
 def machines_of(
-    hosts: Sequence[HostEvidence], loads: Sequence[Load], span: Window, outer: Window
+    hosts: Sequence[HostEvidence], loads: Sequence[WorkerLoad], span: Window, outer: Window
 ) -> list[Machine]:
     """Rates are over `span`. A drive has them only if its agent's samples cover `outer`."""
     unheard = {load.host for load in loads} - {host.name for host in hosts}
@@ -84,7 +84,7 @@ def machines_of(
 
 
 def _machine(
-    hosts: Sequence[HostEvidence], loads: Sequence[Load], span: Window, outer: Window
+    hosts: Sequence[HostEvidence], loads: Sequence[WorkerLoad], span: Window, outer: Window
 ) -> Machine:
     name, names = hosts[0].name, {host.name for host in hosts}
     usages = {host.name: usage for host in hosts if (usage := usage_of(host.samples, span))}
@@ -117,13 +117,13 @@ def _problem(host: HostEvidence) -> str | None:
 
 def _drives(
     machine: str, hosts: Sequence[HostEvidence], usages: dict[str, Usage], outer: Window
-) -> list[Drive]:
-    seen: dict[str, list[Drive]] = {}
+) -> list[MeasuredDrive]:
+    seen: dict[str, list[MeasuredDrive]] = {}
     for host in hosts:
         whole = host.name in usages and covers(host.samples, outer)
         for facts in host.facts.drives if host.facts else []:
             rates = usages[host.name].drives.get(facts.name) if whole else None
-            seen.setdefault(facts.name, []).append(Drive(host, machine, facts, rates))
+            seen.setdefault(facts.name, []).append(MeasuredDrive(host, machine, facts, rates))
     return [
         max(views, key=lambda drive: (drive.rates is not None, drive.facts.listed))
         for views in seen.values()

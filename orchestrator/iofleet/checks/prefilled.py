@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Literal
 
-from iofleet.checks.finding import BYPASSED, NO_STORAGE, Finding, and_others, pct, skipped
-from iofleet.checks.loads import Extent
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import BYPASSED, NO_STORAGE, CheckResult, and_others, pct, skipped
+from iofleet.checks.loads import TargetRange
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 
 UNWRITTEN = 0.01
@@ -15,7 +15,7 @@ _FILL = "Use `precondition: fill` with `--allow-writes`, which overwrites the ta
 _State = Literal["unwritten", "partly", "blank", "unknown", "sampled", "filled"]
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
     read = {
@@ -40,11 +40,13 @@ def check(step: Step) -> Finding:
             detail = f"{holes}, and such blocks are read without touching a drive. {_FILL}"
             bypassed = share > BYPASSED and len(names) == len(read)
             limit = f"not the drives, since {holes}" if bypassed else None
-            return Finding("fail", detail, figures, limit)
-        return Finding("warn", f"{holes}, though the part that was read may be. {_FILL}", figures)
+            return CheckResult("fail", detail, figures, limit)
+        return CheckResult(
+            "warn", f"{holes}, though the part that was read may be. {_FILL}", figures
+        )
     if names := found.get("blank"):
         target = read[names[0]].target
-        return Finding(
+        return CheckResult(
             "warn",
             f"{target.blank_blocks} of {target.sampled_blocks} blocks sampled on {names[0]}"
             f"{and_others(names, 'target')} hold only zeros, and may never have been written. "
@@ -58,9 +60,9 @@ def check(step: Step) -> Finding:
             return skipped(f"{detail}. {_FILL}")
         # Elsewhere `reached_drives` has a say too, and a target is sampled wherever it can be.
         detail += ", and a drive answers for unwritten blocks without reading its media"
-        return Finding("warn", f"{detail}. {_FILL}", figures)
+        return CheckResult("warn", f"{detail}. {_FILL}", figures)
     if not step.driver.random_data and step.system.data_reduction:
-        return Finding(
+        return CheckResult(
             "warn",
             "This engine fills with one repeated byte, of which storage with `data_reduction` "
             "keeps next to nothing. Use an engine that runs in fio.",
@@ -75,10 +77,10 @@ def check(step: Step) -> Finding:
             f"All {blocks:,} blocks sampled on {wording.count(len(names), 'target')} hold data; "
             "that is a sample, not proof."
         )
-    return Finding("pass", " ".join(parts), figures)
+    return CheckResult("pass", " ".join(parts), figures)
 
 
-def _state(extent: Extent) -> _State:
+def _state(extent: TargetRange) -> _State:
     target, length = extent.target, extent.end - extent.start
     unwritten = target.unwritten_bytes or 0
     unread = max((target.size_bytes or extent.end) - length, 0)

@@ -7,8 +7,8 @@ import numpy as np
 from iofleet.analysis import due
 from iofleet.analysis.intervals import span_of
 from iofleet.analysis.stalls import Stalls
-from iofleet.checks.finding import Finding, and_others, pct, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import CheckResult, and_others, pct, skipped
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.step import Window
 
@@ -16,7 +16,7 @@ from iofleet.model.step import Window
 LATE_SHARE, LATE_S = 0.01, 0.25
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     rate = step.evidence.conclusion.summary.rate
     if rate is None:
         return skipped("The load has no rate limit.")
@@ -36,7 +36,7 @@ def check(step: Step) -> Finding:
         pause_s = step.evidence.conclusion.summary.longest_pause_s or 0.0
         return _missed(detail, figures, misses, len(paced), pause_s)
     if behind := sorted((n for n in late if late[n] >= LATE_SHARE), key=lambda n: -late[n]):
-        return Finding(
+        return CheckResult(
             "warn",
             f"{detail}, but {behind[0]}{and_others(behind, 'worker')} fell behind: "
             f"{pct(late[behind[0]])} of its I/Os began over {LATE_S:g} s after they were due, and "
@@ -45,10 +45,12 @@ def check(step: Step) -> Finding:
             figures,
         )
     reached = f"the rate that was asked for, which was reached at {wording.iops(got)} IOPS"
-    return Finding("pass", f"{detail}.", figures, reached if paced.keys() >= _names(step) else None)
+    return CheckResult(
+        "pass", f"{detail}.", figures, reached if paced.keys() >= _names(step) else None
+    )
 
 
-def _names(step: Step) -> set[str]:
+def _names(step: MeasuredStep) -> set[str]:
     return {load.name for load in step.loads}
 
 
@@ -64,14 +66,14 @@ def _miss(stalls: Stalls, span: Window) -> float | None:
 
 def _missed(
     detail: str, figures: dict[str, float], misses: dict[str, float], workers: int, pause_s: float
-) -> Finding:
+) -> CheckResult:
     name = max(misses, key=lambda name: abs(misses[name]))
     if workers > 1:
         detail += f"; {name} did {pct(1 - misses[name])} of its rate"
         detail += and_others(list(misses), "worker")
     if misses[name] < 0:
         advice = "It made up for I/Os that were due in the warm-up; raise `warmup`."
-        return Finding("warn", f"{detail}. {advice}", figures)
+        return CheckResult("warn", f"{detail}. {advice}", figures)
     lag_s = figures["max_lag_s"]
     advice = f"It fell {lag_s:.1f} s behind, which the latency from the due time shows. " + (
         f"A stall of {pause_s:.1f} s caused that; look for it in the logs of the storage."
@@ -79,4 +81,4 @@ def _missed(
         else "Lower the rate or, if the storage can do more, raise iodepth or numjobs."
     )
     limit = f"whatever kept the load from its rate ({detail[0].lower()}{detail[1:]})"
-    return Finding("warn", f"{detail}. {advice}", figures, limit)
+    return CheckResult("warn", f"{detail}. {advice}", figures, limit)

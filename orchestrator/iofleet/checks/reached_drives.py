@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from iofleet.checks import usage
+from iofleet.checks.check_result import BYPASSED, NO_IO, NO_STORAGE, CheckResult, pct, skipped
 from iofleet.checks.evidence import HostEvidence
-from iofleet.checks.finding import BYPASSED, NO_IO, NO_STORAGE, Finding, pct, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.checks.usage import Rates
 from iofleet.model import wording
 from iofleet.model.members import listing
@@ -35,10 +35,10 @@ class _Direction:
     at_most: float
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     if not step.driver.kernel_counters:
         detail = "The load goes round the kernel, with its page cache and its drive counters."
-        return Finding("skipped", detail, {NO_KERNEL: len(step.loads)})
+        return CheckResult("skipped", detail, {NO_KERNEL: len(step.loads)})
     if why := _why_not(step):
         return skipped(why)
     seen = step.drive_rates or Rates()
@@ -55,7 +55,7 @@ def check(step: Step) -> Finding:
         limit = f"not the drives, which saw only {_words(step, short[0])}"
         bypassed = all(each.share < 1 - BYPASSED for each in directions)
         detail = f"{saw} {_advice(step, short[0])}"
-        return Finding("fail", detail, figures, limit if bypassed else None)
+        return CheckResult("fail", detail, figures, limit if bypassed else None)
 
     doubts = []
     if any(each.share < ENOUGH for each in directions):
@@ -89,10 +89,10 @@ def check(step: Step) -> Finding:
             "agent where the physical drives are, and name them under `drives`."
         )
     note = ["There was no quiet moment in which to look for other traffic."] * (other is None)
-    return Finding("warn" if doubts else "pass", " ".join([saw, *doubts, *note]), figures)
+    return CheckResult("warn" if doubts else "pass", " ".join([saw, *doubts, *note]), figures)
 
 
-def _why_not(step: Step) -> str | None:
+def _why_not(step: MeasuredStep) -> str | None:
     if not step.stored:
         return NO_STORAGE
     if not step.stored_rates.bytes:
@@ -106,7 +106,7 @@ def _why_not(step: Step) -> str | None:
     return None
 
 
-def _agents(step: Step) -> list[tuple[HostEvidence, set[str]]]:
+def _agents(step: MeasuredStep) -> list[tuple[HostEvidence, set[str]]]:
     """Each agent, and the drives for which its counters are used."""
     agents: dict[str, tuple[HostEvidence, set[str]]] = {}
     for drive in step.drives:
@@ -114,7 +114,7 @@ def _agents(step: Step) -> list[tuple[HostEvidence, set[str]]]:
     return list(agents.values())
 
 
-def _directions(step: Step, seen: Rates) -> Iterator[_Direction]:
+def _directions(step: MeasuredStep, seen: Rates) -> Iterator[_Direction]:
     """Apart, so that amplified writes can't make up for cached reads."""
     load = usage.total(each.rates_over(step.span) for each in step.stored)
     wide = Window(step.outer.start_at - MARGIN_S, step.outer.end_at + MARGIN_S)
@@ -128,7 +128,7 @@ def _directions(step: Step, seen: Rates) -> Iterator[_Direction]:
         yield _Direction("write", _share(seen.write_bytes, expected, at_most), at_most)
 
 
-def _random_reads_seen(step: Step, seen: Rates) -> float:
+def _random_reads_seen(step: MeasuredStep, seen: Rates) -> float:
     """Read-ahead, large records or another group's large blocks can make up the bytes."""
     asked = sum(load.rates_over(step.span).read_ios for load in step.stored if load.scattered)
     return _share(seen.read_ios, asked, 1.0)
@@ -138,7 +138,7 @@ def _share(seen: float, expected: float, otherwise: float) -> float:
     return seen / expected if expected else otherwise
 
 
-def _words(step: Step, direction: _Direction) -> str:
+def _words(step: MeasuredStep, direction: _Direction) -> str:
     # 89.6% must not read as the 90% that passes.
     share = direction.share
     shown = pct(math.floor(100 * share) / 100 if ENOUGH - 0.01 < share < ENOUGH else share)
@@ -148,7 +148,7 @@ def _words(step: Step, direction: _Direction) -> str:
     return f"{shown} of the bytes written{copies}"
 
 
-def _advice(step: Step, short: _Direction) -> str:
+def _advice(step: MeasuredStep, short: _Direction) -> str:
     if not all(load.direct for load in step.stored):
         return "The page cache can serve the rest; set `direct: true`."
     listed = any(drive.facts.listed for drive in step.drives)
@@ -164,7 +164,7 @@ def _advice(step: Step, short: _Direction) -> str:
     )
 
 
-def _other_traffic(step: Step) -> float | None:
+def _other_traffic(step: MeasuredStep) -> float | None:
     """Bytes per second; None unless every agent saw the quiet moment."""
     quiet = step.evidence.quiet
     if quiet is None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from iofleet.analysis import steadiness
 from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT
-from iofleet.checks.finding import Finding, skipped
-from iofleet.checks.step import Step
+from iofleet.checks.check_result import CheckResult, skipped
+from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.step import Window
 from iofleet.model.summary import ROUNDS
@@ -17,7 +17,7 @@ FEWEST_IOS = 50
 FEWEST_POISSON_IOS = 2000
 
 
-def check(step: Step) -> Finding:
+def check(step: MeasuredStep) -> CheckResult:
     found = _window(step)
     settling = step.evidence.conclusion.summary.settling
     if settling is None or settling.steady:
@@ -25,10 +25,10 @@ def check(step: Step) -> Finding:
     bound = wording.duration(step.evidence.plan.warmup_s)
     hit = f"The automatic warm-up hit its bound of {bound} before the load was steady; raise it."
     detail = hit if found.outcome == "skipped" else f"{hit} {found.detail}"
-    return Finding("warn", detail, found.figures)
+    return CheckResult("warn", detail, found.figures)
 
 
-def _window(step: Step) -> Finding:
+def _window(step: MeasuredStep) -> CheckResult:
     window = step.evidence.window
     if window.length_s < SHORTEST_S:
         return skipped(f"It needs a `duration` of {SHORTEST_S} s or more.")
@@ -47,9 +47,9 @@ def _window(step: Step) -> Finding:
         f"of {found.drift_pct:+.1f}%"
     )
     if found.steady:
-        return Finding("pass", f"{detail}.", figures)
+        return CheckResult("pass", f"{detail}.", figures)
     fix = "Raise `duration`" if step.evidence.plan.round_s else "Use `warmup: auto`"
     if step.evidence.plan.self_timed:
         fix = "Raise `warmup`"
     limits = f"steady is within {RANGE_PCT}% and {DRIFT_PCT}%"
-    return Finding("warn", f"{detail}; {limits}. {fix}, and stop any other load.", figures)
+    return CheckResult("warn", f"{detail}; {limits}. {fix}, and stop any other load.", figures)

@@ -21,7 +21,7 @@ from iofleet.cli.terminal import say
 from iofleet.errors import ConflictError, InputError, UnavailableError
 from iofleet.server import interpreter
 from iofleet.server.settings import Settings
-from iofleet_agent.contract.places import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
+from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
 
 if TYPE_CHECKING:
     from iofleet.server.orchestrator import Orchestrator

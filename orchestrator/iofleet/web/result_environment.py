@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from iofleet.checks.finding import size
+from iofleet.checks.check_result import size
 from iofleet.model import wording
 from iofleet.model.environment import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.model.spec import System

@@ -18,14 +18,14 @@ from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Flow, Outc
 from iofleet_agent.drivers import faults
 from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks
 from iofleet_agent.drivers.spdk.command import Command, Geometry, fill_command, size_command
-from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, Process, read_from
+from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, PerfProcess, read_from
 from iofleet_agent.drivers.spdk.tables import geometry_of, require_filled
 
 # For attaching to its drives too.
 _STALL_S = 10 * FILL_CHUNK_S
 
 
-class _StoppedError(Exception):
+class _FillStoppedError(Exception):
     pass
 
 
@@ -58,7 +58,7 @@ class _PerfFill:
         outcome = Outcome(self._id, "finished")
         try:
             self._fill(namespaces)
-        except _StoppedError:
+        except _FillStoppedError:
             outcome = replace(outcome, status="stopped")
         except DriverError as problem:
             error = faults.clean(f"spdk_nvme_perf {problem}")
@@ -76,12 +76,12 @@ class _PerfFill:
         # One process has one count of I/Os for all of its namespaces.
         alike: dict[Geometry, list[Namespace]] = {}
         for namespace in namespaces:
-            process = self._see_through(size_command(self._spdk, namespace, cpus[0]))
+            process = self._run_to_end(size_command(self._spdk, namespace, cpus[0]))
             alike.setdefault(geometry_of(namespace, process.text), []).append(namespace)
         for geometry, group in alike.items():
             # A second core on a namespace would write the same blocks again.
             command = fill_command(self._spdk, group, cpus[: len(group)], geometry)
-            process = self._see_through(command)
+            process = self._run_to_end(command)
             self._log.add(process.messages)
             if re.search(r"(invalid|unrecognized) option", process.text):
                 raise DriverError("is too old to fill a target; use SPDK v23.01 or later")
@@ -91,10 +91,10 @@ class _PerfFill:
             self._pass_on(written - sum(process.seconds), command)
             self.filled |= {str(namespace): geometry.size_bytes for namespace in group}
 
-    def _see_through(self, command: Command) -> Process:
+    def _run_to_end(self, command: Command) -> PerfProcess:
         self._check_may_go_on()
         try:
-            process = Process(command)
+            process = PerfProcess(command)
         except OSError as problem:
             raise DriverError(
                 f"can't start ({problem.strerror}); check the agent's limits"
@@ -122,7 +122,7 @@ class _PerfFill:
 
     def _check_may_go_on(self) -> None:
         if self._hooks.stop.is_set():
-            raise _StoppedError
+            raise _FillStoppedError
         if not self._hooks.in_touch():
             raise DriverError(
                 "was ended, since the agent lost touch with the orchestrator; check the network, "

@@ -18,7 +18,7 @@ from iofleet_agent.contract.options import WRITE_PATTERNS
 from iofleet_agent.drivers import faults
 from iofleet_agent.drivers.base import DriverError, Hooks
 from iofleet_agent.drivers.spdk.command import commands_for
-from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, Process, read_from
+from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, PerfProcess, read_from
 from iofleet_agent.drivers.spdk.tables import totals_of
 
 _NAME = "spdk_nvme_perf"
@@ -34,15 +34,15 @@ def run_load(worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
     if hooks.now() > assignment.start_by_at:
         error = f"{_NAME} could not be started before the step's start_timeout; check the agent"
         return Outcome(assignment.id, "refused", error)
-    processes: list[Process] = []
+    processes: list[PerfProcess] = []
     try:
         try:
             for command in commands:
-                processes.append(Process(command))
+                processes.append(PerfProcess(command))
         except OSError as problem:
             error = f"can't start {_NAME} ({problem.strerror}); check the agent's limits"
             return Outcome(assignment.id, "refused", error)
-        outcome = _Run(assignment, processes, hooks).see_through()
+        outcome = _Run(assignment, processes, hooks).run_to_end()
     finally:
         over = [process.close() for process in processes]
     log = faults.Log()
@@ -57,16 +57,18 @@ def run_load(worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
 
 
 class _Run:
-    def __init__(self, assignment: Assignment, processes: Sequence[Process], hooks: Hooks) -> None:
+    def __init__(
+        self, assignment: Assignment, processes: Sequence[PerfProcess], hooks: Hooks
+    ) -> None:
         self._assignment = assignment
         self._processes = processes
         self._hooks = hooks
         self._samples = 0
         self._origin_at = 0.0
-        self._totals: dict[Process, ProcessTotals] = {}
-        self._faults: dict[Process, str] = {}
+        self._totals: dict[PerfProcess, ProcessTotals] = {}
+        self._faults: dict[PerfProcess, str] = {}
 
-    def see_through(self) -> Outcome:
+    def run_to_end(self) -> Outcome:
         stop = self._hooks.stop
         for process in self._processes:
             process.release()
@@ -89,7 +91,7 @@ class _Run:
         fault = fault or f"did not end within {self._assignment.runtime_s} s; check the targets"
         return Outcome(self._assignment.id, "lost", faults.clean(f"{_NAME} {fault}"), self._samples)
 
-    def _unjudged(self) -> list[Process]:
+    def _unjudged(self) -> list[PerfProcess]:
         return [p for p in self._processes if p not in self._totals and p not in self._faults]
 
     def _follow(self, enough: Callable[[], bool]) -> None:
@@ -100,7 +102,7 @@ class _Run:
                 if process.exit_code is not None:
                     self._judge(process)
 
-    def _judge(self, process: Process) -> None:
+    def _judge(self, process: PerfProcess) -> None:
         command = process.command
         start_at = process.loaded_at + command.warmup_s if process.measuring else None
         code = 0 if process.ended_by_us and (process.exit_code or 0) <= 0 else process.exit_code

@@ -25,7 +25,7 @@ _RECORD = re.compile(rb"(\[warmup\])? *([0-9]{1,20}) IOPS, +[0-9.]+ MiB/s$")
 _NO_COUNT = 2**40
 
 
-class Process:
+class PerfProcess:
     def __init__(self, command: Command) -> None:
         """Raises OSError, and then leaves nothing behind."""
         self.command = command
@@ -119,7 +119,7 @@ class Process:
         self.measuring = self.measuring or not warming
 
 
-def read_from(processes: Sequence[Process], now: Callable[[], float]) -> None:
+def read_from(processes: Sequence[PerfProcess], now: Callable[[], float]) -> None:
     """Takes in what they print within a moment."""
     owners = {descriptor: each for each in processes for descriptor in each.descriptors}
     ready = select.poll()

@@ -13,7 +13,7 @@ from iofleet_agent.config import Namespace
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Flow, ProcessTotals
-from iofleet_agent.contract.spdk_report import Report, Row, parse_reports
+from iofleet_agent.contract.spdk_report import PerfReport, Row, parse_reports
 from iofleet_agent.drivers.base import DriverError
 from iofleet_agent.drivers.spdk.command import Command, Geometry
 
@@ -70,14 +70,14 @@ def require_filled(command: Command, text: str, blocks: int) -> int:
     return sum(map(_ios, report.rows))
 
 
-def _report(text: str) -> Report:
+def _report(text: str) -> PerfReport:
     try:
         return parse_reports(text)[0]
     except InputError as problem:
         raise DriverError(f"printed a table that can't be read: {problem}") from None
 
 
-def _whole_report(command: Command, text: str) -> tuple[Report, Row]:
+def _whole_report(command: Command, text: str) -> tuple[PerfReport, Row]:
     """With its Total row."""
     report = _report(text)
     said = [*report.skipped[:1], *report.failures[:1]]
@@ -90,7 +90,7 @@ def _whole_report(command: Command, text: str) -> tuple[Report, Row]:
     return report, report.total
 
 
-def _missing(command: Command, report: Report) -> str | None:
+def _missing(command: Command, report: PerfReport) -> str | None:
     """Every drive and every core is in a pair, and each pair has a row."""
     for namespace in command.namespaces:
         if not any(_is_of(row, namespace) for row in report.rows):

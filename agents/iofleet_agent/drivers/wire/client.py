@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from iofleet_agent.config import Address
 from iofleet_agent.drivers.base import DriverError, Exit, JobStats, Snapshot, Text
 from iofleet_agent.drivers.wire import payloads
-from iofleet_agent.drivers.wire.connection import Patience, misunderstood, open_connection
+from iofleet_agent.drivers.wire.connection import Deadline, misunderstood, open_connection
 from iofleet_agent.drivers.wire.frames import Opcode, WireError
 from iofleet_agent.drivers.wire.payloads import ServerInfo
 from iofleet_agent.drivers.wire.session import WireSession
@@ -31,11 +31,11 @@ class Transcript:
 
 
 def probe(address: Address, timeout_s: float) -> ServerInfo:
-    patience = Patience(timeout_s)
-    with contextlib.closing(open_connection(address, patience)) as connection:
+    deadline = Deadline(timeout_s)
+    with contextlib.closing(open_connection(address, deadline)) as connection:
         connection.send((Opcode.PROBE, payloads.PROBE_REQUEST))
         try:
-            reply = connection.first(Opcode.PROBE, patience)
+            reply = connection.first(Opcode.PROBE, deadline)
             return payloads.read_probe(reply.version, reply.payload)
         except WireError as problem:
             raise misunderstood(address, problem) from None
@@ -45,16 +45,16 @@ def exchange(
     address: Address, job_text: str | None, args: Sequence[str], timeout_s: float
 ) -> Transcript:
     """Run a short job to its end, or with None just `fio ARGS`. A rejected job is an error."""
-    patience = Patience(timeout_s)
+    deadline = Deadline(timeout_s)
     session = WireSession(address)
     # The format silences fio's greetings.
-    session.submit(job_text, ["--output-format=json", *args], patience)
+    session.submit(job_text, ["--output-format=json", *args], deadline)
     jobs: Sequence[JobStats] = ()
     text = ""
     end: Exit | None = None
     with contextlib.closing(session):
         while end is None:
-            for event in session.read(patience.next_wait_s(address)):
+            for event in session.read(deadline.next_wait_s(address)):
                 if isinstance(event, Snapshot):
                     jobs = event.jobs
                 elif isinstance(event, Text):

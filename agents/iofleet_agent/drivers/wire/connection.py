@@ -32,11 +32,11 @@ _NO_VERSION = 1
 _RESERVED_PORTS = range(600, 1024)
 
 
-class Abandoned(Exception):
+class AbandonedError(Exception):
     """The caller lost interest while we waited."""
 
 
-class Patience:
+class Deadline:
     """A time limit for several waits together, which `wanted` can cut short."""
 
     def __init__(self, limit_s: float, wanted: Callable[[], bool] = lambda: True) -> None:
@@ -46,7 +46,7 @@ class Patience:
 
     def next_wait_s(self, address: Address) -> float:
         if not self._wanted():
-            raise Abandoned
+            raise AbandonedError
         left_s = self._deadline - time.monotonic()
         if left_s <= 0:
             check = (
@@ -62,13 +62,13 @@ class Patience:
 
 
 class Connection:
-    def __init__(self, address: Address, version: int, patience: Patience) -> None:
+    def __init__(self, address: Address, version: int, deadline: Deadline) -> None:
         self.address = address
         self.version = version
         # The server has closed its end.
         self.ended = False
         self._decoder = Decoder()
-        self._socket = (_connect_unix if address.is_socket else _connect_tcp)(address, patience)
+        self._socket = (_connect_unix if address.is_socket else _connect_tcp)(address, deadline)
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)
 
@@ -96,9 +96,9 @@ class Connection:
                 break
         return messages
 
-    def first(self, opcode: Opcode, patience: Patience) -> Message:
+    def first(self, opcode: Opcode, deadline: Deadline) -> Message:
         while not self.ended:
-            for message in self.receive(patience.next_wait_s(self.address)):
+            for message in self.receive(deadline.next_wait_s(self.address)):
                 if message.opcode == opcode:
                     return message
         raise SilenceError(
@@ -132,13 +132,13 @@ class Connection:
                 time.sleep(0.05)
 
 
-def open_connection(address: Address, patience: Patience) -> Connection:
+def open_connection(address: Address, deadline: Deadline) -> Connection:
     """A connection in the server's own protocol version, if that is one we have the layout of."""
-    with contextlib.closing(Connection(address, _NO_VERSION, patience)) as scout:
+    with contextlib.closing(Connection(address, _NO_VERSION, deadline)) as probe:
         # Without a payload: unread bytes would turn the server's close into a reset.
-        scout.send((Opcode.PROBE, b""))
+        probe.send((Opcode.PROBE, b""))
         try:
-            version = scout.first(Opcode.TEXT, patience).version
+            version = probe.first(Opcode.TEXT, deadline).version
         except WireError as problem:
             raise misunderstood(address, problem) from None
     known = payloads.layouts()
@@ -149,7 +149,7 @@ def open_connection(address: Address, patience: Patience) -> Connection:
             f"install a fio release from {oldest} to {newest} there, upgrade the agent, or run an "
             "agent on that machine"
         )
-    return Connection(address, version, patience)
+    return Connection(address, version, deadline)
 
 
 def misunderstood(address: Address, problem: WireError) -> DriverError:
@@ -158,14 +158,14 @@ def misunderstood(address: Address, problem: WireError) -> DriverError:
     )
 
 
-def _connect_unix(address: Address, patience: Patience) -> socket.socket:
+def _connect_unix(address: Address, deadline: Deadline) -> socket.socket:
     try:
         with contextlib.ExitStack() as unless_connected:
             peer = unless_connected.enter_context(socket.socket(socket.AF_UNIX))
             peer.setblocking(False)
             # fio's backlog is 4. Where TCP would try again by itself, this is refused at once.
             while (code := peer.connect_ex(address.host)) == errno.EAGAIN:
-                time.sleep(min(patience.next_wait_s(address), _GATHER_S))
+                time.sleep(min(deadline.next_wait_s(address), _GATHER_S))
             if code:
                 raise OSError(code, os.strerror(code))
             peer.settimeout(_SEND_TIMEOUT_S)
@@ -180,7 +180,7 @@ def _connect_unix(address: Address, patience: Patience) -> socket.socket:
         raise _unreachable(address, problem.strerror or str(problem)) from None
 
 
-def _connect_tcp(address: Address, patience: Patience) -> socket.socket:
+def _connect_tcp(address: Address, deadline: Deadline) -> socket.socket:
     try:
         candidates = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as problem:
@@ -189,7 +189,7 @@ def _connect_tcp(address: Address, patience: Patience) -> socket.socket:
         ) from None
     reason = ""
     for family, _, _, _, target in candidates:
-        dial = functools.partial(_dial, family, target, address, patience)
+        dial = functools.partial(_dial, family, target, address, deadline)
         try:
             try:
                 return dial(0)
@@ -216,7 +216,7 @@ def _from_reserved_port(dial: Callable[[int], socket.socket]) -> socket.socket:
 
 
 def _dial(
-    family: int, target: tuple[Any, ...], address: Address, patience: Patience, from_port: int
+    family: int, target: tuple[Any, ...], address: Address, deadline: Deadline, from_port: int
 ) -> socket.socket:
     with contextlib.ExitStack() as unless_connected:
         peer = unless_connected.enter_context(socket.socket(family))
@@ -230,7 +230,7 @@ def _dial(
         peer.setblocking(False)
         code = peer.connect_ex(target)
         if code == errno.EINPROGRESS:
-            _await_writable(peer, address, patience)
+            _await_writable(peer, address, deadline)
             code = peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         if code:
             raise OSError(code, os.strerror(code))
@@ -246,8 +246,8 @@ def _unreachable(address: Address, reason: str) -> SilenceError:
     )
 
 
-def _await_writable(peer: socket.socket, address: Address, patience: Patience) -> None:
+def _await_writable(peer: socket.socket, address: Address, deadline: Deadline) -> None:
     writable = select.poll()
     writable.register(peer, select.POLLOUT)
-    while not writable.poll(patience.next_wait_s(address) * 1000):
+    while not writable.poll(deadline.next_wait_s(address) * 1000):
         pass

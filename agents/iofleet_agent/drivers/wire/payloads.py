@@ -49,7 +49,7 @@ class ServerInfo:
 
 
 @dataclass(frozen=True)
-class Layout:
+class PayloadLayout:
     releases: list[str]
     size: int
     name: int
@@ -68,9 +68,9 @@ class Layout:
 
 
 @functools.cache
-def layouts() -> dict[int, Layout]:
+def layouts() -> dict[int, PayloadLayout]:
     table = json.loads(pkgutil.get_data(__package__, "layouts.json") or b"")
-    return {int(version): Layout(**fields) for version, fields in table.items()}
+    return {int(version): PayloadLayout(**fields) for version, fields in table.items()}
 
 
 def jobline(arguments: Sequence[str]) -> bytes:
@@ -103,7 +103,7 @@ def read_text(payload: bytes) -> Text:
     return Text(_string(payload[_TEXT.size : _TEXT.size + length]))
 
 
-def read_stats(layout: Layout, payload: bytes) -> JobStats:
+def read_stats(layout: PayloadLayout, payload: bytes) -> JobStats:
     # fio appends data only for options that we never set, such as `steadystate`.
     _expect_size("statistics", payload, layout.size)
     return JobStats(
@@ -119,7 +119,7 @@ def read_stats(layout: Layout, payload: bytes) -> JobStats:
     )
 
 
-def _totals(layout: Layout, payload: bytes, direction: int) -> Totals:
+def _totals(layout: PayloadLayout, payload: bytes, direction: int) -> Totals:
     ios, mean_ns = _LATENCY.unpack_from(payload, layout.lat_stat + direction * _LATENCY.size)
     if ios and not (mean_ns >= 0 and math.isfinite(mean_ns * ios)):
         raise WireError(f"sent a mean latency of {mean_ns} ns")

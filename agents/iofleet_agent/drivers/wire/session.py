@@ -8,9 +8,9 @@ from iofleet_agent.config import Address
 from iofleet_agent.drivers.base import DriverError, Event, JobStats, Launch, SilenceError, Snapshot
 from iofleet_agent.drivers.wire import payloads
 from iofleet_agent.drivers.wire.connection import (
-    Abandoned,
+    AbandonedError,
     Connection,
-    Patience,
+    Deadline,
     misunderstood,
     open_connection,
 )
@@ -93,19 +93,19 @@ class WireSession:
 
     def start(self, launch: Launch, wanted: Callable[[], bool]) -> bool:
         try:
-            self.submit(launch.job_file, launch.arguments, Patience(HANDSHAKE_S, wanted))
-        except Abandoned:
+            self.submit(launch.job_file, launch.arguments, Deadline(HANDSHAKE_S, wanted))
+        except AbandonedError:
             return False
         return True
 
-    def submit(self, job_file: str | None, arguments: Sequence[str], patience: Patience) -> None:
+    def submit(self, job_file: str | None, arguments: Sequence[str], deadline: Deadline) -> None:
         messages = [(Opcode.JOBLINE, payloads.jobline(arguments))]
         if job_file is not None:
             messages += [(Opcode.JOB, payloads.job(job_file)), (Opcode.RUN, b"")]
-        self._connection = open_connection(self._address, patience)
+        self._connection = open_connection(self._address, deadline)
         try:
-            patience.next_wait_s(self._address)
-        except (Abandoned, DriverError):
+            deadline.next_wait_s(self._address)
+        except (AbandonedError, DriverError):
             self._connection.close()
             raise
         self.conversation = Conversation(self._connection.version, most_reports(job_file or ""))

@@ -10,7 +10,7 @@ from iofleet.importers.result_files.fio_jobs import printed_percentiles
 from iofleet.importers.result_files.model import Distribution, IoFigures, JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label
 from iofleet_agent.contract.options import SPEC_OPTIONS, Value
-from iofleet_agent.contract.spdk_report import Report, Row, parse_reports
+from iofleet_agent.contract.spdk_report import PerfReport, Row, parse_reports
 
 _MARK = re.compile(
     r"Device Information {1,400}: {1,20}IOPS|Initializing NVMe Controllers"
@@ -56,7 +56,7 @@ def read(text: str, command: str = "") -> Results:
     return Results("SPDK perf", version[1] if version else None, runs, notes)
 
 
-def _why_no_table(report: Report) -> str:
+def _why_no_table(report: PerfReport) -> str:
     if said := [*report.skipped[:1], *report.failures[:1]]:
         cause = " and ".join(f'"{label(line)}"' for line in said)
         refused = " (connection refused)" if cause.count("= 111") else ""
@@ -71,7 +71,7 @@ def _why_no_table(report: Report) -> str:
     )
 
 
-def _run(report: Report, command: str) -> Run:
+def _run(report: PerfReport, command: str) -> Run:
     total, rows = report.total, report.rows
     if total and abs(sum(row.iops for row in rows) - total.iops) > 0.01 * (len(rows) + 1):
         raise UnreadableError("SPDK perf's rows don't add up to its Total; some are missing")
@@ -121,14 +121,14 @@ def _elapsed_s(rows: list[Row]) -> float | None:
     return sum(sum(row.histogram.values()) for row in rows) / iops
 
 
-def _shows_its_length(report: Report, command: str) -> bool:
+def _shows_its_length(report: PerfReport, command: str) -> bool:
     timed = _elapsed_s(report.rows) is not None
     if _is_counted(command):
         return timed and _number(command, "d|-number-ios") is not None
     return timed or bool(report.measured_seconds and _number(command, "t|-time"))
 
 
-def _interruption(report: Report, command: str) -> str | None:
+def _interruption(report: PerfReport, command: str) -> str | None:
     if report.ctrl_c:
         return "interrupted: the terminal shows a Ctrl-C"
     if report.warmup_seconds and not report.measured_seconds:

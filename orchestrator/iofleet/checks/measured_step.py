@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 from iofleet.checks.evidence import Evidence
-from iofleet.checks.loads import Load
-from iofleet.checks.machines import Drive, Machine, machines_of
+from iofleet.checks.loads import WorkerLoad
+from iofleet.checks.machines import Machine, MeasuredDrive, machines_of
 from iofleet.checks.usage import Rates, total
 from iofleet.model.spec import plain
 from iofleet.model.step import Window
@@ -17,15 +17,15 @@ _IDLE = 0.02
 _BEHIND = 0.5
 
 
-def _moved(drives: list[Drive]) -> float:
+def _moved(drives: list[MeasuredDrive]) -> float:
     return sum(drive.rates.bytes for drive in drives if drive.rates)
 
 
-class Step:
+class MeasuredStep:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.system = evidence.system
-        self.loads = [Load(worker) for worker in evidence.workers]
+        self.loads = [WorkerLoad(worker) for worker in evidence.workers]
         # All of a campaign's workers have the same.
         self.driver = self.loads[0].facts.driver
         self.rates = total(load.rates for load in self.loads)
@@ -77,7 +77,7 @@ class Step:
         return loaded if own_drives and not listed and not self.distributed else machines
 
     @cached_property
-    def drives(self) -> list[Drive]:
+    def drives(self) -> list[MeasuredDrive]:
         """A guest's disk in front of the storage's drives would count each I/O twice."""
         drives = [drive for machine in self.machines for drive in machine.drives]
         fronts = [drive for drive in drives if drive.facts.virtual and not drive.facts.listed]
@@ -109,7 +109,7 @@ class Step:
         return None if self.drives_problem or len(rates) < len(self.drives) else total(rates)
 
     @cached_property
-    def working_drives(self) -> list[Drive]:
+    def working_drives(self) -> list[MeasuredDrive]:
         """Empty if they aren't known. A step may use only some of the targets."""
         if self.drives_problem:
             return []

@@ -1,4 +1,4 @@
-"""An agent's life: send what was left, register, take orders, leave."""
+"""An agent's lifecycle: send what was left, register, take orders, leave."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ from iofleet_agent.contract.messages import (
     Poll,
     Registration,
 )
-from iofleet_agent.courier import Courier
-from iofleet_agent.crew import Crew, Tools
-from iofleet_agent.host.recorder import Recorder, Setting
-from iofleet_agent.link import Away, Link, Refused
+from iofleet_agent.host.recorder import Recorder, RecorderSettings
+from iofleet_agent.http_client import HttpClient, NoAnswerError, RejectedError
 from iofleet_agent.spool import Spool
+from iofleet_agent.task_pool import TaskPool, Tools
+from iofleet_agent.uploader import Uploader
 
 PROBE_EVERY_S = 15.0
 CLOCK_EVERY_S = 30.0
@@ -41,10 +41,10 @@ PAUSE_S = 0.25
 # For how long an idle host is recorded while the orchestrator is away.
 RECORD_ALONE_S = 600.0
 # These four bound a shutdown.
-STOP_PATIENCE_S = 3.0
-RECORDER_PATIENCE_S = 1.0
-FLUSH_PATIENCE_S = 1.2
-LEAVE_PATIENCE_S = 0.6
+STOP_TIMEOUT_S = 3.0
+RECORDER_TIMEOUT_S = 1.0
+FLUSH_TIMEOUT_S = 1.2
+LEAVE_TIMEOUT_S = 0.6
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Agent:
     def __init__(
         self,
         config: HostConfig,
-        link: Link,
+        client: HttpClient,
         spool: Spool,
         tools: Tools,
         *,
@@ -63,15 +63,17 @@ class Agent:
         on_registered: Callable[[], None] = lambda: None,
     ) -> None:
         self._config = config
-        self._link = link
+        self._client = client
         self._transient = transient
         self._on_registered = on_registered
         self._instance = secrets.token_hex(8)
-        self._courier = Courier(config.host, spool, link)
-        self._crew = Crew(config.workers, tools, spool, self._in_touch, self._cut_host_sample)
-        self._recorder = Recorder(Setting(config, spool, self._crew.facts, self._worth_recording))
+        self._uploader = Uploader(config.host, spool, client)
+        self._tasks = TaskPool(config.workers, tools, spool, self._in_touch, self._cut_host_sample)
+        self._recorder = Recorder(
+            RecorderSettings(config, spool, self._tasks.facts, self._worth_recording)
+        )
         self._offset: clock.Offset
-        self._clock: clock.Clock
+        self._clock: clock.SlewedClock
         self._heard_s = -math.inf
         self._may_be_registered = False
         self._leaving = threading.Event()
@@ -87,13 +89,13 @@ class Agent:
         problem = self._wait_for_ending()
         self._leaving.set()
         reason = f"the agent on {self._config.host} was shut down"
-        self._crew.shut_down(f"{reason} ({problem})" if problem else reason, STOP_PATIENCE_S)
-        self._recorder.close(RECORDER_PATIENCE_S)
+        self._tasks.shut_down(f"{reason} ({problem})" if problem else reason, STOP_TIMEOUT_S)
+        self._recorder.close(RECORDER_TIMEOUT_S)
         if self._may_be_registered:
             farewell = dataclasses.asdict(Farewell(self._config.host, self._instance))
-            _try_for(FLUSH_PATIENCE_S, self._courier.flush)
+            _try_for(FLUSH_TIMEOUT_S, self._uploader.flush)
             if not isinstance(problem, IofleetError):
-                _try_for(LEAVE_PATIENCE_S, lambda: self._link.call("/leave", farewell))
+                _try_for(LEAVE_TIMEOUT_S, lambda: self._client.call("/leave", farewell))
         if problem is not None:
             raise problem
 
@@ -107,37 +109,37 @@ class Agent:
         def run() -> None:
             try:
                 duty()
-            except Refused as refusal:
+            except RejectedError as refusal:
                 fix = "; check the agent's token" if refusal.status == 401 else ""
-                self._endings.put(IofleetError(f"{self._link.url} refused: {refusal}{fix}"))
+                self._endings.put(IofleetError(f"{self._client.url} refused: {refusal}{fix}"))
             except Exception as problem:
                 self._endings.put(problem)
 
         threading.Thread(target=run, daemon=True).start()
 
     def _serve(self) -> None:
-        self._offset = self._link.persist(self._first_offset)
+        self._offset = self._client.persist(self._first_offset)
         self._send_leftovers()
-        self._crew.inspect_all()
+        self._tasks.inspect_all()
         if self._register():
             # The other agent's campaign will have changed the targets.
-            self._crew.inspect_all()
+            self._tasks.inspect_all()
             self._register()
         if self._leaving.is_set():
             return
-        for facts in self._crew.facts():
+        for facts in self._tasks.facts():
             if facts.problem:
                 log.info("%s: %s", facts.name, facts.problem)
         self._on_registered()
-        for duty in (self._courier.run, self._keep_time, self._watch_workers):
+        for duty in (self._uploader.run, self._keep_time, self._watch_workers):
             self._spawn(duty)
         self._take_orders()
 
     def _send_leftovers(self) -> None:
         """Before registering, which gives up on whatever the last instance had running."""
         try:
-            self._link.persist(self._courier.flush)
-        except Refused as refusal:
+            self._client.persist(self._uploader.flush)
+        except RejectedError as refusal:
             # A new token has the host only once it has registered. The spool waits until then.
             if refusal.status != 403:
                 raise
@@ -147,8 +149,8 @@ class Agent:
         waited = False
         while not self._leaving.is_set():
             try:
-                self._link.persist(self._send_registration)
-            except Refused as refusal:
+                self._client.persist(self._send_registration)
+            except RejectedError as refusal:
                 self._may_be_registered = False
                 if refusal.status != 423 or not self._transient:
                     raise
@@ -157,7 +159,7 @@ class Agent:
                 waited = True
                 self._leaving.wait(0.5)
             else:
-                log.info("%s is registered with %s", self._config.host, self._link.url)
+                log.info("%s is registered with %s", self._config.host, self._client.url)
                 break
         return waited
 
@@ -171,12 +173,12 @@ class Agent:
             host=self._config.host,
             cluster=self._config.cluster,
             instance=self._instance,
-            workers=self._crew.facts(),
+            workers=self._tasks.facts(),
             transient=self._transient,
             node_exporter=str(exporter) if exporter else None,
         )
         self._may_be_registered = True
-        self._link.call("/register", dataclasses.asdict(registration))
+        self._client.call("/register", dataclasses.asdict(registration))
 
     def _take_orders(self) -> None:
         last = Poll(self._config.host, self._instance, [], [])
@@ -187,7 +189,7 @@ class Agent:
             if orders is not None:
                 self._set_clock(orders.recording, last.recording)
                 self._recorder.follow(orders.recording, self._clock.now)
-                self._crew.obey(orders, self._clock.now)
+                self._tasks.obey(orders, self._clock.now)
                 ids = [assignment.id for assignment in orders.assignments]
                 poll = Poll(last.host, last.instance, ids, orders.stopped, orders.recording)
                 news, last = poll != last, poll
@@ -199,19 +201,19 @@ class Agent:
     def _set_clock(self, recording: int | None, before: int | None) -> None:
         """Only a new clock can be behind the last. What has begun keeps the one that it has."""
         if recording is None or recording != before:
-            self._clock = clock.Clock(lambda: self._offset)
-        elif not self._crew.has_work():
+            self._clock = clock.SlewedClock(lambda: self._offset)
+        elif not self._tasks.has_work():
             self._clock.catch_up()
 
     def _next_orders(self, poll: Poll) -> Orders | None:
         try:
-            return self._link.persist(lambda: self._poll(poll))
-        except Refused as refusal:
+            return self._client.persist(lambda: self._poll(poll))
+        except RejectedError as refusal:
             if refusal.status != 404:
                 raise
-        self._crew.start_afresh()
+        self._tasks.start_afresh()
         self._recorder.follow(None, self._offset.now)
-        self._offset = self._link.persist(self._measure_offset)
+        self._offset = self._client.persist(self._measure_offset)
         self._register()
         return None
 
@@ -221,7 +223,7 @@ class Agent:
         asked_s = clock.steady_s()
         ahead_s, error_s = time.time() - self._offset.now(), self._offset.error_s
         poll = dataclasses.replace(poll, clock_ahead_s=ahead_s, clock_error_s=error_s)
-        orders = _orders(self._link.call("/poll", dataclasses.asdict(poll), POLL_S + 5))
+        orders = _orders(self._client.call("/poll", dataclasses.asdict(poll), POLL_S + 5))
         # The time of asking: the orchestrator heard from us no earlier, and reckons from then.
         self._heard_s = asked_s
         return orders
@@ -230,7 +232,7 @@ class Agent:
         return clock.steady_s() - self._heard_s < FILL_CHUNK_S
 
     def _worth_recording(self) -> bool:
-        return self._crew.has_work() or clock.steady_s() - self._heard_s < RECORD_ALONE_S
+        return self._tasks.has_work() or clock.steady_s() - self._heard_s < RECORD_ALONE_S
 
     def _cut_host_sample(self) -> None:
         self._recorder.cut()
@@ -238,38 +240,38 @@ class Agent:
     def _first_offset(self) -> clock.Offset:
         try:
             return self._measure_offset()
-        except Refused as refusal:
+        except RejectedError as refusal:
             if refusal.status != 404:
                 raise
-            raise InputError(f"{self._link.url} has no iofleet API; check the URL") from None
+            raise InputError(f"{self._client.url} has no iofleet API; check the URL") from None
 
     def _measure_offset(self) -> clock.Offset:
         def ask() -> float:
             try:
-                return float(self._link.call("/clock")["now_at"])
+                return float(self._client.call("/clock")["now_at"])
             except (KeyError, TypeError, ValueError):
-                raise Away("its clock's answer holds no time") from None
+                raise NoAnswerError("its clock's answer holds no time") from None
 
         return clock.measure(ask)
 
     def _keep_time(self) -> None:
         while not self._leaving.wait(CLOCK_EVERY_S):
-            measured = self._link.persist(self._measure_offset)
+            measured = self._client.persist(self._measure_offset)
             self._offset = clock.better(self._offset, measured)
 
     def _watch_workers(self) -> None:
         while not self._leaving.wait(PROBE_EVERY_S):
-            self._crew.probe_all()
+            self._tasks.probe_all()
 
 
-def _try_for(patience_s: float, action: Callable[[], object]) -> None:
+def _try_for(timeout_s: float, action: Callable[[], object]) -> None:
     def run() -> None:
         with contextlib.suppress(IofleetError):
             action()
 
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
-    thread.join(patience_s)
+    thread.join(timeout_s)
 
 
 def _orders(document: Any) -> Orders:
@@ -280,7 +282,7 @@ def _orders(document: Any) -> Orders:
         ]
         return Orders(assignments, list(document["stopped"]), document.get("recording"))
     except (AttributeError, KeyError, TypeError) as problem:
-        raise Away(f"its orders can't be read: {problem!r}") from None
+        raise NoAnswerError(f"its orders can't be read: {problem!r}") from None
 
 
 def _build(message: type[T], fields: dict[str, Any]) -> T:

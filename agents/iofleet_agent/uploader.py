@@ -1,4 +1,4 @@
-"""Carries the spool to the orchestrator."""
+"""Sends the spool to the orchestrator."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import logging
 import threading
 from typing import Any
 
-from iofleet_agent.link import Away, Link, Refused
+from iofleet_agent.http_client import HttpClient, NoAnswerError, RejectedError
 from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
 LINGER_S = 0.15
@@ -15,11 +15,11 @@ REPORT_TIMEOUT_S = 30.0
 log = logging.getLogger(__name__)
 
 
-class Courier:
-    def __init__(self, host: str, spool: Spool, link: Link) -> None:
+class Uploader:
+    def __init__(self, host: str, spool: Spool, client: HttpClient) -> None:
         self._host = host
         self._spool = spool
-        self._link = link
+        self._client = client
         self._sending = threading.Lock()
         # Why samples were rejected, by assignment.
         self._spoiled: dict[object, str] = {}
@@ -27,10 +27,10 @@ class Courier:
     def run(self) -> None:
         while True:
             self._spool.wait(LINGER_S)
-            self._link.persist(self._send_oldest)
+            self._client.persist(self._send_oldest)
 
     def flush(self) -> None:
-        """Send all that is spooled. Raises Away if the orchestrator is."""
+        """Send all that is spooled. Raises NoAnswerError if the orchestrator is."""
         while self._send_oldest():
             pass
 
@@ -47,11 +47,11 @@ class Courier:
     def _send(self, batch: Batch) -> None:
         try:
             rejected = self._post(batch.records)
-        except Refused as refusal:
+        except RejectedError as refusal:
             if refusal.status in (401, 403):
                 raise
             if refusal.status != 404:
-                raise Away(f"HTTP {refusal.status}: {refusal}") from None
+                raise NoAnswerError(f"HTTP {refusal.status}: {refusal}") from None
             log.warning("dropped %d spooled records: %s", len(batch.records), refusal)
             return
         if rejected:
@@ -70,8 +70,8 @@ class Courier:
         cost the other workers their samples.
         """
         try:
-            self._link.call("/report", self._report(records), REPORT_TIMEOUT_S)
-        except Refused as refusal:
+            self._client.call("/report", self._report(records), REPORT_TIMEOUT_S)
+        except RejectedError as refusal:
             if refusal.status not in (400, 413, 422):
                 raise
             if len(records) > 1:

@@ -1,4 +1,4 @@
-"""The host's workers at work: a thread for each assignment, and what is known of each worker."""
+"""Runs each assignment on a thread, and keeps what is known of each worker."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Tools(Protocol):
-    """What the crew needs of a Workshop."""
+    """What the pool needs of a Workshop."""
 
     def inspect(self, worker: Worker) -> WorkerFacts: ...
 
@@ -50,7 +50,7 @@ class _Task:
     shutdown: str | None = None
 
 
-class Crew:
+class TaskPool:
     def __init__(
         self,
         workers: Sequence[Worker],
@@ -112,7 +112,7 @@ class Crew:
             if self._seen:
                 self._seen_before, self._seen = self._seen, {}
 
-    def shut_down(self, reason: str, patience_s: float) -> None:
+    def shut_down(self, reason: str, timeout_s: float) -> None:
         """Stop all work. Every assignment has its Outcome in the spool when this returns."""
         with self._lock:
             self._closed = True
@@ -121,7 +121,7 @@ class Crew:
                 if not task.stop.is_set():
                     task.shutdown = reason
                     task.stop.set()
-        deadline_s = steady_s() + patience_s
+        deadline_s = steady_s() + timeout_s
         for task in tasks:
             if not task.ended.wait(max(0, deadline_s - steady_s())):
                 error = f"{reason} before fio had stopped"

@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from harness.product import free_port
-from iofleet_agent import link as link_module
+from iofleet_agent import http_client
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.link import Link, check_urls
+from iofleet_agent.http_client import HttpClient, check_urls
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually
 
 
@@ -20,11 +20,11 @@ def mocks():
 
 
 def link_to(first, *spares):
-    return contextlib.closing(Link(lambda: first, TOKEN, spares=spares))
+    return contextlib.closing(HttpClient(lambda: first, TOKEN, spares=spares))
 
 
-def leave(link, timeout_s=60):
-    link.persist(lambda: link.call("/leave", {}, timeout_s))
+def leave(client, timeout_s=60):
+    client.persist(lambda: client.call("/leave", {}, timeout_s))
 
 
 def test_urls_come_repeated_or_with_commas():
@@ -41,34 +41,34 @@ def test_each_must_be_a_url(given):
 def test_it_passes_over_one_that_is_down_or_does_not_know_its_token(mocks, caplog):
     stranger, good = mocks
     stranger.faults["/clock"] = lambda _: 401
-    with link_to(f"http://127.0.0.1:{free_port()}", stranger.url, good.url) as link:
-        leave(link)
+    with link_to(f"http://127.0.0.1:{free_port()}", stranger.url, good.url) as client:
+        leave(client)
     assert (stranger.calls, good.calls) == (["/clock"], ["/clock", "/leave"])
     assert f"{stranger.url} can't serve this agent" in caplog.text
 
 
 def test_it_stays_with_one_that_is_alive_and_comes_back_only_when_it_must(mocks):
     first, second = mocks
-    with link_to(first.url, second.url) as link:
+    with link_to(first.url, second.url) as client:
         first.fail("/leave", 503)
-        leave(link)
+        leave(client)
         assert not second.calls
         for away, other in (mocks, mocks[::-1]):
             away.fail("/leave", 503)
             away.fail("/clock", 503)
-            leave(link)
-            leave(link)
-            assert link.url == other.url
+            leave(client)
+            leave(client)
+            assert client.url == other.url
             assert other.calls[-3:] == ["/clock", "/leave", "/leave"]
 
 
 def test_one_time_out_frees_every_request_that_waits_on_a_frozen_one(mocks, monkeypatch):
-    monkeypatch.setattr(link_module, "ROLL_CALL_S", 1.0)
+    monkeypatch.setattr(http_client, "ALIVE_TIMEOUT_S", 1.0)
     with socket.create_server(("127.0.0.1", 0)) as frozen:
         url = f"http://127.0.0.1:{frozen.getsockname()[1]}"
-        with link_to(url, mocks[0].url) as link:
-            patient = threading.Thread(target=leave, args=(link, 200), daemon=True)
+        with link_to(url, mocks[0].url) as client:
+            patient = threading.Thread(target=leave, args=(client, 200), daemon=True)
             patient.start()
             with frozen.accept()[0]:
-                leave(link, 0.2)
+                leave(client, 0.2)
                 eventually(lambda: not patient.is_alive())

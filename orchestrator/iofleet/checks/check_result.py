@@ -15,7 +15,7 @@ BYPASSED = 0.9
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     outcome: Literal["pass", "warn", "fail", "skipped"]
     detail: str
     figures: dict[str, float] = field(default_factory=dict)
@@ -27,8 +27,8 @@ class Finding:
         return Check(name, self.outcome, self.detail, waived, figures)
 
 
-def skipped(why: str) -> Finding:
-    return Finding("skipped", why)
+def skipped(why: str) -> CheckResult:
+    return CheckResult("skipped", why)
 
 
 def pct(share: float) -> str:

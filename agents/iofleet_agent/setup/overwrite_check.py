@@ -14,7 +14,7 @@ from iofleet_agent.host.inventory import Disk, find_one, list_disks
 
 
 @dataclass(frozen=True)
-class Clearance:
+class CheckedDrive:
     path: str | None
     serial: str | None
     pci_address: str | None = None
@@ -22,9 +22,9 @@ class Clearance:
     refusal: str | None = None
 
 
-def clear(
+def check_drives(
     root: Path, serials: Sequence[str], paths: Sequence[str], *, destroy_existing_data: bool
-) -> list[Clearance]:
+) -> list[CheckedDrive]:
     """One for each serial and then each path, in their order."""
     disks = list_disks(root)
     drives, targets = [], []
@@ -32,7 +32,7 @@ def clear(
         try:
             disk = find_one(serial, disks)
         except InputError as problem:
-            drives.append(Clearance(None, serial, refusal=str(problem)))
+            drives.append(CheckedDrive(None, serial, refusal=str(problem)))
         else:
             drives.append(_of(disk.path, disk))
             targets.append(Target(disk.path, True, None, destroy_existing_data, serial))
@@ -51,10 +51,10 @@ def clear(
     return drives
 
 
-def _of(path: str, disk: Disk | None) -> Clearance:
+def _of(path: str, disk: Disk | None) -> CheckedDrive:
     if disk is None:
-        return Clearance(path, None)
-    return Clearance(path, disk.serial, disk.facts.pcie_address, disk.facts.numa_node)
+        return CheckedDrive(path, None)
+    return CheckedDrive(path, disk.serial, disk.facts.pcie_address, disk.facts.numa_node)
 
 
 def _real(path: str) -> str:

@@ -27,7 +27,7 @@ from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 TIMEOUT_S = 15.0
 MAX_BACKOFF_S = 2.0
 # How long each of several orchestrators gets to show that it is alive.
-ROLL_CALL_S = 3.0
+ALIVE_TIMEOUT_S = 3.0
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 PIECE_BYTES = 16 * 1024
 
@@ -36,11 +36,11 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Away(IofleetError):
+class NoAnswerError(IofleetError):
     """No real answer came. The same request may succeed later."""
 
 
-class Refused(IofleetError):
+class RejectedError(IofleetError):
     """The orchestrator said no."""
 
     def __init__(self, status: int, detail: str) -> None:
@@ -65,7 +65,7 @@ def check_urls(given: Sequence[str]) -> list[str]:
     return [check_url(url) for each in given for url in re.split(r", *(?=https?://)", each)]
 
 
-class Link:
+class HttpClient:
     """Any thread may call it. Connections are kept open between calls.
 
     `locate` gives the URL for each new connection: an embedded orchestrator may come back on
@@ -105,13 +105,13 @@ class Link:
             status, data = self._exchange(path, body, timeout_s)
         except ssl.SSLCertVerificationError as problem:
             if self._answered:
-                raise Away(str(problem)) from None
+                raise NoAnswerError(str(problem)) from None
             raise InputError(
                 f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
                 f"{HOW_TO_TRUST}"
             ) from None
         except (OSError, http.client.HTTPException) as problem:
-            raise Away(str(problem) or type(problem).__name__) from None
+            raise NoAnswerError(str(problem) or type(problem).__name__) from None
         return self._interpret(self.url, status, data)
 
     def persist(self, attempt: Callable[[], T]) -> T:
@@ -121,7 +121,7 @@ class Link:
             turn = self._turn
             try:
                 result = attempt()
-            except Away as problem:
+            except NoAnswerError as problem:
                 if self._note_away(True):
                     log.warning("no answer from %s (%s); trying again", self._url_of(turn), problem)
                 if self._spares:
@@ -164,14 +164,14 @@ class Link:
     def _is_alive(self, url: str) -> bool:
         try:
             with contextlib.closing(_Connection(url, self._token, self._trust)) as connection:
-                self._interpret(url, *connection.request("/clock", None, ROLL_CALL_S))
-        except (Refused, InputError, ssl.SSLCertVerificationError) as problem:
+                self._interpret(url, *connection.request("/clock", None, ALIVE_TIMEOUT_S))
+        except (RejectedError, InputError, ssl.SSLCertVerificationError) as problem:
             # One on another database doesn't know the token, and that must not end the loads.
             if url not in self._unusable:
                 log.error("%s can't serve this agent: %s", url, problem)
             self._unusable.add(url)
             return False
-        except (Away, OSError, http.client.HTTPException):
+        except (NoAnswerError, OSError, http.client.HTTPException):
             return False
         return True
 
@@ -218,14 +218,14 @@ class Link:
         detail = document.get("detail") if isinstance(document, dict) else None
         said = " ".join(str(detail).split())[:1000]
         if status >= 500 or status in (408, 429):
-            raise Away(f"HTTP {status}" if detail is None else f"HTTP {status}: {said}")
+            raise NoAnswerError(f"HTTP {status}" if detail is None else f"HTTP {status}: {said}")
         if detail is not None and status >= 400:
-            raise Refused(status, said)
+            raise RejectedError(status, said)
         if status in (401, 403, 413):
-            raise Refused(status, f"HTTP {status}")
+            raise RejectedError(status, f"HTTP {status}")
         # A proxy's own page must not pass for an answer: a 404 would drop samples.
         if self._answered:
-            raise Away(f"HTTP {status}, not from iofleet")
+            raise NoAnswerError(f"HTTP {status}, not from iofleet")
         raise InputError(f"{url} doesn't answer like iofleet (HTTP {status}); check the URL")
 
 

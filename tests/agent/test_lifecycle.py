@@ -10,11 +10,11 @@ from itertools import pairwise
 
 import pytest
 
-from iofleet_agent import clock, loop
+from iofleet_agent import clock, lifecycle
 from iofleet_agent.config import HostConfig, Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Assignment, Outcome, Sample, WorkerFacts
-from iofleet_agent.link import Link
+from iofleet_agent.http_client import HttpClient
 from iofleet_agent.spool import Spool
 from tests.support.mock_orchestrator import TOKEN, MockOrchestrator, eventually
 
@@ -67,7 +67,7 @@ class Bench:
         self.link = DiscreetLink(lambda: mock.url, TOKEN)
 
     def start(self, **options):
-        self.agent = loop.Agent(CONFIG, self.link, self.spool, self.tools, **options)
+        self.agent = lifecycle.Agent(CONFIG, self.link, self.spool, self.tools, **options)
         self.running = self.pool.submit(self.agent.run)
 
     def start_load(self, number=1):
@@ -80,7 +80,7 @@ class Bench:
         return self.running.exception(30)
 
 
-class DiscreetLink(Link):
+class DiscreetLink(HttpClient):
     """A real agent's threads end with its process. These outlive a test, so they are cut off."""
 
     closed = False
@@ -103,10 +103,10 @@ def mock():
 
 @pytest.fixture
 def bench(mock, tmp_path, monkeypatch):
-    monkeypatch.setattr("iofleet_agent.link.MAX_BACKOFF_S", 0.1)
-    monkeypatch.setattr(loop, "PAUSE_S", 0.02)
-    for patience in ("STOP_PATIENCE_S", "FLUSH_PATIENCE_S", "LEAVE_PATIENCE_S"):
-        monkeypatch.setattr(loop, patience, 20)
+    monkeypatch.setattr("iofleet_agent.http_client.MAX_BACKOFF_S", 0.1)
+    monkeypatch.setattr(lifecycle, "PAUSE_S", 0.02)
+    for name in ("STOP_TIMEOUT_S", "FLUSH_TIMEOUT_S", "LEAVE_TIMEOUT_S"):
+        monkeypatch.setattr(lifecycle, name, 20)
     with ThreadPoolExecutor(1) as pool:
         bench = Bench(mock, tmp_path / "spool", pool)
         yield bench
@@ -133,7 +133,7 @@ def test_a_load_is_timed_on_the_orchestrators_clock_and_stops_when_told(bench, m
 @pytest.mark.parametrize("by_s", [1, -1])
 def test_a_load_and_its_host_follow_a_drift_together(bench, mock, monkeypatch, by_s):
     # Hours of drift, made up in two seconds.
-    monkeypatch.setattr(loop, "CLOCK_EVERY_S", 0.05)
+    monkeypatch.setattr(lifecycle, "CLOCK_EVERY_S", 0.05)
     monkeypatch.setattr(clock, "SLEW", 0.5)
     mock.record(7)
     bench.start_load()
@@ -150,7 +150,7 @@ def test_a_load_and_its_host_follow_a_drift_together(bench, mock, monkeypatch, b
 
 @pytest.mark.parametrize(("by_s", "recording"), [(600, 7), (-600, 8)])
 def test_a_clock_that_was_set_is_right_for_later_work(bench, mock, monkeypatch, by_s, recording):
-    monkeypatch.setattr(loop, "CLOCK_EVERY_S", 0.05)
+    monkeypatch.setattr(lifecycle, "CLOCK_EVERY_S", 0.05)
     mock.record(7)
     bench.start_load()
     mock.set_clock(by_s)
@@ -181,7 +181,7 @@ def test_a_load_outlasts_an_absent_orchestrator_and_loses_nothing(bench, mock, f
 
 def test_it_is_out_of_touch_once_polls_go_unanswered(bench, mock, monkeypatch):
     bench.start_load()
-    monkeypatch.setattr(loop, "FILL_CHUNK_S", 0.3)
+    monkeypatch.setattr(lifecycle, "FILL_CHUNK_S", 0.3)
     mock.faults["/poll"] = lambda _: 503
     eventually(lambda: not bench.tools.in_touch())
 
@@ -286,7 +286,7 @@ def test_a_shutdown_reports_its_loads_as_lost_and_then_leaves(bench, mock):
 
 
 def test_a_load_that_will_not_stop_may_still_run(bench, mock, monkeypatch):
-    monkeypatch.setattr(loop, "STOP_PATIENCE_S", 0.1)
+    monkeypatch.setattr(lifecycle, "STOP_TIMEOUT_S", 0.1)
     bench.tools.may_end.clear()
     bench.start_load()
     assert bench.end() is None
@@ -339,7 +339,7 @@ def test_a_limit_on_bodies_loses_nothing(bench, mock):
 
 
 def test_workers_that_go_and_come_back_are_reported(bench, mock, monkeypatch):
-    monkeypatch.setattr(loop, "PROBE_EVERY_S", 0.02)
+    monkeypatch.setattr(lifecycle, "PROBE_EVERY_S", 0.02)
     bench.start()
     eventually(lambda: mock.registrations)
     bench.tools.up = False
