@@ -1,7 +1,6 @@
 """Orchestrators, databases and agents that die in the middle of a step."""
 
 import signal
-import time
 from datetime import datetime
 
 import psutil
@@ -10,6 +9,7 @@ import pytest
 
 from harness.product import free_port, measured, paced
 from iofleet.store.database.embedded import embedded_postgres
+from tests.support.agents import await_spooled
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server
 from tests.support.lab import Lab, scratch_worker
@@ -25,7 +25,7 @@ def counted_disks(lab):
 
 
 @pytest.mark.parametrize("victim", ["orchestrator", "postgres"])
-def test_no_sample_is_lost_or_doubled_when_killed_for_ten_seconds(stack, tmp_path, victim):
+def test_no_sample_is_lost_or_doubled_when_killed_in_mid_window(stack, tmp_path, victim):
     listen = f"--listen=127.0.0.1:{free_port()}"
     server = serve(stack, tmp_path, listen)
     lab = Lab(server, tmp_path, stack)
@@ -35,7 +35,7 @@ def test_no_sample_is_lost_or_doubled_when_killed_for_ten_seconds(stack, tmp_pat
     orchestrator = psutil.Process(server.command.process.pid)
     if victim == "orchestrator":
         orchestrator.kill()
-        time.sleep(10)
+        await_spooled(tmp_path, "samples", 2 * 8)
         server = serve(stack, tmp_path, listen)
     else:
         (postgres,) = orchestrator.children()
@@ -43,7 +43,7 @@ def test_no_sample_is_lost_or_doubled_when_killed_for_ten_seconds(stack, tmp_pat
         orchestrator.suspend()
         for process in (postgres, *postgres.children()):
             process.kill()
-        time.sleep(10)
+        await_spooled(tmp_path, "samples", 2 * 8)
         orchestrator.resume()
     (step,) = measured(run.finish().json())
     disks.assert_all_stored(server.database_url, [step])

@@ -1,12 +1,11 @@
 """An agent whose network drops every packet for a while."""
 
 import contextlib
-import time
 
 import pytest
 
 from harness.product import measured, paced
-from tests.support.agents import start_agent
+from tests.support.agents import await_spooled, start_agent
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server
 from tests.support.lab import Lab
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.long
 
 
 @pytest.mark.parametrize("duration", ["40s", "8s"], ids=["inside-the-window", "across-its-end"])
-def test_an_agent_cut_off_for_thirty_seconds_catches_up(tmp_path, duration):
+def test_an_agent_that_is_cut_off_catches_up(tmp_path, duration):
     with two_machines() as (centre, host), centre.entered(), contextlib.ExitStack() as stack:
         server = serve(stack, tmp_path, f"--listen={centre.address}:8080")
         lab = Lab(server, tmp_path, stack)
@@ -30,9 +29,7 @@ def test_an_agent_cut_off_for_thirty_seconds_catches_up(tmp_path, duration):
         campaign_id = server.api.post("campaigns", json=spec).json()["id"]
         server.await_phase(campaign_id, "measuring")
         with host.cut_off():
-            time.sleep(30)
-            spooled = b"".join(path.read_bytes() for path in tmp_path.glob("agent/*/*/spool/*"))
-        assert spooled.count(b'["samples"') >= 2 * 25
+            await_spooled(tmp_path, "samples", 2 * 25)
         (step,) = measured(server.result(campaign_id))
         assert "no answer from" in agent.stderr
         assert (step["status"], step["attempt"]) == ("completed", 1)

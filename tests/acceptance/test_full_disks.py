@@ -1,14 +1,14 @@
 """The database's disk, or an agent's, fills up."""
 
 import contextlib
-import time
 
 import psycopg
 import pytest
 
 from harness.product import Command, measured, paced, wait_for
+from iofleet.engine.step_timing import SILENCE_S
 from iofleet.store.database.embedded import embedded_postgres
-from tests.support.agents import start_agent
+from tests.support.agents import await_spooled, start_agent
 from tests.support.counted import CountedDisks, serve
 from tests.support.fio import fio_server
 from tests.support.lab import Lab, scratch_worker
@@ -69,8 +69,10 @@ def test_tables_that_cannot_grow_are_named_and_lose_nothing(stack, tmp_path, dis
     assert (answer.status_code, answer.json()["type"]) == (503, "urn:iofleet:database-full")
     refused = lab.iofleet("import", result)
     assert (refused.code, FULL in refused.stderr) == (2, True)
-    # For longer than a silent agent is given.
-    time.sleep(75)
+    await_spooled(tmp_path, "outcomes", 2)
+    with psycopg.connect(server.database_url, autocommit=True) as db:
+        overdue = "SELECT FROM steps WHERE epoch_now() > stopped_at + %s"
+        wait_for(lambda: db.execute(overdue, (SILENCE_S,)).rowcount, "a silent agent's time")
     disk.make_room()
     assert_nothing_was_lost(server, disks, run)
 

@@ -1,6 +1,8 @@
 """Real agents in surroundings of a test's choice."""
 
-from harness.product import IOFLEET, Command
+import contextlib
+
+from harness.product import IOFLEET, Command, wait_for
 
 
 def start_agent(
@@ -14,3 +16,14 @@ def start_agent(
     lab.stack.callback(agent.close)
     agent.await_text("is registered")
     return agent
+
+
+def await_spooled(directory, kind, count):
+    """Until the agent holds that many "samples" or "outcomes" that it could not deliver."""
+
+    def spooled():
+        with contextlib.suppress(FileNotFoundError):
+            files = directory.glob("agent/*/*/spool/*")
+            return sum(path.read_bytes().count(f'["{kind}"'.encode()) for path in files) >= count
+
+    wait_for(spooled, f"{count} {kind} in the spool", 150)
