@@ -13,16 +13,12 @@ from typing import Generic, TypeVar
 import psycopg
 from starlette.concurrency import run_in_threadpool
 
-from iofleet.store.database.pool import Connection, Pool
+from iofleet.store.database.pool import Connection, Pool, shorten_timeouts
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_ITEMS = 100
-# A batch gives way before PostgreSQL would look for a deadlock. And it locks the rows of many
-# hosts, which other orchestrators must soon have if this one freezes.
-_SHORT_TIMEOUTS = """SELECT set_config('lock_timeout', '250ms', true),
-    set_config('idle_in_transaction_session_timeout', '3s', true)"""
 
 
 class _TryAloneError(Exception):
@@ -99,7 +95,7 @@ def in_one_transaction(
 ) -> Batcher[Item, Result]:
     def together(items: Sequence[Item]) -> Sequence[Result]:
         with pool.connection() as db:
-            db.execute(_SHORT_TIMEOUTS)
+            shorten_timeouts(db)
             return work(db, items)
 
     def alone(item: Item) -> Result:

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import Services
 from iofleet.api.parameters import Name
-from iofleet.model.campaign import ACTIVE
+from iofleet.store import campaigns
 
 MOST_WAIT_S = 3600
 _POLL_S = 0.5
@@ -26,11 +26,7 @@ async def until_ended(
 ) -> None:
     def is_active() -> bool:
         with services.pool.connection() as db:
-            found = db.execute(
-                "SELECT FROM campaigns WHERE id = %s AND status = ANY(%s)",
-                (campaign_id, list(ACTIVE)),
-            )
-            return bool(found.rowcount)
+            return campaigns.is_active(db, campaign_id)
 
     deadline = time.monotonic() + wait
     while (left_s := deadline - time.monotonic()) > 0 and await run_in_threadpool(is_active):

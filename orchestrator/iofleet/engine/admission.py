@@ -66,8 +66,10 @@ def submit(
             raise PlanChangedError("the plan has changed since it was shown; look at it again")
         with pool.connection() as db:
             created = campaigns.create(db, admitted.spec, admitted.members, admitted.notes, receipt)
-            earlier = (created, receipt.digest) if created else campaigns.find_by_key(db, receipt)
-    if earlier is None or earlier[1] != receipt.digest:
+            earlier = (
+                (created, receipt.request_digest) if created else campaigns.find_by_key(db, receipt)
+            )
+    if earlier is None or earlier[1] != receipt.request_digest:
         raise ConflictError("that Idempotency-Key was used for another request; send a new one")
     return earlier[0]
 

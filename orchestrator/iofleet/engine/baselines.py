@@ -1,60 +1,20 @@
-"""Names for the campaigns that others are held to."""
+"""Finds the campaign that a user means by an id, a baseline or a name."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from pydantic import BaseModel
+from collections.abc import Mapping, Sequence
 
 from iofleet.compare.exit_codes import PASSED
+from iofleet.engine.comparing import compare
 from iofleet.engine.results import campaign_document
 from iofleet.errors import ConflictError, InputError, NotFoundError
 from iofleet.model.campaign import Campaign
+from iofleet.model.comparison import Comparison
 from iofleet.model.members import listing
-from iofleet.model.values import Time
 from iofleet.store import campaigns
-from iofleet.store.database.pool import Connection, one
-
-
-class Baseline(BaseModel):
-    name: str
-    campaign_id: str
-    campaign_name: str
-    created_at: Time
-
-
-def list_baselines(db: Connection) -> list[Baseline]:
-    rows = db.execute(
-        """
-        SELECT b.name, b.campaign_id, c.name AS campaign_name, c.created_at
-        FROM baselines b JOIN campaigns c ON c.id = b.campaign_id ORDER BY b.name
-        """
-    )
-    return [Baseline(**row) for row in rows]
-
-
-def set_baseline(db: Connection, name: str, campaign_id: str) -> Baseline:
-    if not name.strip():
-        raise InputError("a baseline needs a name, such as main")
-    campaign = completed(db, campaign_id)
-    db.execute(
-        """
-        INSERT INTO baselines VALUES (%s, %s)
-        ON CONFLICT (name) DO UPDATE SET campaign_id = excluded.campaign_id
-        """,
-        (name, campaign.id),
-    )
-    return Baseline(
-        name=name,
-        campaign_id=campaign.id,
-        campaign_name=campaign.name,
-        created_at=campaign.created_at,
-    )
-
-
-def remove_baseline(db: Connection, name: str) -> None:
-    if not db.execute("DELETE FROM baselines WHERE name = %s", (name,)).rowcount:
-        raise NotFoundError(f'there is no baseline "{name}"; see `iofleet baseline list`')
+from iofleet.store.baselines import campaign_id_of
+from iofleet.store.database.pool import Connection
+from iofleet.store.listing import completed_ids
 
 
 def resolve(
@@ -65,29 +25,16 @@ def resolve(
     Of that name it takes the newest that completed on these `clusters` and, if `gated`, passed:
     otherwise a regression would pass the next time, against itself.
     """
-    query = """
-        SELECT coalesce((SELECT id FROM campaigns WHERE id = %(it)s),
-                        (SELECT campaign_id FROM baselines WHERE name = %(it)s)) AS id
-    """
-    if fixed := one(db.execute(query, {"it": reference}))["id"]:
+    if fixed := campaign_id_of(db, reference):
         return campaigns.get(db, fixed)
-    namesakes = db.execute(
-        """
-        SELECT id, clusters FROM campaigns WHERE name = %s AND status = 'completed'
-        ORDER BY created_at DESC
-        """,
-        (reference,),
-    ).fetchall()
-    if not namesakes:
+    if not completed_ids(db, reference, limit=1):
         raise NotFoundError(
             f"\"{reference}\" is no campaign's id, no baseline and no completed campaign's name; "
             "see `iofleet list`, or name one with `iofleet baseline set NAME ID`"
         )
-    for row in namesakes:
-        if clusters is not None and set(row["clusters"]) != set(clusters):
-            continue
-        if not gated or campaign_document(db, row["id"], detail=False).exit_code == PASSED:
-            return campaigns.get(db, row["id"])
+    for campaign_id in completed_ids(db, reference, clusters=clusters):
+        if not gated or campaign_document(db, campaign_id, detail=False).exit_code == PASSED:
+            return campaigns.get(db, campaign_id)
     where = f" on {listing(sorted(set(clusters)))}" if clusters else ""
     raise NotFoundError(
         f'no campaign named "{reference}" has passed{where}, with no invalid step; run one '
@@ -102,3 +49,13 @@ def completed(db: Connection, reference: str, clusters: Sequence[str] | None = N
             f"campaign {campaign.id} is {campaign.status}; a baseline has to be completed"
         )
     return campaign
+
+
+def compare_named(
+    db: Connection, base: str, new: str, tolerances: Mapping[str, float]
+) -> Comparison:
+    later = resolve(db, new, gated=False)
+    earlier = resolve(db, base, later.clusters)
+    if earlier.id == later.id:
+        raise InputError(f"both stand for campaign {later.id}; give two different ones")
+    return compare(db, earlier, later, tolerances)

@@ -17,7 +17,7 @@ from iofleet.model.summary import Conclusion
 from iofleet.planning import fitting, preflight, preparation
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.steps import next_step
-from iofleet.store import assignments, campaigns, leases, recordings, steps
+from iofleet.store import assignments, campaigns, fleet, leases, recordings, steps
 from iofleet.store.database.pool import Connection, now
 
 log = logging.getLogger(__name__)
@@ -141,7 +141,7 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: flo
 def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, up_since_at: float) -> bool:
     """An agent gets as long as it would in a step. After our own outage, all of them seem gone."""
     since_at = now_at - SILENCE_S
-    return inspection.awaits_agents(db, campaign.members, 0 if up_since_at > since_at else since_at)
+    return fleet.any_fell_silent(db, campaign.members, 0 if up_since_at > since_at else since_at)
 
 
 def _has_steps_left(db: Connection, campaign: Campaign) -> bool:

@@ -15,7 +15,8 @@ from iofleet.model.comparison import Comparison, Outcome, Side, StepComparison
 from iofleet.model.members import listing
 from iofleet.store import campaigns
 from iofleet.store import steps as step_store
-from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet.store.database.pool import Connection
+from iofleet.store.listing import completed_ids
 
 EARLIER_CAMPAIGNS = 10
 
@@ -51,16 +52,15 @@ def _subjects(db: Connection, campaign: Campaign) -> list[Subject]:
 
 def _earlier(db: Connection, new: Campaign) -> list[Campaign]:
     """The oldest first. Those that failed their baseline are known not to be noise."""
-    rows = db.execute(
-        """
-        SELECT id FROM campaigns
-        WHERE name = %s AND created_at < %s AND status = 'completed' AND clusters = %s
-            AND comparison->>'outcome' IS DISTINCT FROM 'fail'
-        ORDER BY created_at DESC LIMIT %s
-        """,
-        (new.name, new.created_at, new.clusters, EARLIER_CAMPAIGNS),
+    ids = completed_ids(
+        db,
+        new.name,
+        clusters=new.clusters,
+        before_at=new.created_at,
+        with_regressions=False,
+        limit=EARLIER_CAMPAIGNS,
     )
-    return [campaigns.get(db, row["id"]) for row in reversed(rows.fetchall())]
+    return [campaigns.get(db, each) for each in reversed(ids)]
 
 
 def _summary(steps: Sequence[StepComparison]) -> str:
@@ -81,10 +81,5 @@ def hold_to_baseline(db: Connection, campaign_id: str) -> None:
         base = campaigns.get(db, new.baseline_id)
     except NotFoundError:
         return
-    found = to_json(compare(db, base, new, {})) if new.status == "completed" else None
-    db.execute("UPDATE campaigns SET comparison = %s WHERE id = %s", (found, campaign_id))
-
-
-def stored_comparison(db: Connection, campaign_id: str) -> Comparison | None:
-    row = one(db.execute("SELECT comparison FROM campaigns WHERE id = %s", (campaign_id,)))
-    return from_json(Comparison, row["comparison"]) if row["comparison"] else None
+    found = compare(db, base, new, {}) if new.status == "completed" else None
+    campaigns.save_comparison(db, campaign_id, found)

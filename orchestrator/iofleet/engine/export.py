@@ -11,7 +11,7 @@ from iofleet.store import assignments, campaigns
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Writer
 from iofleet.store.archive.selecting import select, select_host_samples
-from iofleet.store.database.pool import Connection, Pool
+from iofleet.store.database.pool import Connection, Pool, read_one_snapshot
 
 _TABLES: dict[str, type[records.Record]] = {
     records.STEPS: records.StepRecord,
@@ -26,7 +26,7 @@ _TABLES: dict[str, type[records.Record]] = {
 def export_archive(pool: Pool, campaign_id: str) -> bytes:
     with pool.connection() as db:
         # A roll-up may be replacing samples by series meanwhile.
-        db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        read_one_snapshot(db)
         campaign = campaigns.get(db, campaign_id)
         if campaign.status in ACTIVE:
             raise ConflictError(

@@ -41,19 +41,6 @@ def begin(
     return assignments.assign(db, work, now_at + TIMEOUT_S, campaign_id=campaign_id)
 
 
-def awaits_agents(db: Connection, members: Sequence[Member], heard_since_at: float) -> bool:
-    """Whether an agent that is offline, but has not left, was heard from since then."""
-    silent = db.execute(
-        f"""
-        SELECT FROM workers w JOIN hosts h ON h.id = w.host_id
-        WHERE w.id = ANY(%s) AND h.instance IS NOT NULL AND NOT {store.ONLINE} AND h.seen_at > %s
-        LIMIT 1
-        """,
-        ([member.id for member in members], heard_since_at),
-    )
-    return bool(silent.rowcount)
-
-
 def is_over(progress: Sequence[AssignmentState], now_at: float) -> bool:
     return all(each.outcome is not None or now_at > (each.start_by_at or 0) for each in progress)
 

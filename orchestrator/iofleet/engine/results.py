@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from iofleet.compare.exit_codes import DECIDING, code_for
 from iofleet.compare.gate import gate_of
-from iofleet.engine.comparing import stored_comparison
 from iofleet.engine.environment import environment_of
 from iofleet.model.campaign import ACTIVE
 from iofleet.model.result import (
@@ -21,6 +20,7 @@ from iofleet.model.summary import (
 from iofleet.planning.curves import curves_of
 from iofleet.store import assignments, campaigns, events
 from iofleet.store import steps as step_store
+from iofleet.store.campaigns import stored_comparison
 from iofleet.store.database.pool import Connection
 
 

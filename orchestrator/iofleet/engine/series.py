@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.series import Column, Level, Series, grid_of, levels_of
-from iofleet.engine.rollup import COLUMNS
 from iofleet.model.members import Member
 from iofleet.model.step import Step
 from iofleet.model.values import Time
 from iofleet.store import campaigns, events, samples, steps
 from iofleet.store.database.pool import Connection
+from iofleet.store.rollups import COLUMNS, stored_series
 
 
 class StepSeries(BaseModel):
@@ -34,7 +33,7 @@ def step_series(
     # Read first: a roll-up that takes them away has stored the series by then.
     grid, levels = _from_samples(db, found, members)
     if not any(level.scope == "worker" for level in levels):
-        grid, levels = _stored(db, found.id, of_workers) or (grid, levels)
+        grid, levels = stored_series(db, found.id, of_workers) or (grid, levels)
     scopes: dict[str, dict[str, Series]] = {"cluster": {}, "host": {}, "worker": {}}
     places = {member.name: place for place, member in enumerate(members)}
     for level in sorted(levels, key=lambda each: (places.get(each.name, len(places)), each.name)):
@@ -60,30 +59,6 @@ def _from_samples(
     workers = ((names[own.worker_id], own.intervals) for own in stream)
     hosts = {member.name: member.host for member in members}
     return grid, list(levels_of(workers, hosts, grid, undirected=step.plan.undirected))
-
-
-def _stored(
-    db: Connection, step_id: str, of_workers: Collection[str]
-) -> tuple[range, list[Level]] | None:
-    columns = (
-        name if name in of_workers else f"CASE WHEN scope <> 'worker' THEN {name} END AS {name}"
-        for name in COLUMNS
-    )
-    rows = db.execute(
-        f"""
-        SELECT scope, name, start_at, cardinality(workers) AS seconds, {", ".join(columns)}
-        FROM series WHERE step_id = %s
-        """,
-        (step_id,),
-    ).fetchall()
-    if not rows:
-        return None
-    grid = range(rows[0]["start_at"], rows[0]["start_at"] + rows[0]["seconds"])
-    unknown: list[Any] = [None] * len(grid)
-    return grid, [
-        Level(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
-        for row in rows
-    ]
 
 
 def spans(step: Step, origin_at: float) -> dict[str, object]:

@@ -11,7 +11,7 @@ from iofleet.compare.subjects import Subject, counterpart, subjects_of, unlikene
 from iofleet.model.summary import Verdict, worst_verdict
 from iofleet.model.values import Time
 from iofleet.store import campaigns as store
-from iofleet.store import steps
+from iofleet.store import listing, steps
 from iofleet.store.database.pool import Connection
 
 
@@ -50,20 +50,13 @@ class Trend(BaseModel):
 
 def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
     """With a tag, only the campaigns that have it."""
-    rows = db.execute(
-        """
-        SELECT id, created_at, tags->>%(tag)s::text AS value FROM campaigns
-        WHERE name = %(name)s AND status = 'completed' AND coalesce(tags ? %(tag)s::text, true)
-        ORDER BY created_at DESC LIMIT %(limit)s
-        """,
-        {"name": name, "tag": tag, "limit": limit},
-    ).fetchall()
-    campaigns = [TrendCampaign(**row) for row in reversed(rows)]
+    ids = listing.completed_ids(db, name, tag=tag, limit=limit)
+    campaigns = [store.get(db, each) for each in reversed(ids)]
     latest: list[Subject] = []
     loads: list[TrendLoad] = []
     for campaign in campaigns:
         before = list(latest)
-        for subject in subjects_of(store.get(db, campaign.id), steps.steps_of(db, campaign.id)):
+        for subject in subjects_of(campaign, steps.steps_of(db, campaign.id)):
             known = counterpart(subject, [each for each in before if each.test == subject.test])
             index = before.index(known) if known else len(loads)
             if known is None:
@@ -71,7 +64,8 @@ def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
                 loads.append(TrendLoad(label=subject.label, points=[]))
             latest[index] = subject
             loads[index].points.append(_point(campaign.id, subject, known))
-    return Trend(campaigns=campaigns, loads=loads)
+    shown = [TrendCampaign(**vars(each), value=each.tags.get(tag or "")) for each in campaigns]
+    return Trend(campaigns=shown, loads=loads)
 
 
 def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendPoint:
@@ -100,15 +94,3 @@ def _pooled(subject: Subject) -> dict[str, float | None]:
     summaries = [step.summary for step in subject.steps if step.summary]
     total = repeats.pooled(summaries).total
     return (total.due_latency_us or total.latency_us) | {"iops": total.iops} if total else {}
-
-
-def names_and_tags(db: Connection) -> dict[str, list[str]]:
-    """The names that completed campaigns have, the latest used first, each with its tags."""
-    rows = db.execute(
-        """
-        SELECT name, array_remove(array_agg(DISTINCT tag), NULL) AS tags
-        FROM campaigns LEFT JOIN LATERAL jsonb_object_keys(tags) AS tag ON true
-        WHERE status = 'completed' GROUP BY name ORDER BY max(created_at) DESC
-        """
-    )
-    return {row["name"]: row["tags"] for row in rows}

@@ -16,6 +16,7 @@ class FleetHost:
     seen_at: float
     clock_ahead_s: float | None
     clock_error_s: float | None
+    node_exporter: str | None = None
 
 
 @dataclass(frozen=True)

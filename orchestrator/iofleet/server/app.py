@@ -30,6 +30,7 @@ from iofleet.api.routes import (
     workloads,
 )
 from iofleet.api.unread_body import DiscardUnreadBody
+from iofleet.store.database.pool import now
 from iofleet.web import (
     assets,
     campaign_pages,
@@ -123,7 +124,7 @@ def create_app(services: AppServices) -> FastAPI:
     @app.get("/healthz", summary="Say whether the orchestrator and its database answer")
     def health() -> dict[str, str]:
         with services.pool.connection() as db:
-            db.execute("SELECT 1")
+            now(db)
         return {"status": "ok"}
 
     return app

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from psycopg.rows import tuple_row
+from psycopg.rows import DictRow, tuple_row
 
 from iofleet.planning.jobs import Work
 from iofleet.store.database.pool import Connection, from_json, one, to_json
@@ -165,6 +165,19 @@ def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) 
     presume_lost(db, [row["id"] for row in rows], reason)
 
 
+def lock_reported(db: Connection, ids: Iterable[int]) -> dict[int, DictRow]:
+    """What a report on each is checked against: its host, its times and its roll-up."""
+    rows = db.execute(
+        """
+        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at,
+               epoch_now() AS now_at, intervals IS NOT NULL AS rolled_up
+        FROM assignments WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
+        """,
+        (list(ids),),
+    )
+    return {row["id"]: row for row in rows}
+
+
 def record_outcome(db: Connection, outcome: Outcome) -> None:
     """The agent's first outcome stands. A later one tells that the job has been seen to end."""
     db.execute(
@@ -213,6 +226,11 @@ def jobs_of_step(db: Connection, step_id: str) -> dict[int, list[Job]]:
         "SELECT worker_id, body->'jobs' AS jobs FROM assignments WHERE step_id = %s", (step_id,)
     )
     return {row["worker_id"]: from_json(list[Job], row["jobs"]) for row in rows}
+
+
+def awaits_outcomes(db: Connection, step_id: str) -> bool:
+    query = "SELECT FROM assignments WHERE step_id = %s AND (outcome IS NULL OR presumed)"
+    return bool(db.execute(query, (step_id,)).rowcount)
 
 
 def any_io(db: Connection, campaign_id: str) -> bool:

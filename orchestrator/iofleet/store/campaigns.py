@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from psycopg.rows import DictRow
+from psycopg.types.json import Jsonb
 
 from iofleet.errors import ConflictError, NotFoundError
 from iofleet.model.campaign import Campaign, CampaignStatus
+from iofleet.model.comparison import Comparison
 from iofleet.model.members import Member
 from iofleet.model.spec import Spec
 from iofleet.specs.tags import checked_tags
-from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet.store.database.pool import Connection, from_json, insert, now, one, to_json, update
 from iofleet.store.database.signals import SCHEDULER, notify
 from iofleet_agent.contract import VERSION
 
@@ -26,7 +28,7 @@ class Receipt:
 
     token_id: int
     source: str
-    digest: bytes
+    request_digest: bytes
     idempotency_key: str | None
 
 
@@ -44,6 +46,11 @@ def _members(text: str) -> list[Member]:
     return from_json(list[Member], json.loads(text))
 
 
+def new_row(spec: Spec, notes: list[str]) -> dict[str, object]:
+    named = {"id": secrets.token_hex(6), "name": spec.name, "version": VERSION}
+    return named | {"spec": to_json(spec), "notes": to_json(notes), "tags": Jsonb(spec.tags)}
+
+
 def create(
     db: Connection, spec: Spec, members: list[Member], notes: list[str], receipt: Receipt
 ) -> str | None:
@@ -51,29 +58,13 @@ def create(
 
     The spec's baseline, if it has one, is a campaign's id by now.
     """
-    row = db.execute(
-        """
-        INSERT INTO campaigns (id, name, version, spec, members, clusters, notes,
-                               source, token_id, idempotency_key, request_digest, tags, baseline_id)
-        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s::jsonb, %s)
-        ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id
-        """,
-        (
-            secrets.token_hex(6),
-            spec.name,
-            VERSION,
-            to_json(spec),
-            to_json(members, list[Member]),
-            sorted({member.cluster for member in members}),
-            to_json(notes),
-            receipt.source,
-            receipt.token_id,
-            receipt.idempotency_key,
-            receipt.digest,
-            to_json(spec.tags),
-            spec.baseline,
-        ),
-    ).fetchone()
+    taken = "ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id"
+    columns = {
+        "members": to_json(members, list[Member]),
+        "clusters": sorted({member.cluster for member in members}),
+        "baseline_id": spec.baseline,
+    }
+    row = insert(db, "campaigns", new_row(spec, notes) | vars(receipt) | columns, taken).fetchone()
     notify(db, SCHEDULER)
     return row["id"] if row else None
 
@@ -99,7 +90,7 @@ def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -
     db.execute("SELECT FROM campaigns WHERE id = %s FOR NO KEY UPDATE", (campaign_id,))
     merged = {**get(db, campaign_id).tags, **changes}
     tags = checked_tags({key: value for key, value in merged.items() if value is not None})
-    db.execute("UPDATE campaigns SET tags = %s::jsonb WHERE id = %s", (to_json(tags), campaign_id))
+    update(db, "campaigns", campaign_id, tags=Jsonb(tags))
 
 
 def active_ids(db: Connection, since_at: float) -> list[str]:
@@ -113,6 +104,11 @@ def active_ids(db: Connection, since_at: float) -> list[str]:
         (since_at,),
     )
     return [row["id"] for row in rows]
+
+
+def is_active(db: Connection, campaign_id: str) -> bool:
+    query = "SELECT FROM campaigns WHERE id = %s AND status IN ('queued', 'running')"
+    return bool(db.execute(query, (campaign_id,)).rowcount)
 
 
 def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
@@ -177,29 +173,22 @@ def mark_running(db: Connection, campaign_id: str) -> None:
 
 
 def save_members(db: Connection, campaign_id: str, members: Sequence[Member]) -> None:
-    db.execute(
-        "UPDATE campaigns SET inspected = true, members = %s WHERE id = %s",
-        (to_json(members, list[Member]), campaign_id),
-    )
+    update(db, "campaigns", campaign_id, inspected=True, members=to_json(members, list[Member]))
 
 
 def save_spec(db: Connection, campaign_id: str, spec: Spec, notes: list[str]) -> None:
-    db.execute(
-        "UPDATE campaigns SET spec = %s, notes = %s WHERE id = %s",
-        (to_json(spec), to_json(notes), campaign_id),
-    )
+    update(db, "campaigns", campaign_id, spec=to_json(spec), notes=to_json(notes))
+
+
+def save_comparison(db: Connection, campaign_id: str, comparison: Comparison | None) -> None:
+    update(db, "campaigns", campaign_id, comparison=comparison and to_json(comparison))
 
 
 def finish(
     db: Connection, campaign_id: str, status: CampaignStatus, error: str | None, *, refused: bool
 ) -> None:
-    db.execute(
-        """
-        UPDATE campaigns SET status = %s, error = %s, refused = %s, finished_at = epoch_now()
-        WHERE id = %s
-        """,
-        (status, error, refused, campaign_id),
-    )
+    ending = {"status": status, "error": error, "refused": refused, "finished_at": now(db)}
+    update(db, "campaigns", campaign_id, **ending)
     notify(db, SCHEDULER)
 
 
@@ -207,3 +196,8 @@ def source_of(db: Connection, campaign_id: str) -> str:
     """The spec's text, as it was sent."""
     row = one(db.execute("SELECT source FROM campaigns WHERE id = %s", (campaign_id,)))
     return str(row["source"])
+
+
+def stored_comparison(db: Connection, campaign_id: str) -> Comparison | None:
+    row = one(db.execute("SELECT comparison FROM campaigns WHERE id = %s", (campaign_id,)))
+    return from_json(Comparison, row["comparison"]) if row["comparison"] else None

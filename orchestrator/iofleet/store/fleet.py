@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
 from iofleet.model.fleet import FleetHost, FleetWorker
 from iofleet.model.members import Member
-from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet.store.database.pool import Connection, from_json, insert, one, to_json
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
 
 OFFLINE_AFTER_S = 3 * POLL_S
 ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_S})"
+_WORKERS = f"""FROM workers w JOIN hosts h ON h.id = w.host_id
+    WHERE w.retired_at IS NULL AND ({ONLINE} OR NOT h.transient)"""
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]{2,45}\]|[A-Za-z0-9_.-]{1,254}):(?P<port>[0-9]{1,5})")
 
 
@@ -23,13 +25,6 @@ class Host:
     id: int
     name: str
     instance: str | None
-
-
-@dataclass(frozen=True)
-class NodeExporter:
-    host: str
-    cluster: str
-    address: str
 
 
 def register(db: Connection, token_id: int, registration: Registration) -> int:
@@ -45,22 +40,11 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
         _check_address(registration.node_exporter)
     db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (name,))
     _check_claim(db, token_id, registration)
-    host_id: int = one(
-        db.execute(
-            """
-            INSERT INTO hosts (name, cluster, token_id, instance, version, transient, node_exporter)
-            VALUES (%(host)s, %(cluster)s, %(token)s, %(instance)s, %(version)s, %(transient)s,
-                    %(node_exporter)s)
-            ON CONFLICT (name) DO UPDATE SET
-                cluster = excluded.cluster, token_id = excluded.token_id,
-                instance = excluded.instance, version = excluded.version,
-                transient = excluded.transient, node_exporter = excluded.node_exporter,
-                seen_at = excluded.seen_at, retired_at = NULL
-            RETURNING id
-            """,
-            vars(registration) | {"token": token_id},
-        )
-    )["id"]
+    told = ("cluster", "instance", "version", "transient", "node_exporter")
+    row = {key: getattr(registration, key) for key in told} | {"name": name, "token_id": token_id}
+    renewed = ", ".join(f"{key} = excluded.{key}" for key in (*row, "seen_at", "retired_at"))
+    known = f"ON CONFLICT (name) DO UPDATE SET {renewed} RETURNING id"
+    host_id: int = one(insert(db, "hosts", row, known))["id"]
     _retire_workers(db, host_id)
     db.cursor().executemany(
         """
@@ -99,10 +83,6 @@ def _check_claim(db: Connection, token_id: int, registration: Registration) -> N
             f"the host {registration.host} belongs to the agent with token {held['token_id']}; "
             f"set another `host` in the workers file, or `iofleet token revoke {held['token_id']}`"
         )
-
-
-def own_host(db: Connection, token_id: int, name: str) -> Host:
-    return own_hosts(db, [(token_id, name)])[0]
 
 
 def own_hosts(db: Connection, claims: Sequence[tuple[int, str]]) -> list[Host]:
@@ -161,9 +141,7 @@ def list_workers(db: Connection) -> list[FleetWorker]:
         f"""
         SELECT w.id, w.facts, w.inspected_at, h.name AS host, h.cluster, h.version, h.seen_at,
                h.transient, {ONLINE} AS online
-        FROM workers w JOIN hosts h ON h.id = w.host_id
-        WHERE w.retired_at IS NULL AND ({ONLINE} OR NOT h.transient)
-        ORDER BY h.name, w.name
+        {_WORKERS} ORDER BY h.name, w.name
         """
     )
     return [
@@ -219,20 +197,38 @@ def list_hosts(db: Connection) -> list[FleetHost]:
     rows = db.execute(
         f"""
         SELECT name, cluster, version AS agent_version, seen_at, {ONLINE} AS online,
-               clock_ahead_s, clock_error_s FROM hosts h
+               clock_ahead_s, clock_error_s, node_exporter FROM hosts h
         WHERE retired_at IS NULL AND ({ONLINE} OR NOT transient) ORDER BY cluster, name
         """
     )
     return [FleetHost(**row) for row in rows]
 
 
-def list_node_exporters(db: Connection) -> list[NodeExporter]:
-    """Those of offline hosts too: they may show why the agent is gone."""
+def count_workers(db: Connection) -> dict[tuple[str, str], int]:
+    """By cluster and state."""
     rows = db.execute(
         f"""
-        SELECT name AS host, cluster, node_exporter AS address FROM hosts h
-        WHERE node_exporter IS NOT NULL AND retired_at IS NULL AND ({ONLINE} OR NOT transient)
-        ORDER BY cluster, name
+        SELECT h.cluster, count(*),
+               CASE WHEN NOT {ONLINE} THEN 'offline'
+                    WHEN w.id IN (SELECT a.worker_id FROM assignments a
+                                  JOIN steps s ON s.id = a.step_id
+                                  WHERE s.status = 'running' AND a.outcome IS NULL) THEN 'busy'
+                    WHEN w.facts->>'problem' IS NOT NULL THEN 'unusable'
+                    ELSE 'ready' END AS state
+        {_WORKERS} GROUP BY h.cluster, state
         """
     )
-    return [NodeExporter(**row) for row in rows]
+    return {(row["cluster"], row["state"]): row["count"] for row in rows}
+
+
+def any_fell_silent(db: Connection, members: Sequence[Member], heard_since_at: float) -> bool:
+    """Whether an agent that is offline, but has not left, was heard from since then."""
+    silent = db.execute(
+        f"""
+        SELECT FROM workers w JOIN hosts h ON h.id = w.host_id
+        WHERE w.id = ANY(%s) AND h.instance IS NOT NULL AND NOT {ONLINE} AND h.seen_at > %s
+        LIMIT 1
+        """,
+        ([member.id for member in members], heard_since_at),
+    )
+    return bool(silent.rowcount)

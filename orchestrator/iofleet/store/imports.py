@@ -2,64 +2,47 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Mapping
 
+from psycopg.types.json import Jsonb
+
 from iofleet.importers.campaigns.assembly import Assembly
-from iofleet.store.database.pool import Connection, now, to_json
-from iofleet_agent.contract import VERSION
+from iofleet.store import campaigns
+from iofleet.store.database.pool import Connection, insert, now, to_json
+from iofleet.store.steps import conclusion_columns
 
 
 def save(db: Connection, assembly: Assembly, tags: Mapping[str, str], token_id: int) -> str:
     """It is dated by its files where they can, so that history and trends are in their order."""
-    campaign_id, steps = secrets.token_hex(6), assembly.steps
+    steps = assembly.steps
     started_at = min((step.started_at for step in steps if step.started_at), default=None)
     created_at = started_at or now(db)
-    db.execute(
-        """
-        INSERT INTO campaigns (id, name, version, source, spec, members, clusters, notes, status,
-            error, token_id, created_at, started_at, finished_at, tags, imported)
-        VALUES (%s, %s, %s, '', %s, '[]', '{}', %s, %s, %s, %s, %s, %s, %s, %s::jsonb, %s)
-        """,
-        (
-            campaign_id,
-            assembly.spec.name,
-            VERSION,
-            to_json(assembly.spec),
-            to_json(assembly.notes),
-            "failed" if assembly.error else "completed",
-            assembly.error,
-            token_id,
-            created_at,
-            started_at,
-            max((step.finished_at for step in steps if step.finished_at), default=None),
-            to_json(dict(tags)),
-            to_json(assembly.imported),
-        ),
-    )
-    # A row must have a started_at. Its document shows loaded_at, which is null if unknown.
-    db.cursor().executemany(
-        """
-        INSERT INTO steps (id, campaign_id, number, attempt, plan, shape, status, error,
-            started_at, loaded_at, finished_at, summary, breakdown)
-        VALUES (%s, %s, %s, 1, %s, %s, %s, %s, %s, %s, %s, %s, %s)
-        """,
-        [
-            (
-                f"{campaign_id}-{number}",
-                campaign_id,
-                number,
-                to_json(step.plan),
-                to_json(step.shape),
-                step.conclusion.status,
-                step.conclusion.error,
-                step.started_at or created_at,
-                step.started_at,
-                step.finished_at,
-                to_json(step.conclusion.summary),
-                to_json(step.conclusion.breakdown),
-            )
-            for number, step in enumerate(steps, start=1)
-        ],
-    )
-    return campaign_id
+    row = campaigns.new_row(assembly.spec, assembly.notes) | {
+        "source": "",
+        "members": "[]",
+        "clusters": [],
+        "status": "failed" if assembly.error else "completed",
+        "error": assembly.error,
+        "token_id": token_id,
+        "created_at": created_at,
+        "started_at": started_at,
+        "finished_at": max((step.finished_at for step in steps if step.finished_at), default=None),
+        "tags": Jsonb(dict(tags)),
+        "imported": to_json(assembly.imported),
+    }
+    insert(db, "campaigns", row)
+    for number, step in enumerate(steps, start=1):
+        columns = {
+            "id": f"{row['id']}-{number}",
+            "campaign_id": row["id"],
+            "number": number,
+            "attempt": 1,
+            "plan": to_json(step.plan),
+            "shape": to_json(step.shape),
+            # A row must have a started_at. Its document shows loaded_at, which is null if unknown.
+            "started_at": step.started_at or created_at,
+            "loaded_at": step.started_at,
+            "finished_at": step.finished_at,
+        }
+        insert(db, "steps", columns | conclusion_columns(step.conclusion))
+    return str(row["id"])

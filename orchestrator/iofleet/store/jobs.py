@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Literal
 
 import procrastinate
 import psycopg
 from procrastinate.exceptions import ConnectorException
+from procrastinate.types import TimeDeltaParams
 
 from iofleet.store.database.pool import Connection
 
@@ -18,23 +17,12 @@ Task = Literal["roll_up", "deliver", "expire"]
 _APP = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
 
-def defer(db: Connection, task: Task, **arguments: str | int) -> None:
-    with _plain_errors():
-        _APP.configure_task(task, connection=db).defer(**arguments)
-
-
-def defer_by(db: Connection, delay_s: int, task: Task, **arguments: str | int) -> None:
-    deferrer = _APP.configure_task(task, connection=db, schedule_in={"seconds": delay_s})
-    with _plain_errors():
-        deferrer.defer(**arguments)
-
-
-@contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Procrastinate wraps an outage in its own error, which would pass for a fault of ours."""
+def defer(db: Connection, task: Task, *, delay_s: int = 0, **arguments: str | int) -> None:
+    later: TimeDeltaParams | None = {"seconds": delay_s} if delay_s else None
     try:
-        yield
+        _APP.configure_task(task, connection=db, schedule_in=later).defer(**arguments)
     except ConnectorException as problem:
+        # Procrastinate wraps an outage in its own error, which would pass for a fault of ours.
         if isinstance(problem.__cause__, psycopg.Error):
             raise problem.__cause__ from None
         raise

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from psycopg.types.json import Jsonb
@@ -81,3 +83,43 @@ def campaign_listings(
         )
         for row in rows
     ]
+
+
+def count_by_status(db: Connection) -> dict[str, int]:
+    rows = db.execute("SELECT status, count(*) FROM campaigns GROUP BY status")
+    return {row["status"]: row["count"] for row in rows}
+
+
+def completed_ids(
+    db: Connection,
+    name: str,
+    *,
+    clusters: Iterable[str] | None = None,
+    tag: str | None = None,
+    before_at: float = math.inf,
+    with_regressions: bool = True,
+    limit: int | None = None,
+) -> list[str]:
+    """The newest first. A regression is one that failed its baseline."""
+    rows = db.execute(
+        """
+        SELECT id FROM campaigns WHERE name = %s AND status = 'completed' AND created_at < %s
+            AND coalesce(clusters = %s::text[], true) AND coalesce(tags ? %s::text, true)
+            AND (%s OR comparison->>'outcome' IS DISTINCT FROM 'fail')
+        ORDER BY created_at DESC LIMIT %s
+        """,
+        (name, before_at, clusters and sorted(set(clusters)), tag, with_regressions, limit),
+    )
+    return [row["id"] for row in rows]
+
+
+def names_and_tags(db: Connection) -> dict[str, list[str]]:
+    """The names that completed campaigns have, the latest used first, each with its tags."""
+    rows = db.execute(
+        """
+        SELECT name, array_remove(array_agg(DISTINCT tag), NULL) AS tags
+        FROM campaigns LEFT JOIN LATERAL jsonb_object_keys(tags) AS tag ON true
+        WHERE status = 'completed' GROUP BY name ORDER BY max(created_at) DESC
+        """
+    )
+    return {row["name"]: row["tags"] for row in rows}

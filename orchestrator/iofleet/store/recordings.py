@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iofleet.errors import ForbiddenError
 from iofleet.store import host_samples
-from iofleet.store.database.pool import Connection, from_json, to_json
+from iofleet.store.database.pool import Connection, from_json, insert, to_json, update
 from iofleet.store.database.signals import host_topic, notify
 from iofleet.store.fleet import ONLINE, Host
 from iofleet_agent.contract.hosts import HostFacts
@@ -45,10 +45,7 @@ def ensure(
             """,
             (host["id"],),
         )
-        db.execute(
-            "INSERT INTO recordings (campaign_id, host_id) VALUES (%s, %s)",
-            (campaign_id, host["id"]),
-        )
+        insert(db, "recordings", {"campaign_id": campaign_id, "host_id": host["id"]})
         notify(db, host_topic(host["id"]))
 
 
@@ -94,11 +91,8 @@ def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
             raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
     host_samples.add(db, [sample for sample in samples if sample.recording in owners])
     for snapshot in snapshots:
-        change = "before = %s" if snapshot.moment == "before" else "after = %s"
-        db.execute(
-            f"UPDATE recordings SET {change} WHERE id = %s",
-            (to_json(snapshot.facts), snapshot.recording),
-        )
+        column = "before" if snapshot.moment == "before" else "after"
+        update(db, "recordings", snapshot.recording, **{column: to_json(snapshot.facts)})
         if snapshot.moment == "after":
             host_samples.pack(db, snapshot.recording)
 

@@ -1,4 +1,4 @@
-"""Reads stored samples back."""
+"""The workers' samples, a row for each until their step is rolled up."""
 
 from __future__ import annotations
 
@@ -9,14 +9,33 @@ from itertools import groupby, pairwise, starmap
 from operator import itemgetter
 
 import numpy as np
-from psycopg.rows import tuple_row
+from psycopg.rows import DictRow, tuple_row
 
 from iofleet.analysis.intervals import join_bunched
 from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers, Rows
 from iofleet.model.members import Member
 from iofleet.model.step import Window
-from iofleet.store.database.pool import Connection, one
+from iofleet.store.assignments import DRAIN_S
+from iofleet.store.database.pool import Connection, from_json, one
+from iofleet_agent.contract.messages import Job
 
+_COLUMNS = {
+    "assignment_id": "bigint",
+    "sequence": "integer",
+    "start_at": "float8",
+    "end_at": "float8",
+    "own_s": "float8",
+    "cpu_ms": "bigint",
+    "ramping": "boolean",
+    "read_ios": "bigint",
+    "read_bytes": "bigint",
+    "read_latency_ns": "float8",
+    "read_histogram": "bytea",
+    "write_ios": "bigint",
+    "write_bytes": "bigint",
+    "write_latency_ns": "float8",
+    "write_histogram": "bytea",
+}
 # The numbers come as one value in the order of a table's columns, which spares an object for each.
 _NUMBERS = """start_at end_at own_s cpu_ms read_ios read_bytes read_latency_ns
     write_ios write_bytes write_latency_ns"""
@@ -45,6 +64,8 @@ FROM (SELECT id, worker_id FROM assignments WHERE step_id = %s
       ORDER BY array_position(%s::bigint[], worker_id), id OFFSET 0) a,
      LATERAL (SELECT {_ROW} FROM samples WHERE assignment_id = a.id ORDER BY sequence OFFSET 0) s
 """
+_NEWEST = "(SELECT * FROM samples WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT %s) s"
+_PACE_SAMPLES = 9
 _ENDS = """
 SELECT (SELECT start_at FROM samples WHERE assignment_id = a.id ORDER BY sequence LIMIT 1),
        (SELECT end_at FROM samples WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT 1)
@@ -62,6 +83,31 @@ class WorkerSamples:
     intervals: Intervals
     # Whether their sequence numbers have no gap.
     contiguous: bool
+
+
+def add_samples(db: Connection, rows: Sequence[tuple[object, ...]]) -> None:
+    """Each row holds the table's columns in order. One that is stored already is passed over."""
+    arrays = ", ".join(f"%b::{kind}[]" for kind in _COLUMNS.values())
+    db.execute(
+        f"""
+        WITH added AS (
+            INSERT INTO samples ({", ".join(_COLUMNS)}) SELECT * FROM unnest({arrays})
+            ON CONFLICT DO NOTHING RETURNING assignment_id, start_at, end_at, ramping
+        ), span AS (
+            SELECT assignment_id, min(start_at) FILTER (WHERE NOT ramping) AS first_at,
+                   max(end_at) AS last_at
+            FROM added GROUP BY assignment_id
+        )
+        UPDATE assignments a SET
+            first_at = least(a.first_at, span.first_at),
+            last_at = greatest(a.last_at, span.last_at),
+            busy_until = CASE WHEN a.action = 'load' AND a.busy_until IS NOT NULL
+                THEN least(a.busy_until, span.last_at + (a.body->>'runtime_s')::int + %s)
+                ELSE a.busy_until END
+        FROM span WHERE a.id = span.assignment_id
+        """,
+        (*map(list, zip(*rows, strict=True)), DRAIN_S),
+    )
 
 
 def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[WorkerSamples]:
@@ -145,3 +191,33 @@ def ios_between(db: Connection, step_id: str, start_at: float, end_at: float) ->
         (end_at, start_at, step_id, start_at, end_at),
     )
     return float(one(summed)["ios"])
+
+
+def paces_of(db: Connection, ids: Iterable[int]) -> list[tuple[int, float, list[Job]]]:
+    """Each assignment's id, median length of its newest samples, and jobs; longest silent first."""
+    rows = db.execute(
+        f"""
+        SELECT id, usual_s, body->'jobs' AS jobs FROM assignments a, LATERAL (
+            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY end_at - start_at) AS usual_s
+            FROM {_NEWEST}) AS pace
+        WHERE id = ANY(%s) AND usual_s IS NOT NULL ORDER BY last_at, id
+        """,
+        (_PACE_SAMPLES, list(ids)),
+    )
+    return [(row["id"], row["usual_s"], from_json(list[Job], row["jobs"])) for row in rows]
+
+
+def newest_rates(db: Connection, ids: Iterable[int], count: int) -> dict[int, DictRow]:
+    """By assignment: each direction's I/Os and bytes a second, over its `count` newest samples."""
+    rates = (
+        f"sum({name})::float8 / (max(end_at) - min(start_at)) AS {name}"
+        for name in ("read_ios", "read_bytes", "write_ios", "write_bytes")
+    )
+    rows = db.execute(
+        f"""
+        SELECT a.id, recent.* FROM unnest(%s::bigint[]) a (id), LATERAL (
+            SELECT {", ".join(rates)} FROM {_NEWEST} HAVING max(end_at) > min(start_at)) AS recent
+        """,
+        (list(ids), count),
+    )
+    return {row["id"]: row for row in rows}

@@ -8,7 +8,7 @@ from iofleet.errors import NotFoundError
 from iofleet.model.plan import Finished, History, Shape, StepPlan
 from iofleet.model.step import Step
 from iofleet.model.summary import Conclusion, Summary
-from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet.store.database.pool import Connection, from_json, now, one, to_json, update
 
 _STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
 
@@ -29,6 +29,12 @@ def running_step(db: Connection, campaign_id: str) -> Step | None:
         f"SELECT {_STEP} FROM steps WHERE campaign_id = %s AND status = 'running'", (campaign_id,)
     ).fetchone()
     return from_json(Step, row) if row else None
+
+
+def running_steps(db: Connection) -> dict[str, Step]:
+    """By campaign id."""
+    rows = db.execute(f"SELECT campaign_id, {_STEP} FROM steps WHERE status = 'running'")
+    return {row["campaign_id"]: from_json(Step, row) for row in rows}
 
 
 def get_step(db: Connection, campaign_id: str, step: str) -> Step:
@@ -66,14 +72,8 @@ def add_step(db: Connection, campaign_id: str, plan: StepPlan, shape: Shape, now
 
 
 def save_times(db: Connection, step: Step) -> None:
-    db.execute(
-        """
-        UPDATE steps SET loaded_at = %(loaded_at)s, rounds = %(rounds)s, warmed_at = %(warmed_at)s,
-            window_start_at = %(window_start_at)s, stopped_at = %(stopped_at)s
-        WHERE id = %(id)s
-        """,
-        vars(step),
-    )
+    times = ("loaded_at", "rounds", "warmed_at", "window_start_at", "stopped_at")
+    update(db, "steps", step.id, **{name: getattr(step, name) for name in times})
 
 
 def history_of(db: Connection, campaign_id: str) -> History:
@@ -89,21 +89,17 @@ def history_of(db: Connection, campaign_id: str) -> History:
     return {row["plan"]["key"]: from_json(Finished, row) for row in rows}
 
 
+def conclusion_columns(conclusion: Conclusion) -> dict[str, object]:
+    return {
+        "status": conclusion.status,
+        "error": conclusion.error,
+        "summary": to_json(conclusion.summary),
+        "breakdown": to_json(conclusion.breakdown),
+    }
+
+
 def close_step(db: Connection, step_id: str, conclusion: Conclusion) -> None:
-    db.execute(
-        """
-        UPDATE steps SET status = %s, error = %s, summary = %s, breakdown = %s,
-            finished_at = epoch_now()
-        WHERE id = %s
-        """,
-        (
-            conclusion.status,
-            conclusion.error,
-            to_json(conclusion.summary),
-            to_json(conclusion.breakdown),
-            step_id,
-        ),
-    )
+    update(db, "steps", step_id, finished_at=now(db), **conclusion_columns(conclusion))
 
 
 def fail_running_step(db: Connection, campaign_id: str, error: str) -> str | None:
@@ -131,4 +127,4 @@ def revise_summary(
         )
     )
     revised = revise(from_json(Summary, row["summary"]))
-    db.execute("UPDATE steps SET summary = %s WHERE id = %s", (to_json(revised), row["id"]))
+    update(db, "steps", row["id"], summary=to_json(revised))

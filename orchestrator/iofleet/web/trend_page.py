@@ -7,8 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.engine.trend import names_and_tags, trend_of
+from iofleet.engine.trend import trend_of
 from iofleet.model.values import PRINTABLE
+from iofleet.store.listing import names_and_tags
 from iofleet.web.rendering import page
 
 CAMPAIGNS = 60

@@ -55,7 +55,7 @@ async def report(request: Request, body: messages.Report) -> None:
 @router.post("/leave", status_code=204, summary="Say that the agent is shutting down")
 def leave(farewell: messages.Farewell, caller: Caller, services: Services) -> None:
     with services.pool.connection() as db:
-        host = fleet.own_host(db, caller.id, farewell.host)
+        (host,) = fleet.own_hosts(db, [(caller.id, farewell.host)])
         if host.instance == farewell.instance:
             fleet.record_departure(db, host.id)
             reason = f"its agent on {host.name} was shut down"

@@ -7,15 +7,15 @@ from pydantic import BaseModel, Field
 
 from iofleet.api.context import OPERATOR, VIEWER, Services
 from iofleet.api.parameters import Name
-from iofleet.engine import baselines
-from iofleet.engine.comparing import compare
+from iofleet.engine.baselines import compare_named, completed
 from iofleet.engine.results import campaign_document
 from iofleet.engine.trend import Trend, trend_of
-from iofleet.errors import InputError
 from iofleet.model.comparison import Comparison
 from iofleet.model.values import PRINTABLE
 from iofleet.render.outputs import OUTPUTS, FileName, Output
 from iofleet.specs.tolerances import tolerances_from_flags
+from iofleet.store import baselines
+from iofleet.store.baselines import Baseline
 
 router = APIRouter(tags=["comparisons"], dependencies=[VIEWER])
 
@@ -32,11 +32,7 @@ def _comparison(
 ) -> Comparison:
     tolerances = tolerances_from_flags(tolerance or [])
     with services.pool.connection() as db:
-        later = baselines.resolve(db, new, gated=False)
-        earlier = baselines.resolve(db, base, later.clusters)
-        if earlier.id == later.id:
-            raise InputError(f"both stand for campaign {later.id}; give two different ones")
-        return compare(db, earlier, later, tolerances)
+        return compare_named(db, base, new, tolerances)
 
 
 Compared = Annotated[Comparison, Depends(_comparison)]
@@ -91,16 +87,16 @@ class BaselineRequest(BaseModel):
 
 
 @router.get("/baselines", summary="List the baselines")
-def list_baselines(services: Services) -> list[baselines.Baseline]:
+def list_baselines(services: Services) -> list[Baseline]:
     with services.pool.connection() as db:
         return baselines.list_baselines(db)
 
 
 # A baseline is often named after a branch, and so may hold a slash.
 @router.put("/baselines/{name:path}", summary="Name a baseline", dependencies=[OPERATOR])
-def set_baseline(name: Name, request: BaselineRequest, services: Services) -> baselines.Baseline:
+def set_baseline(name: Name, request: BaselineRequest, services: Services) -> Baseline:
     with services.pool.connection() as db:
-        return baselines.set_baseline(db, name, request.campaign_id)
+        return baselines.set_baseline(db, name, completed(db, request.campaign_id).id)
 
 
 @router.delete(

@@ -12,7 +12,7 @@ from iofleet.api.context import VIEWER, Services
 from iofleet.engine.metrics.health import health_metrics
 from iofleet.engine.metrics.load import load_metrics
 from iofleet.engine.metrics.state import state_metrics
-from iofleet.store.fleet import list_node_exporters
+from iofleet.store.fleet import list_hosts
 
 router = APIRouter(tags=["prometheus"], dependencies=[VIEWER])
 
@@ -43,8 +43,10 @@ def metrics(services: Services) -> PlainTextResponse:
 
 @router.get("/api/v1/prometheus/targets", summary="Discover the hosts' node_exporters")
 def targets(services: Services) -> list[TargetGroup]:
+    # Those of offline hosts too: they may show why the agent is gone.
     with services.pool.connection() as db:
         return [
-            TargetGroup(targets=[each.address], labels={"host": each.host, "cluster": each.cluster})
-            for each in list_node_exporters(db)
+            TargetGroup(targets=[h.node_exporter], labels={"host": h.name, "cluster": h.cluster})
+            for h in list_hosts(db)
+            if h.node_exporter
         ]

@@ -7,20 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from iofleet.analysis.series import iops_of_each, series_of
-from iofleet.engine.live.latest_second import reached_at
 from iofleet.engine.live.progress import Progress
+from iofleet.engine.live.seconds import intervals_for, reached_at, whole_until_at
 from iofleet.engine.live.silence import fresh_s
 from iofleet.engine.series import columns, spans
 from iofleet.model import wording
 from iofleet.model.step import Step
 from iofleet.render import live
-from iofleet.store import assignments, campaigns, events, samples, steps
+from iofleet.store import assignments, campaigns, events, steps
 from iofleet.store.database.pool import Connection
 
 # How far back the charts reach, which bounds what a reload has to read.
 SHOWN_S = 300
-# Splitting a late interval takes the worker's usual rate from those before it.
-_CONTEXT_S = 5
 
 
 def status_of(progress: Progress) -> dict[str, object]:
@@ -77,12 +75,6 @@ class Cursor:
         return range(max(start, self.origin_at, stop - SHOWN_S), stop)
 
 
-def whole_until_at(workers: Sequence[assignments.AssignmentState]) -> float:
-    """Later seconds lack a worker that should be in them, so their sums are too low."""
-    owing = [each for each in workers if not each.outcome or each.outcome.status != "finished"]
-    return min((each.last_at for each in owing if each.last_at is not None), default=math.inf)
-
-
 class Feed:
     def __init__(self, campaign_id: str) -> None:
         self._campaign_id = campaign_id
@@ -98,7 +90,7 @@ class Feed:
         grid = cursor.advance(workers, step.stopped_at)
         if not grid:
             return None
-        intervals = samples.intervals_of(db, step.id, since_at=grid.start - _CONTEXT_S)
+        intervals = intervals_for(db, step.id, grid)
         posted = events.of_campaign(db, self._campaign_id, cursor.origin_at)
         whole_at = min(whole_until_at(workers), grid.stop)
         return {

@@ -3,39 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from iofleet.engine import inspection
-from iofleet.engine.live.latest_second import Live, latest_second
-from iofleet.engine.live.silence import Silence, silences
+from iofleet.engine.live.running_step import Phase, observe, phase_of
+from iofleet.engine.live.seconds import Live, latest_second
 from iofleet.model.campaign import ACTIVE, Campaign, CampaignStatus
 from iofleet.model.step import Step
 from iofleet.model.summary import ROUNDS
 from iofleet.model.values import Time
 from iofleet.planning.jobs import targets_covered
 from iofleet.planning.steps import remaining_steps
-from iofleet.store import assignments, campaigns, leases, samples, steps
+from iofleet.store import campaigns, fleet, leases, samples, steps
 from iofleet.store.database.pool import Connection, now
 from iofleet_agent.contract.options import Value
-
-Phase = Literal[
-    "waiting",
-    "inspecting",
-    "purging",
-    "filling",
-    "verifying",
-    "starting",
-    "warming",
-    "settling",
-    "measuring",
-    "stalled",
-    "stopping",
-    "done",
-]
-_PASSES: dict[str, Phase] = {"fill": "filling", "purge": "purging", "verify": "verifying"}
 
 
 class SilentWorker(BaseModel):
@@ -94,20 +75,6 @@ def progress_of(db: Connection, campaign_id: str) -> Progress:
     return progress
 
 
-def phase_of(step: Step, silent: Sequence[Silence], now_at: float) -> Phase:
-    if step.stopped_at is not None:
-        return "stopping"
-    if silent:
-        return "stalled"
-    if step.plan.action != "load":
-        return _PASSES[step.plan.action]
-    if step.loaded_at is None:
-        return "starting"
-    if step.warmed_at is None:
-        return "settling"
-    return "warming" if now_at < step.warmed_at else "measuring"
-
-
 def _waiting_for(db: Connection, campaign: Campaign, now_at: float) -> str | None:
     for lease in leases.in_force(db):
         if lease.cluster not in campaign.clusters:
@@ -121,7 +88,7 @@ def _waiting_for(db: Connection, campaign: Campaign, now_at: float) -> str | Non
                 f"cluster {lease.cluster} for up to {left_s} s more; if you know that it has, "
                 f"`iofleet release {lease.campaign_id}`"
             )
-    if campaign.status == "queued" and inspection.awaits_agents(db, campaign.members, 0):
+    if campaign.status == "queued" and fleet.any_fell_silent(db, campaign.members, 0):
         return "an agent has fallen silent; `iofleet workers` shows which"
     return None
 
@@ -129,9 +96,8 @@ def _waiting_for(db: Connection, campaign: Campaign, now_at: float) -> str | Non
 def _add_step(
     db: Connection, progress: Progress, campaign: Campaign, step: Step, now_at: float
 ) -> None:
-    workers = assignments.progress_of_step(db, step.id)
-    names = {member.id: member.name for member in campaign.members}
-    silent = silences(db, step, workers, now_at)
+    running = observe(db, campaign, step, now_at)
+    workers, members = running.workers, running.members
     progress.step = CurrentStep(
         id=step.id,
         number=step.number,
@@ -141,35 +107,37 @@ def _add_step(
         workers=sum(each.start_by_at is not None for each in workers),
         rounds=len(step.rounds),
         faults=[
-            f"{names[each.worker_id]}: {each.outcome.error}"
+            f"{members[each.worker_id].name}: {each.outcome.error}"
             for each in workers
             if each.outcome and each.outcome.error
         ],
         silent=[
             SilentWorker(
-                worker=names[each.worker_id],
-                host=each.host,
+                worker=members[each.worker_id].name,
+                host=members[each.worker_id].host,
                 since_at=each.since_at,
                 silent_s=round(now_at - each.since_at, 1),
                 agent_silent=each.agent_silent,
             )
-            for each in silent
+            for each in running.silent
         ],
     )
-    progress.phase = phase_of(step, silent, now_at)
+    progress.phase = running.phase
     progress.live = latest_second(db, step.id, workers, now_at)
     left_s: float | None
-    if step.stopped_at is not None:
-        left_s = 0.0
-    elif step.plan.action != "load":
-        progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
-    elif step.loaded_at is None:
-        left_s = step.plan.expected_s
-    elif step.warmed_at is None:
-        left_s = max(1, ROUNDS - len(step.rounds)) * (step.plan.round_s or 0) + step.plan.duration_s
-    else:
-        end_at = step.window.end_at if step.window else step.warmed_at + step.plan.duration_s
-        left_s = max(0.0, end_at + 1 - now_at)
+    plan = step.plan
+    match phase_of(step, now_at):
+        case "stopping":
+            left_s = 0.0
+        case "starting":
+            left_s = plan.expected_s
+        case "settling":
+            left_s = max(1, ROUNDS - len(step.rounds)) * (plan.round_s or 0) + plan.duration_s
+        case "warming" | "measuring":
+            end_at = step.window.end_at if step.window else (step.warmed_at or 0) + plan.duration_s
+            left_s = max(0.0, end_at + 1 - now_at)
+        case _:
+            progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
     progress.left_s = None if left_s is None else left_s + (progress.left_s or 0.0)
 
 

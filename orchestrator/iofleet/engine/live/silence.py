@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from iofleet.model.step import Step
 from iofleet.planning.rates import asked_iops, gap_variation
+from iofleet.store import samples
 from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
@@ -18,7 +19,7 @@ from iofleet_agent.contract.options import Value
 # With 2,000 workers, a healthy one's newest sample was measured to be up to 6.6 s old.
 _FRESH_S, _WORKERS_PER_S = 4, 400
 # A worker on a slow disk may take this many times the median of its newest samples' lengths.
-_INTERVALS, _PACE_SAMPLES = 3, 9
+_INTERVALS = 3
 # A load that times itself stops reporting this close to the end of our window.
 _SELF_TIMED_SLACK_S = 2
 
@@ -26,9 +27,6 @@ _SELF_TIMED_SLACK_S = 2
 @dataclass(frozen=True)
 class Silence:
     worker_id: int
-    cluster: str
-    host: str
-    worker: str
     since_at: float
     agent_silent: bool
 
@@ -58,30 +56,15 @@ def silences(
     }
     if not late:
         return []
-    rows = db.execute(
-        f"""
-        SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.body->'jobs' AS jobs, usual_s
-        FROM assignments a JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
-        LATERAL (
-            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY length_s) AS usual_s
-            FROM (SELECT end_at - start_at AS length_s FROM samples
-                  WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT {_PACE_SAMPLES}) AS newest
-        ) AS pace
-        WHERE a.id = ANY(%s) AND usual_s IS NOT NULL ORDER BY a.last_at, a.id
-        """,
-        (list(late),),
-    )
     # A chunk of a fill may end in a long flush, or run without snapshots.
     least_s = 0 if step.plan.action == "load" else FILL_CHUNK_S
     found = []
-    for row in rows:
-        each, last_at = late[row["id"]]
-        paced_s = (_longest_gap_s(job["options"]) for job in row["jobs"])
-        patience_s = max(least_s, _INTERVALS * row["usual_s"], *paced_s)
+    for key, usual_s, jobs in samples.paces_of(db, late):
+        each, last_at = late[key]
+        allowed_s = max(least_s, _INTERVALS * usual_s, *(_longest_gap_s(j.options) for j in jobs))
         agent_silent = now_at > each.host_seen_at + POLL_S + fresh_s(len(workers))
-        if agent_silent or now_at > last_at + patience_s:
-            where = row["cluster"], row["host"], row["worker"]
-            found.append(Silence(each.worker_id, *where, last_at, agent_silent))
+        if agent_silent or now_at > last_at + allowed_s:
+            found.append(Silence(each.worker_id, last_at, agent_silent))
     return found
 
 

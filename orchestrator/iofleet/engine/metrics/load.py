@@ -1,9 +1,9 @@
-"""What the workers of running steps are doing. These series end with their step."""
+"""What the running steps and their workers are doing. These series end with their step."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -11,11 +11,11 @@ from prometheus_client.core import (
     HistogramMetricFamily,
     Metric,
 )
-from psycopg.rows import DictRow
 
-from iofleet.engine.live.silence import fresh_s
-from iofleet.store import running_totals
-from iofleet.store.database.pool import Connection
+from iofleet.engine.live.running_step import RunningStep, observe
+from iofleet.engine.live.silence import reporting
+from iofleet.store import campaigns, running_totals, samples, steps
+from iofleet.store.database.pool import Connection, now
 from iofleet.store.running_totals import (
     BUCKETS,
     BYTES,
@@ -25,8 +25,7 @@ from iofleet.store.running_totals import (
     RunningTotal,
     Sums,
 )
-from iofleet_agent.contract.drivers import driver_for
-from iofleet_agent.contract.options import MIXED_PATTERNS
+from iofleet_agent.contract.drivers import driver_of
 
 _HOST = ("cluster", "host", "direction")
 _WORKER = ("cluster", "host", "worker", "direction")
@@ -35,56 +34,48 @@ _BOUNDS = [repr(edge_ns / 1e9) for edge_ns in running_totals.EDGES_NS]
 _RATE_SAMPLES = 3
 
 
-def load_metrics(db: Connection) -> Iterator[Metric]:
-    workers = db.execute(
-        f"""
-        SELECT a.id, h.cluster, h.name AS host, w.name AS worker, a.outcome IS NULL AS working,
-               epoch_now() - a.last_at AS silent_s, recent.*,
-               count(*) OVER (PARTITION BY s.id) AS step_workers,
-               s.plan->'params'->>'ioengine' AS ioengine, s.plan->'params'->>'rw' AS rw
-        FROM steps s JOIN assignments a ON a.step_id = s.id
-        JOIN workers w ON w.id = a.worker_id JOIN hosts h ON h.id = a.host_id,
-        LATERAL (
-            SELECT max(end_at) - min(start_at) AS span_s,
-                   sum(read_ios)::float8 AS read_ios, sum(read_bytes)::float8 AS read_bytes,
-                   sum(write_ios)::float8 AS write_ios, sum(write_bytes)::float8 AS write_bytes
-            FROM (SELECT * FROM samples WHERE assignment_id = a.id
-                  ORDER BY sequence DESC LIMIT {_RATE_SAMPLES}) AS newest
-        ) AS recent
-        WHERE s.status = 'running' AND a.last_at IS NOT NULL ORDER BY h.name, w.name
-        """,
-    ).fetchall()
-    totals = running_totals.catch_up(db, [worker["id"] for worker in workers])
-    yield from _rates(workers, totals)
-    yield from _totals(workers, totals)
-    yield _lag(workers)
+def load_metrics(db: Connection) -> list[Metric]:
+    now_at = now(db)
+    labels = ("cluster", "campaign", "name", "test", "step", "phase")
+    info = GaugeMetricFamily("iofleet_step_info", "1 for each running step.", labels=labels)
+    running = []
+    for campaign_id, step in steps.running_steps(db).items():
+        campaign = campaigns.get(db, campaign_id)
+        running.append(own := observe(db, campaign, step, now_at))
+        for cluster in campaign.clusters:
+            about = campaign.id, campaign.name, step.plan.test, step.id, own.phase
+            info.add_metric((cluster, *about), 1)
+    totals = running_totals.catch_up(db, [w.id for r in running for w in r.workers if w.last_at])
+    rates = _rates(db, running, totals, now_at)
+    return [info, *rates, *_totals(running, totals), *_ages(running, now_at)]
 
 
-def _labels(row: DictRow, direction: str) -> tuple[str, ...]:
-    """A driver without histograms counts the reads and writes of a mix together."""
-    mixed = not driver_for(row["ioengine"]).histograms and row["rw"] in MIXED_PATTERNS
-    return row["cluster"], row["host"], row["worker"], "mixed" if mixed else direction
+def _labels(running: RunningStep, worker_id: int, direction: str) -> tuple[str, ...]:
+    member = running.members[worker_id]
+    direction = "mixed" if running.step.plan.undirected else direction
+    return member.cluster, member.host, member.facts.name, direction
 
 
-def _rates(workers: Sequence[DictRow], totals: dict[int, RunningTotal]) -> list[Metric]:
+def _rates(
+    db: Connection, running: Sequence[RunningStep], totals: dict[int, RunningTotal], now_at: float
+) -> list[Metric]:
     lately = f"over the worker's last {_RATE_SAMPLES} samples."
     iops = GaugeMetricFamily("iofleet_worker_iops", f"I/Os a second, {lately}", labels=_WORKER)
     bandwidth = GaugeMetricFamily(
         "iofleet_worker_bytes_per_second", f"Bytes a second, {lately}", labels=_WORKER
     )
-    for row in workers:
-        fresh = row["silent_s"] <= fresh_s(row["step_workers"])
-        if not (row["working"] and row["span_s"] and fresh):
-            continue
-        for direction, sums in zip(DIRECTIONS, totals[row["id"]].sums, strict=True):
-            if sums[IOS] or row[f"{direction}_ios"]:
-                labels = _labels(row, direction)
-                iops.add_metric(labels, row[f"{direction}_ios"] / row["span_s"])
-                bandwidth.add_metric(labels, row[f"{direction}_bytes"] / row["span_s"])
+    for own in running:
+        fresh = {each.id: each.worker_id for each in reporting(own.workers, now_at)}
+        for key, rates in samples.newest_rates(db, fresh, _RATE_SAMPLES).items():
+            for direction, sums in zip(DIRECTIONS, totals[key].sums, strict=True):
+                if sums[IOS] or rates[f"{direction}_ios"]:
+                    labels = _labels(own, fresh[key], direction)
+                    iops.add_metric(labels, rates[f"{direction}_ios"])
+                    bandwidth.add_metric(labels, rates[f"{direction}_bytes"])
     return [iops, bandwidth]
 
 
-def _totals(workers: Sequence[DictRow], totals: dict[int, RunningTotal]) -> list[Metric]:
+def _totals(running: Sequence[RunningStep], totals: dict[int, RunningTotal]) -> list[Metric]:
     ios = CounterMetricFamily("iofleet_worker_ios", "I/Os completed in this step.", labels=_WORKER)
     moved = CounterMetricFamily("iofleet_worker_bytes", "Bytes moved in this step.", labels=_WORKER)
     latency = HistogramMetricFamily(
@@ -93,20 +84,21 @@ def _totals(workers: Sequence[DictRow], totals: dict[int, RunningTotal]) -> list
     host_latency = HistogramMetricFamily(
         "iofleet_host_latency_seconds", "Total latency over the host's workers.", labels=_HOST
     )
+    counted = [(r, w.worker_id, totals[w.id]) for r in running for w in r.workers if w.last_at]
     # A counter that is catching up would show a rate that never was.
-    behind = {row["host"] for row in workers if totals[row["id"]].behind}
+    behind = {own.members[worker_id].host for own, worker_id, total in counted if total.behind}
     hosts: dict[tuple[str, ...], list[Sums]] = defaultdict(list)
-    for row in workers:
-        for direction, sums in zip(DIRECTIONS, totals[row["id"]].sums, strict=True):
-            if sums[IOS] and row["host"] not in behind:
-                labels = _labels(row, direction)
+    for own, worker_id, total in counted:
+        member = own.members[worker_id]
+        for direction, sums in zip(DIRECTIONS, total.sums, strict=True):
+            if sums[IOS] and member.host not in behind:
+                labels = _labels(own, worker_id, direction)
                 ios.add_metric(labels, sums[IOS])
                 moved.add_metric(labels, sums[BYTES])
-                if not driver_for(row["ioengine"]).histograms:
-                    continue
-                # Workers are many, so they get every second edge.
-                _add_histogram(latency, labels, sums, stride=2)
-                hosts[row["cluster"], row["host"], direction].append(sums)
+                if driver_of(own.step.plan.params).histograms:
+                    # Workers are many, so they get every second edge.
+                    _add_histogram(latency, labels, sums, stride=2)
+                    hosts[member.cluster, member.host, direction].append(sums)
     for host, each in hosts.items():
         _add_histogram(host_latency, host, sum(each[1:], each[0]), stride=1)
     return [ios, moved, latency, host_latency]
@@ -120,16 +112,28 @@ def _add_histogram(
     family.add_metric(labels, buckets, sums[LATENCY_NS] / 1e9)
 
 
-def _lag(workers: Sequence[DictRow]) -> Metric:
+def _ages(running: Sequence[RunningStep], now_at: float) -> list[Metric]:
+    silent = GaugeMetricFamily(
+        "iofleet_worker_silent_seconds",
+        "Age of the newest sample from a worker whose samples are overdue.",
+        labels=("cluster", "host", "worker"),
+    )
     lag = GaugeMetricFamily(
         "iofleet_ingest_lag_seconds",
         "Age of the newest sample from a host that is under load.",
         labels=("cluster", "host"),
     )
-    hosts: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for row in workers:
-        if row["working"]:
-            hosts[row["cluster"], row["host"]].append(row["silent_s"])
-    for host, silences_s in hosts.items():
-        lag.add_metric(host, max(0.0, min(silences_s)))
-    return lag
+    heard_at: dict[tuple[str, str], float] = defaultdict(float)
+    for own in running:
+        for late in own.silent:
+            member = own.members[late.worker_id]
+            silent.add_metric(
+                (member.cluster, member.host, member.facts.name), now_at - late.since_at
+            )
+        for each in own.workers:
+            if each.last_at and not each.outcome:
+                host = own.members[each.worker_id].cluster, own.members[each.worker_id].host
+                heard_at[host] = max(heard_at[host], each.last_at)
+    for host, at in heard_at.items():
+        lag.add_metric(host, max(0.0, now_at - at))
+    return [silent, lag]

@@ -11,7 +11,7 @@ import httpx
 from iofleet.engine.webhooks.announce import EVENT
 from iofleet.store import webhooks
 from iofleet.store.database.pool import Pool
-from iofleet.store.jobs import defer_by
+from iofleet.store.jobs import defer
 from iofleet_agent.contract import VERSION
 
 # For the whole call, since a receiver that trickles its answer would outlast any read time-out.
@@ -32,7 +32,7 @@ def deliver(pool: Pool, delivery_id: str) -> None:
         recorded = webhooks.record_attempt(db, delivery_id, call.attempts + 1, status, detail)
         # Queued here, since raising would log a traceback for what is no fault of ours.
         if recorded and status == "pending":
-            defer_by(db, WAITS_S[call.attempts], "deliver", delivery_id=delivery_id)
+            defer(db, "deliver", delay_s=WAITS_S[call.attempts], delivery_id=delivery_id)
 
 
 def attempt(call: webhooks.Call, delivery_id: str) -> tuple[webhooks.DeliveryStatus, str]:

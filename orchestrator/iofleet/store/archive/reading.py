@@ -15,7 +15,7 @@ from iofleet.errors import ConflictError
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader, first_fault
 from iofleet.store.archive.selecting import select
-from iofleet.store.database.pool import Connection, now, one
+from iofleet.store.database.pool import Connection, allow_long_pauses, insert, now, one
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -32,16 +32,14 @@ def is_archive(data: bytes) -> bool:
 
 def import_archive(db: Connection, data: bytes, source: str, check_readable: ReadCheck) -> str:
     """The campaign's id. If it raises, nothing was stored. `source` names the file in errors."""
-    # Checking a large archive keeps the transaction idle, and it locks only its own new rows.
-    db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
+    allow_long_pauses(db)
     archive = Reader(data, source)
     campaign = archive.document(records.CAMPAIGN, records.CampaignRecord)
     if campaign.id != archive.manifest.campaign_id:
         archive.refuse("the manifest names another campaign")
     try:
         with db.transaction():
-            row = _row(campaign, restored=True)
-            added = db.execute(f"{_insert('campaigns', row)} ON CONFLICT DO NOTHING", row)
+            added = insert(db, "campaigns", _row(campaign, restored=True), "ON CONFLICT DO NOTHING")
             if added.rowcount:
                 _add_steps(db, archive, campaign.id)
                 _add_recordings(db, archive, campaign.id)
@@ -165,13 +163,8 @@ def _row(record: records.Record, *without: str, **more: object) -> dict[str, Any
     } | more
 
 
-def _insert(table: str, row: Mapping[str, object]) -> str:
-    values = ", ".join(f"%({name})s" for name in row)
-    return f"INSERT INTO {table} ({', '.join(row)}) VALUES ({values})"
-
-
 def _add_one(db: Connection, table: str, row: Mapping[str, object]) -> int:
-    return int(one(db.execute(f"{_insert(table, row)} RETURNING id", row))["id"])
+    return int(one(insert(db, table, row, "RETURNING id"))["id"])
 
 
 def _add(db: Connection, table: str, rows: Iterable[dict[str, Any]]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -54,6 +54,37 @@ def single_statements(pool: Pool) -> Iterator[Connection]:
         finally:
             if not db.closed:
                 db.autocommit = False
+
+
+def allow_long_pauses(db: Connection) -> None:
+    """For a transaction that computes between its statements, and that no campaign waits for."""
+    db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
+
+
+def shorten_timeouts(db: Connection) -> None:
+    """For a batch of requests, which gives way before PostgreSQL would look for a deadlock.
+
+    It locks the rows of many hosts, which other orchestrators must soon have if this one freezes.
+    """
+    db.execute("""SELECT set_config('lock_timeout', '250ms', true),
+                         set_config('idle_in_transaction_session_timeout', '3s', true)""")
+
+
+def read_one_snapshot(db: Connection) -> None:
+    db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+
+def insert(
+    db: Connection, table: str, row: Mapping[str, object], then: str = ""
+) -> psycopg.Cursor[DictRow]:
+    """`then` is the rest of the statement. Only the row's values may come from a user."""
+    values = ", ".join(f"%({name})s" for name in row)
+    return db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({values}) {then}", row)
+
+
+def update(db: Connection, table: str, row_id: str | int, **columns: object) -> None:
+    changes = ", ".join(f"{name} = %s" for name in columns)
+    db.execute(f"UPDATE {table} SET {changes} WHERE id = %s", (*columns.values(), row_id))
 
 
 def one(cursor: psycopg.Cursor[DictRow]) -> DictRow:

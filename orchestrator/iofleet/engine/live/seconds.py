@@ -1,4 +1,4 @@
-"""What a running step's workers did in the latest second."""
+"""A running step's live seconds: which ones can be told yet, and their totals."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from iofleet.analysis.intervals import regular
 from iofleet.analysis.series import Series, series_of
+from iofleet.analysis.table import Intervals
 from iofleet.engine.live.silence import reporting
 from iofleet.model.step import Window
 from iofleet.store import samples
@@ -18,6 +19,8 @@ from iofleet.store.database.pool import Connection
 
 # A worker that is further behind than this doesn't hold the live figures back.
 _LAG_S = 3
+# Splitting a late interval takes the worker's usual rate from those before it.
+_CONTEXT_S = 3 * _LAG_S
 _MOST_REMEMBERED = 64
 # By step, second, and how many workers have reported past it. Clients ask several times a second.
 _remembered: dict[tuple[str, int, int], Series] = {}
@@ -65,11 +68,25 @@ def latest_second(
     )
 
 
+def intervals_for(
+    db: Connection, step_id: str, grid: range, only: Collection[int] | None = None
+) -> dict[int, Intervals]:
+    """By worker id, the intervals that `series_of` needs for these seconds."""
+    return samples.intervals_of(db, step_id, grid.start - _CONTEXT_S, only)
+
+
 def _second(db: Connection, step_id: str, second: int) -> Series:
     """Of all workers. Only one with a late or bunched interval needs its earlier ones read."""
-    workers, recent = samples.latest(db, step_id, Window(second, second + 1))
+    grid = range(second, second + 1)
+    workers, recent = samples.latest(db, step_id, Window(grid.start, grid.stop))
     irregular = set(workers[~regular(recent)].tolist())
     parts = [recent.where(~np.isin(workers, list(irregular)))]
     if irregular:
-        parts += samples.intervals_of(db, step_id, second - 3 * _LAG_S, irregular).values()
-    return series_of(parts, range(second, second + 1))
+        parts += intervals_for(db, step_id, grid, irregular).values()
+    return series_of(parts, grid)
+
+
+def whole_until_at(workers: Sequence[AssignmentState]) -> float:
+    """Later seconds lack a worker that should be in them, so their sums are too low."""
+    owing = [each for each in workers if not each.outcome or each.outcome.status != "finished"]
+    return min((each.last_at for each in owing if each.last_at is not None), default=math.inf)
