@@ -1,4 +1,4 @@
-"""Packs the agent and PyYAML into one file that runs on a bare Python."""
+"""Packs the agent and its libraries into one file that runs on a bare Python."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from typing import Any
 
 from iofleet_agent.contract.errors import InputError
 
-_LICENCE = "yaml/LICENSE"
+# By package, the distribution that holds its licence.
+_LIBRARIES = {"yaml": "PyYAML", "webencodings": "webencodings"}
 _LEFT_OUT = ("__pycache__", ".pyc", ".so", ".pyd", ".dylib", "cyaml.py")
 # It must parse on any Python, to tell an old one so.
 _START = b"""\
@@ -30,10 +31,10 @@ start()
 def build(output: Path) -> None:
     """The same packages always give the same bytes, so a copy can be checked by its hash."""
     files = {"__main__.py": _START}
-    for package in ("iofleet_agent", "yaml"):
+    for package in ("iofleet_agent", *_LIBRARIES):
         files.update(_walk(resources.files(package), package))
-    if _LICENCE not in files:
-        files[_LICENCE] = _yaml_licence()
+        if package in _LIBRARIES and f"{package}/LICENSE" not in files:
+            files[f"{package}/LICENSE"] = _licence(_LIBRARIES[package])
     packed = io.BytesIO()
     packed.write(b"#!/usr/bin/env python3\n")
     with zipfile.ZipFile(packed, "w") as archive:
@@ -63,8 +64,8 @@ def _walk(folder: Any, prefix: str) -> Iterator[tuple[str, bytes]]:
             yield f"{prefix}/{entry.name}", entry.read_bytes()
 
 
-def _yaml_licence() -> bytes:
-    for file in metadata.files("PyYAML") or []:
+def _licence(library: str) -> bytes:
+    for file in metadata.files(library) or []:
         if file.name == "LICENSE":
             return file.read_binary()
-    raise InputError("this PyYAML came without its licence; install it with pip, and build again")
+    raise InputError(f"{library} came without its licence; install it with pip, and build again")

@@ -1,5 +1,7 @@
 """From result files to the steps of a campaign."""
 
+import random
+
 import pytest
 
 from iofleet.analysis import repeats
@@ -204,3 +206,14 @@ def test_runs_on_other_targets_or_at_other_rates_are_not_pooled(one, other, test
 def test_workers_of_one_step_may_have_other_targets():
     files = [fio_result({100: 1000}, filename=f"/dev/sd{n}", size=f"{n}g") for n in (1, 2)]
     assert len(assembled(*files, merge=True).steps) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_of_a_folder_long_results_are_read_whole_and_test_files_are_not(tmp_path, encoding):
+    text = "\0" + "a line of the terminal's log\n" * 500 + fio_result({100: 1000}).decode()
+    (tmp_path / "run.log").write_text(text, encoding=encoding)
+    (tmp_path / "zeros").write_bytes(bytes(50_000))
+    (tmp_path / "noise").write_bytes(random.Random(1).randbytes(50_000))
+    uploads = gather([tmp_path])
+    assert [len(upload.data) == 4096 for upload in uploads] == [True, False, True]
+    assert figures(assemble(uploads, merge=False, name=None).steps[0]).ios == 1000

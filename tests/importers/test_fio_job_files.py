@@ -189,3 +189,15 @@ def test_what_fio_would_ignore_is_left_out_with_a_note():
 
 def test_data_that_repeats_is_made_anew_for_each_write_as_in_fio():
     assert loads("[a]|rw=write|dedupe_percentage=50")[0].options["refill_buffers"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_job_file_opens_however_it_was_saved(encoding):
+    text = "; Größe für Büro\r\n[a]\r\nbs=8k\r\n"
+    saved = convert(text.encode(encoding), "jobs/a.fio", Choices(), included)
+    assert saved == converted("[a]|bs=8k")
+
+
+def test_a_file_that_is_not_text_is_refused():
+    with pytest.raises(InputError, match="neither a fio job file"):
+        convert(random.Random(1).randbytes(4096), "a.fio", Choices(), included)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import webencodings
 import yaml
 
 from iofleet_agent.contract.errors import InputError, suggestion
@@ -72,15 +72,19 @@ class Node:
         return entries
 
 
-def decode_text(data: bytes, source: str) -> str:
-    """Text as editors save it: UTF-8 with or without a mark, or UTF-16 with one."""
+def to_text(data: bytes, errors: str = "replace") -> str:
+    """A file's text: UTF-8, or what its byte-order mark says. Other bytes become U+FFFD."""
+    return webencodings.decode(data, webencodings.UTF8, errors)[0]
+
+
+def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
+    """Of a file that a person wrote. It is strict, since a path must never be misread."""
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of 1 MiB; is it the right file?")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return to_text(data, errors)
     except UnicodeDecodeError as problem:
-        line = data.count(b"\n", 0, problem.start) + 1
+        line = problem.object.count(b"\n", 0, problem.start) + 1
         raise InputError(f"{source}:{line}: not UTF-8 text; save it as UTF-8", line=line) from None
 
 

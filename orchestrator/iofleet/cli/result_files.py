@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -17,8 +17,11 @@ from iofleet.importers.campaigns.uploads import (
     printable,
     sidecars_of,
 )
+from iofleet_agent.contract.document import to_text
 
 _HEAD_BYTES = 4096
+# fio fills its test files with zeros or with random bytes. A terminal's log may hold a NUL too.
+_TEST_DATA = re.compile(r"\A\0+\Z|[\x01-\x06]")
 
 
 def gather(paths: Sequence[Path]) -> list[Upload]:
@@ -72,7 +75,6 @@ def _read(path: Path, name: str, most: int, *, found: bool) -> bytes:
         return b""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-        wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or not any(head[1::2])
-        if found and b"\0" in head and not (wide and any(head)) and path.suffix != ".json":
+        if found and path.suffix != ".json" and b"\0" in head and _TEST_DATA.search(to_text(head)):
             return head
         return head + file.read(most)

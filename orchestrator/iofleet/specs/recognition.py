@@ -6,7 +6,6 @@ import re
 from typing import Literal
 
 from iofleet_agent.contract.document import MAX_BYTES, decode_text
-from iofleet_agent.contract.errors import InputError
 
 Format = Literal["fio", "icf"]
 _FIO_START = re.compile(r"""\[[^\[\]{"'].*\]\s*([;#].*)?$|[a-z_]+\s*=|include\s+[^\s:]""")
@@ -15,12 +14,7 @@ _ICF_PART = re.compile(r"'(TEST SETUP|ACCESS SPECIFICATIONS|MANAGER LIST) *=", r
 
 def lines_of(data: bytes, source: str) -> list[str]:
     """Neither tool knows of encodings, so a comment may be in any old code page."""
-    try:
-        text = decode_text(data, source)
-    except InputError:
-        if len(data) > MAX_BYTES:
-            raise
-        text = data.decode("cp1252", errors="replace")
+    text = decode_text(data, source, errors="replace")
     return [line.strip().strip("\x1a\ufeff") for line in re.split(r"\r*\n|\r", text)]
 
 

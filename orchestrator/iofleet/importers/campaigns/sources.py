@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import json
 import re
@@ -16,6 +15,7 @@ from iofleet.importers.result_files.formats import read_results
 from iofleet.importers.result_files.model import Results
 from iofleet.model import wording
 from iofleet.model.members import listing
+from iofleet_agent.contract.document import to_text
 
 _SAMPLE_BYTES = 1024 * 1024
 _TRACES = re.compile(
@@ -42,7 +42,7 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
         if upload.name in attached:
             continue
         sidecars = {
-            suffix: _text(by_name[name].data)
+            suffix: to_text(by_name[name].data[:_SAMPLE_BYTES])
             for suffix, name in sidecars_of(upload.name).items()
             if name in by_name
         }
@@ -79,7 +79,7 @@ def _read(upload: Upload, sidecars: dict[str, str]) -> Results | None:
     try:
         results = read_results(upload.data, upload.name, sidecars.get(".cmd", ""))
     except InputError:
-        text = _text(upload.data)
+        text = to_text(upload.data[:_SAMPLE_BYTES])
         if failure := unreported(sidecars):
             return with_sidecars(failure, sidecars)
         if upload.found and not _is_damaged(upload, text):
@@ -99,11 +99,6 @@ def _is_damaged(upload: Upload, text: str) -> bool:
             return True
     outputs = (".out", ".stdout", ".terse")
     return upload.name.lower().endswith(outputs if text.strip() else (*outputs, ".txt", ".csv"))
-
-
-def _text(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data[:_SAMPLE_BYTES].decode("utf-16" if wide else "utf-8-sig", errors="replace")
 
 
 def _fingerprint(upload: Upload, results: Results) -> bytes:

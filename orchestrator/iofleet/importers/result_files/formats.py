@@ -15,7 +15,7 @@ from iofleet.importers.result_files import (
     spdk_perf,
 )
 from iofleet.importers.result_files.model import Results
-from iofleet.importers.result_files.text import UnreadableError, decode
+from iofleet.importers.result_files.text import UnreadableError, plain_text
 
 
 class Format(Protocol):
@@ -50,7 +50,7 @@ _NOT_RESULTS = (
 def read_results(data: bytes, source: str, command: str = "") -> Results:
     """`source` names the file in errors. `command` is what printed it, if that is known."""
     try:
-        text = decode(data)
+        text = plain_text(data)
         for form in FORMATS:
             if form.recognises(text):
                 return spdk_perf.read(text, command) if form is spdk_perf else form.read(text)

@@ -1,24 +1,19 @@
-"""Bytes to plain lines, however an editor, a shell or a terminal saved them."""
+"""A result file's lines without what a terminal added, and the numbers and names in them."""
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import math
 import re
 import zlib
 
+from iofleet_agent.contract.document import to_text
+
 MAX_BYTES = 256 * 2**20
 # Beyond any count, rate or latency, and small enough that sums and products stay finite.
 _MAX_NUMBER = 1e24
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\][^\x07\x1b\n]{0,256}\x07|[()][A-Z0-9])")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -26,7 +21,7 @@ class UnreadableError(Exception):
     """Why a file gives no results. The entry point adds the file's name."""
 
 
-def decode(data: bytes) -> str:
+def plain_text(data: bytes) -> str:
     if data.startswith(b"\x1f\x8b") and len(data) <= MAX_BYTES:
         data = _gunzip(data)
     if len(data) > MAX_BYTES:
@@ -36,7 +31,7 @@ def decode(data: bytes) -> str:
             raise UnreadableError(f"it is a {kind} file; unpack it, or save a workbook as CSV")
     if data[257:262] == b"ustar":
         raise UnreadableError("it is a tar file; unpack it and import the folder")
-    text = _characters(data).replace("\ufeff", "").replace("\xa0", " ").replace("\0", "")
+    text = to_text(data).replace("\ufeff", "").replace("\xa0", " ").replace("\0", "")
     return _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -46,20 +41,6 @@ def _gunzip(data: bytes) -> bytes:
             return packed.read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error):
         raise UnreadableError("its gzip data is damaged or cut short; copy it again") from None
-
-
-def _characters(data: bytes) -> str:
-    for mark, encoding in _BOMS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    head = data[:400]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(head) * 0.4:
-            return data.decode(encoding, "replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 def number(value: object, what: str) -> float:
