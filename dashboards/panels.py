@@ -16,7 +16,9 @@ from grafana_foundation_sdk.models.dashboard import (
 )
 
 from dashboards.queries import PROMETHEUS, RESULTS, PromQl, Sql
-from iofleet.model.wording import DUE, DUE_NOTE, DUE_RATIO, RATE_MET_PCT
+from iofleet.model.figures import DUE_RATIO
+from iofleet.model.wording import DUE
+from iofleet.render.phrases import DUE_NOTE, RATE_MET_PCT
 
 Panel = TypeVar("Panel", table.Panel, timeseries.Panel, xychart.Panel, heatmap.Panel)
 Style = Mapping[str, object]

@@ -13,8 +13,8 @@ from iofleet.analysis.intervals import counted
 from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
-from iofleet.model import wording
 from iofleet.model.campaign import Event
+from iofleet.model.figures import due_differs
 from iofleet.model.plan import Level, StepPlan
 from iofleet.model.spec import Bound, Search, System
 from iofleet.model.step import Window
@@ -208,7 +208,7 @@ def test_a_stall_over_the_whole_window_is_timed_though_no_io_completed(rw, ways)
     assert [way for way in ("read", "write") if getattr(alone.measurement, way)] == ways
     assert_near(alone, np.linspace(0, 44e6, 1000))
     assert meets(alone, bound("p99", 50_000)) is False
-    assert wording.due_differs(vars(alone.measurement.total), "p99")
+    assert due_differs(alone.measurement.total, "p99")
     assert "A stall of 44.0 s caused that" in named(alone, "rate").detail
 
     calm, fast_us = simulate(Disk(), 200, window=WINDOW)

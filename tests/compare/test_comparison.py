@@ -14,6 +14,7 @@ from iofleet.compare.loads import compare_subjects
 from iofleet.compare.statistics import judge, noise_of
 from iofleet.compare.subjects import Subject
 from iofleet.errors import InputError
+from iofleet.model.comparison import Comparison
 from iofleet.model.figures import Figures, Measurement
 from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.step import Step
@@ -201,7 +202,7 @@ def test_names_stay_text_in_every_output():
     step = compared(subject(STEADY, test=name), subject([850, 855, 845], test=name))
     side = {"id": "1", "name": name, "status": "completed", "tags": {"commit": name}}
     found = {"outcome": "fail", "detail": "", "base": side, "new": side, "environment": []}
-    found["steps"] = [step.model_dump(mode="json")]
+    found = Comparison(**found, steps=[step])
     root = ElementTree.fromstring(junit.of_comparison(found))
     assert (root.get("failures"), root.get("errors")) == ("1", "0")
     assert root.find(".//failure/..").get("name") == name.replace("\x1b", "\ufffd")

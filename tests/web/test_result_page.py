@@ -79,7 +79,7 @@ def test_a_step_with_nothing_but_a_rate_shows_dashes_and_leaves_the_rest_out():
     summary = Summary(Attendance(1, 1, []), Measurement(Figures(10, 1234.0, 5e6, {})))
     plan = StepPlan("key", "measure", "bare", 1, {})
     step = Step("c-1", 1, 1, plan, "completed", None, 0.0, Shape(0, 0, 0, 0, None), summary=summary)
-    detail = StepView(step_document(None, step).model_dump(mode="json"), None, [], [], {})
+    detail = StepView(step_document(None, step), None, [], [], {})
     html = templates.get_template("result/step.html").render(detail=detail)
     assert "1,234" in html
     assert html.count(f">{wording.NOTHING}<") == 6

@@ -14,6 +14,9 @@ from harness.browser import logged_in
 from harness.grafana import Grafana
 from harness.product import measured, paced
 from iofleet.model import wording
+from iofleet.model.figures import Figures, due_differs
+from iofleet.model.result import CampaignDocument
+from iofleet.render.phrases import DUE_NOTE
 from iofleet.web.result_headline import highlights
 from tests.support.campaign_pages import drawn, submit, two_workers
 from tests.support.result_files import ENDED_AT, fio_result
@@ -29,7 +32,7 @@ def imported(server, *runs, **options):
 
 
 def headline(campaign):
-    found = highlights(campaign, {step["id"]: step for step in campaign["steps"]})
+    found = highlights(CampaignDocument(**campaign))
     return {each.title: (each.value, *each.remarks) for each in found}
 
 
@@ -125,7 +128,7 @@ def test_a_missed_rate_and_its_due_latency_are_shown_everywhere(lab, db, repeats
 
     shown = [lab.iofleet("show", campaign["id"], *f) for f in ([], [f"--step={step['number']}"])]
     for text in (*(each.stdout for each in shown), lab.server.api.get(f"{path}/summary.md").text):
-        assert all(words in text for words in (due, missed, wording.DUE_NOTE)), text
+        assert all(words in text for words in (due, missed, DUE_NOTE)), text
     row = next(csv.DictReader(io.StringIO(lab.server.api.get(f"{path}/steps.csv").text)))
     assert float(row["due_p99_us"]) == step["total"]["due_latency_us"]["p99"]
     assert float(row["asked_iops"]) == 50_000_000
@@ -142,7 +145,7 @@ def test_a_missed_rate_and_its_due_latency_are_shown_everywhere(lab, db, repeats
     with logged_in(lab.server) as visit:
         page = visit.page
         page.goto(f"/{path}")
-        for words in (f"{due} from when due", missed, wording.DUE_NOTE):
+        for words in (f"{due} from when due", missed, DUE_NOTE):
             expect(page.locator("#envelope")).to_contain_text(words)
         expect(page.locator(".stats")).to_contain_text("from when due; fio's own is")
         expect(page.locator("#expectations")).to_contain_text("from when due")
@@ -158,8 +161,8 @@ def test_a_missed_rate_and_its_due_latency_are_shown_everywhere(lab, db, repeats
 
 @pytest.mark.parametrize(("due_us", "differs"), [(None, False), (109, False), (111, True)])
 def test_the_due_latency_is_shown_only_where_it_differs(due_us, differs):
-    figures = {"latency_us": {"p99": 100}, "due_latency_us": due_us and {"p99": due_us}}
-    assert wording.due_differs(figures) is differs
+    figures = Figures(1, 1, 1, {"p99": 100}, due_latency_us=due_us and {"p99": due_us})
+    assert due_differs(figures) is differs
 
 
 @pytest.mark.parametrize(("pause_s", "said"), [(None, "–"), (0.0, "none seen"), (0.8, "0.8 s")])

@@ -12,7 +12,6 @@ from iofleet.checks.derived import derive
 from iofleet.checks.evidence import Evidence
 from iofleet.checks.limit import likely_limit
 from iofleet.checks.measured_step import MeasuredStep
-from iofleet.model import wording
 from iofleet.model.summary import CHECK_NAMES, Check, Conclusion, Summary, Verdict
 from iofleet_agent.contract.messages import ReadBack
 
@@ -57,4 +56,4 @@ def _verdict(checks: Sequence[Check]) -> Verdict:
     counting = [check for check in checks if check.waived is None]
     if any(check.outcome == "fail" for check in counting):
         return "invalid"
-    return "suspect" if any(wording.is_notable(vars(check)) for check in counting) else "valid"
+    return "suspect" if any(check.notable for check in counting) else "valid"

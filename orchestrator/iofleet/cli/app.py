@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from iofleet.cli import exits, interrupts
+from iofleet.cli import interrupts
 from iofleet.cli.commands import (
     campaigns,
     comparing,
@@ -25,6 +25,7 @@ from iofleet.cli.commands import (
 )
 from iofleet.cli.commands.flags import with_ca_option
 from iofleet.errors import IofleetError, NoAnswerError
+from iofleet.model import exit_codes
 from iofleet.server import logs
 from iofleet_agent.contract import VERSION
 
@@ -94,4 +95,4 @@ def _fail(error: str, *, refused: bool = False) -> NoReturn:
     terminal.say(f"iofleet: {error}", "red")
     if "--json" in sys.argv and not terminal.json_shown:
         terminal.show_json({"error": error, "refused": refused})
-    sys.exit(exits.REFUSED if refused else exits.NO_ANSWER)
+    sys.exit(exit_codes.REFUSED if refused else exit_codes.NO_ANSWER)

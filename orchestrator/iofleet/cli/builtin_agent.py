@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
-from iofleet.cli.client import Client, Document
+from iofleet.cli.client import Client
 from iofleet.errors import IofleetError, NoAnswerError, RefusedError
 
-_FAREWELL_S = 15
+_STOP_S = 15
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,8 @@ class BuiltinAgent:
     host: str
     process: subprocess.Popen[bytes]
 
-    def explain(self, result: Document) -> Document:
-        """If it has ended, the result says why: the orchestrator knows only that it is gone."""
-        if result["status"] == "completed" or self.process.poll() is None:
-            return result
-        causes = (result["error"], _last_words(self.process))
-        return result | {"error": "; ".join(filter(None, causes))}
+    def why_it_ended(self) -> str | None:
+        return None if self.process.poll() is None else _why_it_ended(self.process)
 
 
 @contextlib.contextmanager
@@ -68,17 +64,17 @@ def builtin_agent(
                 raise NoAnswerError("--timeout was up before the campaign could start")
         said = json.loads(output.readline() or "{}")
         if "host" not in said:
-            raise RefusedError(said.get("error") or _last_words(agent))
+            raise RefusedError(said.get("error") or _why_it_ended(agent))
         try:
             yield BuiltinAgent(said["host"], agent)
         except IofleetError as problem:
             if agent.poll() is None:
                 raise
             kind = NoAnswerError if isinstance(problem, NoAnswerError) else RefusedError
-            raise kind(f"{problem}; {_last_words(agent)}") from None
+            raise kind(f"{problem}; {_why_it_ended(agent)}") from None
 
 
-def _last_words(agent: subprocess.Popen[bytes]) -> str:
+def _why_it_ended(agent: subprocess.Popen[bytes]) -> str:
     code, output = agent.wait(), cast(IO[bytes], agent.stdout)
     if select.select([output], [], [], 0)[0] and (line := output.readline()):
         return f"the built-in agent ended: {json.loads(line)['error']}"
@@ -89,7 +85,7 @@ def _last_words(agent: subprocess.Popen[bytes]) -> str:
 def _end(agent: subprocess.Popen[bytes]) -> None:
     agent.terminate()
     try:
-        agent.wait(_FAREWELL_S)
+        agent.wait(_STOP_S)
     except subprocess.TimeoutExpired:
         agent.kill()
 

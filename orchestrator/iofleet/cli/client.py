@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import ssl
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel, ValidationError
 
-from iofleet.errors import InputError, RefusedError, UnavailableError, WorkersNotReadyError
+from iofleet.errors import (
+    InputError,
+    NoAnswerError,
+    RefusedError,
+    UnavailableError,
+    WorkersNotReadyError,
+)
+from iofleet.model.result import CampaignDocument
+from iofleet.model.values import AS_CLIENT, JsonObject
 from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 
-Document = dict[str, Any]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class AnswerLostError(UnavailableError):
@@ -53,7 +62,7 @@ class Client:
         if response.is_success and "content-disposition" in response.headers:
             return response.content
         self._document(response)
-        raise self._stranger(response)
+        raise self._not_iofleet(response)
 
     def request(self, method: str, *path: str, **options: Any) -> Any:
         return self._document(self._send(method, *path, **options))
@@ -73,7 +82,7 @@ class Client:
                 f"can't reach the orchestrator at {self.url} ({problem}); is it running?"
             ) from None
 
-    def _stranger(self, response: httpx.Response) -> UnavailableError:
+    def _not_iofleet(self, response: httpx.Response) -> UnavailableError:
         # A proxy may have passed the request on. A login page answers 200, and has not.
         passed_on = response.is_server_error or response.status_code in (201, 202)
         return (AnswerLostError if passed_on else UnavailableError)(
@@ -86,7 +95,7 @@ class Client:
         try:
             document = response.json()
         except ValueError:
-            raise self._stranger(response) from None
+            raise self._not_iofleet(response) from None
         if response.is_success:
             return document
         problem_document = document if isinstance(document, dict) else {}
@@ -96,3 +105,16 @@ class Client:
         if problem_document.get("type") == "urn:iofleet:workers-not-ready":
             raise WorkersNotReadyError(detail)
         raise RefusedError(detail)
+
+
+def parsed(shape: type[_Model], answer: JsonObject) -> _Model:
+    """Fields and enum values that only a newer orchestrator knows do no harm."""
+    try:
+        # No command reads the environment, whose types are the agent's and know no `Extensible`.
+        known = answer | {"environment": None} if shape is CampaignDocument else answer
+        return shape.model_validate(known, context=AS_CLIENT)
+    except ValidationError as problem:
+        where = ".".join(map(str, problem.errors()[0]["loc"]))
+        raise NoAnswerError(
+            f"the orchestrator's answer can't be read at {where}; use the same version of iofleet"
+        ) from None

@@ -6,19 +6,23 @@ import contextlib
 import math
 import time
 
-from iofleet.cli import exits, interrupts
-from iofleet.cli.client import Client, Document
+from iofleet.cli import interrupts
+from iofleet.cli.client import Client, parsed
+from iofleet.cli.outputs import Files
 from iofleet.cli.progress import Meter
 from iofleet.cli.result_tables import show_campaign
 from iofleet.cli.terminal import say, show_json
+from iofleet.compare.outcome import campaign_outcome
 from iofleet.errors import IofleetError, NoAnswerError, RefusedError, UnavailableError
+from iofleet.model.result import CampaignDocument
+from iofleet.model.values import JsonObject
 
 _POLL_S = 0.3
 # How long a cancellation is tried against an orchestrator that can't be reached.
 _CANCEL_PATIENCE_S = 10
 
 
-def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Document:
+def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> JsonObject:
     """Waits through any outage. Call it under `interrupts.deferred()`."""
     give_up_at, cancelled = math.inf, False
     with Meter() as meter:
@@ -30,7 +34,7 @@ def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Docu
                 progress = client.get("campaigns", campaign_id, "progress")
                 if progress["phase"] == "done":
                     meter.update(progress)
-                    result: Document = client.get("campaigns", campaign_id)
+                    result: JsonObject = client.get("campaigns", campaign_id)
                     return result
                 if stopping and not cancelled:
                     # It is refused only if the campaign has just ended by itself.
@@ -56,13 +60,18 @@ def _still_waiting(reason: str) -> str:
     return f"{reason}{'' if reason.endswith('?') else '.'} Still waiting."
 
 
-def report(campaign: Document, *, as_json: bool, strict: bool = False) -> int:
-    """Prints the result, and gives its exit code."""
-    code = exits.code_for(campaign, strict=strict)
+def report(
+    answer: JsonObject, *, as_json: bool, strict: bool = False, files: Files | None = None
+) -> int:
+    """Prints the result that the orchestrator sent, writes its files, and gives its exit code."""
+    campaign = parsed(CampaignDocument, answer)
+    outcome = campaign_outcome(campaign, strict=strict)
     if as_json:
-        show_json(campaign | {"exit_code": code})
+        show_json(answer | {"exit_code": outcome.exit_code})
     else:
         show_campaign(campaign)
-    if campaign["error"]:
-        say(f"iofleet: {campaign['error']}", "red")
-    return code
+    if campaign.error:
+        say(f"iofleet: {campaign.error}", "red")
+    if files:
+        files.write(lambda form: form.of_campaign(campaign, outcome))
+    return outcome.exit_code

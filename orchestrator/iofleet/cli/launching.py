@@ -7,21 +7,22 @@ import time
 from collections.abc import Callable
 
 from iofleet.cli import interrupts
-from iofleet.cli.client import AnswerLostError, Document
+from iofleet.cli.client import AnswerLostError
 from iofleet.cli.terminal import say
 from iofleet.errors import IofleetError, NoAnswerError, UnavailableError, WorkersNotReadyError
+from iofleet.model.values import JsonObject
 
 # How long a lost answer is asked for again.
 _PATIENCE_S = 120
 
 
 def launch(
-    send: Callable[[], Document],
+    send: Callable[[], JsonObject],
     *,
     deadline: float = math.inf,
     workers_deadline: float = -math.inf,
     starts_load: bool = True,
-) -> Document:
+) -> JsonObject:
     """`send` must be safe to repeat. Call it under `interrupts.deferred()`.
 
     Once an answer is lost, not even a refusal proves that nothing runs: the first request may

@@ -19,6 +19,6 @@ def main() -> None:
         finally:
             interrupts.uninstall()
     except KeyboardInterrupt:
-        from iofleet.cli import exits
+        from iofleet.model import exit_codes
 
-        sys.exit(exits.NO_ANSWER)
+        sys.exit(exit_codes.NO_ANSWER)

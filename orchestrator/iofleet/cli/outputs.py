@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from iofleet.cli.client import Document
 from iofleet.errors import InputError, IofleetError, NoAnswerError
-from iofleet.render.outputs import OUTPUTS, FileName
+from iofleet.render.outputs import OUTPUTS, FileFormat, FileName
 
 
 @dataclass(frozen=True)
@@ -58,11 +57,9 @@ class Files:
             if not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise InputError(f"can't write {path}: permission denied")
 
-    def write(self, document: Document) -> None:
-        """Of a campaign or of a comparison."""
+    def write(self, render: Callable[[FileFormat], str]) -> None:
         for name, path in self._wanted().items():
-            form = OUTPUTS[name].of_comparison if "base" in document else OUTPUTS[name].of_campaign
             try:
-                path.write_text(form(document), encoding="utf-8", newline="")
+                path.write_text(render(OUTPUTS[name]), encoding="utf-8", newline="")
             except OSError as problem:
                 raise NoAnswerError(f"can't write {path}: {problem.strerror}") from None

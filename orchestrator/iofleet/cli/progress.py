@@ -12,9 +12,9 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from iofleet.cli.client import Document
 from iofleet.cli.terminal import err, say, text
 from iofleet.model import wording
+from iofleet.model.values import JsonObject
 from iofleet.render import live as live_wording
 
 # How often a log gets a line while nothing changes but the figures.
@@ -55,7 +55,7 @@ class Meter:
             self._said.add(words)
             say(words, style)
 
-    def update(self, progress: Document) -> None:
+    def update(self, progress: JsonObject) -> None:
         step = progress["step"] or {}
         for fault in step.get("faults", []):
             self.say_once(f"#{step['number']} {fault}", "red")
@@ -88,7 +88,7 @@ class Meter:
             grid.add_row(line)
         self._live.update(grid, refresh=True)
 
-    def _log_progress(self, progress: Document) -> None:
+    def _log_progress(self, progress: JsonObject) -> None:
         heading, silence = _heading(progress), live_wording.silence(progress["step"] or {})
         # These pass in a moment, and would only pad a log.
         fleeting = progress["phase"] in ("starting", "stopping") or heading == "waiting"
@@ -105,7 +105,7 @@ class Meter:
             say(line)
 
 
-def _lines(progress: Document) -> list[RenderableType]:
+def _lines(progress: JsonObject) -> list[RenderableType]:
     total = None if progress["left_s"] is None else progress["elapsed_s"] + progress["left_s"]
     bar = ProgressBar(total, progress["elapsed_s"], width=min(err.width, 72))
     lines: list[RenderableType] = [text(_heading(progress), "bold"), bar, text(_figures(progress))]
@@ -114,7 +114,7 @@ def _lines(progress: Document) -> list[RenderableType]:
     return lines
 
 
-def _heading(progress: Document) -> str:
+def _heading(progress: JsonObject) -> str:
     step = progress["step"]
     if step is None:
         reason = progress["waiting_for"]
@@ -124,7 +124,7 @@ def _heading(progress: Document) -> str:
     return f"{place} {step['test']} ({load}): {progress['phase']}"
 
 
-def _figures(progress: Document) -> str:
+def _figures(progress: JsonObject) -> str:
     parts = []
     live, step = progress["live"], progress["step"]
     if step and step["done_pct"] is not None:

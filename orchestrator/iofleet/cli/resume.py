@@ -8,12 +8,14 @@ import math
 from pathlib import Path
 
 from iofleet.cli import interrupts
-from iofleet.cli.builtin_agent import builtin_agent
-from iofleet.cli.client import Client, Document
+from iofleet.cli.builtin_agent import BuiltinAgent, builtin_agent
+from iofleet.cli.client import Client, parsed
 from iofleet.cli.embedded import Place, connect
 from iofleet.cli.following import follow, report
 from iofleet.cli.launching import launch
 from iofleet.cli.terminal import say
+from iofleet.model.result import CampaignDocument
+from iofleet.model.values import JsonObject
 
 
 def _record(place: Place, campaign_id: str) -> Path:
@@ -29,15 +31,24 @@ def remember_agent(place: Place, campaign_id: str, arguments: list[str]) -> None
         path.write_text(json.dumps(arguments))
 
 
-def see_through(
-    place: Place, client: Client, campaign_id: str, deadline: float = math.inf
-) -> Document:
-    campaign = follow(client, campaign_id, deadline)
-    if campaign["status"] == "completed":
+def await_result(
+    place: Place,
+    client: Client,
+    campaign_id: str,
+    agent: BuiltinAgent | None,
+    deadline: float = math.inf,
+) -> JsonObject:
+    answer = follow(client, campaign_id, deadline)
+    campaign = parsed(CampaignDocument, answer)
+    if campaign.status == "completed":
         _record(place, campaign_id).unlink(missing_ok=True)
-    elif any(step["status"] == "completed" and step["total"] for step in campaign["steps"]):
+        return answer
+    if any(step.status == "completed" and step.total for step in campaign.steps):
         say(f"`iofleet resume {campaign_id}` goes on from the last finished step.")
-    return campaign
+    # The orchestrator knows only that the agent is gone.
+    if agent and (why := agent.why_it_ended()):
+        answer["error"] = "; ".join(filter(None, (campaign.error, why)))
+    return answer
 
 
 def resume(
@@ -55,5 +66,5 @@ def resume(
         stack.enter_context(interrupts.deferred())
         campaign = launch(lambda: client.request("POST", "campaigns", campaign_id, "resume"))
         say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
-        result = see_through(place, client, campaign_id)
-        return report(agent.explain(result) if agent else result, as_json=as_json, strict=strict)
+        result = await_result(place, client, campaign_id, agent)
+        return report(result, as_json=as_json, strict=strict)

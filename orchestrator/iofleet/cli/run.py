@@ -10,19 +10,21 @@ import uuid
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from iofleet.cli import exits, interrupts
+from iofleet.cli import interrupts
 from iofleet.cli.builtin_agent import builtin_agent
-from iofleet.cli.client import Client, Document
+from iofleet.cli.client import Client
 from iofleet.cli.embedded import Place, connect
 from iofleet.cli.following import report
 from iofleet.cli.job_files import as_spec
 from iofleet.cli.launching import launch
 from iofleet.cli.outputs import Files
-from iofleet.cli.resume import remember_agent, see_through
+from iofleet.cli.resume import await_result, remember_agent
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
 from iofleet.errors import InputError
 from iofleet.importers.job_files.model import Choices
+from iofleet.model import exit_codes
+from iofleet.model.values import JsonObject
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet_agent.contract.document import MAX_BYTES
@@ -91,25 +93,22 @@ def _run(place: Place, request: RunRequest) -> int:
         )
         if request.dry_run:
             (show_json if request.as_json else show_preview)(answer)
-            return exits.PASSED
+            return exit_codes.PASSED
         if arguments:
             remember_agent(place, answer["id"], arguments)
-        result = see_through(place, client, answer["id"], deadline)
-        result = agent.explain(result) if agent else result
-        code = report(result, as_json=request.as_json, strict=request.strict)
-        request.files.write(result | {"strict": request.strict})
-        return code
+        result = await_result(place, client, answer["id"], agent, deadline)
+        return report(result, as_json=request.as_json, strict=request.strict, files=request.files)
 
 
 def submit(
     client: Client,
     body: bytes,
-    params: Document,
+    params: JsonObject,
     *,
     dry_run: bool = False,
     deadline: float = math.inf,
     patience_s: float = 0,
-) -> Document:
+) -> JsonObject:
     """`patience_s` is how long to wait for workers that are not ready."""
     route = ("campaigns", "preview") if dry_run else ("campaigns",)
     headers = {"Content-Type": "application/yaml", "Idempotency-Key": str(uuid.uuid4())}

@@ -7,9 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
-from iofleet.cli.client import Document
 from iofleet.cli.terminal import marked, show, show_table, style_of, text
 from iofleet.model import wording
+from iofleet.model.values import JsonObject
 from iofleet_agent.contract.units import format_size
 
 
@@ -17,7 +17,7 @@ def _local(time: str | None) -> str:
     return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M") if time else ""
 
 
-def show_preview(preview: Document) -> None:
+def show_preview(preview: JsonObject) -> None:
     show(f"{preview['name']} (dry run: nothing was started)", "bold")
     show_table(
         (">#", "test", "load", ">warm-up", ">duration"),
@@ -35,7 +35,7 @@ def show_preview(preview: Document) -> None:
     show_table(
         ("worker", "host", "target", ">size", "will be"),
         (
-            [t["worker"], t["host"], t["path"], _size(t["size_bytes"]), uses[t["use"]]]
+            [t["worker"], t["host"], t["path"], wording.capacity(t["size_bytes"]), uses[t["use"]]]
             for t in preview["targets"]
         ),
     )
@@ -50,7 +50,7 @@ def show_preview(preview: Document) -> None:
         show(note)
 
 
-def _planned(step: Document) -> list[str]:
+def _planned(step: JsonObject) -> list[str]:
     if step["action"] != "load":
         return [
             {"fill": "write in full", "purge": "discard"}.get(step["action"], "read in full"),
@@ -66,7 +66,7 @@ def _planned(step: Document) -> list[str]:
     ]
 
 
-def show_campaigns(campaigns: list[Document]) -> None:
+def show_campaigns(campaigns: list[JsonObject]) -> None:
     if not campaigns:
         show("No campaigns yet; start one with `iofleet run`.")
         return
@@ -88,19 +88,19 @@ def show_campaigns(campaigns: list[Document]) -> None:
         show("An interrupted campaign goes on under `iofleet resume ID` or `iofleet serve`.")
 
 
-def show_workers(workers: list[Document]) -> None:
+def show_workers(workers: list[JsonObject]) -> None:
     if not workers:
         show("No workers yet; start `iofleet agent --workers FILE` on each host.")
         return
 
-    def state(worker: Document) -> Text:
+    def state(worker: JsonObject) -> Text:
         if not worker["online"]:
             return marked("offline")
         if worker["held_by"]:
             return text(f"held by {worker['held_by']}")
         return text("faulty", "red") if worker["problem"] else marked("ready")
 
-    def target(facts: Document) -> str:
+    def target(facts: JsonObject) -> str:
         return str(facts["path"]) + (" (writable)" if facts["writable"] else "")
 
     rows: list[list[Any]] = [
@@ -120,7 +120,7 @@ def show_workers(workers: list[Document]) -> None:
                 show(f"{worker['host']}/{worker['name']}: {problem}", "yellow")
 
 
-def show_diagnosis(diagnosis: Document) -> None:
+def show_diagnosis(diagnosis: JsonObject) -> None:
     counted = (wording.count(diagnosis[f"{noun}s"], noun) for noun in ("host", "worker", "target"))
     show(f"iofleet {diagnosis['version']}: {', '.join(counted)}", "bold")
     for cluster in diagnosis["in_use"]:
@@ -133,7 +133,7 @@ def show_diagnosis(diagnosis: Document) -> None:
             show(f"{'':8}{fault['subject']}: {fault['detail']}")
 
 
-def show_tokens(tokens: list[Document]) -> None:
+def show_tokens(tokens: list[JsonObject]) -> None:
     show_table(
         (">id", "role", "name", "created", "revoked"),
         (
@@ -143,12 +143,12 @@ def show_tokens(tokens: list[Document]) -> None:
     )
 
 
-def show_webhooks(webhooks: list[Document]) -> None:
+def show_webhooks(webhooks: list[JsonObject]) -> None:
     if not webhooks:
         show("No webhooks yet; add one with `iofleet webhook add ADDRESS`.")
         return
 
-    def outcome(last: Document | None) -> list[str]:
+    def outcome(last: JsonObject | None) -> list[str]:
         if last is None:
             return ["", ""]
         tries = f" ({last['attempts']} attempts)" if last["attempts"] > 1 else ""
@@ -159,7 +159,3 @@ def show_webhooks(webhooks: list[Document]) -> None:
         (">id", "name", "address", "last call", "outcome"),
         ([str(w["id"]), w["name"], w["url"], *outcome(w["last_delivery"])] for w in webhooks),
     )
-
-
-def _size(size_bytes: int | None) -> str:
-    return wording.NOTHING if size_bytes is None else format_size(size_bytes)

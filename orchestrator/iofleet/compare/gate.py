@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from iofleet.analysis.expectations import measured, meets
 from iofleet.compare.subjects import is_from_due
 from iofleet.model.campaign import Campaign
-from iofleet.model.comparison import Comparison
-from iofleet.model.result import Curve, Expectation, Gate, GateOutcome
+from iofleet.model.comparison import Comparison, Outcome
+from iofleet.model.result import Curve, Expectation, Gate
 from iofleet.model.step import Step
 
 
@@ -32,7 +32,7 @@ def gate_of(
             continue
         for bound in bounds[step.plan.test]:
             value, met = measured(step.summary, bound), meets(step.summary, bound)
-            outcome: GateOutcome = "inconclusive"
+            outcome: Outcome = "inconclusive"
             if met is not None and step.summary.verdict != "invalid":
                 outcome = "pass" if met else "fail"
             expectations.append(
@@ -56,7 +56,7 @@ def gate_of(
 
 def _outcome(
     campaign: Campaign, expectations: Sequence[Expectation], comparison: Comparison | None
-) -> GateOutcome:
+) -> Outcome:
     """What can't be trusted outranks a failure. Noise that leaves another load open does not."""
     outcomes = {expectation.outcome for expectation in expectations}
     if campaign.status != "completed" or "inconclusive" in outcomes:
@@ -70,7 +70,7 @@ def _outcome(
 
 def _limit_met(curve: Curve) -> Expectation:
     point = curve.best or curve.points[0]
-    outcome: GateOutcome = "pass" if curve.best else "fail"
+    outcome: Outcome = "pass" if curve.best else "fail"
     return Expectation(
         step_id=point.step_ids[-1],
         test=curve.test,

@@ -122,7 +122,7 @@ def _hides_waits(base: Subject, new: Subject, metric: str, group: str | None) ->
 
 def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[Outcome, str]:
     def said(changes: Sequence[Change]) -> str:
-        return "; ".join(phrases.change(each.model_dump()) for each in changes)
+        return "; ".join(phrases.change(each) for each in changes)
 
     if failed := [each for each in deciding if each.outcome == "fail"]:
         return "fail", f"Worse than the tolerance allows: {said(failed)}."

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from iofleet.model import wording
+from iofleet.model.comparison import Change
 
-Document = Mapping[str, Any]
 _NAMES = {"iops": "IOPS", "bytes_per_s": "bandwidth", "mean": "mean latency"}
 
 
@@ -15,20 +12,18 @@ def metric_name(metric: str, group: str | None) -> str:
     return f"{group or ''} {_NAMES.get(metric, metric)}".lstrip()
 
 
-def figure_name(found: Document) -> str:
-    name = metric_name(found["metric"], found["group"])
-    return f"{name} {wording.DUE}" if found["from_due"] else name
+def figure_name(found: Change) -> str:
+    name = metric_name(found.metric, found.group)
+    return f"{name} {wording.DUE}" if found.from_due else name
 
 
-def interval(found: Document) -> str:
-    if found["interval_pct"] is None:
+def interval(found: Change) -> str:
+    if found.interval_pct is None:
         return wording.NOTHING
-    return " to ".join(
-        f"{end:+.1f}%" if end < 1000 else "far more" for end in found["interval_pct"]
-    )
+    return " to ".join(f"{end:+.1f}%" if end < 1000 else "far more" for end in found.interval_pct)
 
 
-def change(found: Document) -> str:
+def change(found: Change) -> str:
     name = figure_name(found)
-    tolerance = f"tolerance {found['tolerance_pct']:g}%"
-    return f"{name} {found['change_pct']:+.1f}% ({interval(found)}, {tolerance})"
+    tolerance = f"tolerance {found.tolerance_pct:g}%"
+    return f"{name} {found.change_pct:+.1f}% ({interval(found)}, {tolerance})"

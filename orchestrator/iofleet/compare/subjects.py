@@ -9,7 +9,7 @@ from typing import cast
 from iofleet.analysis.expectations import measured
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
-from iofleet.model.figures import Figures
+from iofleet.model.figures import Figures, due_differs
 from iofleet.model.spec import Bound
 from iofleet.model.step import Step
 from iofleet.model.summary import Summary
@@ -63,7 +63,7 @@ class Subject:
         """Whether that latency is another one from when each I/O was due than fio's own."""
         totals = (_total(step.summary, group) for step in self.steps if step.summary)
         name = metric if metric in ("mean", "p50", "p95", "p99") else None
-        return any(total and wording.due_differs(vars(total), name) for total in totals)
+        return any(due_differs(total, name) for total in totals)
 
     def values(self, metric: str, group: str | None) -> list[float]:
         """One for each run, or none if any run lacks it."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from iofleet.compare.exit_codes import PASSED
 from iofleet.engine.comparing import compare
 from iofleet.engine.results import campaign_document
 from iofleet.errors import ConflictError, InputError, NotFoundError
 from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Comparison
+from iofleet.model.exit_codes import PASSED
 from iofleet.model.members import listing
 from iofleet.store import campaigns
 from iofleet.store.baselines import campaign_id_of

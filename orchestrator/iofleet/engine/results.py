@@ -1,22 +1,14 @@
-"""The result document: the public form of a campaign."""
+"""Assembles a campaign's result from what is stored."""
 
 from __future__ import annotations
 
-from iofleet.compare.exit_codes import DECIDING, code_for
 from iofleet.compare.gate import gate_of
+from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.environment import environment_of
 from iofleet.model.campaign import ACTIVE
-from iofleet.model.result import (
-    CampaignDocument,
-    EventDocument,
-    StepDocument,
-)
+from iofleet.model.result import CampaignDocument, EventDocument, StepDocument
 from iofleet.model.step import Step
-from iofleet.model.summary import (
-    Attendance,
-    Summary,
-    Verdict,
-)
+from iofleet.model.summary import Attendance, Summary, Verdict
 from iofleet.planning.curves import curves_of
 from iofleet.store import assignments, campaigns, events
 from iofleet.store import steps as step_store
@@ -38,7 +30,7 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
         exit_code=None,
     )
     if campaign.status not in ACTIVE:
-        document.exit_code = code_for(document.model_dump(include=DECIDING), strict=False)
+        document.exit_code = campaign_outcome(document).exit_code
     return document
 
 

@@ -6,8 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from iofleet.model.values import Extensible
 from iofleet_agent.contract.options import Value
 
+Outcome = Literal["pass", "fail", "inconclusive"]
+Source = Literal["repeats", "history"]
 Obstacle = Literal["unmatched", "unlike", "invalid"]
 
 
@@ -19,10 +22,10 @@ class Change(BaseModel):
     new: float
     change_pct: float
     interval_pct: tuple[float, float] | None = Field(description="Null if the noise is unknown.")
-    noise_from: Source | None
+    noise_from: Extensible[Source] | None
     tolerance_pct: float
     decides: bool = Field(description="Whether its outcome counts towards the step's.")
-    outcome: Outcome
+    outcome: Extensible[Outcome]
 
 
 class StepComparison(BaseModel):
@@ -31,8 +34,10 @@ class StepComparison(BaseModel):
     params: dict[str, Value]
     base_step_ids: list[str]
     new_step_ids: list[str]
-    outcome: Outcome
-    obstacle: Obstacle | None = Field(description="Why no number of repeats would decide it.")
+    outcome: Extensible[Outcome]
+    obstacle: Extensible[Obstacle] | None = Field(
+        description="Why no number of repeats would decide it."
+    )
     detail: str = Field(description="The outcome's reason and, if inconclusive, what to add.")
     changes: list[Change]
 
@@ -51,7 +56,7 @@ class Side(BaseModel):
 
 
 class Comparison(BaseModel):
-    outcome: Outcome
+    outcome: Extensible[Outcome]
     detail: str
     base: Side
     new: Side
@@ -63,7 +68,3 @@ class Comparison(BaseModel):
         """If not, even a step that failed gives no answer."""
         finished = self.base.status == self.new.status == "completed"
         return finished and bool(self.steps) and not any(step.obstacle for step in self.steps)
-
-
-Outcome = Literal["pass", "fail", "inconclusive"]
-Source = Literal["repeats", "history"]

@@ -5,8 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from iofleet.model.values import Extensible
+
 PERCENTILES = (50, 95, 99, 99.9, 99.99)
 LatencyKind = Literal["total", "completion"]
+# The two latencies of a load with a set rate are both shown if they differ by more than this.
+DUE_RATIO = 1.1
 
 
 @dataclass(frozen=True)
@@ -19,9 +23,20 @@ class Figures:
     # Total latency: mean (exact), p50 to p99.99 and max (bucket midpoints). Null without I/O.
     latency_us: dict[str, float | None]
     # An imported file's percentiles may be of completion latency, without the time to submit.
-    percentiles_of: LatencyKind = "total"
+    percentiles_of: Extensible[LatencyKind] = "total"
     # The same from when each I/O was due, as a client would feel it. Null without a rate limit.
     due_latency_us: dict[str, float | None] | None = None
+
+    def differing_due_us(self) -> dict[str, float]:
+        """Those of `due_latency_us` that differ from fio's own."""
+        due = (self.due_latency_us or {}).items()
+        return {n: us for n, us in due if us and us > DUE_RATIO * (self.latency_us.get(n) or 0)}
+
+
+def due_differs(figures: Figures | None, name: str | None = None) -> bool:
+    """Whether this latency, or any, is another one from when each I/O was due than fio's own."""
+    differing = figures.differing_due_us() if figures else {}
+    return name in differing if name else bool(differing)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from iofleet.model.campaign import CampaignStatus, Imported
-from iofleet.model.comparison import Comparison
+from iofleet.model.comparison import Comparison, Outcome
 from iofleet.model.environment import Environment
 from iofleet.model.figures import Figures, LatencyKind, Rate
 from iofleet.model.plan import Shape
@@ -23,7 +24,7 @@ from iofleet.model.summary import (
     Verdict,
     WorkerResult,
 )
-from iofleet.model.values import Time
+from iofleet.model.values import Extensible, Time
 from iofleet_agent.contract.options import Value
 
 
@@ -32,7 +33,7 @@ class Point(BaseModel):
     iops: float = Field(description="The mean of the repeats.")
     bytes_per_s: float | None
     latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
-    percentiles_of: LatencyKind = "total"
+    percentiles_of: Extensible[LatencyKind] = "total"
     due_latency_us: dict[str, float | None] | None = Field(
         default=None, description="The same from when each I/O was due; null without a rate limit."
     )
@@ -48,9 +49,26 @@ class Point(BaseModel):
     )
     total_iops: int | None = Field(description="The rate limit that a search set.")
     within_limit: bool | None = None
-    verdict: Verdict | None = Field(description="The worst of its steps'.")
+    verdict: Extensible[Verdict] | None = Field(description="The worst of its steps'.")
     skipped_checks: int = Field(description="The most that any of its steps had.")
     step_ids: list[str]
+
+    @property
+    def total(self) -> Figures:
+        return Figures(
+            None,
+            self.iops,
+            self.bytes_per_s,
+            self.latency_us,
+            self.percentiles_of,
+            self.due_latency_us,
+        )
+
+    @property
+    def iops_margin(self) -> float | None:
+        """Half the width of the 95% interval."""
+        interval = self.ci95["iops"] if self.ci95 else None
+        return interval[1] - self.iops if interval else None
 
 
 class Curve(BaseModel):
@@ -66,9 +84,6 @@ class Curve(BaseModel):
     answer: str | None = Field(default=None, description="What a finished search found, in words.")
 
 
-GateOutcome = Literal["pass", "fail", "inconclusive"]
-
-
 class Expectation(BaseModel):
     step_id: str
     test: str
@@ -76,11 +91,11 @@ class Expectation(BaseModel):
     metric: str
     measured: float | None = Field(description="In IOPS, bytes per second, µs or, for a pause, s.")
     from_due: bool = Field(default=False, description="It is of due_latency_us.")
-    outcome: GateOutcome
+    outcome: Extensible[Outcome]
 
 
 class Gate(BaseModel):
-    outcome: GateOutcome
+    outcome: Extensible[Outcome]
     expectations: list[Expectation]
     baseline_id: str | None
     baseline: Comparison | None = Field(description="Once the campaign has completed.")
@@ -106,13 +121,13 @@ class EventDocument(BaseModel):
 class StepDocument(BaseModel):
     id: str
     number: int
-    kind: Literal["measure", "probe", "prepare"]
+    kind: Extensible[Literal["measure", "probe", "prepare"]]
     test: str
     repeat: int
     attempt: int
     params: dict[str, Value]
     swept: list[str] = Field(description="The params that vary within its test.")
-    status: StepStatus
+    status: Extensible[StepStatus]
     error: str | None
     started_at: Time | None
     window_start_at: Time | None
@@ -120,7 +135,7 @@ class StepDocument(BaseModel):
     warmup_s: float | None = Field(description="Once it is over, how long it really was.")
     window_s: float | None
     longest_pause_s: float | None = Field(description="Null if none was seen.")
-    rate: Rate | None = Field(description="Null without a rate limit.")
+    rate: Rate | None = Field(default=None, description="Null without a rate limit.")
     start_skew_s: float | None = Field(
         description="With spdk_nvme_perf, how far apart its processes' windows opened."
     )
@@ -132,7 +147,7 @@ class StepDocument(BaseModel):
     shape: Shape
     settling: Settling | None = Field(description="How an automatic warm-up went.")
     events: list[Impact]
-    verdict: Verdict | None
+    verdict: Extensible[Verdict] | None
     checks: list[Check]
     limit: str | None = Field(description="What most likely limited it, with the evidence.")
     derived: Derived | None
@@ -144,7 +159,7 @@ class StepDocument(BaseModel):
 class CampaignHeading(BaseModel):
     id: str
     name: str
-    status: CampaignStatus
+    status: Extensible[CampaignStatus]
     error: str | None
     refused: bool = Field(description="It failed before any load, on a check of the fleet.")
     clusters: list[str]
@@ -167,3 +182,34 @@ class CampaignDocument(CampaignHeading):
         "trustworthy answer. Null until it has ended."
     )
     environment: Environment | None
+
+    @cached_property
+    def by_id(self) -> dict[str, StepDocument]:
+        return {step.id: step for step in self.steps}
+
+    @property
+    def loads(self) -> list[StepDocument]:
+        return [step for step in self.steps if step.kind != "prepare"]
+
+    @property
+    def singles(self) -> list[StepDocument]:
+        """The loads that are on no curve."""
+        on_curves = {i for curve in self.curves for point in curve.points for i in point.step_ids}
+        return [step for step in self.loads if step.id not in on_curves]
+
+    @property
+    def last_attempts(self) -> list[StepDocument]:
+        """The loads, without those that a later attempt stands in for."""
+
+        def key(step: StepDocument, attempt: int) -> str:
+            return repr((step.kind, step.test, step.repeat, step.params, attempt))
+
+        retried = {key(step, step.attempt - 1) for step in self.steps}
+        return [
+            s for s in self.loads if s.status == "completed" or key(s, s.attempt) not in retried
+        ]
+
+    def runs(self, point: Point) -> list[StepDocument]:
+        """The steps that a point's figures are of: a confirmation outranks the probe before it."""
+        tried = [self.by_id[step_id] for step_id in point.step_ids]
+        return [step for step in tried if step.kind == "measure"] or tried

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from iofleet.model.figures import Measurement, Rate
+from iofleet.model.values import Extensible
 
 ROUNDS = 5
 
@@ -70,13 +71,23 @@ CHECK_NAMES = (
 @dataclass(frozen=True)
 class Check:
     name: str
-    outcome: Literal["pass", "warn", "fail", "skipped"]
+    outcome: Extensible[Literal["pass", "warn", "fail", "skipped"]]
     # Its figures and, unless it passed, what to change or what evidence it needs.
     detail: str
     # The user's reason, if it is not to count towards the verdict.
     waived: str | None = None
     # The numbers in `detail`, with their units in their names.
     figures: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def notable(self) -> bool:
+        """Whether it keeps its step from being valid, unless waived."""
+        if self.outcome != "skipped":
+            return self.outcome != "pass"
+        # `reached_drives` is skipped with a figure only for a load that bypasses the kernel, and
+        # then it leaves no doubt. `integrity` is only while a read-back is owed.
+        has_figure = bool(self.figures)
+        return {"reached_drives": not has_figure, "integrity": has_figure}.get(self.name, False)
 
 
 @dataclass(frozen=True)

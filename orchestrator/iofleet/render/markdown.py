@@ -3,94 +3,82 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from iofleet.compare import exit_codes
+from iofleet.compare.outcome import ResultOutcome
 from iofleet.model import wording
-from iofleet.render import comparisons
+from iofleet.model.comparison import Comparison, Side
+from iofleet.model.figures import due_differs
+from iofleet.model.result import CampaignDocument, StepDocument
+from iofleet.render import comparisons, findings, phrases
 
-Document = Mapping[str, Any]
+MEDIA_TYPE = "text/markdown"
 _LATENCIES = ("mean", "p99")
 
 
-def of_campaign(campaign: Document) -> str:
-    gate = campaign["gate"]
-    outcome = campaign["status"]
-    if campaign["exit_code"] is not None:
-        code = exit_codes.code_for(campaign, strict=campaign.get("strict", False))
-        outcome += f", {exit_codes.MEANINGS[code]} (exit code {code})"
-    blocks = [f"## {_text(campaign['name'])}: {outcome}", _about(campaign)]
-    blocks += [_text(campaign["error"])] if campaign["error"] else []
-    steps = comparisons.last_attempts(campaign["steps"])
+def of_campaign(campaign: CampaignDocument, outcome: ResultOutcome) -> str:
+    gate = campaign.gate
+    ending = campaign.status if campaign.exit_code is None else f"{campaign.status}, {outcome}"
+    blocks = [f"## {_text(campaign.name)}: {ending}", _about(campaign), _text(campaign.error or "")]
+    steps = [step for step in campaign.last_attempts if step.kind == "measure"]
     headings = ("step", ">IOPS", ">bandwidth", ">mean", ">p99", "verdict")
     blocks += [_table(headings, map(_step_row, steps))] if steps else []
-    if any(wording.due_differs(step["total"], name) for step in steps for name in _LATENCIES):
-        blocks.append(wording.DUE_NOTE)
-    counted = exit_codes.standing_steps(campaign["steps"])
-    findings = [each for each in wording.findings(counted) if each["notable"]]
+    if any(due_differs(step.total, name) for step in steps for name in _LATENCIES):
+        blocks.append(phrases.DUE_NOTE)
+    checks = [group.check for group in findings.grouped(campaign.last_attempts)]
     blocks.append(
-        _items(
-            f"{each['outcome']}, {each['name']}: {each['detail']}"
-            + (f" Waived: {each['waived']}" if each["waived"] else "")
-            for each in findings
-        )
+        _items(f"{c.outcome}, {c.name}: {findings.detail(c)}" for c in checks if c.notable)
     )
-    blocks.append(_items(f"{c['test']}: {c['answer']}" for c in campaign["curves"] if c["answer"]))
-    if gate and gate["expectations"]:
-        rows = [(e["test"], comparisons.expectation(e), e["outcome"]) for e in gate["expectations"]]
+    blocks.append(_items(f"{c.test}: {c.answer}" for c in campaign.curves if c.answer))
+    if gate and gate.expectations:
+        rows = [(e.test, comparisons.expectation(e), e.outcome) for e in gate.expectations]
         blocks += ["### Expectations", _table(("test", "bound", "outcome"), rows)]
-    if gate and gate["baseline"]:
-        blocks += _compared(gate["baseline"], "###")
+    if gate and gate.baseline:
+        blocks += _compared(gate.baseline, "###")
     return _joined(blocks)
 
 
-def of_comparison(comparison: Document) -> str:
+def of_comparison(comparison: Comparison) -> str:
     heading, *rest = _compared(comparison, "##")
-    return _joined([heading, _about(comparison["new"]), *rest])
+    return _joined([heading, _about(comparison.new), *rest])
 
 
 def of_no_result(why: str) -> str:
     return _joined(["## iofleet: no result", _text(why)])
 
 
-def _step_row(step: Document) -> list[str]:
-    total = step["total"] or {"latency_us": {}}
-    missed = wording.missed_rate([step])
-
-    def latency(name: str) -> str:
-        own = wording.latency(total["latency_us"].get(name))
-        if not wording.due_differs(step["total"], name):
-            return own
-        return f"{own} ({wording.latency(total['due_latency_us'][name])} {wording.DUE})"
-
-    return [
-        comparisons.step_label(step),
-        missed or wording.iops(total.get("iops")),
-        wording.bandwidth(total.get("bytes_per_s")),
-        *map(latency, _LATENCIES),
-        step["verdict"] if step["status"] == "completed" else step["status"],
-    ]
+def _step_row(step: StepDocument) -> list[str]:
+    cells = [wording.NOTHING] * (2 + len(_LATENCIES))
+    if total := step.total:
+        cells = [wording.iops(total.iops), wording.bandwidth(total.bytes_per_s)]
+        for name in _LATENCIES:
+            own, due_us = (
+                wording.latency(total.latency_us.get(name)),
+                total.differing_due_us().get(name),
+            )
+            cells.append(f"{own} ({wording.latency(due_us)} {wording.DUE})" if due_us else own)
+    verdict = step.verdict if step.status == "completed" and step.verdict else step.status
+    return [phrases.step_label(step), phrases.missed_rate([step]) or cells[0], *cells[1:], verdict]
 
 
-def _compared(comparison: Document, level: str) -> list[str]:
-    base, steps = comparison["base"], comparison["steps"]
+def _compared(comparison: Comparison, level: str) -> list[str]:
+    base, steps = comparison.base, comparison.steps
     blocks = [
-        f"{level} Against {_text(base['name'])} ({_text(base['id'])}): {comparison['outcome']}",
-        _text(comparison["detail"]),
+        f"{level} Against {_text(base.name)} ({_text(base.id)}): {comparison.outcome}",
+        _text(comparison.detail),
         _table(comparisons.CHANGE_HEADINGS, comparisons.change_rows(steps)),
         *comparisons.notes(comparison),
-        _items(f"{step['label']}: {step['detail']}" for step in steps if step["outcome"] != "pass"),
+        _items(f"{step.label}: {step.detail}" for step in steps if step.outcome != "pass"),
     ]
-    if comparison["environment"]:
-        rows = comparisons.difference_rows(comparison["environment"])
+    if comparison.environment:
+        rows = comparisons.difference_rows(comparison.environment)
         blocks.append(_table(("what differs", "baseline", "new"), rows))
     return blocks
 
 
-def _about(campaign: Document) -> str:
-    tags = (f"{name}={value}" for name, value in campaign["tags"].items())
-    return _text(" · ".join([f"Campaign {campaign['id']}", *tags]))
+def _about(campaign: CampaignDocument | Side) -> str:
+    tags = (f"{name}={value}" for name, value in campaign.tags.items())
+    return _text(" · ".join([f"Campaign {campaign.id}", *tags]))
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

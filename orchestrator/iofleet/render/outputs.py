@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, Protocol
 
+from iofleet.compare.outcome import ResultOutcome
+from iofleet.model.comparison import Comparison
+from iofleet.model.result import CampaignDocument
 from iofleet.render import junit, markdown, spreadsheet
 
 FileName = Literal["junit.xml", "summary.md", "steps.csv"]
 
 
-@dataclass(frozen=True)
-class Output:
-    media_type: str
-    of_campaign: Callable[[Mapping[str, Any]], str]
-    of_comparison: Callable[[Mapping[str, Any]], str]
-    # From the reason why there is none.
-    of_no_result: Callable[[str], str]
+class FileFormat(Protocol):
+    MEDIA_TYPE: str
+
+    def of_campaign(self, campaign: CampaignDocument, outcome: ResultOutcome, /) -> str: ...
+    def of_comparison(self, comparison: Comparison, /) -> str: ...
+    def of_no_result(self, why: str, /) -> str: ...
 
 
-OUTPUTS: dict[FileName, Output] = {
-    "junit.xml": Output(
-        "application/xml", junit.of_campaign, junit.of_comparison, junit.of_no_result
-    ),
-    "summary.md": Output(
-        "text/markdown", markdown.of_campaign, markdown.of_comparison, markdown.of_no_result
-    ),
-    "steps.csv": Output(
-        "text/csv", spreadsheet.of_campaign, spreadsheet.of_comparison, lambda _: ""
-    ),
+OUTPUTS: dict[FileName, FileFormat] = {
+    "junit.xml": junit,
+    "summary.md": markdown,
+    "steps.csv": spreadsheet,
 }

@@ -5,57 +5,60 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-Document = Mapping[str, Any]
+from iofleet.compare.outcome import ResultOutcome
+from iofleet.model.comparison import Comparison
+from iofleet.model.result import CampaignDocument
+
+MEDIA_TYPE = "text/csv"
 _LATENCIES = ("mean", "p50", "p95", "p99", "p99.9", "p99.99", "max")
-_WAYS = (("total", ""), ("read", "read_"), ("write", "write_"))
 _RATE = ("asked_iops", "delivered_pct", "max_lag_s")
 _STEP = ("number", "kind", "test", "repeat", "attempt", "status", "verdict", "window_s")
 _CHANGE = ("group", "metric", "base", "new", "change_pct", "tolerance_pct", "decides", "outcome")
 
 
-def of_campaign(campaign: Document) -> str:
+def of_campaign(campaign: CampaignDocument, _outcome: ResultOutcome) -> str:
     """A row for each step."""
     rows = []
-    for step in (step for step in campaign["steps"] if step["kind"] != "prepare"):
-        row = {"campaign": campaign["id"], "name": campaign["name"]}
-        row |= {name: step[name] for name in _STEP} | {"workers": step["workers"]["reported"]}
-        for way, prefix in _WAYS:
-            figures = step[way] or {"latency_us": {}}
-            row |= {prefix + name: figures.get(name) for name in ("ios", "iops", "bytes_per_s")}
-            row |= {f"{prefix}{name}_us": figures["latency_us"].get(name) for name in _LATENCIES}
-        tags = {f"tag.{name}": value for name, value in campaign["tags"].items()}
-        rows.append(row | step["params"] | tags | {"error": step["error"]} | _paced(step))
+    for step in campaign.loads:
+        row = {"campaign": campaign.id, "name": campaign.name, **_fields(step, _STEP)}
+        row["workers"] = step.workers.reported
+        # Only a load with a set rate fills these, so they come last.
+        paced = _fields(step.rate, _RATE)
+        for prefix, figures in (("", step.total), ("read_", step.read), ("write_", step.write)):
+            own, due = (figures.latency_us, figures.due_latency_us or {}) if figures else ({}, {})
+            row |= _fields(figures, ("ios", "iops", "bytes_per_s"), prefix)
+            row |= {f"{prefix}{name}_us": own.get(name) for name in _LATENCIES}
+            paced |= {f"{prefix}due_{name}_us": due.get(name) for name in _LATENCIES}
+        tags = {f"tag.{name}": value for name, value in campaign.tags.items()}
+        rows.append({**row, **step.params, **tags, "error": step.error, **paced})
     return _written(rows, ("campaign", "name", *_STEP))
 
 
-def _paced(step: Document) -> dict[str, object]:
-    """The columns that only a load with a set rate fills."""
-    row = {name: (step["rate"] or {}).get(name) for name in _RATE}
-    for way, prefix in _WAYS:
-        due = (step[way] and step[way]["due_latency_us"]) or {}
-        row |= {f"{prefix}due_{name}_us": due.get(name) for name in _LATENCIES}
-    return row
-
-
-def of_comparison(comparison: Document) -> str:
+def of_comparison(comparison: Comparison) -> str:
     """A row for each figure of each load."""
     rows = []
-    for step in comparison["steps"]:
-        for change in step["changes"] or [{}]:
-            low, high = change.get("interval_pct") or (None, None)
+    for step in comparison.steps:
+        for change in step.changes or (None,):
+            low, high = change.interval_pct if change and change.interval_pct else (None, None)
             rows.append(
-                {"test": step["test"], "load": step["label"]}
-                | {name: change.get(name) for name in _CHANGE}
+                {"test": step.test, "load": step.label, **_fields(change, _CHANGE)}
                 | {"low_pct": low, "high_pct": high}
-                | {"load_outcome": step["outcome"], "detail": step["detail"]}
-                | {"from_due": change.get("from_due")}
+                | {"load_outcome": step.outcome, "detail": step.detail}
+                | _fields(change, ["from_due"])
             )
     return _written(rows, ("test", "load", *_CHANGE))
 
 
-def _written(rows: Sequence[Document], first: Sequence[str]) -> str:
+def of_no_result(_why: str) -> str:
+    return ""
+
+
+def _fields(source: object, names: Sequence[str], prefix: str = "") -> dict[str, object]:
+    return {prefix + name: None if source is None else getattr(source, name) for name in names}
+
+
+def _written(rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> str:
     text = io.StringIO()
     columns = dict.fromkeys([*first, *(name for row in rows for name in row)])
     writer = csv.writer(text)

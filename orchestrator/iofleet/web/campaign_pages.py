@@ -38,8 +38,8 @@ def campaign_page(campaign_id: Name, request: Request, services: Services) -> Re
 @router.get("/{campaign_id}/steps")
 def finished_steps(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
-        steps = campaign_document(db, campaign_id, detail=False).model_dump(mode="json")["steps"]
-    finished = [step for step in reversed(steps) if step["status"] != "running"]
+        steps = campaign_document(db, campaign_id, detail=False).steps
+    finished = [step for step in reversed(steps) if step.status != "running"]
     return page(request, "campaign/finished.html", steps=finished)
 
 

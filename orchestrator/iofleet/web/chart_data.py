@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from iofleet.analysis import histograms
 from iofleet.analysis.series import Column
 from iofleet.engine.series import StepSeries, columns, spans
 from iofleet.model import wording
-from iofleet.model.figures import Figures
+from iofleet.model.figures import due_differs
+from iofleet.model.result import Curve
 from iofleet.model.spec import plain
 from iofleet.model.step import Step
-
-Document = dict[str, Any]
+from iofleet.model.values import JsonObject
+from iofleet.render import phrases
 
 # Evenly spaced in nines, which is how the chart's axis runs.
 _PERCENTS = sorted(
@@ -26,7 +26,7 @@ _HEAT_COLUMNS = 300
 _WHOLE = 0.01
 
 
-def distributions(name: str, own: Iterable[str], due: Iterable[str]) -> list[Document]:
+def distributions(name: str, own: Iterable[str], due: Iterable[str]) -> list[JsonObject]:
     """The latency at each percentile of the merged histograms: a line for each kind with any."""
     lines = []
     for packed, is_due in ((own, False), (due, True)):
@@ -38,51 +38,40 @@ def distributions(name: str, own: Iterable[str], due: Iterable[str]) -> list[Doc
     return lines
 
 
-def step_distributions(step: Step) -> list[Document]:
+def step_distributions(step: Step) -> list[JsonObject]:
     """A line for each group of a mixed load, or else for each direction."""
     summary, lines = step.summary, []
     if summary is None:
         return []
     for name, group in (summary.groups or {}).items():
-        due = group.due_histograms if _due_differs(group.total) else {}
+        due = group.due_histograms if due_differs(group.total) else {}
         lines += distributions(name, group.histograms.values(), due.values())
     if not summary.groups:
-        due = summary.due_histograms if _due_differs(summary.measurement.total) else {}
+        due = summary.due_histograms if due_differs(summary.measurement.total) else {}
         for way, text in summary.histograms.items():
             lines += distributions(_LINES[way], [text], [due.get(way, "")])
     return lines
 
 
-def _due_differs(figures: Figures | None) -> bool:
-    return figures is not None and wording.due_differs(vars(figures))
-
-
-def curve(found: Mapping[str, Any]) -> Document:
+def curve(found: Curve) -> JsonObject:
     points = [
-        {
-            "x": point["x"],
-            "tick": wording.option(plain(found["axis"]), point["x"]),
-            "label": wording.point_load(found, point),
-            "iops": point["iops"],
-            "bytes_per_s": point["bytes_per_s"],
-            "margin": point["ci95"]["iops"][1] - point["iops"] if point["ci95"] else None,
-            "latency_us": point["latency_us"],
-            "due_latency_us": {
-                name: us
-                for name, us in (point["due_latency_us"] or {}).items()
-                if wording.due_differs(point, name)
-            },
-            "linear_pct": point["linear_pct"],
-            "held": point["total_iops"] is not None,
-            "verdict": point["verdict"],
-            "marks": [mark for mark in wording.marks(found, point) if mark != "over the limit"],
+        point.model_dump(
+            include={"x", "iops", "bytes_per_s", "latency_us", "linear_pct", "verdict"}
+        )
+        | {
+            "tick": wording.option(plain(found.axis), point.x),
+            "label": phrases.point_load(found, point),
+            "margin": point.iops_margin,
+            "due_latency_us": point.total.differing_due_us(),
+            "held": point.total_iops is not None,
+            "marks": [mark for mark in phrases.marks(found, point) if mark != "over the limit"],
         }
-        for point in found["points"]
+        for point in found.points
     ]
-    return {"axis": found["axis"], "limit": found["latency_limit"] or {}, "points": points}
+    return {"axis": found.axis, "limit": found.latency_limit or {}, "points": points}
 
 
-def timeline(step: Step, series: StepSeries) -> Document | None:
+def timeline(step: Step, series: StepSeries) -> JsonObject | None:
     if series.start_at is None:
         return None
     part = _whole_seconds(step, series.start_at, series.cluster.workers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -13,14 +13,18 @@ from iofleet.engine.comparing import compare
 from iofleet.engine.results import campaign_document
 from iofleet.errors import InputError
 from iofleet.model import wording
-from iofleet.render import comparisons as phrases
+from iofleet.model.figures import due_differs
+from iofleet.model.result import CampaignDocument, Point, StepDocument
+from iofleet.model.values import JsonObject
+from iofleet.render import phrases
 from iofleet.store import listing
 from iofleet.web import chart_data
 from iofleet.web.rendering import page
 
 MOST_CAMPAIGNS = 6
 _OFFERED = 200
-Document = dict[str, Any]
+# A point or a step, and the steps that its figures are of.
+_Cell = tuple[Point | StepDocument, list[StepDocument]]
 
 router = APIRouter(dependencies=[VIEWER])
 
@@ -34,14 +38,10 @@ def compare_page(
         raise InputError(f"at most {MOST_CAMPAIGNS} campaigns fit side by side; choose fewer")
     with services.pool.connection() as db:
         chosen = [baselines.resolve(db, each, gated=False) for each in wanted]
-        documents = [
-            campaign_document(db, c.id, detail=False).model_dump(mode="json") for c in chosen
-        ]
-        comparisons = [compare(db, chosen[0], each, {}).model_dump() for each in chosen[1:]]
+        documents = [campaign_document(db, c.id, detail=False) for c in chosen]
+        comparisons = [compare(db, chosen[0], each, {}) for each in chosen[1:]]
         recent = listing.campaign_listings(db, listing.Filter("completed"), _OFFERED, 0, 0.0)
-    offered = {
-        each["id"]: each for each in [*(r.model_dump(mode="json") for r in recent), *documents]
-    }
+    offered = {each.id: each for each in (*recent, *documents)}
     names = _names(documents)
     return page(
         request,
@@ -52,56 +52,56 @@ def compare_page(
         names=names,
         overlays=_overlays(documents, names),
         singles=_singles(documents),
-        comparisons=comparisons,
+        compared=comparisons,
     )
 
 
-def _names(campaigns: Sequence[Document]) -> list[str]:
+def _names(campaigns: Sequence[CampaignDocument]) -> list[str]:
     """Each with what tells it from the others."""
     names = []
     for campaign in campaigns:
-        namesakes = [c for c in campaigns if c is not campaign and c["name"] == campaign["name"]]
+        namesakes = [c for c in campaigns if c is not campaign and c.name == campaign.name]
         telling = (
             f"{key}={value}"
-            for key, value in campaign["tags"].items()
-            if all(other["tags"].get(key) != value for other in namesakes)
+            for key, value in campaign.tags.items()
+            if all(other.tags.get(key) != value for other in namesakes)
         )
-        mark = f" · {next(telling, campaign['id'])}" if namesakes else ""
-        names.append(campaign["name"] + mark)
+        mark = f" · {next(telling, campaign.id)}" if namesakes else ""
+        names.append(campaign.name + mark)
     return names
 
 
-def _overlays(campaigns: Sequence[Document], names: Sequence[str]) -> list[Document]:
+def _overlays(campaigns: Sequence[CampaignDocument], names: Sequence[str]) -> list[JsonObject]:
     """Curves share a chart if they have the same axis and the same load at each point of it."""
-    overlays: dict[tuple[str, str], Document] = {}
+    overlays: dict[tuple[str, str], JsonObject] = {}
     for colour, (campaign, name) in enumerate(zip(campaigns, names, strict=True)):
-        params = {step["id"]: step["params"] for step in campaign["steps"]}
-        for curve in campaign["curves"]:
-            if len(curve["points"]) > 1:
-                axis, first = curve["axis"], params[curve["points"][0]["step_ids"][0]]
+        for curve in campaign.curves:
+            if len(curve.points) > 1:
+                axis, first = curve.axis, campaign.by_id[curve.points[0].step_ids[0]].params
                 shared = {key: value for key, value in first.items() if key != axis}
-                load = wording.load(shared) if "rw" in shared else wording.curve_title(curve)
+                load = wording.load(shared) if "rw" in shared else phrases.curve_title(curve)
                 overlay = overlays.setdefault(
                     (axis, load), {"axis": axis, "load": load, "lines": [], "due": False}
                 )
-                overlay["due"] |= any(map(wording.due_differs, curve["points"]))
+                overlay["due"] |= any(due_differs(point.total) for point in curve.points)
                 taken = any(line["colour"] == colour for line in overlay["lines"])
-                label = f"{name} · {wording.curve_title(curve)}" if taken else name
+                label = f"{name} · {phrases.curve_title(curve)}" if taken else name
                 overlay["lines"].append(chart_data.curve(curve) | {"name": label, "colour": colour})
     return list(overlays.values())
 
 
-def _singles(campaigns: Sequence[Document]) -> dict[str, list[Document | None]]:
+def _singles(campaigns: Sequence[CampaignDocument]) -> dict[str, list[_Cell | None]]:
     """The loads that are on no chart. Of repeats it shows their point, which pools them."""
-    rows: dict[str, list[Document | None]] = {}
+    rows: dict[str, list[_Cell | None]] = {}
     for column, campaign in enumerate(campaigns):
-        by_id = {step["id"]: step for step in campaign["steps"]}
-        curve_of = {i: c for c in campaign["curves"] for p in c["points"] for i in p["step_ids"]}
-        for step in phrases.last_attempts(campaign["steps"]):
-            points = curve_of[step["id"]]["points"] if step["id"] in curve_of else []
-            if len(points) < 2 and step["repeat"] == 1 and step["status"] == "completed":
+        points_of = {i: c.points for c in campaign.curves for p in c.points for i in p.step_ids}
+        for step in campaign.last_attempts:
+            points = points_of.get(step.id, [])
+            if len(points) < 2 and (step.kind, step.repeat, step.status) == (
+                "measure",
+                1,
+                "completed",
+            ):
                 row = rows.setdefault(phrases.step_label(step), [None] * len(campaigns))
-                figures = points[0] if points else step["total"] | {"verdict": step["verdict"]}
-                runs = wording.runs(points[0], by_id) if points else [step]
-                row[column] = figures | {"missed": wording.missed_rate(runs)}
+                row[column] = (points[0], campaign.runs(points[0])) if points else (step, [step])
     return rows

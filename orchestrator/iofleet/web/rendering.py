@@ -11,22 +11,24 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from iofleet.compare.outcome import campaign_outcome
 from iofleet.model import wording
-from iofleet.render import comparisons
+from iofleet.render import comparisons, findings, phrases
+from iofleet.render.cases import worded
+from iofleet.web import chart_data
 from iofleet.web.grafana import dashboard_path
 from iofleet_agent.contract import VERSION
-from iofleet_agent.contract.units import format_size
+
+
+def _utc(epoch_s: float, form: str = "%Y-%m-%d %H:%M") -> str:
+    return f"{datetime.fromtimestamp(epoch_s, UTC):{form}} UTC"
 
 
 def _moment(epoch_s: float) -> Markup:
     """In UTC, until the browser puts it into the reader's zone."""
     at = datetime.fromtimestamp(round(epoch_s), UTC)
     element = Markup('<time datetime="{}">{}</time>')
-    return element.format(at.isoformat(), f"{at:%Y-%m-%d %H:%M} UTC")
-
-
-def _capacity(size_bytes: int | None) -> str:
-    return wording.NOTHING if size_bytes is None else format_size(size_bytes)
+    return element.format(at.isoformat(), _utc(at.timestamp()))
 
 
 templates = Environment(
@@ -37,9 +39,17 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals.update(
-    wording=wording, phrases=comparisons, version=VERSION, dashboard_path=dashboard_path
+    wording=wording,
+    phrases=phrases,
+    comparisons=comparisons,
+    findings=findings,
+    chart_data=chart_data,
+    campaign_outcome=campaign_outcome,
+    worded=worded,
+    version=VERSION,
+    dashboard_path=dashboard_path,
 )
-templates.filters.update(moment=_moment, capacity=_capacity)
+templates.filters.update(moment=_moment, utc=_utc, capacity=wording.capacity)
 
 
 def page(request: Request, template: str, /, **context: Any) -> HTMLResponse:

@@ -32,7 +32,7 @@ def report_of(pool: Pool, campaign_id: str) -> str:
         view = result_view(db, campaign_id)
     in_full = _in_full(view)
     details = {}
-    for step_id in view.by_id:
+    for step_id in view.campaign.by_id:
         # A transaction for each, so that a long report keeps no connection from the agents.
         with pool.connection() as db:
             details[step_id] = step_view(db, campaign, step_id, in_full=step_id in in_full)
@@ -46,7 +46,7 @@ def report_of(pool: Pool, campaign_id: str) -> str:
         campaign=view.campaign,
         details=details,
         in_full=in_full,
-        abridged=sum(step["kind"] != "prepare" for step in view.by_id.values()) > MOST_IN_FULL,
+        abridged=len(view.campaign.loads) > MOST_IN_FULL,
         style="".join(map(_static, _STYLES)),
         scripts=scripts,
         digests=[_digest(script) for script in scripts.values()],
@@ -54,10 +54,10 @@ def report_of(pool: Pool, campaign_id: str) -> str:
 
 
 def _in_full(view: ResultView) -> set[str]:
-    loads = [step for step in view.by_id.values() if step["kind"] != "prepare"]
-    unfinished = [step for step in loads if step["status"] != "completed"]
+    loads = view.campaign.loads
+    unfinished = [step for step in loads if step.status != "completed"]
     chosen = loads if len(loads) <= MOST_IN_FULL else [*unfinished, *view.notable]
-    return set(list(dict.fromkeys(step["id"] for step in chosen))[:MOST_IN_FULL])
+    return set(list(dict.fromkeys(step.id for step in chosen))[:MOST_IN_FULL])
 
 
 def _static(name: str) -> str:

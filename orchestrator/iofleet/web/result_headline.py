@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from iofleet.analysis.repeats import interval_95
 from iofleet.model import wording
-from iofleet.web.chart_data import Document
+from iofleet.model.figures import Figures, due_differs
+from iofleet.model.result import CampaignDocument, StepDocument
+from iofleet.render import phrases
 
 _MOST = 4
 _FIGURES = (
@@ -24,69 +26,66 @@ class Highlight:
     value: str
     remarks: list[str]
     verdict: str | None
-    steps: list[Document]
+    steps: list[StepDocument]
 
 
 @dataclass(frozen=True)
-class _Load:
-    figures: Document
+class _MeasuredLoad:
+    figures: Figures
     verdict: str | None
-    steps: list[Document]
+    steps: list[StepDocument]
 
 
-def highlights(campaign: Document, by_id: Mapping[str, Document]) -> list[Highlight]:
+def highlights(campaign: CampaignDocument) -> list[Highlight]:
     """No headline comes from an invalid step, nor from any point of a search but its answer."""
-    loads = [load for load in _loads(campaign, by_id) if load.verdict != "invalid"]
-    found = list(_answers(campaign, by_id))[:1]
-    answered = {step["id"] for each in found for step in each.steps}
+    loads = [load for load in _loads(campaign) if load.verdict != "invalid"]
+    found = list(_answers(campaign))[:1]
+    answered = {step.id for each in found for step in each.steps}
     for name, title, superlative, pick in _FIGURES:
         known = [load for load in loads if _figure(load.figures, name) is not None]
         if known:
             best = pick(known, key=lambda load: _figure(load.figures, name) or 0.0)
-            if name != "iops" or best.steps[0]["id"] not in answered:
+            if name != "iops" or best.steps[0].id not in answered:
                 found.append(_highlight(superlative if loads[1:] else title, name, best))
     return found[:_MOST]
 
 
-def _loads(campaign: Document, by_id: Mapping[str, Document]) -> Iterator[_Load]:
-    on_curves = wording.steps_on_curves(campaign)
-    for step in campaign["steps"]:
-        whole = step["kind"] == "measure" and step["status"] == "completed" and step["total"]
-        if whole and step["id"] not in on_curves:
-            yield _Load(step["total"], step["verdict"], [step])
-    for curve in campaign["curves"]:
-        for point in curve["points"]:
-            if curve["latency_limit"] is None or point == curve["best"]:
-                yield _Load(point, point["verdict"], wording.runs(point, by_id))
+def _loads(campaign: CampaignDocument) -> Iterator[_MeasuredLoad]:
+    for step in campaign.singles:
+        if step.kind == "measure" and step.status == "completed" and step.total:
+            yield _MeasuredLoad(step.total, step.verdict, [step])
+    for curve in campaign.curves:
+        for point in curve.points:
+            if curve.latency_limit is None or point == curve.best:
+                yield _MeasuredLoad(point.total, point.verdict, campaign.runs(point))
 
 
-def _answers(campaign: Document, by_id: Mapping[str, Document]) -> Iterator[Highlight]:
+def _answers(campaign: CampaignDocument) -> Iterator[Highlight]:
     title = "IOPS within the limit"
-    for curve in campaign["curves"]:
-        point = curve["best"] or curve["points"][0]
-        if curve["answer"] and point["verdict"] != "invalid":
-            load = _Load(point, point["verdict"], wording.runs(point, by_id))
+    for curve in campaign.curves:
+        point = curve.best or curve.points[0]
+        if curve.answer and point.verdict != "invalid":
+            load = _MeasuredLoad(point.total, point.verdict, campaign.runs(point))
             none = Highlight(title, "none", [], load.verdict, load.steps)
-            yield _highlight(title, "iops", load) if curve["best"] else none
+            yield _highlight(title, "iops", load) if curve.best else none
 
 
-def _figure(figures: Document, name: str, *, due: bool | None = None) -> float | None:
+def _figure(figures: Figures, name: str, *, due: bool | None = None) -> float | None:
     """Unless told which, a latency is from when each I/O was due wherever that is another one."""
-    due = wording.due_differs(figures, name) if due is None else due
-    latencies = figures["due_latency_us" if due else "latency_us"] or {}
-    value: float | None = (figures | latencies).get(name)
-    return value
+    due = due_differs(figures, name) if due is None else due
+    latencies = (figures.due_latency_us or {}) if due else figures.latency_us
+    return {"iops": figures.iops, "bytes_per_s": figures.bytes_per_s, **latencies}.get(name)
 
 
-def _highlight(title: str, name: str, load: _Load) -> Highlight:
-    due = wording.due_differs(load.figures, name)
+def _highlight(title: str, name: str, load: _MeasuredLoad) -> Highlight:
+    due = due_differs(load.figures, name)
     remarks = []
     if due:
-        own = wording.latency(load.figures["latency_us"][name])
+        own = wording.latency(load.figures.latency_us[name])
         remarks.append(f"{wording.DUE}; fio's own is {own}")
-    if name == "iops" and (missed := wording.missed_rate(load.steps)):
+    if name == "iops" and (missed := phrases.missed_rate(load.steps)):
         remarks.append(missed)
-    runs = [_figure(step["total"], name, due=due) for step in load.steps]
+    runs = [_figure(step.total, name, due=due) for step in load.steps if step.total]
     if interval := interval_95([run for run in runs if run is not None]):
         ends = " to ".join(wording.metric(name, end) if end else "0" for end in interval)
         remarks.append(f"{len(runs)} repeats, 95% interval {ends}")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from iofleet.engine.results import step_document
 from iofleet.engine.series import step_series
 from iofleet.model.campaign import Campaign
+from iofleet.model.result import StepDocument
+from iofleet.model.values import JsonObject
 from iofleet.store import assignments, steps
 from iofleet.store.database.pool import Connection
 from iofleet.web import chart_data
-from iofleet.web.chart_data import Document
 from iofleet_agent.contract.messages import Outcome
 
 
@@ -25,9 +26,9 @@ class JobFile:
 
 @dataclass(frozen=True)
 class StepView:
-    step: Document
-    timeline: Document | None
-    distributions: list[Document]
+    step: StepDocument
+    timeline: JsonObject | None
+    distributions: list[JsonObject]
     job_files: list[JobFile]
     # The workers that got each message.
     messages: dict[str, list[str]]
@@ -49,7 +50,7 @@ def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = 
             messages.setdefault(message, []).append(name)
     series = step_series(db, campaign.id, found.id, of_workers=["iops"]) if charts else None
     return StepView(
-        step_document(db, found).model_dump(mode="json"),
+        step_document(db, found),
         chart_data.timeline(found, series) if series else None,
         chart_data.step_distributions(found) if charts else [],
         job_files(outcomes.items()),

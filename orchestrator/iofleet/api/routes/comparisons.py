@@ -7,12 +7,13 @@ from pydantic import BaseModel, Field
 
 from iofleet.api.context import OPERATOR, VIEWER, Services
 from iofleet.api.parameters import Name
+from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.baselines import compare_named, completed
 from iofleet.engine.results import campaign_document
 from iofleet.engine.trend import Trend, trend_of
 from iofleet.model.comparison import Comparison
 from iofleet.model.values import PRINTABLE
-from iofleet.render.outputs import OUTPUTS, FileName, Output
+from iofleet.render.outputs import OUTPUTS, FileFormat, FileName
 from iofleet.specs.tolerances import tolerances_from_flags
 from iofleet.store import baselines
 from iofleet.store.baselines import Baseline
@@ -54,16 +55,15 @@ def get_trend(
         return trend_of(db, name, tag, limit)
 
 
-def _add_output(name: FileName, output: Output) -> None:
+def _add_output(name: FileName, output: FileFormat) -> None:
     def of_campaign(campaign_id: Name, services: Services, strict: Strict = False) -> Response:
         with services.pool.connection() as db:
             document = campaign_document(db, campaign_id, detail=False)
-        text = output.of_campaign(document.model_dump(mode="json") | {"strict": strict})
-        return Response(text, media_type=output.media_type)
+        text = output.of_campaign(document, campaign_outcome(document, strict=strict))
+        return Response(text, media_type=output.MEDIA_TYPE)
 
     def of_comparison(comparison: Compared) -> Response:
-        text = output.of_comparison(comparison.model_dump(mode="json"))
-        return Response(text, media_type=output.media_type)
+        return Response(output.of_comparison(comparison), media_type=output.MEDIA_TYPE)
 
     for path, subject, endpoint in (
         ("/campaigns/{campaign_id}", "a result", of_campaign),
@@ -74,7 +74,7 @@ def _add_output(name: FileName, output: Output) -> None:
             endpoint,
             summary=f"Read {subject} as {name}",
             response_class=Response,
-            responses={200: {"content": {output.media_type: {"schema": {"type": "string"}}}}},
+            responses={200: {"content": {output.MEDIA_TYPE: {"schema": {"type": "string"}}}}},
         )
 
 

@@ -18,7 +18,6 @@ from iofleet.cli.commands.flags import (
     client_at,
     option,
 )
-from iofleet.compare.exit_codes import code_of, comparison_cases
 
 app = typer.Typer()
 baseline_app = typer.Typer(help="Name the campaigns that others are held to.", no_args_is_help=True)
@@ -40,14 +39,21 @@ def compare(
 ) -> None:
     """Say whether NEW is slower than BASE. Each is an id, a baseline or a campaign's name."""
     from iofleet.cli import gate_tables, terminal
+    from iofleet.cli.client import parsed
     from iofleet.cli.outputs import Files
+    from iofleet.compare.outcome import comparison_outcome
+    from iofleet.model.comparison import Comparison
 
     files = Files(junit, markdown, csv)
     with files.awaited(), client_at(url, data_dir) as client:
-        comparison = client.get("comparisons", base=base, new=new, tolerance=tolerance)
-    (terminal.show_json if as_json else gate_tables.show_comparison)(comparison)
-    files.write(comparison)
-    raise typer.Exit(code_of(comparison_cases(comparison)))
+        answer = client.get("comparisons", base=base, new=new, tolerance=tolerance)
+        comparison = parsed(Comparison, answer)
+    if as_json:
+        terminal.show_json(answer)
+    else:
+        gate_tables.show_comparison(comparison)
+    files.write(lambda form: form.of_comparison(comparison))
+    raise typer.Exit(comparison_outcome(comparison).exit_code)
 
 
 @app.command()

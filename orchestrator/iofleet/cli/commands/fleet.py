@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli import exits
 from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at, option
+from iofleet.model import exit_codes
 
 app = typer.Typer()
 
@@ -47,4 +47,4 @@ def doctor(
         diagnosis = client.request("POST", "doctor", params={"cluster": cluster})
     (terminal.show_json if as_json else tables.show_diagnosis)(diagnosis)
     if any(fault["outcome"] == "fail" for fault in diagnosis["faults"]):
-        raise typer.Exit(exits.EXPECTATION_FAILED)
+        raise typer.Exit(exit_codes.FAILED)

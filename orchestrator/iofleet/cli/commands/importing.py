@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli import exits
 from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at, option
+from iofleet.model import exit_codes
 
 app = typer.Typer()
 
@@ -38,4 +38,6 @@ def import_files(
     with client_at(url, data_dir) as client:
         campaign = client.request("POST", "imports", files=files, params=params, timeout=600)
     report(campaign, as_json=as_json)
-    raise typer.Exit(exits.PASSED if campaign["status"] == "completed" else exits.NO_ANSWER)
+    raise typer.Exit(
+        exit_codes.PASSED if campaign["status"] == "completed" else exit_codes.NO_ANSWER
+    )

@@ -74,6 +74,8 @@ def show(
 ) -> None:
     """Print a campaign's result."""
     from iofleet.cli import following, result_tables, terminal
+    from iofleet.cli.client import parsed
+    from iofleet.model.result import StepDocument
 
     with client_at(url, data_dir) as client:
         if step is None:
@@ -84,7 +86,7 @@ def show(
         if as_json:
             terminal.show_json(found | {"logs": logs, "series": client.get(*route, "series")})
         else:
-            result_tables.show_step(found, logs)
+            result_tables.show_step(parsed(StepDocument, found), logs)
 
 
 @app.command()

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from iofleet.cli import exits, interrupts, terminal
+from iofleet.cli import interrupts, terminal
 from iofleet.cli.provisioning.events import Line
 from iofleet.cli.provisioning.plan import Plan
 from iofleet.cli.provisioning.runner import run_playbook
+from iofleet.model import exit_codes
 
 _COLUMNS = ("ok", "changed", "failed", "unreachable")
 
@@ -43,7 +44,7 @@ def provision(plan: Plan, *, as_json: bool) -> int:
         terminal.show_table(["host", *(f">{key}" for key in _COLUMNS)], rows)
         if plan.check:
             terminal.say("That was a check: nothing was changed.")
-    return exits.NO_ANSWER if tally.failures else exits.PASSED
+    return exit_codes.NO_ANSWER if tally.failures else exit_codes.PASSED
 
 
 def _say(line: Line) -> None:

@@ -8,8 +8,10 @@ import uuid
 
 import psycopg
 
-from iofleet.compare.exit_codes import NO_ANSWER
+from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.results import campaign_document
+from iofleet.model.exit_codes import NO_ANSWER
+from iofleet.model.result import CampaignDocument
 from iofleet.model.summary import worst_verdict
 from iofleet.store import campaigns, webhooks
 from iofleet.store.database.pool import Connection
@@ -18,7 +20,7 @@ from iofleet.store.jobs import defer
 log = logging.getLogger(__name__)
 
 EVENT = "campaign.ended"
-_COPIED = {"id", "name", "status", "error", "tags", "clusters", "finished_at", "exit_code"}
+_COPIED = {"id", "name", "status", "error", "tags", "clusters", "finished_at"}
 
 
 def announce(db: Connection, campaign_id: str) -> None:
@@ -26,15 +28,15 @@ def announce(db: Connection, campaign_id: str) -> None:
     webhook_ids = webhooks.hold_ids(db)
     if not webhook_ids:
         return
-    news = _news(db, campaign_id)
+    fields = _fields(db, campaign_id)
     for webhook_id in webhook_ids:
         delivery_id = str(uuid.uuid4())
-        body = {"event": EVENT, "delivery_id": delivery_id, **news, "text": _line(news)}
+        body = {"event": EVENT, "delivery_id": delivery_id, **fields, "text": _line(fields)}
         webhooks.add_delivery(db, delivery_id, webhook_id, campaign_id, json.dumps(body))
         defer(db, "deliver", delivery_id=delivery_id)
 
 
-def _news(db: Connection, campaign_id: str) -> dict[str, object]:
+def _fields(db: Connection, campaign_id: str) -> dict[str, object]:
     try:
         with db.transaction():
             result = campaign_document(db, campaign_id, detail=False)
@@ -44,17 +46,22 @@ def _news(db: Connection, campaign_id: str) -> dict[str, object]:
         # A result that can't be read must not keep its campaign from ending.
         log.exception("the result of campaign %s can't be read", campaign_id)
         campaign = campaigns.get(db, campaign_id)
-        known = {name: getattr(campaign, name) for name in _COPIED - {"exit_code"}}
+        known = {name: getattr(campaign, name) for name in _COPIED}
         return known | {"finished_at": None, "exit_code": NO_ANSWER, "gate": None, "verdict": None}
-    verdicts = {s.verdict for s in result.steps if s.status == "completed" and s.kind != "prepare"}
+    return webhook_fields(result)
+
+
+def webhook_fields(result: CampaignDocument) -> dict[str, object]:
     return result.model_dump(mode="json", include=_COPIED) | {
+        "exit_code": campaign_outcome(result).exit_code,
         "gate": result.gate.outcome if result.gate else None,
-        "verdict": worst_verdict(verdicts),
+        "verdict": worst_verdict(s.verdict for s in result.loads if s.status == "completed"),
     }
 
 
-def _line(news: dict[str, object]) -> str:
-    judged = "".join(f", {name} {news[name]}" for name in ("gate", "verdict") if news[name])
+def _line(fields: dict[str, object]) -> str:
+    judged = "".join(f", {name} {fields[name]}" for name in ("gate", "verdict") if fields[name])
     # Chat services take <...> for a mention or a link.
-    name = str(news["name"]).replace("<", "(").replace(">", ")")
-    return f"iofleet: {name} ({news['id']}) {news['status']}{judged}, exit code {news['exit_code']}"
+    name = str(fields["name"]).replace("<", "(").replace(">", ")")
+    ending = f"{fields['status']}{judged}, exit code {fields['exit_code']}"
+    return f"iofleet: {name} ({fields['id']}) {ending}"
