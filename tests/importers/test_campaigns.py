@@ -217,3 +217,17 @@ def test_of_a_folder_long_results_are_read_whole_and_test_files_are_not(tmp_path
     uploads = gather([tmp_path])
     assert [len(upload.data) == 4096 for upload in uploads] == [True, False, True]
     assert figures(assemble(uploads, merge=False, name=None).steps[0]).ios == 1000
+
+
+def test_spdks_command_shows_the_same_load_in_its_output_as_beside_it():
+    command = "./spdk_nvme_perf -q 32 -o 4k -w randrw -M 70 -F 1.2 -t 2\n"
+    beside = [Upload("a.stdout", SPDK_OUTPUT.encode()), Upload("a.cmd", command.encode())]
+    load = {"rw": "randrw", "bs": 4096, "iodepth": 32, "rwmixread": 70}
+    for uploads in (beside, [Upload("a.txt", (command + SPDK_OUTPUT).encode())]):
+        (step,) = assemble(uploads, merge=False, name=None).steps
+        assert step.plan.params == load | {"random_distribution": "zipf:1.2"}
+
+
+def test_an_exit_status_beside_fios_output_fails_the_run():
+    uploads = [Upload("a.stdout", fio_result({100: 1000})), Upload("a.exit", b"1\n")]
+    assert assemble(uploads, merge=False, name=None).error == "a.stdout: it exited with status 1"

@@ -127,3 +127,8 @@ def test_garbage_is_only_ever_an_input_error():
             letters[chance.randrange(len(text))] = chance.choice([*"\n',0-²", "", "99"])
         with contextlib.suppress(InputError):
             convert("".join(letters).encode(), "a.icf", Choices(), bytes)
+
+
+def test_it_is_not_taken_for_a_spec():
+    with pytest.raises(InputError, match="iofleet convert"):
+        parse_spec(icf().encode(), "a.icf")

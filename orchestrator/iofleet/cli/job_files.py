@@ -7,9 +7,8 @@ from pathlib import Path
 
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError
-from iofleet.importers.job_files.conversion import Conversion, convert
+from iofleet.importers.job_files.conversion import Conversion, convert, format_of
 from iofleet.importers.job_files.model import Choices
-from iofleet.specs.recognition import format_of
 from iofleet_agent.contract.document import MAX_BYTES
 
 

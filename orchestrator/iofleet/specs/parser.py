@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -13,7 +14,6 @@ from iofleet.specs.bounds import parse_expectations, parse_latency_limits
 from iofleet.specs.commas import check_commas
 from iofleet.specs.groups import Mix, parse_mix
 from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
-from iofleet.specs.recognition import format_of
 from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
@@ -52,6 +52,8 @@ _REPLACED = {
     "latency_target": "use latency_limit",
     "steadystate": "use warmup: auto",
 }
+# A job file sets values with "=", and has no such key.
+_YAML_KEY = re.compile(r"""^[-\t {"']*[a-z_]+["']? *:""", re.MULTILINE)
 _REPEATS_FOR_BASELINE = "3"
 _SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops", "thinktime")
 
@@ -74,15 +76,16 @@ class Overrides:
 
 def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> Spec:
     overrides = overrides or Overrides()
-    if format_of(data):
+    text = decode_text(data, source)
+    if "=" in text and not _YAML_KEY.search(text):
         raise InputError(
-            f"{source}: this is a fio or Iometer job file, not a spec; turn it into one with "
+            f"{source}: this looks like a job file, not a spec; turn it into one with "
             '`iofleet convert`, POST /api/v1/workloads or "Load a job file"'
         )
     root = read_document(data, source)
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')
-    check_commas(decode_text(data, source), source)
+    check_commas(text, source)
     own = root.mapping((*_SPEC_KEYS, "tests", *_SHARED_KEYS))
     entries = _preset(own["preset"]) | own if "preset" in own else own
     if not ("tests" in entries and entries["tests"].items()):

@@ -12,6 +12,7 @@ from iofleet.importers.campaigns.conclusion import conclusion_of
 from iofleet.importers.campaigns.layout import layout_of
 from iofleet.importers.campaigns.sources import Source, read_sources
 from iofleet.importers.campaigns.uploads import Upload, printable
+from iofleet.importers.result_files.formats import FORMATS
 from iofleet.model import wording
 from iofleet.model.campaign import Imported
 from iofleet.model.members import listing
@@ -97,8 +98,9 @@ def _notes_on_percentiles(
             "to submit. Mean and max are of total latency."
         )
     if lacking:
+        sources = ", ".join(form.histograms for form in FORMATS if form.histograms)
         notes.append(
             f"The totals{of(lacking)} lack percentiles: those of several jobs, devices or "
-            "directions can only be merged from histograms (fio's json+, SPDK's -LL)."
+            f"directions can only be merged from histograms ({sources})."
         )
     return notes

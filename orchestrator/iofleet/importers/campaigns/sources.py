@@ -9,20 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import InputError
-from iofleet.importers.campaigns.sidecar_files import unreported, with_sidecars
 from iofleet.importers.campaigns.uploads import Upload, is_never_a_result, printable, sidecars_of
-from iofleet.importers.result_files.formats import read_results
+from iofleet.importers.result_files.formats import FORMATS, TOOLS, read_results
 from iofleet.importers.result_files.model import Results
 from iofleet.model import wording
 from iofleet.model.members import listing
 from iofleet_agent.contract.document import to_text
 
 _SAMPLE_BYTES = 1024 * 1024
-_TRACES = re.compile(
-    r"fio version|^fio[-:]|^\d;fio-|groupid=|\(g=\d|Device Information|NVMe Controllers"
-    r"|^\W*(Test Type|Target Type)",
-    re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,7 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
         raise InputError(
             f"no result among {wording.count(len(uploads), 'file')}"
             + (f" ({listing(skipped)})" if skipped else "")
-            + "; give the output of fio, SPDK perf or Iometer. Job files and .icf files are for "
+            + f"; give the output of {TOOLS}. Job files and .icf files are for "
             "`iofleet convert` and `iofleet run`"
         )
     notes = [
@@ -77,24 +71,21 @@ def _read(upload: Upload, sidecars: dict[str, str]) -> Results | None:
     if upload.found and is_never_a_result(upload.name):
         return None
     try:
-        results = read_results(upload.data, upload.name, sidecars.get(".cmd", ""))
+        return read_results(upload.data, upload.name, sidecars)
     except InputError:
-        text = to_text(upload.data[:_SAMPLE_BYTES])
-        if failure := unreported(sidecars):
-            return with_sidecars(failure, sidecars)
-        if upload.found and not _is_damaged(upload, text):
+        if upload.found and not _is_damaged(upload):
             return None
         raise
-    return with_sidecars(results, sidecars) if sidecars else results
 
 
-def _is_damaged(upload: Upload, text: str) -> bool:
+def _is_damaged(upload: Upload) -> bool:
     """Whether a file that can't be read was meant to be a result. To skip one hides a run."""
-    if _TRACES.search(text):
+    text = to_text(upload.data[:_SAMPLE_BYTES])
+    if any(re.search(form.traces, text, re.MULTILINE) for form in FORMATS):
         return True
     if upload.name.lower().endswith(".json"):
         try:
-            json.loads(upload.data)
+            json.loads(to_text(upload.data))
         except (ValueError, RecursionError):
             return True
     outputs = (".out", ".stdout", ".terse")

@@ -8,38 +8,45 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from iofleet.importers.job_files import fio_stages, icf_loads
-from iofleet.importers.job_files.model import Choices, DraftTest, Includes, printable
+from iofleet.importers.job_files.model import (
+    Choices,
+    DraftTest,
+    Includes,
+    JobFormat,
+    lines_of,
+    printable,
+)
 from iofleet.importers.job_files.writing import gathered_notes, spec_text
 from iofleet.specs.parser import parse_spec
-from iofleet.specs.recognition import Format, format_of, lines_of
+from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.options import READ_PATTERNS
 
-_KINDS = {"fio": "fio job file", "icf": "Iometer configuration"}
+FORMATS = (fio_stages.FORMAT, icf_loads.FORMAT)
 
 
 @dataclass(frozen=True)
 class Conversion:
-    format: Format
+    format: str
     # YAML, with the notes as its first comments. It never holds consent to write.
     spec: str
     notes: list[str]
 
 
+def format_of(data: bytes) -> JobFormat | None:
+    lines = [line for line in lines_of(data[:MAX_BYTES], "") if line and line[0] not in ";#"]
+    return next((form for form in FORMATS if lines and form.recognises(lines)), None)
+
+
 def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> Conversion:
     source = printable(source)
-    lines, kind = lines_of(data, source), format_of(data)
-    if kind == "fio":
-        loads, notes = fio_stages.read(lines, source, choices, includes)
-    elif kind == "icf":
-        loads, notes = icf_loads.read(lines, source, choices)
-    elif not any(lines):
+    lines, form = lines_of(data, source), format_of(data)
+    if not any(lines):
         raise InputError(f"{source}: the file is empty")
-    else:
-        raise InputError(
-            f"{source}: neither a fio job file, which begins with a [section], nor an Iometer "
-            ".icf file; a spec needs no converting"
-        )
+    if form is None:
+        titles = " nor ".join(each.title for each in FORMATS)
+        raise InputError(f"{source}: neither a {titles}; a spec needs no converting")
+    loads, notes = form.read(lines, source, choices, includes)
     _name_apart(loads)
     for load in loads:
         _check(load)
@@ -47,10 +54,10 @@ def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> C
             load.notes.append("Writing needs --allow-writes, which a conversion never gives.")
     notes = [printable(note) for note in (*notes, *gathered_notes(loads))]
     path = PurePath(source)
-    heading = f"Converted from the {_KINDS[kind]} {path.name}."
-    spec = spec_text(path.stem.strip()[:200] or kind, heading, notes, loads)
+    heading = f"Converted from the {form.title} {path.name}."
+    spec = spec_text(path.stem.strip()[:200] or form.name, heading, notes, loads)
     parse_spec(spec.encode(), f"{source}, as a spec")
-    return Conversion(kind, spec, notes)
+    return Conversion(form.name, spec, notes)
 
 
 def _name_apart(loads: Sequence[DraftTest]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,9 +10,22 @@ from iofleet.importers.job_files.fio_load import load_of
 from iofleet.importers.job_files.fio_ranges import files_of, place_range
 from iofleet.importers.job_files.fio_settings import FioJob, JobOption, Resolver
 from iofleet.importers.job_files.fio_syntax import Section, read_sections
-from iofleet.importers.job_files.model import Choices, DraftTest, Includes, Position, Problems
+from iofleet.importers.job_files.model import (
+    Choices,
+    DraftTest,
+    Includes,
+    JobFormat,
+    Position,
+    Problems,
+)
 from iofleet.model.members import listing
 from iofleet_agent.contract.errors import InputError
+
+_START = re.compile(r"""\[[^\[\]{"'].*\]\s*([;#].*)?$|[a-z_]+\s*=|include\s+[^\s:]""")
+
+
+def recognises(lines: Sequence[str]) -> bool:
+    return bool(_START.match(lines[0][:1000]))
 
 
 def read(
@@ -104,3 +118,6 @@ def _check_alike(first_job: FioJob, first: DraftTest, job: FioJob, load: DraftTe
             "and a spec gives each worker one load at a time; take one with --section NAME, put "
             "stonewall in each to run them in turn, or give each its own workers with groups"
         )
+
+
+FORMAT = JobFormat("fio", "fio job file", recognises, read)

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from iofleet.importers.job_files.model import Includes, Position
-from iofleet.specs.recognition import lines_of
+from iofleet.importers.job_files.model import Includes, Position, lines_of
 
 MAX_INCLUDE_DEPTH = 8
 MAX_INCLUDES = 2000

@@ -18,6 +18,8 @@ from iofleet.importers.job_files.model import (
     USUAL_DURATION,
     Choices,
     DraftTest,
+    Includes,
+    JobFormat,
     Position,
     size_text,
 )
@@ -27,9 +29,16 @@ _MOST_STEPS = 256
 _DEPTH_CYCLES = ("CYCLE_OUTSTANDING_IOS", "CYCLE_OUTSTANDING_IOS_AND_TARGETS")
 _TARGET_CYCLES = ("CYCLE_TARGETS", "CYCLE_OUTSTANDING_IOS_AND_TARGETS")
 _FULL_RANDOM = "2"
+_PART = re.compile(r"'(TEST SETUP|ACCESS SPECIFICATIONS|MANAGER LIST) *=", re.IGNORECASE)
 
 
-def read(lines: Sequence[str], source: str, choices: Choices) -> tuple[list[DraftTest], list[str]]:
+def recognises(lines: Sequence[str]) -> bool:
+    return any(_PART.match(line) for line in lines[:5])
+
+
+def read(
+    lines: Sequence[str], source: str, choices: Choices, _: Includes
+) -> tuple[list[DraftTest], list[str]]:
     found, top = read_configuration(lines, source), Position(source, 1)
     disks = [worker for worker in found.workers if _is_for_disks(worker)]
     # A file that is meant as a template leaves the targets to whoever opens it.
@@ -171,3 +180,6 @@ def _time(load: DraftTest, found: Configuration) -> None:
     load.values["duration"] = f"{seconds}s" if seconds else USUAL_DURATION
     if not seconds:
         load.notes.append(f"Iometer would run until stopped. A test runs for {USUAL_DURATION}.")
+
+
+FORMAT = JobFormat("icf", "Iometer configuration", recognises, read)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from iofleet_agent.contract.document import decode_text
 from iofleet_agent.contract.errors import InputError
 
 # Gives the bytes of an included file, or raises ValueError with the reason why it can't.
@@ -49,6 +51,17 @@ class DraftTest:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class JobFormat:
+    # In the API's answer, and in sentences.
+    name: str
+    title: str
+    # It is given the lines that are neither empty nor comments, of which there is at least one.
+    recognises: Callable[[Sequence[str]], bool]
+    # From all lines and the file's name, the tests and the notes on the whole file.
+    read: Callable[[Sequence[str], str, Choices, Includes], tuple[list[DraftTest], list[str]]]
+
+
 @dataclass
 class Problems:
     """Gathers refusals, so that one attempt shows all that stands in the way."""
@@ -66,6 +79,12 @@ class Problems:
             lines = [str(error) for error in errors[:_MOST_PROBLEMS]]
             lines += ["and more"] if len(errors) > len(lines) else []
             raise InputError("\n".join(lines), line=errors[0].line)
+
+
+def lines_of(data: bytes, source: str) -> list[str]:
+    """The tools know of no encodings, so a comment may be in any old code page."""
+    text = decode_text(data, source, errors="replace")
+    return [line.strip().strip("\x1a\ufeff") for line in re.split(r"\r*\n|\r", text)]
 
 
 def printable(text: str) -> str:

@@ -18,7 +18,7 @@ from iofleet.importers.result_files.fio_jobs import (
     continues,
 )
 from iofleet.importers.result_files.fio_json_job import Json, optional, read_job, section
-from iofleet.importers.result_files.model import Results
+from iofleet.importers.result_files.model import ResultFormat, Results, ToolOutput
 from iofleet.importers.result_files.text import UnreadableError, label
 
 MAX_NESTING = 32
@@ -27,7 +27,6 @@ _START = re.compile(r'\{\s*"(?:fio version|client_stats|disk_util|global options
 _MARK = re.compile(r'"fio version"\s*:|"jobname"\s*:')
 # With a status interval or from a server, fio's messages can land between the lines of its JSON.
 _INTERJECTION = re.compile(r"^(?:fio: |note: |Jobs: [0-9]|<[^>\n]{1,255}> ).*", re.MULTILINE)
-_BANNER = re.compile(r"^hostname=[^,\n]{1,255}, be=", re.MULTILINE)
 _NO_ETA = 2**31 - 1
 
 
@@ -40,15 +39,15 @@ class _JsonReport:
     more_to_come: bool
 
 
-def recognises(text: str) -> bool:
-    return bool(_MARK.search(text) and _START.search(text))
+def recognises(output: ToolOutput) -> bool:
+    return bool(_MARK.search(output.text) and _START.search(output.text))
 
 
-def read(text: str) -> Results:
+def read(output: ToolOutput) -> Results:
     notes: list[str] = []
     reports: list[_JsonReport] = []
     version, streaming = None, False
-    for document, messages in _documents(text):
+    for document, messages in _documents(output.text):
         if document is None:
             last = reports[-1]
             if not last.more_to_come:
@@ -64,13 +63,11 @@ def read(text: str) -> Results:
             earlier = reports.pop().output.messages
             unfinished = "the final report is missing" if report.more_to_come else None
             said = "\n".join(dict.fromkeys((earlier + "\n" + messages).split("\n")))
-            output = replace(report.output, messages=said[-100_000:], unfinished=unfinished)
-            report = replace(report, output=output)
+            whole = replace(report.output, messages=said[-100_000:], unfinished=unfinished)
+            report = replace(report, output=whole)
         reports.append(report)
-    outputs = [report.output for report in reports]
-    return fio_runs.results(
-        "fio json+" if '"bins"' in text else "fio json", version, outputs, notes
-    )
+    form = "fio json+" if '"bins"' in output.text else "fio json"
+    return fio_runs.results(form, version, [report.output for report in reports], notes)
 
 
 def _documents(text: str) -> Iterator[tuple[Json | None, str]]:
@@ -208,7 +205,7 @@ def _clients(document: Json, messages: str, notes: list[str]) -> FioReport:
     missing = None
     if absent := sorted(host for host, port in listed.keys() - addresses if host):
         missing = f"no result came from {label(', '.join(absent))}"
-    elif (greeted := len(_BANNER.findall(messages))) > len(addresses):
+    elif (greeted := len(fio_runs.BANNER.findall(messages))) > len(addresses):
         missing = f"{greeted} servers answered, but results came from {len(addresses)}"
     elif len(addresses) == len(own) < len(entries) and entries[-1] is own[-1]:
         missing = fio_runs.EARLY_TOTAL
@@ -256,3 +253,6 @@ def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     if not width:
         return reports
     return reports[-1:] if options else reports[-width:]
+
+
+FORMAT = ResultFormat("fio", recognises, read, traces="fio version", histograms="fio's json+")

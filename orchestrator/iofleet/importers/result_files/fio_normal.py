@@ -16,7 +16,8 @@ from iofleet.importers.result_files.fio_jobs import (
     advanced,
 )
 from iofleet.importers.result_files.fio_normal_flows import read_flows, scaled
-from iofleet.importers.result_files.model import Results
+from iofleet.importers.result_files.fio_runs import BANNER
+from iofleet.importers.result_files.model import ResultFormat, Results, ToolOutput
 from iofleet.importers.result_files.text import UnreadableError, label
 
 _JOB = re.compile(
@@ -30,7 +31,6 @@ _HEADER = re.compile(
     re.MULTILINE,
 )
 _HOST = re.compile(r"^<([^>\n]{1,255})> ?$", re.MULTILINE)
-_BANNER = re.compile(r"^hostname=[^,\n]{1,255}, be=", re.MULTILINE)
 _VERSION = re.compile(r"(?:^|fio=)fio[- ]([0-9]\.[\w.-]{1,40})", re.MULTILINE)
 _STATUS = "Run status group "
 _NOTE = "Normal output is rounded and doesn't show the planned runtime; json+ has more."
@@ -39,15 +39,15 @@ _NOTE = "Normal output is rounded and doesn't show the planned runtime; json+ ha
 _Loads = Mapping[tuple[int, str | None], Mapping[str, str]]
 
 
-def recognises(text: str) -> bool:
-    return "(groupid=" in text and bool(_JOB.search(text))
+def recognises(output: ToolOutput) -> bool:
+    return "(groupid=" in output.text and bool(_JOB.search(output.text))
 
 
-def read(text: str) -> Results:
+def read(output: ToolOutput) -> Results:
     # Reports get pasted into Markdown and mail.
-    text = "\n".join(line.lstrip(" \t>") for line in text.split("\n"))
+    text = "\n".join(line.lstrip(" \t>") for line in output.text.split("\n"))
     notes = [_NOTE]
-    outputs = [output for piece in _commands(text) for output in _outputs(piece, notes)]
+    outputs = [each for piece in _commands(text) for each in _outputs(piece, notes)]
     version = _VERSION.search(text)
     return fio_runs.results("fio normal", version[1] if version else None, outputs, notes)
 
@@ -59,7 +59,7 @@ def _commands(text: str) -> Iterator[str]:
     for line in text.split("\n"):
         if "(groupid=" in line:
             reported = True
-        elif reported and (_BANNER.match(line) or ("(g=" in line and _HEADER.match(line))):
+        elif reported and (BANNER.match(line) or ("(g=" in line and _HEADER.match(line))):
             yield text[start:position]
             start, reported = position, False
         position += len(line) + 1
@@ -89,7 +89,7 @@ def _outputs(text: str, notes: list[str]) -> Iterator[FioReport]:
         notes.append("The file ends with a run that has no results; it is left out.")
         return
     loads = _loads(text)
-    remote = bool(_BANNER.search(text) or _HOST.search(text))
+    remote = bool(BANNER.search(text) or _HOST.search(text))
     jobs: list[ReportedJob] = []
     places: dict[object, int] = {}
     host, before, closed = None, text[: heads[0].start()], False
@@ -112,7 +112,7 @@ def _outputs(text: str, notes: list[str]) -> Iterator[FioReport]:
             jobs, places, closed = [], {}, False
         places[key] = len(jobs)
         jobs.append(job)
-    greeted, missing = len(_BANNER.findall(text)), None
+    greeted, missing = len(BANNER.findall(text)), None
     reported = max(Counter((job.group, job.name) for job in jobs).values(), default=0)
     if greeted > max(reported, len({job.host for job in jobs})):
         missing = f"{greeted} servers answered, but results came from {reported}"
@@ -173,3 +173,6 @@ def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> Rep
         pid=int(head[5] or 0) or None,
         has_syncs="fsync/fdatasync" in body,
     )
+
+
+FORMAT = ResultFormat("fio", recognises, read, traces=r"^fio[-:]|groupid=|\(g=\d")

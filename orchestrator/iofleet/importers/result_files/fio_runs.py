@@ -14,6 +14,8 @@ from iofleet.importers.result_files.fio_params import is_set, seconds
 from iofleet.importers.result_files.model import JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label
 
+# fio prints one for each server that answers.
+BANNER = re.compile(r"^hostname=[^,\n]{1,255}, be=", re.MULTILINE)
 _SIGNAL = re.compile(r"terminating on signal [0-9]+")
 _LOST = re.compile(
     r"failed to connect to \S+|fio: connect: .+|client: host=\S{1,255} disconnected"

@@ -16,7 +16,13 @@ from iofleet.importers.result_files.fio_jobs import (
     continues,
     printed_percentiles,
 )
-from iofleet.importers.result_files.model import Distribution, IoFigures, Results
+from iofleet.importers.result_files.model import (
+    Distribution,
+    IoFigures,
+    ResultFormat,
+    Results,
+    ToolOutput,
+)
 from iofleet.importers.result_files.text import UnreadableError, label, number
 
 _ROW = re.compile(
@@ -52,15 +58,15 @@ class _TerseReport:
     disks: str = ""
 
 
-def recognises(text: str) -> bool:
-    return any(match[1] or "%=" in match[6] for match in _ROW.finditer(text))
+def recognises(output: ToolOutput) -> bool:
+    return any(match[1] or "%=" in match[6] for match in _ROW.finditer(output.text))
 
 
-def read(text: str) -> Results:
-    matches = [match for match in _ROW.finditer(text) if match[1] or "%=" in match[6]]
+def read(output: ToolOutput) -> Results:
+    matches = [match for match in _ROW.finditer(output.text) if match[1] or "%=" in match[6]]
     rows = [_row(match) for match in matches]
     notes = [_NOTE]
-    messages = _ROW.sub("", text)
+    messages = _ROW.sub("", output.text)
     if any(row.job.name == ALL_CLIENTS for row in rows):
         outputs = list(_of_clients([row.job for row in rows], messages))
     else:
@@ -208,3 +214,6 @@ def _refuse_status_reports(jobs: Sequence[ReportedJob], total: ReportedJob | Non
             "it holds terse status reports of several servers, which can't be told apart; "
             "leave out --status-interval, or use --output-format=json+"
         )
+
+
+FORMAT = ResultFormat("fio", recognises, read, traces=r"^\d;fio-")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import replace
 
 from iofleet.errors import InputError
 from iofleet.importers.result_files import (
@@ -14,17 +15,18 @@ from iofleet.importers.result_files import (
     iometer_csv,
     spdk_perf,
 )
-from iofleet.importers.result_files.model import Results
+from iofleet.importers.result_files.model import Results, ToolOutput
 from iofleet.importers.result_files.text import UnreadableError, plain_text
 
-
-class Format(Protocol):
-    def recognises(self, text: str) -> bool: ...
-    def read(self, text: str) -> Results: ...
-
-
 # fio can write several formats into one file; the most exact comes first.
-FORMATS: tuple[Format, ...] = (fio_json, fio_normal, fio_terse, spdk_perf, iometer_csv)
+FORMATS = (
+    fio_json.FORMAT,
+    fio_normal.FORMAT,
+    fio_terse.FORMAT,
+    spdk_perf.FORMAT,
+    iometer_csv.FORMAT,
+)
+TOOLS = " or ".join(", ".join(dict.fromkeys(form.tool for form in FORMATS)).rsplit(", ", 1))
 
 _NOT_RESULTS = (
     (
@@ -47,16 +49,21 @@ _NOT_RESULTS = (
 )
 
 
-def read_results(data: bytes, source: str, command: str = "") -> Results:
-    """`source` names the file in errors. `command` is what printed it, if that is known."""
+def read_results(data: bytes, source: str, sidecars: Mapping[str, str] | None = None) -> Results:
+    """`source` names the file in errors. `sidecars` holds their text by suffix."""
+    beside = {suffix.lstrip("."): text for suffix, text in (sidecars or {}).items()}
     try:
-        text = plain_text(data)
-        for form in FORMATS:
-            if form.recognises(text):
-                return spdk_perf.read(text, command) if form is spdk_perf else form.read(text)
-        raise UnreadableError(_what_else(text))
+        output = ToolOutput(plain_text(data), **beside)
+        form = next((form for form in FORMATS if form.recognises(output)), None)
+        if form is None:
+            raise UnreadableError(_what_else(output.text))
+        results = form.read(output)
     except UnreadableError as problem:
         raise InputError(f"{source}: {problem}") from None
+    if fault := output.exit_fault:
+        runs = [r if r.error else replace(r, status="failed", error=fault) for r in results.runs]
+        return replace(results, runs=runs)
+    return results
 
 
 def _what_else(text: str) -> str:
@@ -69,7 +76,4 @@ def _what_else(text: str) -> str:
     for pattern, cause in _NOT_RESULTS:
         if re.search(pattern, text[:100_000], re.MULTILINE):
             return cause
-    return (
-        "its format is unknown; iofleet reads fio's JSON, terse and normal output, "
-        "SPDK perf output and Iometer result CSV"
-    )
+    return f"its format is unknown; give the output of {TOOLS}"

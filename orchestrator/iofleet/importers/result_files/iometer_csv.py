@@ -8,7 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from iofleet.importers.result_files.model import IoFigures, JobResult, Results, Run
+from iofleet.importers.result_files.model import (
+    IoFigures,
+    JobResult,
+    ResultFormat,
+    Results,
+    Run,
+    ToolOutput,
+)
 from iofleet.importers.result_files.text import UnreadableError, label, number
 from iofleet_agent.contract.options import Value
 
@@ -31,14 +38,14 @@ class _Block:
         return [row for row in self.rows if row["target type"].upper() == kind]
 
 
-def recognises(text: str) -> bool:
-    return bool(_HEADER.search(text))
+def recognises(output: ToolOutput) -> bool:
+    return bool(_HEADER.search(output.text))
 
 
-def read(text: str) -> Results:
-    header = _HEADER.search(text)
+def read(output: ToolOutput) -> Results:
+    header = _HEADER.search(output.text)
     separator = header[1] if header else ","
-    lines = [cells for line in text.split("\n") if any(cells := _cells(line, separator))]
+    lines = [cells for line in output.text.split("\n") if any(cells := _cells(line, separator))]
     runs = [_run(block) for block in _blocks(lines, separator) if block.rows]
     if not runs:
         raise UnreadableError("Iometer wrote its headings but no results")
@@ -221,3 +228,6 @@ def _params(access: _Access) -> dict[str, Value]:
     else:
         params["bssplit"] = ":".join(f"{line[0]}/{line[1]}" for line in access[:64])
     return params
+
+
+FORMAT = ResultFormat("Iometer", recognises, read, traces=r"^\W*(Test Type|Target Type)")

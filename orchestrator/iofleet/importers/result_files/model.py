@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -80,3 +82,30 @@ class Results:
     runs: list[Run]
     # What a reader of the figures should know, in whole sentences.
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """A file's text, and that of its sidecar files: NAME.cmd, NAME.exit and NAME.stderr."""
+
+    text: str
+    cmd: str = ""
+    exit: str = ""
+    stderr: str = ""
+
+    @property
+    def exit_fault(self) -> str | None:
+        status = re.fullmatch(r"\s*(-?[0-9]{1,9})\s*", self.exit)
+        return f"it exited with status {status[1]}" if status and int(status[1]) else None
+
+
+@dataclass(frozen=True)
+class ResultFormat:
+    tool: str
+    recognises: Callable[[ToolOutput], bool]
+    # Raises UnreadableError.
+    read: Callable[[ToolOutput], Results]
+    # A pattern that even a damaged file shows. Such a file is refused, and never skipped.
+    traces: str
+    # What makes the tool print histograms, for the advice to do so.
+    histograms: str | None = None

@@ -1,15 +1,28 @@
-"""The output of spdk_nvme_perf, with or without its standard error."""
+"""The output of spdk_nvme_perf, with what its command, exit status and standard error add.
+
+It prints neither its load nor its duration, and prints a whole report even when it was
+interrupted or its target died.
+"""
 
 from __future__ import annotations
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 from iofleet.errors import InputError
 from iofleet.importers.result_files.fio_jobs import printed_percentiles
-from iofleet.importers.result_files.model import Distribution, IoFigures, JobResult, Results, Run
+from iofleet.importers.result_files.model import (
+    Distribution,
+    IoFigures,
+    JobResult,
+    ResultFormat,
+    Results,
+    Run,
+    ToolOutput,
+)
 from iofleet.importers.result_files.text import UnreadableError, label
-from iofleet_agent.contract.options import SPEC_OPTIONS, Value
+from iofleet_agent.contract.options import MIXED_PATTERNS, SPEC_OPTIONS, Value
 from iofleet_agent.contract.spdk_report import PerfReport, Row, parse_reports
 
 _MARK = re.compile(
@@ -18,7 +31,16 @@ _MARK = re.compile(
     r"|spdk_nvme_p(?:erf: errors|robe\(\))|No valid .{0,40}URING devices|io pattern type must be"
 )
 _COMMAND = re.compile(r"(?:spdk_nvme_perf|/perf) (.{0,2000})")
-_FLAGS = {"rw": "w|-io-pattern", "iodepth": "q|-io-depth", "rwmixread": "M|-rwmixread"}
+_SIDECAR_COMMAND = re.compile(r"(spdk_nvme_perf|(^|[/\s])perf)\s.*(-q|--io-depth)")
+_FLAGS = {
+    "rw": "w|-io-pattern",
+    "iodepth": "q|-io-depth",
+    "rwmixread": "M|-rwmixread",
+    "bs": "o|-io-size",
+}
+_IO_ERRORS = re.compile(r"(Read|Write) completed with error.*|starting I/O failed.*")
+_UNREACHED = re.compile(r"connect\(\) failed.*|Failed to (attach|initialize SSD).*")
+_OTHER_ERRORS = re.compile(r"errors occurred|No valid .* found")
 _UNPROVEN = (
     "An interrupted SPDK run prints the same table as a whole one, and nothing here shows how "
     "long this one ran. Run it with -LL, and import its command too."
@@ -33,11 +55,52 @@ _NOTE = (
 )
 
 
-def recognises(text: str) -> bool:
-    return bool(_MARK.search(text))
+def recognises(output: ToolOutput) -> bool:
+    return bool(_MARK.search(output.text)) or _is_known_failure(output)
 
 
-def read(text: str, command: str = "") -> Results:
+def read(output: ToolOutput) -> Results:
+    try:
+        results = _read_tables(output.text, output.cmd)
+    except UnreadableError:
+        if not _is_known_failure(output):
+            raise
+        params = _params([], output.cmd)
+        run = Run("spdk-perf", [], params if "rw" in params else {}, status="failed")
+        results = Results("SPDK perf", None, [run])
+    return replace(results, runs=[_judged(run, output) for run in results.runs])
+
+
+def _is_known_failure(output: ToolOutput) -> bool:
+    """Such a run is a failed step, even if it printed nothing."""
+    return bool(_SIDECAR_COMMAND.search(output.cmd) and _fault(output))
+
+
+def _judged(run: Run, output: ToolOutput) -> Run:
+    if not (fault := _fault(output)):
+        return run
+    # Without one target, the others may still have run to the end.
+    failed = run.status == "failed" or output.exit_fault or _IO_ERRORS.search(output.stderr)
+    error = "; ".join(filter(None, [run.error and run.error.rstrip("."), fault]))
+    return replace(run, status="failed" if failed else "incomplete", error=error)
+
+
+def _fault(output: ToolOutput) -> str | None:
+    """A healthy run may print *ERROR* lines as it disconnects, so only known ones count."""
+    said = None
+    if found := _IO_ERRORS.search(output.stderr):
+        said = f'I/Os failed ("{found[0].strip()[:200]}")'
+    elif found := _UNREACHED.search(output.stderr):
+        refused = ": connection refused" if re.search(r"= 111\b", found[0]) else ""
+        said = f'a target could not be reached{refused} ("{found[0].strip()[:200]}")'
+    elif found := _OTHER_ERRORS.search(output.stderr):
+        said = f'it said "{found[0].strip()[:200]}"'
+    elif output.exit_fault and output.stderr.strip():
+        said = f'it said "{" ".join(output.stderr.split())[:200]}"'
+    return ", and ".join(filter(None, [said, output.exit_fault])) or None
+
+
+def _read_tables(text: str, command: str) -> Results:
     """`command` is for a text that holds one run, and not the command itself."""
     try:
         reports = parse_reports(text)
@@ -101,11 +164,13 @@ def _run(report: PerfReport, command: str) -> Run:
     )
 
 
+def _option(command: str, flags: str) -> str:
+    found = re.findall(rf"""(?:^|\s)-(?:{flags})[\s=]*['"]?([^\s'";|&)>]+)""", command)
+    return found[-1] if found else ""
+
+
 def _number(command: str, flags: str) -> int | None:
-    found = re.findall(
-        rf"""(?:^|\s)-(?:{flags})[\s=]{{0,9}}['"]?([0-9]{{1,15}})(?![\w%])""", command
-    )
-    return int(found[-1]) if found else None
+    return int(text) if re.fullmatch(r"[0-9]{1,15}", text := _option(command, flags)) else None
 
 
 def _is_counted(command: str) -> bool:
@@ -167,13 +232,14 @@ def _interruption(report: PerfReport, command: str) -> str | None:
 def _params(rows: list[Row], command: str) -> dict[str, Value]:
     params: dict[str, Value] = {}
     for option, flags in _FLAGS.items():
-        if match := re.search(rf"(?:^| )-(?:{flags})[ =]?['\"]?(\w{{1,12}})", command):
-            with suppress(ValueError):
-                params[option] = SPEC_OPTIONS[option](match[1])
-    if params.get("rw") not in ("rw", "randrw"):
+        with suppress(ValueError):
+            params[option] = SPEC_OPTIONS[option](_option(command, flags))
+    if params.get("rw") not in MIXED_PATTERNS:
         params.pop("rwmixread", None)
+    if theta := _option(command, "F|-zipf"):
+        params["random_distribution"] = f"zipf:{label(theta)}"
     iops, mib = sum(row.iops for row in rows), sum(row.mib_per_s for row in rows)
-    if iops and mib:
+    if iops and mib and "bs" not in params:
         # Both rates are rounded; the size is given only if one multiple of 512 fits.
         size = mib * 2**20 / iops
         doubt = size * 0.005 * len(rows) * (1 / mib + 1 / iops)
@@ -202,3 +268,8 @@ def _part(row: Row, pattern: Value | None) -> JobResult:
         undirected=None if reads or writes else flow,
         runtime_s=ios / row.iops if ios and row.iops else None,
     )
+
+
+FORMAT = ResultFormat(
+    "SPDK perf", recognises, read, "Device Information|NVMe Controllers", "SPDK's -LL"
+)
