@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import logging
-from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 import psycopg
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -42,73 +41,52 @@ _CONFLICTS = {
 
 
 class Problem(BaseModel):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "type": "urn:iofleet:bad-input",
-                    "title": "Unprocessable Entity",
-                    "status": 422,
-                    "detail": 'spec:5: bs "4kk" is not a size; write 4k or 4096',
-                    "line": 5,
-                }
-            ]
-        }
-    )
-
     type: str = "about:blank"
     title: str
     status: int
-    detail: str = Field(description="Where, what, and what to do.")
+    detail: str = Field(
+        description="Where, what, and what to do.",
+        examples=['spec:5: bs "4kk" is not a size; write 4k or 4096'],
+    )
     field: str | None = None
     line: int | None = None
 
 
-def problem_response(
-    status: int,
-    detail: str,
-    *,
-    kind: str | None = None,
-    field: str | None = None,
-    line: int | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> JSONResponse:
-    problem = Problem(
+def _problem(status: int, detail: str, kind: str | None = None, **where: Any) -> Problem:
+    return Problem(
         type=f"urn:iofleet:{kind}" if kind else "about:blank",
         title=HTTPStatus(status).phrase,
         status=status,
         detail=detail.encode(errors="replace").decode(),
-        field=field,
-        line=line,
+        **where,
     )
-    return JSONResponse(problem.model_dump(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-def response_for(error: Exception, disk_space: DiskSpace) -> JSONResponse:
+def problem_for(error: Exception, disk_space: DiskSpace) -> Problem:
     for error_type, status, kind in _KINDS:
         if isinstance(error, error_type):
             field, line = getattr(error, "field", None), getattr(error, "line", None)
-            return problem_response(status, str(error), kind=kind, field=field, line=line)
+            return _problem(status, str(error), kind=kind, field=field, line=line)
     if isinstance(error, HTTPException):
-        return problem_response(error.status_code, error.detail, headers=error.headers)
+        return _problem(error.status_code, error.detail)
     if isinstance(error, ClientDisconnect):
-        return problem_response(400, "the body was cut short; send it again")
+        return _problem(400, "the body was cut short; send it again")
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         field = ".".join(str(part) for part in first["loc"])
-        return problem_response(422, f"{field}: {first['msg']}", kind="bad-input", field=field)
+        return _problem(422, f"{field}: {first['msg']}", kind="bad-input", field=field)
     if isinstance(error, psycopg.IntegrityError) and error.diag.constraint_name in _CONFLICTS:
-        return problem_response(409, _CONFLICTS[error.diag.constraint_name], kind="conflict")
+        return _problem(409, _CONFLICTS[error.diag.constraint_name], kind="conflict")
     if isinstance(error, psycopg.DataError):
         detail = f"a value can't be stored: {error.diag.message_primary or error}"
-        return problem_response(422, detail, kind="bad-input")
+        return _problem(422, detail, kind="bad-input")
     if isinstance(error, psycopg.OperationalError):
         if warning := disk_space.explain(error):
-            return problem_response(503, warning, kind="database-full")
+            return _problem(503, warning, kind="database-full")
         log.warning("the database is unavailable: %s", error)
         reason = error.diag.message_primary or "it can't be reached"
-        return problem_response(503, f"the database is unavailable ({reason}); try again shortly")
-    return problem_response(500, "iofleet hit a fault of its own; see the orchestrator's log")
+        return _problem(503, f"the database is unavailable ({reason}); try again shortly")
+    return _problem(500, "iofleet hit a fault of its own; see the orchestrator's log")
 
 
 def is_page(request: Request) -> bool:
@@ -117,11 +95,13 @@ def is_page(request: Request) -> bool:
 
 def answer(request: Request, error: Exception) -> Response:
     services: AppServices = request.app.state.services
-    response = response_for(error, services.disk_space)
+    problem = problem_for(error, services.disk_space)
+    told = problem.model_dump(exclude_none=True)
     if not is_page(request):
-        return response
-    shown = services.pages.error(request, json.loads(bytes(response.body)))
-    shown.status_code = response.status_code
+        headers = error.headers if isinstance(error, HTTPException) else None
+        return JSONResponse(told, problem.status, headers, MEDIA_TYPE)
+    shown = services.pages.error(request, told)
+    shown.status_code = problem.status
     # The answer to an unforeseen error is sent from outside all middleware.
     shown.headers.update(DEFAULTS)
     return shown

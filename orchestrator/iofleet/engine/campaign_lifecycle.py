@@ -10,7 +10,7 @@ from iofleet.engine.comparing import hold_to_baseline
 from iofleet.engine.step_lifecycle import advance_step
 from iofleet.engine.step_timing import SILENCE_S
 from iofleet.engine.webhooks.announce import announce
-from iofleet.errors import RefusedError
+from iofleet.errors import ConflictError, RefusedError
 from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.plan import START_TIMEOUT_S
 from iofleet.model.summary import Conclusion
@@ -89,6 +89,29 @@ def end_campaign(
     log.info(
         "campaign %s is %s%s", campaign_id, status, f": {error!r}" if error else "", extra=about
     )
+
+
+def cancel(db: Connection, campaign_id: str) -> None:
+    """Only asks for it: the campaign ends once its load has been stopped."""
+    campaigns.request_cancel(db, campaign_id)
+    if (status := campaigns.get(db, campaign_id).status) in ("completed", "failed"):
+        raise ConflictError(f"campaign {campaign_id} has {status}; nothing to cancel")
+
+
+def resume(db: Connection, campaign_id: str, since_at: float) -> None:
+    campaign = campaigns.get(db, campaign_id)
+    if campaign.imported:
+        raise ConflictError(f"campaign {campaign_id} was imported from files; it can't be resumed")
+    if campaign.status == "completed":
+        raise ConflictError(f"campaign {campaign_id} has completed; nothing to resume")
+    campaigns.requeue(db, campaign_id, since_at)
+
+
+def release(db: Connection, campaign_id: str, since_at: float) -> None:
+    """Frees its clusters, on a user's word that its lost jobs have ended."""
+    if campaigns.get(db, campaign_id).queued_at >= since_at and steps.running_step(db, campaign_id):
+        raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
+    leases.mark_jobs_ended(db, campaign_id)
 
 
 def _log_step(campaign_id: str, step_id: str, conclusion: Conclusion) -> None:

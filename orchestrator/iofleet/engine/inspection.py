@@ -6,13 +6,17 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pydantic import BaseModel, Field
+
 from iofleet.model.members import Member, refreshed
 from iofleet.planning import sharing
+from iofleet.planning.diagnosis import Fault, faults_of
 from iofleet.planning.jobs import Work
-from iofleet.store import assignments
+from iofleet.store import assignments, leases
 from iofleet.store import fleet as store
 from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection, Pool, now
+from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.messages import Assignment
 
 # Facts as young as this are not asked for again, unless a write is about to rest on them.
@@ -85,3 +89,34 @@ def inspect_now(pool: Pool, members: list[Member]) -> list[Member]:
             if is_over(progress, now(db)):
                 return conclude(db, members, progress)
         time.sleep(0.1)
+
+
+class Diagnosis(BaseModel):
+    version: str = Field(description="The orchestrator's.")
+    hosts: int
+    workers: int
+    targets: int
+    in_use: list[str] = Field(
+        description="Clusters judged by their last inspection, not a new one."
+    )
+    faults: list[Fault]
+
+
+def diagnose(pool: Pool, cluster: str | None) -> Diagnosis:
+    with pool.connection() as db:
+        hosts = [host for host in store.list_hosts(db) if cluster in (None, host.cluster)]
+        online = {host.name for host in hosts if host.online}
+        members = [each.member for each in store.list_workers(db) if each.member.host in online]
+        # An inspection would disturb the campaign.
+        in_use = {lease.cluster for lease in leases.in_force(db)} & {h.cluster for h in hosts}
+        now_at = now(db)
+    idle = [member for member in members if member.cluster not in in_use]
+    members = inspect_now(pool, idle) + [member for member in members if member.cluster in in_use]
+    return Diagnosis(
+        version=VERSION,
+        hosts=len(hosts),
+        workers=len(members),
+        targets=sum(len(member.facts.targets) for member in members),
+        in_use=sorted(in_use),
+        faults=faults_of(hosts, members, now_at),
+    )

@@ -7,23 +7,18 @@ from typing import Any
 from fastapi import FastAPI
 
 from iofleet.api import problems
+from iofleet.api.agent_requests import Polls, Reports
 from iofleet.api.authentication import Authentication
 from iofleet.api.context import VIEWER, AppServices, Pages
 from iofleet.api.headers import DefaultHeaders
-from iofleet.api.polls import Polls
-from iofleet.api.reports import Reports
 from iofleet.api.routes import (
     agents,
-    archives,
     campaigns,
     comparisons,
-    doctor,
     fleet,
     imports,
     live,
-    login_codes,
     metrics,
-    report,
     results,
     tokens,
     webhooks,
@@ -89,16 +84,12 @@ def create_app(services: AppServices) -> FastAPI:
         campaigns,
         results,
         fleet,
-        doctor,
         tokens,
-        login_codes,
         agents,
         live,
-        report,
         comparisons,
         imports,
         workloads,
-        archives,
         webhooks,
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)

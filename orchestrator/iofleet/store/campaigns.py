@@ -11,7 +11,7 @@ from functools import lru_cache
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
-from iofleet.errors import ConflictError, NotFoundError
+from iofleet.errors import NotFoundError
 from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.comparison import Comparison
 from iofleet.model.members import Member
@@ -147,8 +147,6 @@ def request_cancel(db: Connection, campaign_id: str) -> None:
 
 def requeue(db: Connection, campaign_id: str, since_at: float) -> None:
     """Takes up a campaign that ended early, or that nobody is advancing."""
-    if get(db, campaign_id).imported:
-        raise ConflictError(f"campaign {campaign_id} was imported from files; it can't be resumed")
     db.execute(
         """
         UPDATE campaigns SET status = 'queued', queued_at = epoch_now(), error = NULL,

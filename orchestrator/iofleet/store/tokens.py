@@ -5,23 +5,24 @@ from __future__ import annotations
 import hashlib
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import BaseModel
+
 from iofleet.errors import NotFoundError
+from iofleet.model.values import Time
 from iofleet.store.database.pool import Connection, one
 
 Role = Literal["viewer", "operator", "admin", "agent"]
 COLUMNS = "id, role, name, created_at, revoked_at"
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(BaseModel):
     id: int
     role: Role
     name: str
-    created_at: float
-    revoked_at: float | None
+    created_at: Time
+    revoked_at: Time | None
 
 
 def digest_of(secret: str) -> bytes:

@@ -6,29 +6,38 @@ import secrets
 from dataclasses import dataclass
 from typing import Literal
 
-from iofleet.errors import NotFoundError
-from iofleet.store.database.pool import Connection, from_json, one
+import httpx
+from pydantic import BaseModel, Field, field_serializer
 
+from iofleet.errors import InputError, NotFoundError
+from iofleet.model.values import Time
+from iofleet.store.database.pool import Connection, insert, one
+
+EXAMPLE_URL = "https://chat.example.com/hooks/storage"
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(BaseModel):
     id: str
     campaign_id: str
     status: DeliveryStatus
     attempts: int
-    detail: str | None
-    tried_at: float | None
+    detail: str | None = Field(description="How the latest attempt went.")
+    tried_at: Time | None
 
 
-@dataclass(frozen=True)
-class Webhook:
+class Webhook(BaseModel):
     id: int
     name: str
-    url: str
-    created_at: float
-    last_delivery: Delivery | None = None
+    url: str = Field(description="Without its password.")
+    created_at: Time
+    last_delivery: Delivery | None
+
+    @field_serializer("url")
+    def _without_password(self, url: str) -> str:
+        address = httpx.URL(url)
+        hidden = address.copy_with(username=address.username, password="***")
+        return str(hidden) if address.password else url
 
 
 @dataclass(frozen=True)
@@ -41,12 +50,20 @@ class Call:
 
 def add(db: Connection, name: str, url: str) -> tuple[Webhook, str]:
     """With its secret."""
+    _check_address(url)
     secret = secrets.token_hex(32)
-    added = db.execute(
-        "INSERT INTO webhooks (name, url, secret) VALUES (%s, %s, %s) RETURNING id, created_at",
-        (name, url, secret),
-    )
-    return Webhook(name=name, url=url, **one(added)), secret
+    added = insert(db, "webhooks", {"name": name, "url": url, "secret": secret}, "RETURNING *")
+    return Webhook(**one(added), last_delivery=None), secret
+
+
+def _check_address(url: str) -> None:
+    try:
+        address = httpx.URL(url)
+        sound = address.scheme in ("http", "https") and address.host and " " not in url
+    except (httpx.InvalidURL, ValueError):
+        sound = False
+    if not (sound and (address.port is None or 0 < address.port < 2**16)):
+        raise InputError(f'"{url[:200]}" is not an address; write {EXAMPLE_URL}', field="url")
 
 
 def list_webhooks(db: Connection) -> list[Webhook]:
@@ -58,7 +75,7 @@ def list_webhooks(db: Connection) -> list[Webhook]:
         FROM webhooks w ORDER BY id
         """
     )
-    return [from_json(Webhook, row) for row in rows]
+    return [Webhook(**row) for row in rows]
 
 
 def remove(db: Connection, webhook_id: int) -> None:

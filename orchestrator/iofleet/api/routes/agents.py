@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import logging
-
 from fastapi import APIRouter, Request
 
+from iofleet.api.agent_requests import Polls, Reports
 from iofleet.api.context import AGENT, Caller, Services
 from iofleet.api.direct_route import DirectRoute
-from iofleet.api.polls import Polls
-from iofleet.api.reports import Reports
-from iofleet.store import assignments, fleet
+from iofleet.engine import agents
 from iofleet.store.database.pool import now
-from iofleet.store.database.signals import host_topic, notify
 from iofleet_agent.contract import messages
-
-log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
 frequent = APIRouter(
@@ -26,12 +20,7 @@ frequent = APIRouter(
 @router.post("/register", status_code=204, summary="Announce a host and its workers")
 def register(registration: messages.Registration, caller: Caller, services: Services) -> None:
     with services.pool.connection() as db:
-        host_id = fleet.register(db, caller.id, registration)
-        reason = f"its agent on {registration.host} was restarted"
-        assignments.abandon(db, host_id, unless_taken_by=registration.instance, reason=reason)
-        notify(db, host_topic(host_id))
-    host, count = registration.host, len(registration.workers)
-    log.info("%r has registered %d workers", host, count, extra={"host": host})
+        agents.register(db, caller.id, registration)
 
 
 @router.get("/clock", summary="Read the clock that samples are timed on")
@@ -55,8 +44,4 @@ async def report(request: Request, body: messages.Report) -> None:
 @router.post("/leave", status_code=204, summary="Say that the agent is shutting down")
 def leave(farewell: messages.Farewell, caller: Caller, services: Services) -> None:
     with services.pool.connection() as db:
-        (host,) = fleet.own_hosts(db, [(caller.id, farewell.host)])
-        if host.instance == farewell.instance:
-            fleet.record_departure(db, host.id)
-            reason = f"its agent on {host.name} was shut down"
-            assignments.abandon(db, host.id, unless_taken_by="", reason=reason)
+        agents.leave(db, caller.id, farewell)

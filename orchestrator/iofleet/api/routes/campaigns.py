@@ -9,16 +9,15 @@ from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Services
 from iofleet.api.parameters import Name
-from iofleet.engine import admission
+from iofleet.engine import admission, campaign_lifecycle
 from iofleet.engine.live.progress import Progress, progress_of
 from iofleet.engine.results import campaign_document
-from iofleet.errors import ConflictError
 from iofleet.model.result import CampaignDocument, EventDocument
 from iofleet.model.spec import Spec
 from iofleet.model.values import PRINTABLE
 from iofleet.planning.preview import Preview, preview_of
 from iofleet.specs.parser import Overrides, parse_spec
-from iofleet.store import campaigns, events, leases, removal, steps
+from iofleet.store import campaigns, events, removal
 from iofleet_agent.contract.document import decode_text
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"])
@@ -120,9 +119,7 @@ def preview(submission: Submitted, services: Services) -> Preview:
 @router.get("/{campaign_id}/progress", summary="Follow a campaign", dependencies=[VIEWER])
 def progress(campaign_id: Name, services: Services) -> Progress:
     with services.pool.connection() as db:
-        return progress_of(db, campaign_id).model_copy(
-            update={"trouble": services.disk_space.warning}
-        )
+        return progress_of(db, campaign_id, services.disk_space.warning)
 
 
 @router.post(
@@ -130,11 +127,8 @@ def progress(campaign_id: Name, services: Services) -> Progress:
 )
 def cancel(campaign_id: Name, services: Services) -> CampaignDocument:
     with services.pool.connection() as db:
-        campaigns.request_cancel(db, campaign_id)
-        document = campaign_document(db, campaign_id)
-    if document.status in ("completed", "failed"):
-        raise ConflictError(f"campaign {campaign_id} has {document.status}; nothing to cancel")
-    return document
+        campaign_lifecycle.cancel(db, campaign_id)
+        return campaign_document(db, campaign_id)
 
 
 @router.post(
@@ -145,11 +139,8 @@ def cancel(campaign_id: Name, services: Services) -> CampaignDocument:
 )
 def resume(campaign_id: Name, services: Services) -> CampaignDocument:
     with services.pool.connection() as db:
-        campaigns.requeue(db, campaign_id, services.since_at)
-        document = campaign_document(db, campaign_id)
-    if document.status == "completed":
-        raise ConflictError(f"campaign {campaign_id} has completed; nothing to resume")
-    return document
+        campaign_lifecycle.resume(db, campaign_id, services.since_at)
+        return campaign_document(db, campaign_id)
 
 
 @router.post(
@@ -160,10 +151,7 @@ def resume(campaign_id: Name, services: Services) -> CampaignDocument:
 )
 def release(campaign_id: Name, services: Services) -> None:
     with services.pool.connection() as db:
-        advanced = campaigns.get(db, campaign_id).queued_at >= services.since_at
-        if advanced and steps.running_step(db, campaign_id):
-            raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
-        leases.mark_jobs_ended(db, campaign_id)
+        campaign_lifecycle.release(db, campaign_id, services.since_at)
 
 
 @router.delete("/{campaign_id}", status_code=204, summary="Delete a campaign", dependencies=[ADMIN])

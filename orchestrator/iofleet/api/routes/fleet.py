@@ -1,11 +1,15 @@
 from __future__ import annotations
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, VIEWER, Services
+from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Services
 from iofleet.api.parameters import Name
-from iofleet.model.values import Time
+from iofleet.engine import inspection
+from iofleet.engine.inspection import Diagnosis
+from iofleet.model.values import PRINTABLE, Time
 from iofleet.store import fleet, leases
 from iofleet_agent.contract.messages import TargetFacts
 
@@ -78,3 +82,10 @@ def list_hosts(services: Services) -> list[HostDocument]:
 def retire_host(host: Name, services: Services) -> None:
     with services.pool.connection() as db:
         fleet.retire_host(db, host)
+
+
+@router.post("/doctor", summary="Inspect the fleet; it writes nothing", dependencies=[OPERATOR])
+def doctor(
+    services: Services, cluster: Annotated[str | None, Query(pattern=PRINTABLE)] = None
+) -> Diagnosis:
+    return inspection.diagnose(services.pool, cluster)

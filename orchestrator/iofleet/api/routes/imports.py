@@ -6,15 +6,13 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from iofleet.api.context import OPERATOR, Caller, Services
+from iofleet.engine.import_export import import_uploads
 from iofleet.engine.results import campaign_document
 from iofleet.errors import InputError
-from iofleet.importers.campaigns.assembly import assemble
 from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES, Upload, printable
 from iofleet.model.result import CampaignDocument
 from iofleet.model.values import PRINTABLE
 from iofleet.specs.tags import tags_from_flags
-from iofleet.store import campaigns, imports
-from iofleet.store.archive.reading import import_archive, is_archive
 
 router = APIRouter(prefix="/imports", tags=["imports"])
 
@@ -81,22 +79,15 @@ def import_files(
 ) -> CampaignDocument:
     """A failed or interrupted run is stored too, without figures; the campaign is then `failed`."""
     tags = tags_from_flags(tag or [])
-    archive = next((each for each in uploads if not each.found and is_archive(each.data)), None)
-    if archive and (uploads[1:] or merge or name):
-        raise InputError(
-            f"{archive.name}: an archive is a whole campaign with a name of its own; import it "
-            "alone, without merging or naming it. Unpack a zip of result files first"
-        )
-    if archive:
-        with services.pool.connection() as db:
-            campaign_id = import_archive(
-                db, archive.data, archive.name, services.pages.check_readable
-            )
-            campaigns.retag(db, campaign_id, tags)
-    else:
-        assembly = assemble(uploads, merge=merge, name=name and name.strip())
-        with services.pool.connection() as db:
-            campaign_id = imports.save(db, assembly, tags, caller.id)
+    campaign_id = import_uploads(
+        services.pool,
+        uploads,
+        tags,
+        caller.id,
+        services.pages.check_readable,
+        merge=merge,
+        name=name,
+    )
     response.headers["Location"] = f"/api/v1/campaigns/{campaign_id}"
     with services.pool.connection() as db:
         return campaign_document(db, campaign_id)

@@ -59,8 +59,7 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
 
     def status() -> dict[str, object]:
         with services.pool.connection() as db:
-            trouble = {"trouble": services.disk_space.warning}
-            return status_of(progress_of(db, campaign_id).model_copy(update=trouble))
+            return status_of(progress_of(db, campaign_id, services.disk_space.warning))
 
     def seconds() -> dict[str, object] | None:
         with services.pool.connection() as db:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
 from iofleet.api import paging
@@ -11,6 +12,7 @@ from iofleet.api.context import VIEWER, Services
 from iofleet.api.parameters import Name
 from iofleet.api.waiting import until_ended
 from iofleet.engine import results
+from iofleet.engine.import_export import export_archive
 from iofleet.engine.series import StepSeries, step_series
 from iofleet.errors import InputError
 from iofleet.model.campaign import CampaignStatus
@@ -20,6 +22,8 @@ from iofleet.specs.tags import tags_from_flags
 from iofleet.store import assignments, campaigns, listing, steps
 
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
+
+_ZIP = "application/zip"
 
 
 class WorkerLog(BaseModel):
@@ -122,3 +126,29 @@ def get_logs(campaign_id: Name, step: Name, services: Services) -> list[WorkerLo
         for each in progress
         if each.outcome is not None
     ]
+
+
+@router.get(
+    "/{campaign_id}/report",
+    summary="Download a campaign's report, as one self-contained HTML file",
+    response_class=HTMLResponse,
+)
+def get_report(campaign_id: Name, services: Services) -> HTMLResponse:
+    return HTMLResponse(
+        services.pages.report(services.pool, campaign_id), headers=_saved_as(campaign_id, "html")
+    )
+
+
+@router.get(
+    "/{campaign_id}/export",
+    summary="Download a finished campaign, as an archive that another iofleet can import",
+    response_class=Response,
+    responses={200: {"content": {_ZIP: {"schema": {"type": "string", "format": "binary"}}}}},
+)
+def export_campaign(campaign_id: Name, services: Services) -> Response:
+    archive = export_archive(services.pool, campaign_id)
+    return Response(archive, media_type=_ZIP, headers=_saved_as(campaign_id, "zip"))
+
+
+def _saved_as(campaign_id: str, suffix: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="iofleet-{campaign_id}.{suffix}"'}

@@ -1,14 +1,15 @@
 from __future__ import annotations
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, Services
+from iofleet.api.context import ADMIN, OPERATOR, Caller, Services
 from iofleet.api.parameters import RowId
-from iofleet.model.values import PRINTABLE, Time
-from iofleet.store import tokens
+from iofleet.errors import ForbiddenError
+from iofleet.model.values import PRINTABLE
+from iofleet.store import sessions, tokens
 
-router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[ADMIN])
+router = APIRouter(tags=["tokens"])
 
 
 class TokenRequest(BaseModel):
@@ -16,32 +17,45 @@ class TokenRequest(BaseModel):
     name: str = Field("", max_length=200, pattern=PRINTABLE, description="What it is for.")
 
 
-class TokenDocument(BaseModel):
-    id: int
-    role: tokens.Role
-    name: str
-    created_at: Time
-    revoked_at: Time | None
-
-
-class NewToken(TokenDocument):
+class NewToken(tokens.Token):
     token: str = Field(description="Shown only this once.")
 
 
-@router.post("", status_code=201, summary="Create a token")
+@router.post("/tokens", status_code=201, summary="Create a token", dependencies=[ADMIN])
 def create_token(request: TokenRequest, services: Services) -> NewToken:
     with services.pool.connection() as db:
         token, secret = tokens.create_token(db, request.role, request.name)
     return NewToken(**vars(token), token=secret)
 
 
-@router.get("", summary="List the tokens, without their secrets")
-def list_tokens(services: Services) -> list[TokenDocument]:
+@router.get("/tokens", summary="List the tokens, without their secrets", dependencies=[ADMIN])
+def list_tokens(services: Services) -> list[tokens.Token]:
     with services.pool.connection() as db:
-        return [TokenDocument(**vars(token)) for token in tokens.list_tokens(db)]
+        return tokens.list_tokens(db)
 
 
-@router.delete("/{token_id}", status_code=204, summary="Revoke a token")
+@router.delete(
+    "/tokens/{token_id}", status_code=204, summary="Revoke a token", dependencies=[ADMIN]
+)
 def revoke_token(token_id: RowId, services: Services) -> None:
     with services.pool.connection() as db:
         tokens.revoke_token(db, token_id)
+
+
+class LoginCode(BaseModel):
+    code: str = Field(description="Opening /login#code=CODE logs a browser in, once.")
+    expires_in_s: int
+
+
+@router.post(
+    "/login-codes",
+    status_code=201,
+    summary="Create a one-time login for your own token",
+    dependencies=[OPERATOR],
+)
+def create_login_code(request: Request, caller: Caller, services: Services) -> LoginCode:
+    if hasattr(request.state, "csrf_token"):
+        raise ForbiddenError('a session can\'t prolong itself; send the token as "Bearer TOKEN"')
+    with services.pool.connection() as db:
+        code = sessions.issue(db, "code", caller)
+    return LoginCode(code=code, expires_in_s=sessions.LIFETIME_S["code"])

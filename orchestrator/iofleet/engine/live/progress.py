@@ -53,7 +53,7 @@ class Progress(BaseModel):
     trouble: str | None = Field(default=None, description="What holds up the orchestrator itself.")
 
 
-def progress_of(db: Connection, campaign_id: str) -> Progress:
+def progress_of(db: Connection, campaign_id: str, trouble: str | None = None) -> Progress:
     campaign, history = campaigns.get(db, campaign_id), steps.history_of(db, campaign_id)
     now_at = campaign.finished_at or now(db)
     step = steps.running_step(db, campaign_id)
@@ -65,6 +65,7 @@ def progress_of(db: Connection, campaign_id: str) -> Progress:
         steps_total=len(history) + bool(step) + len(ahead),
         elapsed_s=max(0.0, now_at - max(campaign.started_at or now_at, campaign.queued_at)),
         left_s=sum(plan.expected_s for plan in ahead),
+        trouble=trouble,
     )
     if campaign.status not in ACTIVE:
         progress.phase, progress.left_s = "done", None

@@ -9,7 +9,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -86,9 +86,7 @@ class Reader:
         self.manifest = self._read_manifest()
         for name, digest in self.manifest.sha256.items():
             with self._unpacking(name), self._zip.open(self._member(name)) as file:
-                found = hashlib.sha256()
-                while block := file.read(2**20):
-                    found.update(block)
+                found = hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256")
             if found.hexdigest() != digest:
                 self.refuse(f"{name} doesn't match its checksum")
 

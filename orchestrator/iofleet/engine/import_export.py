@@ -1,15 +1,18 @@
-"""Exports a campaign."""
+"""Makes a campaign from uploaded files, and an archive from a campaign."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from iofleet.engine.results import campaign_document
-from iofleet.errors import ConflictError
+from iofleet.errors import ConflictError, InputError
+from iofleet.importers.campaigns.assembly import assemble
+from iofleet.importers.campaigns.uploads import Upload
 from iofleet.model.campaign import ACTIVE, Campaign
-from iofleet.store import assignments, campaigns
+from iofleet.store import assignments, campaigns, imports
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Writer
+from iofleet.store.archive.reading import ReadCheck, import_archive, is_archive
 from iofleet.store.archive.selecting import select, select_host_samples
 from iofleet.store.database.pool import Connection, Pool, read_one_snapshot
 
@@ -21,6 +24,33 @@ _TABLES: dict[str, type[records.Record]] = {
     records.RECORDINGS: records.RecordingRecord,
     records.EVENTS: records.EventRecord,
 }
+
+
+def import_uploads(
+    pool: Pool,
+    uploads: list[Upload],
+    tags: dict[str, str],
+    token_id: int,
+    check_readable: ReadCheck,
+    *,
+    merge: bool,
+    name: str | None,
+) -> str:
+    archive = next((each for each in uploads if not each.found and is_archive(each.data)), None)
+    if archive and (uploads[1:] or merge or name):
+        raise InputError(
+            f"{archive.name}: an archive is a whole campaign with a name of its own; import it "
+            "alone, without merging or naming it. Unpack a zip of result files first"
+        )
+    if archive:
+        with pool.connection() as db:
+            campaign_id = import_archive(db, archive.data, archive.name, check_readable)
+            campaigns.retag(db, campaign_id, tags)
+    else:
+        assembly = assemble(uploads, merge=merge, name=name and name.strip())
+        with pool.connection() as db:
+            campaign_id = imports.save(db, assembly, tags, token_id)
+    return campaign_id
 
 
 def export_archive(pool: Pool, campaign_id: str) -> bytes:

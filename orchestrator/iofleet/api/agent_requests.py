@@ -1,4 +1,4 @@
-"""Holds agents' polls until their orders change. Those that come together share a transaction."""
+"""Agents' polls and reports. Those that come together share a transaction."""
 
 from __future__ import annotations
 
@@ -7,34 +7,28 @@ import contextlib
 import functools
 import random
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 
 from iofleet.api.batching import in_one_transaction
-from iofleet.errors import ConflictError
-from iofleet.store import assignments, fleet, recordings
-from iofleet.store.database.pool import Connection, Pool
-from iofleet.store.database.signals import Signals, host_topic
+from iofleet.engine.agents import OrdersRequest, orders_for
+from iofleet.engine.ingest import ingest
+from iofleet.store.database.pool import Pool
+from iofleet.store.database.signals import SCHEDULER, Signals, host_topic
 from iofleet_agent.contract.drivers import driver_of
-from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll
+from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll, Report
 
-_GATHER_S = 0.06
+_GATHER_POLLS_S, _GATHER_REPORTS_S = 0.06, 0.04
+# A larger report is a backlog, which the other agents should not wait for.
+_MOST_SHARED_SAMPLES = 300
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
 
 
-@dataclass(frozen=True)
-class _Look:
-    token_id: int
-    poll: Poll
-    # For a poll's first look, which is its heartbeat. It gets the host's id before orders are read.
-    listen: Callable[[int], object] | None = None
-
-
 class Polls:
+    """Holds each until its orders change."""
+
     def __init__(self, pool: Pool, signals: Signals) -> None:
         self._signals = signals
         self._free_s = 0.0
-        self._look = in_one_transaction(pool, _look, _GATHER_S)
+        self._read = in_one_transaction(pool, orders_for, _GATHER_POLLS_S)
 
     async def orders(self, token_id: int, poll: Poll) -> Orders:
         changed, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -46,13 +40,13 @@ class Polls:
             def listen(host_id: int) -> None:
                 stack.enter_context(self._signals.calling(host_topic(host_id), wake))
 
-            orders = await self._look(_Look(token_id, poll, listen))
-            # After a quiet wait it doesn't look again: the agent's next poll does so at once.
+            orders = await self._read(OrdersRequest(token_id, poll, listen))
+            # After a quiet wait it doesn't read again: the agent's next poll does so at once.
             with contextlib.suppress(TimeoutError):
                 while not (_is_news(orders, poll) or self._signals.closing.is_set()):
                     await asyncio.wait_for(changed.wait(), deadline - time.monotonic())
                     changed.clear()
-                    orders = await self._look(_Look(token_id, poll))
+                    orders = await self._read(OrdersRequest(token_id, poll))
         if any(_takes_turns(a) for a in orders.assignments if a.id not in poll.assignments):
             await asyncio.sleep(self._turn_s())
         return orders
@@ -76,19 +70,13 @@ def _is_news(orders: Orders, poll: Poll) -> bool:
     return wanted != (set(poll.assignments), set(poll.stopped), poll.recording)
 
 
-def _look(db: Connection, looks: Sequence[_Look]) -> list[Orders]:
-    hosts = fleet.own_hosts(db, [(look.token_id, look.poll.host) for look in looks])
-    heard = {}
-    for host, look in zip(hosts, looks, strict=True):
-        if host.instance != look.poll.instance:
-            raise ConflictError(
-                f"another agent has registered as {host.name}; give each its own `host`"
-            )
-        if look.listen:
-            look.listen(host.id)
-            heard[host.id] = look.poll
-    if heard:
-        fleet.record_heartbeats(db, heard)
-    orders = assignments.take_orders(db, hosts)
-    running = recordings.current(db, [host.id for host in hosts])
-    return [replace(own, recording=running.get(h.id)) for h, own in zip(hosts, orders, strict=True)]
+class Reports:
+    def __init__(self, pool: Pool, signals: Signals) -> None:
+        self._signals = signals
+        self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
+
+    async def take(self, token_id: int, report: Report) -> None:
+        """It is committed when this returns."""
+        backlog = len(report.samples) + len(report.host_samples) > _MOST_SHARED_SAMPLES
+        await (self._store.alone if backlog else self._store)((token_id, report))
+        self._signals.wake(SCHEDULER)
