@@ -231,3 +231,19 @@ def test_spdks_command_shows_the_same_load_in_its_output_as_beside_it():
 def test_an_exit_status_beside_fios_output_fails_the_run():
     uploads = [Upload("a.stdout", fio_result({100: 1000})), Upload("a.exit", b"1\n")]
     assert assemble(uploads, merge=False, name=None).error == "a.stdout: it exited with status 1"
+
+
+def test_a_reports_options_are_read_as_fio_reads_them():
+    options = {"rate_iops": "1k", "size": "1t", "rate": "1MiB"}
+    params = assembled(fio_result({100: 1000}, **options)).steps[0].plan.params
+    assert [params[name] for name in options] == [1024, 2**40, 10**6]
+
+
+def test_a_count_that_no_histogram_holds_is_refused():
+    with pytest.raises(InputError, match="a bin's count"):
+        assembled(fio_result({100: 2**64}))
+
+
+@pytest.mark.parametrize("runtime", ["300", "5m", "5min", "300sec", "300000msec"])
+def test_a_run_that_fell_short_of_the_time_that_was_meant_is_incomplete(runtime):
+    assert "of 300 s" in assembled(fio_result({100: 1000}, runtime=runtime, time_based=1)).error

@@ -119,13 +119,16 @@ def percentile_us(counts: Counts, percent: float) -> float | None:
     return percentiles_us(counts, [percent])[0]
 
 
-def percentiles_us(counts: Counts, percents: Sequence[float]) -> list[float | None]:
+def percentiles_us(
+    counts: Counts, percents: Sequence[float], buckets_us: NDArray[np.float64] = LONG_MIDPOINTS_US
+) -> list[float | None]:
+    """`buckets_us` is the latency that each bucket stands for, where they are not fio's."""
     cumulative = counts.cumsum(dtype=np.uint64)
     ios = int(cumulative[-1])
     if not ios:
         return [None] * len(percents)
     ranks = [-(-ios * share.numerator // share.denominator) for share in map(_share, percents)]
-    return list(LONG_MIDPOINTS_US[cumulative.searchsorted(np.array(ranks, np.uint64))].tolist())
+    return list(buckets_us[cumulative.searchsorted(np.array(ranks, np.uint64))].tolist())
 
 
 @cache

@@ -1,4 +1,6 @@
-"""Values as fio's `parse.c` reads them. Each parser's ValueError follows the quoted value.
+"""Options as fio's `parse.c` reads them, in job files and in reports.
+
+Each parser's ValueError follows the quoted value.
 
 fio stops at the first character that it doesn't expect: `1.5G` is one byte, and `10min` is ten
 microseconds. Such values are refused, since neither reading is sure to be the one that was meant.
@@ -6,8 +8,34 @@ microseconds. Such values are refused, since neither reading is sure to be the o
 
 from __future__ import annotations
 
+import ast
+import operator
 import re
 
+ALIASES = {
+    "readwrite": "rw",
+    "blocksize": "bs",
+    "blocksize_range": "bsrange",
+    "blocksize_unaligned": "bs_unaligned",
+    "ba": "blockalign",
+    "iodepth_batch": "iodepth_batch_submit",
+    "iodepth_batch_complete": "iodepth_batch_complete_min",
+    "io_limit": "io_size",
+    "fill_fs": "fill_device",
+    "fileoffset": "offset",
+    "nr_files": "nrfiles",
+    "timeout": "runtime",
+    "wait_for_previous": "stonewall",
+    "iomem": "mem",
+    "mem_align": "iomem_align",
+    "ratemin": "rate_min",
+    "ratecycle": "rate_cycle",
+    "disable_bw_measurement": "disable_bw",
+    "ss": "steadystate",
+    "ss_dur": "steadystate_duration",
+    "ss_ramp": "steadystate_ramp_time",
+    "ss_interval": "steadystate_check_interval",
+}
 _LARGEST = 2**64
 _LONGEST_EXPRESSION = 100
 _NUMBER = r"0x[0-9a-f]{1,16}|[0-9]{1,20}(?:[kmgtp](?:ib|i|b)?|b)?"
@@ -16,6 +44,19 @@ _MICROSECONDS = {
     **dict.fromkeys(("ms", "msec"), 10**3),
     **{"s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6, "d": 86400 * 10**6},
 }
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+}
+_NOT_ARITHMETIC = "is not arithmetic on whole numbers; write its result"
+
+
+def canonical(name: str) -> str:
+    return ALIASES.get(name, name)
 
 
 def number(text: str, kb_base: int = 1024) -> int:
@@ -99,46 +140,29 @@ def arithmetic(text: str) -> int:
     """Whole numbers with + - * / % ^ and brackets."""
     if len(text) > _LONGEST_EXPRESSION:
         raise ValueError(f"is longer than {_LONGEST_EXPRESSION} characters; write its result")
-    tokens = re.findall(rf"{_NUMBER}|\S", text.lower())[::-1]
-    value = _expression(tokens, 0)
-    if tokens or value < 0:
+    if not re.fullmatch(rf"(?:(?>{_NUMBER})|[-+*/%^()\s])+", text.lower()) or "**" in text:
+        raise ValueError(_NOT_ARITHMETIC)
+    plain = re.sub(_NUMBER, lambda match: f" {number(match[0])} ", text.lower())
+    try:
+        value = _evaluate(ast.parse(plain.replace("^", "**").strip(), mode="eval").body)
+    except SyntaxError:
+        raise ValueError(_NOT_ARITHMETIC) from None
+    if value < 0:
         raise ValueError("is not arithmetic with a whole result of 0 or more; write its result")
     return value
 
 
-_LEVELS = (("+", "-"), ("*", "/", "%"), ("^",))
-
-
-def _expression(tokens: list[str], level: int) -> int:
-    if level == len(_LEVELS):
-        return _operand(tokens)
-    value = _expression(tokens, level + 1)
-    while tokens and tokens[-1] in _LEVELS[level]:
-        sign = tokens.pop()
-        value = _apply(sign, value, _expression(tokens, level if sign == "^" else level + 1))
-    return value
-
-
-def _operand(tokens: list[str]) -> int:
-    token = tokens.pop() if tokens else ""
-    if token == "(":
-        value = _expression(tokens, 0)
-        if tokens and tokens.pop() == ")":
-            return value
-    elif re.fullmatch(_NUMBER, token):
-        return number(token)
-    raise ValueError("is not arithmetic on whole numbers; write its result")
-
-
-def _apply(sign: str, left: int, right: int) -> int:
-    if sign in "/%^" and (left < 0 or right < (sign != "^") or (sign == "^" and right > 64)):
+def _evaluate(node: ast.expr) -> int:
+    if isinstance(node, ast.Constant) and isinstance(node.value, int):
+        return node.value
+    if not isinstance(node, ast.BinOp) or type(node.op) not in _OPERATORS:
+        raise ValueError(_NOT_ARITHMETIC)
+    left, right = _evaluate(node.left), _evaluate(node.right)
+    if (isinstance(node.op, ast.Div | ast.Mod) and (left < 0 or right < 1)) or (
+        isinstance(node.op, ast.Pow) and (left < 0 or not 0 <= right <= 64)
+    ):
         raise ValueError("divides by zero or is out of range; write its result")
-    if sign in "/%":
-        return divmod(left, right)[sign == "%"]
-    if sign == "^":
-        value = int(left**right)
-    else:
-        value = {"+": left + right, "-": left - right, "*": left * right}[sign]
+    value = int(_OPERATORS[type(node.op)](left, right))
     if abs(value) > _LARGEST:
         raise ValueError("is out of range; use a smaller number")
     return value

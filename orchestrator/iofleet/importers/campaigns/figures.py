@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from fractions import Fraction
-from itertools import accumulate
+
+import numpy as np
 
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import known_max, known_sum, weighted_mean
@@ -85,15 +84,11 @@ def _counts(timed: Sequence[_Timed]) -> Counter[float]:
 
 
 def _percentiles(counts: Counter[float]) -> dict[str, float | None]:
-    """What the tool reports for the first bucket by which that share of the I/Os is counted."""
-    buckets = sorted(counts)
-    running = list(accumulate(counts[bucket] for bucket in buckets))
-    return {
-        f"p{p}": buckets[bisect_left(running, Fraction(str(p)) * running[-1] / 100)]
-        if buckets
-        else None
-        for p in PERCENTILES
-    }
+    """In the tool's own buckets, so that they are what it would print."""
+    buckets = sorted(counts) or [0.0]
+    ios = np.array([counts[bucket] for bucket in buckets], np.uint64)
+    found = histograms.percentiles_us(ios, PERCENTILES, np.array(buckets))
+    return {f"p{percent}": us for percent, us in zip(PERCENTILES, found, strict=True)}
 
 
 def _packed(timed: Sequence[_Timed]) -> str:

@@ -9,31 +9,6 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-ALIASES = {
-    "readwrite": "rw",
-    "blocksize": "bs",
-    "blocksize_range": "bsrange",
-    "blocksize_unaligned": "bs_unaligned",
-    "ba": "blockalign",
-    "iodepth_batch": "iodepth_batch_submit",
-    "iodepth_batch_complete": "iodepth_batch_complete_min",
-    "io_limit": "io_size",
-    "fill_fs": "fill_device",
-    "fileoffset": "offset",
-    "nr_files": "nrfiles",
-    "timeout": "runtime",
-    "wait_for_previous": "stonewall",
-    "iomem": "mem",
-    "mem_align": "iomem_align",
-    "ratemin": "rate_min",
-    "ratecycle": "rate_cycle",
-    "disable_bw_measurement": "disable_bw",
-    "ss": "steadystate",
-    "ss_dur": "steadystate_duration",
-    "ss_ramp": "steadystate_ramp_time",
-    "ss_interval": "steadystate_check_interval",
-}
-
 # Other systems' native asynchronous engines become Linux's.
 ENGINES = {name: name for name in (*ASYNCHRONOUS_ENGINES, *SYNCHRONOUS_ENGINES)} | {
     "aio": "libaio",

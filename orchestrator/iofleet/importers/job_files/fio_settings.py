@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from iofleet.importers import fio_values
+from iofleet.importers.fio_values import canonical
 from iofleet.importers.job_files import fio_options
 from iofleet.importers.job_files.fio_syntax import MAX_LINE, JobLine, Section
 from iofleet.importers.job_files.model import Choices, Position, Problems
@@ -74,10 +75,6 @@ class FioJob:
 
     def text(self, name: str) -> str:
         return (setting.value or "") if (setting := self.last(name)) else ""
-
-
-def canonical(name: str) -> str:
-    return fio_options.ALIASES.get(name, name)
 
 
 @dataclass
@@ -207,6 +204,6 @@ def _objection(setting: JobOption) -> str | None:
         return "is an engine that loads code or reaches storage other than the fleet's targets"
     if name in fio_options.KNOWN or "${" in name:
         return None
-    known = sorted(fio_options.KNOWN | set(fio_options.ALIASES))
+    known = sorted(fio_options.KNOWN | set(fio_values.ALIASES))
     near = difflib.get_close_matches(name[:80].lower(), known, n=1, cutoff=0.75)
     return "is not an option that iofleet knows" + (f' (is it "{near[0]}"?)' if near else "")

@@ -224,7 +224,7 @@ def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
         replace(job, count=clones)
         if entries[job.host, job.group] == 1
         and job.count == 1
-        and (clones := fio_params.whole(job.options.get("numjobs")))
+        and (clones := fio_params.count(job.options, "numjobs"))
         else job
         for job in jobs
     ]
@@ -245,7 +245,7 @@ def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     # Where nothing shows the grouping, a second entry that is further on does.
     grouped = grouped or (len(reports) > 1 and advanced(reports[0], reports[1]))
     grouped = grouped and not _side_by_side(reports)
-    stated = 1 if grouped else fio_params.whole(options.get("numjobs"))
+    stated = 1 if grouped else fio_params.count(options, "numjobs")
     if stated and len(reports) % stated == 0 and (grouped or "numjobs" in options):
         return reports[-stated:]
     # Each job of one report has run about as long, unless the report holds ends by size.

@@ -13,6 +13,8 @@ from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
 
 Json = Mapping[str, Any]
 _LAST_DATE_S = 2**33
+# Histograms are summed in 64 bits.
+_MOST_IN_A_BIN = 10**15
 
 
 def section(parent: Json, key: str) -> Json:
@@ -65,7 +67,7 @@ def _count(entry: Json, options: Mapping[str, str], runtime_ms: float) -> tuple[
     """How many jobs the entry sums, and whether the options shown can be those of them all."""
     # job_runtime is the sum over the jobs. Options given on the command line may not be shown.
     summed = optional(entry, "job_runtime") / runtime_ms if runtime_ms >= 1 else 0.0
-    stated = fio_params.whole(options.get("numjobs"))
+    stated = fio_params.count(options, "numjobs")
     # Nor are flags without a value, up to 3.33 at least.
     grouped = summed > 1.5 and "verify" not in options
     if not grouped and not fio_params.is_set(options, "group_reporting"):
@@ -123,6 +125,10 @@ def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
     for key, value in bins.items():
         if key.startswith("FIO_") or not (count := int(number(value, "a bin's count"))):
             continue
+        if count > _MOST_IN_A_BIN:
+            raise UnreadableError(
+                "a bin's count is beyond any run's; import the JSON as fio wrote it"
+            )
         latency = number(key, "a bin")
         if indexed:
             latency = midpoint_ns(min(int(latency), BUCKETS - 1))

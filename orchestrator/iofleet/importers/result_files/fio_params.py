@@ -6,20 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from iofleet.importers import fio_values
 from iofleet.importers.result_files.fio_jobs import ReportedJob
 from iofleet.importers.result_files.text import label
 from iofleet_agent.contract.options import SPEC_OPTIONS, Value
 
-_ALIASES = {
-    "readwrite": "rw",
-    "blocksize": "bs",
-    "blocksize_range": "bsrange",
-    "timeout": "runtime",
-    "wait_for_previous": "stonewall",
-    "io_limit": "io_size",
-    "ss": "steadystate",
-    "fill_fs": "fill_device",
-}
 _SYNCHRONOUS = {"sync", "psync", "pvsync", "pvsync2", "mmap", "splice", "ftruncate", "falloc"}
 _COPIED = (
     *("direct", "sync", "fsync", "fdatasync", "rate_iops", "bssplit", "random_distribution"),
@@ -27,8 +18,6 @@ _COPIED = (
 )
 _DIRECTIONS = {"read": {"read"}, "write": {"write"}, "trim": {"trim"}, "rw": {"read", "write"}}
 _DIRECTIONS["trimwrite"] = {"trim", "write"}
-_SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-_SECONDS |= {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "usec": 1e-6}
 
 
 def main_names(options: Mapping[str, object]) -> dict[str, str]:
@@ -36,11 +25,11 @@ def main_names(options: Mapping[str, object]) -> dict[str, str]:
     named: dict[str, str] = {}
     for name, value in options.items():
         text = str(value).strip()
-        if name == "rwmixwrite" and (share := whole(text)) is not None:
+        if name == "rwmixwrite" and (share := count({name: text}, name)) is not None:
             name, text = "rwmixread", str(100 - share)
         elif name == "buffered":
             name, text = "direct", "1" if text == "0" else "0"
-        named[_ALIASES.get(name, name)] = text
+        named[fio_values.canonical(name)] = text
     return named
 
 
@@ -49,13 +38,25 @@ def is_set(options: Mapping[str, str], name: str) -> bool:
     return options.get(name, "0") != "0"
 
 
-def whole(text: str | None) -> int | None:
-    return int(text) if text and re.fullmatch(r"[0-9]{1,9}", text) else None
+def number(options: Mapping[str, str], name: str) -> int | None:
+    """None if it is not shown, or fio would not read it in full."""
+    with suppress(ValueError):
+        kb_base = 1000 if options.get("kb_base") == "1000" else 1024
+        return fio_values.number(options.get(name, ""), kb_base)
+    return None
 
 
-def seconds(text: str | None) -> float | None:
-    match = re.fullmatch(r"([0-9]{1,12})([a-z]*)", (text or "").lower())
-    return int(match[1]) * _SECONDS[match[2]] if match and match[2] in _SECONDS else None
+def count(options: Mapping[str, str], name: str) -> int | None:
+    value = number(options, name)
+    return value if value is not None and value < 10**9 else None
+
+
+def seconds(options: Mapping[str, str], name: str) -> float:
+    """As it was meant: fio ends a run of "5min" after 5 µs, and that is no measurement."""
+    meant = re.sub(r"(?<=[0-9])(s|m)(?:ec|in)$", r"\1", options.get(name, "").lower())
+    with suppress(ValueError):
+        return fio_values.microseconds(meant) / 10**6
+    return 0.0
 
 
 def pattern(job: ReportedJob) -> str | None:
@@ -64,15 +65,11 @@ def pattern(job: ReportedJob) -> str | None:
 
 
 def block_size(options: Mapping[str, str]) -> int | None:
-    """As fio reads it: by default 4k is 4,096 and 4KiB is 4,000."""
-    if "bssplit" in options or "bsrange" in options:
-        return None
+    """That of reads and writes alike, if they have just one."""
     sizes = set(options.get("bs", "").lower().split(",")[:2]) - {""}
-    match = re.fullmatch(r"([0-9]{1,12})(?:([kmg])(i?))?b?", sizes.pop() if len(sizes) == 1 else "")
-    if not match:
+    if "bssplit" in options or "bsrange" in options or len(sizes) != 1:
         return None
-    base = 1000 if bool(match[3]) != (options.get("kb_base") == "1000") else 1024
-    return int(int(match[1]) * base ** " kmg".index(match[2] or " ")) or None
+    return number({**options, "bs": sizes.pop()}, "bs") or None
 
 
 def path(job: ReportedJob) -> str:
@@ -82,7 +79,7 @@ def path(job: ReportedJob) -> str:
 def depth(job: ReportedJob) -> int | None:
     if job.options.get("ioengine") in _SYNCHRONOUS or job.never_queued:
         return 1
-    return whole(job.options.get("iodepth")) or job.depth
+    return count(job.options, "iodepth") or job.depth
 
 
 def in_flight(job: ReportedJob) -> int | None:
@@ -118,17 +115,17 @@ def _params(job: ReportedJob) -> dict[str, Value]:
     if name and job.flows.keys() - {"mixed"} <= _DIRECTIONS[name.removeprefix("rand")]:
         found["rw"] = name
         if name.endswith("rw"):
-            found["rwmixread"] = whole(job.options.get("rwmixread"))
+            found["rwmixread"] = count(job.options, "rwmixread")
     if re.fullmatch(r"[\w.-]{1,40}", engine := job.options.get("ioengine", "")):
         found["ioengine"] = engine
     for option in job.options.keys() & _COPIED:
         # What a spec couldn't say still makes another load.
         found[option] = label(job.options[option])
+        plain = number(job.options, option)
         with suppress(ValueError):
-            found[option] = SPEC_OPTIONS[option](job.options[option] or "1")
+            found[option] = SPEC_OPTIONS[option](str(plain or job.options[option] or 1))
     for option in job.options.keys() & {"size", "rate"}:
-        as_block = {"bs": job.options[option], "kb_base": job.options.get("kb_base", "")}
-        found[option] = block_size(as_block) or label(job.options[option])
+        found[option] = number(job.options, option) or label(job.options[option])
     return {option: value for option, value in sorted(found.items()) if value is not None}
 
 

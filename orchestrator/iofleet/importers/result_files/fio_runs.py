@@ -123,12 +123,12 @@ def _by_delay(jobs: Sequence[ReportedJob]) -> list[list[ReportedJob]]:
         if not stages or _delay_s(job) > max(end - 0.1, _delay_s(stages[-1][0])):
             stages.append([])
         stages[-1].append(job)
-        end = max(end, _delay_s(job) + (seconds(job.options.get("ramp_time")) or 0) + job.runtime_s)
+        end = max(end, _delay_s(job) + seconds(job.options, "ramp_time") + job.runtime_s)
     return stages
 
 
 def _delay_s(job: ReportedJob) -> float:
-    return seconds(job.options.get("startdelay")) or 0.0
+    return seconds(job.options, "startdelay")
 
 
 def _job_error(job: ReportedJob) -> str | None:
@@ -151,7 +151,7 @@ def _outcome(
     if stopped:
         return "incomplete", stopped
     for job in jobs:
-        planned = seconds(job.options.get("runtime"))
+        planned = seconds(job.options, "runtime")
         # Some versions don't list a bare time_based; a job short of its size wasn't done either.
         timed = is_set(job.options, "time_based") or _short_of_size(job)
         if not planned or not timed or any(is_set(job.options, name) for name in _EARLY_ENDS):
@@ -164,7 +164,7 @@ def _outcome(
 
 
 def _short_of_size(job: ReportedJob) -> bool:
-    size = fio_params.block_size({"bs": job.options.get("size", "")})
+    size = fio_params.number(job.options, "size")
     skips = job.options.keys() & {"ramp_time", "filesize", "offset", "zonesize", "zonemode"}
     plain = not skips and ":" not in job.options.get("rw", "")
     return plain and size is not None and job.moved_bytes < 0.8 * size
@@ -187,7 +187,7 @@ def _cautions(jobs: Sequence[ReportedJob]) -> list[str]:
             notes.append("Trims count in the total, but as neither reads nor writes.")
         if job.has_syncs:
             notes.append("The latency of writes leaves out the syncs that followed them.")
-        if fio_params.depth(job) == 1 and (fio_params.whole(job.options.get("iodepth")) or 1) > 1:
+        if fio_params.depth(job) == 1 and (fio_params.count(job.options, "iodepth") or 1) > 1:
             notes.append("A job kept one I/O in flight whatever its iodepth, so its depth is 1.")
     return notes
 
