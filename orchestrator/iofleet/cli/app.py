@@ -16,11 +16,11 @@ from iofleet.cli.commands import (
     exporting,
     fleet,
     importing,
+    maintenance,
     provisioning,
     results,
     services,
     tokens,
-    upkeep,
     webhooks,
 )
 from iofleet.cli.commands.flags import with_ca_option
@@ -45,7 +45,7 @@ for group in (
     exporting,
     fleet,
     provisioning,
-    upkeep,
+    maintenance,
 ):
     app.add_typer(group.app)
 app.add_typer(tokens.app, name="token")

@@ -68,7 +68,7 @@ def connect(place: Place) -> Iterator[Client]:
             try:
                 yield client
             finally:
-                _outlast(clients)
+                _await_clients(clients)
 
 
 @contextlib.contextmanager
@@ -186,11 +186,11 @@ def _stack(
         fcntl.flock(address, fcntl.LOCK_EX)
         stack.callback((folder / ADDRESS_FILE).unlink, missing_ok=True)
         if not settings.continue_old:
-            stack.callback(_see_off_webhooks, running)
+            stack.callback(_await_webhooks, running)
         yield running.url
 
 
-def _see_off_webhooks(running: Orchestrator) -> None:
+def _await_webhooks(running: Orchestrator) -> None:
     import psycopg
 
     from iofleet.engine.webhooks.delivery import await_deliveries
@@ -221,7 +221,7 @@ def _write_private(path: Path, line: str) -> Path:
     return staged.replace(path)
 
 
-def _outlast(clients: IO[str]) -> None:
+def _await_clients(clients: IO[str]) -> None:
     if not try_lock(clients):
         say("Other commands are using this one's orchestrator; it stays up until they end.")
         with contextlib.suppress(KeyboardInterrupt):

@@ -9,7 +9,7 @@ import time
 from iofleet.cli import interrupts
 from iofleet.cli.client import Client, parsed
 from iofleet.cli.outputs import Files
-from iofleet.cli.progress import Meter
+from iofleet.cli.progress import ProgressDisplay
 from iofleet.cli.result_tables import show_campaign
 from iofleet.cli.terminal import say, show_json
 from iofleet.compare.outcome import campaign_outcome
@@ -25,7 +25,7 @@ _CANCEL_PATIENCE_S = 10
 def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> JsonObject:
     """Waits through any outage. Call it under `interrupts.deferred()`."""
     give_up_at, cancelled = math.inf, False
-    with Meter() as meter:
+    with ProgressDisplay() as display:
         while True:
             stopping = interrupts.told_to_stop() or time.monotonic() > deadline
             if stopping:
@@ -33,7 +33,7 @@ def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Json
             try:
                 progress = client.get("campaigns", campaign_id, "progress")
                 if progress["phase"] == "done":
-                    meter.update(progress)
+                    display.update(progress)
                     result: JsonObject = client.get("campaigns", campaign_id)
                     return result
                 if stopping and not cancelled:
@@ -42,17 +42,17 @@ def follow(client: Client, campaign_id: str, deadline: float = math.inf) -> Json
                         client.request("POST", "campaigns", campaign_id, "cancel")
                     cancelled = True
                     why = "Told to stop" if interrupts.told_to_stop() else "--timeout is up"
-                    meter.say_once(f"{why}: cancelling campaign {campaign_id}.", "yellow")
+                    display.say_once(f"{why}: cancelling campaign {campaign_id}.", "yellow")
                 if trouble := progress.get("trouble"):
-                    meter.say_once(_still_waiting(trouble), "yellow")
-                meter.update(progress)
+                    display.say_once(_still_waiting(trouble), "yellow")
+                display.update(progress)
             except IofleetError as problem:
                 if time.monotonic() > give_up_at or not isinstance(problem, UnavailableError):
                     raise NoAnswerError(
                         f"{problem}\ncampaign {campaign_id} may go on; "
                         f"`iofleet cancel {campaign_id}` stops it"
                     ) from None
-                meter.say_once(_still_waiting(str(problem)), "yellow")
+                display.say_once(_still_waiting(str(problem)), "yellow")
             time.sleep(_POLL_S)
 
 

@@ -24,7 +24,7 @@ _FRESH_S = 4
 _WATCH_EVERY_S = 0.5
 
 
-class Meter:
+class ProgressDisplay:
     def __init__(self) -> None:
         self._live = Live(console=err, transient=True, auto_refresh=False, redirect_stdout=False)
         self._said: set[str] = set()
@@ -37,7 +37,7 @@ class Meter:
         # A request to a frozen orchestrator holds up the thread that calls `update`.
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
-    def __enter__(self) -> Meter:
+    def __enter__(self) -> ProgressDisplay:
         if err.is_terminal:
             self._live.start()
         self._watcher.start()

@@ -14,6 +14,7 @@ from iofleet.model.result import CampaignDocument, Curve, StepDocument
 from iofleet.model.summary import Check
 from iofleet.model.values import JsonObject
 from iofleet.render import findings, phrases
+from iofleet_agent.contract.drivers import driver_of
 
 _LATENCIES = ("mean", "p99", "p99.9")
 _FIGURES = (">IOPS", ">bandwidth", *(f">{name}" for name in _LATENCIES))
@@ -179,7 +180,7 @@ def show_step(step: StepDocument, logs: list[JsonObject]) -> None:
         show(f"{name}: {value}")
     for log in logs:
         show(f"\n{log['worker']} on {log['host']}: {log['error'] or log['status']}", "bold")
-        tool = "perf" if step.params.get("ioengine") == "spdk_perf" else "fio"
+        tool = "perf" if driver_of(step.params).self_timed else "fio"
         show(
             "\n".join([log["job_file"].rstrip(), *(f"{tool}: {line}" for line in log["messages"])])
         )

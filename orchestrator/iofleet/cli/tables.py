@@ -124,7 +124,7 @@ def show_diagnosis(diagnosis: JsonObject) -> None:
     counted = (wording.count(diagnosis[f"{noun}s"], noun) for noun in ("host", "worker", "target"))
     show(f"iofleet {diagnosis['version']}: {', '.join(counted)}", "bold")
     for cluster in diagnosis["in_use"]:
-        show(f"A campaign is using {cluster}, so its workers were not looked at again.")
+        show(f"A campaign is using {cluster}, so its workers were not inspected again.")
     for check in ("reachability", "versions", "clocks", "targets"):
         faults = [fault for fault in diagnosis["faults"] if fault["check"] == check]
         outcome = faults[0]["outcome"] if faults else "pass" if diagnosis["workers"] else "skipped"

@@ -134,7 +134,7 @@ def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
     return {
         "the worker count": str(step.shape.workers),
         "the target count": str(step.shape.targets),
-        # An import knows no targets, and SPDK's jobs are its devices.
+        # An import knows no targets, and some tools' jobs are their devices.
         "the job count": str(step.shape.jobs or "unknown") if step.plan.files else "as planned",
         "the target size": ", ".join(named) or "unknown",
         "verify": "on" if step.plan.checksums else "off",

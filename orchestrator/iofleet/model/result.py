@@ -137,7 +137,7 @@ class StepDocument(BaseModel):
     longest_pause_s: float | None = Field(description="Null if none was seen.")
     rate: Rate | None = Field(default=None, description="Null without a rate limit.")
     start_skew_s: float | None = Field(
-        description="With spdk_nvme_perf, how far apart its processes' windows opened."
+        description="With a self-timed driver, how far apart its processes' windows opened."
     )
     workers: Attendance
     total: Figures | None = Field(description="Of the workers that reported; see `workers`.")

@@ -101,7 +101,7 @@ class Test:
     waive: dict[str, str] = field(default_factory=dict)
     # By point, where the fleet changed it: the value on its axis, or None if it is left out.
     fitted: dict[int, int | None] = field(default_factory=dict)
-    # Its ioengine was written out, so an SPDK worker's own engine must not replace it.
+    # Its ioengine was written out, so a worker's own engine must not replace it.
     names_engine: bool = field(default=False, compare=False)
 
     @property

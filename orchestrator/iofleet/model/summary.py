@@ -164,7 +164,7 @@ class Summary:
     derived: Derived | None = None
     # One sentence: what most likely limited it, and the evidence; or that this is unknown.
     limit: str | None = None
-    # With spdk_nvme_perf: from the first process's window opening to the last one's.
+    # With a self-timed driver: from the first process's window opening to the last one's.
     start_skew_s: float | None = None
     rate: Rate | None = None
     # Like `histograms`, from when each I/O was due. Empty without a rate limit.

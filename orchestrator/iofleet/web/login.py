@@ -53,7 +53,7 @@ async def log_in(request: Request, credentials: Credentials, services: Services)
         raise HTTPException(429, detail, {"Retry-After": str(wait_s)})
     earlier = request.cookies.get(sessions.COOKIE, "")
     secret = await run_in_threadpool(_open_session, services.pool, credentials, earlier)
-    throttle.forgive(address, began_s)
+    throttle.succeeded(address, began_s)
     response = Response(status_code=204)
     # Lax, not Strict: a link to a result in a chat should open without another login.
     response.set_cookie(

@@ -61,7 +61,7 @@ class PlanRequest(BaseModel):
     inspect: bool = False
 
 
-class Plan(BaseModel):
+class PlanAnswer(BaseModel):
     html: str = ""
     digest: str | None = None
     workers: list[int] = []
@@ -122,18 +122,18 @@ def draft(request: DraftRequest) -> Draft:
 
 
 @router.post("/plan")
-def plan(request: PlanRequest, services: Services) -> Plan:
+def plan(request: PlanRequest, services: Services) -> PlanAnswer:
     with services.pool.connection() as db:
         held = {lease.cluster for lease in leases.in_force(db)}
     try:
         spec = parse_spec(request.text.encode(errors="replace"), spec_text.SOURCE)
         admitted = admission.admit(services.pool, spec, min_workers=0, inspect=False)
         busy = sorted(held & {member.cluster for member in admitted.members})
-        # A busy cluster can't be looked at, and its old faults keep only writes out of the queue.
+        # A busy cluster can't be inspected, and its old faults keep only writes out of the queue.
         if request.inspect and (spec.allow_writes or not busy):
             admitted = admission.admit(services.pool, spec, min_workers=0, inspect=True)
     except (InputError, RefusedError, NotFoundError, ConflictError) as error:
-        return Plan(problem=_mistake(error))
+        return PlanAnswer(problem=_mistake(error))
     preview = preview_of(admitted)
     written = [target for target in preview.targets if target.use != "read"]
     context = {
@@ -146,7 +146,7 @@ def plan(request: PlanRequest, services: Services) -> Plan:
         "overwritten": [target for target in written if target.use == "overwrite"],
     }
     destroys = preview.writes or context["overwritten"]
-    return Plan(
+    return PlanAnswer(
         html=templates.get_template("new_plan.html").render(context),
         digest=preview.digest,
         workers=[member.id for member in admitted.members],

@@ -26,6 +26,6 @@ class Throttle:
         recent.append(now_s)
         return 0
 
-    def forgive(self, address: str, began_s: float) -> None:
+    def succeeded(self, address: str, began_s: float) -> None:
         if began_s in self._attempts.get(address, []):
             self._attempts[address].remove(began_s)

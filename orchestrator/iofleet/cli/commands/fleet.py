@@ -1,4 +1,4 @@
-"""The commands that look after the fleet."""
+"""The commands that list, check and retire workers."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ _UNREACHABLE = "check that `ssh` reaches it with the inventory's address, user a
 
 
 @dataclass(frozen=True)
-class Line:
+class ProgressLine:
     words: str
     style: str = ""
     # For a status line, which the next one replaces.
@@ -29,30 +29,30 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedTask:
     host: str
     task: str
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedTask:
     host: str
     task: str
     message: str
 
 
 @dataclass
-class Tally:
+class Recap:
     hosts: dict[str, dict[str, int]] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ChangedTask] = field(default_factory=list)
     # What Ansible itself printed, outside any task.
     remarks: list[str] = field(default_factory=list)
     began: bool = False
-    _last_failures: dict[str, Failure] = field(default_factory=dict)
+    _last_failures: dict[str, FailedTask] = field(default_factory=dict)
     _announced: object = None
 
     @property
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[FailedTask]:
         """The one that ended each host's run. A playbook may have rescued the others."""
         return [
             failure
@@ -62,28 +62,28 @@ class Tally:
             or self.hosts[host]["unreachable"]
         ]
 
-    def hear(self, event: Mapping[str, Any]) -> Iterator[Line]:
+    def handle(self, event: Mapping[str, Any]) -> Iterator[ProgressLine]:
         kind, data = event.get("event"), event.get("event_data", {})
         host, task, result = data.get("host", ""), data.get("task", ""), data.get("res") or {}
         # Not at its start: a task that every host skips starts too.
         if kind in _SIGNS_OF_WORK and self._announced != data.get("task_uuid"):
             self._announced = data.get("task_uuid")
             if not data.get("task_action", "").endswith(_BOOKKEEPING) or kind != "runner_on_ok":
-                yield Line(task)
+                yield ProgressLine(task)
         if kind == "runner_on_start":
             self.began = True
-            yield Line(task, under_way=True)
+            yield ProgressLine(task, under_way=True)
         elif kind == "runner_on_ok" and result.get("changed"):
-            self.changes.append(Change(host, task))
-            yield Line(f"  {host}: changed", "yellow")
+            self.changes.append(ChangedTask(host, task))
+            yield ProgressLine(f"  {host}: changed", "yellow")
         elif kind == "runner_on_ok" and data.get("task_action", "").endswith("debug"):
-            yield Line(f"  {host}: {_reason(result)}")
+            yield ProgressLine(f"  {host}: {_reason(result)}")
         elif kind == "runner_on_failed" and not data.get("ignore_errors"):
-            self._last_failures[host] = Failure(host, task, _reason(result))
-            yield Line(f"  {host}: failed", "red")
+            self._last_failures[host] = FailedTask(host, task, _reason(result))
+            yield ProgressLine(f"  {host}: failed", "red")
         elif kind == "runner_on_unreachable":
-            self._last_failures[host] = Failure(host, task, f"{_reason(result)}; {_UNREACHABLE}")
-            yield Line(f"  {host}: unreachable", "red")
+            self._last_failures[host] = FailedTask(host, task, f"{_reason(result)}; {_UNREACHABLE}")
+            yield ProgressLine(f"  {host}: unreachable", "red")
         elif kind == "playbook_on_stats":
             self.hosts = {
                 name: {ours: (data.get(key) or {}).get(name, 0) for ours, key in _COUNTS.items()}

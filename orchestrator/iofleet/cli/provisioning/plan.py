@@ -11,7 +11,7 @@ from iofleet.errors import InputError
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlaybookCall:
     playbook: Path
     inventories: Sequence[str]
     variables: Sequence[str] = ()
@@ -39,7 +39,7 @@ def make_plan(
     *,
     check: bool,
     limit: str | None,
-) -> Plan:
+) -> PlaybookCall:
     found = _playbook(playbook)
     examples = bundled("playbooks") / "inventories"
     if not inventories:
@@ -51,7 +51,9 @@ def make_plan(
         raise InputError("--limit is empty, which would mean every host; name hosts, or omit it")
     for variable in variables:
         _check_variable(variable)
-    return Plan(found, [str(path.absolute()) for path in inventories], variables, check, limit)
+    return PlaybookCall(
+        found, [str(path.absolute()) for path in inventories], variables, check, limit
+    )
 
 
 def _playbook(name: str) -> Path:

@@ -14,8 +14,8 @@ from typing import Any
 from ansible_runner.interface import init_runner  # type: ignore[import-untyped]
 
 from iofleet.bundle import bundled
-from iofleet.cli.provisioning.events import Line, Tally
-from iofleet.cli.provisioning.plan import Plan
+from iofleet.cli.provisioning.events import ProgressLine, Recap
+from iofleet.cli.provisioning.plan import PlaybookCall
 from iofleet.errors import InputError, NoAnswerError, UnavailableError
 
 # Ansible's own 5 would take 96 guests in 20 rounds.
@@ -25,12 +25,14 @@ _RUN = "run"
 _PROMPTS = {r"continue connecting \(yes/no": "no", r"(?i)(password|passphrase for key .*):\s*$": ""}
 
 
-def run_playbook(plan: Plan, report: Callable[[Line], None], stop: Callable[[], bool]) -> Tally:
-    """Hosts that failed are in the tally. It raises if Ansible didn't get to the end."""
-    tally = Tally()
+def run_playbook(
+    plan: PlaybookCall, report: Callable[[ProgressLine], None], stop: Callable[[], bool]
+) -> Recap:
+    """Hosts that failed are in the recap. It raises if Ansible didn't get to the end."""
+    recap = Recap()
 
-    def hear(event: dict[str, Any]) -> bool:
-        for line in tally.hear(event):
+    def handle(event: dict[str, Any]) -> bool:
+        for line in recap.handle(event):
             report(line)
         return False
 
@@ -50,7 +52,7 @@ def run_playbook(plan: Plan, report: Callable[[Line], None], stop: Callable[[], 
             settings={"pexpect_timeout": 1, "suppress_output_file": True},
             suppress_env_files=True,
             quiet=True,
-            event_handler=hear,
+            event_handler=handle,
             status_handler=forget_environment,
             cancel_callback=stop,
             passwords=_PROMPTS,
@@ -61,19 +63,19 @@ def run_playbook(plan: Plan, report: Callable[[Line], None], stop: Callable[[], 
         runner.run()
     if stop():
         raise NoAnswerError("interrupted; run the same command again to finish")
-    _judge(plan, tally, runner.rc)
-    return tally
+    _raise_if_unfinished(plan, recap, runner.rc)
+    return recap
 
 
-def _judge(plan: Plan, tally: Tally, status: int) -> None:
-    said = " ".join(" ".join(tally.remarks[-20:]).split())
+def _raise_if_unfinished(plan: PlaybookCall, recap: Recap, status: int) -> None:
+    said = " ".join(" ".join(recap.remarks[-20:]).split())
     if status == 127:
         raise UnavailableError("ansible-playbook can't be found; install ansible-core with pip")
-    if status and not tally.began:
+    if status and not recap.began:
         raise InputError(f"Ansible refused to start: {said}")
-    if status and not tally.failures:
+    if status and not recap.failures:
         raise NoAnswerError(f"Ansible stopped with status {status}: {said}")
-    if not tally.began:
+    if not recap.began:
         raise InputError(
             f"{plan.playbook.name} found no host to work on; check --limit, and that the inventory "
             "has the groups iofleet_hosts and iofleet_guests"

@@ -24,9 +24,9 @@ function overlaidRates({ axis, lines }, theme) {
   const numeric = values.every((x) => typeof x === "number");
   const place = (x) => (numeric ? x : values.indexOf(x));
   const traces = lines.map((line) => {
-    const { points, ...look } = trace(line, axis, theme, false);
-    const error_y = { array: points.map((point) => point.margin), color: look.line.color, thickness: 1, width: 3 };
-    return { ...look, x: points.map((point) => place(point.x)), y: points.map((point) => point.iops), error_y };
+    const { points, ...style } = trace(line, axis, theme, false);
+    const error_y = { array: points.map((point) => point.margin), color: style.line.color, thickness: 1, width: 3 };
+    return { ...style, x: points.map((point) => place(point.x)), y: points.map((point) => point.iops), error_y };
   });
   const log = numeric && Math.min(...values) > 0 && Math.max(...values) / Math.min(...values) >= 8;
   const rates = traces.flatMap(({ y }) => y);
@@ -40,9 +40,9 @@ function overlaidRates({ axis, lines }, theme) {
 function overlaidLatency({ axis, lines }, theme) {
   const traces = lines.flatMap((line) =>
     [false, true].flatMap((held) => {
-      const { points, ...look } = trace(line, axis, theme, held);
-      const of = (name) => ({ ...look, x: points.map((point) => point.iops), y: points.map((point) => dueOrOwn(point, name)) });
-      return [of("mean"), { ...of("p99"), showlegend: false, line: { ...look.line, dash: "dot", width: 1.25 }, marker: { ...look.marker, size: 5 } }];
+      const { points, ...style } = trace(line, axis, theme, held);
+      const of = (name) => ({ ...style, x: points.map((point) => point.iops), y: points.map((point) => dueOrOwn(point, name)) });
+      return [of("mean"), { ...of("p99"), showlegend: false, line: { ...style.line, dash: "dot", width: 1.25 }, marker: { ...style.marker, size: 5 } }];
     }),
   );
   const rates = traces.flatMap(({ x }) => x);

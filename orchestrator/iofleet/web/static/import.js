@@ -10,7 +10,7 @@ let chosen = [];
 
 const size = (bytes) => (bytes < 2 ** 20 ? `${Math.ceil(bytes / 1024)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`);
 
-function complain(message) {
+function showProblem(message) {
   find("#problem").textContent = message;
   find("#problem").hidden = !message;
 }
@@ -30,7 +30,7 @@ function show(entries) {
   find("#total").textContent = chosen.length ? `${chosen.length} file${chosen.length > 1 ? "s" : ""}, ${size(bytes)}` : "";
   find("#clear").hidden = !chosen.length;
   submit.disabled = !chosen.length || over;
-  complain(over ? `One import takes up to ${maxFiles} files and ${size(maxBytes)} in all; remove some.` : "");
+  showProblem(over ? `One import takes up to ${maxFiles} files and ${size(maxBytes)} in all; remove some.` : "");
 }
 
 async function filesOf(entry, field) {
@@ -76,7 +76,7 @@ document.addEventListener("drop", async (event) => {
     const added = (await Promise.all(reads)).flat();
     show([...chosen, ...added]);
   } catch (error) {
-    complain(`The folder can't be read: ${error.message}`);
+    showProblem(`The folder can't be read: ${error.message}`);
   }
 });
 
@@ -91,12 +91,12 @@ form.addEventListener("submit", async (event) => {
   const tags = find("#tags").value.split(",").map((tag) => tag.trim()).filter(Boolean);
   const query = [["merge", find("#merge").checked], ["name", find("#name").value.trim()], ...tags.map((tag) => ["tag", tag])];
   submit.disabled = true;
-  complain("");
+  showProblem("");
   find("#total").textContent = "Importing…";
   try {
     location.assign(`/campaigns/${(await api("POST", "imports", { query, body })).id}`);
   } catch (problem) {
     show(chosen);
-    complain(problem.message);
+    showProblem(problem.message);
   }
 });
