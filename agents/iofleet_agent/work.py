@@ -62,9 +62,7 @@ class Workshop:
                 return spdk.inspect_worker(worker, worker.spdk, self._ledger, self._data_dir)
             facts = inspect_worker(worker, self._ledger)
             self._read_only.note(worker, facts)
-            return replace(
-                facts, targets=[self._read_only.protect(worker, t) for t in facts.targets]
-            )
+            return replace(facts, targets=self._read_only.protect(worker, facts.targets))
         except Exception as problem:
             log.exception("inspecting %s failed", worker.name)
             return unexamined(worker, _our_fault(problem))
@@ -268,7 +266,7 @@ class Workshop:
         )
         facts = _unless_stopped(
             stop,
-            lambda: [self._read_only.protect(worker, each.facts) for each in findings.values()],
+            lambda: self._read_only.protect(worker, [each.facts for each in findings.values()]),
         )
         reasons = [each.problem or each.write_refusal for each in facts]
         if any(reasons):

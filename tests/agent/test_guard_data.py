@@ -24,7 +24,7 @@ from tests.support.bench import (
     offered,
     plant,
 )
-from tests.support.disks import loop_disk, run
+from tests.support.disks import loop_disk, mounted, run
 from tests.support.fio import new_fio, require
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
@@ -98,8 +98,45 @@ def test_a_device_in_the_first_releases_ledger_is_filled_and_writable(bench, dis
     assert (facts.filled, facts.write_refusal) == (True, None)
 
 
+@pytest.mark.parametrize("percent", [95, 96, 97, 98, 99])
+def test_the_most_compressible_data_is_recognised_without_a_ledger(bench, disk, percent):
+    fill_with_fio(require("fio"), disk.path, "--bs=64k", f"--buffer_compress_percentage={percent}")
+    assert bench.look(offered(disk.path)).write_refusal is None
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [NOISE[:10]],
+        [b"record %03d" % n for n in range(9)],
+        [b"\xc0\xde\xfe\xed%c" % n for n in range(1, 9)],
+    ],
+    ids=["one key", "text", "counters"],
+)
+def test_short_records_are_not_taken_for_compressible_data(bench, disk, records):
+    plant(disk.path, b"".join(each.ljust(512, b"\0") for each in records))
+    assert_kept(bench, disk.path, "is not iofleet's (at byte 0)")
+
+
+def test_data_that_begins_well_into_a_large_device_is_found(bench, tmp_path):
+    with loop_disk(tmp_path, 1024 * MIB) as large:
+        plant(large.path, archive(), 16 * MIB)
+        assert f"(at byte {16 * MIB:,})" in bench.look(offered(large.path)).write_refusal
+
+
+def test_anothers_sparse_file_is_not_filled_beyond_its_file_system(bench, disk, tmp_path):
+    with mounted(disk, tmp_path / "mnt") as root:
+        plant(image := root / "image")
+        os.truncate(image, 32 * MIB)
+        before = digest(image)
+        outcome = bench.fill(doomed(image))
+        assert (outcome.status, digest(image)) == ("refused", before)
+        assert "has no room" in outcome.error
+        assert bench.look(doomed(image)).problem is None
+
+
 def test_data_unlike_fios_is_known_by_the_ledger(bench, disk, tmp_path):
-    options = WRITE | {"buffer_compress_percentage": 99}
+    options = WRITE | {"buffer_compress_percentage": 90, "buffer_compress_chunk": 64}
     assert bench.load(offered(disk.path), options=options).status == "finished"
     assert bench.look(offered(disk.path)).write_refusal is None
     assert Bench(tmp_path / "new-state").look(offered(disk.path)).write_refusal

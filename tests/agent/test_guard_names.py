@@ -106,6 +106,17 @@ def test_a_read_only_offer_that_leads_elsewhere_by_now_is_no_obstacle(bench, tmp
     assert bench.look(doomed(old)).write_refusal is None
 
 
+def test_a_read_only_offer_that_leads_to_the_target_by_now_protects_it(bench, tmp_path):
+    kept, link = tmp_path / "kept", tmp_path / "link"
+    link.symlink_to(kept)
+    bench.workshop.inspect(Worker("reader", (Target(str(kept)),)))
+    bench.workshop.inspect(bench.worker(doomed(link)))
+    plant(kept)
+    before = digest(kept)
+    assert "which reader offers read-only" in refusal(bench, doomed(link))
+    assert digest(kept) == before
+
+
 def test_a_mapping_counts_after_its_descriptor_is_closed(bench, tmp_path):
     plant(database := tmp_path / "database")
     script = (

@@ -15,6 +15,9 @@ _WORD = 2**64
 _OLD_FACTOR, _FACTOR = 0x9E37FFFFFFFC0001, 0x61C8864680B583EB
 # Small numbers in a table are often multiples of each other too.
 _LEAST_DISTINCT_BYTES = 6
+_SECTOR = 512
+# The random bytes in a sector with a buffer_compress_percentage of 99, 98, 97 and 96.
+_SHORT_HEADS = (5, 10, 15, 20)
 
 
 def unexplained(seen: Observations, offered_bytes: int) -> dict[str, int]:
@@ -22,10 +25,12 @@ def unexplained(seen: Observations, offered_bytes: int) -> dict[str, int]:
     found = {}
     for each in seen.every("sector_at"):
         offset, _, text = each.partition(" ")
-        sector = base64.b64decode(text)
+        sectors = base64.b64decode(text)
+        sector = sectors[:_SECTOR]
         # A discarded sector reads as zeros or as ones. One that can't be read is empty.
         blank = set(sector) in ({0}, {255})
-        if int(offset) < offered_bytes and not blank and not _is_from_fio(sector):
+        ours = _is_from_fio(sector) or _is_most_compressible(sectors)
+        if int(offset) < offered_bytes and not blank and not ours:
             found[hashlib.sha256(f"{offset} ".encode() + sector).hexdigest()[:16]] = int(offset)
     return found
 
@@ -50,3 +55,12 @@ def _is_from_fio(sector: bytes) -> bool:
             if follows and len(set(first.to_bytes(8, "little"))) >= _LEAST_DISTINCT_BYTES:
                 return True
     return False
+
+
+def _is_most_compressible(sectors: bytes) -> bool:
+    """Four sectors that each begin with as many random bytes, too few for fio's formula to show."""
+    parts = [sectors[at : at + _SECTOR].rstrip(b"\0") for at in range(0, 4 * _SECTOR, _SECTOR)]
+    length, heads = max(map(len, parts)), b"".join(parts)
+    # A random byte may be zero too.
+    alike = length in _SHORT_HEADS and min(map(len, parts)) >= length - 2
+    return alike and not heads.isascii() and len(set(heads)) > 0.6 * len(heads)

@@ -16,11 +16,15 @@ first_sector() {
         text=$(dd if="$path" bs=512 skip="$at" count=1 | base64)
         ;;
     esac
+    # A sector that ends in zeros may be too little to know fio's data by.
+    case $text in
+    *[B-Za-z0-9+/]*AAAAAAA=) text=$(dd if="$path" bs=512 skip="$at" count=4 | base64) ;;
+    esac
     say sector_at $((at * 512)) "$text"
 }
 
 # Arguments: subject, path, and the bytes that are offered, or 0 for all. It looks at 16 stretches
-# of up to 4 MiB, more closely at the beginning, and at the end.
+# of up to 4 MiB, or 256 MiB for the first, and at the end.
 sample_sectors() {
     select_target "$1" "$2"
     if [ -b "$path" ]; then
@@ -41,7 +45,9 @@ sample_sectors() {
         for mark in 1 4 $((pieces - 1)); do
             [ "$piece" -lt "$mark" ] && [ "$mark" -lt "$next" ] && next=$mark
         done
-        first_sector "$piece" $((next - piece < 16 ? next - piece : 16))
+        # Data that doesn't begin at a device's start mostly begins soon after it.
+        most=$((piece <= 4 ? 1024 : 16))
+        first_sector "$piece" $((next - piece < most ? next - piece : most))
         piece=$next
     done
     say sectors_sampled "$(instance)"

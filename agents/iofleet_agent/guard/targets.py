@@ -101,6 +101,7 @@ def describe(
     filled = 0 < (usable or 0) <= filled_bytes and contents.holds_data_throughout(seen)
     wrong_drive = _wrong_serial(target, seen)
     refusal = wrong_drive or write_refusal(target, seen, found.machine, foreign_byte)
+    no_room = _room_problem(target, found)
     return replace(
         facts,
         kind="block" if kind == "block" else "file",
@@ -114,8 +115,9 @@ def describe(
         blank_blocks=contents.blank_blocks(seen),
         problem=wrong_drive
         or _existing_problem(target, seen, size, remade)
-        or _room_problem(target, found),
-        write_refusal=refusal if target.writable else None,
+        # Our own files are filled for any campaign. Another's sparse file can be read as it is.
+        or (no_room if ours else None),
+        write_refusal=(refusal or no_room) if target.writable else None,
     )
 
 
@@ -187,7 +189,10 @@ def _wrong_serial(target: Target, seen: Observations) -> str | None:
 
 def _space(target: Target, found: Survey) -> Space | None:
     seen = found.targets[target.path]
-    if not target.writable or not (seen.text("kind") == "missing" or seen.text("ours")):
+    may_be_filled = (
+        seen.text("kind") == "missing" or seen.text("ours") or target.destroy_existing_data
+    )
+    if not target.writable or not may_be_filled:
         return None
     needed = (target.size_bytes or seen.number("size") or 0) - (seen.number("allocated") or 0)
     counts = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
