@@ -13,7 +13,6 @@ from iofleet.cli.commands import (
     campaigns,
     comparing,
     converting,
-    exporting,
     fleet,
     importing,
     maintenance,
@@ -23,7 +22,6 @@ from iofleet.cli.commands import (
     tokens,
     webhooks,
 )
-from iofleet.cli.commands.flags import with_ca_option
 from iofleet.errors import IofleetError, NoAnswerError
 from iofleet.model import exit_codes
 from iofleet.server import logs
@@ -42,7 +40,6 @@ for group in (
     comparing,
     importing,
     converting,
-    exporting,
     fleet,
     provisioning,
     maintenance,
@@ -70,7 +67,7 @@ def run() -> None:
     try:
         if interrupts.told_to_stop():
             raise KeyboardInterrupt
-        with_ca_option(typer.main.get_command(app))(prog_name="iofleet")
+        typer.main.get_command(app)(prog_name="iofleet")
     except IofleetError as problem:
         _fail(str(problem), refused=not isinstance(problem, NoAnswerError))
     except KeyboardInterrupt:

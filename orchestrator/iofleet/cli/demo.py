@@ -17,6 +17,7 @@ from pathlib import Path
 from iofleet.cli import embedded, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client
+from iofleet.cli.endpoint import data_folder
 from iofleet.cli.following import follow, report
 from iofleet.cli.run import submit
 from iofleet.cli.terminal import say
@@ -63,7 +64,7 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
         if not leave and not interrupts.told_to_stop():
             say(f"\nOpen the result: {_login_link(client, url, campaign['id'])}")
             say(f"Serving at {url}, with the token in {folder / embedded.ADMIN_TOKEN_FILE}.")
-            where = "" if folder == embedded.Place(None, None).data_dir else f" --data-dir {folder}"
+            where = "" if folder == data_folder(None) else f" --data-dir {folder}"
             say(f"Try `iofleet show {campaign['id']} --step 2{where}`. Ctrl-C stops the demo.")
             interrupts.wait()
         return code

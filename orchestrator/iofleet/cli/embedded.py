@@ -12,16 +12,16 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from iofleet.cli.client import Client
+from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.terminal import say
 from iofleet.errors import ConflictError, InputError, UnavailableError
 from iofleet.server import interpreter
 from iofleet.server.settings import Settings
-from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
+from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE
 
 if TYPE_CHECKING:
     from iofleet.server.orchestrator import Orchestrator
@@ -32,27 +32,14 @@ _OWNER_START_S = 150
 _WEBHOOKS_S = 8
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a command finds its orchestrator."""
-
-    url: str | None
-    given_dir: Path | None
-
-    @property
-    def data_dir(self) -> Path:
-        return (self.given_dir or default_data_dir()).absolute()
-
-
 @contextlib.contextmanager
-def connect(place: Place) -> Iterator[Client]:
-    if place.url:
-        with contextlib.closing(
-            Client(place.url, os.environ.get("IOFLEET_TOKEN", "").strip())
-        ) as c:
-            yield c
+def connect(endpoint: Endpoint) -> Iterator[Client]:
+    if endpoint.url:
+        token = os.environ.get("IOFLEET_TOKEN", "").strip()
+        with contextlib.closing(Client(endpoint.url, token)) as client:
+            yield client
         return
-    folder = place.data_dir
+    folder = endpoint.data_dir
     with lock_file(folder, "clients.lock") as clients, lock_file(folder, "lock") as owner:
         fcntl.flock(clients, fcntl.LOCK_SH)
         url = _owner_address(folder, owner)

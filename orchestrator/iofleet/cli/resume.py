@@ -10,7 +10,7 @@ from pathlib import Path
 from iofleet.cli import interrupts
 from iofleet.cli.builtin_agent import BuiltinAgent, builtin_agent
 from iofleet.cli.client import Client, parsed
-from iofleet.cli.embedded import Place, connect
+from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.following import follow, report
 from iofleet.cli.launching import launch
 from iofleet.cli.terminal import say
@@ -18,13 +18,13 @@ from iofleet.model.result import CampaignDocument
 from iofleet.model.values import JsonObject
 
 
-def _record(place: Place, campaign_id: str) -> Path:
+def _record(endpoint: Endpoint, campaign_id: str) -> Path:
     """Kept on this machine, since an orchestrator must never be the one to name a path."""
-    return place.data_dir / "unfinished" / f"{Path(campaign_id).name}.json"
+    return endpoint.data_dir / "unfinished" / f"{Path(campaign_id).name}.json"
 
 
-def remember_agent(place: Place, campaign_id: str, arguments: list[str]) -> None:
-    path = _record(place, campaign_id)
+def remember_agent(endpoint: Endpoint, campaign_id: str, arguments: list[str]) -> None:
+    path = _record(endpoint, campaign_id)
     # The campaign is under way, and a full disk here is no reason to abandon it.
     with contextlib.suppress(OSError):
         path.parent.mkdir(exist_ok=True)
@@ -32,7 +32,7 @@ def remember_agent(place: Place, campaign_id: str, arguments: list[str]) -> None
 
 
 def await_result(
-    place: Place,
+    endpoint: Endpoint,
     client: Client,
     campaign_id: str,
     agent: BuiltinAgent | None,
@@ -41,7 +41,7 @@ def await_result(
     answer = follow(client, campaign_id, deadline)
     campaign = parsed(CampaignDocument, answer)
     if campaign.status == "completed":
-        _record(place, campaign_id).unlink(missing_ok=True)
+        _record(endpoint, campaign_id).unlink(missing_ok=True)
         return answer
     if any(step.status == "completed" and step.total for step in campaign.steps):
         say(f"`iofleet resume {campaign_id}` goes on from the last finished step.")
@@ -52,19 +52,19 @@ def await_result(
 
 
 def resume(
-    place: Place, campaign_id: str, workers: Path | None, *, as_json: bool, strict: bool
+    endpoint: Endpoint, campaign_id: str, workers: Path | None, *, as_json: bool, strict: bool
 ) -> int:
-    path = _record(place, campaign_id)
+    path = _record(endpoint, campaign_id)
     arguments: list[str] = json.loads(path.read_text()) if path.exists() else []
     if workers is not None:
         arguments = [f"--workers={workers.absolute()}", *arguments[1:]]
     with contextlib.ExitStack() as stack:
-        client = stack.enter_context(connect(place))
+        client = stack.enter_context(endpoint.connect())
         agent = None
         if arguments:
-            agent = stack.enter_context(builtin_agent(client, place.data_dir, arguments))
+            agent = stack.enter_context(builtin_agent(client, endpoint.data_dir, arguments))
         stack.enter_context(interrupts.deferred())
         campaign = launch(lambda: client.request("POST", "campaigns", campaign_id, "resume"))
         say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
-        result = await_result(place, client, campaign_id, agent)
+        result = await_result(endpoint, client, campaign_id, agent)
         return report(result, as_json=as_json, strict=strict)

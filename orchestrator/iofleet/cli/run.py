@@ -13,7 +13,7 @@ from pathlib import Path
 from iofleet.cli import interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client
-from iofleet.cli.embedded import Place, connect
+from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.following import report
 from iofleet.cli.job_files import as_spec
 from iofleet.cli.launching import launch
@@ -49,15 +49,15 @@ class RunRequest:
     destroy_existing_data: bool = False
 
 
-def run(place: Place, request: RunRequest) -> int:
+def run(endpoint: Endpoint, request: RunRequest) -> int:
     if request.dry_run:
         request.files.check()
-        return _run(place, request)
+        return _run(endpoint, request)
     with request.files.awaited():
-        return _run(place, request)
+        return _run(endpoint, request)
 
 
-def _run(place: Place, request: RunRequest) -> int:
+def _run(endpoint: Endpoint, request: RunRequest) -> int:
     started = time.monotonic()
     deadline = started + _seconds("--timeout", request.timeout) if request.timeout else math.inf
     min_workers, patience_s = _patience(request.wait_for_workers)
@@ -74,7 +74,7 @@ def _run(place: Place, request: RunRequest) -> int:
     # Mistakes in the spec are found before anything is started.
     parse_spec(body, filename, overrides)
     with contextlib.ExitStack() as stack:
-        client = stack.enter_context(connect(place))
+        client = stack.enter_context(endpoint.connect())
         arguments, agent = [], None
         if request.workers:
             arguments = [
@@ -84,7 +84,7 @@ def _run(place: Place, request: RunRequest) -> int:
             arguments += ["--allow-writes"] if request.targets and overrides.allow_writes else []
             # It is not remembered: by the time of a resume, the data may be another's.
             once = [*arguments, *["--destroy-existing-data"] * request.destroy_existing_data]
-            agent = stack.enter_context(builtin_agent(client, place.data_dir, once, deadline))
+            agent = stack.enter_context(builtin_agent(client, endpoint.data_dir, once, deadline))
             overrides = replace(overrides, host=agent.host)
         params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
         stack.enter_context(interrupts.deferred())
@@ -95,8 +95,8 @@ def _run(place: Place, request: RunRequest) -> int:
             (show_json if request.as_json else show_preview)(answer)
             return exit_codes.PASSED
         if arguments:
-            remember_agent(place, answer["id"], arguments)
-        result = await_result(place, client, answer["id"], agent, deadline)
+            remember_agent(endpoint, answer["id"], arguments)
+        result = await_result(endpoint, client, answer["id"], agent, deadline)
         return report(result, as_json=request.as_json, strict=request.strict, files=request.files)
 
 

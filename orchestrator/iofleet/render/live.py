@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from iofleet.model import wording
-
-_MOST_NAMED = 4
 
 
 def silence(step: Mapping[str, Any]) -> str:
@@ -19,9 +17,9 @@ def silence(step: Mapping[str, Any]) -> str:
     each = [f"{one['worker']} ({wording.duration(round(one['silent_s']))})" for one in silent]
     share = f"{len(silent):,} of {wording.count(step['workers'], 'worker')}"
     since = datetime.fromisoformat(silent[0]["since_at"])
-    words = f"No data since {since:%H:%M:%S} UTC from {share}: {_some(each)}."
+    words = f"No data since {since:%H:%M:%S} UTC from {share}: {wording.some(each, 4)}."
     if hosts := list(dict.fromkeys(one["host"] for one in silent if one["agent_silent"])):
-        words += f" No agent is heard on {_some(hosts)}."
+        words += f" No agent is heard on {wording.some(hosts, 4)}."
     return words
 
 
@@ -30,8 +28,3 @@ def coverage(live: Mapping[str, Any] | None, step: Mapping[str, Any]) -> str:
     if live is None or live["workers"] >= step["workers"]:
         return ""
     return f"from {live['workers']} of {step['workers']} workers"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -12,25 +12,25 @@ from iofleet.cli.commands.converting import Ignored, Sections, Variables
 from iofleet.cli.commands.flags import (
     AsJson,
     CampaignId,
+    Commands,
     Csv,
-    DataDir,
     DestroyExistingData,
     Junit,
     Markdown,
     Strict,
     Tolerance,
-    Url,
-    client_at,
     option,
 )
+from iofleet.cli.endpoint import Endpoint
 from iofleet.errors import InputError
 from iofleet_agent.contract.errors import suggestion
 
-app = typer.Typer()
+app = Commands()
 
 
-@app.command()
+@app.client_command()
 def run(
+    endpoint: Endpoint,
     spec: Annotated[str, typer.Argument(metavar="SPEC|PRESET")],
     workers: Annotated[
         Path | None, option("A workers file or fio host list, for a built-in agent.", "FILE")
@@ -67,11 +67,8 @@ def run(
     csv: Csv = None,
     strict: Strict = False,
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Run a campaign and print its result. SPEC may be a fio or Iometer job file."""
-    from iofleet.cli.embedded import Place
     from iofleet.cli.job_files import choices_of
     from iofleet.cli.outputs import Files
     from iofleet.cli.run import RunRequest, run
@@ -94,57 +91,49 @@ def run(
         choices_of(variables, sections, ignored),
         destroy_existing_data,
     )
-    raise typer.Exit(run(Place(url, data_dir), request))
+    raise typer.Exit(run(endpoint, request))
 
 
-@app.command()
-def cancel(
-    campaign_id: CampaignId, as_json: AsJson = False, url: Url = None, data_dir: DataDir = None
-) -> None:
+@app.client_command()
+def cancel(endpoint: Endpoint, campaign_id: CampaignId, as_json: AsJson = False) -> None:
     """Stop a campaign, and wait until it has stopped."""
     from iofleet.cli import following
 
-    with client_at(url, data_dir) as client:
+    with endpoint.connect() as client:
         client.request("POST", "campaigns", campaign_id, "cancel")
         following.report(following.follow(client, campaign_id), as_json=as_json)
 
 
-@app.command()
-def release(campaign_id: CampaignId, url: Url = None, data_dir: DataDir = None) -> None:
+@app.client_command()
+def release(endpoint: Endpoint, campaign_id: CampaignId) -> None:
     """Vouch that the lost jobs of a campaign have ended, which frees its cluster."""
-    with client_at(url, data_dir) as client:
-        client.request("POST", "campaigns", campaign_id, "release")
+    endpoint.request("POST", "campaigns", campaign_id, "release")
 
 
-@app.command()
+@app.client_command()
 def resume(
+    endpoint: Endpoint,
     campaign_id: CampaignId,
     workers: Annotated[
         Path | None, option("For a built-in agent. Default: as the run had it.", "FILE")
     ] = None,
     strict: Strict = False,
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Go on with a campaign from its last finished step."""
-    from iofleet.cli.embedded import Place
     from iofleet.cli.resume import resume
 
-    place = Place(url, data_dir)
-    raise typer.Exit(resume(place, campaign_id, workers, as_json=as_json, strict=strict))
+    raise typer.Exit(resume(endpoint, campaign_id, workers, as_json=as_json, strict=strict))
 
 
-@app.command()
+@app.client_command()
 def event(
+    endpoint: Endpoint,
     campaign_id: CampaignId,
     text: Annotated[str, typer.Argument(metavar="TEXT")],
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Mark this moment in a running campaign, such as "node 3 powered off"."""
-    with client_at(url, data_dir) as client:
-        client.request("POST", "campaigns", campaign_id, "events", json={"text": text})
+    endpoint.request("POST", "campaigns", campaign_id, "events", json={"text": text})
 
 
 @app.command("presets")

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from iofleet.cli.client import Client
+from iofleet.cli.endpoint import Endpoint
 
 
 def option(text: str, metavar: str, *names: str, envvar: str | None = None) -> object:
@@ -30,6 +30,9 @@ Url = Annotated[
 DataDir = Annotated[
     Path | None,
     option("Where the embedded stack keeps its data.", "DIR", envvar="IOFLEET_DATA_DIR"),
+]
+CaFile = Annotated[
+    str | None, option("The authority of an https URL.  [env var: IOFLEET_CA_FILE]", "FILE")
 ]
 DatabaseUrl = Annotated[
     str | None,
@@ -50,36 +53,25 @@ Csv = Annotated[Path | None, option("Write the figures as CSV.", "FILE")]
 CampaignId = Annotated[str, typer.Argument(metavar="ID")]
 
 
-@contextlib.contextmanager
-def client_at(url: str | None, data_dir: Path | None) -> Iterator[Client]:
-    from iofleet.cli.embedded import Place, connect
-
-    with connect(Place(url, data_dir)) as client:
-        yield client
-
-
-def _export_ca_file(path: str | None) -> None:
-    """A built-in agent inherits it with the environment."""
-    if path:
-        os.environ["IOFLEET_CA_FILE"] = str(Path(path).absolute())
+def _endpoint(url: Url = None, data_dir: DataDir = None, ca_file: CaFile = None) -> Endpoint:
+    if ca_file:
+        # A built-in agent inherits it with the environment.
+        os.environ["IOFLEET_CA_FILE"] = str(Path(ca_file).absolute())
+    return Endpoint(url, data_dir)
 
 
-def with_ca_option(root: Any) -> Any:
-    """Adds --ca-file to every command that has --url."""
-    donor = typer.Typer(add_completion=False)
-    text = "The authority of an https URL.  [env var: IOFLEET_CA_FILE]"
-    flag = typer.Option(
-        None, help=text, metavar="FILE", callback=_export_ca_file, expose_value=False
-    )
+class Commands(typer.Typer):
+    def client_command(self, name: str | None = None) -> Callable[[Callable[..., None]], object]:
+        """The command's first parameter is an Endpoint, which the flags of `_endpoint` give."""
+        shared = inspect.signature(_endpoint, eval_str=True).parameters
 
-    @donor.command()
-    def lend(ca_file: str | None = flag) -> None:
-        pass
+        def register(command: Callable[..., None]) -> object:
+            @functools.wraps(command)
+            def call(**arguments: Any) -> None:
+                command(_endpoint(*map(arguments.pop, shared)), **arguments)
 
-    (ca_option,) = typer.main.get_command(donor).params
-    commands = [root]
-    for command in commands:
-        commands += getattr(command, "commands", {}).values()
-        if any(param.name == "url" for param in command.params):
-            command.params.append(ca_option)
-    return root
+            _, *own = inspect.signature(command, eval_str=True).parameters.values()
+            vars(call)["__signature__"] = inspect.Signature([*own, *shared.values()])
+            return self.command(name)(call)
+
+        return register

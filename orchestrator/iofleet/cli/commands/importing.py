@@ -7,14 +7,16 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at, option
+from iofleet.cli.commands.flags import AsJson, Commands, option
+from iofleet.cli.endpoint import Endpoint
 from iofleet.model import exit_codes
 
-app = typer.Typer()
+app = Commands()
 
 
-@app.command("import")
+@app.client_command("import")
 def import_files(
+    endpoint: Endpoint,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False)],
     merge: Annotated[
         bool, typer.Option("--merge", help="The files ran at once, as workers of one step.")
@@ -22,8 +24,6 @@ def import_files(
     name: Annotated[str | None, option("The campaign's name.", "NAME", "--name")] = None,
     tag: Annotated[list[str] | None, option("Tag the campaign; repeatable.", "KEY=VALUE")] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Make a campaign from results of fio, SPDK perf or Iometer, or from an exported archive.
 
@@ -35,8 +35,7 @@ def import_files(
 
     files = [("folder" if u.found else "files", (u.name, u.data)) for u in gather(paths)]
     params = {"merge": merge, "name": name, "tag": tag}
-    with client_at(url, data_dir) as client:
-        campaign = client.request("POST", "imports", files=files, params=params, timeout=600)
+    campaign = endpoint.request("POST", "imports", files=files, params=params, timeout=600)
     report(campaign, as_json=as_json)
     raise typer.Exit(
         exit_codes.PASSED if campaign["status"] == "completed" else exit_codes.NO_ANSWER

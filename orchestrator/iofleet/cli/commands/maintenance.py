@@ -7,17 +7,23 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import CampaignId, DatabaseUrl, DataDir, Url, client_at, option
+from iofleet.cli.commands.flags import (
+    CampaignId,
+    Commands,
+    DatabaseUrl,
+    DataDir,
+    option,
+)
+from iofleet.cli.endpoint import Endpoint, data_folder
 from iofleet.errors import InputError
 
-app = typer.Typer()
+app = Commands()
 
 
-@app.command()
-def delete(campaign_id: CampaignId, url: Url = None, data_dir: DataDir = None) -> None:
+@app.client_command()
+def delete(endpoint: Endpoint, campaign_id: CampaignId) -> None:
     """Delete a campaign that has ended, with all of its samples."""
-    with client_at(url, data_dir) as client:
-        client.request("DELETE", "campaigns", campaign_id)
+    endpoint.request("DELETE", "campaigns", campaign_id)
 
 
 @app.command()
@@ -30,7 +36,7 @@ def backup(
     from iofleet.cli import embedded, terminal
     from iofleet.store.database.backup import back_up
 
-    folder = embedded.Place(None, data_dir).data_dir
+    folder = data_folder(data_dir)
     if not (database_url or (folder / embedded.DATABASE_FOLDER).is_dir()):
         raise InputError(f"{folder} holds no database; give --data-dir or --database-url")
     with embedded.database(folder, database_url) as url:
@@ -49,6 +55,6 @@ def restore(
     from iofleet.store.database import backup
 
     backup.check_backup(file)
-    with embedded.database(embedded.Place(None, data_dir).data_dir, database_url) as url:
+    with embedded.database(data_folder(data_dir), database_url) as url:
         backup.restore(url, file)
     terminal.say(f"Restored {file}")

@@ -32,10 +32,10 @@ def provision(
 
     Agents get their tokens from the orchestrator at IOFLEET_URL, with an admin's IOFLEET_TOKEN.
     """
-    from iofleet.cli.provisioning.plan import make_plan
+    from iofleet.cli.provisioning.plan import PlaybookCall, find_playbook
     from iofleet.cli.provisioning.progress import provision
 
-    plan = make_plan(playbook, inventories or [], variables or [], check=check, limit=limit)
+    plan = PlaybookCall(find_playbook(playbook), inventories or [], variables or [], check, limit)
     raise typer.Exit(provision(plan, as_json=as_json))
 
 

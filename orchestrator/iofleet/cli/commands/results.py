@@ -8,14 +8,16 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, CampaignId, DataDir, Url, client_at, option
+from iofleet.cli.commands.flags import AsJson, CampaignId, Commands, option
+from iofleet.cli.endpoint import Endpoint
 from iofleet.errors import InputError
 
-app = typer.Typer()
+app = Commands()
 
 
-@app.command("list")
+@app.client_command("list")
 def list_campaigns(
+    endpoint: Endpoint,
     name: Annotated[str | None, option("Only those of this name.", "NAME", "--name")] = None,
     status: Annotated[
         str | None, option("Such as running or failed.", "STATUS", "--status")
@@ -33,8 +35,6 @@ def list_campaigns(
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
     offset: Annotated[int, typer.Option(min=0, help="How many to skip.")] = 0,
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """List campaigns, the newest first."""
     from iofleet.cli import tables, terminal
@@ -42,8 +42,7 @@ def list_campaigns(
     wanted = {"name": name, "status": status, "cluster": cluster, "tag": tag, "search": search}
     times = {"since": _moment("--since", since), "until": _moment("--until", until)}
     filters = {**wanted, **times, "imported": imported, "offset": offset or None}
-    with client_at(url, data_dir) as client:
-        campaigns = client.get("campaigns", limit=limit, **filters)
+    campaigns = endpoint.get("campaigns", limit=limit, **filters)
     if as_json:
         terminal.show_json(campaigns)
     elif not campaigns and any(value is not None for value in filters.values()):
@@ -62,22 +61,21 @@ def _moment(flag: str, text: str | None) -> str | None:
         raise InputError(f'{flag} "{text}" is not a time; write 2026-01-31T14:00') from None
 
 
-@app.command()
+@app.client_command()
 def show(
+    endpoint: Endpoint,
     campaign_id: CampaignId,
     step: Annotated[
         str | None, option("One step: its hosts, workers, job files and messages.", "NUMBER")
     ] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Print a campaign's result."""
     from iofleet.cli import following, result_tables, terminal
     from iofleet.cli.client import parsed
     from iofleet.model.result import StepDocument
 
-    with client_at(url, data_dir) as client:
+    with endpoint.connect() as client:
         if step is None:
             following.report(client.get("campaigns", campaign_id), as_json=as_json)
             return
@@ -89,20 +87,33 @@ def show(
             result_tables.show_step(parsed(StepDocument, found), logs)
 
 
-@app.command()
+@app.client_command()
 def report(
+    endpoint: Endpoint,
     campaign_id: CampaignId,
     output: Annotated[Path, option("The file to write.", "FILE", "--output", "-o")],
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Write a campaign's report, as one self-contained HTML file."""
+    _download(endpoint, campaign_id, "report", output)
+
+
+@app.client_command()
+def export(
+    endpoint: Endpoint,
+    campaign_id: CampaignId,
+    output: Annotated[Path, option("The zip file to write.", "FILE", "--output", "-o")],
+) -> None:
+    """Write a finished campaign as one archive, which `iofleet import` takes in elsewhere."""
+    _download(endpoint, campaign_id, "export", output)
+
+
+def _download(endpoint: Endpoint, campaign_id: str, what: str, output: Path) -> None:
     from iofleet.cli import terminal
 
-    with client_at(url, data_dir) as client:
-        html = client.download("campaigns", campaign_id, "report")
+    with endpoint.connect() as client:
+        content = client.download("campaigns", campaign_id, what)
     try:
-        output.write_bytes(html)
+        output.write_bytes(content)
     except OSError as problem:
         raise InputError(f"can't write {output} ({problem.strerror}); give -o another") from None
     terminal.say(f"Wrote {output}")

@@ -12,6 +12,7 @@ import typer
 
 from iofleet.cli import interrupts
 from iofleet.cli.commands.flags import AsJson, DatabaseUrl, DataDir, option
+from iofleet.cli.endpoint import data_folder
 from iofleet.errors import InputError
 
 app = typer.Typer()
@@ -31,9 +32,8 @@ def demo(
 ) -> None:
     """Run a small fleet and a campaign on this machine."""
     from iofleet.cli.demo import demo
-    from iofleet.cli.embedded import Place
 
-    raise typer.Exit(demo(Place(None, data_dir).data_dir, listen, leave=leave, as_json=as_json))
+    raise typer.Exit(demo(data_folder(data_dir), listen, leave=leave, as_json=as_json))
 
 
 @app.command()
@@ -72,7 +72,7 @@ def serve(
     )
     logs.start_service_log(as_json=log_format is LogFormat.json)
     tell = logging.getLogger(__name__).info if log_format is LogFormat.json else say
-    folder = embedded.Place(None, data_dir).data_dir
+    folder = data_folder(data_dir)
     with embedded.serve(folder, embedded.listen(listen), database_url, settings) as url:
         tell(f"Serving at {url}, with an admin token in {folder / embedded.ADMIN_TOKEN_FILE}.")
         tell(f"Log in with it at {url}/login")

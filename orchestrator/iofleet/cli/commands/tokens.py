@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at
+from iofleet.cli.commands.flags import AsJson, Commands
+from iofleet.cli.endpoint import Endpoint
 
-app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
+app = Commands(help="Create, list and revoke tokens.", no_args_is_help=True)
 
 
 class Role(StrEnum):
@@ -19,41 +20,35 @@ class Role(StrEnum):
     agent = "agent"
 
 
-@app.command("create")
+@app.client_command("create")
 def create_token(
+    endpoint: Endpoint,
     role: Annotated[Role, typer.Option(case_sensitive=False)],
     name: Annotated[str, typer.Option(help="What it is for.")] = "",
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Create a token and print it, this once."""
     from iofleet.cli import terminal
 
-    with client_at(url, data_dir) as client:
-        token = client.request("POST", "tokens", json={"role": role, "name": name})
+    token = endpoint.request("POST", "tokens", json={"role": role, "name": name})
     if as_json:
         terminal.show_json(token)
     else:
         print(token["token"])
 
 
-@app.command("list")
-def list_tokens(as_json: AsJson = False, url: Url = None, data_dir: DataDir = None) -> None:
+@app.client_command("list")
+def list_tokens(endpoint: Endpoint, as_json: AsJson = False) -> None:
     """List the tokens, without their secrets."""
     from iofleet.cli import tables, terminal
 
-    with client_at(url, data_dir) as client:
-        tokens = client.get("tokens")
+    tokens = endpoint.get("tokens")
     (terminal.show_json if as_json else tables.show_tokens)(tokens)
 
 
-@app.command("revoke")
+@app.client_command("revoke")
 def revoke_token(
-    token_id: Annotated[int, typer.Argument(metavar="ID")],
-    url: Url = None,
-    data_dir: DataDir = None,
+    endpoint: Endpoint, token_id: Annotated[int, typer.Argument(metavar="ID")]
 ) -> None:
     """Revoke a token."""
-    with client_at(url, data_dir) as client:
-        client.request("DELETE", "tokens", str(token_id))
+    endpoint.request("DELETE", "tokens", str(token_id))

@@ -6,24 +6,23 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, DataDir, Url, client_at
+from iofleet.cli.commands.flags import AsJson, Commands
+from iofleet.cli.endpoint import Endpoint
 
-app = typer.Typer(help="Have addresses called when a campaign ends.", no_args_is_help=True)
+app = Commands(help="Have addresses called when a campaign ends.", no_args_is_help=True)
 
 
-@app.command("add")
+@app.client_command("add")
 def add_webhook(
+    endpoint: Endpoint,
     address: Annotated[str, typer.Argument(metavar="ADDRESS")],
     name: Annotated[str, typer.Option(help="What it is for.")] = "",
     as_json: AsJson = False,
-    url: Url = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Add a webhook, and print the secret that signs its calls, this once."""
     from iofleet.cli import terminal
 
-    with client_at(url, data_dir) as client:
-        webhook = client.request("POST", "webhooks", json={"url": address, "name": name})
+    webhook = endpoint.request("POST", "webhooks", json={"url": address, "name": name})
     if as_json:
         terminal.show_json(webhook)
     else:
@@ -31,22 +30,18 @@ def add_webhook(
         print(webhook["secret"])
 
 
-@app.command("list")
-def list_webhooks(as_json: AsJson = False, url: Url = None, data_dir: DataDir = None) -> None:
+@app.client_command("list")
+def list_webhooks(endpoint: Endpoint, as_json: AsJson = False) -> None:
     """List the webhooks, each with its latest delivery."""
     from iofleet.cli import tables, terminal
 
-    with client_at(url, data_dir) as client:
-        webhooks = client.get("webhooks")
+    webhooks = endpoint.get("webhooks")
     (terminal.show_json if as_json else tables.show_webhooks)(webhooks)
 
 
-@app.command("remove")
+@app.client_command("remove")
 def remove_webhook(
-    webhook_id: Annotated[int, typer.Argument(metavar="ID")],
-    url: Url = None,
-    data_dir: DataDir = None,
+    endpoint: Endpoint, webhook_id: Annotated[int, typer.Argument(metavar="ID")]
 ) -> None:
     """Remove a webhook, and drop its pending deliveries."""
-    with client_at(url, data_dir) as client:
-        client.request("DELETE", "webhooks", str(webhook_id))
+    endpoint.request("DELETE", "webhooks", str(webhook_id))

@@ -13,15 +13,29 @@ from iofleet.errors import InputError
 @dataclass(frozen=True)
 class PlaybookCall:
     playbook: Path
-    inventories: Sequence[str]
-    variables: Sequence[str] = ()
-    check: bool = False
-    limit: str | None = None
+    inventories: Sequence[Path]
+    variables: Sequence[str]
+    check: bool
+    limit: str | None
+
+    def __post_init__(self) -> None:
+        examples = bundled("playbooks") / "inventories"
+        if not self.inventories:
+            raise InputError(f"give an inventory with -i; there are examples in {examples}")
+        for path in self.inventories:
+            if not path.exists():
+                raise InputError(f"there is no inventory {path}; see the examples in {examples}")
+        if self.limit is not None and not self.limit.strip():
+            raise InputError(
+                "--limit is empty, which would mean every host; name hosts, or omit it"
+            )
+        for variable in self.variables:
+            _check_variable(variable)
 
     @property
     def arguments(self) -> list[str]:
         return [
-            *(f"--inventory={inventory}" for inventory in self.inventories),
+            *(f"--inventory={path.absolute()}" for path in self.inventories),
             *(f"--extra-vars={variable}" for variable in self.variables),
             *(["--check"] if self.check else []),
             *([f"--limit={self.limit}"] if self.limit else []),
@@ -32,31 +46,7 @@ def playbooks() -> dict[str, Path]:
     return {path.stem: path for path in sorted(bundled("playbooks").glob("*.yml"))}
 
 
-def make_plan(
-    playbook: str,
-    inventories: Sequence[Path],
-    variables: Sequence[str],
-    *,
-    check: bool,
-    limit: str | None,
-) -> PlaybookCall:
-    found = _playbook(playbook)
-    examples = bundled("playbooks") / "inventories"
-    if not inventories:
-        raise InputError(f"give an inventory with -i; there are examples in {examples}")
-    for inventory in inventories:
-        if not inventory.exists():
-            raise InputError(f"there is no inventory {inventory}; see the examples in {examples}")
-    if limit is not None and not limit.strip():
-        raise InputError("--limit is empty, which would mean every host; name hosts, or omit it")
-    for variable in variables:
-        _check_variable(variable)
-    return PlaybookCall(
-        found, [str(path.absolute()) for path in inventories], variables, check, limit
-    )
-
-
-def _playbook(name: str) -> Path:
+def find_playbook(name: str) -> Path:
     """A bare name is always ours, whatever lies in the working directory."""
     ours = playbooks()
     if name.removesuffix(".yml") in ours:
