@@ -21,12 +21,12 @@ from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
 from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.executor import Executor
 from iofleet_agent.http_client import HttpClient, check_url, check_urls
 from iofleet_agent.lifecycle import Agent
 from iofleet_agent.setup.commands import COMMANDS
 from iofleet_agent.spool import Spool
 from iofleet_agent.state_folder import hold_state
-from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
 
 _announced = threading.Event()
@@ -124,14 +124,14 @@ def _run(options: argparse.Namespace) -> None:
         threading.Thread(target=_end_with_input, daemon=True).start()
     with hold_state(data_dir, config.host, transient=options.transient) as state:
         try:
-            spool, workshop = Spool(state / "spool"), Workshop(state)
+            spool, executor = Spool(state / "spool"), Executor(state)
         except OSError as problem:
             raise InputError(f"can't keep state in {state}: {problem.strerror}") from None
         agent = Agent(
             config,
             client,
             spool,
-            workshop,
+            executor,
             transient=options.transient,
             on_registered=lambda: _announce(config) if options.transient else None,
         )

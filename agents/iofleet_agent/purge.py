@@ -11,7 +11,7 @@ from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Flow, Outcome, Sample
 from iofleet_agent.drivers.run import Status
 from iofleet_agent.drivers.supervisor import TICK_S
-from iofleet_agent.guard.survey import Discard, discard_some
+from iofleet_agent.guard.observations import Discard, discard_some
 
 # A discard can't be interrupted, so a piece must be short even on slow storage.
 PIECE_BYTES = 2**30

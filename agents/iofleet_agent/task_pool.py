@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Tools(Protocol):
-    """What the pool needs of a Workshop."""
+    """What the pool needs of an Executor."""
 
     def inspect(self, worker: Worker) -> WorkerFacts: ...
 

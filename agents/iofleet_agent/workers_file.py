@@ -16,7 +16,7 @@ from iofleet_agent.config import PATH_PATTERN, Address, HostConfig, Target, Work
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.units import parse_flag, parse_size
-from iofleet_agent.spdk_entries import read_spdk, read_target
+from iofleet_agent.drivers.spdk.target_kind import read_spdk, read_target
 
 DEFAULT_CLUSTER = "default"
 MAX_NAME = 63

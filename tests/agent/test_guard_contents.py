@@ -8,7 +8,7 @@ import pytest
 
 from iofleet_agent.config import Target
 from iofleet_agent.guard.contents import unwritten_bytes
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 from tests.support.bench import MIB, bench_on, plant
 from tests.support.disks import loop_disk, mounted
 
@@ -69,7 +69,7 @@ def test_a_block_that_cannot_be_read_shifts_no_other(bench, tmp_path, monkeypatc
     )
     failing.chmod(0o755)
     monkeypatch.setenv("PATH", f"{failing.parent}:{os.environ['PATH']}")
-    facts = bench.look(Target(make(tmp_path / "half", os.urandom(SIZE // 2))))
+    facts = bench.inspect_one(Target(make(tmp_path / "half", os.urandom(SIZE // 2))))
     assert (facts.sampled_blocks, facts.blank_blocks) == (15, 8)
 
 
@@ -77,7 +77,7 @@ def test_a_device_is_sampled_within_what_is_offered(bench, tmp_path):
     with loop_disk(tmp_path, SIZE) as disk:
         plant(disk.path, os.urandom(SIZE // 2))
         for size, blocks in ((None, (16, 8)), (SIZE // 2, (16, 0)), (8192, (2, 0))):
-            facts = bench.look(Target(disk.path, size_bytes=size))
+            facts = bench.inspect_one(Target(disk.path, size_bytes=size))
             assert (facts.sampled_blocks, facts.blank_blocks) == blocks
             assert (facts.device, facts.unwritten_bytes) == (disk.number, None)
 

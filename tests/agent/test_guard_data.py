@@ -64,7 +64,7 @@ def test_an_archive_needs_consent_once_and_the_next_one_needs_it_again(bench, di
     plant(disk.path, archive())
     assert_kept(bench, disk.path, "holds data that is not iofleet's (at byte 0)")
     assert bench.fill(doomed(disk.path)).status == "finished"
-    assert bench.look(offered(disk.path)).write_refusal is None
+    assert bench.inspect_one(offered(disk.path)).write_refusal is None
     plant(disk.path, archive())
     assert_kept(bench, disk.path, "is not iofleet's")
 
@@ -72,7 +72,7 @@ def test_an_archive_needs_consent_once_and_the_next_one_needs_it_again(bench, di
 def test_one_byte_is_found_but_only_within_the_offer(bench, disk):
     plant(disk.path, b"!", 5 * MIB + 123_456)
     assert_kept(bench, disk.path, f"at byte {5 * MIB + 123_392:,}")
-    assert bench.look(offered(disk.path, 5 * MIB + 4096)).write_refusal is None
+    assert bench.inspect_one(offered(disk.path, 5 * MIB + 4096)).write_refusal is None
 
 
 def test_what_a_cancelled_fill_left_needs_no_new_consent(bench, disk):
@@ -82,7 +82,7 @@ def test_what_a_cancelled_fill_left_needs_no_new_consent(bench, disk):
     assert bench.fill(doomed(disk.path), stop=stop, in_touch=stop.set).status == "stopped"
     fill_with_fio(require("fio"), disk.path, "--size=1M")
     assert disk.image.read_bytes()[MIB:] == NOISE[MIB:]
-    assert bench.look(offered(disk.path)).write_refusal is None
+    assert bench.inspect_one(offered(disk.path)).write_refusal is None
 
 
 def fill_with_fio(fio, path, *options):
@@ -94,14 +94,14 @@ def test_a_device_in_the_first_releases_ledger_is_filled_and_writable(bench, dis
     entry = {"pin": "", "filled_bytes": 8 * MIB, "fingerprint": f"anonymous, {8 * MIB} bytes"}
     (tmp_path / "state").mkdir()
     (tmp_path / "state/ledger.json").write_text(json.dumps({"vm01": {disk.path: entry}}))
-    facts = bench.look(offered(disk.path))
+    facts = bench.inspect_one(offered(disk.path))
     assert (facts.filled, facts.write_refusal) == (True, None)
 
 
 @pytest.mark.parametrize("percent", [95, 96, 97, 98, 99])
 def test_the_most_compressible_data_is_recognised_without_a_ledger(bench, disk, percent):
     fill_with_fio(require("fio"), disk.path, "--bs=64k", f"--buffer_compress_percentage={percent}")
-    assert bench.look(offered(disk.path)).write_refusal is None
+    assert bench.inspect_one(offered(disk.path)).write_refusal is None
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_short_records_are_not_taken_for_compressible_data(bench, disk, records)
 def test_data_that_begins_well_into_a_large_device_is_found(bench, tmp_path):
     with loop_disk(tmp_path, 1024 * MIB) as large:
         plant(large.path, archive(), 16 * MIB)
-        assert f"(at byte {16 * MIB:,})" in bench.look(offered(large.path)).write_refusal
+        assert f"(at byte {16 * MIB:,})" in bench.inspect_one(offered(large.path)).write_refusal
 
 
 def test_anothers_sparse_file_is_not_filled_beyond_its_file_system(bench, disk, tmp_path):
@@ -132,14 +132,14 @@ def test_anothers_sparse_file_is_not_filled_beyond_its_file_system(bench, disk, 
         outcome = bench.fill(doomed(image))
         assert (outcome.status, digest(image)) == ("refused", before)
         assert "has no room" in outcome.error
-        assert bench.look(doomed(image)).problem is None
+        assert bench.inspect_one(doomed(image)).problem is None
 
 
 def test_data_unlike_fios_is_known_by_the_ledger(bench, disk, tmp_path):
     options = WRITE | {"buffer_compress_percentage": 90, "buffer_compress_chunk": 64}
     assert bench.load(offered(disk.path), options=options).status == "finished"
-    assert bench.look(offered(disk.path)).write_refusal is None
-    assert Bench(tmp_path / "new-state").look(offered(disk.path)).write_refusal
+    assert bench.inspect_one(offered(disk.path)).write_refusal is None
+    assert Bench(tmp_path / "new-state").inspect_one(offered(disk.path)).write_refusal
 
 
 @pytest.mark.parametrize("new", [False, True], ids=["the system's fio", "fio 3.41"])
@@ -170,7 +170,7 @@ def test_only_fios_sequences_are_recognised():
 def test_a_drive_that_a_stack_blanked_is_free(bench, disk):
     run("mkfs.ext4", "-q", "-F", disk.path)
     blank(disk.path)
-    assert bench.look(offered(disk.path)).write_refusal is None
+    assert bench.inspect_one(offered(disk.path)).write_refusal is None
 
 
 @both_drivers
@@ -178,7 +178,7 @@ def test_a_scratch_file_survives_its_own_loads_but_not_a_small_reuse(bench, tmp_
     target = offered(path := tmp_path / "bench.dat", 2 * MIB)
     assert bench.fill(target).status == "finished"
     assert bench.load(target).status == "finished"
-    facts = bench.look(target)
+    facts = bench.inspect_one(target)
     assert (facts.ours, facts.filled, facts.write_refusal) == (True, True, None)
     plant(path, b"precious", 700_000)
     assert_kept(bench, path, "something else has changed it", allow_writes=False)
@@ -189,7 +189,7 @@ def test_a_marker_without_a_time_is_judged_by_the_files_data(bench, tmp_path):
     assert bench.fill(target).status == "finished"
     forget_time(path)
     fill_with_fio(require("fio"), path, "--size=2M")
-    facts = bench.look(target)
+    facts = bench.inspect_one(target)
     assert (facts.ours, facts.filled, facts.write_refusal) == (True, True, None)
     with Path(path).open("wb") as file:
         file.write(archive())
@@ -200,6 +200,6 @@ def test_a_marker_without_a_time_is_judged_by_the_files_data(bench, tmp_path):
 def test_a_scratch_file_stays_ours_if_the_agent_dies_during_a_load(bench, tmp_path, monkeypatch):
     target = offered(tmp_path / "bench.dat", MIB)
     assert bench.fill(target).status == "finished"
-    monkeypatch.setattr("iofleet_agent.work.note_writes", lambda *_: None)
+    monkeypatch.setattr("iofleet_agent.executor.note_writes", lambda *_: None)
     assert bench.load(target).status == "finished"
-    assert Bench(tmp_path / "new-state").look(target).filled
+    assert Bench(tmp_path / "new-state").inspect_one(target).filled

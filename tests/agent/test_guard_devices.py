@@ -46,7 +46,7 @@ def test_a_file_on_a_mounted_disk_survives_even_through_a_symlink(bench, disk, t
     link.symlink_to(disk.path)
     with mounted(disk, tmp_path / "mnt") as root:
         plant(root / "thesis")
-        assert f"is mounted on {root}" in bench.look(doomed(link)).write_refusal
+        assert f"is mounted on {root}" in bench.inspect_one(doomed(link)).write_refusal
         for outcome in (bench.load(doomed(link)), bench.fill(doomed(link))):
             assert outcome.status == "refused"
             assert f"{link} is mounted on {root}; unmount it" in outcome.error
@@ -55,7 +55,7 @@ def test_a_file_on_a_mounted_disk_survives_even_through_a_symlink(bench, disk, t
 
 
 def test_a_disk_mounted_after_the_inspection_is_refused(bench, disk, tmp_path):
-    assert bench.look(doomed(disk.path)).write_refusal is None
+    assert bench.inspect_one(doomed(disk.path)).write_refusal is None
     with mounted(disk, tmp_path / "mnt"):
         assert bench.load(doomed(disk.path)).status == "refused"
 
@@ -79,7 +79,7 @@ def test_a_mounted_partition_protects_its_disk_but_not_its_sibling(bench, disk, 
         outcome = bench.fill(doomed(disk.path))
         assert outcome.status == "refused"
         assert f"has a partition, {first.removeprefix('/dev/')}, that is mounted" in outcome.error
-        sibling = bench.look(offered(second))
+        sibling = bench.inspect_one(offered(second))
         assert (sibling.write_refusal, sibling.size_bytes) == (None, 6 * MIB)
     with mounted(first, tmp_path / "mnt", make=False) as root:
         assert (root / "thesis").read_bytes() == b"precious" * 512
@@ -138,9 +138,9 @@ def test_an_open_partition_protects_its_disk_and_an_open_disk_its_partition(benc
 def test_a_brief_opener_is_waited_out(bench, disk, monkeypatch):
     with held_open(disk.path) as udev:
         monkeypatch.setattr(
-            "iofleet_agent.guard.inspector.sleep", lambda _: (udev.kill(), udev.wait())
+            "iofleet_agent.guard.inspection.sleep", lambda _: (udev.kill(), udev.wait())
         )
-        assert bench.look(doomed(disk.path)).write_refusal is None
+        assert bench.inspect_one(doomed(disk.path)).write_refusal is None
         assert udev.returncode is not None
 
 
@@ -198,7 +198,7 @@ def test_only_destroy_existing_data_lifts_a_signature_and_a_look_changes_nothing
     SIGNATURES["ext4"](disk.path)
     before, written = digest(disk.path), disk.counters().written_bytes
     assert "destroy_existing_data: true" in bench.fill(offered(disk.path)).error
-    assert bench.look(doomed(disk.path)).write_refusal is None
+    assert bench.inspect_one(doomed(disk.path)).write_refusal is None
     assert (digest(disk.path), disk.counters().written_bytes) == (before, written)
     assert bench.load(doomed(disk.path)).status == "finished"
     assert digest(disk.path) != before
@@ -222,7 +222,7 @@ def test_random_data_that_passes_for_a_weak_signature_is_not_one(bench, disk, mi
         plant(disk.path, struct.pack("<I", 1), 0x560)
     if mistaken_for not in run("wipefs", "--parsable", disk.path):
         pytest.skip("this util-linux is not misled")
-    assert "signature" not in bench.look(offered(disk.path)).write_refusal
+    assert "signature" not in bench.inspect_one(offered(disk.path)).write_refusal
 
 
 @both_drivers
@@ -234,14 +234,14 @@ def test_a_device_is_filled_until_it_is_discarded(bench, tmp_path):
         assert (facts.filled, facts.direct, facts.ours) == (True, True, False)
         assert facts.write_refusal is None
         assert disk.image.read_bytes()[6 * MIB :] == bytes(2 * MIB)
-        assert not bench.look(offered(disk.path)).filled
+        assert not bench.inspect_one(offered(disk.path)).filled
         run("blkdiscard", "--offset", 5 * MIB, disk.path)
-        assert not bench.look(target).filled
+        assert not bench.inspect_one(target).filled
 
 
 def test_a_device_full_of_other_data_is_not_filled(bench, disk):
     plant(disk.path, b"x" * 16 * MIB)
-    assert not bench.look(offered(disk.path)).filled
+    assert not bench.inspect_one(offered(disk.path)).filled
 
 
 def test_a_paused_fill_does_not_resume_on_a_disk_that_was_mounted_meanwhile(bench, disk, tmp_path):

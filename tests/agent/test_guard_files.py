@@ -49,7 +49,7 @@ def names(folder):
 @both_drivers
 def test_a_missing_file_is_made_and_filled_without_the_campaigns_consent(bench, folder, tmp_path):
     target = offered(folder / "a:b@c+d=e.dat", 2 * MIB + 512)
-    before = bench.look(target)
+    before = bench.inspect_one(target)
     assert (before.kind, before.size_bytes) == ("missing", 2 * MIB + 512)
     assert (before.problem, before.write_refusal, names(folder)) == (None, None, [])
 
@@ -59,7 +59,7 @@ def test_a_missing_file_is_made_and_filled_without_the_campaigns_consent(bench, 
     data = Path(target.path).read_bytes()
     assert len(data) == 2 * MIB + 512
     assert bytes(512) not in data
-    assert Bench(tmp_path / "new-state", bench.server).look(target) == after
+    assert Bench(tmp_path / "new-state", bench.server).inspect_one(target) == after
 
 
 @both_drivers
@@ -78,7 +78,7 @@ def test_a_file_given_up_for_destruction_is_filled_but_not_adopted(bench, folder
     (facts,) = bench.fill(doomed(folder / "old", MIB // 2)).facts.targets
     assert (facts.filled, facts.ours, names(folder)) == (True, False, ["old"])
     assert (folder / "old").read_bytes()[MIB // 2 :] == b"x" * (MIB // 2)
-    assert bench.look(offered(folder / "old")).write_refusal
+    assert bench.inspect_one(offered(folder / "old")).write_refusal
 
 
 def _made_anew(path):
@@ -105,7 +105,7 @@ def _moved_over(path):
 def test_a_replaced_file_is_no_longer_ours(bench, ours, change):
     change(ours)
     before = digest(ours)
-    facts = bench.look(offered(ours))
+    facts = bench.inspect_one(offered(ours))
     assert (facts.ours, facts.filled) == (False, False)
     assert bench.fill(offered(ours)).status == "refused"
     assert digest(ours) == before
@@ -113,7 +113,7 @@ def test_a_replaced_file_is_no_longer_ours(bench, ours, change):
 
 def test_our_file_with_a_file_system_in_it_is_refused(bench, ours):
     run("mkfs.ext2", "-q", "-F", ours)
-    assert "signature: ext2" in bench.look(offered(ours)).write_refusal
+    assert "signature: ext2" in bench.inspect_one(offered(ours)).write_refusal
 
 
 def test_our_file_is_refused_while_another_process_has_it_open(bench, ours, folder):
@@ -135,9 +135,9 @@ def test_our_file_with_gaps_is_filled_again(bench, ours, damage):
     damage(ours)
     if ours.stat().st_size:
         # Others' changes show in the time, which a marker lacks after a crash.
-        assert not bench.look(offered(ours, MIB)).ours
+        assert not bench.inspect_one(offered(ours, MIB)).ours
         forget_time(ours)
-    facts = bench.look(offered(ours, MIB))
+    facts = bench.inspect_one(offered(ours, MIB))
     assert (facts.ours, facts.filled, facts.problem) == (True, False, None)
     assert bench.fill(offered(ours, MIB), allow_writes=False).facts.targets[0].filled
 
@@ -150,7 +150,7 @@ def test_a_filled_file_is_not_written_again_without_consent(bench, ours):
 
 @pytest.mark.parametrize("size", [MIB // 2, 2 * MIB])
 def test_our_file_takes_its_new_size(bench, ours, size):
-    facts = bench.look(offered(ours, size))
+    facts = bench.inspect_one(offered(ours, size))
     assert (facts.ours, facts.filled, facts.size_bytes, facts.problem) == (True, False, size, None)
     assert bench.fill(offered(ours, size), allow_writes=False).facts.targets[0].filled
     assert ours.stat().st_size == size
@@ -158,7 +158,7 @@ def test_our_file_takes_its_new_size(bench, ours, size):
 
 def test_our_file_is_ours_through_a_symlink(bench, ours, tmp_path):
     (tmp_path / "link").symlink_to(ours)
-    facts = bench.look(Target(str(tmp_path / "link")))
+    facts = bench.inspect_one(Target(str(tmp_path / "link")))
     assert (facts.ours, facts.filled, facts.size_bytes) == (True, True, MIB)
 
 
@@ -200,7 +200,7 @@ def test_files_that_fit_alone_but_not_together_are_not_made(bench, tmp_path):
     with loop_disk(tmp_path, 32 * MIB) as disk, mounted(disk, tmp_path / "mnt") as root:
         size = shutil.disk_usage(root).free * 6 // 10
         one, two = offered(root / "one", size), offered(root / "two", size)
-        alone = bench.look(one)
+        alone = bench.inspect_one(one)
         assert (alone.problem, alone.direct, alone.sector_bytes) == (None, True, 512)
         assert "has no room" in bench.fill(one, two).error
         assert names(root) == ["lost+found"]
@@ -212,7 +212,7 @@ def test_ramfs_is_found_to_lack_direct_io_and_is_filled_all_the_same(bench, fold
     run("mount", "-t", "ramfs", "ramfs", folder)
     try:
         target = offered(folder / "bench.dat", MIB)
-        facts = bench.look(target)
+        facts = bench.inspect_one(target)
         assert (facts.direct, facts.problem, names(folder)) == (False, None, [])
         (facts,) = bench.fill(target).facts.targets
         assert (facts.direct, facts.filled) == (False, True)

@@ -67,7 +67,7 @@ def test_a_drive_is_pinned_until_its_owner_names_the_new_one(tmp_path, disk):
     before = digest(disk.path)
     with guest_with_mock_sysfs(tmp_path, disk) as (bench, sysfs):
         (sysfs / "device/serial").write_text("BED0001     \n")
-        first = bench.look(offered(disk.path))
+        first = bench.inspect_one(offered(disk.path))
         assert (first.identity, first.write_refusal) == ("BED0001", None)
 
         (sysfs / "device/serial").write_text("BED0002     \n")
@@ -76,17 +76,20 @@ def test_a_drive_is_pinned_until_its_owner_names_the_new_one(tmp_path, disk):
         assert 'was the drive "BED0001"' in error
         assert 'set serial: "eui.0002"' in error
         assert 'should be the drive "X"' in bench.fill(offered(disk.path, serial="X")).error
-        assert bench.look(offered(disk.path)).write_refusal
+        assert bench.inspect_one(offered(disk.path)).write_refusal
 
-        assert bench.look(offered(disk.path, serial="BED0002")).write_refusal is None
-        assert bench.look(offered(disk.path)).write_refusal is None
+        assert bench.inspect_one(offered(disk.path, serial="BED0002")).write_refusal is None
+        assert bench.inspect_one(offered(disk.path)).write_refusal is None
     assert digest(disk.path) == before
 
 
 def test_a_serial_that_a_device_cannot_show_is_refused(tmp_path, disk):
     with bench_on("local", tmp_path) as bench:
-        assert "has no serial or WWID" in bench.look(offered(disk.path, serial="A")).write_refusal
-        assert "has no serial or WWID" in bench.look(Target(disk.path, serial="A")).problem
+        assert (
+            "has no serial or WWID"
+            in bench.inspect_one(offered(disk.path, serial="A")).write_refusal
+        )
+        assert "has no serial or WWID" in bench.inspect_one(Target(disk.path, serial="A")).problem
 
 
 def test_a_damaged_ledger_refuses_devices(tmp_path, disk):
@@ -131,7 +134,7 @@ def test_an_ordinary_user_gets_scratch_files_but_no_devices(tmp_path, disk):
         scratch = offered(f"{name}/bench.dat", MIB)
         assert bench.fill(scratch).facts.targets[0].filled
         assert bench.load(scratch).status == "finished"
-        facts = bench.look(doomed(disk.path))
+        facts = bench.inspect_one(doomed(disk.path))
         assert "can't be read (Permission denied)" in facts.problem
         assert "run the worker as root" in facts.write_refusal
 
@@ -156,7 +159,7 @@ def test_busybox_will_do_and_nothing_is_left_behind(tmp_path, disk):
 
 def test_a_guest_without_shared_memory_is_checked_all_the_same(tmp_path, disk):
     with guest(tmp_path, mounts="mount -t tmpfs -o ro none /dev/shm") as bench:
-        assert bench.look(offered(disk.path)).write_refusal is None
+        assert bench.inspect_one(offered(disk.path)).write_refusal is None
 
 
 def test_fio_3_41_carries_the_checks_of_many_targets(tmp_path, disk):
@@ -175,9 +178,9 @@ def test_a_host_managed_zoned_drive_is_only_read(tmp_path, disk):
         (sysfs / "queue/zoned").write_text("host-managed\n")
         outcome = bench.load(doomed(disk.path), options=WRITE | {"rw": "randwrite"})
         assert "host-managed zoned device, which takes no random write" in outcome.error
-        assert bench.look(Target(disk.path)).problem is None
+        assert bench.inspect_one(Target(disk.path)).problem is None
         (sysfs / "queue/zoned").write_text("host-aware\n")
-        facts = bench.look(offered(disk.path))
+        facts = bench.inspect_one(offered(disk.path))
         assert (facts.zoned, facts.write_refusal) == ("host-aware", None)
     assert digest(disk.path) == before
 

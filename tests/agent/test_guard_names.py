@@ -81,7 +81,7 @@ def test_a_deleted_image_is_still_one_image_and_its_halves_are_apart(bench, tmp_
         with attached(link, offset=3 * MIB):
             image.unlink()
             assert "set shared: true" in refusal(bench, offered(second))
-            assert bench.look(offered(first)).write_refusal is None
+            assert bench.inspect_one(offered(first)).write_refusal is None
 
 
 @both_drivers
@@ -92,8 +92,8 @@ def test_a_read_only_offer_is_not_written_through_a_link(bench, disk, tmp_path):
     both = [Target(disk.path), doomed(link)]
     outcome = bench.perform(both, "fill", targets=[str(link)], allow_writes=True)
     assert f"with {disk.path}, which vm01 offers read-only" in outcome.error
-    bench.workshop.inspect(Worker("reader", (Target(disk.path),)))
-    bench.workshop.inspect(bench.worker(doomed(link)))
+    bench.executor.inspect(Worker("reader", (Target(disk.path),)))
+    bench.executor.inspect(bench.worker(doomed(link)))
     assert "which reader offers read-only" in bench.load(doomed(link)).error
     assert digest(disk.path) == before
 
@@ -101,16 +101,16 @@ def test_a_read_only_offer_is_not_written_through_a_link(bench, disk, tmp_path):
 def test_a_read_only_offer_that_leads_elsewhere_by_now_is_no_obstacle(bench, tmp_path):
     kept, old = tmp_path / "kept", tmp_path / "old"
     plant(kept)
-    bench.workshop.inspect(Worker("reader", (Target(str(kept)),)))
+    bench.executor.inspect(Worker("reader", (Target(str(kept)),)))
     kept.rename(old)
-    assert bench.look(doomed(old)).write_refusal is None
+    assert bench.inspect_one(doomed(old)).write_refusal is None
 
 
 def test_a_read_only_offer_that_leads_to_the_target_by_now_protects_it(bench, tmp_path):
     kept, link = tmp_path / "kept", tmp_path / "link"
     link.symlink_to(kept)
-    bench.workshop.inspect(Worker("reader", (Target(str(kept)),)))
-    bench.workshop.inspect(bench.worker(doomed(link)))
+    bench.executor.inspect(Worker("reader", (Target(str(kept)),)))
+    bench.executor.inspect(bench.worker(doomed(link)))
     plant(kept)
     before = digest(kept)
     assert "which reader offers read-only" in refusal(bench, doomed(link))

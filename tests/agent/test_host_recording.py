@@ -27,7 +27,7 @@ STORAGE_NODE = HostConfig("node1", "lab", ())
 ONE_WORKER = HostConfig("node1", "lab", (Worker("a", (Target("/none"),)),))
 
 
-class Workshop:
+class Executor:
     device = None
 
     def __init__(self):
@@ -56,7 +56,7 @@ def mock():
 
 @pytest.fixture
 def tools():
-    return Workshop()
+    return Executor()
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def load(number, worker="a"):
     return Assignment(number, worker, "load")
 
 
-class FakeWorkshop:
+class FakeExecutor:
     def __init__(self):
         self.up = True
         self.began = []
@@ -63,7 +63,7 @@ class Bench:
     def __init__(self, mock, folder, pool):
         self.mock, self.pool = mock, pool
         self.spool = Spool(folder)
-        self.tools = FakeWorkshop()
+        self.tools = FakeExecutor()
         self.link = DiscreetLink(lambda: mock.url, TOKEN)
 
     def start(self, **options):

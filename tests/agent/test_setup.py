@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from iofleet_agent.config import Target
-from iofleet_agent.guard.vetting import vet
+from iofleet_agent.guard.local_devices import write_refusals
 from iofleet_agent.main import main
 from iofleet_agent.setup import commands, sectors, tuning
 from iofleet_agent.workers_file import load_workers
@@ -58,7 +58,7 @@ def machine(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def any_serial(monkeypatch):
     """The guard reads the real sysfs, where a loop disk has no serial."""
-    monkeypatch.setattr("iofleet_agent.guard.targets._wrong_serial", lambda *_: None)
+    monkeypatch.setattr("iofleet_agent.guard.target_facts._wrong_serial", lambda *_: None)
 
 
 def test_discover_prints_a_workers_file_with_the_free_drives_read_only(machine):
@@ -138,11 +138,11 @@ def test_overlooking_our_own_mount_hides_no_other_use(machine):
     own = {disk.path: str(machine.mount(disk))}
     targets = [Target(disk.path, writable=True, destroy_existing_data=True)]
 
-    assert vet(targets, own) == {disk.path: None}
+    assert write_refusals(targets, own) == {disk.path: None}
     with mounted(disk, machine.root / "second", make=False):
-        assert "is mounted on" in vet(targets, own)[disk.path]
+        assert "is mounted on" in write_refusals(targets, own)[disk.path]
     with Path(disk.path).open("rb"):
-        assert "is held open" in vet(targets, own)[disk.path]
+        assert "is held open" in write_refusals(targets, own)[disk.path]
 
 
 def test_one_refusal_keeps_a_stack_from_touching_any_drive(machine, any_serial):

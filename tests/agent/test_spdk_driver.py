@@ -13,8 +13,8 @@ from harness.product import wait_for, write_json
 from iofleet.analysis.self_timed import tallies_of
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Job
+from iofleet_agent.executor import Executor
 from iofleet_agent.guard import spdk as guard
-from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
 from tests.support.spdk import WRITABLE, perf_worker, recordings, runs_of, stand_in, tcp_target
 
@@ -40,7 +40,7 @@ def load(worker, duration_s=2, warmup_s=0, allow_writes=False, **options):
 
 
 def perform(directory, worker, assignment, emit=lambda sample: None, stop=None):
-    return Workshop(directory / "agents" / "host").perform(
+    return Executor(directory / "agents" / "host").perform(
         *(worker, assignment),
         now=time.time,
         emit=emit,

@@ -14,10 +14,10 @@ from iofleet_agent.drivers.fill import plan
 from iofleet_agent.drivers.jobfile import fill_job_file
 from iofleet_agent.drivers.spdk.command import Geometry
 from iofleet_agent.drivers.spdk.plugin import plugin_of
+from iofleet_agent.executor import Executor
 from iofleet_agent.guard import spdk as guard
 from iofleet_agent.guard import spdk_fills
 from iofleet_agent.guard.ledger import Ledger
-from iofleet_agent.work import Workshop
 from iofleet_agent.workers_file import load_workers
 from tests.support.spdk import WRITABLE, perf_worker, runs_of, stand_in, tcp_target
 
@@ -31,19 +31,19 @@ def perf(directory, targets=None, recording="randread-LL", **scene):
     return loaded(directory, perf_worker(program, targets or [tcp_target(**WRITABLE)]))
 
 
-def workshop(directory):
-    return Workshop(directory / "agents" / "host")
+def executor(directory):
+    return Executor(directory / "agents" / "host")
 
 
 def fill(directory, worker, allow_writes=True, **hooks):
     paths = [target.path for target in worker.targets]
     order = Assignment(1, worker.name, "fill", allow_writes, paths, start_by_at=time.time() + 100)
     usual = {"emit": lambda sample: None, "stop": threading.Event(), "in_touch": lambda: True}
-    return workshop(directory).perform(worker, order, now=time.time, **usual | hooks)
+    return executor(directory).perform(worker, order, now=time.time, **usual | hooks)
 
 
 def filled(directory, worker):
-    return [target.filled for target in workshop(directory).inspect(worker).targets]
+    return [target.filled for target in executor(directory).inspect(worker).targets]
 
 
 def test_each_namespace_is_written_to_its_own_end_and_remembered(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from iofleet_agent.contract.messages import Core
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 from iofleet_agent.guard.topology import cores, numa_node
 
 

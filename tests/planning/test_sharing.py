@@ -3,8 +3,8 @@
 import pytest
 
 from iofleet.planning import sharing
+from iofleet_agent.guard.observations import Observations
 from iofleet_agent.guard.places import places
-from iofleet_agent.guard.survey import Observations
 from tests.support.models import member, target
 
 LAYERS = [

@@ -1,4 +1,4 @@
-"""One worker and its Workshop, for tests of the guard."""
+"""One worker and its Executor, for tests of the guard."""
 
 import contextlib
 import hashlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.messages import Assignment, Job
-from iofleet_agent.work import Workshop
+from iofleet_agent.executor import Executor
 from tests.support.fio import fio_server, require
 
 MIB = 2**20
@@ -20,7 +20,7 @@ READ = WRITE | {"rw": "read"}
 
 class Bench:
     def __init__(self, data_dir, server=None):
-        self.workshop = Workshop(data_dir)
+        self.executor = Executor(data_dir)
         self.server = server
         self.samples = []
 
@@ -28,16 +28,16 @@ class Bench:
         return Worker("vm01", targets, self.server)
 
     def inspect(self, *targets):
-        facts = self.workshop.inspect(self.worker(*targets))
+        facts = self.executor.inspect(self.worker(*targets))
         assert facts.problem is None
         return facts.targets
 
-    def look(self, target):
+    def inspect_one(self, target):
         return self.inspect(target)[0]
 
     def perform(self, targets, action, /, *, stop=None, in_touch=lambda: True, **fields):
         assignment = Assignment(7, "vm01", action, start_by_at=time.time() + 120, **fields)
-        return self.workshop.perform(
+        return self.executor.perform(
             self.worker(*targets),
             assignment,
             now=time.time,

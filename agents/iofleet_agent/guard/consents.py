@@ -8,7 +8,7 @@ from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import job_line
-from iofleet_agent.guard.inspector import Finding
+from iofleet_agent.guard.inspection import TargetState
 
 
 class RefusalError(IofleetError):
@@ -42,10 +42,10 @@ def no_consent(paths: Iterable[str]) -> RefusalError:
     )
 
 
-def require_within(job: Job, finding: Finding) -> None:
+def require_within(job: Job, state: TargetState) -> None:
     """What lies beyond a target's `size` was not offered, and a file must not grow."""
-    path, usable = finding.facts.path, finding.facts.size_bytes or 0
-    if finding.whole_bytes < usable:
+    path, usable = state.facts.path, state.facts.size_bytes or 0
+    if state.whole_bytes < usable:
         raise RefusalError(f"{path} has not been made at its size yet; start the campaign again")
 
     def option(name: str, default: int) -> int:
@@ -54,9 +54,9 @@ def require_within(job: Job, finding: Finding) -> None:
         return int(job_line(name, job.options[name]).partition("=")[2])
 
     start = option("offset", 0) + option("offset_increment", 0) * (option("numjobs", 1) - 1)
-    if finding.facts.kind == "spdk" and "size" not in job.options:
+    if state.facts.kind == "spdk" and "size" not in job.options:
         raise RefusalError(f"a load that writes to {path} needs a size; give it one")
-    end = start + option("size", max(1, finding.whole_bytes - start))
+    end = start + option("size", max(1, state.whole_bytes - start))
     if end > usable:
         raise RefusalError(
             f"the load would write up to byte {end:,} of {path}, of which {usable:,} are offered; "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 
 # ext4, XFS and tmpfs, by statfs's magic number. These don't compress, and a file's allocated size
 # includes what is still in the page cache.

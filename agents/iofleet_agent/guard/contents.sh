@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Whether a target was ever written. Needs look.sh. Its map needs filefrag, awk and timeout.
+# Whether a target was ever written. Needs inspect.sh. Its map needs filefrag, awk and timeout.
 
 # Arguments: the numbers of blocks. Prints a letter for each byte: z for zeros, f for ones, else x.
 letters_of() {
@@ -30,7 +30,7 @@ sample() {
         previous=$block
         set -- "$@" "$block"
     done
-    # Processes are most of what a look costs, so blocks are read singly only if one fell short.
+    # Processes are most of what an inspection costs, so blocks are read singly only if one fell short.
     rows=$(letters_of "$@" | fold -w 4096)
     if [ "${#rows}" = $((4097 * $# - 1)) ]; then
         for row in $rows; do say_sample "$row"; done
@@ -68,7 +68,7 @@ map_extents() {
     say map "$map"
 }
 
-# Arguments: the bytes that are offered, or 0 for all. It follows `look`, which sets $size.
+# Arguments: the bytes that are offered, or 0 for all. It follows `inspect`, which sets $size.
 contents() {
     [ "${size:-0}" -gt 0 ] || return
     [ "$1" -gt 0 ] && [ "$1" -lt "$size" ] && size=$1

@@ -7,7 +7,7 @@ import hashlib
 import struct
 from collections.abc import Collection
 
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 
 _WORD = 2**64
 # fio's random data is a sequence of 64-bit words, each computed from the one before: by the first

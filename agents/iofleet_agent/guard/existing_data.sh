@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Samples of what a write would destroy. Needs look.sh.
+# Samples of what a write would destroy. Needs inspect.sh.
 
 # Arguments: a first piece of 256 KiB, and a number of them. Says the first sector there that is
 # not all zeros, or else the last.

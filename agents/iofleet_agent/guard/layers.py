@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet_agent.contract.messages import Place
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 
 
 @dataclass(frozen=True)

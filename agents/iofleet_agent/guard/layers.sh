@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Which block devices lie on which others, or on files. Needs look.sh.
+# Which block devices lie on which others, or on files. Needs inspect.sh.
 
 # Arguments: a loop device's sysfs directory. Sets $backing to the path of what backs it, and
 # $backing_node. Fails if it is no loop device, or a detached one.

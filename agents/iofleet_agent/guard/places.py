@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from iofleet_agent.contract.messages import WORLD_WIDE, Place
 from iofleet_agent.guard.layers import descend, layers_of
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 
 # NFS, CephFS, SMB (twice), Lustre, GPFS, BeeGFS, GFS2, OCFS2, 9p and FUSE, by statfs's magic.
 _SEEN_FROM_MANY_MACHINES = frozenset(

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Discarding a range of a target. Needs look.sh, and blkdiscard or fallocate from util-linux.
+# Discarding a range of a target. Needs inspect.sh, and blkdiscard or fallocate from util-linux.
 
 # Arguments: offset and length. Unforced, blkdiscard opens the device exclusively where it can.
 discard_piece() {

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from iofleet_agent.config import Target
 from iofleet_agent.contract.messages import Place
 from iofleet_agent.guard.layers import beside, descend, layers_of
-from iofleet_agent.guard.survey import GUARD_TOOLS, Observations
+from iofleet_agent.guard.observations import GUARD_TOOLS, Observations
 
 # These are recognised by two to four bytes, or by none, so random data sometimes passes for them.
 _WEAK_SIGNATURES = frozenset(
@@ -62,7 +62,7 @@ def lacking_tools(path: str, machine: Observations) -> str | None:
 
 
 def passing_uses(target: Target, seen: Observations, machine: Observations) -> list[str]:
-    """Uses that may be udev's, or another worker's check, and gone at the next look."""
+    """Uses that may be udev's, or another worker's check, and gone at the next inspection."""
     path = target.path
     if any(_lasting_uses(path, seen, machine)):
         return []

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC3067
-# Making scratch files and their markers. Needs look.sh. Each function checks again that the file
-# is missing or ours, since it may have changed after the last look.
+# Making scratch files and their markers. Needs inspect.sh. Each function checks again that the file
+# is missing or ours, since it may have changed after the last inspection.
 
 # Arguments: size, state, and the file's time if no write is to follow. With noclobber, a redirection is an exclusive create.
 write_marker() {

@@ -20,7 +20,7 @@ from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.drivers.wire.client import exchange
 
 TIMEOUT_S = 45.0
-# Memory first, so that a look at a guest writes to none of its disks.
+# Memory first, so that an inspection of a guest writes to none of its disks.
 TEMPORARY_DIRECTORIES = ("/dev/shm", "/tmp")
 # A job file's line holds 8,192 bytes. A multiple of 4, as base64 needs.
 _PIECE = 7200

@@ -12,10 +12,10 @@ from iofleet_agent.config import Namespace, Spdk, Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.contract.spdk_options import SPDK_PERF
-from iofleet_agent.guard import generator, topology
-from iofleet_agent.guard.inspector import Finding, unexamined
+from iofleet_agent.guard import fio_probe, topology
+from iofleet_agent.guard.inspection import TargetState, unexamined
 from iofleet_agent.guard.ledger import Ledger, LedgerError
-from iofleet_agent.guard.survey import survey
+from iofleet_agent.guard.observations import observe
 from iofleet_agent.host.files import text
 
 # In the data folder: the serial of each drive that the tuning playbook bound, by PCI address.
@@ -41,8 +41,8 @@ def inspect_worker(worker: Worker, spdk: Spdk, ledger: Ledger, data_dir: Path) -
     facts = replace(unexamined(worker), spdk=spdk.engine)
     try:
         if spdk.engine != SPDK_PERF:
-            facts = replace(facts, fio_version=generator.greet(worker).fio_version)
-        machine = survey(worker, [], thorough=True).machine
+            facts = replace(facts, fio_version=fio_probe.probe_fio(worker).fio_version)
+        machine = observe(worker, [], thorough=True).machine
     except IofleetError as problem:
         return replace(facts, problem=str(problem))
     cores, memory_kib = topology.cores(machine), machine.number("memory_kib")
@@ -107,9 +107,9 @@ def _with_record(
     return replace(facts, filled=same and entry.filled_bytes >= (target.size_bytes or 1))
 
 
-def as_stated(target: Target, data_dir: Path) -> Finding:
+def as_stated(target: Target, data_dir: Path) -> TargetState:
     """With its owner's word for its size."""
-    return Finding(describe(target, data_dir), target.size_bytes or 0, "", "")
+    return TargetState(describe(target, data_dir), target.size_bytes or 0, "", "")
 
 
 def _binding_problem(namespace: Namespace) -> str | None:

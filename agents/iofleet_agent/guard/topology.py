@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iofleet_agent.contract.messages import Core
-from iofleet_agent.guard.survey import Observations
+from iofleet_agent.guard.observations import Observations
 
 
 def cores(machine: Observations) -> list[Core]:

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2034,SC2154
-# Who uses a target, and what is on it. Needs look.sh, layers.sh, and wipefs from util-linux.
+# Who uses a target, and what is on it. Needs inspect.sh, layers.sh, and wipefs from util-linux.
 
 say_open() {
     read -r command <"$process/comm"

@@ -10,7 +10,7 @@ from typing import Any
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.units import format_size
-from iofleet_agent.guard.vetting import vet
+from iofleet_agent.guard.local_devices import write_refusals
 from iofleet_agent.host.inventory import identity, list_disks
 
 _HEAD = """\
@@ -38,7 +38,7 @@ class Found:
 
 def discover(root: Path) -> list[Found]:
     disks = list_disks(root)
-    refusals = vet([Target(disk.path, writable=True) for disk in disks])
+    refusals = write_refusals([Target(disk.path, writable=True) for disk in disks])
     return [
         Found(
             name=disk.name,

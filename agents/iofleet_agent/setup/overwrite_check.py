@@ -9,7 +9,7 @@ from pathlib import Path
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.guard.vetting import vet
+from iofleet_agent.guard.local_devices import write_refusals
 from iofleet_agent.host.inventory import Disk, find_one, list_disks
 
 
@@ -41,7 +41,7 @@ def check_drives(
         path = str(Path(given).absolute())
         drives.append(_of(path, by_node.get(_real(path))))
         targets.append(Target(path, True, None, destroy_existing_data))
-    refusals = vet(targets)
+    refusals = write_refusals(targets)
     seen: set[str] = set()
     for number, drive in enumerate(drives):
         if drive.path is not None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError, IofleetError
-from iofleet_agent.guard.vetting import vet
+from iofleet_agent.guard.local_devices import write_refusals
 from iofleet_agent.host.files import names
 
 _TIMEOUT_S = 60.0
@@ -49,7 +49,7 @@ def require_confirmation(serials: Iterable[str], confirmed: Sequence[str], varia
 def require_overwritable(
     targets: Sequence[Target], own_uses: Mapping[str, str] | None = None
 ) -> None:
-    if refusals := [refusal for refusal in vet(targets, own_uses).values() if refusal]:
+    if refusals := [refusal for refusal in write_refusals(targets, own_uses).values() if refusal]:
         raise InputError(". ".join(refusals))
 
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.guard.vetting import unexplained_offsets
+from iofleet_agent.guard.local_devices import unexplained_offsets
 from iofleet_agent.host.inventory import Disk, find_one, list_disks
 from iofleet_agent.setup import sectors, volume
 from iofleet_agent.setup.plan import (

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError, IofleetError
-from iofleet_agent.guard.vetting import unexplained_offsets
+from iofleet_agent.guard.local_devices import unexplained_offsets
 from iofleet_agent.host.files import names, number, text
 from iofleet_agent.host.inventory import Disk
 from iofleet_agent.setup.plan import require_overwritable, run, user_of, wait_until

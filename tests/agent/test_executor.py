@@ -40,7 +40,7 @@ def test_an_inspection_describes_the_worker_and_finishes_despite_problems(bench,
     present, absent = outcome.facts.targets
     assert (present.kind, present.size_bytes, present.write_refusal) == ("file", MIB, None)
     assert "does not exist" in absent.problem
-    assert bench.workshop.reachable(bench.worker())
+    assert bench.executor.reachable(bench.worker())
 
 
 def test_a_path_that_is_not_a_target_is_refused_even_for_reading(bench, thesis, tmp_path):
@@ -88,7 +88,7 @@ def test_one_refused_target_keeps_the_others_from_being_made(bench, thesis, tmp_
 
 
 def test_a_read_needs_no_consent_and_no_guard(bench, thesis, monkeypatch):
-    monkeypatch.delattr("iofleet_agent.work.examine")
+    monkeypatch.delattr("iofleet_agent.executor.examine")
     outcome = bench.load(Target(thesis), options=READ, allow_writes=False)
     assert (outcome.status, outcome.samples) == ("finished", len(bench.samples))
     assert sum(sample.read.ios for sample in bench.samples if sample.read)
@@ -106,13 +106,13 @@ def test_a_reader_beside_a_writer_leaves_its_target_alone(bench, thesis, tmp_pat
 
 
 def test_a_fault_in_the_guard_is_a_refusal(bench, thesis, monkeypatch):
-    monkeypatch.setattr("iofleet_agent.guard.inspector.describe", None)
+    monkeypatch.setattr("iofleet_agent.guard.inspection.describe", None)
     outcome = bench.load(doomed(thesis))
     assert (outcome.status, outcome.may_still_run) == ("refused", False)
-    assert "please report this" in bench.workshop.inspect(bench.worker(doomed(thesis))).problem
+    assert "please report this" in bench.executor.inspect(bench.worker(doomed(thesis))).problem
 
 
-def test_workers_share_a_workshop_at_the_same_time(bench, tmp_path):
+def test_workers_share_an_executor_at_the_same_time(bench, tmp_path):
     targets = [doomed(tmp_path / f"old{number}") for number in range(4)]
     for target in targets:
         plant(target.path, b"x" * MIB)
@@ -124,16 +124,16 @@ def test_workers_share_a_workshop_at_the_same_time(bench, tmp_path):
 def test_a_missing_fio_is_the_workers_problem(tmp_path, thesis, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     bench = Bench(tmp_path / "state")
-    assert "fio is not installed" in bench.workshop.inspect(bench.worker(Target(thesis))).problem
-    assert not bench.workshop.reachable(bench.worker())
+    assert "fio is not installed" in bench.executor.inspect(bench.worker(Target(thesis))).problem
+    assert not bench.executor.reachable(bench.worker())
 
 
 def test_an_unreachable_server_is_the_workers_problem(tmp_path, thesis):
     bench = Bench(tmp_path / "state", Address("127.0.0.1", free_port()))
-    facts = bench.workshop.inspect(bench.worker(Target(thesis)))
+    facts = bench.executor.inspect(bench.worker(Target(thesis)))
     assert str(bench.server) in facts.problem
     assert [target.kind for target in facts.targets] == ["unknown"]
-    assert not bench.workshop.reachable(bench.worker())
+    assert not bench.executor.reachable(bench.worker())
     assert bench.load(doomed(thesis)).status == "refused"
 
 
@@ -145,11 +145,11 @@ def test_a_frozen_server_delays_neither_a_stop_nor_an_inspection_for_long(tmp_pa
         began = time.monotonic()
         assert bench.load(doomed(thesis), stop=stop).status == "stopped"
         assert time.monotonic() - began < 3
-        assert bench.workshop.inspect(bench.worker(Target(thesis))).problem
+        assert bench.executor.inspect(bench.worker(Target(thesis))).problem
         assert time.monotonic() - began < 15
         server.thaw()
         # The guard that was left behind ends now, and no load may follow it.
         for thread in threading.enumerate():
             if thread.name == "guard":
                 thread.join()
-        assert bench.look(Target(thesis)).kind == "file"
+        assert bench.inspect_one(Target(thesis)).kind == "file"

@@ -18,12 +18,12 @@ _ANSWER_TIMEOUT_S = 15.0
 
 
 @dataclass(frozen=True)
-class Generator:
+class FioFacts:
     fio_version: str
     cpus: int | None
 
 
-def greet(worker: Worker) -> Generator:
+def probe_fio(worker: Worker) -> FioFacts:
     """Raises DriverError, within seconds, if the worker has no fio that answers."""
     if worker.server is not None:
         server = probe(worker.server, PROBE_TIMEOUT_S)
@@ -32,17 +32,17 @@ def greet(worker: Worker) -> Generator:
                 f"fio at {worker.server} runs on {server.os}, where its targets can't be checked; "
                 "use a Linux guest"
             )
-        return Generator(server.fio_version, server.cpus)
+        return FioFacts(server.fio_version, server.cpus)
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     version = _ask_local_fio("--version").strip().removeprefix("fio-")
-    return Generator(version, len(usable) if usable else os.cpu_count())
+    return FioFacts(version, len(usable) if usable else os.cpu_count())
 
 
 def answers(worker: Worker) -> bool:
     if worker.server is None:
         return shutil.which("fio") is not None
     try:
-        greet(worker)
+        probe_fio(worker)
     except DriverError:
         return False
     return True

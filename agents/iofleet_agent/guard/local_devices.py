@@ -10,9 +10,9 @@ from typing import Any
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.guard.existing_data import unexplained
-from iofleet_agent.guard.inspector import examine
+from iofleet_agent.guard.inspection import examine
 from iofleet_agent.guard.ledger import Entry, Ledger
-from iofleet_agent.guard.survey import Observations, Survey, sample_devices
+from iofleet_agent.guard.observations import Observations, WorkerObservations, sample_devices
 
 # One visit has a time limit, and a host may have hundreds of drives.
 _AT_ONCE = 16
@@ -26,7 +26,7 @@ class _NoLedger(Ledger):
         pass
 
 
-def vet(
+def write_refusals(
     targets: Sequence[Target], own_uses: Mapping[str, str] | None = None
 ) -> dict[str, str | None]:
     """By path, why a campaign could not write to it. Raises IofleetError if there's no telling.
@@ -60,7 +60,7 @@ def unexplained_offsets(path: str) -> list[int]:
     return sorted(unexplained(seen, sys.maxsize).values())
 
 
-def _without(own_uses: Mapping[str, str], found: Survey) -> Survey:
+def _without(own_uses: Mapping[str, str], found: WorkerObservations) -> WorkerObservations:
     machine, targets = found.machine, dict(found.targets)
     for path in own_uses.keys() & targets.keys():
         seen = targets[path]

@@ -9,22 +9,22 @@ from time import sleep
 
 from iofleet_agent.config import Worker
 from iofleet_agent.guard.consents import RefusalError
-from iofleet_agent.guard.inspector import Finding
+from iofleet_agent.guard.inspection import TargetState
 
 # Another worker's check claims a device for a moment.
 _TRIES, _BETWEEN_TRIES_S = 10, 0.1
 
 
-class Claims:
+class ExclusiveOpens:
     """Exclusive opens. The kernel refuses any other, but lets fio's plain ones through."""
 
     def __init__(self) -> None:
         self._paths: list[str] = []
         self._descriptors: list[int] = []
 
-    def take(self, worker: Worker, findings: Sequence[Finding]) -> None:
+    def take(self, worker: Worker, states: Sequence[TargetState]) -> None:
         if worker.server is None:
-            facts = (each.facts for each in findings)
+            facts = (each.facts for each in states)
             self._paths = [each.path for each in facts if each.kind == "block" and not each.shared]
         self.take_again()
 

@@ -1,4 +1,4 @@
-"""Puts a survey, the rules and the ledger together."""
+"""Puts the observations, the rules and the ledger together."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from time import sleep
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.guard import generator, topology
+from iofleet_agent.guard import fio_probe, topology
 from iofleet_agent.guard.existing_data import unexplained
 from iofleet_agent.guard.ledger import Entry, Ledger, LedgerError
+from iofleet_agent.guard.observations import Observations, WorkerObservations, observe
 from iofleet_agent.guard.refusals import passing_uses
 from iofleet_agent.guard.shell import ShellError
-from iofleet_agent.guard.survey import Observations, Survey, survey
-from iofleet_agent.guard.targets import describe, fingerprint, identities, machine_problem
+from iofleet_agent.guard.target_facts import describe, fingerprint, identities, machine_problem
 
-_MOST_LOOKS = 4
-_BETWEEN_LOOKS_S = 0.5
+_MOST_TRIES = 4
+_BETWEEN_TRIES_S = 0.5
 
 
 @dataclass(frozen=True)
-class Finding:
+class TargetState:
     facts: TargetFacts
     # All of it, where `facts` has the part that a load may use. 0 if it is missing.
     whole_bytes: int
@@ -46,17 +46,17 @@ def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
 def inspect_worker(worker: Worker, ledger: Ledger) -> WorkerFacts:
     facts = unexamined(worker)
     try:
-        fio = generator.greet(worker)
+        fio = fio_probe.probe_fio(worker)
         facts = replace(facts, fio_version=fio.fio_version, cpus=fio.cpus)
-        found = _settled_survey(worker, worker.targets, thorough=True)
+        found = _observe_until_settled(worker, worker.targets, thorough=True)
     except IofleetError as problem:
         return replace(facts, problem=str(problem))
     memory_kib = found.machine.number("memory_kib")
     return replace(
         facts,
-        targets=[_finding(worker, target, found, ledger).facts for target in worker.targets],
+        targets=[_state(worker, target, found, ledger).facts for target in worker.targets],
         memory_bytes=memory_kib and memory_kib * 1024,
-        engines=generator.engines(worker),
+        engines=fio_probe.engines(worker),
         cores=topology.cores(found.machine),
         machine=found.machine.text("boot_id") or None,
     )
@@ -68,28 +68,28 @@ def examine(
     ledger: Ledger,
     *,
     thorough: bool,
-    amend: Callable[[Survey], Survey] | None = None,
-) -> Mapping[str, Finding]:
-    """The guard: a fresh look at `targets`, by path. Raises IofleetError if it can't be had.
+    amend: Callable[[WorkerObservations], WorkerObservations] | None = None,
+) -> Mapping[str, TargetState]:
+    """The guard: a fresh inspection of `targets`, by path. Raises IofleetError if it can't be had.
 
     Unless it is thorough, `direct` is unknown and `filled` is false. `amend` changes what was
     seen before it is judged; no campaign uses it.
     """
-    found = _settled_survey(worker, targets, thorough=thorough, amend=amend)
-    return {target.path: _finding(worker, target, found, ledger) for target in targets}
+    found = _observe_until_settled(worker, targets, thorough=thorough, amend=amend)
+    return {target.path: _state(worker, target, found, ledger) for target in targets}
 
 
-def _settled_survey(
+def _observe_until_settled(
     worker: Worker,
     targets: Sequence[Target],
     *,
     thorough: bool,
-    amend: Callable[[Survey], Survey] | None = None,
-) -> Survey:
+    amend: Callable[[WorkerObservations], WorkerObservations] | None = None,
+) -> WorkerObservations:
     """Looks again while something has a target open, until that is gone or is seen to stay."""
     before: list[str] = []
-    for looks in range(1, _MOST_LOOKS + 1):
-        found = survey(worker, targets, thorough=thorough)
+    for tries in range(1, _MOST_TRIES + 1):
+        found = observe(worker, targets, thorough=thorough)
         if amend:
             found = amend(found)
         if problem := machine_problem(found.machine):
@@ -100,14 +100,16 @@ def _settled_survey(
             if target.writable
             for use in passing_uses(target, found.targets[target.path], found.machine)
         ]
-        if not uses or uses == before or looks == _MOST_LOOKS:
+        if not uses or uses == before or tries == _MOST_TRIES:
             break
         before = uses
-        sleep(_BETWEEN_LOOKS_S)
+        sleep(_BETWEEN_TRIES_S)
     return found
 
 
-def _finding(worker: Worker, target: Target, found: Survey, ledger: Ledger) -> Finding:
+def _state(
+    worker: Worker, target: Target, found: WorkerObservations, ledger: Ledger
+) -> TargetState:
     seen = found.targets[target.path]
     entry, refusal = Entry(), None
     try:
@@ -119,7 +121,7 @@ def _finding(worker: Worker, target: Target, found: Survey, ledger: Ledger) -> F
     if target.writable and facts.kind == "block":
         refusal = refusal or _check_pin(worker, target, seen, entry.pin, facts, ledger)
         facts = replace(facts, write_refusal=facts.write_refusal or refusal)
-    return Finding(
+    return TargetState(
         facts,
         seen.number("size") or 0,
         fingerprint(seen),

@@ -10,8 +10,13 @@ from iofleet_agent.contract.messages import Space, TargetFacts
 from iofleet_agent.contract.units import format_size
 from iofleet_agent.guard import contents, places
 from iofleet_agent.guard.existing_data import first_foreign_byte
+from iofleet_agent.guard.observations import (
+    INSPECTION_TOOLS,
+    Observations,
+    WorkerObservations,
+    is_plain,
+)
 from iofleet_agent.guard.refusals import lacking_tools, write_refusal
-from iofleet_agent.guard.survey import LOOK_TOOLS, Observations, Survey, is_plain
 from iofleet_agent.guard.topology import numa_node
 
 SMALLEST_SECTOR = 512
@@ -38,7 +43,7 @@ _PLACES = {
 def machine_problem(machine: Observations) -> str | None:
     if machine.text("os") != "Linux":
         return f"its targets can be checked only on Linux, not on {machine.text('os') or 'this'}"
-    lacking = [tool for tool in LOOK_TOOLS if tool in machine.every("lacks")]
+    lacking = [tool for tool in INSPECTION_TOOLS if tool in machine.every("lacks")]
     if lacking:
         return f"its targets can't be checked without {', '.join(lacking)}; install coreutils"
     return None
@@ -57,7 +62,7 @@ def fingerprint(seen: Observations) -> str:
 
 
 def describe(
-    target: Target, found: Survey, filled_bytes: int, expendable: Collection[str] = ()
+    target: Target, found: WorkerObservations, filled_bytes: int, expendable: Collection[str] = ()
 ) -> TargetFacts:
     """`filled_bytes` and `expendable` are what the ledger says of this very target."""
     seen = found.targets[target.path]
@@ -80,7 +85,7 @@ def describe(
             kind="missing",
             size_bytes=target.size_bytes,
             places=places.places(seen, found.machine, target.size_bytes or 0),
-            problem=_missing_problem(target, seen) or _room_problem(target, found),
+            problem=_missing_problem(target, seen) or _space_problem(target, found),
             write_refusal=lacking_tools(target.path, found.machine) if target.writable else None,
         )
     size = seen.number("size")
@@ -101,7 +106,7 @@ def describe(
     filled = 0 < (usable or 0) <= filled_bytes and contents.holds_data_throughout(seen)
     wrong_drive = _wrong_serial(target, seen)
     refusal = wrong_drive or write_refusal(target, seen, found.machine, foreign_byte)
-    no_room = _room_problem(target, found)
+    no_space = _space_problem(target, found)
     return replace(
         facts,
         kind="block" if kind == "block" else "file",
@@ -116,8 +121,8 @@ def describe(
         problem=wrong_drive
         or _existing_problem(target, seen, size, remade)
         # Our own files are filled for any campaign. Another's sparse file can be read as it is.
-        or (no_room if ours else None),
-        write_refusal=(refusal or no_room) if target.writable else None,
+        or (no_space if ours else None),
+        write_refusal=(refusal or no_space) if target.writable else None,
     )
 
 
@@ -187,7 +192,7 @@ def _wrong_serial(target: Target, seen: Observations) -> str | None:
     )
 
 
-def _space(target: Target, found: Survey) -> Space | None:
+def _space(target: Target, found: WorkerObservations) -> Space | None:
     seen = found.targets[target.path]
     may_be_filled = (
         seen.text("kind") == "missing" or seen.text("ours") or target.destroy_existing_data
@@ -203,7 +208,7 @@ def _space(target: Target, found: Survey) -> Space | None:
     return Space(name, counts[1] * counts[2], needed)
 
 
-def _room_problem(target: Target, found: Survey) -> str | None:
+def _space_problem(target: Target, found: WorkerObservations) -> str | None:
     """The worker's files on one file system must fit together."""
     if not (space := _space(target, found)):
         return None

@@ -19,8 +19,7 @@ from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
 from iofleet_agent.drivers.run import run_verify
 from iofleet_agent.drivers.table import runner_of
-from iofleet_agent.guard import generator, spdk, spdk_fills, spdk_loads
-from iofleet_agent.guard.claims import Claims
+from iofleet_agent.guard import fio_probe, spdk, spdk_fills, spdk_loads
 from iofleet_agent.guard.consents import (
     RefusalError,
     no_consent,
@@ -28,12 +27,13 @@ from iofleet_agent.guard.consents import (
     require_writable,
     select,
 )
-from iofleet_agent.guard.inspector import Finding, examine, inspect_worker, unexamined
+from iofleet_agent.guard.exclusive import ExclusiveOpens
+from iofleet_agent.guard.inspection import TargetState, examine, inspect_worker, unexamined
 from iofleet_agent.guard.ledger import Ledger
+from iofleet_agent.guard.observations import Change, Discard, change_scratch_files
 from iofleet_agent.guard.read_only import ReadOnlyOffers
 from iofleet_agent.guard.records import give_up_data, is_scratch, note_writes
-from iofleet_agent.guard.survey import Change, Discard, change_scratch_files
-from iofleet_agent.guard.targets import SMALLEST_SECTOR
+from iofleet_agent.guard.target_facts import SMALLEST_SECTOR
 from iofleet_agent.purge import run_purge
 from iofleet_agent.state_folder import data_dir_of
 
@@ -47,7 +47,7 @@ class _StoppedError(Exception):
     """The assignment was called off before any load began."""
 
 
-class Workshop:
+class Executor:
     """Its methods never raise, and may be called for several workers at once."""
 
     def __init__(self, data_dir: Path) -> None:
@@ -70,7 +70,7 @@ class Workshop:
     def reachable(self, worker: Worker) -> bool:
         if worker.spdk:
             return spdk.installation_problem(worker.spdk) is None
-        return generator.answers(worker)
+        return fio_probe.answers(worker)
 
     def perform(
         self,
@@ -83,7 +83,7 @@ class Workshop:
         in_touch: Callable[[], bool],
         ended_late: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        samples, begun, claims = 0, False, Claims()
+        samples, begun, opens = 0, False, ExclusiveOpens()
 
         def counted(sample: Sample) -> None:
             nonlocal samples
@@ -97,10 +97,10 @@ class Workshop:
                 return Outcome(assignment.id, "finished", facts=facts)
             if assignment.action == "load":
                 written = self._clear_load(worker, assignment, stop)
-                claims.take(worker, written)
+                opens.take(worker, written)
                 begun = True
                 outcome = runner.load(worker, assignment, hooks)
-                claims.release()
+                opens.release()
                 note_writes(worker, written, outcome, self._ledger)
                 return outcome
             if worker.spdk and assignment.action == "fill":
@@ -114,11 +114,11 @@ class Workshop:
                 raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
             if assignment.action == "purge":
                 written = self._clear_purge(worker, assignment, stop)
-                ranges = [_offered_range(finding) for finding in written]
+                ranges = [_offered_range(state) for state in written]
                 begun = True
                 targets = select(worker, (each.path for each in ranges))
                 # blkdiscard claims a device by itself.
-                may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, claims)
+                may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, opens)
                 outcome = run_purge(
                     worker, assignment, ranges, now=now, emit=counted, stop=stop, in_touch=may_go_on
                 )
@@ -132,18 +132,18 @@ class Workshop:
                 return run_verify(worker, assignment, extents, hooks)
             if assignment.action != "fill":
                 raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
-            findings = self._clear_fill(worker, assignment, stop)
-            engines = _unless_stopped(stop, lambda: generator.engines(worker))
-            extents = [_extent(finding, engines) for finding in findings]
-            claims.take(worker, findings)
+            states = self._clear_fill(worker, assignment, stop)
+            engines = _unless_stopped(stop, lambda: fio_probe.engines(worker))
+            extents = [_extent(state, engines) for state in states]
+            opens.take(worker, states)
             begun = True
             targets = select(worker, (extent.path for extent in extents))
-            may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, claims)
+            may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, opens)
             outcome, _ = runner.fill(
                 worker, assignment, extents, replace(hooks, in_touch=may_go_on)
             )
-            claims.release()
-            return self._conclude_fill(worker, findings, outcome)
+            opens.release()
+            return self._conclude_fill(worker, states, outcome)
         except _StoppedError:
             return Outcome(assignment.id, "stopped", samples=samples)
         except Exception as problem:
@@ -155,11 +155,11 @@ class Workshop:
                 return Outcome(assignment.id, "refused", error)
             return Outcome(assignment.id, "failed", error, samples, may_still_run=not foreseen)
         finally:
-            claims.release()
+            opens.release()
 
     def _clear_load(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[Finding]:
+    ) -> list[TargetState]:
         """Raises unless the load may start. Returns what it writes through the kernel."""
         used = select(worker, (path for job in assignment.jobs for path in job.targets))
         if worker.spdk and (
@@ -174,46 +174,46 @@ class Workshop:
         if not assignment.allow_writes:
             raise no_consent(target.path for target in targets)
         if worker.spdk is None:
-            findings = self._guard(worker, targets, stop, thorough=False)
+            states = self._guard(worker, targets, stop, thorough=False)
         else:
             # perf's targets have no size: all of each is offered.
-            findings = {t.path: spdk.as_stated(t, self._data_dir) for t in targets if t.size_bytes}
+            states = {t.path: spdk.as_stated(t, self._data_dir) for t in targets if t.size_bytes}
         for job in writers:
             for path in job.targets:
-                if worker.spdk is None or path in findings:
-                    require_within(job, findings[path])
-        written = [] if worker.spdk else list(findings.values())
+                if worker.spdk is None or path in states:
+                    require_within(job, states[path])
+        written = [] if worker.spdk else list(states.values())
         changes = [Change("begin_write", each.facts.path, 0) for each in written if each.facts.ours]
         self._begin_writes(worker, written, changes, stop)
         return written
 
     def _clear_fill(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[Finding]:
+    ) -> list[TargetState]:
         """Raises unless the fill may start. Returns what to fill, all of it there at full size."""
         block_size(assignment.block_bytes)
         targets = select(worker, assignment.targets)
         require_writable(targets)
-        findings = list(self._guard(worker, targets, stop, thorough=True).values())
+        states = list(self._guard(worker, targets, stop, thorough=True).values())
         if assignment.checksums:
-            _require_whole_units(findings)
-            filled = [each.facts.path for each in findings if each.facts.filled]
+            _require_whole_units(states)
+            filled = [each.facts.path for each in states if each.facts.filled]
             if filled and not assignment.allow_writes:
                 raise no_consent(filled)
         if not assignment.allow_writes:
-            if foreign := [each.facts.path for each in findings if not is_scratch(each)]:
+            if foreign := [each.facts.path for each in states if not is_scratch(each)]:
                 raise no_consent(foreign)
-            findings = [each for each in findings if not each.facts.filled]
-        for finding in findings:
-            if not is_scratch(finding):
-                self._ledger.update(worker.name, finding.facts.path, filled_bytes=0)
+            states = [each for each in states if not each.facts.filled]
+        for state in states:
+            if not is_scratch(state):
+                self._ledger.update(worker.name, state.facts.path, filled_bytes=0)
         changes = [
             Change("make_sparse", each.facts.path, each.facts.size_bytes or 0)
-            for each in findings
+            for each in states
             if is_scratch(each)
         ]
-        self._begin_writes(worker, findings, changes, stop)
-        return findings
+        self._begin_writes(worker, states, changes, stop)
+        return states
 
     def _clear_verify(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
@@ -222,56 +222,54 @@ class Workshop:
         targets = [replace(each, writable=False) for each in select(worker, assignment.targets)]
         if not targets:
             raise RefusalError("the read-back has no targets; give it some")
-        findings = list(self._guard(worker, targets, stop, thorough=True).values())
-        _require_whole_units(findings)
-        engines = _unless_stopped(stop, lambda: generator.engines(worker))
-        return [_extent(finding, engines) for finding in findings]
+        states = list(self._guard(worker, targets, stop, thorough=True).values())
+        _require_whole_units(states)
+        engines = _unless_stopped(stop, lambda: fio_probe.engines(worker))
+        return [_extent(state, engines) for state in states]
 
     def _clear_purge(
         self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[Finding]:
+    ) -> list[TargetState]:
         """Raises unless the purge may start. Returns what to discard, now marked as unfilled."""
         targets = select(worker, assignment.targets)
         require_writable(targets)
         if not assignment.allow_writes:
             raise no_consent(target.path for target in targets)
         found = self._guard(worker, targets, stop, thorough=False).values()
-        findings = [each for each in found if each.facts.kind != "missing"]
-        if unable := [_no_discards(each) for each in findings if each.facts.discards is False]:
+        states = [each for each in found if each.facts.kind != "missing"]
+        if unable := [_no_discards(each) for each in states if each.facts.discards is False]:
             raise RefusalError(_together(unable))
-        for finding in findings:
-            self._ledger.update(worker.name, finding.facts.path, filled_bytes=0)
-        changes = [
-            Change("forget_fill", each.facts.path, 0) for each in findings if each.facts.ours
-        ]
-        self._begin_writes(worker, findings, changes, stop)
-        return findings
+        for state in states:
+            self._ledger.update(worker.name, state.facts.path, filled_bytes=0)
+        changes = [Change("forget_fill", each.facts.path, 0) for each in states if each.facts.ours]
+        self._begin_writes(worker, states, changes, stop)
+        return states
 
     def _begin_writes(
         self,
         worker: Worker,
-        findings: Sequence[Finding],
+        states: Sequence[TargetState],
         changes: Sequence[Change],
         stop: threading.Event,
     ) -> None:
         if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
             raise RefusalError(_together(complaints))
-        give_up_data(worker, findings, self._ledger)
+        give_up_data(worker, states, self._ledger)
 
     def _guard(
         self, worker: Worker, targets: Sequence[Target], stop: threading.Event, *, thorough: bool
-    ) -> Mapping[str, Finding]:
-        findings = _unless_stopped(
+    ) -> Mapping[str, TargetState]:
+        states = _unless_stopped(
             stop, lambda: examine(worker, targets, self._ledger, thorough=thorough)
         )
         facts = _unless_stopped(
             stop,
-            lambda: self._read_only.protect(worker, [each.facts for each in findings.values()]),
+            lambda: self._read_only.protect(worker, [each.facts for each in states.values()]),
         )
         reasons = [each.problem or each.write_refusal for each in facts]
         if any(reasons):
             raise RefusalError(_together(filter(None, reasons)))
-        return findings
+        return states
 
     def _guarded_after_a_pause(
         self,
@@ -279,7 +277,7 @@ class Workshop:
         targets: Sequence[Target],
         stop: threading.Event,
         in_touch: Callable[[], bool],
-        claims: Claims,
+        opens: ExclusiveOpens,
     ) -> Callable[[], bool]:
         """Work that is out of touch waits with its targets closed, and they may find new uses."""
         paused = False
@@ -288,65 +286,65 @@ class Workshop:
             nonlocal paused
             if stop.is_set() or not in_touch():
                 paused = True
-                claims.release()
+                opens.release()
             elif paused:
                 self._guard(worker, targets, stop, thorough=False)
-                claims.take_again()
+                opens.take_again()
                 paused = False
             return not paused
 
         return may_go_on
 
     def _conclude_fill(
-        self, worker: Worker, findings: Sequence[Finding], outcome: Outcome
+        self, worker: Worker, states: Sequence[TargetState], outcome: Outcome
     ) -> Outcome:
         if outcome.status != "finished":
-            note_writes(worker, findings, outcome, self._ledger)
+            note_writes(worker, states, outcome, self._ledger)
         if outcome.status == "failed":
             return replace(outcome, facts=self.inspect(worker))
         if outcome.status != "finished":
-            # Someone waits for this answer, and the worker may be gone. The next look will tell.
+            # Someone waits for this answer, and the worker may be gone.
             return outcome
         changes = []
         try:
-            for finding in findings:
-                path, size = finding.facts.path, finding.facts.size_bytes or 0
-                if is_scratch(finding):
+            for state in states:
+                path, size = state.facts.path, state.facts.size_bytes or 0
+                if is_scratch(state):
                     changes.append(Change("record_filled", path, size))
                 else:
                     self._ledger.update(
-                        worker.name, path, filled_bytes=size, fingerprint=finding.fingerprint
+                        worker.name, path, filled_bytes=size, fingerprint=state.fingerprint
                     )
             if complaints := change_scratch_files(worker, changes):
                 outcome = replace(outcome, status="failed", error=_together(complaints))
         except IofleetError as problem:
             return replace(outcome, status="failed", error=f"the fill was not recorded: {problem}")
-        note_writes(worker, findings, outcome, self._ledger)
+        note_writes(worker, states, outcome, self._ledger)
         return replace(outcome, facts=self.inspect(worker))
 
 
-def _require_whole_units(findings: Iterable[Finding]) -> None:
-    for finding in findings:
-        require_whole_units(f"the size of {finding.facts.path}", finding.facts.size_bytes or 0)
+def _require_whole_units(states: Iterable[TargetState]) -> None:
+    for state in states:
+        require_whole_units(f"the size of {state.facts.path}", state.facts.size_bytes or 0)
 
 
-def _no_discards(finding: Finding) -> str:
+def _no_discards(state: TargetState) -> str:
     needs = "a file system that can punch holes, and util-linux's fallocate"
-    if finding.facts.kind == "block":
+    if state.facts.kind == "block":
         needs = "a device that takes discards (see lsblk --discard), and blkdiscard"
-    return f"{finding.facts.path} can't be purged, which needs {needs}; do without the purge"
+    return f"{state.facts.path} can't be purged, which needs {needs}; do without the purge"
 
 
-def _offered_range(finding: Finding) -> Discard:
-    facts = finding.facts
-    end = min(facts.size_bytes or 0, finding.whole_bytes)
+def _offered_range(state: TargetState) -> Discard:
+    facts = state.facts
+    end = min(facts.size_bytes or 0, state.whole_bytes)
     if facts.kind == "block":
         end -= end % (facts.sector_bytes or SMALLEST_SECTOR)
-    return Discard(facts.path, finding.instance, 0, end)
+    return Discard(facts.path, state.instance, 0, end)
 
 
-def _extent(finding: Finding, engines: Sequence[str]) -> Extent:
-    facts = finding.facts
+def _extent(state: TargetState, engines: Sequence[str]) -> Extent:
+    facts = state.facts
     sector_bytes = facts.sector_bytes or SMALLEST_SECTOR
     # A direct fill uses libaio, which some distributions package apart from fio.
     direct = bool(facts.direct) and (not engines or "libaio" in engines)

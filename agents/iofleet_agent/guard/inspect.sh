@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # What a target is. Needs POSIX sh, and coreutils or busybox.
 #
-# These scripts only define functions; survey.py appends the calls. Lines that are comments are
+# These scripts only define functions; observations.py appends the calls. Lines that are comments are
 # dropped before sending. An observation is "SUBJECT KEY VALUE" and a NUL, which no value can hold.
 
 export LC_ALL=C PATH="${PATH:-/usr/bin}:/usr/bin:/bin:/usr/sbin:/sbin"
@@ -69,7 +69,7 @@ stamp() {
     echo "$(stat -L -c %i "$path")/$born"
 }
 
-# What must stay the same between the guard's look and a discard.
+# What must stay the same between the guard's inspection and a discard.
 instance() {
     if [ -b "$path" ]; then
         echo "$(node "$path")/$(cat "/sys/dev/block/$(node "$path")/diskseq")"
@@ -171,7 +171,7 @@ try_direct() {
     fi
 }
 
-look_at_block() {
+inspect_block() {
     say kind block
     find_device "$(node "$path")" || return
     size=$(($(cat "$device/size") * 512))
@@ -193,7 +193,7 @@ look_at_block() {
     [ -z "$named" ] || beginning
 }
 
-look_at_file() {
+inspect_file() {
     say kind file
     size=$(stat -L -c %s "$path")
     say size "$size"
@@ -219,11 +219,11 @@ beginning() {
 }
 
 # Arguments: subject, path, "thorough" or "quick", and "make" if a missing file is to be made.
-look() {
+inspect() {
     select_target "$1" "$2"
     size=
     if [ -b "$path" ] || [ -f "$path" ]; then
-        if [ -b "$path" ]; then look_at_block; else look_at_file; fi
+        if [ -b "$path" ]; then inspect_block; else inspect_file; fi
         say node "$(node "$path")"
         say instance "$(instance)"
         [ -w "$path" ] && say may_write yes

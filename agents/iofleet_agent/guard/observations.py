@@ -13,7 +13,7 @@ from typing import Literal
 from iofleet_agent.config import PATH_PATTERN, Target, Worker
 from iofleet_agent.guard.shell import run_script
 
-LOOK_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut", "tail", "mktemp")
+INSPECTION_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut", "tail", "mktemp")
 GUARD_TOOLS = ("basename", "base64", "head", "wipefs")
 _CHANGES = {
     "make_sparse": "made",
@@ -49,7 +49,7 @@ class Observations:
 
 
 @dataclass(frozen=True)
-class Survey:
+class WorkerObservations:
     offered: Sequence[Target]
     machine: Observations
     # By path.
@@ -78,22 +78,22 @@ def is_plain(path: str) -> bool:
     return path.startswith("/") and re.fullmatch(PATH_PATTERN, path) is not None
 
 
-def survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Survey:
+def observe(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> WorkerObservations:
     """Look at `targets`, and at who uses the writable ones. Raises IofleetError.
 
-    Only a thorough survey tries O_DIRECT, measures the room for missing files, and looks at what
-    the targets hold.
+    Only a thorough inspection tries O_DIRECT, measures the space for missing files, and looks at
+    what the targets hold.
     """
     plain = {number: target for number, target in enumerate(targets) if is_plain(target.path)}
     guarded = {number: target.path for number, target in plain.items() if target.writable}
     depth = "thorough" if thorough else "quick"
-    lines = [_source("look.sh"), " ".join(["machine", *LOOK_TOOLS, *GUARD_TOOLS])]
+    lines = [_source("inspect.sh"), " ".join(["machine", *INSPECTION_TOOLS, *GUARD_TOOLS])]
     lines += [_source("layers.sh"), "layers"]
     if thorough:
         lines += [_source("contents.sh"), "processors"]
     for number, target in plain.items():
         intent = "make" if target.writable and target.size_bytes else "leave"
-        lines.append(f"look {number} {target.path} {depth} {intent}")
+        lines.append(f"inspect {number} {target.path} {depth} {intent}")
         if thorough:
             lines.append(f"contents {target.size_bytes or 0:d}")
     if guarded:
@@ -103,7 +103,7 @@ def survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Surv
             {number: (plain[number].path, plain[number].size_bytes or 0) for number in guarded}
         )
     heard = _parse(run_script(worker, "\n".join(lines)))
-    return Survey(
+    return WorkerObservations(
         targets,
         heard.get("machine", Observations()),
         {each.path: heard.get(str(number), Observations()) for number, each in enumerate(targets)},
@@ -111,10 +111,10 @@ def survey(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Surv
 
 
 def sample_devices(worker: Worker, offered_bytes: Mapping[str, int]) -> list[Observations]:
-    """Only the sectors that a survey samples, for each of these paths. Raises IofleetError."""
+    """Only the sectors that an inspection samples, for each of these paths. Raises IofleetError."""
     if not offered_bytes:
         return []
-    lines = [_source("look.sh"), *_sampling(dict(enumerate(offered_bytes.items())))]
+    lines = [_source("inspect.sh"), *_sampling(dict(enumerate(offered_bytes.items())))]
     heard = _parse(run_script(worker, "\n".join(lines)))
     return [heard.get(str(number), Observations()) for number in range(len(offered_bytes))]
 
@@ -132,7 +132,7 @@ def change_scratch_files(worker: Worker, changes: Sequence[Change]) -> list[str]
     """Returns a complaint for each change that was not made. Raises IofleetError."""
     if not changes:
         return []
-    lines = [_source("look.sh"), _source("scratch.sh")] + [
+    lines = [_source("inspect.sh"), _source("scratch.sh")] + [
         f"change {number} {change.path} {change.action} {change.size_bytes:d}"
         for number, change in enumerate(changes)
         if is_plain(change.path)
@@ -157,7 +157,7 @@ def discard_some(
         f"{each.start:d} {each.end:d} {piece_bytes:d} {round_s:d} &"
         for number, each in enumerate(ranges)
     ]
-    script = "\n".join([_source("look.sh"), _source("purge.sh"), *calls, "wait"])
+    script = "\n".join([_source("inspect.sh"), _source("purge.sh"), *calls, "wait"])
     heard = _parse(run_script(worker, script))
     reached, complaints = [], []
     for number, each in enumerate(ranges):
