@@ -16,6 +16,7 @@ from iofleet.store.archive.reading import import_archive, is_archive
 from iofleet.store.database.pool import open_pool
 from iofleet.web.archive_check import check_readable
 from tests.support.campaign_pages import finished_campaign, submit, two_workers
+from tests.support.stored import assert_kept
 
 pytestmark = pytest.mark.xdist_group("archive")
 
@@ -148,6 +149,12 @@ def test_an_archive_of_an_earlier_release_still_opens(elsewhere, version):
     for old, new in zip(then["steps"][1:], now["steps"][1:], strict=True):
         assert new["total"]["iops"] == old["total"]["iops"]
         assert new["total"]["latency_us"]["p99"] == old["total"]["latency_us"]["p99"]
+
+
+def test_the_archive_of_the_release_gives_its_whole_result(elsewhere):
+    data = (Path(__file__).parents[1] / "data/archives/version-1-release.zip").read_bytes()
+    now = elsewhere.api.post("imports", content=data).raise_for_status().json()
+    assert_kept(now, json.loads(members(data)["result.json"]), "result")
 
 
 def test_imported_results_make_the_journey_too(server, elsewhere):
