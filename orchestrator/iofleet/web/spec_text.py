@@ -4,19 +4,37 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import json
+import io
 import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from iofleet.errors import InputError
-from iofleet_agent.contract.document import Node, read_document
+from iofleet_agent.contract.document import MAX_BYTES, Node, read_document
 
 Path = Sequence[str | int]
 
 SOURCE = "spec"
+_PLAIN = re.compile(r"[\w/][\w./%+-]*( [\w./%+-]+)*")
+# A line, after the comments and empty lines above it.
+_LINE = re.compile(r"((?: *(?:#.*)?\n)*)(.*\n|\Z)")
+
+
+class _TextResolver(VersionedResolver):
+    """As in `read_document`, 010, no and 1e3 are text."""
+
+    def add_version_implicit_resolver(
+        self, version: Any, tag: Any, regexp: Any, first: Any
+    ) -> None:
+        if tag.endswith((":null", ":merge")):
+            super().add_version_implicit_resolver(version, tag, regexp, first)
 
 
 def values_of(text: str) -> dict[str, Any]:
@@ -39,34 +57,87 @@ def edited(text: str, path: Path, value: Any) -> str:
     if wanted == before:
         return text
     # Anchors can make a change in place mean something else, so the outcome is read back.
-    with contextlib.suppress(InputError, LookupError, yaml.YAMLError):
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
-        spliced = _spliced(text, root, path, wanted)
-        if values_of(spliced) == wanted:
-            return spliced
+    # A tag that doesn't fit its value, as in `!!omap x`, raises more than YAML's own errors.
+    with contextlib.suppress(InputError, AttributeError, LookupError, ValueError, YAMLError):
+        changed = _edited_in_place(text, path, value)
+        if values_of(changed) == wanted:
+            return changed
     return written(wanted)
 
 
 def written(values: dict[str, Any]) -> str:
-    lines = []
-    for key, value in values.items():
-        if key == "tests" and value and isinstance(value, list):
-            lines += ["tests:", *(f"  - {_inline(test)}" for test in value)]
+    """A line for each setting and each test."""
+    document = _styled(values)
+    document.fa.set_block_style()
+    if values.get("tests") and isinstance(values["tests"], list):
+        document["tests"].fa.set_block_style()
+    return _dumped(document)
+
+
+def _edited_in_place(text: str, path: Path, value: Any) -> str:
+    document = _yaml(text).load(text)
+    before, keys = _dumped(document, text), list(document)
+    _assign(document, path, _styled(value))
+    # Settings read best above the tests.
+    if keys[-1:] == ["tests"] and "tests" in document:
+        document.move_to_end("tests")
+    return _with_changes(text, before, _dumped(document, text))
+
+
+def _with_changes(text: str, before: str, after: str) -> str:
+    """Takes only the lines that differ between two dumps.
+
+    ruamel.yaml ties a comment to the value above it, and would delete it with that. It also
+    respaces brackets, which would undo columns and turn a doubtful [1,500] into a sweep.
+    """
+    typed = {_unspaced(line): f"{line}\n" for line in text.splitlines() if line}
+    comments, old = zip(*_LINE.findall(before), strict=True)
+    new = [line for _, line in _LINE.findall(after)]
+    lines: list[str] = []
+    for change, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        if change == "equal":
+            lines += [comments[i] + typed.get(_unspaced(old[i]), old[i]) for i in range(start, end)]
         else:
-            lines.append(f"{_inline(key)}: {_inline(value)}")
-    return "\n".join(lines or ["{}"]) + "\n"
+            lines += [*comments[start:end], *new[new_start:new_end]]
+    return "".join(lines)
 
 
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_inline(k)}: {_inline(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    if value is None:
-        return "null"
-    if value != "null" and re.fullmatch(r"[\w/][\w./%+-]*( [\w./%+-]+)*", value):
-        return str(value)
-    return json.dumps(value, ensure_ascii=not value.isprintable())
+def _unspaced(line: str) -> str:
+    return re.sub(r"(?<=\S)\s+", "", line)
+
+
+def _yaml(like: str) -> YAML:
+    """It indents as the text `like` does."""
+    dash = re.search(r"^( *)- ", like, re.MULTILINE)
+    key = re.search(r"^\w+:\s*\n( +)\w", like, re.MULTILINE)
+    offset = len(dash[1]) if dash else 2
+    yaml = YAML()
+    yaml.Resolver, yaml.preserve_quotes, yaml.width = _TextResolver, True, MAX_BYTES
+    yaml.brace_single_entry_mapping_in_flow_sequence = True
+    yaml.explicit_start = like.startswith("---")
+    yaml.indent(mapping=len(key[1]) if key else 2, sequence=offset + 2, offset=offset)
+    return yaml
+
+
+def _dumped(document: Any, like: str = "") -> str:
+    text = io.StringIO()
+    _yaml(like).dump(document, text)
+    return text.getvalue()
+
+
+def _styled(value: Any) -> Any:
+    """A new value goes on one line."""
+    if not isinstance(value, dict | list):
+        return (
+            value if value is None or _PLAIN.fullmatch(value) else DoubleQuotedScalarString(value)
+        )
+    styled: Any = (
+        CommentedMap((_styled(key), _styled(item)) for key, item in value.items())
+        if isinstance(value, dict)
+        else CommentedSeq(map(_styled, value))
+    )
+    styled.fa.set_flow_style()
+    return styled
 
 
 def _assign(parent: Any, path: Path, value: Any) -> None:
@@ -77,7 +148,10 @@ def _assign(parent: Any, path: Path, value: Any) -> None:
     if rest:
         child = parent[key] if exists else None
         if not isinstance(child, dict | list):
-            child = [] if isinstance(rest[0], int) else {}
+            child = _styled([] if isinstance(rest[0], int) else {})
+        elif isinstance(parent, CommentedMap) and key not in dict(parent.non_merged_items()):
+            # It came through a merge key, and others share it.
+            child = _styled(child)
         _assign(child, rest, value)
         value = child if child or (exists and isinstance(key, int)) else None
     if value is None:
@@ -87,73 +161,3 @@ def _assign(parent: Any, path: Path, value: Any) -> None:
         parent.append(value)
     else:
         parent[key] = value
-
-
-def _spliced(text: str, node: Any, path: Path, wanted: Any) -> str:
-    """`wanted` is what `node` is to become, and differs from it only along `path`."""
-    key = path[0]
-    if isinstance(node, yaml.MappingNode):
-        entries = node.value
-        index = next((i for i, (name, _) in enumerate(entries) if name.value == key), None)
-        removed = key not in wanted
-    else:
-        entries = [(item, item) for item in node.value]
-        index = key if isinstance(key, int) and key < len(entries) else None
-        removed = len(wanted) < len(entries)
-    if index is None:
-        entry = _inline(wanted[key])
-        return _added(
-            text, node, entries, entry if isinstance(key, int) else f"{_inline(key)}: {entry}"
-        )
-    if removed:
-        return _removed(text, node, entries, index)
-    name, child = entries[index]
-    if path[1:] and isinstance(child, yaml.CollectionNode) and child.value:
-        return _spliced(text, child, path[1:], wanted[key])
-    start, lead = child.start_mark.index, ""
-    if name is not child and (child.start_mark.line > name.start_mark.line or not child.value):
-        start, lead = name.end_mark.index, ": "
-    return text[:start] + lead + _inline(wanted[key]) + text[_end(child) :]
-
-
-def _added(text: str, node: Any, entries: list[Any], entry: str) -> str:
-    end = _end(entries[-1][1])
-    if node.flow_style:
-        return f"{text[:end]}, {entry}{text[end:]}"
-    if isinstance(node, yaml.SequenceNode):
-        entry = f"- {entry}"
-    elif len(entries) > 1 and entries[-1][0].value == "tests":
-        # Settings read best above the tests.
-        end = _end(entries[-2][1])
-    column = entries[0][0].start_mark.column
-    if isinstance(node, yaml.SequenceNode):
-        first = entries[0][0].start_mark.index
-        column = max(0, text.rfind("-", 0, first) - _line_start(text, first))
-    end = _line_end(text, end)
-    return f"{text[:end]}\n{' ' * column}{entry}{text[end:]}"
-
-
-def _removed(text: str, node: Any, entries: list[Any], index: int) -> str:
-    start, end = entries[index][0].start_mark.index, _end(entries[index][1])
-    line_start = _line_start(text, start)
-    shares_a_dash = isinstance(node, yaml.MappingNode) and text[line_start:start].strip()
-    if not node.flow_style and not shares_a_dash:
-        return text[:line_start] + text[_line_end(text, end) + 1 :]
-    if index:
-        return text[: _end(entries[index - 1][1])] + text[end:]
-    return text[:start] + text[entries[1][0].start_mark.index :]
-
-
-def _end(node: Any) -> int:
-    """PyYAML ends a block at the next token, beyond the comments that belong to that."""
-    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    return int(node.end_mark.index)
-
-
-def _line_start(text: str, index: int) -> int:
-    return text.rfind("\n", 0, index) + 1
-
-
-def _line_end(text: str, index: int) -> int:
-    return f"{text}\n".index("\n", index)
