@@ -15,7 +15,7 @@ from iofleet_agent.contract.units import parse_microseconds, parse_number, parse
 _KEY = re.compile(r"(?:(read|write)[._])?(.*)", re.DOTALL)
 _PERCENTILE = re.compile(r"p[0-9]{1,2}(\.[0-9]{1,6})?")
 _LIMIT = re.compile(r"\s*(>=|<=|>|<|≥|≤)(.*)", re.DOTALL)
-_ALIASES = {"bandwidth": "bytes_per_s", "bw": "bytes_per_s"}
+FIGURE_ALIASES = {"bandwidth": "bytes_per_s", "bw": "bytes_per_s"}
 
 
 def _parse_bandwidth(text: str) -> float:
@@ -57,7 +57,7 @@ def parse_latency_limits(node: Node) -> list[Bound]:
 
 def _figure(key: str, node: Node) -> tuple[Direction, str, Callable[[str], float]]:
     direction, name = cast(re.Match[str], _KEY.fullmatch(key.lower())).groups()
-    name = _ALIASES.get(name, name)
+    name = FIGURE_ALIASES.get(name, name)
     if _PERCENTILE.fullmatch(name) and float(name[1:]) > 0:
         return cast(Direction, direction or "total"), name, parse_microseconds
     if name not in _PARSERS:

@@ -9,11 +9,9 @@ from typing import Any
 
 import yaml
 
-from iofleet.model.spec import CLUSTER_OPTIONS
+from iofleet.specs.loads import LOAD_PARSERS
 from iofleet_agent.contract.document import Node
-from iofleet_agent.contract.options import SPEC_OPTIONS
 
-_PARSERS = {**SPEC_OPTIONS, **CLUSTER_OPTIONS}
 # 1,500 and 2,5k. web/static/new-form.js leaves the same ones whole.
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+[a-zA-Z]*")
 _DECIMAL = re.compile(r"[0-9]{1,2},[0-9][a-zA-Z]+")
@@ -45,7 +43,7 @@ def _check(node: Any, text: str, place: Node) -> None:
                 f'{key.value} "{cut[:80]}" ends at its comma; write a number without one, '
                 "and other text in quotes"
             )
-        if key.value in _PARSERS and not isinstance(value, yaml.MappingNode):
+        if key.value in LOAD_PARSERS and not isinstance(value, yaml.MappingNode):
             _check_option(value, text[start:end], here)
         else:
             _check(value, text, here)
@@ -69,7 +67,7 @@ def _check_option(value: Any, written: str, place: Node) -> None:
 
 def _reads(option: str, text: str) -> bool:
     try:
-        _PARSERS[option](text)
+        LOAD_PARSERS[option](text)
     except ValueError:
         return False
     return True

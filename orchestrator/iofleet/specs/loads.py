@@ -14,8 +14,8 @@ from iofleet_agent.contract.options import (
     Value,
 )
 
-_PARSERS = {**SPEC_OPTIONS, **CLUSTER_OPTIONS}
-LOAD_KEYS = (*_PARSERS, "rwmixwrite")
+LOAD_PARSERS = {**SPEC_OPTIONS, **CLUSTER_OPTIONS}
+LOAD_KEYS = (*LOAD_PARSERS, "rwmixwrite")
 DEFAULTS: Mapping[str, Value] = {
     "bs": 4096,
     "iodepth": 1,
@@ -94,7 +94,7 @@ def _values(name: str, node: Node) -> list[Value]:
         raise node.error(f"{node.key} is an empty list; give it values or remove it")
     values: dict[Value, None] = {}
     for item in node.items() or [node]:
-        value = item.parse(_PARSERS[name])
+        value = item.parse(LOAD_PARSERS[name])
         if value in values:
             raise item.error(f'{node.key} lists "{item.text()}" twice; to repeat, set repeats')
         values[value] = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from iofleet.specs.bounds import FIGURE_ALIASES
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.errors import InputError, suggestion
 
@@ -15,7 +16,6 @@ _ALL = "all"
 _USUAL_PCT = 5.0
 # How many times the usual tolerance a percentile has, from this one up.
 _TAILS = ((99.99, 10), (99.9, 5), (99, 3), (90, 2))
-_ALIASES = {"bandwidth": "bytes_per_s", "bw": "bytes_per_s"}
 _METRIC = re.compile(r"iops|bytes_per_s|mean|p[1-9][0-9]?(\.[0-9]{1,6})?")
 
 
@@ -51,7 +51,7 @@ def tolerances_from_flags(texts: Sequence[str]) -> dict[str, float]:
 
 
 def _parse_metric(text: str) -> str:
-    name = _ALIASES.get(text.strip().lower(), text.strip().lower())
+    name = FIGURE_ALIASES.get(text.strip().lower(), text.strip().lower())
     if name != _ALL and not _METRIC.fullmatch(name):
         known = ("iops", "bandwidth", "mean", "p50", "p95", "p99", "p99.9")
         raise ValueError(f"names no figure; {suggestion(name, known)}")

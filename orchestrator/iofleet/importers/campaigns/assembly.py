@@ -49,14 +49,15 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
     if not 0 < len(found) <= MAX_STEPS:
         raise InputError(f"the files hold {len(found):,} runs; one import takes 1 to {MAX_STEPS:,}")
     layout = layout_of(found)
-    steps = [_step(plan, group) for plan, group in layout.steps]
+    planned = [step for _, steps in layout for step in steps]
+    steps = [_step(plan, group) for plan, group in planned]
     formats = (" ".join(filter(None, [s.results.format, s.results.version])) for s in sources)
     errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
     return Assembly(
-        Spec(name or _name(sources), layout.tests),
+        Spec(name or _name(sources), [test for test, _ in layout]),
         Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
         steps,
-        notes + _notes_on_percentiles(steps, [group for _, group in layout.steps]),
+        notes + _notes_on_percentiles(steps, [group for _, group in planned]),
         listing(errors, separator="\n") or None,
     )
 

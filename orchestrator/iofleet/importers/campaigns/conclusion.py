@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iofleet.importers.campaigns.figures import histograms_of, measurement_of
-from iofleet.importers.campaigns.run_groups import RunGroup, doubt_about
+from iofleet.importers.campaigns.run_groups import RunGroup, doubt_about, runtime_of
 from iofleet.importers.campaigns.uploads import printable
 from iofleet.importers.result_files.model import JobResult, Run
 from iofleet.model import wording
@@ -37,16 +37,10 @@ _NEEDS = {
 _NO_IO = "it completed no I/O"
 
 
-@dataclass(frozen=True)
-class _Worker:
-    result: WorkerResult
-    parts: list[JobResult]
-
-
 def conclusion_of(group: RunGroup) -> Conclusion:
     workers = _workers(group)
     faults = [(source.name, fault) for source, run in group.runs if (fault := _fault(run))]
-    missing = [worker.result.worker for worker in workers if worker.result.error]
+    missing = [worker.worker for worker, _ in workers if worker.error]
     attendance = Attendance(len(workers), len(workers) - len(missing), missing)
     if faults:
         error = listing((f"{file}: {fault}" for file, fault in faults), separator="\n")
@@ -55,11 +49,11 @@ def conclusion_of(group: RunGroup) -> Conclusion:
             "incomplete" if interrupted else "failed",
             error,
             Summary(attendance, checks=[_unmeasured(group, error)], verdict="invalid"),
-            Breakdown([], [worker.result for worker in workers]),
+            Breakdown([], [worker for worker, _ in workers]),
         )
     by_host: dict[str, list[JobResult]] = {}
-    for worker in workers:
-        by_host.setdefault(worker.result.host, []).extend(worker.parts)
+    for worker, parts in workers:
+        by_host.setdefault(worker.host, []).extend(parts)
     summary = Summary(
         attendance,
         measurement_of(group.parts),
@@ -70,7 +64,7 @@ def conclusion_of(group: RunGroup) -> Conclusion:
     )
     breakdown = Breakdown(
         [HostResult(host=host, **vars(measurement_of(own))) for host, own in by_host.items()],
-        [replace(worker.result, **vars(measurement_of(worker.parts))) for worker in workers],
+        [replace(worker, **vars(measurement_of(parts))) for worker, parts in workers],
     )
     return Conclusion("completed", None, summary, breakdown)
 
@@ -82,7 +76,7 @@ def _fault(run: Run) -> str | None:
     return None if measurement_of(run.parts).total else _NO_IO
 
 
-def _workers(group: RunGroup) -> list[_Worker]:
+def _workers(group: RunGroup) -> list[tuple[WorkerResult, list[JobResult]]]:
     """Where a file names no machine, the file stands for it."""
     workers = []
     for source, run in group.runs:
@@ -99,9 +93,9 @@ def _workers(group: RunGroup) -> list[_Worker]:
                 host=host or source.name,
                 fio_version=source.results.version if group.tool == "fio" else None,
                 error=own if blamed else _fault(run),
-                counted_s=max((part.runtime_s for part in parts if part.runtime_s), default=None),
+                counted_s=runtime_of(parts),
             )
-            workers.append(_Worker(result, parts))
+            workers.append((result, parts))
     return workers
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 
 from iofleet.importers.campaigns.run_groups import RunGroup
 from iofleet.importers.campaigns.uploads import printable
@@ -18,14 +17,10 @@ _DEPTH = ("iodepth", "numjobs")
 # number of jobs then gets a curve. The last name is the axis.
 _SWEEPS = (["concurrency"], ["numjobs", "concurrency"], ["iodepth", "concurrency"])
 
-
-@dataclass(frozen=True)
-class StepLayout:
-    tests: list[Test]
-    steps: list[tuple[StepPlan, RunGroup]]
+_Steps = list[tuple[StepPlan, RunGroup]]
 
 
-def layout_of(groups: Sequence[RunGroup]) -> StepLayout:
+def layout_of(groups: Sequence[RunGroup]) -> list[tuple[Test, _Steps]]:
     families = [
         family
         for alike in _grouped(groups, _load)
@@ -33,10 +28,8 @@ def layout_of(groups: Sequence[RunGroup]) -> StepLayout:
         for own in _by_name(together)
         for family in _swept(own)
     ]
-    layout = StepLayout([], [])
-    for name, (family, swept) in zip(_names([f for f, _ in families]), families, strict=True):
-        _add_test(layout, name, family, swept)
-    return layout
+    names = _names([family for family, _ in families])
+    return [_test(name, *family) for name, family in zip(names, families, strict=True)]
 
 
 def _grouped(
@@ -139,23 +132,22 @@ def _names(families: Sequence[list[RunGroup]]) -> list[str]:
     return list(names)
 
 
-def _add_test(layout: StepLayout, name: str, groups: list[RunGroup], swept: list[str]) -> None:
+def _test(name: str, groups: list[RunGroup], swept: list[str]) -> tuple[Test, _Steps]:
     points = _grouped(groups, _point)
     points.sort(key=lambda own: [int(_params(own[0], swept)[option]) for option in swept])
     axis = swept[-1] if swept else "iodepth" if "iodepth" in groups[0].params else "concurrency"
     repeats = max(map(len, points))
     loads = [_params(own[0], swept or ([axis] if repeats > 1 else [])) for own in points]
-    layout.tests.append(
-        Test(
-            name,
-            {k: v for k, v in loads[0].items() if all(load.get(k) == v for load in loads)},
-            {option: list(dict.fromkeys(load[option] for load in loads)) for option in swept},
-            warmup_s=0.0,
-            duration_s=groups[0].runtime_s or 0.0,
-            repeats=repeats,
-            axis=axis if len(groups) > 1 else None,
-        )
+    test = Test(
+        name,
+        {k: v for k, v in loads[0].items() if all(load.get(k) == v for load in loads)},
+        {option: list(dict.fromkeys(load[option] for load in loads)) for option in swept},
+        warmup_s=0.0,
+        duration_s=groups[0].runtime_s or 0.0,
+        repeats=repeats,
+        axis=axis if len(groups) > 1 else None,
     )
+    steps = []
     for point, (own, params) in enumerate(zip(points, loads, strict=True)):
         for repeat, group in enumerate(sorted(own, key=lambda t: t.started_at or 0), start=1):
             plan = StepPlan(
@@ -169,4 +161,5 @@ def _add_test(layout: StepLayout, name: str, groups: list[RunGroup], swept: list
                 point=point,
                 files=group.files,
             )
-            layout.steps.append((plan, group))
+            steps.append((plan, group))
+    return test, steps

@@ -66,7 +66,7 @@ class RunGroup:
 
     @property
     def runtime_s(self) -> float | None:
-        return _runtime_s(self.parts)
+        return runtime_of(self.parts)
 
     @property
     def spans(self) -> list[tuple[float, float, str]]:
@@ -74,7 +74,7 @@ class RunGroup:
         return [
             (run.started_at, run.started_at + runtime_s, source.name)
             for source, run in self.runs
-            if run.started_at and (runtime_s := _runtime_s(run.parts))
+            if run.started_at and (runtime_s := runtime_of(run.parts))
         ]
 
 
@@ -157,5 +157,5 @@ def _tool(source: Source) -> str:
     return source.results.format.split()[0]
 
 
-def _runtime_s(parts: Sequence[JobResult]) -> float | None:
+def runtime_of(parts: Sequence[JobResult]) -> float | None:
     return max((part.runtime_s for part in parts if part.runtime_s), default=None)

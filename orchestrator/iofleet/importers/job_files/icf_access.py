@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from iofleet.importers import iometer_values
 from iofleet.importers.job_files.icf_syntax import AccessSpec
 from iofleet.importers.job_files.model import DraftTest, Position, size_text
 
@@ -61,13 +62,9 @@ def pattern_of(spec: AccessSpec, ignored: Collection[str]) -> DraftTest:
     ):
         what = f"the lines of {called} each have their own % reads or % random, not their mean"
         go_without("lines", what, place, load, ignored)
-    kind = {100: "read", 0: "write"}.get(reads, "rw")
-    load.values["rw"] = f"rand{kind}" if random else kind
-    if kind == "rw":
-        load.values["rwmixread"] = reads
-        if random < 100:
-            load.notes.append("Sequential reads and writes each keep their own position in fio.")
-    load.values |= {"percentage_random": random} if 0 < random < 100 else {}
+    load.values |= iometer_values.pattern(reads, random)
+    if "rwmixread" in load.values and random < 100:
+        load.notes.append("Sequential reads and writes each keep their own position in fio.")
     if len(sizes) == 1:
         load.values["bs"] = size_text(lines[0].size)
     else:

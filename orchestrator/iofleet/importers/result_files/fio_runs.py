@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from iofleet.analysis.figures import known_sum
 from iofleet.importers.result_files import fio_params
 from iofleet.importers.result_files.fio_jobs import FioReport, ReportedJob
 from iofleet.importers.result_files.fio_params import is_set, seconds
@@ -193,8 +194,6 @@ def _cautions(jobs: Sequence[ReportedJob]) -> list[str]:
 
 
 def _run(jobs: Sequence[ReportedJob], status: Status, error: str | None) -> Run:
-    flights = [fio_params.in_flight(job) for job in jobs]
-    counts = [job.count for job in jobs]
     names = list(dict.fromkeys(job.name for job in jobs))
     return Run(
         name=" + ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more",
@@ -211,8 +210,8 @@ def _run(jobs: Sequence[ReportedJob], status: Status, error: str | None) -> Run:
             for job in jobs
         ],
         params=fio_params.shared_params(jobs),
-        jobs=sum(filter(None, counts)) if all(counts) else None,
-        in_flight=sum(filter(None, flights)) if all(flights) else None,
+        jobs=known_sum(job.count for job in jobs),
+        in_flight=known_sum(map(fio_params.in_flight, jobs)),
         started_at=min((job.started_at for job in jobs if job.started_at), default=None),
         status=status,
         error=error,

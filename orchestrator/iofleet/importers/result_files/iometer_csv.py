@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from iofleet.importers import iometer_values
 from iofleet.importers.result_files.model import (
     IoFigures,
     JobResult,
@@ -216,13 +217,7 @@ def _params(access: _Access) -> dict[str, Value]:
         set(column) for column in zip(*(a[:4] for a in access), strict=True)
     )
     if len(reads) == len(randoms) == 1:
-        read_pct, random_pct = reads.pop(), randoms.pop()
-        direction = {100: "read", 0: "write"}.get(read_pct, "rw")
-        params["rw"] = ("rand" if random_pct else "") + direction
-        if direction == "rw":
-            params["rwmixread"] = read_pct
-        if 0 < random_pct < 100:
-            params["percentage_random"] = random_pct
+        params |= iometer_values.pattern(reads.pop(), randoms.pop())
     if len(sizes) == 1:
         params["bs"] = sizes.pop()
     else:
