@@ -166,3 +166,8 @@ def test_damage_gives_results_or_a_refusal() -> None:
             rest = data[at + chance.choice([0, 1, 5, 200, len(data)]) :]
             with suppress(InputError):
                 runs(data[:at] + chance.choice(junk) + rest)
+
+
+def test_spaces_at_the_ends_of_lines_change_nothing() -> None:
+    plain = recorded("fio-client-normal")
+    assert runs(plain.replace(b"\n", b"  \n")) == runs(plain)

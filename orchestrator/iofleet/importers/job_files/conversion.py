@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from iofleet.importers.job_files import fio_stages, icf_loads
+from iofleet.importers.job_files import fio_stages, iometer_icf
 from iofleet.importers.job_files.model import (
     Choices,
     DraftTest,
@@ -22,7 +22,7 @@ from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.options import READ_PATTERNS
 
-FORMATS = (fio_stages.FORMAT, icf_loads.FORMAT)
+FORMATS = (fio_stages.FORMAT, iometer_icf.FORMAT)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from iofleet.importers.result_files import fio_params, fio_runs
+from iofleet.importers.result_files import fio_jobs, fio_runs
 from iofleet.importers.result_files.fio_jobs import (
     ALL_CLIENTS,
     SNAPSHOTS_NOTE,
@@ -16,10 +17,17 @@ from iofleet.importers.result_files.fio_jobs import (
     ReportedJob,
     advanced,
     continues,
+    printed_percentiles,
 )
-from iofleet.importers.result_files.fio_json_job import Json, optional, read_job, section
-from iofleet.importers.result_files.model import ResultFormat, Results, ToolOutput
-from iofleet.importers.result_files.text import UnreadableError, label
+from iofleet.importers.result_files.model import (
+    Distribution,
+    IoFigures,
+    ResultFormat,
+    Results,
+    ToolOutput,
+)
+from iofleet.importers.result_files.text import UnreadableError, label, number
+from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
 
 MAX_NESTING = 32
 # Any of these comes first once a tool such as jq has sorted or filtered the keys.
@@ -28,6 +36,12 @@ _MARK = re.compile(r'"fio version"\s*:|"jobname"\s*:')
 # With a status interval or from a server, fio's messages can land between the lines of its JSON.
 _INTERJECTION = re.compile(r"^(?:fio: |note: |Jobs: [0-9]|<[^>\n]{1,255}> ).*", re.MULTILINE)
 _NO_ETA = 2**31 - 1
+_LAST_DATE_S = 2**33
+# Histograms are summed in 64 bits.
+_MOST_IN_A_BIN = 10**15
+_OF_FIRST_JOB = ("rw", "bs", "iodepth", "rwmixread", "rate_iops", "ioengine", "direct")
+
+Json = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -149,11 +163,11 @@ def _report(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     if _objects(document, "client_stats"):
         return _JsonReport(_clients(document, messages, notes), None, 0, False)
     entries = _objects(document, "jobs")
-    shared = fio_params.main_names(next(iter(_objects(document, "global options")), {}))
-    elapsed = max((optional(entry, "elapsed") for entry in entries), default=0)
-    now = optional(document, "timestamp_ms") / 1000 or optional(document, "timestamp")
+    shared = fio_jobs.main_names(next(iter(_objects(document, "global options")), {}))
+    elapsed = max((_optional(entry, "elapsed") for entry in entries), default=0)
+    now = _optional(document, "timestamp_ms") / 1000 or _optional(document, "timestamp")
     began = now - elapsed if now and elapsed else None
-    jobs = _counted([read_job(entry, shared, None, began) for entry in entries])
+    jobs = _counted([_job(entry, shared, None, began) for entry in entries])
     if _overlapped(jobs, elapsed):
         jobs = [replace(job, group=0) for job in jobs]
     eta = any(entry.get("eta") not in (None, 0, _NO_ETA) for entry in entries)
@@ -186,18 +200,18 @@ def _same_command(earlier: _JsonReport, later: _JsonReport, streaming: bool) -> 
 
 def _clients(document: Json, messages: str, notes: list[str]) -> FioReport:
     entries = _objects(document, "client_stats")
-    listed = {_address(o): fio_params.main_names(o) for o in _objects(document, "global options")}
+    listed = {_address(o): fio_jobs.main_names(o) for o in _objects(document, "global options")}
     own = [entry for entry in entries if entry.get("jobname") != ALL_CLIENTS]
     addresses = {_address(entry) for entry in own}
     one_port_each = len({host for host, _ in addresses}) == len(addresses)
     only = next(iter(listed.values())) if len(listed) == 1 else {}
-    now = optional(document, "timestamp")
+    now = _optional(document, "timestamp")
     series: dict[object, list[ReportedJob]] = {}
     for entry in own:
         address = _address(entry)
         host = (address[0] if one_port_each else ":".join(address)) or "server"
-        job = read_job(entry, listed.get(address, only), host, now)
-        key = (host, job.group, job.name, str(section(entry, "job options")))
+        job = _job(entry, listed.get(address, only), host, now)
+        key = (host, job.group, job.name, str(_section(entry, "job options")))
         series.setdefault(key, []).append(job)
     jobs = _counted([job for reports in series.values() for job in _latest(reports)])
     if len(jobs) < len(own):
@@ -224,7 +238,7 @@ def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
         replace(job, count=clones)
         if entries[job.host, job.group] == 1
         and job.count == 1
-        and (clones := fio_params.count(job.options, "numjobs"))
+        and (clones := fio_jobs.count(job.options, "numjobs"))
         else job
         for job in jobs
     ]
@@ -241,11 +255,11 @@ def _overlapped(jobs: Sequence[ReportedJob], elapsed: float) -> bool:
 def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     """A server's entries of one section: its jobs, again and again if there's a status interval."""
     options = reports[0].options
-    grouped = fio_params.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
+    grouped = fio_jobs.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
     # Where nothing shows the grouping, a second entry that is further on does.
     grouped = grouped or (len(reports) > 1 and advanced(reports[0], reports[1]))
     grouped = grouped and not _side_by_side(reports)
-    stated = 1 if grouped else fio_params.count(options, "numjobs")
+    stated = 1 if grouped else fio_jobs.count(options, "numjobs")
     if stated and len(reports) % stated == 0 and (grouped or "numjobs" in options):
         return reports[-stated:]
     # Each job of one report has run about as long, unless the report holds ends by size.
@@ -253,6 +267,124 @@ def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     if not width:
         return reports
     return reports[-1:] if options else reports[-width:]
+
+
+def _section(parent: Json, key: str) -> Json:
+    value = parent.get(key, {})
+    if not isinstance(value, dict):
+        raise UnreadableError(f'"{key}" is not an object; import the JSON as fio wrote it')
+    return value
+
+
+def _optional(parent: Json, key: str) -> float:
+    return number(parent.get(key, 0), f'"{key}"')
+
+
+def _job(
+    entry: Json, shared: Mapping[str, str], host: str | None, began: float | None
+) -> ReportedJob:
+    own = fio_jobs.main_names(_section(entry, "job options"))
+    options = {**shared, **own}
+    directions = [name for name in ("read", "write", "trim") if name in entry] or ["mixed"]
+    if directions[0] not in entry:
+        raise UnreadableError("a job has no figures for reads or writes; is this fio's own JSON?")
+    total = fio_jobs.is_set(options, "lat_percentiles")
+    flows = {name: flow for name in directions if (flow := _flow(_section(entry, name), total))}
+    runtime_ms = max(_optional(_section(entry, name), "runtime") for name in directions)
+    count, alike = _count(entry, options, runtime_ms)
+    if not alike:
+        options = {k: v for k, v in options.items() if k not in own or k not in _OF_FIRST_JOB}
+    start = _optional(entry, "job_start") / 1000 or began
+    levels = _section(entry, "iodepth_level")
+    return ReportedJob(
+        name=label(entry.get("jobname", "")) or "job",
+        group=int(_optional(entry, "groupid")),
+        errno=int(_optional(entry, "error") or _optional(entry, "first_error")),
+        flows=flows,
+        runtime_s=runtime_ms / 1000,
+        host=host,
+        options=options,
+        count=count,
+        depth=int(_optional(entry, "latency_depth")) or None if alike else None,
+        never_queued=_optional(levels, "1") >= 100 and not _optional(levels, "2"),
+        started_at=start if start and 0 < start < _LAST_DATE_S else None,
+        has_syncs=bool(_optional(_section(_section(entry, "sync"), "lat_ns"), "N")),
+    )
+
+
+def _count(entry: Json, options: Mapping[str, str], runtime_ms: float) -> tuple[int | None, bool]:
+    """How many jobs the entry sums, and whether the options shown can be those of them all."""
+    # job_runtime is the sum over the jobs. Options given on the command line may not be shown.
+    summed = _optional(entry, "job_runtime") / runtime_ms if runtime_ms >= 1 else 0.0
+    stated = fio_jobs.count(options, "numjobs")
+    # Nor are flags without a value, up to 3.33 at least.
+    grouped = summed > 1.5 and "verify" not in options
+    if not grouped and not fio_jobs.is_set(options, "group_reporting"):
+        return (1 if summed or options else None), True
+    if grouped and summed > (stated or 1) + 0.5:
+        return _nearly_whole(summed), False
+    return stated or (1 if summed else None), True
+
+
+def _nearly_whole(value: float) -> int | None:
+    return round(value) if abs(value - round(value)) < 0.1 else None
+
+
+def _flow(side: Json, lat_percentiles: bool) -> IoFigures | None:
+    iops = number(side.get("iops"), '"iops"')
+    if not iops and not _optional(side, "io_bytes"):
+        return None
+    runtime_s = _optional(side, "runtime") / 1000
+    rate: float | None = None
+    if "bw_bytes" in side:
+        rate = _optional(side, "bw_bytes")
+    elif "io_kbytes" in side and runtime_s >= 0.001:
+        # Before io_kbytes came, io_bytes was in KiB.
+        rate = _optional(side, "io_bytes") / runtime_s
+    elif "bw" in side:
+        rate = _optional(side, "bw") * 1024
+    suffix, per_us = ("_ns", 1000) if "lat_ns" in side or "clat_ns" in side else ("", 1)
+    lat, clat = _section(side, "lat" + suffix), _section(side, "clat" + suffix)
+    ios = int(_optional(side, "total_ios")) or None
+    if ios and iops == int(iops) and runtime_s and 0 <= ios / runtime_s - iops < 1:
+        # Old versions round down to whole I/Os a second.
+        iops = iops if suffix else ios / runtime_s
+    return IoFigures(
+        iops=iops,
+        ios=ios,
+        bytes_per_s=rate,
+        mean_us=_optional(lat, "mean") / per_us or None,
+        max_us=_optional(lat, "max") / per_us or None,
+        # Early 3.x files the percentiles of the total latency under clat.
+        latencies=_latencies(lat, per_us, True) or _latencies(clat, per_us, lat_percentiles),
+    )
+
+
+def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
+    printed = printed_percentiles(
+        (number(share, "a percentile"), number(value, "a percentile") / per_us)
+        for share, value in _section(stats, "percentile").items()
+    )
+    bins = _section(stats, "bins")
+    # 2.x keys its bins by index, and says so by listing the histogram's constants.
+    indexed = "FIO_IO_U_PLAT_BITS" in bins
+    if indexed and bins["FIO_IO_U_PLAT_BITS"] != 6:
+        bins = {}
+    counts: dict[float, int] = {}
+    for key, value in bins.items():
+        if key.startswith("FIO_") or not (count := int(number(value, "a bin's count"))):
+            continue
+        if count > _MOST_IN_A_BIN:
+            raise UnreadableError(
+                "a bin's count is beyond any run's; import the JSON as fio wrote it"
+            )
+        latency = number(key, "a bin")
+        if indexed:
+            latency = midpoint_ns(min(int(latency), BUCKETS - 1))
+        counts[latency / per_us] = counts.get(latency / per_us, 0) + count
+    if not printed and not counts:
+        return None
+    return Distribution("total" if total else "completion", printed, counts or None)
 
 
 FORMAT = ResultFormat("fio", recognises, read, traces="fio version", histograms="fio's json+")

@@ -6,19 +6,26 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import median
 
-from iofleet.importers.result_files import fio_params, fio_runs
+from iofleet.importers.result_files import fio_jobs, fio_runs
 from iofleet.importers.result_files.fio_jobs import (
     ALL_CLIENTS,
     SNAPSHOTS_NOTE,
     FioReport,
     ReportedJob,
     advanced,
+    printed_percentiles,
 )
-from iofleet.importers.result_files.fio_normal_flows import read_flows, scaled
 from iofleet.importers.result_files.fio_runs import BANNER
-from iofleet.importers.result_files.model import ResultFormat, Results, ToolOutput
-from iofleet.importers.result_files.text import UnreadableError, label
+from iofleet.importers.result_files.model import (
+    Distribution,
+    IoFigures,
+    ResultFormat,
+    Results,
+    ToolOutput,
+)
+from iofleet.importers.result_files.text import UnreadableError, label, number
 
 _JOB = re.compile(
     r"^(.{0,256}?): \(groupid=([0-9]{1,9}), jobs=([0-9]{1,9})\): err= ?([0-9]{1,9})"
@@ -37,6 +44,23 @@ _NOTE = "Normal output is rounded and doesn't show the planned runtime; json+ ha
 
 # By group and job name; the name None stands for what all of the group's jobs share.
 _Loads = Mapping[tuple[int, str | None], Mapping[str, str]]
+_FIGURE = r"[0-9][0-9.,]{0,24}[A-Za-z]{0,5}"
+_SIDE = re.compile(r"^(read|write|trim|mixed) ?: +((?:IOPS|io)=.{0,200})", re.MULTILINE)
+_NEW = re.compile(
+    rf"IOPS=(?P<iops>{_FIGURE}), BW=(?P<bw>{_FIGURE})(?:/s)? \((?P<other>{_FIGURE})(?:/s)?\)"
+    rf"\((?P<io>{_FIGURE})/(?P<ms>[0-9]{{1,15}})msec\)"
+)
+_OLD = re.compile(
+    rf"io= *(?P<io>{_FIGURE}) ?(?:B ?)?, bw= *(?P<bw>{_FIGURE}) ?B?/s, "
+    rf"iops= *(?P<iops>{_FIGURE}) ?, runt= *(?P<ms>[0-9]{{1,15}})msec"
+)
+# The coarse histogram's lines start alike, but have no "min=".
+_LAT = re.compile(
+    rf"^lat \(([num])sec\): min= *{_FIGURE} ?, max= *({_FIGURE}) ?, avg= *({_FIGURE})", re.MULTILINE
+)
+_PERCENTILES = re.compile(r"^(c?lat) percentiles \(([num])sec\):\s*((?:\|.*\n*)+)", re.MULTILINE)
+_ISSUED = re.compile(r"^issued[ a-z/]{0,8}: total=([0-9,/=rwd]{1,100})", re.MULTILINE)
+_US = {"n": 0.001, "u": 1.0, "m": 1000.0}
 
 
 def recognises(output: ToolOutput) -> bool:
@@ -45,7 +69,7 @@ def recognises(output: ToolOutput) -> bool:
 
 def read(output: ToolOutput) -> Results:
     # Reports get pasted into Markdown and mail.
-    text = "\n".join(line.lstrip(" \t>") for line in output.text.split("\n"))
+    text = "\n".join(line.lstrip(" \t>").rstrip() for line in output.text.split("\n"))
     notes = [_NOTE]
     outputs = [each for piece in _commands(text) for each in _outputs(piece, notes)]
     version = _VERSION.search(text)
@@ -74,7 +98,7 @@ def _loads(text: str) -> _Loads:
         used = ranges[:1] if rw.endswith("read") else ranges[1:2] if "write" in rw else ranges[:2]
         distinct = {size for pair in used for size in pair}
         if len(distinct) == 1:
-            options["bs"] = str(round(scaled(distinct.pop(), binary=True)))
+            options["bs"] = str(round(_scaled(distinct.pop(), binary=True)))
         else:
             options["bsrange"] = sizes
         for key in ((int(group), label(name)), (int(group), None)):
@@ -155,7 +179,7 @@ def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> Rep
     name, group, count = label(head[1]), int(head[2]), int(head[3])
     own = loads.get((group, name)) if count == 1 else None
     options = own or loads.get((group, None), {})
-    flows, runtime_s = read_flows(body, fio_params.block_size(options))
+    flows, runtime_s = _flows(body, fio_jobs.block_size(options))
     if not flows and re.search(r"IOPS=|iops=", body):
         raise UnreadableError(f'the figures of job "{name}" are cut short or have been edited')
     depth = re.search(r"percentile=[0-9.]{1,9}%, depth=([0-9]{1,9})", body)
@@ -173,6 +197,80 @@ def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> Rep
         pid=int(head[5] or 0) or None,
         has_syncs="fsync/fdatasync" in body,
     )
+
+
+def _scaled(figure: str, binary: bool = False) -> float:
+    """Such as 12.3k, 18.8MiB or 1,721MB. Before IEC prefixes came, KB meant 1,024 bytes."""
+    match = re.fullmatch(r"([0-9.,]+?),?(?:([kmgtp])(i?))?(b|bit)?", figure.lower())
+    if not match:
+        raise UnreadableError(f'"{figure}" is not a figure that fio prints')
+    digits = re.sub(r",(?=[0-9]{3}(?![0-9]))", "", match[1]).replace(",", ".")
+    base = 1024 if binary or match[3] else 1000
+    value = number(digits, "a figure") * base ** " kmgtp".index(match[2] or " ")
+    return float(value / 8 if match[4] == "bit" else value)
+
+
+def _flows(body: str, block_size: int | None) -> tuple[dict[str, IoFigures], float]:
+    """The flows by direction, and the longest runtime in seconds."""
+    issued = _ISSUED.search(body)
+    counts = [int(n) for n in re.findall(r"[0-9]{1,20}", issued[1])] if issued else []
+    by_side = dict(zip(("read", "write", "trim"), counts, strict=False)) | {
+        "mixed": sum(counts[:3])
+    }
+    sides = list(_SIDE.finditer(body))
+    flows: dict[str, IoFigures] = {}
+    longest = 0.0
+    for side, end in zip(sides, [*(s.start() for s in sides[1:]), len(body)], strict=False):
+        # unified_rw_reporting=both repeats the directions as their sum.
+        if side[1] == "mixed" and flows:
+            continue
+        line = _NEW.match(side[2]) or _OLD.match(side[2])
+        if not line or side[1] in flows:
+            raise UnreadableError(f'the line "{side[0][:60]}" is cut short or out of place')
+        runtime_s = max(int(line["ms"]), 1) / 1000
+        details = body[side.end() : end]
+        flows[side[1]] = _flow(line, details, runtime_s, by_side.get(side[1]), block_size)
+        longest = max(longest, runtime_s)
+    return flows, longest
+
+
+def _flow(
+    line: re.Match[str], details: str, runtime_s: float, issued: int | None, block_size: int | None
+) -> IoFigures:
+    old = line.re is _OLD
+    iops = _scaled(line["iops"])
+    rates = [_scaled(line["bw"], old), _scaled(line["io"], old) / runtime_s]
+    # Some versions lose a carry and print 10.97k as 10.0k, so no one figure is trusted.
+    rate = rates[1] if old else median([*rates, _scaled(line["other"])])
+    if old and abs(rate - rates[0]) > 0.001 * rate:
+        rate = rates[0]
+    slack = 1001 if line["iops"].lower().endswith(".0k") else 0.01 * iops + 1
+    ios = issued if issued and abs(issued / runtime_s - iops) <= slack else None
+    if ios:
+        iops = ios / runtime_s
+        if block_size and abs(iops * block_size - rate) <= 0.01 * rate:
+            rate = iops * block_size
+    lat = _LAT.search(details)
+    return IoFigures(
+        iops=iops,
+        ios=ios,
+        bytes_per_s=rate,
+        mean_us=_scaled(lat[3]) * _US[lat[1]] or None if lat else None,
+        max_us=_scaled(lat[2]) * _US[lat[1]] or None if lat else None,
+        latencies=_latencies(details),
+    )
+
+
+def _latencies(details: str) -> Distribution | None:
+    tables = {kind: (unit, rows) for kind, unit, rows in _PERCENTILES.findall(details)}
+    if not tables:
+        return None
+    unit, rows = tables.get("lat") or tables["clat"]
+    printed = printed_percentiles(
+        (number(share.replace(",", "."), "a percentile"), int(value) * _US[unit])
+        for share, value in re.findall(r"([0-9.]{1,12})th=\[ {0,20}([0-9]{1,20})\]", rows)
+    )
+    return Distribution("total" if "lat" in tables else "completion", printed) if printed else None
 
 
 FORMAT = ResultFormat("fio", recognises, read, traces=r"^fio[-:]|groupid=|\(g=\d")

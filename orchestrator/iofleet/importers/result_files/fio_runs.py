@@ -9,9 +9,8 @@ from dataclasses import replace
 from typing import Literal
 
 from iofleet.analysis.figures import known_sum
-from iofleet.importers.result_files import fio_params
-from iofleet.importers.result_files.fio_jobs import FioReport, ReportedJob
-from iofleet.importers.result_files.fio_params import is_set, seconds
+from iofleet.importers.result_files import fio_jobs
+from iofleet.importers.result_files.fio_jobs import FioReport, ReportedJob, is_set, seconds
 from iofleet.importers.result_files.model import JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label
 
@@ -81,7 +80,7 @@ def _runs(output: FioReport, notes: list[str]) -> list[Run]:
 
 
 def _without_verifying(job: ReportedJob, notes: list[str]) -> ReportedJob:
-    writes_only = fio_params.pattern(job) in ("write", "randwrite")
+    writes_only = fio_jobs.pattern(job) in ("write", "randwrite")
     if writes_only and "verify" in job.options and job.flows.keys() == {"read", "write"}:
         notes.append("Reads that only verified what had been written are left out.")
         return replace(job, flows={"write": job.flows["write"]})
@@ -165,7 +164,7 @@ def _outcome(
 
 
 def _short_of_size(job: ReportedJob) -> bool:
-    size = fio_params.number(job.options, "size")
+    size = fio_jobs.number(job.options, "size")
     skips = job.options.keys() & {"ramp_time", "filesize", "offset", "zonesize", "zonemode"}
     plain = not skips and ":" not in job.options.get("rw", "")
     return plain and size is not None and job.moved_bytes < 0.8 * size
@@ -188,7 +187,7 @@ def _cautions(jobs: Sequence[ReportedJob]) -> list[str]:
             notes.append("Trims count in the total, but as neither reads nor writes.")
         if job.has_syncs:
             notes.append("The latency of writes leaves out the syncs that followed them.")
-        if fio_params.depth(job) == 1 and (fio_params.count(job.options, "iodepth") or 1) > 1:
+        if fio_jobs.depth(job) == 1 and (fio_jobs.count(job.options, "iodepth") or 1) > 1:
             notes.append("A job kept one I/O in flight whatever its iodepth, so its depth is 1.")
     return notes
 
@@ -209,11 +208,11 @@ def _run(jobs: Sequence[ReportedJob], status: Status, error: str | None) -> Run:
             )
             for job in jobs
         ],
-        params=fio_params.shared_params(jobs),
+        params=fio_jobs.shared_params(jobs),
         jobs=known_sum(job.count for job in jobs),
-        in_flight=known_sum(map(fio_params.in_flight, jobs)),
+        in_flight=known_sum(map(fio_jobs.in_flight, jobs)),
         started_at=min((job.started_at for job in jobs if job.started_at), default=None),
         status=status,
         error=error,
-        paths=tuple(sorted({label(path) for job in jobs if (path := fio_params.path(job))})),
+        paths=tuple(sorted({label(path) for job in jobs if (path := fio_jobs.path(job))})),
     )

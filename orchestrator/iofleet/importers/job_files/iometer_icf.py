@@ -1,18 +1,17 @@
-"""Makes a test of each access specification that an Iometer configuration would run."""
+"""Iometer's .icf configuration: a test for each access specification that it would run.
+
+Its keys look like comments, and each is followed by its values.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from iofleet.importers.job_files.icf_access import SECTOR, go_without, pattern_of
-from iofleet.importers.job_files.icf_syntax import (
-    Configuration,
-    IcfEntry,
-    IcfWorker,
-    read_configuration,
-)
+from iofleet.importers import iometer_values
 from iofleet.importers.job_files.model import (
     MAX_TESTS,
     USUAL_DURATION,
@@ -25,11 +24,127 @@ from iofleet.importers.job_files.model import (
 )
 from iofleet.model.members import listing
 
+MAX_LINES = 100_000
+MAX_WORKERS = 4096
 _MOST_STEPS = 256
 _DEPTH_CYCLES = ("CYCLE_OUTSTANDING_IOS", "CYCLE_OUTSTANDING_IOS_AND_TARGETS")
 _TARGET_CYCLES = ("CYCLE_TARGETS", "CYCLE_OUTSTANDING_IOS_AND_TARGETS")
 _FULL_RANDOM = "2"
 _PART = re.compile(r"'(TEST SETUP|ACCESS SPECIFICATIONS|MANAGER LIST) *=", re.IGNORECASE)
+# Iometer asks the disk; the file doesn't say.
+SECTOR = 512
+
+
+@dataclass
+class IcfEntry:
+    # In lower case, without its leading quote.
+    key: str
+    place: Position
+    rows: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return self.rows[0] if self.rows else ""
+
+    def numbers(self, count: int, row: str | None = None) -> list[int]:
+        text = self.text if row is None else row
+        cells = re.split(r"\s*,\s*|\s+", text)[:count]
+        if len(cells) < count or not all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in cells):
+            raise self.place.error(
+                f'"{self.key[:80]}" needs {count} whole number(s), not "{text[:80]}"; mend it'
+            )
+        return [int(cell) for cell in cells]
+
+
+@dataclass
+class AccessSpec:
+    name: str
+    # Iometer gives it to each new disk worker.
+    by_default: bool
+    lines: IcfEntry
+
+
+@dataclass
+class IcfWorker:
+    place: Position
+    manager: int
+    settings: dict[str, IcfEntry] = field(default_factory=dict)
+    specs: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Configuration:
+    setup: dict[str, IcfEntry] = field(default_factory=dict)
+    # By name in lower case, as Iometer matches them.
+    specs: dict[str, AccessSpec] = field(default_factory=dict)
+    workers: list[IcfWorker] = field(default_factory=list)
+
+
+_SETUP = ("run time", "ramp up time", "test type", "queue depth cycling", "disk cycling")
+_WORKER = ("worker type", "number of outstanding ios", "disk maximum size")
+# These only name the columns of the key before them.
+_HEADINGS = re.compile(r"(hours|start)\s")
+_PART_NAMES = ("test setup", "results display", "access specifications", "manager list")
+
+
+def read_configuration(lines: Sequence[str], source: str) -> Configuration:
+    found, part, manager = Configuration(), None, 0
+    entries = _entries(lines, source)
+    for before, entry in zip([None, *entries], entries, strict=False):
+        key = entry.key
+        if key.rstrip("= ") in _PART_NAMES:
+            part = key.rstrip("= ")
+        elif key == f"end {part}":
+            part = None
+        elif part == "test setup":
+            found.setup |= {name: entry for name in _SETUP if key.startswith(name)}
+        elif part == "access specifications" and key.startswith("size,"):
+            if not (before and before.key.startswith("access specification name")):
+                raise entry.place.error("these sizes belong to no access specification; name it")
+            name, comma, assignment = before.text.rpartition(",")
+            name = (name if comma else assignment).strip()
+            spec = AccessSpec(name, assignment.strip().upper() in ("ALL", "DISK", "1", "2"), entry)
+            if found.specs.setdefault(name.lower(), spec).lines.rows != entry.rows:
+                # Refused only if it is used.
+                found.specs[name.lower()].lines = IcfEntry(key, entry.place)
+        elif part == "manager list":
+            manager += key.startswith("manager id")
+            if key == "worker":
+                if len(found.workers) == MAX_WORKERS:
+                    raise entry.place.error(f"more than {MAX_WORKERS:,} workers; keep fewer")
+                found.workers.append(IcfWorker(entry.place, manager))
+            elif found.workers:
+                _describe(found.workers[-1], entry)
+    if part:
+        raise Position(source, len(lines)).error(
+            f'the file is cut short: "\'END {part}" is missing'
+        )
+    return found
+
+
+def _describe(worker: IcfWorker, entry: IcfEntry) -> None:
+    worker.settings |= {name: entry for name in _WORKER if entry.key.startswith(name)}
+    if entry.key == "assigned access specs":
+        worker.specs += entry.rows
+    elif entry.key == "target":
+        worker.targets.append(entry.text)
+
+
+def _entries(lines: Sequence[str], source: str) -> list[IcfEntry]:
+    if len(lines) > MAX_LINES:
+        raise Position(source, 1).error(f"more than {MAX_LINES:,} lines; is it the right file?")
+    entries: list[IcfEntry] = []
+    for number, line in enumerate(lines, 1):
+        if re.search(r"[\x00-\x08\x0e-\x1f]", line):
+            raise Position(source, number).error("holds a control character; remove it")
+        if line.startswith("'"):
+            key = " ".join(line[1:].lower().split())
+            if not _HEADINGS.match(key):
+                entries.append(IcfEntry(key, Position(source, number)))
+        elif line and entries:
+            entries[-1].rows.append(line)
+    return entries
 
 
 def recognises(lines: Sequence[str]) -> bool:
@@ -180,6 +295,74 @@ def _time(load: DraftTest, found: Configuration) -> None:
     load.values["duration"] = f"{seconds}s" if seconds else USUAL_DURATION
     if not seconds:
         load.notes.append(f"Iometer would run until stopped. A test runs for {USUAL_DURATION}.")
+
+
+class _AccessLine(NamedTuple):
+    size: int
+    share: int
+    reads: int
+    random: int
+    delay: int
+    burst: int
+    align: int
+    reply: int
+
+
+def go_without(
+    name: str, what: str, place: Position, load: DraftTest, ignored: Collection[str]
+) -> None:
+    if name not in ignored:
+        raise place.error(f"{what}, which a spec can't say; go without it: --ignore {name}")
+    load.notes.append(f"Left out with --ignore {name}, so the load differs from Iometer's: {what}.")
+
+
+def pattern_of(spec: AccessSpec, ignored: Collection[str]) -> DraftTest:
+    place, called = spec.lines.place, f'"{spec.name[:80]}"'
+    lines = [_AccessLine(*spec.lines.numbers(8, row)) for row in spec.lines.rows]
+    lines = [line for line in lines if line.share]
+    if not lines:
+        raise place.error(f"{called} is empty, or defined twice in different ways; mend it")
+    if sum(line.share for line in lines) != 100 or any(max(x.reads, x.random) > 100 for x in lines):
+        raise place.error(f"the percentages of {called} don't make 100; mend them")
+    load = DraftTest(spec.name, place)
+    if any(line.delay for line in lines):
+        go_without("delay", f"{called} has a delay between bursts", place, load, ignored)
+    if any(line.reply for line in lines):
+        go_without("reply", f"{called} has a reply to each I/O", place, load, ignored)
+    sizes: Counter[int] = Counter()
+    read_shares: Counter[int] = Counter()
+    for line in lines:
+        sizes[line.size] += line.share
+        read_shares[line.size] += line.share * line.reads
+    if len(lines) > 1 and any(line.burst > 1 for line in lines):
+        go_without("burst", f"{called} keeps to one line for a burst", place, load, ignored)
+    reads, random = (
+        round(sum(line.share * getattr(line, name) for line in lines) / 100)
+        for name in ("reads", "random")
+    )
+    if any(read_shares[size] != reads * share for size, share in sizes.items()) or any(
+        line.random != random for line in lines
+    ):
+        what = f"the lines of {called} each have their own % reads or % random, not their mean"
+        go_without("lines", what, place, load, ignored)
+    load.values |= iometer_values.pattern(reads, random)
+    if "rwmixread" in load.values and random < 100:
+        load.notes.append("Sequential reads and writes each keep their own position in fio.")
+    if len(sizes) == 1:
+        load.values["bs"] = size_text(lines[0].size)
+    else:
+        load.values["bssplit"] = ":".join(f"{size_text(s)}/{share}" for s, share in sizes.items())
+    alignments = {line.align or SECTOR for line in lines}
+    alignment = min(alignments)
+    if len(alignments) > 1 or (random < 100 and any(size % alignment for size in sizes)):
+        what = f"{called} has alignments that differ by line or leave gaps"
+        go_without("align", what, place, load, ignored)
+    if random:
+        load.values |= {"blockalign": size_text(alignment), "norandommap": True}
+        load.remarks["norandommap"] = "Iometer draws each offset afresh"
+        if not all(line.align for line in lines):
+            load.remarks["blockalign"] = "on sector boundaries"
+    return load
 
 
 FORMAT = JobFormat("icf", "Iometer configuration", recognises, read)
