@@ -20,6 +20,7 @@ from iofleet_agent.arguments import PROGRAM, Parser
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
+from iofleet_agent.contract.document import to_text
 from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.executor import Executor
 from iofleet_agent.http_client import HttpClient, check_url, check_urls
@@ -174,8 +175,8 @@ def _token(token_file: Path | None, data_dir: Path) -> str:
 
 def _read_word(path: Path, fix: str) -> str:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(4096).strip()
+        with path.open("rb") as file:
+            return to_text(file.read(4096)).strip()
     except OSError as problem:
         raise InputError(f"{path}: {problem.strerror}; {fix}") from None
 
