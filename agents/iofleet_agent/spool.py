@@ -8,7 +8,6 @@ page cache outlives the agent.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import io
 import json
 import logging
@@ -16,9 +15,9 @@ import math
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Union
+from typing import Any
 
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
@@ -31,7 +30,6 @@ REJECTED_FILE = "rejected.jsonl"
 # While workers' samples keep coming, the host's travel with them, which halves the requests.
 _RIDES_WITHIN_S = 1.2
 
-Message = Union[Sample, Outcome, WorkerFacts, HostSample, HostSnapshot]
 # The field of a Report that it belongs in, and the message as JSON.
 Record = tuple[str, dict[str, Any]]
 
@@ -42,9 +40,7 @@ _KINDS = {
     HostSample: "host_samples",
     HostSnapshot: "snapshots",
 }
-# Each format only adds kinds of record to the one before.
-_HEADERS = [b'{"iofleet_spool":%d}\n' % number for number in range(1, FORMAT + 1)]
-_HEADER = _HEADERS[-1]
+_HEADER = b'{"iofleet_spool":%d}\n' % FORMAT
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +95,7 @@ class Spool:
 
     def add(self, message: Outcome | WorkerFacts | HostSnapshot) -> None:
         """These are few, and may be the news of a full disk: then they wait in memory."""
-        record = _record(message)
+        record = _KINDS[type(message)], asdict(message)
         with self._changed:
             try:
                 self._write(_line(record))
@@ -184,17 +180,13 @@ class Spool:
                 file.close()
 
 
-def _record(message: Message) -> Record:
-    return _KINDS[type(message)], dataclasses.asdict(message)
-
-
 def _line(record: Record) -> bytes:
     return json.dumps(record, separators=(",", ":"), default=vars).encode() + b"\n"
 
 
 def _read(path: Path) -> list[Record]:
     *lines, torn = path.read_bytes().split(b"\n")
-    if lines and lines[0] + b"\n" not in _HEADERS:
+    if lines and lines[0] + b"\n" != _HEADER:
         raise ValueError(f"it is not in spool format {FORMAT}; a newer agent may read it")
     records = [record for record in map(_parse, lines[1:]) if record is not None]
     damaged = len(lines[1:]) - len(records) + bool(torn)

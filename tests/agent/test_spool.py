@@ -2,17 +2,20 @@ import contextlib
 import io
 import json
 import threading
+from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from iofleet_agent import spool as spool_module
 from iofleet_agent.contract.hosts import HostSample
-from iofleet_agent.contract.messages import Flow, Outcome, Sample
+from iofleet_agent.contract.messages import Flow, Outcome, Report, Sample
 from iofleet_agent.spool import Spool, SpoolError
 
-# As release 0.1.0 wrote it. Every later release must read it.
+# One record of each kind, as the released agent wrote them. Every later release must read it.
+RELEASED = Path(__file__).parents[1] / "data/spool-format-2.jsonl"
 STORED = (
-    '{"iofleet_spool":1}\n'
+    '{"iofleet_spool":2}\n'
     '["samples",{"assignment":7,"sequence":0,"start_at":1.5,"end_at":2.5,"own_s":1.0,"cpu_ms":3,'
     '"read":{"ios":1,"bytes":4096,"latency_sum_ns":100,"histogram":"ZAABAQ=="},"write":null}]\n'
     '["outcomes",{"assignment":7,"status":"stopped","error":null,"samples":1,'
@@ -70,6 +73,18 @@ def test_batches_are_bounded_in_number_and_bytes(spool):
     assert [len(batch) for batch in drain(spool)] == [4, 4, 1]
 
 
+def test_the_released_spool_is_read_whole_and_makes_a_report(tmp_path):
+    (tmp_path / "000000000001.jsonl").write_bytes(RELEASED.read_bytes())
+    (records,) = drain(Spool(tmp_path))
+    fields = {kind: [message] for kind, message in records}
+    report = TypeAdapter(Report).validate_python({"host": "h", **fields})
+    assert report.samples == [Sample(7, 0, 1.5, 2.5, 1.0, 3, Flow(1, 4096, 100, "ZAABAQ=="), None)]
+    assert report.outcomes == [Outcome(7, "stopped", samples=1)]
+    assert report.facts[0].targets[0].size_bytes == 2**30
+    assert report.host_samples[0].drives["nvme0n1"].read_bytes == 4096
+    assert report.snapshots[0].facts.drives[0].name == "nvme0n1"
+
+
 def test_a_stored_spool_opens_wherever_it_was_cut(tmp_path):
     records = [tuple(json.loads(line)) for line in STORED.splitlines()[1:]]
     for length in range(len(STORED) + 1):
@@ -86,7 +101,7 @@ def test_a_damaged_line_costs_only_itself(tmp_path, caplog, damage):
 
 def test_a_later_format_is_left_alone_and_blocks_nothing(tmp_path, caplog):
     later = tmp_path / "000000000001.jsonl"
-    later.write_text(STORED.replace('spool":1', 'spool":3'))
+    later.write_text(STORED.replace('spool":2', 'spool":3'))
     spool = Spool(tmp_path)
     spool.add_sample(sample(5))
     assert contents(spool) == [5]

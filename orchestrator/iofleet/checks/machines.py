@@ -111,7 +111,7 @@ def _sums(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 def _problem(host: HostEvidence) -> str | None:
     if host.facts is None:
-        return f"{host.name} sent no counters; check that its agent is online and up to date"
+        return f"{host.name} sent no counters; check that its agent is online"
     return host.facts.drives_problem and f"{host.name}: {host.facts.drives_problem.rstrip('.')}"
 
 
