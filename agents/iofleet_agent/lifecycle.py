@@ -28,10 +28,12 @@ from iofleet_agent.contract.messages import (
     Poll,
     Registration,
 )
+from iofleet_agent.executor import Executor
 from iofleet_agent.host.recorder import Recorder, RecorderSettings
 from iofleet_agent.http_client import HttpClient, NoAnswerError, RejectedError
 from iofleet_agent.spool import Spool
-from iofleet_agent.task_pool import TaskPool, Tools
+from iofleet_agent.task_pool import TaskPool
+from iofleet_agent.threads import spawn
 from iofleet_agent.uploader import Uploader
 
 PROBE_EVERY_S = 15.0
@@ -57,7 +59,7 @@ class Agent:
         config: HostConfig,
         client: HttpClient,
         spool: Spool,
-        tools: Tools,
+        executor: Executor,
         *,
         transient: bool = False,
         on_registered: Callable[[], None] = lambda: None,
@@ -68,7 +70,7 @@ class Agent:
         self._on_registered = on_registered
         self._instance = secrets.token_hex(8)
         self._uploader = Uploader(config.host, spool, client)
-        self._tasks = TaskPool(config.workers, tools, spool, self._in_touch, self._cut_host_sample)
+        self._tasks = TaskPool(config.workers, executor, spool, self._in_touch, self._cut_sample)
         self._recorder = Recorder(
             RecorderSettings(config, spool, self._tasks.facts, self._worth_recording)
         )
@@ -115,7 +117,7 @@ class Agent:
             except Exception as problem:
                 self._endings.put(problem)
 
-        threading.Thread(target=run, daemon=True).start()
+        spawn(run)
 
     def _serve(self) -> None:
         self._offset = self._client.persist(self._first_offset)
@@ -234,7 +236,7 @@ class Agent:
     def _worth_recording(self) -> bool:
         return self._tasks.has_work() or clock.steady_s() - self._heard_s < RECORD_ALONE_S
 
-    def _cut_host_sample(self) -> None:
+    def _cut_sample(self) -> None:
         self._recorder.cut()
 
     def _first_offset(self) -> clock.Offset:
@@ -269,9 +271,7 @@ def _try_for(timeout_s: float, action: Callable[[], object]) -> None:
         with contextlib.suppress(IofleetError):
             action()
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    thread.join(timeout_s)
+    spawn(run).join(timeout_s)
 
 
 def _orders(document: Any) -> Orders:

@@ -28,6 +28,7 @@ from iofleet_agent.lifecycle import Agent
 from iofleet_agent.setup.commands import COMMANDS
 from iofleet_agent.spool import Spool
 from iofleet_agent.state_folder import hold_state
+from iofleet_agent.threads import spawn
 from iofleet_agent.workers_file import load_workers
 
 _announced = threading.Event()
@@ -122,7 +123,7 @@ def _run(options: argparse.Namespace) -> None:
     _start_logging(options.transient)
     _on_signals(_interrupt)
     if options.transient:
-        threading.Thread(target=_end_with_input, daemon=True).start()
+        spawn(_end_with_input)
     with hold_state(data_dir, config.host, transient=options.transient) as state:
         try:
             spool, executor = Spool(state / "spool"), Executor(state)

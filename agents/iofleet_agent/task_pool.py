@@ -6,37 +6,18 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 from iofleet_agent.clock import steady_s
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import Assignment, Orders, Outcome, Sample, WorkerFacts
+from iofleet_agent.executor import Executor
 from iofleet_agent.spool import Spool, SpoolError
+from iofleet_agent.threads import spawn
 
 MAX_INSPECTIONS_AT_ONCE = 32
 REMEMBERED_IDS = 50_000
 
 log = logging.getLogger(__name__)
-
-
-class Tools(Protocol):
-    """What the pool needs of an Executor."""
-
-    def inspect(self, worker: Worker) -> WorkerFacts: ...
-
-    def reachable(self, worker: Worker) -> bool: ...
-
-    def perform(
-        self,
-        worker: Worker,
-        assignment: Assignment,
-        *,
-        now: Callable[[], float],
-        emit: Callable[[Sample], None],
-        stop: threading.Event,
-        in_touch: Callable[[], bool],
-        ended_late: Callable[[], None],
-    ) -> Outcome: ...
 
 
 @dataclass
@@ -54,13 +35,13 @@ class TaskPool:
     def __init__(
         self,
         workers: Sequence[Worker],
-        tools: Tools,
+        executor: Executor,
         spool: Spool,
         in_touch: Callable[[], bool],
-        after_load: Callable[[], None] = lambda: None,
+        after_load: Callable[[], None],
     ) -> None:
         self._workers = {worker.name: worker for worker in workers}
-        self._tools = tools
+        self._executor = executor
         self._spool = spool
         self._in_touch = in_touch
         self._after_load = after_load
@@ -82,7 +63,7 @@ class TaskPool:
 
     def inspect_all(self) -> None:
         def inspect(worker: Worker) -> None:
-            self._facts[worker.name] = self._tools.inspect(worker)
+            self._facts[worker.name] = self._executor.inspect(worker)
 
         _in_parallel(inspect, self._workers.values())
 
@@ -148,7 +129,7 @@ class TaskPool:
         else:
             earlier = [t for t in self._tasks.values() if t.assignment.worker == assignment.worker]
             task = self._tasks[assignment.id] = _Task(assignment)
-            threading.Thread(target=self._work, args=(task, earlier, now), daemon=True).start()
+            spawn(self._work, task, earlier, now)
             return
         self._spool.add(Outcome(assignment.id, "refused", error))
 
@@ -174,7 +155,7 @@ class TaskPool:
         assignment = task.assignment
         log.info("%s: %s %d begins", assignment.worker, assignment.action, assignment.id)
         try:
-            return self._tools.perform(
+            return self._executor.perform(
                 self._workers[assignment.worker],
                 assignment,
                 now=now,
@@ -229,7 +210,7 @@ class TaskPool:
     def _probe(self, worker: Worker) -> None:
         if self._tasks:
             return
-        reachable = self._tools.reachable(worker)
+        reachable = self._executor.reachable(worker)
         changed = self._reachable.get(worker.name, reachable) != reachable
         # The facts may date from a moment between two probes, or from a problem since mended.
         doubtful = reachable == (self._facts[worker.name].problem is not None)
@@ -238,7 +219,7 @@ class TaskPool:
                 return
             self._reachable[worker.name] = reachable
             if changed or doubtful:
-                facts = self._tools.inspect(worker)
+                facts = self._executor.inspect(worker)
                 if facts != self._facts[worker.name]:
                     log.info("%s: %s", worker.name, facts.problem or "ready")
                     self._facts[worker.name] = facts
@@ -246,19 +227,17 @@ class TaskPool:
 
 
 def _in_parallel(action: Callable[[Worker], None], workers: Iterable[Worker]) -> None:
-    """On daemon threads: an executor's would hold up the agent's exit behind a frozen server."""
-    places = threading.Semaphore(MAX_INSPECTIONS_AT_ONCE)
+    turns = threading.Semaphore(MAX_INSPECTIONS_AT_ONCE)
 
     def run(worker: Worker) -> None:
         try:
             action(worker)
         finally:
-            places.release()
+            turns.release()
 
     threads = []
     for worker in workers:
-        places.acquire()
-        threads.append(threading.Thread(target=run, args=(worker,), daemon=True))
-        threads[-1].start()
+        turns.acquire()
+        threads.append(spawn(run, worker))
     for thread in threads:
         thread.join()

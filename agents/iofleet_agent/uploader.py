@@ -84,7 +84,7 @@ class Uploader:
         return []
 
     def _report(self, records: list[Record]) -> dict[str, Any]:
-        report: dict[str, Any] = {"host": self._host}
+        report: dict[str, Any] = {"host": self._host, "samples": [], "outcomes": [], "facts": []}
         for kind, message in records:
             reason = self._spoiled.get(message.get("assignment")) if kind == "outcomes" else None
             if reason and message.get("status") in ("finished", "stopped"):

@@ -20,9 +20,9 @@ from iofleet_agent.config import Address, Worker
 from iofleet_agent.contract.histogram import unpack
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.drivers import jobfile, run, supervisor
-from iofleet_agent.drivers.base import Extent, Hooks
+from iofleet_agent.drivers.base import DriverError, Extent, Hooks
 from iofleet_agent.drivers.run import run_fill, run_load
-from iofleet_agent.drivers.wire.client import DriverError, exchange, probe
+from iofleet_agent.drivers.wire.client import exchange, probe
 from tests.support.fio import fio_server, new_fio, require
 
 MIB = 2**20

@@ -9,7 +9,8 @@ import threading
 import pytest
 
 from iofleet_agent.config import Address
-from iofleet_agent.drivers.wire.client import DriverError, exchange, probe
+from iofleet_agent.drivers.base import DriverError
+from iofleet_agent.drivers.wire.client import exchange, probe
 from iofleet_agent.drivers.wire.frames import Decoder, Opcode, encode
 
 

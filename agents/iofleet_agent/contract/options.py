@@ -170,6 +170,10 @@ def block_shares(options: Mapping[str, Value]) -> list[tuple[int, float]]:
     return [(int(options.get("bs", DEFAULT_BLOCK_BYTES)), 1.0)]
 
 
+def block_sizes(options: Mapping[str, Value]) -> set[int]:
+    return {size for size, _ in block_shares(options)}
+
+
 def mean_block_bytes(options: Mapping[str, Value]) -> float:
     return sum(size * share for size, share in block_shares(options))
 

@@ -6,7 +6,8 @@ import contextlib
 import os
 import signal
 import subprocess
-import threading
+
+from iofleet_agent.threads import spawn
 
 _KILL_WAIT_S = 1.0
 # The pipe to this shell closes when the agent dies, however it dies.
@@ -44,6 +45,6 @@ def kill_group(child: subprocess.Popen[bytes], watchdog: subprocess.Popen[bytes]
         child.wait(_KILL_WAIT_S)
     except subprocess.TimeoutExpired:
         # It is stuck in the kernel, with I/O that may yet reach the disk.
-        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+        spawn(child.wait)
         return False
     return True

@@ -14,7 +14,7 @@ from iofleet_agent.contract.options import (
     MIXED_PATTERNS,
     READ_PATTERNS,
     WRITE_PATTERNS,
-    block_shares,
+    block_sizes,
     job_line,
     writes,
 )
@@ -110,7 +110,7 @@ def load_job_file(
             job_line(name, value) for name, value in options.items() if name not in RATE_OPTIONS
         ]
         lines += rate_lines(options)
-        blocks = _block_sizes(options)
+        blocks = block_sizes(options)
         if any(block % min(blocks) for block in blocks):
             # Otherwise fio rounds each size down to a multiple of the smallest.
             lines.append("bs_unaligned=1")
@@ -132,57 +132,48 @@ def load_job_file(
 def fill_job_file(
     spans: Sequence[Span], runtime_s: int, *, checksums: bool = False, plugin: Plugin | None = None
 ) -> str:
-    if plugin:
-        return _assemble(_plugin_fill(n, span, runtime_s, plugin) for n, span in enumerate(spans))
-
     def task(span: Span) -> list[str]:
+        if plugin:
+            # The NVMe plugin aborts on a flush.
+            return ["rw=write"]
         flushes = [] if span.direct else [f"fsync={FILL_BLOCKS_PER_FLUSH}"]
         return ["rw=write", *flushes, "end_fsync=1", *(WRITE_LINES if checksums else ())]
 
-    return _span_job_file(spans, runtime_s, task)
-
-
-def _plugin_fill(number: int, span: Span, runtime_s: int, plugin: Plugin) -> list[str]:
-    """Its target can't grow, so no length is checked. The NVMe plugin aborts on a flush."""
-    return [
-        f"[{fill_name(number)}]",
-        _filename([span.path], plugin),
-        "new_group=1",
-        "rw=write",
-        f"bs={span.block_bytes:d}",
-        f"offset={span.offset:d}",
-        f"size={span.length:d}",
-        "direct=1",
-        f"ioengine={plugin.engine}",
-        *plugin.lines,
-        f"iodepth={FILL_DEPTH}",
-        f"runtime={runtime_s:d}",
-    ]
+    return _span_job_file(spans, runtime_s, task, plugin)
 
 
 def verify_job_file(spans: Sequence[Span], runtime_s: int) -> str:
     return _span_job_file(spans, runtime_s, lambda span: ["rw=read", *READ_LINES])
 
 
-def _span_job_file(spans: Sequence[Span], runtime_s: int, task: Callable[[Span], list[str]]) -> str:
+def _span_job_file(
+    spans: Sequence[Span],
+    runtime_s: int,
+    task: Callable[[Span], list[str]],
+    plugin: Plugin | None = None,
+) -> str:
     """One job for each span, named by `fill_name`. It ends with its span or after `runtime_s`."""
     sections = []
     for number, span in enumerate(spans):
-        check = _length_check(number, [span.path], span.offset + span.length)
         # A group of its own gives the span a report of its own.
-        sections.append([*check, "new_group=1"])
+        start = "new_group=1"
+        engine = [f"ioengine={plugin.engine}", *plugin.lines] if plugin else ["ioengine=libaio"]
+        # A plugin's target can't grow, so its length needs no check.
+        if not plugin:
+            sections.append([*_length_check(number, [span.path], span.offset + span.length), start])
+            start = f"wait_for=length{number}"
         sections.append(
             [
                 f"[{fill_name(number)}]",
-                _filename([span.path]),
-                f"wait_for=length{number}",
+                _filename([span.path], plugin),
+                start,
                 *task(span),
                 f"bs={span.block_bytes:d}",
                 f"offset={span.offset:d}",
                 f"size={span.length:d}",
                 *(
-                    ("direct=1", "ioengine=libaio", f"iodepth={FILL_DEPTH}")
-                    if span.direct
+                    ("direct=1", *engine, f"iodepth={FILL_DEPTH}")
+                    if span.direct or plugin
                     else ("direct=0", "ioengine=psync")
                 ),
                 f"runtime={runtime_s:d}",
@@ -222,7 +213,7 @@ def fixed_block_sizes(jobs: Sequence[Job]) -> tuple[int | None, int | None]:
             size
             for options in checked
             if options["rw"] in (*patterns, *MIXED_PATTERNS)
-            for size in _block_sizes(options)
+            for size in block_sizes(options)
         }
         return sizes.pop() if len(sizes) == 1 else None
 
@@ -230,11 +221,7 @@ def fixed_block_sizes(jobs: Sequence[Job]) -> tuple[int | None, int | None]:
 
 
 def smallest_block_size(jobs: Sequence[Job]) -> int:
-    return min(size for job in jobs for size in _block_sizes(_checked(job)))
-
-
-def _block_sizes(options: Mapping[str, str]) -> set[int]:
-    return {size for size, _ in block_shares(options)}
+    return min(size for job in jobs for size in block_sizes(_checked(job)))
 
 
 def _usable_bytes(options: Mapping[str, str]) -> int:
@@ -242,7 +229,7 @@ def _usable_bytes(options: Mapping[str, str]) -> int:
 
     Where all blocks are alike, fio only makes sure that each one begins within its range.
     """
-    size, blocks = int(options["size"]), _block_sizes(options)
+    size, blocks = int(options["size"]), block_sizes(options)
     block = max(blocks)
     usable = size
     if len(blocks) == 1:
@@ -264,7 +251,7 @@ def _checked(job: Job) -> dict[str, str]:
     plain = {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
     if "bssplit" in plain:
         plain.pop("bs", None)
-    if len(_block_sizes(plain)) > 1:
+    if len(block_sizes(plain)) > 1:
         # fio cuts a block short where its map says that the rest has had its turn.
         plain["norandommap"] = "1"
     return plain

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from iofleet_agent.contract.hosts import DriveFacts, Smart
 from iofleet_agent.host.drives import CountedDrive, disk_of, hidden_paths
-from iofleet_agent.host.files import content, number, text
+from iofleet_agent.host.files import chosen, content, number, text
 
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _VIRTUAL_NAME = re.compile(r"x?vd[a-z]|(rbd|nbd|drbd|rnbd|ublkb)\d|scini|sp-\d|etherd")
@@ -44,7 +44,7 @@ def describe_drive(root: Path, drive: CountedDrive, smart: Smart | None) -> Driv
         firmware=text(device / "firmware_rev") or text(device / "rev"),
         size_bytes=sectors * 512 if sectors else None,
         sector_bytes=number(disk / "queue/logical_block_size"),
-        scheduler=_scheduler(routes[0]),
+        scheduler=chosen(routes[0] / "queue/scheduler"),
         numa_node=number(pci / "numa_node") if pci else None,
         pcie_address=pci.name if pci else None,
         pcie_link=link,
@@ -71,12 +71,6 @@ def _link(pci: Path) -> tuple[str | None, float | None]:
     rate = float(speed[1])
     payload = 8 / 10 if rate < 8 else 128 / 130 if rate < 64 else 242 / 256
     return f"{rate:g} GT/s x{lanes}", rate * 1e9 * lanes * payload / 8
-
-
-def _scheduler(disk: Path) -> str | None:
-    offered = text(disk / "queue/scheduler")
-    chosen = re.search(r"\[(.+)\]", offered or "")
-    return chosen[1] if chosen else offered
 
 
 def _scsi_serial(device: Path) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 _CHUNK_BYTES = 65536
@@ -32,6 +33,13 @@ def number(path: Path) -> int | None:
     """The kernel writes -1 for what it doesn't know."""
     said = text(path) or ""
     return int(said) if said.isdecimal() else None
+
+
+def chosen(path: Path) -> str | None:
+    """Of a file that may list its choices, as in "none [mq-deadline]"."""
+    said = text(path)
+    marked = re.search(r"\[(.+)\]", said or "")
+    return marked[1] if marked else said
 
 
 def names(folder: Path) -> list[str]:

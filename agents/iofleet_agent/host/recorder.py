@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from iofleet_agent.clock import steady_s
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import WorkerFacts
@@ -22,6 +21,7 @@ from iofleet_agent.host.meter import HostMeter
 from iofleet_agent.host.nics import choose_ports, describe_port
 from iofleet_agent.host.smart import read_smart
 from iofleet_agent.spool import Spool, SpoolError
+from iofleet_agent.threads import join_all, spawn
 
 SAMPLE_S = 1.0
 TICK_S = 0.1
@@ -74,9 +74,7 @@ class Recorder:
         with self._lock:
             self._closed = True
             self._end_current(timeout_s / 2)
-        deadline_s = steady_s() + timeout_s
-        for recording in self._ending:
-            recording.thread.join(max(0, deadline_s - steady_s()))
+        join_all([recording.thread for recording in self._ending], timeout_s)
 
     def _end_current(self, smart_timeout_s: float) -> None:
         self._ending = [each for each in self._ending if each.thread.is_alive()]
@@ -191,8 +189,7 @@ class _Recording:
             except Exception:
                 log.exception("the host could not be described for recording %d", self.id)
 
-        self._describing = threading.Thread(target=describe, name="snapshot", daemon=True)
-        self._describing.start()
+        self._describing = spawn(describe)
 
     def _wait_for_snapshot(self, timeout_s: float | None = None) -> None:
         if self._describing is not None:

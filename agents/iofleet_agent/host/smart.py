@@ -7,12 +7,11 @@ import json
 import os
 import shutil
 import subprocess
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from iofleet_agent.clock import steady_s
 from iofleet_agent.contract.hosts import Smart
+from iofleet_agent.threads import join_all, spawn
 
 DATA_UNIT_BYTES = 512_000
 
@@ -38,16 +37,7 @@ def read_smart(root: Path, disks: Iterable[str], timeout_s: float) -> dict[str, 
                 logs[disk] = smart
 
     # Threads, because a process that waits for a dead drive can't even be killed.
-    threads = [
-        threading.Thread(target=ask, args=(disk,), daemon=True)
-        for disk in set(disks)
-        if disk.startswith("nvme")
-    ]
-    deadline_s = steady_s() + timeout_s
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(0, deadline_s - steady_s()))
+    join_all([spawn(ask, disk) for disk in set(disks) if disk.startswith("nvme")], timeout_s)
     return dict(logs)
 
 

@@ -32,12 +32,12 @@ RECORD = "var/lib/iofleet/stack.json"
 @dataclass(frozen=True)
 class StackRequest:
     kind: str
-    serials: Sequence[str] = ()
-    confirmed: Sequence[str] = ()
-    destroy_existing_data: bool = False
-    sector_bytes: int | None = None
-    chunk_kib: int = 512
-    file_bytes: int = 16 * 2**30
+    serials: Sequence[str]
+    confirmed: Sequence[str]
+    destroy_existing_data: bool
+    sector_bytes: int | None
+    chunk_kib: int
+    file_bytes: int
 
 
 @dataclass(frozen=True)

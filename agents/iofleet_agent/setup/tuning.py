@@ -11,7 +11,7 @@ from pathlib import Path
 from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.host.drives import hidden_paths
-from iofleet_agent.host.files import text
+from iofleet_agent.host.files import chosen, text
 from iofleet_agent.host.inventory import Disk, find_all, list_disks
 from iofleet_agent.setup import vfio
 from iofleet_agent.setup.plan import (
@@ -59,7 +59,7 @@ def plan_tuning(root: Path, request: TuningRequest) -> SetupPlan:
         if not file.exists():
             raise InputError("this kernel has no huge pages of 2 MiB; leave them out")
         # Those that were there may be meant for virtual machines.
-        before = int(record.earlier.get(str(file)) or _value(file) or 0)
+        before = int(record.earlier.get(str(file)) or chosen(file) or 0)
         wanted[file] = str(max(request.huge_pages, before))
     changes = [
         HostChange(f"put {file} back to {value}", partial(_restore, root, record, Path(file)))
@@ -69,7 +69,7 @@ def plan_tuning(root: Path, request: TuningRequest) -> SetupPlan:
     changes += [
         HostChange(f"set {file} to {value}", partial(_set, root, record, file, value))
         for file, value in wanted.items()
-        if _value(file) != value
+        if chosen(file) != value
     ]
     changes += _bindings(root, request, record, disks)
     notes = []
@@ -144,18 +144,12 @@ def _bindings(
     return changes
 
 
-def _value(file: Path) -> str | None:
-    said = text(file)
-    chosen = re.search(r"\[(.+)\]", said or "")
-    return chosen[1] if chosen else said
-
-
 def _set(root: Path, record: _TuningRecord, file: Path, value: str) -> None:
-    record.earlier.setdefault(str(file), _value(file) or "")
+    record.earlier.setdefault(str(file), chosen(file) or "")
     _save(root, record)
     file.write_text(value)
-    if _value(file) != value:
-        raise SetupError(f"{file} is {_value(file)}, not {value}; ask for less, or reboot first")
+    if chosen(file) != value:
+        raise SetupError(f"{file} is {chosen(file)}, not {value}; ask for less, or reboot first")
 
 
 def _restore(root: Path, record: _TuningRecord, file: Path) -> None:

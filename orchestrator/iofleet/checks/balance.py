@@ -14,6 +14,7 @@ from iofleet.checks.check_result import CheckResult, pct, skipped
 from iofleet.checks.loads import WorkerLoad
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
 
 # Of the median of the others.
@@ -84,9 +85,7 @@ def _iops(loads: Sequence[WorkerLoad]) -> dict[str, float]:
 
 
 def _among_workers(loads: Sequence[WorkerLoad]) -> Iterator[_Outlier]:
-    hosts: dict[str, list[WorkerLoad]] = {}
-    for load in loads:
-        hosts.setdefault(f"host {load.host}", []).append(load)
+    hosts = grouped(loads, lambda load: f"host {load.host}")
     # Workers on a crowded host are slower for a reason.
     sizes = {len(own) for own in hosts.values()}
     if len(hosts) > 1 and len(sizes) == 1 and sizes != {1}:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from iofleet.checks.check_result import CheckResult, and_others, pct, skipped
-from iofleet.checks.loads import WorkerLoad
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 
 BUSY = 0.9
 STEAL = 0.1
@@ -57,9 +57,7 @@ def check(step: MeasuredStep) -> CheckResult:
 
 def fio_shares(step: MeasuredStep) -> Iterator[tuple[float, str, str]]:
     """Of each allowance of CPU: the share that fio used, that in words, and how to raise it."""
-    kernels: dict[str, list[WorkerLoad]] = {}
     for load in step.loads:
-        kernels.setdefault(load.kernel, []).append(load)
         # A job is one thread.
         jobs = max(load.jobs, 1)
         cpus = min(jobs, len(load.pinned) or load.facts.cpus or jobs)
@@ -70,7 +68,7 @@ def fio_shares(step: MeasuredStep) -> Iterator[tuple[float, str, str]]:
         share = load.busy_cpus / cpus
         words = f"fio on {load.name} used {pct(share)} of the {_cpus(cpus)} that its jobs can use"
         yield share, words, fix
-    for loads in kernels.values():
+    for loads in grouped(step.loads, lambda load: load.kernel).values():
         cpus = max(load.facts.cpus or 0 for load in loads)
         cpus = len({core.cpu for load in loads for core in load.facts.cores}) or cpus
         if len(loads) > 1 and cpus:

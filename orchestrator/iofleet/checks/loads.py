@@ -12,6 +12,7 @@ from iofleet.analysis.figures import Tally
 from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
+from iofleet.model.grouping import grouped
 from iofleet.model.step import Window
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
@@ -136,7 +137,4 @@ class WorkerLoad:
 
 
 def by_group(loads: Iterable[WorkerLoad]) -> dict[str | None, list[WorkerLoad]]:
-    groups: dict[str | None, list[WorkerLoad]] = {}
-    for load in loads:
-        groups.setdefault(load.worker.group, []).append(load)
-    return groups
+    return grouped(loads, lambda load: load.worker.group)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from iofleet.checks.evidence import HostEvidence
 from iofleet.checks.loads import WorkerLoad
 from iofleet.checks.usage import Cpu, Rates, Usage, covers, usage_of
+from iofleet.model.grouping import grouped
 from iofleet.model.step import Window
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts
 
@@ -77,9 +78,8 @@ def machines_of(
 ) -> list[Machine]:
     """Rates are over `span`. A drive has them only if its agent's samples cover `outer`."""
     unheard = {load.host for load in loads} - {host.name for host in hosts}
-    agents: dict[str, list[HostEvidence]] = {}
-    for host in [*hosts, *(HostEvidence(name, None, []) for name in sorted(unheard))]:
-        agents.setdefault((host.facts and host.facts.machine) or host.name, []).append(host)
+    hosts = [*hosts, *(HostEvidence(name, None, []) for name in sorted(unheard))]
+    agents = grouped(hosts, lambda host: (host.facts and host.facts.machine) or host.name)
     return [_machine(each, loads, span, outer) for each in agents.values()]
 
 

@@ -8,6 +8,7 @@ from iofleet.checks.check_result import BYPASSED, NO_STORAGE, CheckResult, and_o
 from iofleet.checks.loads import TargetRange
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 
 UNWRITTEN = 0.01
 _FILL = "Use `precondition: fill` with `--allow-writes`, which overwrites the targets."
@@ -26,9 +27,7 @@ def check(step: MeasuredStep) -> CheckResult:
     }
     if not read:
         return skipped("Nothing was read.")
-    found: dict[_State, list[str]] = {}
-    for name, extent in read.items():
-        found.setdefault(_state(extent), []).append(name)
+    found = grouped(read, lambda name: _state(read[name]))
     figures: dict[str, float] = {f"{state}_targets": len(names) for state, names in found.items()}
 
     if names := found.get("unwritten") or found.get("partly"):

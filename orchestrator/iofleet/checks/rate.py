@@ -45,13 +45,8 @@ def check(step: MeasuredStep) -> CheckResult:
             figures,
         )
     reached = f"the rate that was asked for, which was reached at {wording.iops(got)} IOPS"
-    return CheckResult(
-        "pass", f"{detail}.", figures, reached if paced.keys() >= _names(step) else None
-    )
-
-
-def _names(step: MeasuredStep) -> set[str]:
-    return {load.name for load in step.loads}
+    all_paced = all(load.name in paced for load in step.loads)
+    return CheckResult("pass", f"{detail}.", figures, reached if all_paced else None)
 
 
 def _share_late(stalls: Stalls, span: Window) -> float:

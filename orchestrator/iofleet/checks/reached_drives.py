@@ -12,6 +12,7 @@ from iofleet.checks.evidence import HostEvidence
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.checks.usage import Rates
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
 from iofleet.model.step import Window
 
@@ -108,10 +109,8 @@ def _why_not(step: MeasuredStep) -> str | None:
 
 def _agents(step: MeasuredStep) -> list[tuple[HostEvidence, set[str]]]:
     """Each agent, and the drives for which its counters are used."""
-    agents: dict[str, tuple[HostEvidence, set[str]]] = {}
-    for drive in step.drives:
-        agents.setdefault(drive.host.name, (drive.host, set()))[1].add(drive.facts.name)
-    return list(agents.values())
+    agents = grouped(step.drives, lambda drive: drive.host.name).values()
+    return [(own[0].host, {drive.facts.name for drive in own}) for own in agents]
 
 
 def _directions(step: MeasuredStep, seen: Rates) -> Iterator[_Direction]:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from iofleet.model import wording
 from iofleet.model.fleet import FleetHost
+from iofleet.model.grouping import grouped
 from iofleet.model.members import Member, listing
 from iofleet_agent.contract import VERSION
 
@@ -99,8 +100,7 @@ def _of_worker(member: Member) -> Iterator[Fault]:
 
 
 def _among_workers(members: Sequence[Member]) -> Iterator[Fault]:
-    for cluster in dict.fromkeys(member.cluster for member in members):
-        own = [member for member in members if member.cluster == cluster]
+    for cluster, own in grouped(members, lambda member: member.cluster).items():
         versions = Counter(member.facts.fio_version for member in own if member.facts.fio_version)
         if len(versions) > 1:
             found = listing(f"{version} on {count}" for version, count in versions.most_common())

@@ -14,7 +14,7 @@ from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, p
 from iofleet.planning.preparation import targets_of
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import Value, block_shares, direction_shares
+from iofleet_agent.contract.options import Value, block_shares, block_sizes, direction_shares
 from iofleet_agent.contract.units import format_size
 
 
@@ -153,10 +153,6 @@ def _rates(
     ]
 
 
-def block_sizes(options: Mapping[str, Value]) -> list[int]:
-    return [size for size, _ in block_shares(options)]
-
-
 def _process(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
     """One self-timed process. It always goes over whole namespaces."""
     for target in lane.targets:
@@ -200,7 +196,7 @@ def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
 
 def _check_alignment(options: Mapping[str, Value], target: TargetFacts, where: str) -> None:
     sector = target.sector_bytes or 512
-    sizes = [("bs", size) for size in block_sizes(options)]
+    sizes = [("bs", size) for size, _ in block_shares(options)]
     sizes += [(name, int(options[name])) for name in ("offset", "blockalign") if name in options]
     for name, size in sizes:
         if options["direct"] and size % sector:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from iofleet.errors import RefusedError
+from iofleet.model.grouping import grouped
 from iofleet.model.members import Member
 from iofleet.model.spec import ALL
 from iofleet.specs.loads import is_synchronous
@@ -45,10 +46,7 @@ def _interleaved(rows: Iterable[Sequence[T]]) -> list[T]:
 
 
 def _by_host(members: Sequence[Member]) -> list[list[Member]]:
-    hosts: dict[str, list[Member]] = {}
-    for member in members:
-        hosts.setdefault(member.host, []).append(member)
-    return list(hosts.values())
+    return list(grouped(members, lambda member: member.host).values())
 
 
 def _first(items: Sequence[T], load: Mapping[str, Value], option: str, noun: str) -> list[T]:

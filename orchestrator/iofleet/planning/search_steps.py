@@ -1,4 +1,4 @@
-"""The steps of a test with a latency limit. search.py decides which load to try."""
+"""The steps of a test with a latency limit. search_algorithm.py chooses each load."""
 
 from __future__ import annotations
 

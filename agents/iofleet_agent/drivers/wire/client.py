@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet_agent.config import Address
-from iofleet_agent.drivers.base import DriverError, Exit, JobStats, Snapshot, Text
+from iofleet_agent.drivers.base import Exit, JobStats, Snapshot, Text
 from iofleet_agent.drivers.wire import payloads
 from iofleet_agent.drivers.wire.connection import Deadline, misunderstood, open_connection
 from iofleet_agent.drivers.wire.frames import Opcode, WireError
 from iofleet_agent.drivers.wire.payloads import ServerInfo
 from iofleet_agent.drivers.wire.session import WireSession
-
-__all__ = ["DriverError", "JobStats", "ServerInfo", "Transcript", "exchange", "probe"]
 
 MAX_TEXT_CHARACTERS = 1024 * 1024
 
@@ -31,7 +29,7 @@ class Transcript:
 
 
 def probe(address: Address, timeout_s: float) -> ServerInfo:
-    deadline = Deadline(timeout_s)
+    deadline = Deadline(address, timeout_s)
     with contextlib.closing(open_connection(address, deadline)) as connection:
         connection.send((Opcode.PROBE, payloads.PROBE_REQUEST))
         try:
@@ -45,7 +43,7 @@ def exchange(
     address: Address, job_text: str | None, args: Sequence[str], timeout_s: float
 ) -> Transcript:
     """Run a short job to its end, or with None just `fio ARGS`. A rejected job is an error."""
-    deadline = Deadline(timeout_s)
+    deadline = Deadline(address, timeout_s)
     session = WireSession(address)
     # The format silences fio's greetings.
     session.submit(job_text, ["--output-format=json", *args], deadline)
@@ -54,7 +52,7 @@ def exchange(
     end: Exit | None = None
     with contextlib.closing(session):
         while end is None:
-            for event in session.read(deadline.next_wait_s(address)):
+            for event in session.read(deadline.next_wait_s()):
                 if isinstance(event, Snapshot):
                     jobs = event.jobs
                 elif isinstance(event, Text):

@@ -9,7 +9,6 @@ import os
 import random
 import select
 import socket
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +17,7 @@ from iofleet_agent.config import Address
 from iofleet_agent.drivers.base import DriverError, SilenceError
 from iofleet_agent.drivers.wire import payloads
 from iofleet_agent.drivers.wire.frames import Decoder, Message, Opcode, WireError, encode
+from iofleet_agent.threads import spawn
 
 _SLICE_S = 0.2
 _SEND_TIMEOUT_S = 2.0
@@ -37,26 +37,30 @@ class AbandonedError(Exception):
 
 
 class Deadline:
-    """A time limit for several waits together, which `wanted` can cut short."""
+    """A time limit for several waits on one server, which `wanted` can cut short."""
 
-    def __init__(self, limit_s: float, wanted: Callable[[], bool] = lambda: True) -> None:
-        self.limit_s = limit_s
+    def __init__(
+        self, address: Address, limit_s: float, wanted: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._address = address
+        self._limit_s = limit_s
         self._deadline = time.monotonic() + limit_s
         self._wanted = wanted
 
-    def next_wait_s(self, address: Address) -> float:
+    def next_wait_s(self) -> float:
         if not self._wanted():
             raise AbandonedError
         left_s = self._deadline - time.monotonic()
         if left_s <= 0:
             check = (
                 "`fio --server` has the socket and is not stopped"
-                if address.is_socket
+                if self._address.is_socket
                 else "its machine is running, that no firewall drops the port and that "
                 "`fio --server` has it"
             )
             raise SilenceError(
-                f"fio at {address} did not answer within {self.limit_s:g} s; check that {check}"
+                f"fio at {self._address} did not answer within {self._limit_s:g} s; "
+                f"check that {check}"
             )
         return min(left_s, _SLICE_S)
 
@@ -98,7 +102,7 @@ class Connection:
 
     def first(self, opcode: Opcode, deadline: Deadline) -> Message:
         while not self.ended:
-            for message in self.receive(deadline.next_wait_s(self.address)):
+            for message in self.receive(deadline.next_wait_s()):
                 if message.opcode == opcode:
                     return message
         raise SilenceError(
@@ -116,8 +120,7 @@ class Connection:
         `ended` is called once the server has read it.
         """
         self.send((Opcode.QUIT, b""))
-        name = f"drain {self.address}"
-        threading.Thread(target=self._drain, args=(linger_s, ended), name=name, daemon=True).start()
+        spawn(self._drain, linger_s, ended)
 
     def _drain(self, linger_s: float, ended: Callable[[], None]) -> None:
         deadline = time.monotonic() + linger_s
@@ -160,17 +163,7 @@ def misunderstood(address: Address, problem: WireError) -> DriverError:
 
 def _connect_unix(address: Address, deadline: Deadline) -> socket.socket:
     try:
-        with contextlib.ExitStack() as unless_connected:
-            peer = unless_connected.enter_context(socket.socket(socket.AF_UNIX))
-            peer.setblocking(False)
-            # fio's backlog is 4. Where TCP would try again by itself, this is refused at once.
-            while (code := peer.connect_ex(address.host)) == errno.EAGAIN:
-                time.sleep(min(deadline.next_wait_s(address), _GATHER_S))
-            if code:
-                raise OSError(code, os.strerror(code))
-            peer.settimeout(_SEND_TIMEOUT_S)
-            unless_connected.pop_all()
-            return peer
+        return _dial(socket.AF_UNIX, address.host, deadline)
     except PermissionError as problem:
         raise DriverError(
             f"can't connect to fio at {address} ({problem.strerror}); run the agent as the "
@@ -189,7 +182,7 @@ def _connect_tcp(address: Address, deadline: Deadline) -> socket.socket:
         ) from None
     reason = ""
     for family, _, _, _, target in candidates:
-        dial = functools.partial(_dial, family, target, address, deadline)
+        dial = functools.partial(_dial, family, target, deadline)
         try:
             try:
                 return dial(0)
@@ -216,21 +209,27 @@ def _from_reserved_port(dial: Callable[[int], socket.socket]) -> socket.socket:
 
 
 def _dial(
-    family: int, target: tuple[Any, ...], address: Address, deadline: Deadline, from_port: int
+    family: int, target: str | tuple[Any, ...], deadline: Deadline, from_port: int = 0
 ) -> socket.socket:
     with contextlib.ExitStack() as unless_connected:
         peer = unless_connected.enter_context(socket.socket(family))
-        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # Room for a whole snapshot, so that one waking takes it.
-        peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFERED_BYTES)
+        if family != socket.AF_UNIX:
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # Room for a whole snapshot, so that one waking takes it.
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFERED_BYTES)
         if from_port:
             # They are few, and one can serve a connection to each server.
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             peer.bind(("", from_port))
         peer.setblocking(False)
-        code = peer.connect_ex(target)
+        # fio's backlog is 4. Where TCP tries again by itself, a Unix socket refuses at once.
+        while (code := peer.connect_ex(target)) == errno.EAGAIN:
+            time.sleep(min(deadline.next_wait_s(), _GATHER_S))
         if code == errno.EINPROGRESS:
-            _await_writable(peer, address, deadline)
+            writable = select.poll()
+            writable.register(peer, select.POLLOUT)
+            while not writable.poll(deadline.next_wait_s() * 1000):
+                pass
             code = peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         if code:
             raise OSError(code, os.strerror(code))
@@ -244,10 +243,3 @@ def _unreachable(address: Address, reason: str) -> SilenceError:
         f"can't connect to fio at {address} ({reason}); start `fio --server` there, or correct "
         "the address in the workers file"
     )
-
-
-def _await_writable(peer: socket.socket, address: Address, deadline: Deadline) -> None:
-    writable = select.poll()
-    writable.register(peer, select.POLLOUT)
-    while not writable.poll(deadline.next_wait_s(address) * 1000):
-        pass

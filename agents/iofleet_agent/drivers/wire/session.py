@@ -93,7 +93,9 @@ class WireSession:
 
     def start(self, launch: Launch, wanted: Callable[[], bool]) -> bool:
         try:
-            self.submit(launch.job_file, launch.arguments, Deadline(HANDSHAKE_S, wanted))
+            self.submit(
+                launch.job_file, launch.arguments, Deadline(self._address, HANDSHAKE_S, wanted)
+            )
         except AbandonedError:
             return False
         return True
@@ -104,7 +106,7 @@ class WireSession:
             messages += [(Opcode.JOB, payloads.job(job_file)), (Opcode.RUN, b"")]
         self._connection = open_connection(self._address, deadline)
         try:
-            deadline.next_wait_s(self._address)
+            deadline.next_wait_s()
         except (AbandonedError, DriverError):
             self._connection.close()
             raise
