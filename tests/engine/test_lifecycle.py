@@ -7,7 +7,9 @@ import pytest
 from iofleet.engine import admission, agents
 from iofleet.engine import campaign_lifecycle as lifecycle
 from iofleet.engine.ingest import ingest
+from iofleet.engine.live.feed import Feed
 from iofleet.engine.live.progress import progress_of
+from iofleet.engine.metrics.load import load_metrics
 from iofleet.errors import ConflictError, InputError, WorkersNotReadyError
 from iofleet.store import campaigns, leases, steps, tokens
 from iofleet.store.database.embedded import embedded_postgres
@@ -148,6 +150,16 @@ def test_a_step_goes_through_its_phases_and_closes_with_the_sum_of_its_workers(c
         "SELECT task_name FROM procrastinate_jobs WHERE args->>'step_id' = %s", (step.id,)
     )
     assert jobs.fetchall() == [{"task_name": "roll_up"}]
+
+
+def test_progress_the_charts_and_the_metrics_tell_the_same_second(cluster):
+    campaign_id = cluster.submit()
+    cluster.until(campaign_id, "measuring")
+    metrics = {family.name: family.samples for family in load_metrics(cluster.db)}
+    assert [each.labels["phase"] for each in metrics["iofleet_step_info"]] == ["measuring"]
+    assert sum(each.value for each in metrics["iofleet_worker_iops"]) == pytest.approx(2000)
+    assert progress_of(cluster.db, campaign_id).live.iops == pytest.approx(2000)
+    assert Feed(campaign_id).seconds(cluster.db)["iops"][-1] == pytest.approx(2000)
 
 
 def test_an_offline_worker_is_a_refusal(cluster):

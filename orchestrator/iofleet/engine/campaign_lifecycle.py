@@ -1,4 +1,4 @@
-"""The state machine: moves one campaign on as far as it can go now, in one transaction."""
+"""A campaign's state machine. Each call moves it as far as it can go now, in one transaction."""
 
 from __future__ import annotations
 

@@ -13,9 +13,9 @@ from iofleet.planning import sharing
 from iofleet.planning.diagnosis import Fault, faults_of
 from iofleet.planning.jobs import Work
 from iofleet.store import assignments, leases
-from iofleet.store import fleet as store
 from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection, Pool, now
+from iofleet.store.fleet import list_hosts, list_workers
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.messages import Assignment
 
@@ -34,7 +34,7 @@ def begin(
 ) -> list[int]:
     skipped = {
         worker.member.id
-        for worker in store.list_workers(db)
+        for worker in list_workers(db)
         if not worker.online or (worker.inspected_at > now_at - FRESH_S and not before_writing)
     }
     work = {
@@ -53,7 +53,7 @@ def conclude(
     db: Connection, members: Sequence[Member], progress: Sequence[AssignmentState]
 ) -> list[Member]:
     """The members with their newest facts. One that gave no answer has that as its problem."""
-    fleet = {worker.member.id: worker for worker in store.list_workers(db)}
+    fleet = {worker.member.id: worker for worker in list_workers(db)}
     unanswered = {
         each.worker_id: each.outcome and each.outcome.error
         for each in progress
@@ -104,9 +104,9 @@ class Diagnosis(BaseModel):
 
 def diagnose(pool: Pool, cluster: str | None) -> Diagnosis:
     with pool.connection() as db:
-        hosts = [host for host in store.list_hosts(db) if cluster in (None, host.cluster)]
+        hosts = [host for host in list_hosts(db) if cluster in (None, host.cluster)]
         online = {host.name for host in hosts if host.online}
-        members = [each.member for each in store.list_workers(db) if each.member.host in online]
+        members = [each.member for each in list_workers(db) if each.member.host in online]
         # An inspection would disturb the campaign.
         in_use = {lease.cluster for lease in leases.in_force(db)} & {h.cluster for h in hosts}
         now_at = now(db)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from psycopg.rows import DictRow, tuple_row
 
 from iofleet.planning.jobs import Work
-from iofleet.store.database.pool import Connection, from_json, one, to_json
+from iofleet.store.database.pool import Connection, exists, from_json, one, to_json
 from iofleet.store.database.signals import SCHEDULER, host_topic, notify
 from iofleet.store.fleet import Host
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Orders, Outcome
@@ -230,15 +230,12 @@ def jobs_of_step(db: Connection, step_id: str) -> dict[int, list[Job]]:
 
 def awaits_outcomes(db: Connection, step_id: str) -> bool:
     query = "SELECT FROM assignments WHERE step_id = %s AND (outcome IS NULL OR presumed)"
-    return bool(db.execute(query, (step_id,)).rowcount)
+    return exists(db, query, step_id)
 
 
 def any_io(db: Connection, campaign_id: str) -> bool:
-    found = db.execute(
-        "SELECT FROM assignments WHERE campaign_id = %s AND last_at IS NOT NULL LIMIT 1",
-        (campaign_id,),
-    )
-    return bool(found.rowcount)
+    query = "SELECT FROM assignments WHERE campaign_id = %s AND last_at IS NOT NULL"
+    return exists(db, query, campaign_id)
 
 
 def forget(db: Connection, ids: Sequence[int]) -> None:

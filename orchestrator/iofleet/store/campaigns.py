@@ -17,7 +17,16 @@ from iofleet.model.comparison import Comparison
 from iofleet.model.members import Member
 from iofleet.model.spec import Spec
 from iofleet.specs.tags import checked_tags
-from iofleet.store.database.pool import Connection, from_json, insert, now, one, to_json, update
+from iofleet.store.database.pool import (
+    Connection,
+    exists,
+    from_json,
+    insert,
+    now,
+    one,
+    to_json,
+    update,
+)
 from iofleet.store.database.signals import SCHEDULER, notify
 from iofleet_agent.contract import VERSION
 
@@ -108,7 +117,7 @@ def active_ids(db: Connection, since_at: float) -> list[str]:
 
 def is_active(db: Connection, campaign_id: str) -> bool:
     query = "SELECT FROM campaigns WHERE id = %s AND status IN ('queued', 'running')"
-    return bool(db.execute(query, (campaign_id,)).rowcount)
+    return exists(db, query, campaign_id)
 
 
 def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
@@ -124,14 +133,11 @@ def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
 
 
 def queued_ahead(db: Connection, campaign: Campaign, since_at: float) -> bool:
-    ahead = db.execute(
-        """
+    query = """
         SELECT FROM campaigns
-        WHERE status = 'queued' AND queued_at >= %s AND queued_at < %s AND clusters && %s LIMIT 1
-        """,
-        (since_at, campaign.queued_at, campaign.clusters),
-    )
-    return bool(ahead.rowcount)
+        WHERE status = 'queued' AND queued_at >= %s AND queued_at < %s AND clusters && %s
+    """
+    return exists(db, query, since_at, campaign.queued_at, campaign.clusters)
 
 
 def request_cancel(db: Connection, campaign_id: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from iofleet.errors import ConflictError
 from iofleet.model.campaign import Event
 from iofleet.store import campaigns
-from iofleet.store.database.pool import Connection, one
+from iofleet.store.database.pool import Connection, insert, one
 
 
 def post(db: Connection, campaign_id: str, text: str) -> Event:
@@ -13,11 +13,8 @@ def post(db: Connection, campaign_id: str, text: str) -> Event:
     status = campaigns.get(db, campaign_id).status
     if status != "running":
         raise ConflictError(f"campaign {campaign_id} is {status}; only a running one takes events")
-    inserted = db.execute(
-        "INSERT INTO events (campaign_id, text) VALUES (%s, %s) RETURNING at, text",
-        (campaign_id, text),
-    )
-    return Event(**one(inserted))
+    row = {"campaign_id": campaign_id, "text": text}
+    return Event(**one(insert(db, "events", row, "RETURNING at, text")))
 
 
 def of_campaign(db: Connection, campaign_id: str, since_at: float = 0.0) -> list[Event]:

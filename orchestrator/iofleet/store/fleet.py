@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
 from iofleet.model.fleet import FleetHost, FleetWorker
 from iofleet.model.members import Member
-from iofleet.store.database.pool import Connection, from_json, insert, one, to_json
+from iofleet.store.database.pool import Connection, exists, from_json, insert, one, to_json
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
 
 OFFLINE_AFTER_S = 3 * POLL_S
@@ -139,28 +139,12 @@ def list_workers(db: Connection) -> list[FleetWorker]:
     """The fleet, offline workers included. Those of a transient agent leave with it."""
     rows = db.execute(
         f"""
-        SELECT w.id, w.facts, w.inspected_at, h.name AS host, h.cluster, h.version, h.seen_at,
-               h.transient, {ONLINE} AS online
+        SELECT w.id, w.name, w.facts, w.inspected_at, h.name AS host, h.cluster, h.seen_at,
+               h.version AS agent_version, h.transient, {ONLINE} AS online
         {_WORKERS} ORDER BY h.name, w.name
         """
     )
-    return [
-        FleetWorker(
-            Member(
-                row["id"],
-                row["facts"]["name"],
-                row["host"],
-                row["cluster"],
-                from_json(WorkerFacts, row["facts"]),
-            ),
-            row["online"],
-            row["transient"],
-            row["version"],
-            row["seen_at"],
-            row["inspected_at"],
-        )
-        for row in rows
-    ]
+    return [from_json(FleetWorker, row | {"member": row}) for row in rows]
 
 
 def retire_worker(db: Connection, host: str, name: str) -> None:
@@ -223,12 +207,8 @@ def count_workers(db: Connection) -> dict[tuple[str, str], int]:
 
 def any_fell_silent(db: Connection, members: Sequence[Member], heard_since_at: float) -> bool:
     """Whether an agent that is offline, but has not left, was heard from since then."""
-    silent = db.execute(
-        f"""
+    query = f"""
         SELECT FROM workers w JOIN hosts h ON h.id = w.host_id
         WHERE w.id = ANY(%s) AND h.instance IS NOT NULL AND NOT {ONLINE} AND h.seen_at > %s
-        LIMIT 1
-        """,
-        ([member.id for member in members], heard_since_at),
-    )
-    return bool(silent.rowcount)
+    """
+    return exists(db, query, [member.id for member in members], heard_since_at)

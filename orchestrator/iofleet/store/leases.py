@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.store.database.pool import Connection
+from iofleet.store.database.pool import Connection, exists
 
 RENEWAL_S = 10
 _BUSY_UNTIL = """(
@@ -60,11 +60,8 @@ def mark_jobs_ended(db: Connection, campaign_id: str) -> None:
 
 
 def own_jobs_may_run(db: Connection, campaign_id: str) -> bool:
-    busy = db.execute(
-        "SELECT FROM assignments WHERE campaign_id = %s AND busy_until > epoch_now() LIMIT 1",
-        (campaign_id,),
-    )
-    return bool(busy.rowcount)
+    query = "SELECT FROM assignments WHERE campaign_id = %s AND busy_until > epoch_now()"
+    return exists(db, query, campaign_id)
 
 
 def in_force(db: Connection) -> list[Lease]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iofleet.errors import ForbiddenError
 from iofleet.store import host_samples
-from iofleet.store.database.pool import Connection, from_json, insert, to_json, update
+from iofleet.store.database.pool import Connection, exists, from_json, insert, to_json, update
 from iofleet.store.database.signals import host_topic, notify
 from iofleet.store.fleet import ONLINE, Host
 from iofleet_agent.contract.hosts import HostFacts
@@ -99,29 +99,23 @@ def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
 
 def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
     """Whether a host that is in touch has yet to report up to that time."""
-    behind = db.execute(
-        f"""
+    query = f"""
         SELECT FROM recordings r JOIN hosts h ON h.id = r.host_id
         WHERE campaign_id = %s AND stopped_at IS NULL AND {ONLINE}
           AND (before IS NULL OR NOT EXISTS (
               SELECT FROM host_samples WHERE recording_id = r.id AND end_at >= %s
               UNION ALL SELECT FROM host_blocks WHERE recording_id = r.id AND end_at >= %s))
-        """,
-        (campaign_id, until_at, until_at),
-    )
-    return bool(behind.rowcount)
+    """
+    return exists(db, query, campaign_id, until_at, until_at)
 
 
 def awaits_smart(db: Connection, campaign_id: str) -> bool:
-    awaited = db.execute(
-        """
+    query = """
         SELECT FROM recordings
         WHERE campaign_id = %s AND after IS NULL AND stopped_at > epoch_now() - %s
           AND before::jsonb @? '$.drives[*].smart ? (@ != null)'
-        """,
-        (campaign_id, SMART_WAIT_S),
-    )
-    return bool(awaited.rowcount)
+    """
+    return exists(db, query, campaign_id, SMART_WAIT_S)
 
 
 def of_campaign(db: Connection, campaign_id: str) -> list[Recording]:

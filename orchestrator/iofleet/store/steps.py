@@ -8,7 +8,7 @@ from iofleet.errors import NotFoundError
 from iofleet.model.plan import Finished, History, Shape, StepPlan
 from iofleet.model.step import Step
 from iofleet.model.summary import Conclusion, Summary
-from iofleet.store.database.pool import Connection, from_json, now, one, to_json, update
+from iofleet.store.database.pool import Connection, from_json, insert, now, one, to_json, update
 
 _STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
 
@@ -51,23 +51,14 @@ def get_step(db: Connection, campaign_id: str, step: str) -> Step:
 
 
 def add_step(db: Connection, campaign_id: str, plan: StepPlan, shape: Shape, now_at: float) -> str:
-    step_id: str = one(
-        db.execute(
-            """
-            INSERT INTO steps (id, campaign_id, number, attempt, plan, shape, started_at)
-            SELECT %(campaign)s || '-' || count(*) + 1, %(campaign)s, count(*) + 1,
-                   count(*) FILTER (WHERE plan->>'key' = %(key)s) + 1, %(plan)s, %(shape)s, %(now)s
-            FROM steps WHERE campaign_id = %(campaign)s RETURNING id
-            """,
-            {
-                "campaign": campaign_id,
-                "key": plan.key,
-                "plan": to_json(plan),
-                "shape": to_json(shape),
-                "now": now_at,
-            },
-        )
-    )["id"]
+    query = """
+        SELECT count(*) + 1 AS number, count(*) FILTER (WHERE plan->>'key' = %s) + 1 AS attempt
+        FROM steps WHERE campaign_id = %s
+    """
+    row = one(db.execute(query, (plan.key, campaign_id)))
+    step_id = f"{campaign_id}-{row['number']}"
+    row |= {"id": step_id, "campaign_id": campaign_id, "started_at": now_at}
+    insert(db, "steps", row | {"plan": to_json(plan), "shape": to_json(shape)})
     return step_id
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from iofleet.errors import NotFoundError
 from iofleet.model.values import Time
-from iofleet.store.database.pool import Connection, one
+from iofleet.store.database.pool import Connection, insert, one
 
 Role = Literal["viewer", "operator", "admin", "agent"]
 COLUMNS = "id, role, name, created_at, revoked_at"
@@ -31,11 +31,8 @@ def digest_of(secret: str) -> bytes:
 
 def create_token(db: Connection, role: Role, name: str) -> tuple[Token, str]:
     secret = f"iof_{secrets.token_hex(32)}"
-    inserted = db.execute(
-        f"INSERT INTO tokens (digest, role, name) VALUES (%s, %s, %s) RETURNING {COLUMNS}",
-        (digest_of(secret), role, name),
-    )
-    return Token(**one(inserted)), secret
+    row = {"digest": digest_of(secret), "role": role, "name": name}
+    return Token(**one(insert(db, "tokens", row, f"RETURNING {COLUMNS}"))), secret
 
 
 def find_token(db: Connection, secret: str) -> Token | None:

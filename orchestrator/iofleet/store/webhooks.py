@@ -91,10 +91,8 @@ def hold_ids(db: Connection) -> list[int]:
 def add_delivery(
     db: Connection, delivery_id: str, webhook_id: int, campaign_id: str, body: str
 ) -> None:
-    db.execute(
-        "INSERT INTO deliveries (id, webhook_id, campaign_id, body) VALUES (%s, %s, %s, %s)",
-        (delivery_id, webhook_id, campaign_id, body),
-    )
+    row = {"id": delivery_id, "webhook_id": webhook_id, "campaign_id": campaign_id, "body": body}
+    insert(db, "deliveries", row)
 
 
 def pending_call(db: Connection, delivery_id: str) -> Call | None:

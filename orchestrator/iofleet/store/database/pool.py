@@ -93,6 +93,10 @@ def one(cursor: psycopg.Cursor[DictRow]) -> DictRow:
     return row
 
 
+def exists(db: Connection, query: str, *values: object) -> bool:
+    return bool(db.execute(f"{query} LIMIT 1", values).rowcount)
+
+
 def now(db: Connection) -> float:
     return float(one(db.execute("SELECT epoch_now() AS now"))["now"])
 
