@@ -218,7 +218,7 @@ def test_a_pause_becomes_one_long_sample(start, mock, monkeypatch):
 
 
 def test_a_fault_in_recording_leaves_the_load_alone(start, mock, tools, monkeypatch, caplog):
-    monkeypatch.setattr("iofleet_agent.host.meter.Meter.cut", lambda *_: 1 / 0)
+    monkeypatch.setattr("iofleet_agent.host.meter.HostMeter.cut", lambda *_: 1 / 0)
     start(ONE_WORKER)
     mock.assign(Assignment(1, "a", "load"))
     assert tools.began.wait(30)

@@ -12,6 +12,8 @@ class Driver:
 
     # The subject of messages.
     name: str
+    # What its own messages are shown under.
+    program: str = "fio"
     # The one ioengine of its workers, and the key that sets such a worker up in the workers file.
     engine: str | None = None
     key: str | None = None

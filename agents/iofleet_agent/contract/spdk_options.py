@@ -20,6 +20,7 @@ _PLUGIN = Driver(
 _PERF = replace(
     _PLUGIN,
     name="spdk_nvme_perf",
+    program="perf",
     engine=SPDK_PERF,
     histograms=False,
     self_timed=True,

@@ -81,7 +81,7 @@ class Processes:
         status = content(f"{self._proc}/{pid}/status")
         if len(fields) < 20 or not status:
             return None
-        # Huge pages, where SPDK keeps nearly everything, are not in the resident set.
+        # Huge pages, where user-space storage keeps nearly everything, are not in the resident set.
         memory_bytes = sum(kibibytes(status, key) or 0 for key in (b"VmRSS", b"HugetlbPages"))
         return ProcessReading(
             name, int(fields[19]), int(fields[11]) + int(fields[12]), memory_bytes

@@ -1,4 +1,4 @@
-"""Takes NVMe controllers from the kernel for SPDK, and gives them back."""
+"""Takes NVMe controllers from the kernel for a user-space driver, and gives them back."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The figures of spdk_nvme_perf, whose processes each time a window of their own."""
+"""The figures of a driver whose processes each time a window of their own."""
 
 from __future__ import annotations
 

@@ -194,7 +194,7 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
         read_iops=_column(reads, covered),
         write_iops=_column(writes, covered),
         bytes_per_s=_column(moved, covered),
-        # The progress of spdk_nvme_perf has I/Os, but no latency.
+        # A driver without histograms reports I/Os, but no latency.
         mean_us=_column(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
         p50_us=p50_us,
         p99_us=p99_us,

@@ -24,7 +24,7 @@ def judge(evidence: Evidence, waivers: Mapping[str, str]) -> Conclusion:
     """`waivers` holds the user's reason by the check's name."""
     step = MeasuredStep(evidence)
     found = {name: check(step) for name, check in _CHECKS.items()}
-    checks = [finding.named(name, waivers.get(name)) for name, finding in found.items()]
+    checks = [result.named(name, waivers.get(name)) for name, result in found.items()]
     summary = replace(
         evidence.conclusion.summary, derived=derive(step), limit=likely_limit(step, found)
     )

@@ -13,7 +13,7 @@ from iofleet.model import wording
 def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
     if not step.rates.ios:
         return "The limit is unknown: no I/O completed."
-    failed = [finding.limit for finding in found.values() if finding.outcome == "fail"]
+    failed = [each.limit for each in found.values() if each.outcome == "fail"]
     # Shares of links and ratings suppose that all of the load got there.
     arrived = all(found[name].outcome != "fail" for name in ("reached_drives", "prefilled"))
     candidates = [

@@ -180,7 +180,7 @@ def show_step(step: StepDocument, logs: list[JsonObject]) -> None:
         show(f"{name}: {value}")
     for log in logs:
         show(f"\n{log['worker']} on {log['host']}: {log['error'] or log['status']}", "bold")
-        tool = "perf" if driver_of(step.params).self_timed else "fio"
+        tool = driver_of(step.params).program
         show(
             "\n".join([log["job_file"].rstrip(), *(f"{tool}: {line}" for line in log["messages"])])
         )
