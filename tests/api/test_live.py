@@ -104,7 +104,7 @@ def test_the_page_moves_survives_a_reload_and_becomes_the_result(lab):
         assert server.api.get(f"campaigns/{campaign_id}/report").status_code == 409
 
         page.get_by_role("button", name="Cancel").click()
-        expect(page.locator("#result")).to_contain_text("It was cancelled")
+        expect(page.locator("#result")).to_contain_text("The campaign is cancelled")
         expect(page.locator("#envelope")).to_contain_text("0 of 2 workers")
         expect(page.locator("#envelope .lead")).to_have_text("–")
 
