@@ -11,7 +11,7 @@ from iofleet.analysis.intervals import join_bunched
 from iofleet.analysis.series import series_of
 from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import bucket_of
-from tests.support.models import grid_over, interval, member, steady, worker_run
+from tests.support.models import grid_over, interval, member, steady, table, worker_run
 
 WINDOW = Window(103.0, 113.0)
 
@@ -68,7 +68,7 @@ def test_a_stall_stays_in_the_denominator_wherever_it_falls(stall_at, expected_s
 
 def test_snapshots_that_an_agent_read_late_are_neither_a_dip_nor_a_pause():
     bunch = [interval(112, 115, 1000, own_s=1)] + [interval(115, 115, 1000, own_s=1)] * 2
-    intervals = join_bunched(steady(100, 12, 1000) + bunch + steady(115, 2, 1000))
+    intervals = join_bunched(table(steady(100, 12, 1000) + bunch + steady(115, 2, 1000)))
     summary = conclude(worker_run(member(), intervals)).summary
     assert summary.measurement.total.iops == pytest.approx(1000)
     assert summary.longest_pause_s is None
@@ -106,7 +106,7 @@ def test_what_was_not_measured_is_null():
 
 def test_unaligned_workers_make_no_sawtooth():
     uneven = [interval(100.4 + 1.25 * n, 100.4 + 1.25 * (n + 1), 1250) for n in range(9)]
-    workers = [uneven, steady(100.9, 11, 500)]
+    workers = [table(uneven), table(steady(100.9, 11, 500))]
     series = series_of(workers, grid_over(workers))
     assert series.iops[1:11] == pytest.approx([1500] * 10)
     assert series.workers[0] == pytest.approx(0.7)
@@ -114,7 +114,7 @@ def test_unaligned_workers_make_no_sawtooth():
 
 _workers = st.lists(
     st.lists(st.tuples(st.integers(1, 10**7), st.integers(1, 10**7)), min_size=1, max_size=6).map(
-        lambda ticks: [interval(0.3 + n, 1.3 + n, *tick) for n, tick in enumerate(ticks)]
+        lambda ticks: table(interval(0.3 + n, 1.3 + n, *tick) for n, tick in enumerate(ticks))
     ),
     min_size=1,
     max_size=6,
@@ -136,7 +136,7 @@ def test_merge_order_and_grouping_do_not_matter(workers, random):
 
 @given(_workers)
 def test_a_series_sums_to_its_samples(workers):
-    ios = sum(each.ios for intervals in workers for each in intervals)
+    ios = sum(intervals.ios.sum() for intervals in workers)
     assert sum(series_of(workers, grid_over(workers)).iops) == pytest.approx(ios, abs=0.1)
 
 

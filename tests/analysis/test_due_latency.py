@@ -10,7 +10,6 @@ from iofleet.analysis.conclusion import conclude_load
 from iofleet.analysis.events import impacts
 from iofleet.analysis.expectations import measured, meets
 from iofleet.analysis.intervals import counted
-from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
 from iofleet.model.campaign import Event
@@ -21,7 +20,7 @@ from iofleet.model.step import Window
 from iofleet.planning.search_steps import strain
 from iofleet_agent.contract.messages import Job
 from tests.support.evidence import named
-from tests.support.models import interval, member, steady, traffic
+from tests.support.models import Interval, Traffic, interval, member, steady, traffic
 from tests.support.queue_model import Disk, run_of, simulate
 
 WINDOW = Window(2, 32)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import condensed, counted, pauses_apart
 from iofleet.analysis.series import iops_of_each, levels_of, series_of
-from iofleet.analysis.table import Intervals
+from iofleet.analysis.table import READ, Intervals
 from iofleet.model.step import Window
 from iofleet_agent.contract import histogram
-from tests.support.models import grid_over, interval
+from tests.support.models import grid_over, interval, table
 
 packed = st.builds(
     histogram.pack,
@@ -27,7 +27,7 @@ def workers(draw):
         ios, latency_us = draw(st.integers(0, 999)), draw(st.integers(1, 9999))
         intervals.append(interval(at, at + length_s, ios, latency_us))
         at += length_s
-    return Intervals.of(intervals)
+    return table(intervals)
 
 
 @given(st.lists(packed, max_size=5), st.sampled_from([1, 40, 2100]))
@@ -51,15 +51,20 @@ def test_a_window_between_edges_has_the_same_latencies_once_condensed(intervals,
 
 
 def test_condensing_leaves_few_histograms():
-    hour = Intervals.of(interval(n, n + 1, 5) for n in range(3600))
+    hour = table(interval(n, n + 1, 5) for n in range(3600))
     assert len(condensed(hour, [10.5, 3590.5]).read.packed) == 5
+
+
+def busy_reads(intervals):
+    owned = zip(intervals.read.rows, intervals.read.packed, strict=True)
+    return [(intervals.table[row, READ].tolist(), own) for row, own in owned if intervals.ios[row]]
 
 
 @given(workers())
 def test_splitting_off_pauses_keeps_all_time_and_each_histogram_with_its_ios(intervals):
     parts = pauses_apart(intervals, intervals)
     assert parts.whole_s == pytest.approx(intervals.whole_s)
-    assert [p.read for p in parts if p.ios] == [i.read for i in intervals if i.ios]
+    assert busy_reads(parts) == busy_reads(intervals)
 
 
 @given(st.lists(workers(), min_size=1, max_size=3))
@@ -70,7 +75,7 @@ def test_the_seconds_histograms_hold_every_io(some):
     assert np.array_equal(histograms.merged(cluster.histograms), whole.counts)
 
 
-@given(st.lists(workers() | st.just([]), min_size=1, max_size=3))
+@given(st.lists(workers() | st.just(Intervals()), min_size=1, max_size=3))
 def test_the_heat_map_has_each_workers_own_series(some):
     grid = range(102, 120)
     assert iops_of_each(some, grid) == [series_of([own], grid).iops for own in some]

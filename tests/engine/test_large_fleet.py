@@ -28,6 +28,14 @@ def hosts(server):
         yield fleet
 
 
+def contents(workers):
+    return {
+        key: (own.table.tolist(), list(own.read.packed), list(own.write.packed))
+        for key, own in workers.items()
+        if own
+    }
+
+
 def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
     running = server.api.post("campaigns", json=paced(100, duration="3s")).json()["id"]
     behind = server.api.post("campaigns", json=paced()).json()["id"]
@@ -40,10 +48,10 @@ def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
         step_id = db.execute("SELECT id FROM steps").fetchone()["id"]
         whole = intervals_of(db, step_id, 0)
         assert len(whole) == 96
-        ends = sorted(each.end_at for intervals in whole.values() for each in intervals)
+        ends = sorted(at for intervals in whole.values() for at in intervals.end_at.tolist())
         for since_at in (ends[0] - 1, ends[len(ends) // 2], ends[-1]):
-            later = {key: [i for i in own if i.end_at > since_at] for key, own in whole.items()}
-            assert intervals_of(db, step_id, since_at) == {k: v for k, v in later.items() if v}
+            later = {key: own.where(own.end_at > since_at) for key, own in whole.items()}
+            assert contents(intervals_of(db, step_id, since_at)) == contents(later)
     (step,) = measured(server.result(running))
     assert step["total"]["iops"] == pytest.approx(100 * step["workers"]["reported"])
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from iofleet.analysis.conclusion import SelfTimed, WorkerRun, conclude_load
-from iofleet.analysis.table import Interval, Traffic
 from iofleet.checks import complete
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member
@@ -25,6 +24,7 @@ from iofleet_agent.contract.messages import (
     TargetFacts,
     WorkerFacts,
 )
+from tests.support.models import Interval, Traffic, table
 
 
 def server(nodes=(0,), engine="spdk_perf", number=1, filled=True):
@@ -133,7 +133,7 @@ def run_of(number, start_at):
     ]
     totals = [ProcessTotals(start_at, 10.0, Flow(1000, 4096_000, 10**9, ""))]
     outcome = Outcome(number, "finished", samples=10, totals=totals)
-    return WorkerRun(server(number=number), progress, 10, True, outcome)
+    return WorkerRun(server(number=number), table(progress), 10, True, outcome)
 
 
 def concluded(runs):

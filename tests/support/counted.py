@@ -63,4 +63,4 @@ def stored_ios(database_url, step):
         return all(packed for (packed,) in rows) and rows
 
     rows = wait_for(rolled_up, "the roll-up", 150)
-    return [sum(each.ios for each in unpack_intervals(packed)) for (packed,) in rows]
+    return [int(unpack_intervals(packed).ios.sum()) for (packed,) in rows]

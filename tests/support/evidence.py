@@ -7,7 +7,6 @@ from iofleet.analysis import figures, histograms
 from iofleet.analysis.conclusion import conclude_load
 from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import stalls_of
-from iofleet.analysis.table import Interval, Intervals, Traffic
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.model.plan import StepPlan
@@ -16,7 +15,7 @@ from iofleet.model.step import Window
 from iofleet.planning.rates import demand_of
 from iofleet_agent.contract import hosts as h
 from iofleet_agent.contract.messages import Job
-from tests.support.models import GIB, member, target, traffic, worker_run
+from tests.support.models import GIB, Interval, Traffic, member, table, target, traffic, worker_run
 
 
 def evidence(
@@ -46,12 +45,12 @@ def evidence(
             ios = [round(rate * done(at, 1) * share) for share in (1 - writes, writes)]
             flows = [traffic(i, 1e6 * full * depth / rate, bs) if i else Traffic() for i in ios]
             intervals.append(Interval(at, at + 1, 1.0, cpu_ms, *flows))
+        intervals = table(intervals)
         part = counted(intervals, window)
         tallies = figures.of_worker(part)
         latencies = histograms.pack(tallies.total.counts)
         bare = tallies.without_counts()
-        whole = Intervals.of(intervals)
-        stalls = stalls_of(whole, whole, demand_of([job]), [window.start_at, window.end_at])
+        stalls = stalls_of(intervals, intervals, demand_of([job]), [window.start_at, window.end_at])
         found.append(WorkerEvidence(who, None, [job], intervals, part, bare, latencies, stalls))
 
     drive = {"listed": True, "model": "m"} | (drive or {})

@@ -1,8 +1,12 @@
 """Modelled workers and samples, for tests of the analysis."""
 
+from dataclasses import dataclass
+
+import numpy as np
+
 from iofleet.analysis.conclusion import WorkerRun
 from iofleet.analysis.series import grid_of
-from iofleet.analysis.table import Interval, Traffic
+from iofleet.analysis.table import COLUMNS, Intervals, Latencies
 from iofleet.model.members import Member
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet_agent.contract import histogram
@@ -44,8 +48,57 @@ def steady(start_at, seconds, iops, latency_us=100):
 
 def worker_run(who, intervals, status="stopped", error=None, group=None):
     outcome = Outcome(who.id, status, error, samples=len(intervals))
-    return WorkerRun(who, intervals, len(intervals), True, outcome, group)
+    return WorkerRun(who, table(intervals), len(intervals), True, outcome, group)
 
 
 def grid_over(workers):
-    return grid_of((own[0].start_at, own[-1].end_at) for own in workers)
+    return grid_of((own.span.start_at, own.span.end_at) for own in workers)
+
+
+Packed = tuple[bytes, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """The I/Os of one direction."""
+
+    ios: int = 0
+    bytes: int = 0
+    latency_ns: float = 0.0
+    histograms: Packed = ()
+
+    @property
+    def numbers(self):
+        return self.ios, self.bytes, self.latency_ns
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    start_at: float
+    end_at: float
+    own_s: float
+    cpu_ms: int
+    read: Traffic
+    write: Traffic
+
+    @property
+    def length_s(self) -> float:
+        return self.end_at - self.start_at
+
+    @property
+    def ios(self) -> int:
+        return self.read.ios + self.write.ios
+
+
+def table(intervals):
+    """As the analysis takes them."""
+    if isinstance(intervals, Intervals):
+        return intervals
+    listed, sides = list(intervals), []
+    for way in ("read", "write"):
+        own = [(row, h) for row, i in enumerate(listed) for h in getattr(i, way).histograms]
+        sides.append(Latencies([h for _, h in own], np.array([row for row, _ in own], np.intp)))
+    rows = [
+        (i.start_at, i.end_at, i.own_s, i.cpu_ms, *i.read.numbers, *i.write.numbers) for i in listed
+    ]
+    return Intervals(np.array(rows, np.float64).reshape(-1, COLUMNS), *sides)

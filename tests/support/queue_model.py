@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import condensed, counted, join_bunched, span_of
+from iofleet.analysis.intervals import condensed, counted, join_bunched
 from iofleet.analysis.stalls import stalls_of
-from iofleet.analysis.table import Interval, Intervals, Traffic
 from iofleet.planning.rates import demand_of
 from iofleet_agent.contract.histogram import BUCKETS
 from iofleet_agent.contract.messages import Job
-from tests.support.models import member, worker_run
+from tests.support.models import Interval, Traffic, member, table, worker_run
 
 
 @dataclass(frozen=True)
@@ -90,12 +89,12 @@ def simulate(disk, rate, *, window, depth=4, jobs=1, poisson=False, seed=0):
     options |= {"rate_process": "poisson"} if poisson else {}
     options |= {"rw": "write", "fdatasync": 1} if disk.flush_s else {}
     run = run_of(samples, options, window)
-    rows = run.stalls.rows(span_of(counted(run.intervals, window)))
+    rows = run.stalls.rows(counted(run.intervals, window).span)
     return run, (done_at - due_at)[(owners >= rows.start) & (owners < rows.stop)] * 1e6
 
 
 def run_of(samples, options, window):
-    samples, edges = Intervals.of(samples), [window.start_at, window.end_at]
+    samples, edges = table(samples), [window.start_at, window.end_at]
     joined = join_bunched(samples)
     stalls = stalls_of(samples, joined, demand_of([Job(["/dev/x"], options)]), edges)
     return replace(worker_run(member(), condensed(joined, edges)), stalls=stalls)

@@ -91,5 +91,5 @@ def _stored(service, step_id, worker):
         worker,
     )
     packed = row["intervals"]
-    ios = sum(each.ios for each in unpack_intervals(packed)) if packed else row["ios"]
+    ios = int(unpack_intervals(packed).ios.sum()) if packed else row["ios"]
     return ios, row["seen_to_end"]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.analysis import due, figures, histograms, pauses, self_timed
-from iofleet.analysis.intervals import counted, span_of
+from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import Stalls
-from iofleet.analysis.table import Interval, Intervals
+from iofleet.analysis.table import Intervals
 from iofleet.model.figures import Rate
 from iofleet.model.members import Member, listing
 from iofleet.model.step import Window
@@ -31,7 +31,7 @@ class WorkerRun:
     """All that one worker handed in for a step."""
 
     member: Member
-    intervals: Sequence[Interval]
+    intervals: Intervals
     # How many samples are stored, and whether their sequence numbers have no gap.
     stored: int
     contiguous: bool
@@ -43,10 +43,10 @@ class WorkerRun:
 
     def tallies(self, counted: Intervals) -> figures.Tallies:
         own = figures.of_worker(counted)
-        return due.with_due(own, self.stalls, span_of(counted)) if self.stalls else own
+        return due.with_due(own, self.stalls, counted.span) if self.stalls else own
 
     def longest_pause_s(self, span: Window) -> float | None:
-        return pauses.longest_pause_s(Intervals.of(self.intervals), self.stalls, span)
+        return pauses.longest_pause_s(self.intervals, self.stalls, span)
 
 
 def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
@@ -94,7 +94,7 @@ def conclude_load(
             results.append(_result(run, error))
             continue
         intervals, tallies = measure(run, window, timed)
-        span = span_of(intervals) if intervals else window
+        span = intervals.span if intervals else window
         if run.stalls:
             tallies = due.with_due(tallies, run.stalls, span)
         present.append((run, span, tallies.read.iops + tallies.write.iops))
@@ -144,7 +144,7 @@ def packed_due(tallies: figures.Tallies) -> dict[str, str]:
 
 
 def _ends_stalled(run: WorkerRun, counted: Window) -> bool:
-    return run.outcome.stalled and counted.end_at >= run.intervals[-1].end_at
+    return run.outcome.stalled and counted.end_at >= run.intervals.span.end_at
 
 
 def _rate(present: Sequence[tuple[WorkerRun, Window, float]]) -> Rate | None:
@@ -168,7 +168,7 @@ def _fault(run: WorkerRun) -> str | None:
 
 def _absence(run: WorkerRun, window: Window | None) -> str | None:
     """Why the worker can't be counted. Losing sight of it after the window doesn't matter."""
-    covers = bool(window and run.intervals and run.intervals[-1].end_at >= window.end_at)
+    covers = bool(window and run.intervals and run.intervals.span.end_at >= window.end_at)
     lost = run.outcome.status == "lost"
     if _fault(run) and not (covers and lost):
         return _fault(run)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from iofleet.analysis import pauses
 from iofleet.analysis.series import series_of
 from iofleet.analysis.stalls import Stalls
-from iofleet.analysis.table import Interval, Intervals
+from iofleet.analysis.table import Intervals
 from iofleet.model.campaign import Event
 from iofleet.model.step import Window
 from iofleet.model.summary import Impact
@@ -21,18 +21,20 @@ RECOVERED_FOR_S = 3
 _PAUSE_START_ERROR_S = 0.25
 
 
-Worker = tuple[Sequence[Interval], Stalls | None]
+Worker = tuple[Intervals, Stalls | None]
 
 
 def impacts(events: Sequence[Event], workers: Sequence[Worker], span: Window) -> list[Impact]:
     """`span` is from the end of the warm-up to the end of the window."""
     found = []
     for event in events:
-        running = [(own, stalls) for own, stalls in workers if own and own[0].start_at <= event.at]
+        running = [
+            (own, stalls) for own, stalls in workers if own and own.span.start_at <= event.at
+        ]
         # A later event, or a group that joins, is a change of its own.
-        changes = [own[0].start_at for own, _ in workers if own] + [other.at for other in events]
+        changes = [own.span.start_at for own, _ in workers if own] + [other.at for other in events]
         until_at = min([span.end_at, *(at for at in changes if at > event.at)])
-        loaded_at = max((own[0].start_at for own, _ in running), default=event.at)
+        loaded_at = max((own.span.start_at for own, _ in running), default=event.at)
         found.append(_impact(event, running, Window(loaded_at, until_at), span.start_at))
     return found
 
@@ -47,7 +49,7 @@ def _impact(event: Event, workers: Sequence[Worker], span: Window, warmed_at: fl
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
     own_span = Window(event.at, span.end_at - _PAUSE_START_ERROR_S)
     pause_s = pauses.longest_of(
-        pauses.longest_pause_s(Intervals.of(own), stalls, own_span) for own, stalls in workers
+        pauses.longest_pause_s(own, stalls, own_span) for own, stalls in workers
     )
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
     return Impact(

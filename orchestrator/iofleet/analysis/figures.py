@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from iofleet.analysis import histograms
-from iofleet.analysis.table import READ, WRITE, Interval, Intervals, Latencies, Numbers
+from iofleet.analysis.table import READ, WRITE, Intervals, Latencies, Numbers
 from iofleet.model.figures import PERCENTILES, Figures, Measurement
 
 Number = TypeVar("Number", int, float)
@@ -95,9 +95,8 @@ def weighted_mean(means: Sequence[float | None], weights: Sequence[float]) -> fl
     return total / weight if total is not None and weight else None
 
 
-def of_worker(intervals: Sequence[Interval]) -> Tallies:
+def of_worker(whole: Intervals) -> Tallies:
     """Stalled time stays in the denominator."""
-    whole = Intervals.of(intervals)
     sums, seconds = whole.table.sum(axis=0), whole.whole_s
     return Tallies(
         _tally(sums[READ], whole.read, seconds), _tally(sums[WRITE], whole.write, seconds)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iofleet.analysis import figures, pauses
 from iofleet.analysis.conclusion import WorkerRun, packed, packed_due
-from iofleet.analysis.intervals import counted, span_of
+from iofleet.analysis.intervals import counted
 from iofleet.model.spec import Group
 from iofleet.model.step import Window
 from iofleet.model.summary import GroupResult, Phase
@@ -44,7 +44,7 @@ def group_results(
             workers=names,
             start_s=group.start_s,
             longest_pause_s=pauses.longest_of(
-                run.longest_pause_s(span_of(part)) for run, part in parts
+                run.longest_pause_s(part.span) for run, part in parts
             ),
             phases=phases,
             histograms=packed(whole),
@@ -60,8 +60,8 @@ def _earlier_stretches(
     stretches = []
     for start_s in sorted({group.start_s for group in groups})[:-1]:
         running = [group.name for group in groups if group.start_s <= start_s]
-        begun = [run.intervals[0].start_at for run in runs if run.group in running]
-        others = [run.intervals[0].start_at for run in runs if run.group not in running]
+        begun = [run.intervals.span.start_at for run in runs if run.group in running]
+        others = [run.intervals.span.start_at for run in runs if run.group not in running]
         if others and max([warmed_at, *begun]) < min(others):
             stretches.append(_Stretch(running, Window(max([warmed_at, *begun]), min(others))))
     return stretches

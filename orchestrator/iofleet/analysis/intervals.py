@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
-from iofleet.analysis.table import END_AT, OWN_S, START_AT, Interval, Intervals, Latencies, Rows
+from iofleet.analysis.table import END_AT, OWN_S, START_AT, Intervals, Latencies, Rows
 from iofleet.model.step import Window
 
 # Snapshots come each second. An interval longer than this holds a stall.
@@ -22,23 +22,17 @@ _FEW = 8
 _FEW_IOS = 20
 
 
-def span_of(intervals: Sequence[Interval]) -> Window:
-    whole = Intervals.of(intervals)
-    return Window(float(whole.start_at[0]), float(whole.end_at[-1]))
-
-
 def regular(intervals: Intervals) -> NDArray[np.bool_]:
     """Those that are neither late nor of a bunch, and so can be read without their neighbours."""
     length_s = intervals.length_s
     return (length_s <= LATE_S) & (intervals.table[:, OWN_S] - length_s <= _BUNCHED_S)
 
 
-def join_bunched(intervals: Iterable[Interval]) -> Intervals:
+def join_bunched(whole: Intervals) -> Intervals:
     """Joins snapshots that arrived in a bunch to the late one that held them up.
 
     Apart, the late one would show a dip and the others a burst, neither of which happened.
     """
-    whole = Intervals.of(intervals)
     own_s, ios = whole.table[1:, OWN_S], whole.ios
     # A stall holds a snapshot up too. Then fio skips the next or catches up in it: the dip is real.
     stalled = (own_s > LATE_S) | (ios[1:] > 2 * ios[:-1] + _FEW_IOS)
@@ -61,9 +55,9 @@ def touching(intervals: Intervals, span: Window) -> Intervals:
     return intervals.where((intervals.end_at > span.start_at) & (intervals.start_at < span.end_at))
 
 
-def counted(intervals: Sequence[Interval], window: Window) -> Intervals:
+def counted(intervals: Intervals, window: Window) -> Intervals:
     """The intervals that begin in the window, and a stall that reaches into it."""
-    near = touching(Intervals.of(intervals), window)
+    near = touching(intervals, window)
     chosen = (near.start_at >= window.start_at) | (near.length_s > LATE_S)
     return near.where(chosen) if chosen.any() else near
 
@@ -98,16 +92,15 @@ def _merged(latencies: Latencies, stretch: Rows) -> Latencies:
     return Latencies(packed, np.array(rows, np.intp))
 
 
-def pauses_apart(intervals: Sequence[Interval], around: Sequence[Interval]) -> Intervals:
+def pauses_apart(whole: Intervals, around: Intervals) -> Intervals:
     """Splits each late interval into the time that its I/Os take at the usual rate, and a pause.
 
     The I/Os come first: had the stall begun later than a second in, the snapshot was on time.
     """
-    whole = Intervals.of(intervals)
     late = whole.length_s > LATE_S
     if not late.any():
         return whole
-    usual = _usual_iops(Intervals.of(around))
+    usual = _usual_iops(around)
     busy_s = whole.ios / usual if usual else np.ones(len(whole))
     split = late & (whole.ios > 0) & (whole.length_s - busy_s > LATE_S - 1)
     table = whole.table.repeat(1 + split, axis=0)

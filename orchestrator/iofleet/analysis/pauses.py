@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from iofleet.analysis.intervals import LATE_S, longest_idle_s, pauses_apart, span_of, touching
+from iofleet.analysis.intervals import LATE_S, longest_idle_s, pauses_apart, touching
 from iofleet.analysis.stalls import SHORTEST_PAUSE_S, Stalls
 from iofleet.analysis.table import Intervals
 from iofleet.model.step import Window
@@ -19,7 +19,7 @@ def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -
     if stalls is not None and len(own):
         # At a low rate, a job sleeps through its snapshots.
         idle_s *= idle_s > stalls.demand.longest_gap_s
-        rows = stalls.rows(span_of(own))
+        rows = stalls.rows(own.span)
         # A long stall ends with its sample, so it may have begun after the span.
         end_at = np.append(stalls.start_at[1:], intervals.end_at[-1])[rows]
         stall_s = stalls.stall_s[rows]

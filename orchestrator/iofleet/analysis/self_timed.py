@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+
+import numpy as np
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.figures import Tallies, Tally
-from iofleet.analysis.table import Interval, Intervals
+from iofleet.analysis.table import Intervals
 from iofleet_agent.contract.messages import ProcessTotals
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, Value
 
@@ -27,9 +29,9 @@ def _tallies(totals: ProcessTotals, pattern: Value) -> Tallies:
     return Tallies(Tally(), Tally(), tally)
 
 
-def measured(intervals: Sequence[Interval], warmup_s: float) -> Intervals:
+def measured(intervals: Intervals, warmup_s: float) -> Intervals:
     """A worker's progress through its own window, which has one interval for each second."""
-    return Intervals.of(intervals[round(warmup_s) :] or intervals)
+    return intervals.where(np.arange(len(intervals)) >= round(warmup_s)) or intervals
 
 
 def start_skew_s(totals: Iterable[ProcessTotals]) -> float:

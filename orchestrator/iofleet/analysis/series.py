@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
 from iofleet.analysis.intervals import pauses_apart
-from iofleet.analysis.table import READ, WRITE, Interval, Intervals, Latencies, Numbers, Rows
+from iofleet.analysis.table import READ, WRITE, Intervals, Latencies, Numbers, Rows
 from iofleet_agent.contract.histogram import BUCKETS
 
 Column = list[float | None]
@@ -60,9 +60,7 @@ def grid_of(spans: Iterable[tuple[float, float]]) -> range:
     return range(math.floor(min(times)), math.ceil(max(times))) if times else range(0)
 
 
-def series_of(
-    workers: Sequence[Sequence[Interval]], grid: range, *, percentiles: bool = True
-) -> Series:
+def series_of(workers: Sequence[Intervals], grid: range, *, percentiles: bool = True) -> Series:
     counts = _no_counts(grid) if percentiles else None
     sums = np.zeros((_SUMS, len(grid)))
     for batch in _batches(pauses_apart(own, own) for own in workers):
@@ -70,7 +68,7 @@ def series_of(
     return _series(sums, counts)
 
 
-def iops_of_each(workers: Sequence[Sequence[Interval]], grid: range) -> list[Column]:
+def iops_of_each(workers: Sequence[Intervals], grid: range) -> list[Column]:
     parts = [pauses_apart(own, own) for own in workers]
     whole = Intervals.chained(parts)
     rows, seconds, shares = _pieces(whole.start_at, whole.end_at, grid)
@@ -82,7 +80,7 @@ def iops_of_each(workers: Sequence[Sequence[Interval]], grid: range) -> list[Col
 
 
 def levels_of(
-    workers: Iterable[tuple[str, Sequence[Interval]]],
+    workers: Iterable[tuple[str, Intervals]],
     hosts: Mapping[str, str],
     grid: range,
     *,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
+
+from iofleet.model.step import Window
 
 Numbers = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -18,36 +19,6 @@ START_AT, END_AT, OWN_S, CPU_MS = range(4)
 READ, WRITE = slice(4, 7), slice(7, 10)
 COLUMNS = 10
 
-Packed = tuple[bytes, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Traffic:
-    """The I/Os of one direction."""
-
-    ios: int = 0
-    bytes: int = 0
-    latency_ns: float = 0.0
-    histograms: Packed = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Interval:
-    start_at: float
-    end_at: float
-    own_s: float
-    cpu_ms: int
-    read: Traffic
-    write: Traffic
-
-    @property
-    def length_s(self) -> float:
-        return self.end_at - self.start_at
-
-    @property
-    def ios(self) -> int:
-        return self.read.ios + self.write.ios
-
 
 @dataclass(frozen=True)
 class Latencies:
@@ -55,11 +26,6 @@ class Latencies:
 
     packed: Sequence[bytes]
     rows: Rows
-
-    @classmethod
-    def of(cls, rows: Sequence[Packed]) -> Latencies:
-        owners = np.repeat(np.arange(len(rows)), [len(own) for own in rows])
-        return cls([each for own in rows for each in own], owners)
 
     def moved(self, places: Rows) -> Latencies:
         """`places` has each row's new number, or -1 if it is dropped."""
@@ -69,34 +35,15 @@ class Latencies:
             return Latencies(self.packed, rows)
         return Latencies([self.packed[index] for index in kept.tolist()], rows[kept])
 
-    def of_row(self, row: int) -> Packed:
-        first, stop = self.rows.searchsorted([row, row + 1])
-        return tuple(self.packed[first:stop])
-
 
 _NONE = Latencies((), np.zeros(0, np.intp))
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals(Sequence[Interval]):
-    table: Numbers
+class Intervals:
+    table: Numbers = field(default_factory=lambda: np.zeros((0, COLUMNS)))
     read: Latencies = _NONE
     write: Latencies = _NONE
-
-    @classmethod
-    def of(cls, intervals: Iterable[Interval]) -> Intervals:
-        if isinstance(intervals, Intervals):
-            return intervals
-        listed = list(intervals)
-        rows = [
-            (i.start_at, i.end_at, i.own_s, i.cpu_ms, *_numbers(i.read), *_numbers(i.write))
-            for i in listed
-        ]
-        return cls(
-            np.array(rows, np.float64).reshape(-1, COLUMNS),
-            Latencies.of([i.read.histograms for i in listed]),
-            Latencies.of([i.write.histograms for i in listed]),
-        )
 
     @classmethod
     def chained(cls, parts: Sequence[Intervals]) -> Intervals:
@@ -117,6 +64,11 @@ class Intervals(Sequence[Interval]):
     @property
     def end_at(self) -> Numbers:
         return self.table[:, END_AT]
+
+    @property
+    def span(self) -> Window:
+        """From the start of the first to the end of the last."""
+        return Window(float(self.start_at[0]), float(self.end_at[-1]))
 
     @property
     def length_s(self) -> Numbers:
@@ -145,29 +97,3 @@ class Intervals(Sequence[Interval]):
 
     def __len__(self) -> int:
         return len(self.table)
-
-    @overload
-    def __getitem__(self, index: int) -> Interval: ...
-    @overload
-    def __getitem__(self, index: slice) -> Intervals: ...
-    def __getitem__(self, index: int | slice) -> Interval | Intervals:
-        if isinstance(index, slice):
-            chosen = np.zeros(len(self), np.bool_)
-            chosen[index] = True
-            return self.where(chosen)
-        row, index = self.table[index].tolist(), index % len(self)
-        read, write = (
-            Traffic(int(ios), int(moved), latency_ns, latencies.of_row(index))
-            for (ios, moved, latency_ns), latencies in (
-                (row[READ], self.read),
-                (row[WRITE], self.write),
-            )
-        )
-        return Interval(row[START_AT], row[END_AT], row[OWN_S], int(row[CPU_MS]), read, write)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-
-def _numbers(traffic: Traffic) -> tuple[float, float, float]:
-    return traffic.ios, traffic.bytes, traffic.latency_ns

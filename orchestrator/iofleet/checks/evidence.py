@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet.analysis.figures import Tallies
 from iofleet.analysis.stalls import Stalls
-from iofleet.analysis.table import Interval
+from iofleet.analysis.table import Intervals
 from iofleet.model.members import Member
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import System
@@ -24,8 +23,8 @@ class WorkerEvidence:
     group: str | None
     jobs: list[Job]
     # All of its intervals, and those that the window counts.
-    intervals: Sequence[Interval]
-    counted: Sequence[Interval]
+    intervals: Intervals
+    counted: Intervals
     # Their latencies are in `histogram`, packed: unpacked, they take 45 KB for each worker.
     tallies: Tallies
     histogram: bytes

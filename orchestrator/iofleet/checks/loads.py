@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from iofleet.analysis.figures import Tally
-from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals
+from iofleet.analysis.table import CPU_MS, READ, WRITE
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet.model.grouping import grouped
@@ -101,11 +101,11 @@ class WorkerLoad:
 
     @cached_property
     def counted_s(self) -> float:
-        return Intervals.of(self.worker.counted).whole_s
+        return self.worker.counted.whole_s
 
     @cached_property
     def busy_cpus(self) -> float:
-        cpu_s = float(Intervals.of(self.worker.counted).table[:, CPU_MS].sum()) / 1000
+        cpu_s = float(self.worker.counted.table[:, CPU_MS].sum()) / 1000
         return cpu_s / self.counted_s if self.counted_s else 0.0
 
     @property
@@ -127,7 +127,7 @@ class WorkerLoad:
 
     def rates_over(self, span: Window) -> Rates:
         """An interval that reaches out of the span counts in proportion."""
-        own = Intervals.of(self.worker.intervals)
+        own = self.worker.intervals
         overlap_s = np.minimum(own.end_at, span.end_at) - np.maximum(own.start_at, span.start_at)
         # One without a length counts in full, if it lies within.
         shares = ((own.end_at > span.start_at) & (own.start_at < span.end_at)).astype(np.float64)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from iofleet.analysis import due
-from iofleet.analysis.intervals import span_of
 from iofleet.analysis.stalls import Stalls
 from iofleet.checks.check_result import CheckResult, and_others, pct, skipped
 from iofleet.checks.measured_step import MeasuredStep
@@ -21,7 +20,7 @@ def check(step: MeasuredStep) -> CheckResult:
     if rate is None:
         return skipped("The load has no rate limit.")
     paced = {
-        worker.member.name: (worker.stalls, span_of(worker.counted))
+        worker.member.name: (worker.stalls, worker.counted.span)
         for worker in step.evidence.workers
         if worker.stalls and worker.stalls.demand.iops
     }

@@ -100,7 +100,7 @@ def _runs(
     runs = [
         WorkerRun(
             members[each.worker_id],
-            *read.get(each.worker_id, (Intervals.of([]), 0, True)),
+            *read.get(each.worker_id, (Intervals(), 0, True)),
             each.outcome,
             each.group_name,
             held=each.start_by_at is None,
@@ -137,10 +137,10 @@ def _coarse(workers: Sequence[WorkerEvidence], loaded_at: float) -> list[Window]
 
     Every span over which a check reads the hosts' counters holds all of either, or none.
     """
-    starts = [worker.counted[0].start_at for worker in workers]
+    starts = [worker.counted.span.start_at for worker in workers]
     return [
         Window(loaded_at, min(starts) - reached_drives.MARGIN_S),
-        Window(max(starts), min(worker.counted[-1].end_at for worker in workers)),
+        Window(max(starts), min(worker.counted.span.end_at for worker in workers)),
     ]
 
 
@@ -151,7 +151,7 @@ def _timed(step: Step) -> SelfTimed | None:
 
 def _quiet(step: Step, runs: Sequence[WorkerRun]) -> Window | None:
     """When a step is created, all loads before it have ended."""
-    end_at = min(run.intervals[0].start_at for run in runs if run.intervals) - _START_MARGIN_S
+    end_at = min(run.intervals.span.start_at for run in runs if run.intervals) - _START_MARGIN_S
     start_at = max(step.started_at, end_at - _QUIET_S)
     return Window(start_at, end_at) if start_at < end_at else None
 

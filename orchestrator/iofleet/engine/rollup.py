@@ -49,6 +49,6 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
 
 
 def _kept(intervals: Intervals, window: Window | None) -> tuple[bytes, bytes, bytes]:
-    tallies = figures.of_worker(counted(intervals, window) if window else [])
+    tallies = figures.of_worker(counted(intervals, window) if window else Intervals())
     read, write = histograms.pack(tallies.read.counts), histograms.pack(tallies.write.counts)
     return packing.pack_intervals(intervals), read, write

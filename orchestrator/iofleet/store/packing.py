@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
-from iofleet.analysis.table import COLUMNS, Interval, Intervals
+from iofleet.analysis.table import COLUMNS, Intervals
 
 # An interval is ten doubles: start, end, fio's own length, CPU ms, and then I/Os, bytes and summed
 # latency for reads and for writes. All first bytes come first, and so on, which deflates better.
 _LENGTH = struct.Struct("<H")
 
 
-def pack_intervals(intervals: Sequence[Interval]) -> bytes:
+def pack_intervals(intervals: Intervals) -> bytes:
     """Without their histograms."""
-    table = np.ascontiguousarray(Intervals.of(intervals).table, "<f8")
+    table = np.ascontiguousarray(intervals.table, "<f8")
     return zlib.compress(table.view(np.uint8).T.tobytes())
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from iofleet.analysis.series import iops_of_each, series_of
+from iofleet.analysis.table import Intervals
 from iofleet.engine.live.progress import Progress
 from iofleet.engine.live.seconds import intervals_for, reached_at, whole_until_at
 from iofleet.engine.live.silence import fresh_s
@@ -103,7 +104,7 @@ class Feed:
             **spans(step, cursor.origin_at),
             "events": [[event.at - cursor.origin_at, event.text] for event in posted],
             "names": list(self._names.values()),
-            "heat": iops_of_each([intervals.get(key, []) for key in self._names], grid),
+            "heat": iops_of_each([intervals.get(key, Intervals()) for key in self._names], grid),
         }
 
     def _cursor_for(
