@@ -1,5 +1,6 @@
 """From result files to the steps of a campaign."""
 
+import gzip
 import random
 
 import pytest
@@ -247,3 +248,12 @@ def test_a_count_that_no_histogram_holds_is_refused():
 @pytest.mark.parametrize("runtime", ["300", "5m", "5min", "300sec", "300000msec"])
 def test_a_run_that_fell_short_of_the_time_that_was_meant_is_incomplete(runtime):
     assert "of 300 s" in assembled(fio_result({100: 1000}, runtime=runtime, time_based=1)).error
+
+
+def test_a_large_gzipped_result_in_a_folder_is_read_whole(tmp_path):
+    bins = {1000 + 7 * n: 1 + n * n % 977 for n in range(3000)}
+    packed = gzip.compress(fio_result(bins))
+    assert len(packed) > 4096
+    (tmp_path / "run.json.gz").write_bytes(packed)
+    (step,) = assemble(gather([tmp_path]), merge=False, name=None).steps
+    assert figures(step).ios == sum(bins.values())

@@ -44,7 +44,7 @@ def _whole(value: Fraction, complaint: str) -> int:
 
 
 def parse_size(text: str) -> int:
-    """Bytes. `4k`, `4K`, `4KB` and `4KiB` are all 4,096, as in fio."""
+    """Bytes. `4k`, `4K`, `4KB` and `4KiB` are all 4,096, though fio takes the last for 4,000."""
     size = _scaled(text, _SIZES, "is not a size; write 4k or 4096")
     return _whole(size, "is not a whole number of bytes; write 4k or 4096")
 

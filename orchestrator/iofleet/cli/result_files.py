@@ -75,6 +75,7 @@ def _read(path: Path, name: str, most: int, *, found: bool) -> bytes:
         return b""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-        if found and path.suffix != ".json" and b"\0" in head and _TEST_DATA.search(to_text(head)):
+        unnamed = found and path.suffix not in (".json", ".gz")
+        if unnamed and b"\0" in head and _TEST_DATA.search(to_text(head)):
             return head
         return head + file.read(most)
