@@ -9,6 +9,7 @@ from iofleet.importers.campaigns.run_groups import RunGroup, doubt_about, runtim
 from iofleet.importers.campaigns.uploads import printable
 from iofleet.importers.result_files.model import JobResult, Run
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
 from iofleet.model.summary import (
     CHECK_NAMES,
@@ -80,9 +81,7 @@ def _workers(group: RunGroup) -> list[tuple[WorkerResult, list[JobResult]]]:
     """Where a file names no machine, the file stands for it."""
     workers = []
     for source, run in group.runs:
-        by_host: dict[str | None, list[JobResult]] = {} if run.parts else {None: []}
-        for part in run.parts:
-            by_host.setdefault(part.host and printable(part.host), []).append(part)
+        by_host = grouped(run.parts, lambda part: part.host and printable(part.host)) or {None: []}
         for host, parts in by_host.items():
             own = next((printable(part.error) for part in parts if part.error), None)
             blamed = any(part.error for part in run.parts)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from iofleet.importers.campaigns.run_groups import RunGroup
 from iofleet.importers.campaigns.uploads import printable
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import Test
 from iofleet_agent.contract.options import Value
@@ -35,10 +36,7 @@ def layout_of(groups: Sequence[RunGroup]) -> list[tuple[Test, _Steps]]:
 def _grouped(
     groups: Iterable[RunGroup], key: Callable[[RunGroup], Hashable]
 ) -> list[list[RunGroup]]:
-    found: dict[Hashable, list[RunGroup]] = {}
-    for group in groups:
-        found.setdefault(key(group), []).append(group)
-    return list(found.values())
+    return list(grouped(groups, key).values())
 
 
 def _load(group: RunGroup) -> Hashable:

@@ -21,6 +21,7 @@ from iofleet.importers.job_files.model import (
     Problems,
     size_text,
 )
+from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
 from iofleet_agent.contract.errors import InputError
 
@@ -90,9 +91,7 @@ def _paths_note(stages: list[list[FioJob]]) -> str:
 
 def _stage(jobs: list[FioJob]) -> DraftTest:
     """Sections that run together are one test if every path gets the same load."""
-    by_paths: dict[tuple[str, ...], list[FioJob]] = {}
-    for job in jobs:
-        by_paths.setdefault(_paths_of(job), []).append(job)
+    by_paths = grouped(jobs, _paths_of)
     loads = []
     for sharing in by_paths.values():
         for job in sharing:

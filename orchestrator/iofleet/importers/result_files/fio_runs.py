@@ -13,6 +13,7 @@ from iofleet.importers.result_files import fio_jobs
 from iofleet.importers.result_files.fio_jobs import FioReport, ReportedJob, is_set, seconds
 from iofleet.importers.result_files.model import JobResult, Results, Run
 from iofleet.importers.result_files.text import UnreadableError, label
+from iofleet.model.grouping import grouped
 
 # fio prints one for each server that answers.
 BANNER = re.compile(r"^hostname=[^,\n]{1,255}, be=", re.MULTILINE)
@@ -88,11 +89,8 @@ def _without_verifying(job: ReportedJob, notes: list[str]) -> ReportedJob:
 
 
 def _stages(jobs: Sequence[ReportedJob], notes: list[str]) -> list[list[ReportedJob]]:
-    groups: dict[int, list[ReportedJob]] = {}
-    for job in jobs:
-        groups.setdefault(job.group, []).append(job)
     walls: list[list[ReportedJob]] = []
-    for _, group in sorted(groups.items()):
+    for _, group in sorted(grouped(jobs, lambda job: job.group).items()):
         options = group[0].options
         if walls and is_set(options, "new_group") and not is_set(options, "stonewall"):
             walls[-1].extend(group)
