@@ -25,53 +25,15 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Namespace:
-    """Where SPDK finds a target."""
+class DriverSettings:
+    """Of a worker that has a driver other than stock fio. Each driver adds its own."""
 
-    # pcie, tcp, rdma or bdev.
-    transport: str
-    # A PCI address, an IP address or a bdev's name.
-    address: str
-    number: int = 0
-    port: int = 0
-    nqn: str = ""
-    # These two are the owner's word.
-    numa_node: int | None = None
-    sector_bytes: int | None = None
-
-    def __str__(self) -> str:
-        where = f"{Address(self.address, self.port)}/{self.nqn}" if self.nqn else self.address
-        return f"{self.transport}:{where}" + (f"/{self.number}" if self.number else "")
-
-    @property
-    def transport_id(self) -> dict[str, str]:
-        """Its controller, in SPDK's terms."""
-        if self.transport == "pcie":
-            return {"trtype": "PCIe", "traddr": self.address}
-        return {
-            "trtype": self.transport.upper(),
-            "adrfam": "IPv6" if ":" in self.address else "IPv4",
-            "traddr": self.address,
-            "trsvcid": str(self.port),
-            "subnqn": self.nqn,
-        }
-
-
-@dataclass(frozen=True)
-class Spdk:
-    # Its driver's.
     engine: str
-    # Of spdk_nvme_perf, or of the plugin's library.
-    path: str
-    memory_mib: int | None = None
-    no_huge: bool = False
-    no_pci: bool = False
-    json_config: str | None = None
 
 
 @dataclass(frozen=True)
 class Target:
-    # Absolute, and matching PATH_PATTERN; for SPDK, its namespace in words.
+    # Its name in messages and assignments. A file's or device's is absolute: see PATH_PATTERN.
     path: str
     writable: bool = False
     # The size to make a missing file with; of an existing target, how much of it to use.
@@ -79,9 +41,13 @@ class Target:
     destroy_existing_data: bool = False
     # The serial or WWID that the device must have.
     serial: str | None = None
-    namespace: Namespace | None = None
     # Other workers may write to the same bytes.
     shared: bool = False
+    # Its row in `targets/table.py`, and whatever else that kind needs to reach it.
+    kind: str = "path"
+    location: object = None
+    # What fio calls it, if that is not its path.
+    filename: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,12 +57,11 @@ class Worker:
     # None for the agent's own machine.
     server: Address | None = None
     labels: dict[str, str] = field(default_factory=dict)
-    # If this is set, every target has a namespace.
-    spdk: Spdk | None = None
+    settings: DriverSettings | None = None
 
     @property
     def driver(self) -> Driver:
-        return driver_for(self.spdk and self.spdk.engine)
+        return driver_for(self.settings and self.settings.engine)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
-import queue
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,28 +20,30 @@ from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
 from iofleet_agent.drivers.run import run_verify
 from iofleet_agent.drivers.table import runner_of
-from iofleet_agent.guard import fio_probe, spdk, spdk_fills, spdk_loads
 from iofleet_agent.guard.consents import (
     RefusalError,
-    no_consent,
+    refuse,
+    require_consent,
     require_within,
-    require_writable,
     select,
+    select_writable,
 )
 from iofleet_agent.guard.exclusive import ExclusiveOpens
-from iofleet_agent.guard.inspection import TargetState, examine, inspect_worker, unexamined
+from iofleet_agent.guard.inspection import TargetState, unexamined
 from iofleet_agent.guard.ledger import Ledger
-from iofleet_agent.guard.observations import Change, Discard, change_scratch_files
 from iofleet_agent.guard.read_only import ReadOnlyOffers
-from iofleet_agent.guard.records import give_up_data, is_scratch, note_writes
-from iofleet_agent.guard.target_facts import SMALLEST_SECTOR
-from iofleet_agent.purge import run_purge
+from iofleet_agent.purge import purge_refusal, run_purge
 from iofleet_agent.state_folder import data_dir_of
+from iofleet_agent.targets.kind import TargetKind
+from iofleet_agent.targets.table import KINDS
+from iofleet_agent.threads import spawn
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _TICK_S = 0.05
+# How long an outcome waits for the record of its writes.
+_RECORD_S = 5.0
 
 
 class _StoppedError(Exception):
@@ -51,332 +54,239 @@ class Executor:
     """Its methods never raise, and may be called for several workers at once."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._ledger = Ledger(data_dir / "ledger.json")
-        self._data_dir = data_dir_of(data_dir)
-        self._read_only = ReadOnlyOffers(lambda worker: inspect_worker(worker, self._ledger))
+        ledger = Ledger(data_dir / "ledger.json")
+        self._kinds = {name: kind(ledger, data_dir_of(data_dir)) for name, kind in KINDS.items()}
+        self.read_only = ReadOnlyOffers(self._inspect_alone)
+
+    def by_kind(self, targets: Sequence[Target]) -> list[tuple[TargetKind, list[Target]]]:
+        names = dict.fromkeys(target.kind for target in targets) or ["path"]
+        return [(self._kinds[name], [t for t in targets if t.kind == name]) for name in names]
 
     def inspect(self, worker: Worker) -> WorkerFacts:
         """Writes nothing to any target."""
         try:
-            if worker.spdk:
-                return spdk.inspect_worker(worker, worker.spdk, self._ledger, self._data_dir)
-            facts = inspect_worker(worker, self._ledger)
-            self._read_only.note(worker, facts)
-            return replace(facts, targets=self._read_only.protect(worker, facts.targets))
+            facts = self._inspect_alone(worker)
+            self.read_only.note(worker, facts)
+            return replace(facts, targets=self.read_only.protect(worker, facts.targets))
         except Exception as problem:
             log.exception("inspecting %s failed", worker.name)
             return unexamined(worker, _our_fault(problem))
 
-    def reachable(self, worker: Worker) -> bool:
-        if worker.spdk:
-            return spdk.installation_problem(worker.spdk) is None
-        return fio_probe.answers(worker)
-
-    def perform(
-        self,
-        worker: Worker,
-        assignment: Assignment,
-        *,
-        now: Callable[[], float],
-        emit: Callable[[Sample], None],
-        stop: threading.Event,
-        in_touch: Callable[[], bool],
-        ended_late: Callable[[], None] = lambda: None,
-    ) -> Outcome:
-        samples, begun, opens = 0, False, ExclusiveOpens()
-
-        def counted(sample: Sample) -> None:
-            nonlocal samples
-            emit(sample)
-            samples += 1
-
-        hooks, runner = Hooks(now, counted, stop, in_touch, ended_late), runner_of(worker)
+    def _inspect_alone(self, worker: Worker) -> WorkerFacts:
         try:
-            if assignment.action == "inspect":
-                facts = _unless_stopped(stop, lambda: self.inspect(worker))
-                return Outcome(assignment.id, "finished", facts=facts)
-            if assignment.action == "load":
-                written = self._clear_load(worker, assignment, stop)
-                opens.take(worker, written)
-                begun = True
-                outcome = runner.load(worker, assignment, hooks)
-                opens.release()
-                note_writes(worker, written, outcome, self._ledger)
-                return outcome
-            if worker.spdk and assignment.action == "fill":
-                state = self._ledger, self._data_dir
-                targets = spdk_fills.clear(worker, worker.spdk, assignment, *state)
-                begun = True
-                extents = [spdk_fills.extent(target) for target in targets]
-                outcome, filled = runner.fill(worker, assignment, extents, hooks)
-                return spdk_fills.record(worker, worker.spdk, outcome, filled, *state)
-            if worker.spdk:
-                raise RefusalError(f"an SPDK worker can't {assignment.action}; do without that")
-            if assignment.action == "purge":
-                written = self._clear_purge(worker, assignment, stop)
-                ranges = [_offered_range(state) for state in written]
-                begun = True
-                targets = select(worker, (each.path for each in ranges))
-                # blkdiscard claims a device by itself.
-                may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, opens)
-                outcome = run_purge(
-                    worker, assignment, ranges, now=now, emit=counted, stop=stop, in_touch=may_go_on
-                )
-                note_writes(worker, written, outcome, self._ledger)
-                if outcome.status not in ("finished", "failed"):
-                    return outcome
-                return replace(outcome, facts=self.inspect(worker))
-            if assignment.action == "verify":
-                extents = self._clear_verify(worker, assignment, stop)
-                begun = True
-                return run_verify(worker, assignment, extents, hooks)
-            if assignment.action != "fill":
-                raise RefusalError(f'this agent does not know "{assignment.action}"; upgrade it')
-            states = self._clear_fill(worker, assignment, stop)
-            engines = _unless_stopped(stop, lambda: fio_probe.engines(worker))
-            extents = [_extent(state, engines) for state in states]
-            opens.take(worker, states)
-            begun = True
-            targets = select(worker, (extent.path for extent in extents))
-            may_go_on = self._guarded_after_a_pause(worker, targets, stop, in_touch, opens)
-            outcome, _ = runner.fill(
-                worker, assignment, extents, replace(hooks, in_touch=may_go_on)
-            )
-            opens.release()
-            return self._conclude_fill(worker, states, outcome)
+            parts = [kind.inspect(worker, some) for kind, some in self.by_kind(worker.targets)]
+        except IofleetError as problem:
+            return unexamined(worker, str(problem))
+        if troubled := [part for part in parts if part.problem]:
+            return troubled[0]
+        found = {facts.path: facts for part in parts for facts in part.targets}
+        return replace(parts[0], targets=[found[target.path] for target in worker.targets])
+
+    def reachable(self, worker: Worker) -> bool:
+        return all(kind.reachable(worker) for kind, _ in self.by_kind(worker.targets))
+
+    def perform(self, worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
+        work = _Execution(self, worker, assignment, hooks)
+        try:
+            return work.run()
         except _StoppedError:
-            return Outcome(assignment.id, "stopped", samples=samples)
+            return Outcome(assignment.id, "stopped", samples=work.samples)
         except Exception as problem:
             error, foreseen = str(problem), isinstance(problem, IofleetError)
             if not foreseen:
                 log.exception("assignment %s on %s failed", assignment.id, worker.name)
                 error = _our_fault(problem)
-            if not begun:
+            if not work.begun:
                 return Outcome(assignment.id, "refused", error)
-            return Outcome(assignment.id, "failed", error, samples, may_still_run=not foreseen)
+            return Outcome(assignment.id, "failed", error, work.samples, may_still_run=not foreseen)
         finally:
-            opens.release()
+            work.opens.release()
 
-    def _clear_load(
-        self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[TargetState]:
-        """Raises unless the load may start. Returns what it writes through the kernel."""
+
+class _Execution:
+    """Until `begun` is set, whatever is raised is a refusal."""
+
+    def __init__(
+        self, executor: Executor, worker: Worker, assignment: Assignment, hooks: Hooks
+    ) -> None:
+        def counted(sample: Sample) -> None:
+            hooks.emit(sample)
+            self.samples += 1
+
+        self._executor, self._worker, self._assignment = executor, worker, assignment
+        self._hooks = replace(hooks, emit=counted)
+        self.samples, self.begun, self.opens = 0, False, ExclusiveOpens()
+
+    def run(self) -> Outcome:
+        action, driver = self._assignment.action, self._worker.driver
+        if action == "inspect":
+            facts = self._unless_stopped(lambda: self._executor.inspect(self._worker))
+            return Outcome(self._assignment.id, "finished", facts=facts)
+        run = {"load": self._load, "fill": self._fill, "purge": self._purge, "verify": self._verify}
+        if action not in run:
+            raise RefusalError(f'this agent does not know "{action}"; upgrade it')
+        for needed in (action, *(["verify"] if self._assignment.checksums else [])):
+            if needed not in ("load", *driver.actions):
+                raise RefusalError(f"{driver.name} can't {needed}; do without that")
+        return run[action]()
+
+    def _load(self) -> Outcome:
+        worker, assignment = self._worker, self._assignment
         used = select(worker, (path for job in assignment.jobs for path in job.targets))
-        if worker.spdk and (
-            reasons := list(spdk_loads.refusals(worker.spdk, assignment, used, self._data_dir))
-        ):
-            raise RefusalError(_together(dict.fromkeys(reasons)))
-        writers = [job for job in assignment.jobs if writes(job.options)]
-        if not writers:
-            return []
-        targets = select(worker, (path for job in writers for path in job.targets))
-        require_writable(targets)
-        if not assignment.allow_writes:
-            raise no_consent(target.path for target in targets)
-        if worker.spdk is None:
-            states = self._guard(worker, targets, stop, thorough=False)
-        else:
-            # perf's targets have no size: all of each is offered.
-            states = {t.path: spdk.as_stated(t, self._data_dir) for t in targets if t.size_bytes}
-        for job in writers:
-            for path in job.targets:
-                if worker.spdk is None or path in states:
-                    require_within(job, states[path])
-        written = [] if worker.spdk else list(states.values())
-        changes = [Change("begin_write", each.facts.path, 0) for each in written if each.facts.ours]
-        self._begin_writes(worker, written, changes, stop)
-        return written
+        for kind, some in self._executor.by_kind(used):
+            kind.check_load(worker, assignment, some)
+        written = [(job, p) for job in assignment.jobs if writes(job.options) for p in job.targets]
+        targets = select_writable(worker, (path for _, path in written))
+        require_consent(assignment, [target.path for target in targets])
+        states = self._guard(targets, thorough=False) if targets else []
+        # A driver that goes over whole targets is offered only whole ones.
+        if not worker.driver.self_timed:
+            by_path = {each.facts.path: each for each in states}
+            for job, path in written:
+                require_within(job, by_path[path])
+        self._begin_write(states)
+        self.opens.take(worker, states)
+        self.begun = True
+        outcome = runner_of(worker).load(worker, assignment, self._hooks)
+        self._end_write(states, outcome)
+        return outcome
 
-    def _clear_fill(
-        self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[TargetState]:
-        """Raises unless the fill may start. Returns what to fill, all of it there at full size."""
+    def _fill(self) -> Outcome:
+        worker, assignment = self._worker, self._assignment
         block_size(assignment.block_bytes)
-        targets = select(worker, assignment.targets)
-        require_writable(targets)
-        states = list(self._guard(worker, targets, stop, thorough=True).values())
+        states = self._guard(select_writable(worker, assignment.targets), thorough=True)
         if assignment.checksums:
             _require_whole_units(states)
-            filled = [each.facts.path for each in states if each.facts.filled]
-            if filled and not assignment.allow_writes:
-                raise no_consent(filled)
+            require_consent(assignment, [each.facts.path for each in states if each.facts.filled])
+        require_consent(assignment, [each.facts.path for each in states if not each.is_scratch])
         if not assignment.allow_writes:
-            if foreign := [each.facts.path for each in states if not is_scratch(each)]:
-                raise no_consent(foreign)
             states = [each for each in states if not each.facts.filled]
-        for state in states:
-            if not is_scratch(state):
-                self._ledger.update(worker.name, state.facts.path, filled_bytes=0)
-        changes = [
-            Change("make_sparse", each.facts.path, each.facts.size_bytes or 0)
-            for each in states
-            if is_scratch(each)
-        ]
-        self._begin_writes(worker, states, changes, stop)
-        return states
+        self._begin_write(states)
+        extents = self._extents(states)
+        self.opens.take(worker, states)
+        self.begun = True
+        hooks = self._guarded_after_a_pause(states)
+        outcome, filled = runner_of(worker).fill(worker, assignment, extents, hooks)
+        self.opens.release()
+        try:
+            for kind, some in self._by_kind([each for each in states if each.facts.path in filled]):
+                kind.record_fill(worker, some, filled)
+        except IofleetError as problem:
+            outcome = replace(
+                outcome, status="failed", error=f"the fill was not recorded: {problem}"
+            )
+        self._end_write(states, outcome)
+        return self._with_facts(outcome)
 
-    def _clear_verify(
-        self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[Extent]:
-        """Raises unless all that is offered can be read. What forbids a write doesn't matter."""
-        targets = [replace(each, writable=False) for each in select(worker, assignment.targets)]
+    def _purge(self) -> Outcome:
+        worker, assignment = self._worker, self._assignment
+        targets = select_writable(worker, assignment.targets)
+        require_consent(assignment, [target.path for target in targets])
+        states = [s for s in self._guard(targets, thorough=False) if s.facts.kind != "missing"]
+        refuse(purge_refusal(each.facts) for each in states)
+        self._begin_write(states)
+        # blkdiscard opens a device exclusively by itself.
+        self.begun = True
+        outcome = run_purge(worker, assignment, states, self._guarded_after_a_pause(states))
+        self._end_write(states, outcome)
+        return self._with_facts(outcome)
+
+    def _verify(self) -> Outcome:
+        """All that is offered must be readable. What forbids a write doesn't matter."""
+        targets = select(self._worker, self._assignment.targets)
         if not targets:
             raise RefusalError("the read-back has no targets; give it some")
-        states = list(self._guard(worker, targets, stop, thorough=True).values())
+        states = self._guard([replace(each, writable=False) for each in targets], thorough=True)
         _require_whole_units(states)
-        engines = _unless_stopped(stop, lambda: fio_probe.engines(worker))
-        return [_extent(state, engines) for state in states]
+        extents = self._extents(states)
+        self.begun = True
+        return run_verify(self._worker, self._assignment, extents, self._hooks)
 
-    def _clear_purge(
-        self, worker: Worker, assignment: Assignment, stop: threading.Event
-    ) -> list[TargetState]:
-        """Raises unless the purge may start. Returns what to discard, now marked as unfilled."""
-        targets = select(worker, assignment.targets)
-        require_writable(targets)
-        if not assignment.allow_writes:
-            raise no_consent(target.path for target in targets)
-        found = self._guard(worker, targets, stop, thorough=False).values()
-        states = [each for each in found if each.facts.kind != "missing"]
-        if unable := [_no_discards(each) for each in states if each.facts.discards is False]:
-            raise RefusalError(_together(unable))
-        for state in states:
-            self._ledger.update(worker.name, state.facts.path, filled_bytes=0)
-        changes = [Change("forget_fill", each.facts.path, 0) for each in states if each.facts.ours]
-        self._begin_writes(worker, states, changes, stop)
-        return states
+    def _guard(self, targets: Sequence[Target], *, thorough: bool) -> list[TargetState]:
+        def examine() -> list[TargetState]:
+            states = [
+                state
+                for kind, some in self._executor.by_kind(targets)
+                for state in kind.guard(self._worker, some, thorough=thorough)
+            ]
+            facts = self._executor.read_only.protect(self._worker, [each.facts for each in states])
+            refuse(each.problem or each.write_refusal for each in facts)
+            return states
 
-    def _begin_writes(
-        self,
-        worker: Worker,
-        states: Sequence[TargetState],
-        changes: Sequence[Change],
-        stop: threading.Event,
-    ) -> None:
-        if complaints := _unless_stopped(stop, lambda: change_scratch_files(worker, changes)):
-            raise RefusalError(_together(complaints))
-        give_up_data(worker, states, self._ledger)
+        return self._unless_stopped(examine)
 
-    def _guard(
-        self, worker: Worker, targets: Sequence[Target], stop: threading.Event, *, thorough: bool
-    ) -> Mapping[str, TargetState]:
-        states = _unless_stopped(
-            stop, lambda: examine(worker, targets, self._ledger, thorough=thorough)
-        )
-        facts = _unless_stopped(
-            stop,
-            lambda: self._read_only.protect(worker, [each.facts for each in states.values()]),
-        )
-        reasons = [each.problem or each.write_refusal for each in facts]
-        if any(reasons):
-            raise RefusalError(_together(filter(None, reasons)))
-        return states
-
-    def _guarded_after_a_pause(
-        self,
-        worker: Worker,
-        targets: Sequence[Target],
-        stop: threading.Event,
-        in_touch: Callable[[], bool],
-        opens: ExclusiveOpens,
-    ) -> Callable[[], bool]:
+    def _guarded_after_a_pause(self, states: Sequence[TargetState]) -> Hooks:
         """Work that is out of touch waits with its targets closed, and they may find new uses."""
         paused = False
 
         def may_go_on() -> bool:
             nonlocal paused
-            if stop.is_set() or not in_touch():
+            if self._hooks.stop.is_set() or not self._hooks.in_touch():
                 paused = True
-                opens.release()
+                self.opens.release()
             elif paused:
-                self._guard(worker, targets, stop, thorough=False)
-                opens.take_again()
+                self._guard(select(self._worker, (s.facts.path for s in states)), thorough=False)
+                self.opens.take_again()
                 paused = False
             return not paused
 
-        return may_go_on
+        return replace(self._hooks, in_touch=may_go_on)
 
-    def _conclude_fill(
-        self, worker: Worker, states: Sequence[TargetState], outcome: Outcome
-    ) -> Outcome:
-        if outcome.status != "finished":
-            note_writes(worker, states, outcome, self._ledger)
-        if outcome.status == "failed":
-            return replace(outcome, facts=self.inspect(worker))
-        if outcome.status != "finished":
+    def _by_kind(self, states: Sequence[TargetState]) -> list[tuple[TargetKind, list[TargetState]]]:
+        by_path = {each.facts.path: each for each in states}
+        groups = self._executor.by_kind(select(self._worker, by_path))
+        return [(kind, [by_path[t.path] for t in some]) for kind, some in groups if some]
+
+    def _extents(self, states: Sequence[TargetState]) -> list[Extent]:
+        groups = self._by_kind(states)
+        return self._unless_stopped(
+            lambda: [each for kind, some in groups for each in kind.extents(self._worker, some)]
+        )
+
+    def _begin_write(self, states: Sequence[TargetState]) -> None:
+        for kind, some in self._by_kind(states):
+            self._unless_stopped(
+                partial(kind.begin_write, self._worker, some, self._assignment.action)
+            )
+
+    def _end_write(self, states: Sequence[TargetState], outcome: Outcome) -> None:
+        def record() -> None:
+            for kind, some in self._by_kind(states):
+                with contextlib.suppress(IofleetError):
+                    kind.end_write(self._worker, some)
+
+        self.opens.release()
+        if states and not (outcome.may_still_run or outcome.stalled or outcome.status == "lost"):
+            spawn(record).join(_RECORD_S)
+
+    def _with_facts(self, outcome: Outcome) -> Outcome:
+        if outcome.status not in ("finished", "failed"):
             # Someone waits for this answer, and the worker may be gone.
             return outcome
-        changes = []
-        try:
-            for state in states:
-                path, size = state.facts.path, state.facts.size_bytes or 0
-                if is_scratch(state):
-                    changes.append(Change("record_filled", path, size))
-                else:
-                    self._ledger.update(
-                        worker.name, path, filled_bytes=size, fingerprint=state.fingerprint
-                    )
-            if complaints := change_scratch_files(worker, changes):
-                outcome = replace(outcome, status="failed", error=_together(complaints))
-        except IofleetError as problem:
-            return replace(outcome, status="failed", error=f"the fill was not recorded: {problem}")
-        note_writes(worker, states, outcome, self._ledger)
-        return replace(outcome, facts=self.inspect(worker))
+        return replace(outcome, facts=self._executor.inspect(self._worker))
+
+    def _unless_stopped(self, task: Callable[[], T]) -> T:
+        """Waits for `task`, or else for a stop. One that is left behind has its own time-out."""
+        result: Future[T] = Future()
+
+        def attempt() -> None:
+            try:
+                result.set_result(task())
+            except Exception as problem:
+                result.set_exception(problem)
+
+        if not self._hooks.stop.is_set():
+            spawn(attempt)
+        while not self._hooks.stop.is_set():
+            if wait([result], _TICK_S).done:
+                return result.result()
+        raise _StoppedError
 
 
 def _require_whole_units(states: Iterable[TargetState]) -> None:
-    for state in states:
-        require_whole_units(f"the size of {state.facts.path}", state.facts.size_bytes or 0)
-
-
-def _no_discards(state: TargetState) -> str:
-    needs = "a file system that can punch holes, and util-linux's fallocate"
-    if state.facts.kind == "block":
-        needs = "a device that takes discards (see lsblk --discard), and blkdiscard"
-    return f"{state.facts.path} can't be purged, which needs {needs}; do without the purge"
-
-
-def _offered_range(state: TargetState) -> Discard:
-    facts = state.facts
-    end = min(facts.size_bytes or 0, state.whole_bytes)
-    if facts.kind == "block":
-        end -= end % (facts.sector_bytes or SMALLEST_SECTOR)
-    return Discard(facts.path, state.instance, 0, end)
-
-
-def _extent(state: TargetState, engines: Sequence[str]) -> Extent:
-    facts = state.facts
-    sector_bytes = facts.sector_bytes or SMALLEST_SECTOR
-    # A direct fill uses libaio, which some distributions package apart from fio.
-    direct = bool(facts.direct) and (not engines or "libaio" in engines)
-    return Extent(facts.path, facts.size_bytes or 0, sector_bytes, direct)
-
-
-def _together(reasons: Iterable[str]) -> str:
-    return ". ".join(reasons)
+    for each in states:
+        require_whole_units(f"the size of {each.facts.path}", each.facts.size_bytes or 0)
 
 
 def _our_fault(problem: Exception) -> str:
     return f"the agent failed with {problem!r}; please report this, with the agent's log"
-
-
-def _unless_stopped(stop: threading.Event, task: Callable[[], T]) -> T:
-    """Waits for `task`, or else for `stop`. A task that is left behind ends by its own time-out."""
-    results: queue.SimpleQueue[tuple[T] | Exception] = queue.SimpleQueue()
-
-    def attempt() -> None:
-        try:
-            results.put((task(),))
-        except Exception as problem:
-            results.put(problem)
-
-    if not stop.is_set():
-        threading.Thread(target=attempt, name="guard", daemon=True).start()
-    while not stop.is_set():
-        try:
-            result = results.get(timeout=_TICK_S)
-        except queue.Empty:
-            continue
-        if isinstance(result, Exception):
-            raise result
-        return result[0]
-    raise _StoppedError

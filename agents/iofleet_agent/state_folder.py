@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import json
 import logging
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 from iofleet_agent.contract.errors import InputError
@@ -70,3 +72,14 @@ def _acquire(lock: int, folder: Path, transient: bool) -> None:
 
 def _unusable(folder: Path, problem: OSError) -> InputError:
     return InputError(f"can't keep state in {folder}: {problem.strerror}; use another --data-dir")
+
+
+def write_record(file: Path, document: object) -> None:
+    """As JSON, whole or not at all."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(f".{os.getpid()}.new")
+    with draft.open("w", encoding="utf-8") as stream:
+        json.dump(document, stream, default=asdict, indent=2)
+        stream.flush()
+        os.fsync(stream.fileno())
+    draft.replace(file)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from iofleet_agent.clock import steady_s
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import Assignment, Orders, Outcome, Sample, WorkerFacts
+from iofleet_agent.drivers.base import Hooks
 from iofleet_agent.executor import Executor
 from iofleet_agent.spool import Spool, SpoolError
 from iofleet_agent.threads import spawn
@@ -154,16 +155,15 @@ class TaskPool:
     def _perform(self, task: _Task, now: Callable[[], float]) -> Outcome:
         assignment = task.assignment
         log.info("%s: %s %d begins", assignment.worker, assignment.action, assignment.id)
+        hooks = Hooks(
+            now,
+            emit=lambda sample: self._emit(task, sample),
+            stop=task.stop,
+            in_touch=self._in_touch,
+            ended_late=lambda: self._ended_late(task),
+        )
         try:
-            return self._executor.perform(
-                self._workers[assignment.worker],
-                assignment,
-                now=now,
-                emit=lambda sample: self._emit(task, sample),
-                stop=task.stop,
-                in_touch=self._in_touch,
-                ended_late=lambda: self._ended_late(task),
-            )
+            return self._executor.perform(self._workers[assignment.worker], assignment, hooks)
         except Exception as problem:
             log.exception("%s: assignment %d broke", assignment.worker, assignment.id)
             error = f"a fault in the agent: {problem!r}"

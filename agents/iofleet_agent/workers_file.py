@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import re
 import socket
 import stat
-from collections.abc import Callable, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from iofleet_agent.addresses import DEFAULT_PORT, parse_address
-from iofleet_agent.config import PATH_PATTERN, Address, HostConfig, Target, Worker
+from iofleet_agent.config import Address, HostConfig, Target, Worker
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
+from iofleet_agent.contract.drivers import DRIVERS
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.contract.units import parse_flag, parse_size
-from iofleet_agent.drivers.spdk.target_kind import read_spdk, read_target
+from iofleet_agent.targets.path import parse_path
+from iofleet_agent.targets.table import KINDS
 
 DEFAULT_CLUSTER = "default"
 MAX_NAME = 63
-MIN_SIZE_BYTES = 4096
 RESERVED_LABELS = ("host", "cluster", "name")
 
 # A host's name becomes a folder's, so it can't be "." or "..".
 _NAME = re.compile(rf"[A-Za-z0-9_:][A-Za-z0-9_.:-]{{0,{MAX_NAME - 1}}}")
 _YAML_LINE = re.compile(r"[{]|-(\s|--|$)|.*:\s|[^:]*:$")
-_PATH_CHARACTERS = "letters, digits and _ . / : + @ = -"
+# The line of each worker's name and each target so far.
+_Listed = dict[Hashable, int]
 
 
 def load_workers(
@@ -82,19 +83,19 @@ def _from_host_list(
     targets: list[Target] = []
     for path in paths:
         try:
-            target = Target(_path(path, None), writable, destroy_existing_data=destroy)
+            target = Target(parse_path(path, None), writable, destroy_existing_data=destroy)
         except ValueError as problem:
             raise InputError(f'--target "{path}" {problem}') from None
         if target in targets:
             raise InputError(f'--target "{path}" is given twice; keep one')
         targets.append(target)
-    claims = _Claims()
+    listed: _Listed = {}
     workers = []
     for node, address in zip(servers, addresses):
         worker = Worker(_server_name(address), tuple(targets), address)
         for target in targets:
-            claims.target(address, target, node)
-        claims.name(worker.name, node)
+            _list_target(listed, worker, target, node)
+        _list_name(listed, worker.name, node)
         workers.append(worker)
     return HostConfig(_machine_name(), DEFAULT_CLUSTER, tuple(workers))
 
@@ -108,20 +109,20 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
     exporter = entries.get("node_exporter")
     host = entries["host"].parse(_name) if "host" in entries else _machine_name()
     cluster = entries["cluster"].parse(_name) if "cluster" in entries else DEFAULT_CLUSTER
-    claims = _Claims()
-    workers = [_worker(node, host, folder, claims) for node in _items(entries, "workers")]
+    listed: _Listed = {}
+    workers = [_worker(node, host, folder, listed) for node in _items(entries, "workers")]
     return HostConfig(
         host,
         cluster,
         tuple(workers),
-        drives=_listed(entries, "drives", lambda text: _drive(text, folder)),
+        drives=_optional_list(entries, "drives", lambda text: _drive(text, folder)),
         processes=tuple(dict.fromkeys(n.parse(_process) for n in _items(entries, "processes"))),
-        nics=_listed(entries, "nics", _interface),
+        nics=_optional_list(entries, "nics", _interface),
         node_exporter=None if exporter is None else exporter.parse(_node_exporter),
     )
 
 
-def _listed(
+def _optional_list(
     entries: dict[str, Node], key: str, parser: Callable[[str], str]
 ) -> tuple[str, ...] | None:
     """For a key where an empty list means something else than leaving it out."""
@@ -173,29 +174,27 @@ def _items(entries: dict[str, Node], key: str) -> list[Node]:
     return entries[key].items() if key in entries else []
 
 
-def _worker(node: Node, host: str, folder: Path, claims: _Claims) -> Worker:
-    entries = node.mapping(("name", "server", "labels", "spdk", "targets"))
+def _worker(node: Node, host: str, folder: Path, listed: _Listed) -> Worker:
+    driver_keys = sorted({str(driver.key) for driver in DRIVERS.values()} & KINDS.keys())
+    entries = node.mapping(("name", "server", "labels", *driver_keys, "targets"))
     server = entries["server"].parse(parse_address) if "server" in entries else None
-    if server and "spdk" in entries:
-        raise entries["spdk"].error(
-            "SPDK can't be used through a fio server; run an agent on that machine instead"
-        )
-    spdk = read_spdk(entries["spdk"]) if "spdk" in entries else None
+    own_kind = next((key for key in driver_keys if key in entries), None)
+    settings = KINDS[own_kind].read_settings(entries[own_kind], server) if own_kind else None
     if "name" in entries:
         name = entries["name"].parse(_name)
     else:
         name = _server_name(server) if server else host
-    claims.name(name, entries.get("name", node))
-    targets = []
+    _list_name(listed, name, entries.get("name", node))
+    worker, targets = Worker(name, (), server, settings=settings), []
     for member in _items(entries, "targets"):
-        targets.append(
-            read_target(member, spdk) if spdk else _target(member, None if server else folder)
-        )
-        claims.target(server, targets[-1], member)
+        keys = member.value if isinstance(member.value, dict) else {}
+        key = next((key for key in KINDS if key in keys and key not in driver_keys), "path")
+        targets.append(KINDS[own_kind or key].read(member, worker, folder))
+        _list_target(listed, worker, targets[-1], member)
     if not targets:
         raise node.error(f'worker "{name}" has no targets; add "targets: [PATH]"')
     labels = _labels(entries["labels"]) if "labels" in entries else {}
-    return Worker(name, tuple(targets), server, labels, spdk)
+    return replace(worker, targets=tuple(targets), labels=labels)
 
 
 def _labels(node: Node) -> dict[str, str]:
@@ -205,61 +204,6 @@ def _labels(node: Node) -> dict[str, str]:
             raise value.error(f'every worker has the label "{key}" already; choose another key')
         labels[key] = value.text()
     return labels
-
-
-def _target(node: Node, folder: Path | None) -> Target:
-    if not isinstance(node.value, dict):
-        return Target(node.parse(lambda text: _path(text, folder)))
-    entries = node.mapping(
-        ("path", "writable", "size", "destroy_existing_data", "serial", "shared"),
-        required=("path",),
-    )
-    writable, destroy, shared = (
-        key in entries and entries[key].parse(parse_flag)
-        for key in ("writable", "destroy_existing_data", "shared")
-    )
-    if destroy and not writable:
-        raise entries["destroy_existing_data"].error(
-            'destroy_existing_data needs "writable: true"; add that, or remove this'
-        )
-    return Target(
-        path=entries["path"].parse(lambda text: _path(text, folder)),
-        writable=writable,
-        size_bytes=entries["size"].parse(_size) if "size" in entries else None,
-        destroy_existing_data=destroy,
-        serial=entries["serial"].parse(_serial) if "serial" in entries else None,
-        shared=shared,
-    )
-
-
-def _path(text: str, folder: Path | None) -> str:
-    """`folder` is where a relative path starts, or None on a server, where that is unknown."""
-    if not re.fullmatch(PATH_PATTERN, text):
-        raise ValueError(f"is not a path that fio reads safely; use only {_PATH_CHARACTERS}")
-    if text.rpartition("/")[2] in ("", ".", ".."):
-        raise ValueError("is a folder; name a file in it, or a block device")
-    if text.startswith("/"):
-        # ".." stays: after a symbolic link, removing it would name another file.
-        return str(PurePosixPath("/" + text.lstrip("/")))
-    if folder is None:
-        raise ValueError("is relative, but lies on a fio server; write it from /")
-    path = str(folder / text)
-    if not re.fullmatch(PATH_PATTERN, path):
-        raise ValueError(f'lies in "{folder}"; use a folder named with only {_PATH_CHARACTERS}')
-    return path
-
-
-def _size(text: str) -> int:
-    size = parse_size(text)
-    if not MIN_SIZE_BYTES <= size < 2**63:
-        raise ValueError("is out of range; use 4KiB or more, with its unit, as in 4GiB")
-    return size
-
-
-def _serial(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is empty; give the device's serial or WWID, or remove it")
-    return text.strip()
 
 
 def _name(text: str) -> str:
@@ -288,32 +232,17 @@ def _server_name(server: Address) -> str:
     return _as_name(f"{server.host}{'-' if ':' in server.host else ':'}{server.port}")
 
 
-class _Claims:
-    """Refuses what is listed twice. Two loads on one target would count its work twice."""
+def _list_name(listed: _Listed, name: str, node: Node) -> None:
+    if line := listed.get(name):
+        raise node.error(
+            f'a worker named "{name}" is already on line {line}; give each its own name'
+        )
+    listed[name] = node.line
 
-    def __init__(self) -> None:
-        self._lines: dict[tuple[object, ...], int] = {}
 
-    def name(self, name: str, node: Node) -> None:
-        self._claim(("name", name), node, f'a worker named "{name}"', "give each its own name")
-
-    def target(self, server: Address | None, target: Target, node: Node) -> None:
-        key: tuple[object, ...]
-        if namespace := target.namespace:
-            # A PCIe controller belongs to one process, and perf's tables don't tell ports apart.
-            whole = namespace.transport == "pcie"
-            key = ("spdk", namespace.address, namespace.nqn, whole or namespace.number)
-            what = f"the drive {namespace.address}" if whole else f"the target {target.path}"
-        elif server is None:
-            key = ("local", os.path.realpath(target.path))
-            what = f"the target {target.path}"
-        else:
-            host = "127.0.0.1" if server.host == "localhost" else server.host
-            key = ("remote", host, server.port, os.path.normpath(target.path))
-            what = f"the target {target.path} on {server}"
-        self._claim(key, node, what, "keep one")
-
-    def _claim(self, key: tuple[object, ...], node: Node, what: str, fix: str) -> None:
-        if key in self._lines:
-            raise node.error(f"{what} is already on line {self._lines[key]}; {fix}")
-        self._lines[key] = node.line
+def _list_target(listed: _Listed, worker: Worker, target: Target, node: Node) -> None:
+    """Two loads on one target would count its work twice."""
+    key, what = KINDS[target.kind].identify(worker, target)
+    if line := listed.get((target.kind, key)):
+        raise node.error(f"{what} is already on line {line}; keep one")
+    listed[target.kind, key] = node.line

@@ -88,7 +88,7 @@ def test_one_refused_target_keeps_the_others_from_being_made(bench, thesis, tmp_
 
 
 def test_a_read_needs_no_consent_and_no_guard(bench, thesis, monkeypatch):
-    monkeypatch.delattr("iofleet_agent.executor.examine")
+    monkeypatch.delattr("iofleet_agent.targets.path.examine")
     outcome = bench.load(Target(thesis), options=READ, allow_writes=False)
     assert (outcome.status, outcome.samples) == ("finished", len(bench.samples))
     assert sum(sample.read.ios for sample in bench.samples if sample.read)

@@ -9,7 +9,6 @@ import struct
 import pytest
 
 from iofleet_agent.addresses import parse_address
-from iofleet_agent.config import Namespace
 from iofleet_agent.contract import histogram, units
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.drivers import faults
@@ -18,6 +17,7 @@ from iofleet_agent.drivers.json_stream import JsonStream
 from iofleet_agent.drivers.ramp import Ramp
 from iofleet_agent.drivers.sampling import Sampler
 from iofleet_agent.drivers.spdk.command import Command
+from iofleet_agent.drivers.spdk.settings import Namespace
 from iofleet_agent.drivers.spdk.tables import totals_of
 from iofleet_agent.drivers.wire.frames import Decoder, Opcode, WireError, encode
 from iofleet_agent.drivers.wire.payloads import layouts

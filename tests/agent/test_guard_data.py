@@ -200,6 +200,6 @@ def test_a_marker_without_a_time_is_judged_by_the_files_data(bench, tmp_path):
 def test_a_scratch_file_stays_ours_if_the_agent_dies_during_a_load(bench, tmp_path, monkeypatch):
     target = offered(tmp_path / "bench.dat", MIB)
     assert bench.fill(target).status == "finished"
-    monkeypatch.setattr("iofleet_agent.executor.note_writes", lambda *_: None)
+    monkeypatch.setattr("iofleet_agent.targets.path.PathKind.end_write", lambda *_: None)
     assert bench.load(target).status == "finished"
     assert Bench(tmp_path / "new-state").inspect_one(target).filled

@@ -39,12 +39,12 @@ class Executor:
     def reachable(self, worker):
         return True
 
-    def perform(self, worker, assignment, *, now, emit, stop, in_touch, ended_late):
+    def perform(self, worker, assignment, hooks):
         if assignment.action == "inspect":
             return Outcome(assignment.id, "finished", facts=self.inspect(worker))
         self.began.set()
-        stop.wait()
-        self.ended_at = now()
+        hooks.stop.wait()
+        self.ended_at = hooks.now()
         return Outcome(assignment.id, "stopped")
 
 

@@ -45,15 +45,15 @@ class FakeExecutor:
     def reachable(self, worker):
         return self.up
 
-    def perform(self, worker, assignment, *, now, emit, stop, in_touch, ended_late):
-        self.stops[assignment.id], self.in_touch = stop, in_touch
-        self.now = now
+    def perform(self, worker, assignment, hooks):
+        self.stops[assignment.id], self.in_touch = hooks.stop, hooks.in_touch
+        self.now = hooks.now
         self.emitted[assignment.id] = count = 0
         self.began.append(assignment.id)
         if assignment.action == "inspect":
             return Outcome(assignment.id, "finished")
-        while not stop.wait(0.02):
-            emit(sample(assignment.id, count, now()))
+        while not hooks.stop.wait(0.02):
+            hooks.emit(sample(assignment.id, count, hooks.now()))
             self.emitted[assignment.id] = count = count + 1
         self.may_end.wait()
         return Outcome(assignment.id, "stopped", samples=count)

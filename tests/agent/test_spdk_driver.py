@@ -13,8 +13,9 @@ from harness.product import wait_for, write_json
 from iofleet.analysis.self_timed import tallies_of
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Job
+from iofleet_agent.drivers.base import Hooks
+from iofleet_agent.drivers.spdk import target_kind
 from iofleet_agent.executor import Executor
-from iofleet_agent.guard import spdk as guard
 from iofleet_agent.workers_file import load_workers
 from tests.support.spdk import WRITABLE, perf_worker, recordings, runs_of, stand_in, tcp_target
 
@@ -27,7 +28,7 @@ def loaded(directory, worker):
 
 
 def load(worker, duration_s=2, warmup_s=0, allow_writes=False, **options):
-    usual = {"ioengine": worker.spdk.engine, "rw": "randread", "bs": 4096, "iodepth": 32}
+    usual = {"ioengine": worker.driver.engine, "rw": "randread", "bs": 4096, "iodepth": 32}
     job = Job([target.path for target in worker.targets], usual | {"cpus_allowed": "0"} | options)
     return Assignment(
         *(1, worker.name, "load", allow_writes),
@@ -40,13 +41,8 @@ def load(worker, duration_s=2, warmup_s=0, allow_writes=False, **options):
 
 
 def perform(directory, worker, assignment, emit=lambda sample: None, stop=None):
-    return Executor(directory / "agents" / "host").perform(
-        *(worker, assignment),
-        now=time.time,
-        emit=emit,
-        stop=stop or threading.Event(),
-        in_touch=lambda: True,
-    )
+    hooks = Hooks(time.time, emit, stop or threading.Event())
+    return Executor(directory / "agents" / "host").perform(worker, assignment, hooks)
 
 
 def replay(directory, recording, targets=None, scene=None, **options):
@@ -216,7 +212,7 @@ def test_perf_is_started_for_nothing_but_a_fill_or_a_load_with_targets(tmp_path,
 def test_a_pcie_drive_must_be_bound_and_be_the_one_that_was_named(
     tmp_path, monkeypatch, driver, recorded, words
 ):
-    monkeypatch.setattr(guard, "PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(target_kind, "PCI_DEVICES", tmp_path)
     (device := tmp_path / ADDRESS).mkdir()
     (device / "class").write_text("0x010802\n")
     if driver:
@@ -236,7 +232,7 @@ def test_a_pcie_drive_must_be_bound_and_be_the_one_that_was_named(
 
 
 def test_a_pcie_drive_is_not_written_by_its_address_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(guard, "PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(target_kind, "PCI_DEVICES", tmp_path)
     (device := tmp_path / ADDRESS).mkdir()
     (device / "class").write_text("0x010802\n")
     (tmp_path / "vfio-pci").mkdir()

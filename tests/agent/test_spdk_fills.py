@@ -8,15 +8,14 @@ import psutil
 import pytest
 
 from harness.product import write_json
-from iofleet_agent.contract.messages import Assignment, Outcome
-from iofleet_agent.drivers.base import Extent
+from iofleet_agent.contract.messages import Assignment
+from iofleet_agent.drivers.base import Extent, Hooks
 from iofleet_agent.drivers.fill import plan
 from iofleet_agent.drivers.jobfile import fill_job_file
+from iofleet_agent.drivers.spdk import target_kind
 from iofleet_agent.drivers.spdk.command import Geometry
 from iofleet_agent.drivers.spdk.plugin import plugin_of
 from iofleet_agent.executor import Executor
-from iofleet_agent.guard import spdk as guard
-from iofleet_agent.guard import spdk_fills
 from iofleet_agent.guard.ledger import Ledger
 from iofleet_agent.workers_file import load_workers
 from tests.support.spdk import WRITABLE, perf_worker, runs_of, stand_in, tcp_target
@@ -39,7 +38,7 @@ def fill(directory, worker, allow_writes=True, **hooks):
     paths = [target.path for target in worker.targets]
     order = Assignment(1, worker.name, "fill", allow_writes, paths, start_by_at=time.time() + 100)
     usual = {"emit": lambda sample: None, "stop": threading.Event(), "in_touch": lambda: True}
-    return executor(directory).perform(worker, order, now=time.time, **usual | hooks)
+    return executor(directory).perform(worker, order, Hooks(time.time, **usual | hooks))
 
 
 def filled(directory, worker):
@@ -107,7 +106,7 @@ def test_a_fill_ends_on_a_stop_and_out_of_touch(tmp_path, status):
 
 def test_a_pcie_drive_is_filled_and_remembered_by_its_serial(tmp_path, monkeypatch):
     address = "0000:04:00.0"
-    monkeypatch.setattr(guard, "PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(target_kind, "PCI_DEVICES", tmp_path)
     (device := tmp_path / address).mkdir()
     (device / "class").write_text("0x010802\n")
     (tmp_path / "vfio-pci").mkdir()
@@ -136,12 +135,12 @@ def test_a_plugin_fills_through_its_own_engine_without_a_flush(tmp_path):
     assert "sync" not in job_file
 
 
-def test_the_record_of_a_bdev_holds_for_its_size_and_its_configuration(tmp_path):
+def test_the_record_of_a_bdev_holds_for_its_size_and_its_configuration(tmp_path, monkeypatch):
     (tmp_path / "bdevs.json").write_text("{}")
     worker, ledger = bdev_worker(tmp_path, "2MiB"), Ledger(tmp_path / "agents/host/ledger.json")
-    spdk_fills.record(
-        worker, worker.spdk, Outcome(1, "stopped"), {"bdev:A": 2**21}, ledger, tmp_path
-    )
+    monkeypatch.setattr(target_kind, "_installation_problem", lambda spdk: None)
+    kind = target_kind.SpdkKind(ledger, tmp_path)
+    kind.record_fill(worker, kind.guard(worker, worker.targets, thorough=True), {"bdev:A": 2**21})
     assert [filled(tmp_path, bdev_worker(tmp_path, f"{n}MiB")) for n in (2, 3)] == [[True], [False]]
     (tmp_path / "bdevs.json").write_text('{"subsystems": []}')
     assert filled(tmp_path, worker) == [False]

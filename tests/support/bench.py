@@ -10,6 +10,7 @@ from pathlib import Path
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.messages import Assignment, Job
+from iofleet_agent.drivers.base import Hooks
 from iofleet_agent.executor import Executor
 from tests.support.fio import fio_server, require
 
@@ -37,14 +38,8 @@ class Bench:
 
     def perform(self, targets, action, /, *, stop=None, in_touch=lambda: True, **fields):
         assignment = Assignment(7, "vm01", action, start_by_at=time.time() + 120, **fields)
-        return self.executor.perform(
-            self.worker(*targets),
-            assignment,
-            now=time.time,
-            emit=self.samples.append,
-            stop=stop or threading.Event(),
-            in_touch=in_touch,
-        )
+        hooks = Hooks(time.time, self.samples.append, stop or threading.Event(), in_touch)
+        return self.executor.perform(self.worker(*targets), assignment, hooks)
 
     def fill(self, *targets, allow_writes=True, **more):
         paths = [target.path for target in targets]

@@ -6,13 +6,19 @@ from collections.abc import Iterable, Sequence
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
-from iofleet_agent.contract.messages import Job
+from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.contract.options import job_line
 from iofleet_agent.guard.inspection import TargetState
 
 
 class RefusalError(IofleetError):
     """The assignment must not be carried out."""
+
+
+def refuse(reasons: Iterable[str | None]) -> None:
+    """Raises with all of them, if there are any."""
+    if given := dict.fromkeys(filter(None, reasons)):
+        raise RefusalError(". ".join(given))
 
 
 def select(worker: Worker, paths: Iterable[str]) -> list[Target]:
@@ -27,19 +33,22 @@ def select(worker: Worker, paths: Iterable[str]) -> list[Target]:
     return [offered[path] for path in wanted]
 
 
-def require_writable(targets: Sequence[Target]) -> None:
+def select_writable(worker: Worker, paths: Iterable[str]) -> list[Target]:
+    targets = select(worker, paths)
     if paths := [target.path for target in targets if not target.writable]:
         raise RefusalError(
             f"{', '.join(paths)} is not offered for writing; if its data may be destroyed, set "
             "writable: true in the host's workers file"
         )
+    return targets
 
 
-def no_consent(paths: Iterable[str]) -> RefusalError:
-    return RefusalError(
-        f"this would overwrite {', '.join(paths)}, and the campaign does not allow "
-        "writes; run it with --allow-writes, or set allow_writes: true"
-    )
+def require_consent(assignment: Assignment, overwritten: Sequence[str]) -> None:
+    if overwritten and not assignment.allow_writes:
+        raise RefusalError(
+            f"this would overwrite {', '.join(overwritten)}, and the campaign does not allow "
+            "writes; run it with --allow-writes, or set allow_writes: true"
+        )
 
 
 def require_within(job: Job, state: TargetState) -> None:
@@ -54,8 +63,6 @@ def require_within(job: Job, state: TargetState) -> None:
         return int(job_line(name, job.options[name]).partition("=")[2])
 
     start = option("offset", 0) + option("offset_increment", 0) * (option("numjobs", 1) - 1)
-    if state.facts.kind == "spdk" and "size" not in job.options:
-        raise RefusalError(f"a load that writes to {path} needs a size; give it one")
     end = start + option("size", max(1, state.whole_bytes - start))
     if end > usable:
         raise RefusalError(

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from iofleet_agent.config import Worker
 from iofleet_agent.drivers.base import DriverError
@@ -17,14 +16,8 @@ PROBE_TIMEOUT_S = 4.0
 _ANSWER_TIMEOUT_S = 15.0
 
 
-@dataclass(frozen=True)
-class FioFacts:
-    fio_version: str
-    cpus: int | None
-
-
-def probe_fio(worker: Worker) -> FioFacts:
-    """Raises DriverError, within seconds, if the worker has no fio that answers."""
+def probe_fio(worker: Worker) -> tuple[str, int | None]:
+    """Its version and its number of CPUs. Raises DriverError within seconds if none answers."""
     if worker.server is not None:
         server = probe(worker.server, PROBE_TIMEOUT_S)
         if server.os != "Linux":
@@ -32,10 +25,10 @@ def probe_fio(worker: Worker) -> FioFacts:
                 f"fio at {worker.server} runs on {server.os}, where its targets can't be checked; "
                 "use a Linux guest"
             )
-        return FioFacts(server.fio_version, server.cpus)
+        return server.fio_version, server.cpus
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     version = _ask_local_fio("--version").strip().removeprefix("fio-")
-    return FioFacts(version, len(usable) if usable else os.cpu_count())
+    return version, len(usable) if usable else os.cpu_count()
 
 
 def answers(worker: Worker) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import sleep
 
@@ -26,11 +26,16 @@ class TargetState:
     facts: TargetFacts
     # All of it, where `facts` has the part that a load may use. 0 if it is missing.
     whole_bytes: int
+    # What must stay the same for a fill in the ledger to count.
     fingerprint: str
     # Tells it from whatever may take its path later.
-    instance: str
+    instance: str = ""
     # Digests of its sampled sectors that are neither blank nor fio's.
     unexplained: tuple[str, ...] = ()
+
+    @property
+    def is_scratch(self) -> bool:
+        return self.facts.kind == "missing" or self.facts.ours
 
 
 def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
@@ -40,58 +45,54 @@ def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
         labels=dict(worker.labels),
         targets=[TargetFacts(target.path, target.writable) for target in worker.targets],
         problem=problem,
+        spdk=worker.driver.engine,
     )
 
 
-def inspect_worker(worker: Worker, ledger: Ledger) -> WorkerFacts:
-    facts = unexamined(worker)
-    try:
-        fio = fio_probe.probe_fio(worker)
-        facts = replace(facts, fio_version=fio.fio_version, cpus=fio.cpus)
-        found = _observe_until_settled(worker, worker.targets, thorough=True)
-    except IofleetError as problem:
-        return replace(facts, problem=str(problem))
-    memory_kib = found.machine.number("memory_kib")
+def machine_facts(worker: Worker, machine: Observations) -> WorkerFacts:
+    memory_kib = machine.number("memory_kib")
     return replace(
-        facts,
-        targets=[_state(worker, target, found, ledger).facts for target in worker.targets],
+        unexamined(worker),
         memory_bytes=memory_kib and memory_kib * 1024,
-        engines=fio_probe.engines(worker),
-        cores=topology.cores(found.machine),
-        machine=found.machine.text("boot_id") or None,
+        cores=topology.cores(machine),
+        machine=machine.text("boot_id") or None,
     )
+
+
+def inspect_worker(worker: Worker, targets: Sequence[Target], ledger: Ledger) -> WorkerFacts:
+    version, cpus = fio_probe.probe_fio(worker)
+    try:
+        found = observe_until_settled(worker, targets, thorough=True)
+    except IofleetError as problem:
+        facts = unexamined(worker, str(problem))
+    else:
+        facts = replace(
+            machine_facts(worker, found.machine),
+            targets=[_state(worker, target, found, ledger).facts for target in targets],
+            engines=fio_probe.engines(worker),
+        )
+    return replace(facts, fio_version=version, cpus=cpus)
 
 
 def examine(
-    worker: Worker,
-    targets: Sequence[Target],
-    ledger: Ledger,
-    *,
-    thorough: bool,
-    amend: Callable[[WorkerObservations], WorkerObservations] | None = None,
-) -> Mapping[str, TargetState]:
-    """The guard: a fresh inspection of `targets`, by path. Raises IofleetError if it can't be had.
-
-    Unless it is thorough, `direct` is unknown and `filled` is false. `amend` changes what was
-    seen before it is judged; no campaign uses it.
-    """
-    found = _observe_until_settled(worker, targets, thorough=thorough, amend=amend)
-    return {target.path: _state(worker, target, found, ledger) for target in targets}
+    worker: Worker, targets: Sequence[Target], ledger: Ledger, *, thorough: bool
+) -> list[TargetState]:
+    """Unless it is thorough, `direct` is unknown and `filled` is false. Raises IofleetError."""
+    found = observe_until_settled(worker, targets, thorough=thorough)
+    return [_state(worker, target, found, ledger) for target in targets]
 
 
-def _observe_until_settled(
+def observe_until_settled(
     worker: Worker,
     targets: Sequence[Target],
     *,
     thorough: bool,
-    amend: Callable[[WorkerObservations], WorkerObservations] | None = None,
+    amend: Callable[[WorkerObservations], WorkerObservations] = lambda found: found,
 ) -> WorkerObservations:
     """Looks again while something has a target open, until that is gone or is seen to stay."""
     before: list[str] = []
     for tries in range(1, _MOST_TRIES + 1):
-        found = observe(worker, targets, thorough=thorough)
-        if amend:
-            found = amend(found)
+        found = amend(observe(worker, targets, thorough=thorough))
         if problem := machine_problem(found.machine):
             raise ShellError(problem)
         uses = [

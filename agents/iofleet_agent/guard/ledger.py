@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from iofleet_agent.contract.errors import IofleetError
+from iofleet_agent.state_folder import write_record
 
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
@@ -67,14 +67,8 @@ class Ledger:
             ) from None
 
     def _write(self, entries: dict[str, dict[str, Entry]]) -> None:
-        draft = self.file.with_suffix(f".{os.getpid()}.new")
         try:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("w", encoding="utf-8") as stream:
-                json.dump(entries, stream, default=asdict, indent=2)
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(self.file)
+            write_record(self.file, entries)
         except OSError as problem:
             raise LedgerError(
                 f"{self.file} can't be written ({problem.strerror}); give the agent a writable "

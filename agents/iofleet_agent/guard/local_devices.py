@@ -5,25 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.guard.existing_data import unexplained
-from iofleet_agent.guard.inspection import examine
-from iofleet_agent.guard.ledger import Entry, Ledger
+from iofleet_agent.guard.inspection import observe_until_settled
 from iofleet_agent.guard.observations import Observations, WorkerObservations, sample_devices
+from iofleet_agent.guard.target_facts import describe
 
 # One visit has a time limit, and a host may have hundreds of drives.
 _AT_ONCE = 16
-
-
-class _NoLedger(Ledger):
-    def entry(self, worker: str, path: str) -> Entry:
-        return Entry()
-
-    def update(self, worker: str, path: str, **fields: Any) -> None:
-        pass
 
 
 def write_refusals(
@@ -36,15 +27,11 @@ def write_refusals(
     refusals: dict[str, str | None] = {}
     for start in range(0, len(targets), _AT_ONCE):
         some = tuple(targets[start : start + _AT_ONCE])
-        found = examine(
-            Worker("local", some),
-            some,
-            _NoLedger(Path()),
-            thorough=False,
-            amend=lambda seen: _without(own_uses or {}, seen),
+        found = observe_until_settled(
+            Worker("local", some), some, thorough=False, amend=partial(_without, own_uses or {})
         )
         for target in some:
-            facts = found[target.path].facts
+            facts = describe(target, found, filled_bytes=0)
             refusal = facts.write_refusal or facts.problem
             if not target.writable:
                 refusal = f"{target.path} is not offered as writable"

@@ -8,20 +8,12 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import Literal
 
 from iofleet_agent.config import PATH_PATTERN, Target, Worker
 from iofleet_agent.guard.shell import run_script
 
 INSPECTION_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut", "tail", "mktemp")
 GUARD_TOOLS = ("basename", "base64", "head", "wipefs")
-_CHANGES = {
-    "make_sparse": "made",
-    "record_filled": "marked as filled",
-    "forget_fill": "marked as unfilled",
-    "begin_write": "marked as being written",
-    "end_write": "marked as written",
-}
 
 
 @dataclass(frozen=True)
@@ -56,23 +48,6 @@ class WorkerObservations:
     targets: Mapping[str, Observations]
 
 
-@dataclass(frozen=True)
-class Change:
-    action: Literal["make_sparse", "record_filled", "forget_fill", "begin_write", "end_write"]
-    path: str
-    size_bytes: int
-
-
-@dataclass(frozen=True)
-class Discard:
-    """The bytes from `start` up to `end`, if the path still leads to what the guard saw."""
-
-    path: str
-    instance: str
-    start: int
-    end: int
-
-
 def is_plain(path: str) -> bool:
     """Whether the path may be shown to a shell."""
     return path.startswith("/") and re.fullmatch(PATH_PATTERN, path) is not None
@@ -99,9 +74,13 @@ def observe(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Wor
     if guarded:
         lines += [_source("usage.sh"), " ".join(["users", *guarded.values()])]
         lines += [f"guard {number} {path}" for number, path in guarded.items()]
-        lines += _sampling(
-            {number: (plain[number].path, plain[number].size_bytes or 0) for number in guarded}
-        )
+        # All at once, since a blank drive takes a while.
+        lines.append(_source("existing_data.sh"))
+        lines += [
+            f"sample_sectors {n} {path} {plain[n].size_bytes or 0:d} &"
+            for n, path in guarded.items()
+        ]
+        lines.append("wait")
     heard = _parse(run_script(worker, "\n".join(lines)))
     return WorkerObservations(
         targets,
@@ -110,65 +89,25 @@ def observe(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Wor
     )
 
 
+def call_for_each(
+    worker: Worker, script: str, function: str, arguments: Mapping[str, Sequence[object]]
+) -> list[Observations]:
+    """Calls a function of that script for all the paths at once. Raises IofleetError."""
+    if not arguments:
+        return []
+    calls = [
+        shlex.join(map(str, (function, number, path, *more))) + " &"
+        for number, (path, more) in enumerate(arguments.items())
+    ]
+    lines = [_source("inspect.sh"), _source(script), *calls, "wait"]
+    heard = _parse(run_script(worker, "\n".join(lines)))
+    return [heard.get(str(number), Observations()) for number in range(len(calls))]
+
+
 def sample_devices(worker: Worker, offered_bytes: Mapping[str, int]) -> list[Observations]:
-    """Only the sectors that an inspection samples, for each of these paths. Raises IofleetError."""
-    if not offered_bytes:
-        return []
-    lines = [_source("inspect.sh"), *_sampling(dict(enumerate(offered_bytes.items())))]
-    heard = _parse(run_script(worker, "\n".join(lines)))
-    return [heard.get(str(number), Observations()) for number in range(len(offered_bytes))]
-
-
-def _sampling(targets: Mapping[int, tuple[str, int]]) -> list[str]:
-    """All at once, since a blank drive takes a while."""
-    calls = [
-        f"sample_sectors {number} {shlex.quote(path)} {size:d} &"
-        for number, (path, size) in targets.items()
-    ]
-    return [_source("existing_data.sh"), *calls, "wait"]
-
-
-def change_scratch_files(worker: Worker, changes: Sequence[Change]) -> list[str]:
-    """Returns a complaint for each change that was not made. Raises IofleetError."""
-    if not changes:
-        return []
-    lines = [_source("inspect.sh"), _source("scratch.sh")] + [
-        f"change {number} {change.path} {change.action} {change.size_bytes:d}"
-        for number, change in enumerate(changes)
-        if is_plain(change.path)
-    ]
-    heard = _parse(run_script(worker, "\n".join(lines)))
-    complaints = []
-    for number, change in enumerate(changes):
-        seen = heard.get(str(number), Observations())
-        if seen.text("changed") != "yes":
-            what = _CHANGES[change.action]
-            why = seen.text("unchanged") or "no reason was given"
-            complaints.append(f"{change.path} could not be {what}: {why}; look at it and try again")
-    return complaints
-
-
-def discard_some(
-    worker: Worker, ranges: Sequence[Discard], piece_bytes: int, round_s: int
-) -> tuple[list[int], list[str]]:
-    """Works on all at once. Returns where each got to, and complaints. Raises IofleetError."""
-    calls = [
-        f"discard {number} {shlex.quote(each.path)} {shlex.quote(each.instance)} "
-        f"{each.start:d} {each.end:d} {piece_bytes:d} {round_s:d} &"
-        for number, each in enumerate(ranges)
-    ]
-    script = "\n".join([_source("inspect.sh"), _source("purge.sh"), *calls, "wait"])
-    heard = _parse(run_script(worker, script))
-    reached, complaints = [], []
-    for number, each in enumerate(ranges):
-        seen = heard.get(str(number), Observations())
-        reached.append(seen.number("reached") or each.start)
-        if seen.text("complaint") or reached[-1] <= each.start:
-            why = seen.text("complaint") or "no reason was given"
-            complaints.append(
-                f"{each.path} could not be discarded ({why}); check it, or do without the purge"
-            )
-    return reached, complaints
+    """Only the sectors that an inspection samples, for each of these paths."""
+    sizes = {path: [size] for path, size in offered_bytes.items()}
+    return call_for_each(worker, "existing_data.sh", "sample_sectors", sizes)
 
 
 @functools.cache

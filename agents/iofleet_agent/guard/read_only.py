@@ -25,7 +25,7 @@ class ReadOnlyOffers:
 
     def protect(self, worker: Worker, targets: Sequence[TargetFacts]) -> list[TargetFacts]:
         """The targets, each with a refusal if a write to it would reach one of them."""
-        if written := [each for each in targets if each.writable]:
+        if written := [each for each in targets if each.writable and each.places]:
             self._refresh(worker, written)
         return [replace(t, write_refusal=self._refusal(t) or t.write_refusal) for t in targets]
 

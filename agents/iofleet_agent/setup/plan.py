@@ -110,15 +110,5 @@ def read_record(file: Path, parse: Callable[[Any], Any]) -> Any:
         ) from None
 
 
-def write_record(file: Path, document: object) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".new")
-    with draft.open("w", encoding="utf-8") as stream:
-        json.dump(document, stream, indent=2)
-        stream.flush()
-        os.fsync(stream.fileno())
-    draft.replace(file)
-
-
 def _search_path() -> str:
     return f"{os.environ.get('PATH', '/usr/bin')}:/usr/sbin:/sbin"

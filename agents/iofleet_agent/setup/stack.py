@@ -21,9 +21,9 @@ from iofleet_agent.setup.plan import (
     read_record,
     require_confirmation,
     require_overwritable,
-    write_record,
 )
 from iofleet_agent.setup.volume import Volume
+from iofleet_agent.state_folder import write_record
 
 KINDS = ("raw", "raid0", "xfs", "none")
 RECORD = "var/lib/iofleet/stack.json"

@@ -21,8 +21,8 @@ from iofleet_agent.setup.plan import (
     read_record,
     require_confirmation,
     require_overwritable,
-    write_record,
 )
+from iofleet_agent.state_folder import write_record
 
 # A reboot undoes all tuning and may renumber PCI addresses, so the records must not outlast it.
 RECORD = "run/iofleet-tuning/record.json"

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from iofleet_agent.config import Namespace, Spdk, Worker
+from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.contract.options import MIXED_PATTERNS, job_line
+from iofleet_agent.drivers.spdk.settings import Namespace, Spdk, namespace_of, spdk_of
 
 # How many threads, which DPDK calls lcores, SPDK is built for by default. Some builds have more.
 _LCORES = 128
@@ -70,8 +71,7 @@ def commands_for(worker: Worker, assignment: Assignment) -> list[Command]:
     """Raises InputError unless perf can do exactly what is asked."""
     if not assignment.jobs or assignment.duration_s < 1 or assignment.warmup_s < 0:
         raise InputError("the load has no jobs or no duration; give it both")
-    assert worker.spdk is not None
-    return [_command(worker, worker.spdk, job, assignment) for job in assignment.jobs]
+    return [_command(worker, spdk_of(worker), job, assignment) for job in assignment.jobs]
 
 
 def _command(worker: Worker, spdk: Spdk, job: Job, assignment: Assignment) -> Command:
@@ -80,7 +80,7 @@ def _command(worker: Worker, spdk: Spdk, job: Job, assignment: Assignment) -> Co
     if names := worker.driver.unsupported(load):
         raise InputError(f"spdk_nvme_perf can't do {', '.join(names)}; remove that")
     plain = {name: job_line(name, value).partition("=")[2] for name, value in job.options.items()}
-    offered = {target.path: target.namespace for target in worker.targets if target.namespace}
+    offered = {target.path: namespace_of(target) for target in worker.targets}
     namespaces = [offered[path] for path in job.targets]
     # Without -r, perf takes every drive that it can find.
     if not namespaces or not {"rw", "bs", "iodepth", "cpus_allowed"} <= set(plain):

@@ -13,12 +13,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iofleet_agent.config import Namespace, Spdk, Worker
+from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Flow, Outcome, Sample
 from iofleet_agent.drivers import faults
 from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks
 from iofleet_agent.drivers.spdk.command import Command, Geometry, fill_command, size_command
 from iofleet_agent.drivers.spdk.process import WIND_DOWN_S, PerfProcess, read_from
+from iofleet_agent.drivers.spdk.settings import Namespace, Spdk, namespace_of, spdk_of
 from iofleet_agent.drivers.spdk.tables import geometry_of, require_filled
 
 # For attaching to its drives too.
@@ -33,12 +34,11 @@ def run_fill(
     worker: Worker, assignment: Assignment, extents: Sequence[Extent], hooks: Hooks
 ) -> Filled:
     """perf finds the sizes itself, and writes all of each target."""
-    assert worker.spdk is not None
     if hooks.now() > assignment.start_by_at:
         error = "the fill could not be started before the step's start_timeout; check the agent"
         return Outcome(assignment.id, "refused", error), {}
-    offered = {target.path: target.namespace for target in worker.targets if target.namespace}
-    fill = _PerfFill(worker.spdk, assignment.id, hooks)
+    offered = {target.path: namespace_of(target) for target in worker.targets}
+    fill = _PerfFill(spdk_of(worker), assignment.id, hooks)
     return fill.run([offered[extent.path] for extent in extents]), fill.filled
 
 

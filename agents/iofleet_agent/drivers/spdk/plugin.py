@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iofleet_agent.config import Namespace, Worker
+from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import Assignment, Outcome
 from iofleet_agent.contract.spdk_options import SPDK_BDEV
 from iofleet_agent.drivers import run
 from iofleet_agent.drivers.base import Extent, Filled, Hooks
 from iofleet_agent.drivers.jobfile import Plugin
+from iofleet_agent.drivers.spdk.settings import spdk_of
 
 
 def run_load(worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
@@ -27,25 +28,12 @@ def run_fill(
 
 
 def plugin_of(worker: Worker) -> Plugin:
-    spdk = worker.spdk
-    assert spdk is not None
+    spdk = spdk_of(worker)
     bdev = spdk.engine == SPDK_BDEV
     lines = [f"spdk_json_conf={spdk.json_config}"] if bdev else []
     if spdk.memory_mib:
         lines.append(f"{'spdk_mem' if bdev else 'mem_size_mb'}={spdk.memory_mib:d}")
     if flags := ["--no-huge"] * spdk.no_huge + ["--no-pci"] * spdk.no_pci:
         lines.append(f"env_context={' '.join(flags)}")
-    filenames = {t.path: _filename(t.namespace) for t in worker.targets if t.namespace}
+    filenames = {target.path: target.filename or target.path for target in worker.targets}
     return Plugin(spdk.engine, spdk.path, lines, filenames)
-
-
-def _filename(namespace: Namespace) -> str:
-    if namespace.transport == "bdev":
-        return namespace.address
-    fields = namespace.transport_id
-    if namespace.transport == "pcie":
-        fields["traddr"] = namespace.address.replace(":", ".")
-    # The plugin reads nothing after `ns`.
-    return " ".join(
-        [*(f"{key}={value}" for key, value in fields.items()), f"ns={namespace.number}"]
-    )

@@ -9,13 +9,13 @@ from __future__ import annotations
 import base64
 import re
 
-from iofleet_agent.config import Namespace
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Flow, ProcessTotals
 from iofleet_agent.contract.spdk_report import PerfReport, Row, parse_reports
 from iofleet_agent.drivers.base import DriverError
 from iofleet_agent.drivers.spdk.command import Command, Geometry
+from iofleet_agent.drivers.spdk.settings import Namespace
 
 # Its buckets are 0.4 to 0.8% wide, and are known by their upper edge.
 _MIDDLE_OF_BUCKET = 0.997

@@ -1,148 +1,188 @@
-"""Reads the SPDK parts of a workers file. Only typed values get through to SPDK."""
+"""SPDK's targets. The kernel has no device for them, so little can be seen."""
 
 from __future__ import annotations
 
-import ipaddress
-import re
-from collections.abc import Mapping
+import hashlib
+import json
+import os
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from iofleet_agent.config import Address, Namespace, Spdk, Target
-from iofleet_agent.contract.document import Node
-from iofleet_agent.contract.options import within
-from iofleet_agent.contract.spdk_options import SPDK_BDEV, SPDK_NVME, SPDK_PERF
-from iofleet_agent.contract.units import parse_count, parse_flag, parse_size
+from iofleet_agent.config import Target, Worker
+from iofleet_agent.contract.messages import Assignment, TargetFacts, WorkerFacts
+from iofleet_agent.contract.options import writes
+from iofleet_agent.contract.spdk_options import SPDK_PERF
+from iofleet_agent.drivers.base import Extent
+from iofleet_agent.drivers.spdk.settings import (
+    Namespace,
+    Spdk,
+    namespace_of,
+    read_spdk,
+    read_target,
+    spdk_of,
+)
+from iofleet_agent.guard import fio_probe
+from iofleet_agent.guard.consents import refuse
+from iofleet_agent.guard.inspection import TargetState, machine_facts
+from iofleet_agent.guard.ledger import LedgerError
+from iofleet_agent.guard.observations import observe
+from iofleet_agent.host.files import text
+from iofleet_agent.targets.kind import TargetKind
 
-_ENGINES = {"perf": SPDK_PERF, "nvme_plugin": SPDK_NVME, "bdev_plugin": SPDK_BDEV}
-_SETTINGS = {
-    SPDK_PERF: ("memory", "no_huge"),
-    SPDK_NVME: ("memory",),
-    SPDK_BDEV: ("memory", "no_huge", "no_pci", "json_config"),
-}
-# By the key that names a target: the keys that it needs, and those that it may have.
-_KINDS = {
-    "pcie": (("namespace",), ("serial",)),
-    "tcp": (("nqn", "namespace"), ("numa_node",)),
-    "rdma": (("nqn", "namespace"), ("numa_node",)),
-    "bdev": ((), ("numa_node",)),
-}
-_COMMON = ("writable", "destroy_existing_data", "size", "sector")
-_NVME_PORT = 4420
-_MIB = 2**20
-
-
-def read_spdk(node: Node) -> Spdk:
-    key = _one_of(node, tuple(_ENGINES))
-    engine = _ENGINES[key]
-    required = ("json_config",) if engine == SPDK_BDEV else ()
-    entries = node.mapping((key, *_SETTINGS[engine]), required)
-    memory = entries.get("memory")
-    if _flag(entries, "no_huge") and memory is None:
-        raise entries["no_huge"].error('no_huge needs a size; add "memory: 512MiB"')
-    return Spdk(
-        engine,
-        entries[key].parse(_file),
-        memory_mib=memory.parse(within(parse_size, _MIB, 2**42)) // _MIB if memory else None,
-        no_huge=_flag(entries, "no_huge"),
-        no_pci=_flag(entries, "no_pci"),
-        json_config=entries["json_config"].parse(_file) if required else None,
-    )
+# In the data folder: the serial of each drive that the tuning playbook bound, by PCI address.
+SERIALS_FILE = "vfio.json"
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+_USER_DRIVERS = ("vfio-pci", "uio_pci_generic", "igb_uio")
+_NVME_CLASS = "0x010802"
 
 
-def read_target(node: Node, spdk: Spdk) -> Target:
-    kind = _one_of(node, ("bdev",) if spdk.engine == SPDK_BDEV else ("pcie", "tcp", "rdma"))
-    required, optional = _KINDS[kind]
-    entries = node.mapping((kind, *required, *optional, *_COMMON), required)
-    writable = _flag(entries, "writable")
-    if writable != _flag(entries, "destroy_existing_data"):
-        raise node.error(
-            "iofleet can't see what an SPDK target holds or who uses it, so writing needs both "
-            '"writable: true" and "destroy_existing_data: true"; set both, or neither'
+class SpdkKind(TargetKind):
+    read_settings = staticmethod(read_spdk)
+    read = staticmethod(read_target)
+
+    @staticmethod
+    def identify(worker: Worker, target: Target) -> tuple[Hashable, str]:
+        # A PCIe controller belongs to one process, and perf's tables don't tell ports apart.
+        namespace = namespace_of(target)
+        if namespace.transport == "pcie":
+            return namespace.address, f"the drive {namespace.address}"
+        return (namespace.address, namespace.nqn, namespace.number), f"the target {target.path}"
+
+    def reachable(self, worker: Worker) -> bool:
+        return _installation_problem(spdk_of(worker)) is None
+
+    def inspect(self, worker: Worker, targets: Sequence[Target]) -> WorkerFacts:
+        """It doesn't start SPDK: attaching to a controller resets it."""
+        spdk = spdk_of(worker)
+        version = None if spdk.engine == SPDK_PERF else fio_probe.probe_fio(worker)[0]
+        facts = machine_facts(worker, observe(worker, [], thorough=True).machine)
+        return replace(
+            facts,
+            targets=[self._state(worker, target).facts for target in targets],
+            fio_version=version,
+            cpus=len(facts.cores) or None,
+            engines=[spdk.engine],
+            problem=_installation_problem(spdk),
         )
-    if spdk.engine == SPDK_PERF and "size" in entries:
-        raise entries["size"].error("spdk_nvme_perf always uses the whole namespace; remove size")
-    if spdk.engine != SPDK_PERF and "size" not in entries:
-        raise node.error('iofleet can\'t see how large an SPDK target is; add its "size"')
-    namespace = _namespace(kind, entries)
-    if "numa_node" in entries:
-        numa_node = entries["numa_node"].parse(within(parse_count, 0, 1023))
-        namespace = replace(namespace, numa_node=numa_node)
-    if "sector" in entries:
-        sector_bytes = entries["sector"].parse(within(parse_size, 512, _MIB))
-        namespace = replace(namespace, sector_bytes=sector_bytes)
-    size = entries.get("size")
-    return Target(
-        str(namespace),
-        writable,
-        size_bytes=size.parse(within(parse_size, 4096, 2**62)) if size else None,
-        destroy_existing_data=writable,
-        serial=entries["serial"].parse(_serial) if "serial" in entries else None,
-        namespace=namespace,
+
+    def guard(
+        self, worker: Worker, targets: Sequence[Target], *, thorough: bool
+    ) -> list[TargetState]:
+        refuse([_installation_problem(spdk_of(worker))])
+        return [self._state(worker, target) for target in targets]
+
+    def check_load(self, worker: Worker, assignment: Assignment, targets: Sequence[Target]) -> None:
+        """Readers are examined too: SPDK resets the controller that it attaches to."""
+        problems = [each.facts.problem for each in self.guard(worker, targets, thorough=False)]
+        refuse([*_job_refusals(worker, assignment), *problems])
+
+    def extents(self, worker: Worker, states: Sequence[TargetState]) -> list[Extent]:
+        """Sectors of an unknown size are taken to be of 4 KiB, which suits smaller ones too."""
+        return [
+            Extent(each.facts.path, each.whole_bytes, each.facts.sector_bytes or 4096, direct=True)
+            for each in states
+        ]
+
+    def _state(self, worker: Worker, target: Target) -> TargetState:
+        """With its owner's word for its size."""
+        spdk, facts = spdk_of(worker), _describe(target, self.data_dir)
+        # perf goes over the whole namespace, of which a plugin may have filled only a part.
+        fingerprint = f"{facts.identity or target.path}, {spdk.engine}"
+        if spdk.json_config:
+            # That file says what a bdev's name stands for.
+            fingerprint = hashlib.sha256((text(Path(spdk.json_config)) or "").encode()).hexdigest()
+        try:
+            entry = self.ledger.entry(worker.name, target.path)
+            enough = entry.filled_bytes >= (target.size_bytes or 1)
+            facts = replace(facts, filled=enough and entry.fingerprint == fingerprint)
+        except LedgerError as problem:
+            facts = replace(facts, write_refusal=facts.write_refusal or str(problem))
+        return TargetState(facts, target.size_bytes or 0, fingerprint)
+
+
+def _job_refusals(worker: Worker, assignment: Assignment) -> Iterator[str]:
+    engine = worker.driver.engine
+    for job in assignment.jobs:
+        if job.options.get("ioengine") != engine:
+            yield f"this worker runs only ioengine {engine}; leave ioengine out"
+        elif engine != SPDK_PERF:
+            if names := worker.driver.unsupported(job.options):
+                yield f"SPDK's fio plugins can't do {', '.join(names)}; remove that"
+            if writes(job.options) and "size" not in job.options:
+                yield f"a load that writes to {', '.join(job.targets)} needs a size; give it one"
+
+
+def _installation_problem(spdk: Spdk) -> str | None:
+    needs = {spdk.path: os.X_OK if spdk.engine == SPDK_PERF else os.R_OK}
+    if spdk.json_config:
+        needs[spdk.json_config] = os.R_OK
+    for path, access in needs.items():
+        if not (Path(path).is_file() and os.access(path, access)):
+            use = "run" if access == os.X_OK else "read"
+            return f"the agent can't {use} {path}; correct `spdk` in the host's workers file"
+    return None
+
+
+def _describe(target: Target, data_dir: Path) -> TargetFacts:
+    namespace = namespace_of(target)
+    facts = TargetFacts(
+        target.path,
+        target.writable,
+        "spdk",
+        size_bytes=target.size_bytes,
+        sector_bytes=namespace.sector_bytes,
+        numa_node=namespace.numa_node,
+    )
+    if target.writable and not target.destroy_existing_data:
+        facts = replace(facts, write_refusal=f"{target.path} needs destroy_existing_data: true")
+    if namespace.transport != "pcie":
+        return facts
+    if target.writable and target.serial is None:
+        unpinned = f"{target.path} may be another drive after a reboot; add its serial to write"
+        facts = replace(facts, write_refusal=facts.write_refusal or unpinned)
+    serial = _recorded_serial(namespace.address, data_dir)
+    node = text(PCI_DEVICES / namespace.address / "numa_node") or ""
+    return replace(
+        facts,
+        identity=serial,
+        numa_node=int(node) if node.isdecimal() else None,
+        problem=_binding_problem(namespace) or _serial_problem(target, serial, data_dir),
     )
 
 
-def _namespace(kind: str, entries: Mapping[str, Node]) -> Namespace:
-    if kind == "bdev":
-        return Namespace(kind, entries[kind].parse(_bdev))
-    number = entries["namespace"].parse(within(parse_count, 1, 65535))
-    if kind == "pcie":
-        return Namespace(kind, entries[kind].parse(_pci_address), number)
-    portal = entries[kind].parse(_portal)
-    return Namespace(kind, portal.host, number, portal.port, entries["nqn"].parse(_nqn))
+def _binding_problem(namespace: Namespace) -> str | None:
+    address, folder = namespace.address, PCI_DEVICES / namespace.address
+    if text(folder / "class") != _NVME_CLASS:
+        return f"there is no NVMe drive at {address}; see `lspci -D`, and correct the workers file"
+    driver = (folder / "driver").resolve().name if (folder / "driver").exists() else None
+    if driver in _USER_DRIVERS:
+        return None
+    state = f"is held by the kernel's {driver} driver" if driver else "has no driver"
+    return (
+        f"the drive at {address} {state}, and the agent never rebinds one; if nothing uses it, "
+        "bind it to vfio-pci with the tuning playbook"
+    )
 
 
-def _one_of(node: Node, keys: tuple[str, ...]) -> str:
-    given = [key for key in keys if isinstance(node.value, dict) and key in node.value]
-    if len(given) != 1:
-        choices = " or ".join(f'"{key}:"' for key in keys)
-        raise node.error(f"on this SPDK worker, {node.key} needs exactly one {choices}")
-    return given[0]
-
-
-def _flag(entries: Mapping[str, Node], key: str) -> bool:
-    return key in entries and entries[key].parse(parse_flag)
-
-
-def _file(text: str) -> str:
-    # LD_PRELOAD splits at colons.
-    if not re.fullmatch(r"/[A-Za-z0-9_./+@=-]+", text):
-        raise ValueError("is not a plain path; write it from /, with letters, digits and _./+@=-")
-    return text
-
-
-def _pci_address(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[01][0-9a-f]\.[0-7]", text.lower()):
-        raise ValueError("is not a PCI address; write it as `lspci -D` does, as in 0000:04:00.0")
-    return text.lower()
-
-
-def _portal(text: str) -> Address:
-    complaint = "is not an address; write IP, IP:PORT or [IPV6]:PORT"
-    match = re.fullmatch(r"(?:([0-9.]+)|\[([0-9A-Fa-f:]+)\])(?::([0-9]{1,5}))?", text)
-    if match is None or not 1 <= (port := int(match[3] or _NVME_PORT)) <= 65535:
-        raise ValueError(complaint)
+def _recorded_serial(address: str, data_dir: Path) -> str | None:
     try:
-        return Address(str(ipaddress.ip_address(match[1] or match[2])), port)
-    except ValueError:
-        raise ValueError(complaint) from None
+        serials = json.loads((data_dir / SERIALS_FILE).read_bytes())
+    except (OSError, ValueError):
+        return None
+    serial = serials.get(address) if isinstance(serials, dict) else None
+    return serial.strip() if isinstance(serial, str) else None
 
 
-def _nqn(text: str) -> str:
-    if not re.fullmatch(r"nqn\.[0-9]{4}-[0-9]{2}\.[A-Za-z0-9_.:-]{1,211}", text):
-        raise ValueError("is not a subsystem's name; write it like nqn.2016-06.io.spdk:cnode1")
-    if text.lower().endswith("discovery"):
-        raise ValueError("would have SPDK use every subsystem that it discovers; name one of them")
-    return text
-
-
-def _bdev(text: str) -> str:
-    # The plugin takes * for every bdev.
-    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_./-]{0,199}", text):
-        raise ValueError("is not a bdev's name; write it like Nvme0n1")
-    return text
-
-
-def _serial(text: str) -> str:
-    if not text.strip():
-        raise ValueError("is empty; give the drive's serial, or remove it")
-    return text.strip()
+def _serial_problem(target: Target, recorded: str | None, data_dir: Path) -> str | None:
+    if target.serial in (None, recorded):
+        return None
+    if recorded is None:
+        return (
+            f"the serial of {target.path} can't be checked, as {data_dir / SERIALS_FILE} doesn't "
+            "give it; bind the drive with the tuning playbook, which writes that file"
+        )
+    return (
+        f'{target.path} is the drive "{recorded}", not "{target.serial}"; correct its address or '
+        "its serial in the workers file"
+    )

@@ -1,0 +1,1 @@
+"""The kinds of target: `kind.py` says what one must do, and `table.py` lists them."""
