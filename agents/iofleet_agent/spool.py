@@ -52,7 +52,7 @@ class SpoolError(IofleetError):
 @dataclass(frozen=True)
 class Batch:
     records: list[Record]
-    # Its segment; None for a message that the disk had no room for.
+    # Its segment; None for a message that the disk had no space for.
     path: Path | None
 
 

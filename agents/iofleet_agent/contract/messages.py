@@ -181,7 +181,7 @@ class Job:
 class Assignment:
     """One piece of work for one worker.
 
-    inspect: look at the worker and its targets, and run the guard; write nothing.
+    inspect: examine the worker and its targets, and run the guard; write nothing.
     fill:    write each of `targets` in full, making the files that are missing.
     purge:   discard all that is offered of each of `targets`, skipping the files that are missing.
     verify:  read all of each of `targets` back, and compare each block with its checksum.

@@ -25,9 +25,9 @@ from iofleet_agent.drivers.pacing import RATE_OPTIONS, rate_lines
 MAX_THREADS = 4096
 # fio cuts a longer line in two without a word.
 MAX_LINE = 4000
-# From here on, making the threads takes long enough to meet a snapshot. See `_snapshot_gate`.
+# From here on, making the threads takes long enough to meet a snapshot. See `_snapshot_delay`.
 MANY_THREADS = 128
-_GATE_LEAD_MS, _GATE_HOLD_MS = 1500, 3500
+_DELAY_LEAD_MS, _DELAY_HOLD_MS = 1500, 3500
 FILL_DEPTH = 8
 # Bounds what the last flush of a buffered fill has to do.
 FILL_BLOCKS_PER_FLUSH = 64
@@ -105,7 +105,7 @@ def load_job_file(
                 last_wait = [f"wait_for=length{number}"]
                 lines += last_wait
         if threads >= MANY_THREADS:
-            lines.append(f"startdelay={_GATE_LEAD_MS}ms")
+            lines.append(f"startdelay={_DELAY_LEAD_MS}ms")
         lines += [
             job_line(name, value) for name, value in options.items() if name not in RATE_OPTIONS
         ]
@@ -120,7 +120,7 @@ def load_job_file(
             lines += load_lines(options, alone=thread_count(writers) == 1)
         sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
     if threads >= MANY_THREADS:
-        sections.append([*_snapshot_gate(), *last_wait])
+        sections.append([*_snapshot_delay(), *last_wait])
     if threads > MAX_THREADS:
         raise InputError(
             f"the load needs {threads:,} jobs on one worker and fio runs at most {MAX_THREADS:,}; "
@@ -278,7 +278,7 @@ def _assemble(sections: Iterable[Sequence[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in (_ALWAYS, *sections)) + "\n"
 
 
-def _snapshot_gate() -> list[str]:
+def _snapshot_delay() -> list[str]:
     """A last job that sleeps, and so holds one snapshot up while fio makes the others' threads.
 
     A snapshot asks all jobs for their CPU time at once. But it asks those that were made meanwhile
@@ -291,7 +291,7 @@ def _snapshot_gate() -> list[str]:
         "rw=read",
         "bs=512",
         "size=1024",
-        f"thinktime={_GATE_HOLD_MS}ms",
+        f"thinktime={_DELAY_HOLD_MS}ms",
         "thinktime_blocks=2",
         "stats=0",
     ]

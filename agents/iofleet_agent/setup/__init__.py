@@ -1,1 +1,1 @@
-"""The subcommands that look at a host's drives and prepare them, for people and for playbooks."""
+"""The subcommands that inspect a host's drives and prepare them, for people and for playbooks."""

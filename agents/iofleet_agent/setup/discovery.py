@@ -93,7 +93,7 @@ def _target(drive: Found) -> dict[str, Any]:
 def _reason(refusal: str | None, path: str) -> str | None:
     if refusal is None:
         return None
-    # Nobody asked to write to it, so only advice on how to get a better look is kept.
+    # Nobody asked to write to it, so only advice on how to inspect it better is kept.
     reason = refusal if "can't be" in refusal else refusal.rpartition("; ")[0] or refusal
     return reason.replace(path, "it", 1)
 

@@ -97,8 +97,8 @@ def find(root: Path, uuid: str, drives: Sequence[Disk]) -> Volume:
     if not holders:
         return Volume(members)
     folder = root / "sys/block" / holders[0]
-    strangers = set(names(folder / "slaves")) - {disk.name for disk in members}
-    if len(holders) > 1 or strangers or not (folder / "md").is_dir():
+    others = set(names(folder / "slaves")) - {disk.name for disk in members}
+    if len(holders) > 1 or others or not (folder / "md").is_dir():
         raise InputError(
             f"the stack's drives are held by {', '.join(holders)}, which is not the array that "
             "iofleet made; take that down by hand"
@@ -171,7 +171,7 @@ def take_down(root: Path, volume: Volume) -> None:
     if volume.array:
         run("udevadm", "settle")
         run("mdadm", "--stop", volume.node)
-    # No look at the members in between: it would wake udev, which would assemble them again.
+    # No inspection of the members in between: it would wake udev, which would assemble them again.
     for disk in volume.members:
         wipe(disk.path)
     for disk in volume.members:

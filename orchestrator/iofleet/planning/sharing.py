@@ -41,7 +41,7 @@ def among(members: Sequence[Member], fleet: Sequence[Member]) -> list[Member]:
         if not target.writable:
             return target
         for owner, other in offered.overlapping(member, target):
-            # Its own agent has a fresher look at the offers of the same host.
+            # Its own agent has newer facts on the offers of the same host.
             if not other.writable and owner.host != member.host:
                 refusal = read_only_refusal(target, f"{owner.host}/{owner.facts.name}", other)
                 return replace(target, write_refusal=refusal)

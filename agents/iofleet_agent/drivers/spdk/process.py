@@ -20,7 +20,7 @@ _READ_BYTES = 64 * 1024
 _MOST_OUTPUT_BYTES = 64 * 2**20
 _MOST_COMPLAINT_BYTES = 2**20
 # perf would begin at once. This holds it until it is watched, and lets all begin together.
-_GATE = 'read -r line && exec "$@"'
+_WAIT_FOR_RELEASE = 'read -r line && exec "$@"'
 _RECORD = re.compile(rb"(\[warmup\])? *([0-9]{1,20}) IOPS, +[0-9.]+ MiB/s$")
 _NO_COUNT = 2**40
 
@@ -40,7 +40,7 @@ class PerfProcess:
         self._terminal, far_end = os.openpty()
         try:
             self._perf = subprocess.Popen(
-                ["/bin/sh", "-c", _GATE, "sh", *command.arguments],
+                ["/bin/sh", "-c", _WAIT_FOR_RELEASE, "sh", *command.arguments],
                 stdin=subprocess.PIPE,
                 stdout=far_end,
                 stderr=subprocess.PIPE,
