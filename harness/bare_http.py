@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from iofleet_agent.http_client import NoAnswerError, RejectedError
+from iofleet_agent.http_client import RejectedError, UnansweredError
 
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
@@ -32,10 +32,10 @@ class BareLink:
             status, answer = self._answer()
         except OSError as problem:
             self.close()
-            raise NoAnswerError(str(problem)) from None
+            raise UnansweredError(str(problem)) from None
         if status >= 400:
             raise (
-                NoAnswerError(answer.decode())
+                UnansweredError(answer.decode())
                 if status >= 500
                 else RejectedError(status, answer.decode())
             )

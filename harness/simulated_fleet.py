@@ -36,7 +36,7 @@ from iofleet_agent.contract.messages import (
     TargetFacts,
     WorkerFacts,
 )
-from iofleet_agent.http_client import NoAnswerError, RejectedError
+from iofleet_agent.http_client import RejectedError, UnansweredError
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45
@@ -220,7 +220,7 @@ class Host:
         if not self._left.is_set():
             self._left.set()
             self._woken.set()
-            with contextlib.suppress(NoAnswerError):
+            with contextlib.suppress(UnansweredError):
                 self._links[""].call("/leave", Farewell(self.name, self._instance))
 
     def close(self) -> None:
@@ -235,7 +235,7 @@ class Host:
                 if path == "/report":
                     self.report_s.append(time.monotonic() - began)
                 return answer
-            except NoAnswerError:
+            except UnansweredError:
                 self._left.wait(_RETRY_S)
             except RejectedError:
                 # A poll that is still held when its host leaves is refused.

@@ -36,7 +36,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class NoAnswerError(IofleetError):
+class UnansweredError(IofleetError):
     """No real answer came. The same request may succeed later."""
 
 
@@ -105,13 +105,13 @@ class HttpClient:
             status, data = self._exchange(path, body, timeout_s)
         except ssl.SSLCertVerificationError as problem:
             if self._answered:
-                raise NoAnswerError(str(problem)) from None
+                raise UnansweredError(str(problem)) from None
             raise InputError(
                 f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
                 f"{HOW_TO_TRUST}"
             ) from None
         except (OSError, http.client.HTTPException) as problem:
-            raise NoAnswerError(str(problem) or type(problem).__name__) from None
+            raise UnansweredError(str(problem) or type(problem).__name__) from None
         return self._interpret(self.url, status, data)
 
     def persist(self, attempt: Callable[[], T]) -> T:
@@ -121,7 +121,7 @@ class HttpClient:
             turn = self._turn
             try:
                 result = attempt()
-            except NoAnswerError as problem:
+            except UnansweredError as problem:
                 if self._note_away(True):
                     log.warning("no answer from %s (%s); trying again", self._url_of(turn), problem)
                 if self._spares:
@@ -171,7 +171,7 @@ class HttpClient:
                 log.error("%s can't serve this agent: %s", url, problem)
             self._unusable.add(url)
             return False
-        except (NoAnswerError, OSError, http.client.HTTPException):
+        except (UnansweredError, OSError, http.client.HTTPException):
             return False
         return True
 
@@ -218,14 +218,14 @@ class HttpClient:
         detail = document.get("detail") if isinstance(document, dict) else None
         said = " ".join(str(detail).split())[:1000]
         if status >= 500 or status in (408, 429):
-            raise NoAnswerError(f"HTTP {status}" if detail is None else f"HTTP {status}: {said}")
+            raise UnansweredError(f"HTTP {status}" if detail is None else f"HTTP {status}: {said}")
         if detail is not None and status >= 400:
             raise RejectedError(status, said)
         if status in (401, 403, 413):
             raise RejectedError(status, f"HTTP {status}")
         # A proxy's own page must not pass for an answer: a 404 would drop samples.
         if self._answered:
-            raise NoAnswerError(f"HTTP {status}, not from iofleet")
+            raise UnansweredError(f"HTTP {status}, not from iofleet")
         raise InputError(f"{url} doesn't answer like iofleet (HTTP {status}); check the URL")
 
 

@@ -30,7 +30,7 @@ from iofleet_agent.contract.messages import (
 )
 from iofleet_agent.executor import Executor
 from iofleet_agent.host.recorder import Recorder, RecorderSettings
-from iofleet_agent.http_client import HttpClient, NoAnswerError, RejectedError
+from iofleet_agent.http_client import HttpClient, RejectedError, UnansweredError
 from iofleet_agent.spool import Spool
 from iofleet_agent.task_pool import TaskPool
 from iofleet_agent.threads import spawn
@@ -252,7 +252,7 @@ class Agent:
             try:
                 return float(self._client.call("/clock")["now_at"])
             except (KeyError, TypeError, ValueError):
-                raise NoAnswerError("its clock's answer holds no time") from None
+                raise UnansweredError("its clock's answer holds no time") from None
 
         return clock.measure(ask)
 
@@ -282,7 +282,7 @@ def _orders(document: Any) -> Orders:
         ]
         return Orders(assignments, list(document["stopped"]), document.get("recording"))
     except (AttributeError, KeyError, TypeError) as problem:
-        raise NoAnswerError(f"its orders can't be read: {problem!r}") from None
+        raise UnansweredError(f"its orders can't be read: {problem!r}") from None
 
 
 def _build(message: type[T], fields: dict[str, Any]) -> T:

@@ -6,7 +6,7 @@ import logging
 import threading
 from typing import Any
 
-from iofleet_agent.http_client import HttpClient, NoAnswerError, RejectedError
+from iofleet_agent.http_client import HttpClient, RejectedError, UnansweredError
 from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
 LINGER_S = 0.15
@@ -30,7 +30,7 @@ class Uploader:
             self._client.persist(self._send_oldest)
 
     def flush(self) -> None:
-        """Send all that is spooled. Raises NoAnswerError if the orchestrator is."""
+        """Send all that is spooled. Raises UnansweredError if the orchestrator is."""
         while self._send_oldest():
             pass
 
@@ -51,7 +51,7 @@ class Uploader:
             if refusal.status in (401, 403):
                 raise
             if refusal.status != 404:
-                raise NoAnswerError(f"HTTP {refusal.status}: {refusal}") from None
+                raise UnansweredError(f"HTTP {refusal.status}: {refusal}") from None
             log.warning("dropped %d spooled records: %s", len(batch.records), refusal)
             return
         if rejected:
