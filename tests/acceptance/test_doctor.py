@@ -1,5 +1,5 @@
 from harness.product import free_port, wait_for
-from iofleet.model.fleet import FleetHost
+from iofleet.model.members import FleetHost
 from iofleet.planning.diagnosis import faults_of
 from iofleet_agent.contract import VERSION
 from tests.support.lab import scratch_worker

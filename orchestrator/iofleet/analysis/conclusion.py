@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from iofleet.analysis import due, figures, histograms, pauses, self_timed
+from iofleet.analysis import due, figures, histograms, self_timed
 from iofleet.analysis.intervals import counted
-from iofleet.analysis.stalls import Stalls
+from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s, visible_pause_s
 from iofleet.analysis.table import Intervals
 from iofleet.model.figures import Rate
 from iofleet.model.members import Member, listing
@@ -46,7 +46,7 @@ class WorkerRun:
         return due.with_due(own, self.stalls, counted.span) if self.stalls else own
 
     def longest_pause_s(self, span: Window) -> float | None:
-        return pauses.longest_pause_s(self.intervals, self.stalls, span)
+        return longest_pause_s(self.intervals, self.stalls, span)
 
 
 def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
@@ -115,11 +115,11 @@ def conclude_load(
             summary.workers,
             cluster.measurement(),
             window.length_s,
-            pauses.longest_of(result.longest_pause_s for result in results),
+            longest_of(result.longest_pause_s for result in results),
             packed(cluster),
             rate=_rate(present),
             due_histograms=packed_due(cluster),
-            visible_pause_s=pauses.visible_s(run.stalls for run, _, _ in present),
+            visible_pause_s=visible_pause_s(run.stalls for run, _, _ in present),
             stalled=[run.member.name for run, span, _ in present if _ends_stalled(run, span)],
         )
         if totals := [each for run in runs for each in run.outcome.totals]:

@@ -6,9 +6,8 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from iofleet.analysis import pauses
 from iofleet.analysis.series import series_of
-from iofleet.analysis.stalls import Stalls
+from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s
 from iofleet.analysis.table import Intervals
 from iofleet.model.campaign import Event
 from iofleet.model.step import Window
@@ -48,9 +47,7 @@ def _impact(event: Event, workers: Sequence[Worker], span: Window, warmed_at: fl
     iops = [value or 0.0 for value in series.iops]
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
     own_span = Window(event.at, span.end_at - _PAUSE_START_ERROR_S)
-    pause_s = pauses.longest_of(
-        pauses.longest_pause_s(own, stalls, own_span) for own, stalls in workers
-    )
+    pause_s = longest_of(longest_pause_s(own, stalls, own_span) for own, stalls in workers)
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
     return Impact(
         event.text,

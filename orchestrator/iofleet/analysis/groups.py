@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.analysis import figures, pauses
+from iofleet.analysis import figures
 from iofleet.analysis.conclusion import WorkerRun, packed, packed_due
 from iofleet.analysis.intervals import counted
+from iofleet.analysis.stalls import longest_of
 from iofleet.model.spec import Group
 from iofleet.model.step import Window
 from iofleet.model.summary import GroupResult, Phase
@@ -43,9 +44,7 @@ def group_results(
             **vars(whole.measurement()),
             workers=names,
             start_s=group.start_s,
-            longest_pause_s=pauses.longest_of(
-                run.longest_pause_s(part.span) for run, part in parts
-            ),
+            longest_pause_s=longest_of(run.longest_pause_s(part.span) for run, part in parts),
             phases=phases,
             histograms=packed(whole),
             due_histograms=packed_due(whole),

@@ -115,8 +115,3 @@ def _usual_iops(intervals: Intervals) -> float | None:
     ios, length_s = intervals.ios, intervals.length_s
     usual = (ios > 0) & (length_s > 0.5) & (length_s <= LATE_S)
     return float(np.median(ios[usual] / length_s[usual])) if usual.any() else None
-
-
-def longest_idle_s(parts: Intervals) -> float:
-    busy = parts.ios > 0
-    return float(np.bincount(busy.cumsum(), parts.length_s * ~busy).max(initial=0))

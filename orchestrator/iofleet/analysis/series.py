@@ -45,7 +45,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Level:
+class ScopedSeries:
     scope: Literal["cluster", "host", "worker"]
     name: str
     # A worker's has no percentiles.
@@ -85,7 +85,7 @@ def levels_of(
     grid: range,
     *,
     undirected: bool = False,
-) -> Iterator[Level]:
+) -> Iterator[ScopedSeries]:
     """Holds one worker at a time, so those of a host have to come together.
 
     `hosts` names each worker's host. If `undirected`, the reads stand for the writes too.
@@ -102,11 +102,11 @@ def levels_of(
         for name, intervals in own:
             sums = _spread(pauses_apart(intervals, intervals), grid, counts)
             host_sums += sums
-            yield Level("worker", name, series(sums, None))
-        yield Level("host", host, series(host_sums, counts))
+            yield ScopedSeries("worker", name, series(sums, None))
+        yield ScopedSeries("host", host, series(host_sums, counts))
         all_sums += host_sums
         all_counts += counts
-    yield Level("cluster", "", series(all_sums, all_counts), list(_whole_counts(all_counts)))
+    yield ScopedSeries("cluster", "", series(all_sums, all_counts), list(_whole_counts(all_counts)))
 
 
 def _whole_counts(counts: Counts) -> Iterator[bytes]:

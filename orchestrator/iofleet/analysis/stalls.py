@@ -5,14 +5,14 @@ fio reports neither. Both are worked out for each interval, from its count and i
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import LATE_S, stretches
+from iofleet.analysis.intervals import LATE_S, pauses_apart, stretches, touching
 from iofleet.analysis.table import OWN_S, READ, WRITE, Intervals, Numbers, Rows
 from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import BUCKETS
@@ -315,3 +315,32 @@ def _catch_up(
     added_s = added_s[troubled & (slow.seconds(len(ios), _LAST_BUCKET_S) == 0)]
     added = max(0.0, float(added_s.sum() / stopped_s.sum())) if stopped_s.any() else 0.0
     return min((depth + added) / spare, _LONGEST_CATCH_UP)
+
+
+def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -> float | None:
+    """The longest time, reaching into the span, for which one of the jobs completed nothing.
+
+    None if no pause was seen, as a short one can't be.
+    """
+    own = touching(intervals, span)
+    parts = touching(pauses_apart(own, intervals), span)
+    busy = parts.ios > 0
+    idle_s = np.bincount(busy.cumsum(), parts.length_s * ~busy).max(initial=0)
+    if stalls is not None and len(own):
+        # At a low rate, a job sleeps through its snapshots.
+        idle_s *= idle_s > stalls.demand.longest_gap_s
+        rows = stalls.rows(own.span)
+        # A long stall ends with its sample, so it may have begun after the span.
+        end_at = np.append(stalls.start_at[1:], intervals.end_at[-1])[rows]
+        stall_s = stalls.stall_s[rows]
+        idle_s = stall_s[end_at - stall_s < span.end_at].max(initial=idle_s)
+    return float(idle_s) if idle_s >= SHORTEST_PAUSE_S else None
+
+
+def longest_of(pauses_s: Iterable[float | None]) -> float | None:
+    return max(filter(None, pauses_s), default=None)
+
+
+def visible_pause_s(stalls: Iterable[Stalls | None]) -> float:
+    """The shortest pause that can't have gone unseen on any of the workers."""
+    return max(each.visible_s if each else LATE_S for each in stalls)

@@ -8,8 +8,8 @@ from dataclasses import asdict
 
 from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Difference
-from iofleet.model.environment import Environment
 from iofleet.model.members import listing
+from iofleet.model.result import Environment
 
 # These change with every boot, or are not about the set-up.
 _PASSING = ("machine", "smart", "name", "listed", "drives_problem", "nics_problem", "processes")

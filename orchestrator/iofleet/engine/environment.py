@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from iofleet.model.campaign import Campaign
-from iofleet.model.environment import Environment, HostEnvironment, WorkerEnvironment
+from iofleet.model.result import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.store import recordings
 from iofleet.store.database.pool import Connection
 

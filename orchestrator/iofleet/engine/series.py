@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.series import Column, Level, Series, grid_of, levels_of
+from iofleet.analysis.series import Column, ScopedSeries, Series, grid_of, levels_of
 from iofleet.model.members import Member
 from iofleet.model.step import Step
 from iofleet.model.values import Time
@@ -52,7 +52,7 @@ def step_series(
 
 def _from_samples(
     db: Connection, step: Step, members: Sequence[Member]
-) -> tuple[range, list[Level]]:
+) -> tuple[range, list[ScopedSeries]]:
     grid = grid_of(samples.spans_of(db, step.id))
     names = {member.id: member.name for member in members}
     stream = samples.stream(db, step.id, members) if grid else ()

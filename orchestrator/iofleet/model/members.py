@@ -1,4 +1,4 @@
-"""The workers that a campaign uses."""
+"""The hosts and workers that agents have registered, and those that a campaign uses."""
 
 from __future__ import annotations
 
@@ -91,3 +91,25 @@ def listing(names: Iterable[str], most: int = 8, separator: str = ", ") -> str:
     names = list(names)
     rest = f"{separator}and {len(names) - most} more" if len(names) > most else ""
     return separator.join(names[:most]) + rest
+
+
+@dataclass(frozen=True)
+class FleetHost:
+    name: str
+    cluster: str
+    agent_version: str
+    online: bool
+    seen_at: float
+    clock_ahead_s: float | None
+    clock_error_s: float | None
+    node_exporter: str | None = None
+
+
+@dataclass(frozen=True)
+class FleetWorker:
+    member: Member
+    online: bool
+    transient: bool
+    agent_version: str
+    seen_at: float
+    inspected_at: float

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 
 from iofleet.model.campaign import CampaignStatus, Imported
 from iofleet.model.comparison import Comparison, Outcome
-from iofleet.model.environment import Environment
 from iofleet.model.figures import Figures, LatencyKind, Rate
 from iofleet.model.plan import Shape
+from iofleet.model.spec import System
 from iofleet.model.summary import (
     Attendance,
     Check,
@@ -25,6 +25,8 @@ from iofleet.model.summary import (
     WorkerResult,
 )
 from iofleet.model.values import Extensible, Time
+from iofleet_agent.contract.hosts import HostFacts, Smart
+from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import Value
 
 
@@ -154,6 +156,31 @@ class StepDocument(BaseModel):
     files: list[str] = Field(description="The result files of an imported step.")
     per_host: list[HostResult] | None
     per_worker: list[WorkerResult] | None
+
+
+class HostEnvironment(BaseModel):
+    name: str
+    facts: HostFacts | None = Field(description="At the start; null if its agent sent none.")
+    smart_after: dict[str, Smart] = Field(description="At the end, by drive.")
+
+
+class WorkerEnvironment(BaseModel):
+    name: str
+    host: str
+    server: str | None
+    labels: dict[str, str]
+    fio_version: str | None
+    cpus: int | None
+    memory_bytes: int | None
+    targets: list[TargetFacts]
+
+
+# What a campaign ran on: the part of its result that lets someone else repeat it.
+class Environment(BaseModel):
+    iofleet_version: str
+    hosts: list[HostEnvironment]
+    workers: list[WorkerEnvironment]
+    declared: System
 
 
 class CampaignHeading(BaseModel):

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from iofleet.model import wording
-from iofleet.model.fleet import FleetHost
 from iofleet.model.grouping import grouped
-from iofleet.model.members import Member, listing
+from iofleet.model.members import FleetHost, Member, listing
 from iofleet_agent.contract import VERSION
 
 # Results never rest on a host's own clock, but its logs and node_exporter's graphs do.

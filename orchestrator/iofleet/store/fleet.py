@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
-from iofleet.model.fleet import FleetHost, FleetWorker
-from iofleet.model.members import Member
+from iofleet.model.members import FleetHost, FleetWorker, Member
 from iofleet.store.database.pool import Connection, exists, from_json, insert, one, to_json
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from iofleet.analysis.series import Level, Series
+from iofleet.analysis.series import ScopedSeries, Series
 from iofleet.store import packing
 from iofleet.store.database.pool import Connection
 
@@ -13,7 +13,7 @@ COLUMNS = tuple(Series.__annotations__)
 
 
 def add_series(
-    db: Connection, step_id: str, grid: range, level: Level, hosts: dict[str, str]
+    db: Connection, step_id: str, grid: range, level: ScopedSeries, hosts: dict[str, str]
 ) -> None:
     host = hosts[level.name] if level.scope == "worker" else level.name or None
     seconds = None if level.histograms is None else packing.pack_histograms(level.histograms)
@@ -50,7 +50,7 @@ def replace_samples(
 
 def stored_series(
     db: Connection, step_id: str, of_workers: Collection[str]
-) -> tuple[range, list[Level]] | None:
+) -> tuple[range, list[ScopedSeries]] | None:
     columns = (
         name if name in of_workers else f"CASE WHEN scope <> 'worker' THEN {name} END AS {name}"
         for name in COLUMNS
@@ -67,6 +67,6 @@ def stored_series(
     grid = range(rows[0]["start_at"], rows[0]["start_at"] + rows[0]["seconds"])
     unknown: list[Any] = [None] * len(grid)
     return grid, [
-        Level(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
+        ScopedSeries(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
         for row in rows
     ]

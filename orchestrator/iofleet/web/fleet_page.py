@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.model.fleet import FleetHost
+from iofleet.model.members import FleetHost
 from iofleet.store import campaigns, leases
 from iofleet.store import fleet as store
 from iofleet.web.rendering import page

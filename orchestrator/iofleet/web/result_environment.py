@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from iofleet.checks.check_result import size
 from iofleet.model import wording
-from iofleet.model.environment import Environment, HostEnvironment, WorkerEnvironment
+from iofleet.model.result import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts, NicFacts, Smart
 

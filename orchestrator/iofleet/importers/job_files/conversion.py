@@ -1,8 +1,10 @@
-"""Turns a job file into a spec, and makes sure that the spec can be read."""
+"""Turns a job file into a spec that a person can edit, and makes sure that it can be read."""
 
 from __future__ import annotations
 
+import json
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -16,13 +18,13 @@ from iofleet.importers.job_files.model import (
     lines_of,
     printable,
 )
-from iofleet.importers.job_files.writing import gathered_notes, spec_text
 from iofleet.specs.parser import parse_spec
 from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.options import READ_PATTERNS
 
 FORMATS = (fio_stages.FORMAT, iometer_icf.FORMAT)
+_PLAIN = re.compile(r"(?!null$)[A-Za-z0-9_]([\w./:-]*\w)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,10 @@ def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> C
         _check(load)
         if load.values["rw"] not in READ_PATTERNS:
             load.notes.append("Writing needs --allow-writes, which a conversion never gives.")
-    notes = [printable(note) for note in (*notes, *gathered_notes(loads))]
+    notes = [printable(note) for note in (*notes, *_gathered_notes(loads))]
     path = PurePath(source)
     heading = f"Converted from the {form.title} {path.name}."
-    spec = spec_text(path.stem.strip()[:200] or form.name, heading, notes, loads)
+    spec = _spec_text(path.stem.strip()[:200] or form.name, heading, notes, loads)
     parse_spec(spec.encode(), f"{source}, as a spec")
     return Conversion(form.name, spec, notes)
 
@@ -74,7 +76,49 @@ def _name_apart(loads: Sequence[DraftTest]) -> None:
 def _check(load: DraftTest) -> None:
     """One at a time, so that a value beyond a spec's limits is blamed on the job file's line."""
     try:
-        parse_spec(spec_text("check", "", [], [load]).encode(), "spec")
+        parse_spec(_spec_text("check", "", [], [load]).encode(), "spec")
     except InputError as error:
         reason = re.sub(r"^spec:\d+: ", "", str(error))
         raise load.place.error(f'"{load.name}" can\'t become a test: {reason}') from None
+
+
+def _gathered_notes(loads: Sequence[DraftTest]) -> list[str]:
+    """Each note once, with the names of its tests unless it holds for all."""
+    owners: dict[str, list[str]] = {}
+    for load in loads:
+        for note in dict.fromkeys(load.notes):
+            owners.setdefault(note, []).append(load.name)
+    return [
+        note if len(names) == len(loads) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
+    ]
+
+
+def _spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[DraftTest]) -> str:
+    lines = _comment(heading, "# ", "# ")
+    for note in notes:
+        lines += _comment(note, "# - ", "#   ")
+    # At the top, one edit changes them for all tests.
+    shared = [key for key in ("warmup", "duration") if len({_line(e, key) for e in loads}) == 1]
+    lines += [f"name: {_scalar(name)}", *(_line(loads[0], key) for key in shared), "tests:"]
+    for load in loads:
+        lines.append(f"  - name: {_scalar(load.name)}")
+        lines += [_line(load, key, "    ") for key in load.values if key not in shared]
+    return "\n".join(lines) + "\n"
+
+
+def _line(load: DraftTest, key: str, indent: str = "") -> str:
+    line = f"{indent}{key}: {_scalar(load.values[key])}"
+    return f"{line:31} # {load.remarks[key]}" if key in load.remarks else line
+
+
+def _comment(text: str, first: str, rest: str) -> list[str]:
+    return textwrap.wrap(
+        printable(text), 100, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return value
+    return json.dumps(value, ensure_ascii=False)

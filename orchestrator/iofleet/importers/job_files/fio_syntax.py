@@ -37,7 +37,7 @@ class Section:
 
 def read_sections(lines: Sequence[str], source: str, includes: Includes) -> list[Section]:
     sections: list[Section] = []
-    for line in _Reader(includes).lines(lines, [source]):
+    for line in _LineReader(includes).lines(lines, [source]):
         if line.text.startswith("["):
             if not line.text.endswith("]") or len(line.text) < 3:
                 raise line.place.error(f'"{line.text[:80]}" is no section header; write [name]')
@@ -57,7 +57,7 @@ def read_sections(lines: Sequence[str], source: str, includes: Includes) -> list
     return sections
 
 
-class _Reader:
+class _LineReader:
     def __init__(self, includes: Includes) -> None:
         self.includes = includes
         self.lines_read = 0

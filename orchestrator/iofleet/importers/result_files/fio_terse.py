@@ -42,7 +42,7 @@ _NOTE = (
 
 
 @dataclass(frozen=True)
-class _Row:
+class _TerseRow:
     job: ReportedJob
     # By direction: what the job moved, and its group's KiB/s where its share of that tells.
     kib: dict[str, float]
@@ -75,7 +75,7 @@ def read(output: ToolOutput) -> Results:
     return fio_runs.results(form, label(matches[-1][2] or "") or None, outputs, notes)
 
 
-def _row(match: re.Match[str]) -> _Row:
+def _row(match: re.Match[str]) -> _TerseRow:
     version, name = int(match[1] or 2), label(match[3]) or "job"
     # fio follows the locale's decimal comma on some systems.
     fields = match[6].strip().replace(",", ".").split(";")
@@ -104,7 +104,7 @@ def _row(match: re.Match[str]) -> _Row:
     kib = {side: _at(block, _KIB) for side, block in sides.items()}
     # Only whole sets of counters: an error count or a description may follow them.
     disks = ";".join(fields[_DISKS : _DISKS + 9]).rpartition("%")[0]
-    return _Row(job, kib, rates, disks)
+    return _TerseRow(job, kib, rates, disks)
 
 
 def _at(fields: Sequence[str], index: int) -> float:
@@ -133,7 +133,7 @@ def _flow(block: Sequence[str]) -> IoFigures:
     )
 
 
-def _reports(rows: Sequence[_Row]) -> list[list[ReportedJob]]:
+def _reports(rows: Sequence[_TerseRow]) -> list[list[ReportedJob]]:
     reports: list[_TerseReport] = []
     for row in rows:
         if not reports or not _belongs(row, reports[-1]):
@@ -149,7 +149,7 @@ def _reports(rows: Sequence[_Row]) -> list[list[ReportedJob]]:
     return [report.jobs for report in reports]
 
 
-def _belongs(row: _Row, report: _TerseReport) -> bool:
+def _belongs(row: _TerseRow, report: _TerseReport) -> bool:
     """A group's lines add up to its rate, so a line too many is of another report."""
     last = report.jobs[-1]
     if row.disks != report.disks or row.job.group < last.group:
