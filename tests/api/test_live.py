@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from harness.browser import logged_in
 from harness.product import Server, paced
 from iofleet.engine.live.feed import SHOWN_S, Cursor
+from iofleet.engine.live.running_step import reporting
 from iofleet.engine.live.seconds import whole_until_at
-from iofleet.engine.live.silence import reporting
 from iofleet.render import live
 from iofleet.store.assignments import AssignmentState
 from tests.support.campaign_pages import HOSTILE, submit, two_workers

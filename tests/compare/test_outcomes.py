@@ -13,7 +13,7 @@ from iofleet.cli.client import parsed
 from iofleet.cli.following import report
 from iofleet.cli.outputs import Files
 from iofleet.compare.outcome import campaign_outcome, comparison_outcome
-from iofleet.engine.webhooks.announce import webhook_fields
+from iofleet.engine.webhooks import webhook_fields
 from iofleet.errors import NoAnswerError
 from iofleet.model.comparison import Comparison
 from iofleet.model.result import CampaignDocument, StepDocument

@@ -7,7 +7,7 @@ import pytest
 from psycopg.rows import dict_row
 
 from harness.product import paced
-from iofleet.engine import baselines
+from iofleet.engine import comparing
 from iofleet.errors import NotFoundError
 from tests.support.lab import scratch_worker
 from tests.support.result_files import ENDED_AT, fio_result
@@ -41,10 +41,10 @@ def test_a_name_stands_for_the_newest_that_passed_on_the_same_clusters(server):
             """,
             (invalid,),
         )
-        assert baselines.completed(db, name, ["lab"]).id == good
-        assert baselines.completed(db, elsewhere, ["lab"]).id == elsewhere
+        assert comparing.completed_baseline(db, name, ["lab"]).id == good
+        assert comparing.completed_baseline(db, elsewhere, ["lab"]).id == elsewhere
         with pytest.raises(NotFoundError, match="has passed on third"):
-            baselines.completed(db, name, ["third"])
+            comparing.completed_baseline(db, name, ["third"])
     assert server.get(f"comparisons?base={name}&new={invalid}")["base"]["id"] == good
 
 

@@ -9,7 +9,7 @@ from iofleet.engine import campaign_lifecycle as lifecycle
 from iofleet.engine.ingest import ingest
 from iofleet.engine.live.feed import Feed
 from iofleet.engine.live.progress import progress_of
-from iofleet.engine.metrics.load import load_metrics
+from iofleet.engine.metrics import load_metrics
 from iofleet.errors import ConflictError, InputError, WorkersNotReadyError
 from iofleet.store import campaigns, leases, steps, tokens
 from iofleet.store.database.embedded import embedded_postgres

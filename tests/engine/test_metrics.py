@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from psycopg.rows import dict_row
 
-from iofleet.engine.metrics.load import load_metrics
+from iofleet.engine.metrics import load_metrics
 from iofleet.store import running_totals
 from iofleet_agent.config import Address
 from iofleet_agent.contract import histogram

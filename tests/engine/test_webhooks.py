@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness.product import paced, wait_for
-from iofleet.engine.webhooks import delivery
+from iofleet.engine import webhooks as delivery
 from iofleet.store import webhooks
 from tests.support.lab import scratch_worker
 

@@ -1,4 +1,4 @@
-"""What a route may ask for: the shared services, the caller, and a role."""
+"""What a route may ask for: the shared services, the caller, a role and path parameters."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Path, Request, Response
 from fastapi.security import HTTPBearer
 
 from iofleet.errors import ForbiddenError
+from iofleet.model.values import PRINTABLE
 from iofleet.store.archive.reading import ReadCheck
 from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.pool import Pool
 from iofleet.store.database.signals import Signals
 from iofleet.store.tokens import Role, Token
+
+RowId = Annotated[int, Path(ge=0, lt=2**63)]
+Name = Annotated[str, Path(pattern=PRINTABLE, max_length=200)]
 
 
 @dataclass(frozen=True)

@@ -180,7 +180,7 @@ def _stack(
 def _await_webhooks(running: Orchestrator) -> None:
     import psycopg
 
-    from iofleet.engine.webhooks.delivery import await_deliveries
+    from iofleet.engine.webhooks import await_deliveries
 
     # The command's exit code is its campaign's, whatever happens here.
     with contextlib.suppress(KeyboardInterrupt, psycopg.Error):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from iofleet.engine import baselines, inspection
+from iofleet.engine import comparing, inspection
 from iofleet.errors import ConflictError, PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.model.members import Member, listing, select
 from iofleet.model.spec import Spec
@@ -29,7 +29,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
     with pool.connection() as db:
         members = _online_members(db, spec, min_workers)
         if spec.baseline is not None:
-            baseline = baselines.completed(db, spec.baseline, [m.cluster for m in members])
+            baseline = comparing.completed_baseline(db, spec.baseline, [m.cluster for m in members])
             spec = replace(spec, baseline=baseline.id)
             notes = [*notes, f"The baseline is campaign {baseline.id} ({baseline.name})."]
         in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}

@@ -14,7 +14,7 @@ import psycopg
 from procrastinate.exceptions import ConnectorException
 
 from iofleet.engine.rollup import roll_up
-from iofleet.engine.webhooks.delivery import TIMEOUT_S, deliver
+from iofleet.engine.webhooks import TIMEOUT_S, deliver
 from iofleet.store.database.pool import Pool
 from iofleet.store.jobs import Task
 from iofleet.store.removal import expire

@@ -9,7 +9,7 @@ from iofleet.engine import inspection
 from iofleet.engine.comparing import hold_to_baseline
 from iofleet.engine.step_lifecycle import advance_step
 from iofleet.engine.step_timing import SILENCE_S
-from iofleet.engine.webhooks.announce import announce
+from iofleet.engine.webhooks import announce
 from iofleet.errors import ConflictError, RefusedError
 from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.plan import START_TIMEOUT_S

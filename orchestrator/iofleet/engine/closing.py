@@ -20,7 +20,7 @@ from iofleet.model.step import Step, Window
 from iofleet.model.summary import Breakdown, Conclusion, Settling, Summary
 from iofleet.planning.rates import demand_of
 from iofleet.planning.verification import measured_key
-from iofleet.store import assignments, events, host_samples, samples, steps
+from iofleet.store import assignments, campaigns, host_samples, samples, steps
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.messages import Job
 
@@ -50,7 +50,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     window = step.window
     if window is None or step.warmed_at is None:
         return checks.judge_unmeasured(replace(conclusion, summary=summary))
-    posted = events.of_campaign(db, campaign.id, step.started_at)
+    posted = campaigns.events_of(db, campaign.id, step.started_at)
     summary = replace(
         summary,
         events=impacts(

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from iofleet.compare.gate import gate_of
 from iofleet.compare.outcome import campaign_outcome
-from iofleet.engine.environment import environment_of
-from iofleet.model.campaign import ACTIVE
-from iofleet.model.result import CampaignDocument, EventDocument, StepDocument
+from iofleet.model.campaign import ACTIVE, Campaign
+from iofleet.model.result import (
+    CampaignDocument,
+    Environment,
+    EventDocument,
+    HostEnvironment,
+    StepDocument,
+    WorkerEnvironment,
+)
 from iofleet.model.step import Step
 from iofleet.model.summary import Attendance, Summary, Verdict
 from iofleet.planning.curves import curves_of
-from iofleet.store import assignments, campaigns, events
+from iofleet.store import assignments, campaigns, recordings
 from iofleet.store import steps as step_store
 from iofleet.store.campaigns import stored_comparison
 from iofleet.store.database.pool import Connection
@@ -24,7 +32,7 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
         **vars(campaign),
         steps=[step_document(db, step) for step in steps],
         curves=curves,
-        events=[EventDocument(**vars(event)) for event in events.of_campaign(db, campaign_id)],
+        events=[EventDocument(**vars(event)) for event in campaigns.events_of(db, campaign_id)],
         environment=environment_of(db, campaign) if detail else None,
         gate=gate_of(campaign, steps, curves, stored_comparison(db, campaign_id)),
         exit_code=None,
@@ -55,3 +63,22 @@ def _summary_so_far(db: Connection, step: Step) -> Summary:
     reporting = sum(each.first_at is not None for each in progress)
     verdict: Verdict | None = None if step.status == "running" else "invalid"
     return Summary(Attendance(len(progress), reporting, []), verdict=verdict)
+
+
+def environment_of(db: Connection, campaign: Campaign) -> Environment:
+    hosts: dict[str, HostEnvironment] = {}
+    for recording in recordings.of_campaign(db, campaign.id):
+        blank = HostEnvironment(name=recording.host, facts=None, smart_after={})
+        host = hosts.setdefault(recording.host, blank)
+        host.facts = host.facts or recording.before
+        drives = recording.after.drives if recording.after else []
+        host.smart_after = {drive.name: drive.smart for drive in drives if drive.smart}
+    return Environment(
+        iofleet_version=campaign.version,
+        hosts=list(hosts.values()),
+        workers=[
+            WorkerEnvironment(**vars(replace(member.facts, name=member.name)), host=member.host)
+            for member in campaign.members
+        ],
+        declared=campaign.spec.system,
+    )

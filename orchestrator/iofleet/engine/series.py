@@ -10,7 +10,7 @@ from iofleet.analysis.series import Column, ScopedSeries, Series, grid_of, level
 from iofleet.model.members import Member
 from iofleet.model.step import Step
 from iofleet.model.values import Time
-from iofleet.store import campaigns, events, samples, steps
+from iofleet.store import campaigns, samples, steps
 from iofleet.store.database.pool import Connection
 from iofleet.store.rollups import COLUMNS, stored_series
 
@@ -39,7 +39,7 @@ def step_series(
     for level in sorted(levels, key=lambda each: (places.get(each.name, len(places)), each.name)):
         scopes[level.scope][level.name] = level.series
     window = found.window
-    posted = events.of_campaign(db, campaign_id, found.started_at)
+    posted = campaigns.events_of(db, campaign_id, found.started_at)
     return StepSeries(
         start_at=grid.start if grid else None,
         window_s=(window.start_at - grid.start, window.end_at - grid.start) if window else None,

@@ -7,7 +7,6 @@ from typing import Any
 from fastapi import FastAPI
 
 from iofleet.api import problems
-from iofleet.api.agent_requests import Polls, Reports
 from iofleet.api.authentication import Authentication
 from iofleet.api.context import VIEWER, AppServices, Pages
 from iofleet.api.headers import DefaultHeaders
@@ -71,8 +70,8 @@ def create_app(services: AppServices) -> FastAPI:
         openapi_url=None,
     )
     app.state.services = services
-    app.state.reports = Reports(services.pool, services.signals)
-    app.state.polls = Polls(services.pool, services.signals)
+    app.state.reports = agents.Reports(services.pool, services.signals)
+    app.state.polls = agents.Polls(services.pool, services.signals)
     app.state.login_throttle = Throttle()
     app.add_middleware(Authentication, pool=services.pool)
     app.add_middleware(DefaultHeaders)

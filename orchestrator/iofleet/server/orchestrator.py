@@ -18,8 +18,7 @@ from iofleet.engine.scheduler import run_scheduler
 from iofleet.errors import UnavailableError
 from iofleet.server import interpreter
 from iofleet.server.app import PAGES, create_app
-from iofleet.server.settings import Settings
-from iofleet.server.tls import Identity
+from iofleet.server.settings import Identity, Settings
 from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.migrate import migrate
 from iofleet.store.database.pool import Pool, now, open_pool

@@ -1,4 +1,4 @@
-"""The rows of campaigns. With those of their steps, they are a campaign's whole state."""
+"""The rows of campaigns and their events. With those of its steps, a campaign's whole state."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from functools import lru_cache
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
-from iofleet.errors import NotFoundError
-from iofleet.model.campaign import Campaign, CampaignStatus
+from iofleet.errors import ConflictError, NotFoundError
+from iofleet.model.campaign import Campaign, CampaignStatus, Event
 from iofleet.model.comparison import Comparison
 from iofleet.model.members import Member
 from iofleet.model.spec import Spec
@@ -205,3 +205,20 @@ def source_of(db: Connection, campaign_id: str) -> str:
 def stored_comparison(db: Connection, campaign_id: str) -> Comparison | None:
     row = one(db.execute("SELECT comparison FROM campaigns WHERE id = %s", (campaign_id,)))
     return from_json(Comparison, row["comparison"]) if row["comparison"] else None
+
+
+def post_event(db: Connection, campaign_id: str, text: str) -> Event:
+    """What someone did to the system meanwhile. It is timed on the clock of the samples."""
+    status = get(db, campaign_id).status
+    if status != "running":
+        raise ConflictError(f"campaign {campaign_id} is {status}; only a running one takes events")
+    row = {"campaign_id": campaign_id, "text": text}
+    return Event(**one(insert(db, "events", row, "RETURNING at, text")))
+
+
+def events_of(db: Connection, campaign_id: str, since_at: float = 0.0) -> list[Event]:
+    rows = db.execute(
+        "SELECT at, text FROM events WHERE campaign_id = %s AND at >= %s ORDER BY at",
+        (campaign_id, float(since_at)),
+    )
+    return [Event(**row) for row in rows]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from fastapi import APIRouter, Request, Response
 
-from iofleet.api.context import VIEWER, Services
-from iofleet.api.parameters import Name
+from iofleet.api.context import VIEWER, Name, Services
 from iofleet.engine.live.feed import status_of
 from iofleet.engine.live.progress import progress_of
 from iofleet.engine.results import campaign_document

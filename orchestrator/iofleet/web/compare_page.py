@@ -8,8 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.engine import baselines
-from iofleet.engine.comparing import compare
+from iofleet.engine.comparing import compare, resolve
 from iofleet.engine.results import campaign_document
 from iofleet.errors import InputError
 from iofleet.model import wording
@@ -37,7 +36,7 @@ def compare_page(
     if len(wanted) > MOST_CAMPAIGNS:
         raise InputError(f"at most {MOST_CAMPAIGNS} campaigns fit side by side; choose fewer")
     with services.pool.connection() as db:
-        chosen = [baselines.resolve(db, each, gated=False) for each in wanted]
+        chosen = [resolve(db, each, gated=False) for each in wanted]
         documents = [campaign_document(db, c.id, detail=False) for c in chosen]
         comparisons = [compare(db, chosen[0], each, {}) for each in chosen[1:]]
         recent = listing.campaign_listings(db, listing.Filter("completed"), _OFFERED, 0, 0.0)

@@ -9,8 +9,7 @@ from typing import Any
 
 import yaml
 
-from iofleet.engine.environment import environment_of
-from iofleet.engine.results import campaign_document
+from iofleet.engine.results import campaign_document, environment_of
 from iofleet.model import wording
 from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument

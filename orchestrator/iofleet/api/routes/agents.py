@@ -1,15 +1,125 @@
-"""The routes that agents call. The protocol is in the agent's contract/messages.py."""
+"""The routes that agents call. Polls and reports that come together share a transaction.
+
+The protocol is in the agent's contract/messages.py.
+"""
 
 from __future__ import annotations
 
-from fastapi import APIRouter, Request
+import asyncio
+import contextlib
+import functools
+import random
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, get_type_hints
 
-from iofleet.api.agent_requests import Polls, Reports
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
+
+from iofleet.api.batching import in_one_transaction
 from iofleet.api.context import AGENT, Caller, Services
-from iofleet.api.direct_route import DirectRoute
 from iofleet.engine import agents
-from iofleet.store.database.pool import now
+from iofleet.engine.ingest import ingest
+from iofleet.store.database.pool import Pool, now
+from iofleet.store.database.signals import SCHEDULER, Signals, host_topic
 from iofleet_agent.contract import messages
+from iofleet_agent.contract.drivers import driver_of
+from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll, Report
+
+_GATHER_POLLS_S, _GATHER_REPORTS_S = 0.06, 0.04
+# A larger report is a backlog, which the other agents should not wait for.
+_MOST_SHARED_SAMPLES = 300
+_APART_S, _REPORT_EVERY_S = 0.004, 1.0
+
+
+class DirectRoute(APIRoute):
+    """For what every agent calls all the time, at a third of FastAPI's cost for a request.
+
+    Its endpoint takes `request` and `body`. Only a well-formed request from an agent goes
+    straight to it. FastAPI answers every other.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual, hints = super().get_route_handler(), get_type_hints(self.endpoint)
+        asked: TypeAdapter[object] = TypeAdapter(hints["body"])
+        answered: TypeAdapter[object] = TypeAdapter(hints["return"])
+
+        async def handle(request: Request) -> Response:
+            is_json = request.headers.get("content-type") == "application/json"
+            if not (is_json and request.state.token.role == "agent"):
+                return await usual(request)
+            try:
+                body = asked.validate_json(await request.body())
+            except ValidationError:
+                return await usual(request)
+            answer = await self.endpoint(request, body)
+            if answer is None:
+                return Response(status_code=204)
+            return Response(answered.dump_json(answer), media_type="application/json")
+
+        return handle
+
+
+class Polls:
+    """Holds each until its orders change."""
+
+    def __init__(self, pool: Pool, signals: Signals) -> None:
+        self._signals = signals
+        self._free_s = 0.0
+        self._read = in_one_transaction(pool, agents.orders_for, _GATHER_POLLS_S)
+
+    async def orders(self, token_id: int, poll: Poll) -> Orders:
+        changed, loop = asyncio.Event(), asyncio.get_running_loop()
+        wake = functools.partial(loop.call_soon_threadsafe, changed.set)
+        # Unevenly, or the agents that one step woke would come back together for ever.
+        deadline = time.monotonic() + POLL_S * random.uniform(0.6, 1)
+        with contextlib.ExitStack() as stack:
+
+            def listen(host_id: int) -> None:
+                stack.enter_context(self._signals.calling(host_topic(host_id), wake))
+
+            orders = await self._read(agents.OrdersRequest(token_id, poll, listen))
+            # After a quiet wait it doesn't read again: the agent's next poll does so at once.
+            with contextlib.suppress(TimeoutError):
+                while not (_is_news(orders, poll) or self._signals.closing.is_set()):
+                    await asyncio.wait_for(changed.wait(), deadline - time.monotonic())
+                    changed.clear()
+                    orders = await self._read(agents.OrdersRequest(token_id, poll))
+        if any(_takes_turns(a) for a in orders.assignments if a.id not in poll.assignments):
+            await asyncio.sleep(self._turn_s())
+        return orders
+
+    def _turn_s(self) -> float:
+        """Loads that begin together report together, each second. So hosts begin in turn."""
+        now_s = time.monotonic()
+        wait_s = max(0.0, self._free_s - now_s) % _REPORT_EVERY_S
+        self._free_s = now_s + wait_s + _APART_S
+        return wait_s
+
+
+def _takes_turns(work: Assignment) -> bool:
+    """Processes that time their own windows have to begin together."""
+    self_timed = any(driver_of(job.options).self_timed for job in work.jobs)
+    return work.action == "load" and not self_timed
+
+
+def _is_news(orders: Orders, poll: Poll) -> bool:
+    wanted = ({each.id for each in orders.assignments}, set(orders.stopped), orders.recording)
+    return wanted != (set(poll.assignments), set(poll.stopped), poll.recording)
+
+
+class Reports:
+    def __init__(self, pool: Pool, signals: Signals) -> None:
+        self._signals = signals
+        self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
+
+    async def take(self, token_id: int, report: Report) -> None:
+        """It is committed when this returns."""
+        backlog = len(report.samples) + len(report.host_samples) > _MOST_SHARED_SAMPLES
+        await (self._store.alone if backlog else self._store)((token_id, report))
+        self._signals.wake(SCHEDULER)
+
 
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
 frequent = APIRouter(
@@ -30,13 +140,13 @@ def clock(services: Services) -> messages.Clock:
 
 
 @frequent.post("/poll", summary="Wait for a change in this host's assignments")
-async def poll(request: Request, body: messages.Poll) -> messages.Orders:
+async def poll(request: Request, body: Poll) -> Orders:
     polls: Polls = request.app.state.polls
     return await polls.orders(request.state.token.id, body)
 
 
 @frequent.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
-async def report(request: Request, body: messages.Report) -> None:
+async def report(request: Request, body: Report) -> None:
     reports: Reports = request.app.state.reports
     await reports.take(request.state.token.id, body)
 

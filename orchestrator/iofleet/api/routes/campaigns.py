@@ -7,8 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Services
-from iofleet.api.parameters import Name
+from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Name, Services
 from iofleet.engine import admission, campaign_lifecycle
 from iofleet.engine.live.progress import Progress, progress_of
 from iofleet.engine.results import campaign_document
@@ -17,7 +16,7 @@ from iofleet.model.spec import Spec
 from iofleet.model.values import PRINTABLE
 from iofleet.planning.preview import Preview, preview_of
 from iofleet.specs.parser import Overrides, parse_spec
-from iofleet.store import campaigns, events, removal
+from iofleet.store import campaigns, removal
 from iofleet_agent.contract.document import decode_text
 
 router = APIRouter(prefix="/campaigns", tags=["campaigns"])
@@ -185,4 +184,4 @@ class EventRequest(BaseModel):
 )
 def post_event(campaign_id: Name, request: EventRequest, services: Services) -> EventDocument:
     with services.pool.connection() as db:
-        return EventDocument(**vars(events.post(db, campaign_id, request.text)))
+        return EventDocument(**vars(campaigns.post_event(db, campaign_id, request.text)))

@@ -5,10 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import OPERATOR, VIEWER, Services
-from iofleet.api.parameters import Name
+from iofleet.api.context import OPERATOR, VIEWER, Name, Services
 from iofleet.compare.outcome import campaign_outcome
-from iofleet.engine.baselines import compare_named, completed
+from iofleet.engine.comparing import compare_named, completed_baseline
 from iofleet.engine.results import campaign_document
 from iofleet.engine.trend import Trend, trend_of
 from iofleet.model.comparison import Comparison
@@ -96,7 +95,7 @@ def list_baselines(services: Services) -> list[Baseline]:
 @router.put("/baselines/{name:path}", summary="Name a baseline", dependencies=[OPERATOR])
 def set_baseline(name: Name, request: BaselineRequest, services: Services) -> Baseline:
     with services.pool.connection() as db:
-        return baselines.set_baseline(db, name, completed(db, request.campaign_id).id)
+        return baselines.set_baseline(db, name, completed_baseline(db, request.campaign_id).id)
 
 
 @router.delete(

@@ -5,8 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Services
-from iofleet.api.parameters import Name
+from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Name, Services
 from iofleet.engine import inspection
 from iofleet.engine.inspection import Diagnosis
 from iofleet.model.values import PRINTABLE, Time

@@ -12,8 +12,7 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from iofleet.api.context import VIEWER, AppServices, Services
-from iofleet.api.parameters import Name
+from iofleet.api.context import VIEWER, AppServices, Name, Services
 from iofleet.engine.live.feed import Feed, status_of
 from iofleet.engine.live.progress import progress_of
 from iofleet.errors import NotFoundError

@@ -9,9 +9,7 @@ from prometheus_client.core import Metric
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.engine.metrics.health import health_metrics
-from iofleet.engine.metrics.load import load_metrics
-from iofleet.engine.metrics.state import state_metrics
+from iofleet.engine.metrics import health_metrics, load_metrics, state_metrics
 from iofleet.store.fleet import list_hosts
 
 router = APIRouter(tags=["prometheus"], dependencies=[VIEWER])

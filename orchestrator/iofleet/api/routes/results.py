@@ -1,16 +1,16 @@
 from __future__ import annotations
 
+import asyncio
+import time
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
-from iofleet.api import paging
-from iofleet.api.context import VIEWER, Services
-from iofleet.api.parameters import Name
-from iofleet.api.waiting import until_ended
+from iofleet.api.context import VIEWER, Name, Services
 from iofleet.engine import results
 from iofleet.engine.import_export import export_archive
 from iofleet.engine.series import StepSeries, step_series
@@ -24,6 +24,40 @@ from iofleet.store import assignments, campaigns, listing, steps
 router = APIRouter(prefix="/campaigns", tags=["results"], dependencies=[VIEWER])
 
 _ZIP = "application/zip"
+_MOST_WAIT_S = 3600
+_POLL_S = 0.5
+_WAIT = "Answer when the campaign has ended, or after this many seconds. Check `status`."
+# Paging is said in headers, so that the body stays a plain list.
+_PAGING: dict[str, Any] = {
+    "X-Total-Count": {
+        "description": "How many match, on all pages.",
+        "required": True,
+        "schema": {"type": "integer"},
+    },
+    "Link": {
+        "description": "The `next` and `prev` pages, where there are any (RFC 8288).",
+        "schema": {"type": "string"},
+    },
+}
+
+
+async def _until_ended(
+    campaign_id: Name,
+    request: Request,
+    services: Services,
+    wait: Annotated[float, Query(ge=0, le=_MOST_WAIT_S, description=_WAIT, examples=[60])] = 0,
+) -> None:
+    """Holds the request, without a thread or a database connection."""
+
+    def is_active() -> bool:
+        with services.pool.connection() as db:
+            return campaigns.is_active(db, campaign_id)
+
+    deadline = time.monotonic() + wait
+    while (left_s := deadline - time.monotonic()) > 0 and await run_in_threadpool(is_active):
+        await asyncio.sleep(min(left_s, _POLL_S))
+        if services.signals.closing.is_set() or await request.is_disconnected():
+            return
 
 
 class WorkerLog(BaseModel):
@@ -69,9 +103,7 @@ def _filter(
     return listing.Filter(status, search, name, cluster, tags, since_at, until_at, imported)
 
 
-@router.get(
-    "", summary="List campaigns, the newest first", responses={200: {"headers": paging.HEADERS}}
-)
+@router.get("", summary="List campaigns, the newest first", responses={200: {"headers": _PAGING}})
 def list_campaigns(
     services: Services,
     request: Request,
@@ -82,12 +114,12 @@ def list_campaigns(
 ) -> list[listing.CampaignListing]:
     with services.pool.connection() as db:
         total = listing.count_campaigns(db, wanted)
-        response.headers.update(paging.headers_for(request, total, limit, offset))
+        response.headers.update(_paging_headers(request, total, limit, offset))
         return listing.campaign_listings(db, wanted, limit, offset, services.since_at)
 
 
 @router.get(
-    "/{campaign_id}", summary="Read a campaign's result", dependencies=[Depends(until_ended)]
+    "/{campaign_id}", summary="Read a campaign's result", dependencies=[Depends(_until_ended)]
 )
 def get_campaign(
     campaign_id: Name,
@@ -152,3 +184,14 @@ def export_campaign(campaign_id: Name, services: Services) -> Response:
 
 def _saved_as(campaign_id: str, suffix: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="iofleet-{campaign_id}.{suffix}"'}
+
+
+def _paging_headers(request: Request, total: int, limit: int, offset: int) -> dict[str, str]:
+    """The links name no host, since a proxy may have given ours another name."""
+    offsets = {"next": offset + limit} if offset + limit < total else {}
+    offsets |= {"prev": max(0, offset - limit)} if offset else {}
+    links = [
+        f'<{request.url.path}?{request.url.include_query_params(offset=at).query}>; rel="{name}"'
+        for name, at in offsets.items()
+    ]
+    return {"X-Total-Count": str(total)} | ({"Link": ", ".join(links)} if links else {})

@@ -3,8 +3,7 @@ from __future__ import annotations
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, OPERATOR, Caller, Services
-from iofleet.api.parameters import RowId
+from iofleet.api.context import ADMIN, OPERATOR, Caller, RowId, Services
 from iofleet.errors import ForbiddenError
 from iofleet.model.values import PRINTABLE
 from iofleet.store import sessions, tokens

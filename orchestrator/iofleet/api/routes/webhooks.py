@@ -3,8 +3,7 @@ from __future__ import annotations
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, Services
-from iofleet.api.parameters import RowId
+from iofleet.api.context import ADMIN, RowId, Services
 from iofleet.model.values import PRINTABLE
 from iofleet.store import webhooks
 

@@ -57,8 +57,8 @@ def serve(
     """Run the orchestrator."""
     from iofleet.cli import embedded
     from iofleet.cli.terminal import say
-    from iofleet.server import logs, tls
-    from iofleet.server.settings import Settings
+    from iofleet.server import logs
+    from iofleet.server.settings import Settings, identity
 
     if grafana_url and not re.fullmatch(r"https?://[^\s/?#][^\s?#]*", grafana_url):
         raise InputError(f'--grafana-url "{grafana_url}" is not an address; write http://HOST:3000')
@@ -67,7 +67,7 @@ def serve(
         raise InputError(f'--retain "{retain}" is not a number of days; write 90d')
     settings = Settings(
         grafana_url=grafana_url.rstrip("/") if grafana_url else None,
-        tls=tls.identity(tls_cert, tls_key),
+        tls=identity(tls_cert, tls_key),
         retain_s=int(retain[:-1]) * 24 * 3600 if retain else None,
     )
     logs.start_service_log(as_json=log_format is LogFormat.json)

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from iofleet.analysis.series import iops_of_each, series_of
 from iofleet.analysis.table import Intervals
 from iofleet.engine.live.progress import Progress
+from iofleet.engine.live.running_step import fresh_s
 from iofleet.engine.live.seconds import intervals_for, reached_at, whole_until_at
-from iofleet.engine.live.silence import fresh_s
 from iofleet.engine.series import columns, spans
 from iofleet.model import wording
 from iofleet.model.step import Step
 from iofleet.render import live
-from iofleet.store import assignments, campaigns, events, steps
+from iofleet.store import assignments, campaigns, steps
 from iofleet.store.database.pool import Connection
 
 # How far back the charts reach, which bounds what a reload has to read.
@@ -92,7 +92,7 @@ class Feed:
         if not grid:
             return None
         intervals = intervals_for(db, step.id, grid)
-        posted = events.of_campaign(db, self._campaign_id, cursor.origin_at)
+        posted = campaigns.events_of(db, self._campaign_id, cursor.origin_at)
         whole_at = min(whole_until_at(workers), grid.stop)
         return {
             "step": step.id,

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from iofleet.analysis.intervals import regular
 from iofleet.analysis.series import Series, series_of
 from iofleet.analysis.table import Intervals
-from iofleet.engine.live.silence import reporting
+from iofleet.engine.live.running_step import reporting
 from iofleet.model.step import Window
 from iofleet.store import samples
 from iofleet.store.assignments import AssignmentState

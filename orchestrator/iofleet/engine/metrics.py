@@ -1,10 +1,13 @@
-"""What the running steps and their workers are doing. These series end with their step."""
+"""What Prometheus scrapes."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import get_args
 
+from prometheus_client import PROCESS_COLLECTOR
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -12,10 +15,12 @@ from prometheus_client.core import (
     Metric,
 )
 
-from iofleet.engine.live.running_step import RunningStep, observe
-from iofleet.engine.live.silence import reporting
+from iofleet.engine.live.running_step import RunningStep, observe, reporting
+from iofleet.model.campaign import CampaignStatus
 from iofleet.store import campaigns, running_totals, samples, steps
-from iofleet.store.database.pool import Connection, now
+from iofleet.store.database.pool import Connection, Pool, now
+from iofleet.store.fleet import count_workers, list_hosts
+from iofleet.store.listing import count_by_status
 from iofleet.store.running_totals import (
     BUCKETS,
     BYTES,
@@ -25,6 +30,7 @@ from iofleet.store.running_totals import (
     RunningTotal,
     Sums,
 )
+from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.drivers import driver_of
 
 _HOST = ("cluster", "host", "direction")
@@ -32,9 +38,55 @@ _WORKER = ("cluster", "host", "worker", "direction")
 _BOUNDS = [repr(edge_ns / 1e9) for edge_ns in running_totals.EDGES_NS]
 # More than one, since a late sample is followed by a very short one.
 _RATE_SAMPLES = 3
+WORKER_STATES = ("ready", "busy", "unusable", "offline")
+
+
+def health_metrics(pool: Pool) -> Iterator[Metric]:
+    """Of this process: the only ones that differ between orchestrators."""
+    yield from PROCESS_COLLECTOR.collect()
+    build = GaugeMetricFamily("iofleet_build_info", "This release.", labels=("version",))
+    build.add_metric((VERSION,), 1)
+    yield build
+    stats = pool.get_stats()
+    connections = GaugeMetricFamily(
+        "iofleet_database_connections", "Connections in the pool.", labels=("state",)
+    )
+    connections.add_metric(("idle",), stats["pool_available"])
+    connections.add_metric(("busy",), stats["pool_size"] - stats["pool_available"])
+    yield connections
+    yield CounterMetricFamily(
+        "iofleet_database_wait_seconds",
+        "Time spent waiting for a connection.",
+        stats.get("requests_wait_ms", 0) / 1000,
+    )
+    yield CounterMetricFamily(
+        "iofleet_database_timeouts",
+        "Requests that got no connection.",
+        stats.get("requests_errors", 0),
+    )
+
+
+def state_metrics(db: Connection) -> list[Metric]:
+    agents = GaugeMetricFamily(
+        "iofleet_agent_up", "Whether the host's agent is polling.", labels=("cluster", "host")
+    )
+    for host in list_hosts(db):
+        agents.add_metric((host.cluster, host.name), host.online)
+    workers = GaugeMetricFamily(
+        "iofleet_workers", "Workers in the fleet.", labels=("cluster", "state")
+    )
+    by_state = count_workers(db)
+    for key in product(sorted({cluster for cluster, _ in by_state}), WORKER_STATES):
+        workers.add_metric(key, by_state.get(key, 0))
+    campaigns = GaugeMetricFamily("iofleet_campaigns", "Stored campaigns.", labels=("status",))
+    by_status = count_by_status(db)
+    for status in get_args(CampaignStatus):
+        campaigns.add_metric((status,), by_status.get(status, 0))
+    return [agents, workers, campaigns]
 
 
 def load_metrics(db: Connection) -> list[Metric]:
+    """Of the running steps and their workers. These series end with their step."""
     now_at = now(db)
     labels = ("cluster", "campaign", "name", "test", "step", "phase")
     info = GaugeMetricFamily("iofleet_step_info", "1 for each running step.", labels=labels)

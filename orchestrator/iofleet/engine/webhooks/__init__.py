@@ -1,1 +1,0 @@
-"""Tells other systems that a campaign has ended."""
