@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from harness.product import wait_for, write_json
-from iofleet.analysis.self_timed import tallies_of
+from iofleet.analysis.figures import of_processes
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.drivers.base import Hooks
@@ -67,7 +67,7 @@ def test_the_figures_are_those_of_perfs_tables(
 ):
     outcome = replay(tmp_path, recording, targets, cpus_allowed=cpus, duration_s=duration_s)
     assert outcome.status == "finished", outcome.error
-    found = tallies_of(outcome.totals, "randread").measurement().total
+    found = of_processes(outcome.totals, "randread").measurement().total
     ios, iops, mean_us, *percentiles = printed
     assert (found.ios, found.iops) == (ios, pytest.approx(iops))
     assert found.bytes_per_s == pytest.approx(4096 * iops)

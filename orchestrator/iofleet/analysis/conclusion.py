@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from iofleet.analysis import due, figures, histograms, self_timed
+import numpy as np
+
+from iofleet.analysis import due, figures, histograms
 from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s, visible_pause_s
 from iofleet.analysis.table import Intervals
 from iofleet.model.figures import Rate
 from iofleet.model.members import Member, listing
+from iofleet.model.plan import StepPlan
 from iofleet.model.step import Window
 from iofleet.model.summary import (
     Attendance,
@@ -21,7 +24,6 @@ from iofleet.model.summary import (
     WorkerResult,
 )
 from iofleet_agent.contract.messages import Outcome
-from iofleet_agent.contract.options import Value
 
 _CUT_SHORT = "it was stopped before the step's end"
 
@@ -55,26 +57,19 @@ def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
         _result(run, None if run.outcome.status == "finished" else _fault(run) or _CUT_SHORT)
         for run in runs
     ]
-    return _conclusion(runs, results, cancelled, Summary(_attendance(results)), [])
-
-
-@dataclass(frozen=True)
-class SelfTimed:
-    """A load whose figures are in its outcomes."""
-
-    pattern: Value
-    warmup_s: float
+    return _conclusion(runs, results, cancelled, Summary(Attendance.of(results)), [])
 
 
 def measure(
-    run: WorkerRun, window: Window, timed: SelfTimed | None
+    run: WorkerRun, window: Window, timed: StepPlan | None
 ) -> tuple[Intervals, figures.Tallies]:
-    """The intervals that count, and what the worker did."""
+    """The intervals that count, and what the worker did. `timed` is a self-timed load's plan."""
     if timed is None:
         intervals = counted(run.intervals, window)
         return intervals, figures.of_worker(intervals)
-    tallies = self_timed.tallies_of(run.outcome.totals, timed.pattern)
-    return self_timed.measured(run.intervals, timed.warmup_s), tallies
+    # Its figures are in its outcome. Its intervals show its progress, one for each second.
+    own = run.intervals.where(np.arange(len(run.intervals)) >= round(timed.warmup_s))
+    return own or run.intervals, figures.of_processes(run.outcome.totals, timed.params["rw"])
 
 
 def conclude_load(
@@ -82,7 +77,7 @@ def conclude_load(
     window: Window | None,
     *,
     cancelled: bool,
-    timed: SelfTimed | None = None,
+    timed: StepPlan | None = None,
 ) -> Conclusion:
     """Only workers that were measured through the whole window count."""
     results = []
@@ -108,7 +103,7 @@ def conclude_load(
                 longest_pause_s=run.longest_pause_s(span),
             )
         )
-    summary = Summary(_attendance(results))
+    summary = Summary(Attendance.of(results))
     if hosts and window is not None:
         cluster = figures.merge(hosts.values())
         summary = Summary(
@@ -122,8 +117,8 @@ def conclude_load(
             visible_pause_s=visible_pause_s(run.stalls for run, _, _ in present),
             stalled=[run.member.name for run, span, _ in present if _ends_stalled(run, span)],
         )
-        if totals := [each for run in runs for each in run.outcome.totals]:
-            summary = replace(summary, start_skew_s=self_timed.start_skew_s(totals))
+        if starts := [each.start_at for run in runs for each in run.outcome.totals]:
+            summary = replace(summary, start_skew_s=round(max(starts) - min(starts), 3))
     host_results = [HostResult(host=name, **vars(t.measurement())) for name, t in hosts.items()]
     return _conclusion(runs, results, cancelled, summary, host_results)
 
@@ -193,11 +188,6 @@ def _result(run: WorkerRun, error: str | None) -> WorkerResult:
     member = run.member
     version = member.facts.fio_version
     return WorkerResult(worker=member.name, host=member.host, fio_version=version, error=error)
-
-
-def _attendance(results: Sequence[WorkerResult]) -> Attendance:
-    missing = [result.worker for result in results if result.error]
-    return Attendance(len(results), len(results) - len(missing), missing)
 
 
 def _conclusion(

@@ -32,9 +32,7 @@ def measured(summary: Summary, bound: Bound) -> float | None:
     if bound.metric in latency_us:
         return latency_us[bound.metric]
     packed = (group or summary).due_histograms or (group or summary).histograms
-    counts = histograms.from_texts(
-        text for direction, text in packed.items() if bound.direction in ("total", direction)
-    )
+    counts = histograms.of_direction(packed, bound.direction)
     return histograms.percentile_us(counts, float(bound.metric[1:]))
 
 
@@ -50,8 +48,6 @@ def meets(summary: Summary, bound: Bound) -> bool | None:
     if summary.stalled and bound.metric not in ("iops", "bytes_per_s"):
         # The I/Os that are still stuck may take any time.
         most = math.inf
-    return holds(bound, value) if holds(bound, value) == holds(bound, most) else None
-
-
-def holds(bound: Bound, value: float) -> bool:
-    return bool(_COMPARISONS[bound.comparison](value, bound.limit))
+    holds = _COMPARISONS[bound.comparison]
+    met = bool(holds(value, bound.limit))
+    return met if met == holds(most, bound.limit) else None

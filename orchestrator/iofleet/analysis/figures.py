@@ -9,6 +9,8 @@ from typing import TypeVar
 from iofleet.analysis import histograms
 from iofleet.analysis.table import READ, WRITE, Intervals, Latencies, Numbers
 from iofleet.model.figures import PERCENTILES, Figures, Measurement
+from iofleet_agent.contract.messages import ProcessTotals
+from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, Value
 
 Number = TypeVar("Number", int, float)
 # Shared by the thousands of tallies that have no I/O.
@@ -55,8 +57,8 @@ def latency_us(mean_us: float | None, counts: histograms.Counts) -> dict[str, fl
 
 @dataclass(frozen=True)
 class Tallies:
-    read: Tally
-    write: Tally
+    read: Tally = field(default_factory=Tally)
+    write: Tally = field(default_factory=Tally)
     # Reads and writes that the generator counted together.
     undirected: Tally = field(default_factory=Tally)
 
@@ -101,6 +103,20 @@ def of_worker(whole: Intervals) -> Tallies:
     return Tallies(
         _tally(sums[READ], whole.read, seconds), _tally(sums[WRITE], whole.write, seconds)
     )
+
+
+def of_processes(totals: Iterable[ProcessTotals], pattern: Value) -> Tallies:
+    """Those of a self-timed driver. It doesn't tell reads from writes, but the load's `rw` may."""
+    tally = _merged([_of_process(each) for each in totals])
+    if pattern in READ_PATTERNS:
+        return Tallies(read=tally)
+    return Tallies(write=tally) if pattern in WRITE_PATTERNS else Tallies(undirected=tally)
+
+
+def _of_process(totals: ProcessTotals) -> Tally:
+    flow, seconds = totals.flow, totals.seconds
+    counts = histograms.from_text(flow.histogram)
+    return Tally(flow.ios, flow.ios / seconds, flow.bytes / seconds, flow.latency_sum_ns, counts)
 
 
 def merge(workers: Iterable[Tallies]) -> Tallies:

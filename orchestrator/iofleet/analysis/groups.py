@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from iofleet.analysis import figures
 from iofleet.analysis.conclusion import WorkerRun, packed, packed_due
+from iofleet.analysis.figures import Tallies, merge
 from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import longest_of
 from iofleet.model.spec import Group
@@ -14,17 +13,11 @@ from iofleet.model.step import Window
 from iofleet.model.summary import GroupResult, Phase
 
 
-@dataclass(frozen=True)
-class _Stretch:
-    running: list[str]
-    window: Window
-
-
 def group_results(
     groups: Sequence[Group], runs: Sequence[WorkerRun], warmed_at: float, window: Window
 ) -> dict[str, GroupResult]:
     """`runs` are those that count. A group's own figures are the window's, in which all ran."""
-    earlier = _earlier_stretches(groups, runs, warmed_at)
+    earlier = list(_earlier_phases(groups, runs, warmed_at))
     results = {}
     for group in groups:
         own = [run for run in runs if run.group == group.name]
@@ -33,13 +26,13 @@ def group_results(
             results[group.name] = GroupResult(workers=names, start_s=group.start_s)
             continue
         parts = [(run, counted(run.intervals, window)) for run in own]
-        whole = figures.merge(run.tallies(part) for run, part in parts)
+        whole = merge(run.tallies(part) for run, part in parts)
         phases = [
-            _phase(stretch, warmed_at, _before_the_next(own, stretch.window))
-            for stretch in earlier
-            if group.name in stretch.running
+            _phase(running, span, warmed_at, _before_the_next(own, span))
+            for running, span in earlier
+            if group.name in running
         ]
-        phases.append(_phase(_Stretch([g.name for g in groups], window), warmed_at, whole))
+        phases.append(_phase([g.name for g in groups], window, warmed_at, whole))
         results[group.name] = GroupResult(
             **vars(whole.measurement()),
             workers=names,
@@ -52,31 +45,29 @@ def group_results(
     return results
 
 
-def _earlier_stretches(
+def _earlier_phases(
     groups: Sequence[Group], runs: Sequence[WorkerRun], warmed_at: float
-) -> list[_Stretch]:
+) -> Iterator[tuple[list[str], Window]]:
     """Each lasts from when the last of its workers began until the first of any other did."""
-    stretches = []
     for start_s in sorted({group.start_s for group in groups})[:-1]:
         running = [group.name for group in groups if group.start_s <= start_s]
         begun = [run.intervals.span.start_at for run in runs if run.group in running]
         others = [run.intervals.span.start_at for run in runs if run.group not in running]
         if others and max([warmed_at, *begun]) < min(others):
-            stretches.append(_Stretch(running, Window(max([warmed_at, *begun]), min(others))))
-    return stretches
+            yield running, Window(max([warmed_at, *begun]), min(others))
 
 
-def _before_the_next(runs: Sequence[WorkerRun], window: Window) -> figures.Tallies | None:
+def _before_the_next(runs: Sequence[WorkerRun], window: Window) -> Tallies | None:
     """An interval that reaches into the next phase would bring that phase's latencies with it."""
     parts = [counted(run.intervals, window) for run in runs]
     inside = [own.where(own.end_at <= window.end_at) for own in parts]
-    return figures.merge(map(WorkerRun.tallies, runs, inside)) if all(inside) else None
+    return merge(map(WorkerRun.tallies, runs, inside)) if all(inside) else None
 
 
-def _phase(stretch: _Stretch, warmed_at: float, tallies: figures.Tallies | None) -> Phase:
+def _phase(running: list[str], span: Window, warmed_at: float, tallies: Tallies | None) -> Phase:
     return Phase(
         **(vars(tallies.measurement()) if tallies else {}),
-        running=stretch.running,
-        from_s=round(stretch.window.start_at - warmed_at, 3),
-        to_s=round(stretch.window.end_at - warmed_at, 3),
+        running=running,
+        from_s=round(span.start_at - warmed_at, 3),
+        to_s=round(span.end_at - warmed_at, 3),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 
@@ -40,16 +40,9 @@ def buckets_of(latencies_us: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.digitize(latencies_us, EDGES_US[1:-1])
 
 
-def used_part(packed: bytes) -> tuple[slice, NDArray[np.uint64]]:
-    """Where a packed histogram's counts belong, and the counts, without a copy."""
-    first, width, length = histogram.layout(packed, LONG_BUCKETS)
-    counts = np.frombuffer(packed[histogram.HEADER.size :], f"<u{width}")
-    return slice(first, first + length), counts
-
-
 def add(counts: Counts, packed: bytes) -> None:
-    where, used = used_part(packed)
-    counts[where] += used
+    first, width, length = histogram.layout(packed, LONG_BUCKETS)
+    counts[first : first + length] += np.frombuffer(packed[histogram.HEADER.size :], f"<u{width}")
 
 
 def stacked(packed: Sequence[bytes]) -> Iterator[tuple[NDArray[np.intp], slice, Counts]]:
@@ -112,6 +105,11 @@ def from_texts(texts: Iterable[str]) -> Counts:
     for text in texts:
         add(counts, base64.b64decode(text))
     return counts
+
+
+def of_direction(texts: Mapping[str, str], direction: str) -> Counts:
+    """Of a result's histograms, that of reads, of writes or of the total."""
+    return from_texts(text for name, text in texts.items() if direction in ("total", name))
 
 
 def percentile_us(counts: Counts, percent: float) -> float | None:

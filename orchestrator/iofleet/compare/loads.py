@@ -5,9 +5,9 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 
-from iofleet.compare import phrases
 from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, noise_of
 from iofleet.compare.subjects import Subject, counterpart, unlikeness
+from iofleet.model import wording
 from iofleet.model.comparison import Change, Obstacle, Outcome, StepComparison
 from iofleet.specs.tolerances import DECIDING, tolerance_of
 
@@ -25,7 +25,7 @@ def compare_subjects(
     count = sum(len(_deciding(n, tolerances)) * len(n.groups) for b, n in pairs if b is not None)
     left = [subject for subject in base if not any(subject is old for old, _ in pairs)]
     steps = [
-        _compared(old, subject, _history(subject, earlier), tolerances, count)
+        _compared(old, subject, earlier, tolerances, count)
         if old
         else _step(None, subject, "unmatched", _unmatched(subject, left))
         for old, subject in pairs
@@ -38,11 +38,6 @@ def _deciding(subject: Subject, tolerances: Mapping[str, float]) -> list[str]:
     """A search holds its latency at the limit, so only its IOPS can tell."""
     named = [metric for metric in tolerances if metric != "all"]
     return ["iops"] if subject.searched else list(dict.fromkeys([*DECIDING, *named]))
-
-
-def _history(subject: Subject, earlier: Sequence[Sequence[Subject]]) -> list[Subject]:
-    found = (counterpart(subject, campaign) for campaign in earlier)
-    return [each for each in found if each and not each.fault and not unlikeness(each, subject)]
 
 
 def _unmatched(subject: Subject, left: Sequence[Subject]) -> str:
@@ -66,7 +61,7 @@ def _unmatched(subject: Subject, left: Sequence[Subject]) -> str:
 def _compared(
     base: Subject,
     new: Subject,
-    history: Sequence[Subject],
+    earlier: Sequence[Sequence[Subject]],
     tolerances: Mapping[str, float],
     count: int,
 ) -> StepComparison:
@@ -74,6 +69,8 @@ def _compared(
         if subject.fault:
             detail = f"In the {side}, {subject.fault}; mend that, and run it again."
             return _step(base, new, "invalid", detail)
+    found = (counterpart(new, campaign) for campaign in earlier)
+    history = [each for each in found if each and not each.fault and not unlikeness(each, new)]
     deciding = _deciding(new, tolerances)
     shortfall = SEARCH_SHORTFALL if new.searched else 0.0
     changes, unmeasured = [], []
@@ -83,7 +80,7 @@ def _compared(
             # Completion latency leaves out the time to submit.
             mixed = metric.startswith("p") and len(base.percentiles_of | new.percentiles_of) > 1
             if mixed or _hides_waits(base, new, metric, group) or not (before and after):
-                unmeasured += [phrases.metric_name(metric, group)] if metric in deciding else []
+                unmeasured += [wording.metric_name(metric, group)] if metric in deciding else []
                 continue
             past = [value for subject in history for value in subject.values(metric, group)]
             tolerance = tolerance_of(metric, tolerances)
@@ -122,7 +119,11 @@ def _hides_waits(base: Subject, new: Subject, metric: str, group: str | None) ->
 
 def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[Outcome, str]:
     def said(changes: Sequence[Change]) -> str:
-        return "; ".join(phrases.change(each) for each in changes)
+        return "; ".join(
+            f"{each.figure_name} {each.change_pct:+.1f}% "
+            f"({each.interval_text}, tolerance {each.tolerance_pct:g}%)"
+            for each in changes
+        )
 
     if failed := [each for each in deciding if each.outcome == "fail"]:
         return "fail", f"Worse than the tolerance allows: {said(failed)}."

@@ -43,10 +43,6 @@ class Judgement:
     outcome: Outcome
 
 
-def higher_is_better(metric: str) -> bool:
-    return metric in ("iops", "bytes_per_s")
-
-
 def noise_of(
     metric: str,
     base: Sequence[float],
@@ -94,7 +90,7 @@ def judge(
     # Imported here: it takes longer to load than a warm start does.
     from scipy.special import stdtrit
 
-    gain = 1 if higher_is_better(metric) else -1
+    gain = 1 if metric in ("iops", "bytes_per_s") else -1
     worst, best = (
         _pct(change + side * (noise.error * float(stdtrit(noise.freedom, 1 - risk)) + slack))
         for side, risk, slack in (

@@ -10,6 +10,7 @@ from iofleet.analysis.expectations import measured
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures, due_differs
+from iofleet.model.grouping import grouped
 from iofleet.model.spec import Bound
 from iofleet.model.step import Step
 from iofleet.model.summary import Summary
@@ -86,10 +87,8 @@ def is_from_due(summary: Summary, metric: str, group: str | None) -> bool:
 def subjects_of(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:
     # A later attempt stands in for an earlier one.
     latest = {step.plan.key: step for step in steps if step.plan.kind == "measure"}
-    runs: dict[tuple[str, frozenset[tuple[str, Value]]], list[Step]] = {}
-    for step in latest.values():
-        if step.plan.level is None:
-            runs.setdefault((step.plan.test, frozenset(step.plan.params.items())), []).append(step)
+    fixed = (step for step in latest.values() if step.plan.level is None)
+    runs = grouped(fixed, lambda step: (step.plan.test, frozenset(step.plan.params.items())))
     subjects = [
         Subject(
             test,

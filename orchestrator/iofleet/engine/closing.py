@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from iofleet import checks
 from iofleet.analysis import histograms, steadiness
-from iofleet.analysis.conclusion import SelfTimed, WorkerRun, conclude_fill, conclude_load, measure
+from iofleet.analysis.conclusion import WorkerRun, conclude_fill, conclude_load, measure
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
 from iofleet.analysis.intervals import condensed
@@ -16,6 +16,7 @@ from iofleet.analysis.table import Intervals
 from iofleet.checks import reached_drives
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.model.campaign import Campaign
+from iofleet.model.plan import StepPlan
 from iofleet.model.step import Step, Window
 from iofleet.model.summary import Breakdown, Conclusion, Settling, Summary
 from iofleet.planning.rates import demand_of
@@ -144,9 +145,8 @@ def _coarse(workers: Sequence[WorkerEvidence], loaded_at: float) -> list[Window]
     ]
 
 
-def _timed(step: Step) -> SelfTimed | None:
-    plan = step.plan
-    return SelfTimed(plan.params["rw"], plan.warmup_s) if plan.self_timed else None
+def _timed(step: Step) -> StepPlan | None:
+    return step.plan if step.plan.self_timed else None
 
 
 def _quiet(step: Step, runs: Sequence[WorkerRun]) -> Window | None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from iofleet.model import wording
 from iofleet.model.values import Extensible
 from iofleet_agent.contract.options import Value
 
@@ -26,6 +27,16 @@ class Change(BaseModel):
     tolerance_pct: float
     decides: bool = Field(description="Whether its outcome counts towards the step's.")
     outcome: Extensible[Outcome]
+
+    @property
+    def figure_name(self) -> str:
+        name = wording.metric_name(self.metric, self.group)
+        return f"{name} {wording.DUE}" if self.from_due else name
+
+    @property
+    def interval_text(self) -> str:
+        ends = (f"{end:+.1f}%" if end < 1000 else "far more" for end in self.interval_pct or ())
+        return " to ".join(ends) or wording.NOTHING
 
 
 class StepComparison(BaseModel):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -119,6 +119,11 @@ class Attendance:
     expected: int
     reported: int
     missing: list[str]
+
+    @classmethod
+    def of(cls, results: Sequence[WorkerResult]) -> Attendance:
+        missing = [result.worker for result in results if result.error]
+        return cls(len(results), len(results) - len(missing), missing)
 
 
 @dataclass(frozen=True, kw_only=True)

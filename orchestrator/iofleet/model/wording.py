@@ -61,6 +61,11 @@ def some(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
+def metric_name(name: str, group: str | None) -> str:
+    words = {"iops": "IOPS", "bytes_per_s": "bandwidth", "mean": "mean latency"}.get(name, name)
+    return f"{group} {words}" if group else words
+
+
 def metric(name: str, value: float | None) -> str:
     """A figure that a bound is about."""
     if name == "longest_pause":

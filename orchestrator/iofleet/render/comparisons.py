@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from iofleet.compare.phrases import figure_name, interval
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Difference, StepComparison
 from iofleet.model.result import Expectation
@@ -25,10 +24,10 @@ def change_rows(steps: Sequence[StepComparison]) -> list[list[str]]:
     for step in steps:
         own = [
             [
-                figure_name(each),
+                each.figure_name,
                 *(wording.metric(each.metric, value) for value in (each.base, each.new)),
                 f"{each.change_pct:+.1f}%",
-                interval(each),
+                each.interval_text,
                 f"{each.tolerance_pct:g}%",
                 each.outcome if each.decides else f"({each.outcome})",
             ]

@@ -36,7 +36,7 @@ _PARSERS: dict[str, Callable[[str], float]] = {
 def parse_expectations(node: Node, group: str | None = None) -> list[Bound]:
     """A figure may have a list of bounds, to hold it from both sides."""
     return [
-        replace(_bound(key, item), group=group)
+        _bound(key, item, group)
         for key, entry in node.mapping().items()
         for item in entry.items() or [entry]
     ]
@@ -49,25 +49,20 @@ def parse_latency_limits(node: Node) -> list[Bound]:
     for key, entry in node.mapping().items():
         text = entry.text().strip().removeprefix("<=").removeprefix("≤").strip()
         bound = _bound(key, replace(entry, value=f"<= {text}"))
-        if _figure(key, entry)[2] is not parse_microseconds or not bound.limit:
+        if bound.metric in ("iops", "bytes_per_s", "longest_pause") or not bound.limit:
             raise entry.error(f'{key} "{text[:80]}" is no latency limit; write mean or p99, as 1ms')
         limits.append(bound)
     return limits
 
 
-def _figure(key: str, node: Node) -> tuple[Direction, str, Callable[[str], float]]:
-    direction, name = cast(re.Match[str], _KEY.fullmatch(key.lower())).groups()
-    name = FIGURE_ALIASES.get(name, name)
-    if _PERCENTILE.fullmatch(name) and float(name[1:]) > 0:
-        return cast(Direction, direction or "total"), name, parse_microseconds
-    if name not in _PARSERS:
+def _bound(key: str, node: Node, group: str | None = None) -> Bound:
+    way, name = cast(re.Match[str], _KEY.fullmatch(key.lower())).groups()
+    metric = FIGURE_ALIASES.get(name, name)
+    is_percentile = _PERCENTILE.fullmatch(metric) and float(metric[1:]) > 0
+    parser = parse_microseconds if is_percentile else _PARSERS.get(metric)
+    if parser is None:
         known = [*_PARSERS, "bandwidth", "p50", "p95", "p99", "p99.9", "p99.99"]
-        raise node.error(f'unknown figure "{key[:80]}"; {suggestion(name, known)}')
-    return cast(Direction, direction or "total"), name, _PARSERS[name]
-
-
-def _bound(key: str, node: Node) -> Bound:
-    direction, metric, parser = _figure(key, node)
+        raise node.error(f'unknown figure "{key[:80]}"; {suggestion(metric, known)}')
     text = node.text().strip()
     match = _LIMIT.fullmatch(text)
     if match is None:
@@ -77,4 +72,4 @@ def _bound(key: str, node: Node) -> Bound:
     except ValueError as problem:
         raise node.error(f'{key} "{match[2].strip()[:80]}" {problem}') from None
     comparison = cast(Comparison, {"≥": ">=", "≤": "<="}.get(match[1], match[1]))
-    return Bound(f"{key} {text}", direction, metric, comparison, limit)
+    return Bound(f"{key} {text}", cast(Direction, way or "total"), metric, comparison, limit, group)

@@ -12,8 +12,7 @@ from iofleet.model.spec import Precondition, Search, Spec, Test
 from iofleet.specs import fields, presets
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
 from iofleet.specs.commas import check_commas
-from iofleet.specs.groups import Mix, parse_mix
-from iofleet.specs.loads import LOAD_KEYS, is_synchronous, parse_load
+from iofleet.specs.loads import LOAD_KEYS, Mix, is_synchronous, parse_load, parse_mix
 from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing

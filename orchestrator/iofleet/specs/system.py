@@ -22,10 +22,7 @@ def parse_system(spec: Mapping[str, Node]) -> System:
         raise entries["erasure_coding"].error("give replicas or erasure_coding, not both")
     if ("controller_iops" in entries) != ("controllers" in entries):
         raise spec["system"].error("controller_iops and controllers go together; give both")
-
-    def count(key: str) -> int | None:
-        return fields.optional(entries, key, within(parse_count, 1, 10**10), None)
-
+    count = within(parse_count, 1, 10**10)
     price, currency = entries["price"].parse(_parse_price) if "price" in entries else (None, "")
     return System(
         replicas=fields.optional(entries, "replicas", within(parse_count, 1, 64), None),
@@ -33,10 +30,7 @@ def parse_system(spec: Mapping[str, Node]) -> System:
         data_reduction=fields.optional(entries, "data_reduction", parse_flag, False),
         cache_bytes=fields.optional(entries, "cache", _parse_amount, None),
         capacity_bytes=fields.optional(entries, "capacity", within(_parse_amount, 1, 2**63), None),
-        drive_iops=count("drive_iops"),
-        drive_write_iops=count("drive_write_iops"),
-        controller_iops=count("controller_iops"),
-        controllers=count("controllers"),
+        **{key: fields.optional(entries, key, count, None) for key in _COUNTS},
         price=price,
         currency=currency,
     )

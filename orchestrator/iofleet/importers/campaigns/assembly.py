@@ -10,9 +10,10 @@ from iofleet.errors import InputError
 from iofleet.importers.campaigns import run_groups
 from iofleet.importers.campaigns.conclusion import conclusion_of
 from iofleet.importers.campaigns.layout import layout_of
-from iofleet.importers.campaigns.sources import Source, read_sources
+from iofleet.importers.campaigns.sources import read_sources
 from iofleet.importers.campaigns.uploads import Upload, printable
 from iofleet.importers.result_files.formats import FORMATS
+from iofleet.importers.result_files.model import Results
 from iofleet.model import wording
 from iofleet.model.campaign import Imported
 from iofleet.model.members import listing
@@ -51,7 +52,7 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
     layout = layout_of(found)
     planned = [step for _, steps in layout for step in steps]
     steps = [_step(plan, group) for plan, group in planned]
-    formats = (" ".join(filter(None, [s.results.format, s.results.version])) for s in sources)
+    formats = (" ".join(filter(None, [s.format, s.version])) for s in sources)
     errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
     return Assembly(
         Spec(name or _name(sources), [test for test, _ in layout]),
@@ -68,7 +69,7 @@ def _step(plan: StepPlan, group: run_groups.RunGroup) -> ImportedStep:
     return ImportedStep(plan, shape, conclusion, group.started_at, group.finished_at)
 
 
-def _name(sources: Sequence[Source]) -> str:
+def _name(sources: Sequence[Results]) -> str:
     """The file's, or the folder's that holds them all."""
     if len(sources) == 1:
         return posixpath.basename(sources[0].name)[-_MAX_NAME:] or "import"

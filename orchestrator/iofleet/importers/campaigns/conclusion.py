@@ -41,8 +41,8 @@ _NO_IO = "it completed no I/O"
 def conclusion_of(group: RunGroup) -> Conclusion:
     workers = _workers(group)
     faults = [(source.name, fault) for source, run in group.runs if (fault := _fault(run))]
-    missing = [worker.worker for worker, _ in workers if worker.error]
-    attendance = Attendance(len(workers), len(workers) - len(missing), missing)
+    results = [worker for worker, _ in workers]
+    attendance = Attendance.of(results)
     if faults:
         error = listing((f"{file}: {fault}" for file, fault in faults), separator="\n")
         interrupted = all(run.status == "incomplete" for _, run in group.runs if _fault(run))
@@ -50,7 +50,7 @@ def conclusion_of(group: RunGroup) -> Conclusion:
             "incomplete" if interrupted else "failed",
             error,
             Summary(attendance, checks=[_unmeasured(group, error)], verdict="invalid"),
-            Breakdown([], [worker for worker, _ in workers]),
+            Breakdown([], results),
         )
     by_host: dict[str, list[JobResult]] = {}
     for worker, parts in workers:
@@ -82,15 +82,14 @@ def _workers(group: RunGroup) -> list[tuple[WorkerResult, list[JobResult]]]:
     workers = []
     for source, run in group.runs:
         by_host = grouped(run.parts, lambda part: part.host and printable(part.host)) or {None: []}
+        blamed = any(part.error for part in run.parts)
         for host, parts in by_host.items():
             own = next((printable(part.error) for part in parts if part.error), None)
-            blamed = any(part.error for part in run.parts)
+            name = f"{host} in {source.name}" if host and group.runs[1:] else host
             result = WorkerResult(
-                worker=f"{host} in {source.name}"
-                if host and group.runs[1:]
-                else host or source.name,
+                worker=name or source.name,
                 host=host or source.name,
-                fio_version=source.results.version if group.tool == "fio" else None,
+                fio_version=source.version if source.tool == "fio" else None,
                 error=own if blamed else _fault(run),
                 counted_s=runtime_of(parts),
             )

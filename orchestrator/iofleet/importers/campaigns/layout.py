@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from iofleet.importers.campaigns.run_groups import RunGroup
 from iofleet.importers.campaigns.uploads import printable
@@ -24,7 +24,7 @@ _Steps = list[tuple[StepPlan, RunGroup]]
 def layout_of(groups: Sequence[RunGroup]) -> list[tuple[Test, _Steps]]:
     families = [
         family
-        for alike in _grouped(groups, _load)
+        for alike in grouped(groups, _load).values()
         for together in _by_target(alike)
         for own in _by_name(together)
         for family in _swept(own)
@@ -33,24 +33,18 @@ def layout_of(groups: Sequence[RunGroup]) -> list[tuple[Test, _Steps]]:
     return [_test(name, *family) for name, family in zip(names, families, strict=True)]
 
 
-def _grouped(
-    groups: Iterable[RunGroup], key: Callable[[RunGroup], Hashable]
-) -> list[list[RunGroup]]:
-    return list(grouped(groups, key).values())
-
-
 def _load(group: RunGroup) -> Hashable:
     """A run whose file doesn't show its load is like no other."""
     params = group.params
+    shown = {"rw", "bs"} <= params.keys() and (group.in_flight or params.get("iodepth"))
     # A run that never began has no place on a curve, and must not break up the others'.
-    if not group.parts:
+    if not (shown and group.parts):
         return id(group)
-    if not {"rw", "bs"} <= params.keys() or not (group.in_flight or params.get("iodepth")):
-        return id(group)
-    return group.tool, tuple(sorted(_without_depth(params | {"size": 0}).items()))
+    source, _ = group.runs[0]
+    return source.tool, tuple(sorted(_without_depth(params | {"size": 0}).items()))
 
 
-def _by_target(groups: list[RunGroup]) -> list[list[RunGroup]]:
+def _by_target(groups: list[RunGroup]) -> Iterable[list[RunGroup]]:
     """Runs on other targets are no repeats. Along a curve, files and sizes may follow the jobs."""
 
     def devices(group: RunGroup) -> Hashable:
@@ -59,14 +53,11 @@ def _by_target(groups: list[RunGroup]) -> list[list[RunGroup]]:
     def target(group: RunGroup) -> Hashable:
         return group.paths, group.params.get("size")
 
-    def varies(key: Callable[[RunGroup], Hashable]) -> bool:
-        return any(len(set(map(key, own))) > 1 for own in _grouped(groups, _point))
-
-    if not varies(target):
-        # More jobs may well drive more devices.
-        by_devices = len({group.jobs for group in groups}) == 1
-        return _grouped(groups, devices) if by_devices else [groups]
-    return _grouped(groups, target)
+    if any(len(set(map(target, own))) > 1 for own in grouped(groups, _point).values()):
+        return grouped(groups, target).values()
+    # More jobs may well drive more devices.
+    by_devices = len({group.jobs for group in groups}) == 1
+    return grouped(groups, devices).values() if by_devices else [groups]
 
 
 def _without_depth(params: dict[str, Value]) -> dict[str, Value]:
@@ -77,17 +68,17 @@ def _point(group: RunGroup) -> Hashable:
     return *map(group.params.get, _DEPTH), group.jobs, group.in_flight
 
 
-def _by_name(groups: list[RunGroup]) -> list[list[RunGroup]]:
+def _by_name(groups: list[RunGroup]) -> Iterable[list[RunGroup]]:
     """Stages of one file with the same load and different names differ in what it doesn't show."""
-    stages = _grouped(groups, lambda group: (_point(group), *group.files))
+    stages = grouped(groups, lambda group: (_point(group), *group.files)).values()
     if all(len({group.name for group in stage}) == 1 for stage in stages):
         return [groups]
-    return _grouped(groups, lambda group: group.name)
+    return grouped(groups, lambda group: group.name).values()
 
 
 def _swept(groups: list[RunGroup]) -> list[tuple[list[RunGroup], list[str]]]:
     """With the sweeps that tell their points apart; if none do, each point is a test."""
-    points = _grouped(groups, _point)
+    points = grouped(groups, _point).values()
     if len(points) == 1:
         return [(groups, [])]
     same_jobs = len({(group.jobs, group.params.get("numjobs")) for group in groups}) == 1
@@ -116,9 +107,8 @@ def _names(families: Sequence[list[RunGroup]]) -> list[str]:
         if len(family) > 1:
             paths = family[0].paths[:1] if len({f[0].paths for f in families}) > 1 else ()
             return " ".join(dict.fromkeys([plain(family), load(family), *paths]))
-        return family[0].files[0] + (
-            f" {plain(family)}" if family[0].runs[0][0].results.runs[1:] else ""
-        )
+        source, _ = family[0].runs[0]
+        return f"{source.name} {plain(family)}" if source.runs[1:] else source.name
 
     uses = Counter(map(plain, families))
     names: dict[str, None] = {}
@@ -131,7 +121,7 @@ def _names(families: Sequence[list[RunGroup]]) -> list[str]:
 
 
 def _test(name: str, groups: list[RunGroup], swept: list[str]) -> tuple[Test, _Steps]:
-    points = _grouped(groups, _point)
+    points = list(grouped(groups, _point).values())
     points.sort(key=lambda own: [int(_params(own[0], swept)[option]) for option in swept])
     axis = swept[-1] if swept else "iodepth" if "iodepth" in groups[0].params else "concurrency"
     repeats = max(map(len, points))

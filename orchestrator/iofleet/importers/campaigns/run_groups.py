@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 
 from iofleet.analysis.figures import known_sum
 from iofleet.errors import InputError
-from iofleet.importers.campaigns.sources import Source
-from iofleet.importers.result_files.model import JobResult, Run
+from iofleet.importers.result_files.model import JobResult, Results, Run
 from iofleet.model import wording
 from iofleet_agent.contract.options import Value
 
@@ -20,15 +19,11 @@ _TOGETHER = 0.9
 
 @dataclass(frozen=True)
 class RunGroup:
-    runs: list[tuple[Source, Run]]
+    runs: list[tuple[Results, Run]]
 
     @property
     def name(self) -> str:
         return self.runs[0][1].name
-
-    @property
-    def tool(self) -> str:
-        return _tool(self.runs[0][0])
 
     @property
     def files(self) -> list[str]:
@@ -78,22 +73,22 @@ class RunGroup:
         ]
 
 
-def apart(sources: Sequence[Source]) -> list[RunGroup]:
-    return [RunGroup([(source, run)]) for source in sources for run in source.results.runs]
+def apart(sources: Sequence[Results]) -> list[RunGroup]:
+    return [RunGroup([(source, run)]) for source in sources for run in source.runs]
 
 
-def merged(sources: Sequence[Source]) -> list[RunGroup]:
+def merged(sources: Sequence[Results]) -> list[RunGroup]:
     """The first runs of all files are one step, their second runs the next, and so on."""
     first = sources[0]
     for other in sources[1:]:
-        if _tool(other) != _tool(first):
-            raise _refusal(first.name, other.name, f"are from {_tool(first)} and {_tool(other)}")
-        if len(other.results.runs) != len(first.results.runs):
-            counts = f"{len(first.results.runs)} and {len(other.results.runs)}"
+        if other.tool != first.tool:
+            raise _refusal(first.name, other.name, f"are from {first.tool} and {other.tool}")
+        if len(other.runs) != len(first.runs):
+            counts = f"{len(first.runs)} and {len(other.runs)}"
             raise _refusal(first.name, other.name, f"hold {counts} runs")
     groups = [
         RunGroup(list(zip(sources, runs, strict=True)))
-        for runs in zip(*(source.results.runs for source in sources), strict=True)
+        for runs in zip(*(source.runs for source in sources), strict=True)
     ]
     for group in groups:
         whole = RunGroup([(source, run) for source, run in group.runs if run.status == "completed"])
@@ -128,9 +123,9 @@ def _check_loads(group: RunGroup) -> None:
                 values = " and ".join(wording.option(name, each) for each in (known, value))
                 raise _refusal(file, source.name, f"ran different loads ({name} is {values})")
     # Between files of one format, an option that only one shows was set in only that one.
-    firsts: dict[str, tuple[Source, Run]] = {}
+    firsts: dict[str, tuple[Results, Run]] = {}
     for source, run in group.runs:
-        first, its = firsts.setdefault(source.results.format, (source, run))
+        first, its = firsts.setdefault(source.format, (source, run))
         odd = sorted((run.params.keys() ^ its.params.keys()) - {"size"})
         if run.params and its.params and odd:
             raise _refusal(first.name, source.name, f"ran different loads (only one sets {odd[0]})")
@@ -151,10 +146,6 @@ def _refusal(one: str, other: str, why: str) -> InputError:
     return InputError(
         f"{one} and {other} {why}, so they are not workers of one step; import them without merging"
     )
-
-
-def _tool(source: Source) -> str:
-    return source.results.format.split()[0]
 
 
 def runtime_of(parts: Sequence[JobResult]) -> float | None:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iofleet.errors import InputError
 from iofleet.importers.campaigns.uploads import Upload, is_never_a_result, printable, sidecars_of
@@ -19,17 +19,11 @@ from iofleet_agent.contract.document import to_text
 _SAMPLE_BYTES = 1024 * 1024
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str
-    results: Results
-
-
-def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
+def read_sources(uploads: Sequence[Upload]) -> tuple[list[Results], list[str]]:
     """The results, and notes on them and on the files that were left out."""
     by_name = {upload.name: upload for upload in uploads}
     attached = {name for upload in uploads for name in sidecars_of(upload.name).values()}
-    sources: dict[bytes, Source] = {}
+    sources: dict[bytes, Results] = {}
     skipped, copies = [], []
     noted: dict[str, list[str]] = {}
     for upload in uploads:
@@ -44,7 +38,9 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Source], list[str]]:
         if results is None:
             skipped.append(upload.name)
             continue
-        source = Source(_unused(upload.name, [s.name for s in sources.values()]), results)
+        taken = any(other.name == upload.name for other in sources.values())
+        name = f"{upload.name} ({len(sources) + 1})" if taken else upload.name
+        source = replace(results, name=name)
         if (first := sources.setdefault(_fingerprint(upload, results), source)) is not source:
             copies.append(f"{upload.name} (the same as {first.name})")
             continue
@@ -98,7 +94,3 @@ def _fingerprint(upload: Upload, results: Results) -> bytes:
     # Different runs that never began may say the same.
     name = "" if any(run.parts for run in runs) else upload.name
     return hashlib.sha256(ascii((name, runs)).encode()).digest()
-
-
-def _unused(name: str, taken: Sequence[str]) -> str:
-    return name if name not in taken else f"{name} ({len(taken) + 1})"

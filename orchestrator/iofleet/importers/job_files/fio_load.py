@@ -37,9 +37,9 @@ def load_of(job: FioJob) -> DraftTest:
     _plain_options(job, load)
     _time(job, load)
     for name, others in NEEDS.items():
-        if (idle := job.last(name)) and load.values.keys().isdisjoint(others):
+        if job.last(name) and load.values.keys().isdisjoint(others):
             del load.values[name]
-            _no_effect(load, idle, f"no {others[0]}")
+            _no_effect(job, load, f"no {others[0]}", name)
     return load
 
 
@@ -60,22 +60,22 @@ def _pattern(job: FioJob, load: DraftTest) -> list[int]:
         share = mix.number() if mix else 50
         reads = load.values["rwmixread"] = share if mix and "read" in mix.name else 100 - share
         directions = [_READ] * (reads > 0) + [_WRITE] * (reads < 100)
-    elif mix:
-        _no_effect(load, mix, f"rw={rw}")
+    else:
+        _no_effect(job, load, f"rw={rw}", "rwmixread", "rwmixwrite")
     if rw.startswith("rand"):
         share = _directed(job, "percentage_random", directions, JobOption.number, 100)
         load.values |= {"percentage_random": share} if share != 100 else {}
         if distribution := job.last("random_distribution"):
             load.values["random_distribution"] = distribution.parse(fio_values.distribution)
     else:
-        for name in ("percentage_random", "random_distribution"):
-            if idle := job.last(name):
-                _no_effect(load, idle, f"rw={rw}")
+        _no_effect(job, load, f"rw={rw}", "percentage_random")
+        _no_effect(job, load, f"rw={rw}", "random_distribution")
     return directions
 
 
-def _no_effect(load: DraftTest, setting: JobOption, beside: str) -> None:
-    load.notes.append(f"Left out {setting.text}: it has no effect in fio with {beside}.")
+def _no_effect(job: FioJob, load: DraftTest, beside: str, *names: str) -> None:
+    if setting := job.last(*names):
+        load.notes.append(f"Left out {setting.text}: it has no effect in fio with {beside}.")
 
 
 def _directed(
@@ -112,8 +112,8 @@ def _blocks(job: FioJob, load: DraftTest, directions: list[int]) -> None:
     alignment = _directed(job, "blockalign", directions, JobOption.number, 0)
     if alignment and str(load.values["rw"]).startswith("rand"):
         load.values["blockalign"] = size_text(alignment)
-    elif alignment and (idle := job.last("blockalign")):
-        _no_effect(load, idle, f"rw={load.values['rw']}")
+    elif alignment:
+        _no_effect(job, load, f"rw={load.values['rw']}", "blockalign")
 
 
 def _engine(job: FioJob, load: DraftTest) -> None:
@@ -211,14 +211,10 @@ def _time(job: FioJob, load: DraftTest) -> None:
         passes = job.number("loops", 1)
         end = ", ".join(amounts) or "covering its size"
         end += f" {passes} times" if passes > 1 else ""
+        fill = "; precondition: fill writes all of a target" if load.values["rw"] == "write" else ""
         load.notes.append(
-            f"fio would stop after {end}{', or at its runtime' if timed else ''}. A test runs "
-            f"for its whole duration, {load.values['duration']}, so it may do more or less I/O"
-            + (
-                "; precondition: fill writes all of a target."
-                if load.values["rw"] == "write"
-                else "."
-            )
+            f"fio would stop after {end}{', or at its runtime' if timed else ''}. A test runs for "
+            f"its whole duration, {load.values['duration']}, so it may do more or less I/O{fill}."
         )
     if (delay := job.last("startdelay")) and delay.value != "0":
         load.notes.append(f"Left out {delay.text}: a test starts when the one before has ended.")

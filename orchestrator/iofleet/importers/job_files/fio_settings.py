@@ -23,6 +23,8 @@ _VARIABLE = re.compile(r"\$\{([^}$]{0,200})\}")
 _KEYWORD = re.compile(r"\$(ncpus|mb_memory|pagesize)")
 _USUAL_PAGE = "4096"
 _FREE_TEXT = ("filename", "directory", "name")
+# Their values decide nothing, so their variables need none.
+_NEVER_READ = fio_options.KNOWN - fio_options.CARRIED - fio_options.UNSUPPORTED
 
 
 @dataclass(frozen=True)
@@ -122,10 +124,8 @@ class Resolver:
 
     def _setting(self, line: JobLine) -> JobOption | None:
         written = canonical(line.text.partition("=")[0].strip())
-        needed = written in fio_options.CARRIED or written not in fio_options.KNOWN
-        text = line.text
-        if needed or written in fio_options.UNSUPPORTED:
-            text = text if written in self.ignored else self._expanded(line, written)
+        unread = written in _NEVER_READ or written in self.ignored
+        text = line.text if unread else self._expanded(line, written)
         name, equals, value = (part.strip() for part in text.partition("="))
         if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
             value = value[1:-1]

@@ -61,15 +61,12 @@ def read(
 
 def _chosen(sections: list[Section], source: str, wanted: Sequence[str]) -> list[Section]:
     names = [section.name for section in sections if not section.is_global]
+    top = Position(source, 1)
     if not names:
-        raise Position(source, 1).error(
-            "there is no job, only [global]; add a section such as [job]"
-        )
+        raise top.error("there is no job, only [global]; add a section such as [job]")
     for name in wanted:
         if name not in names:
-            raise Position(source, 1).error(
-                f'there is no section "{name[:80]}"; use one of {listing(names, 30)}'
-            )
+            raise top.error(f'there is no section "{name[:80]}"; use one of {listing(names, 30)}')
     chosen = [each for each in sections if each.is_global or not wanted or each.name in wanted]
     while chosen[-1].is_global:
         chosen.pop()
@@ -77,7 +74,7 @@ def _chosen(sections: list[Section], source: str, wanted: Sequence[str]) -> list
 
 
 def _paths_of(job: FioJob) -> tuple[str, ...]:
-    return (job.text("directory"), *files_of(job))
+    return (job.text("directory"), *_files_of(job))
 
 
 def _paths_note(stages: list[list[FioJob]]) -> str:
@@ -96,7 +93,7 @@ def _stage(jobs: list[FioJob]) -> DraftTest:
     for sharing in by_paths.values():
         for job in sharing:
             loads.append(load := load_of(job))
-            place_range(job, load, len(sharing))
+            _place_range(job, load, len(sharing))
             _check_alike(jobs[0], loads[0], job, load)
     if len(jobs) == 1:
         return loads[0]
@@ -122,15 +119,15 @@ def _check_alike(first_job: FioJob, first: DraftTest, job: FioJob, load: DraftTe
         )
 
 
-def files_of(job: FioJob) -> list[str]:
+def _files_of(job: FioJob) -> list[str]:
     """A drive letter's colon parts nothing, even where it was left unescaped."""
     names = re.sub(r"(^|:)([A-Za-z]):(?=\\)", r"\1\2\\:", job.text("filename"))
     return [name.replace("\\:", ":") for name in re.split(r"(?<!\\):", names) if name]
 
 
-def place_range(job: FioJob, load: DraftTest, sections: int) -> None:
+def _place_range(job: FioJob, load: DraftTest, sections: int) -> None:
     """`sections` of this job run at once on the same files, or in the same folder."""
-    files, clones = files_of(job), job.number("numjobs", 1)
+    files, clones = _files_of(job), job.number("numjobs", 1)
     jobs = load.values["numjobs"] = clones * sections
     offset, size = _offset(job), _size(job, load, files, clones)
     is_random = str(load.values["rw"]).startswith("rand")

@@ -57,11 +57,11 @@ def read_sections(lines: Sequence[str], source: str, includes: Includes) -> list
     return sections
 
 
+@dataclass
 class _LineReader:
-    def __init__(self, includes: Includes) -> None:
-        self.includes = includes
-        self.lines_read = 0
-        self.files_read = 0
+    includes: Includes
+    lines_read: int = 0
+    files_read: int = 0
 
     def lines(self, texts: Sequence[str], chain: list[str]) -> Iterator[JobLine]:
         self.lines_read += len(texts)
@@ -71,10 +71,8 @@ class _LineReader:
             )
         for number, whole in enumerate(texts, 1):
             # Quotes don't shield these from fio.
-            text, place = (
-                re.split(r"[;#]", whole, maxsplit=1)[0].strip(),
-                Position(chain[-1], number),
-            )
+            text = re.split(r"[;#]", whole, maxsplit=1)[0].strip()
+            place = Position(chain[-1], number)
             if len(text) > MAX_LINE:
                 raise place.error(f"the line is longer than fio's {MAX_LINE:,} characters")
             if text.startswith("[") and len(chain) > 1:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from iofleet.importers import fio_values
 from iofleet.importers.result_files.model import IoFigures
 from iofleet.importers.result_files.text import label
+from iofleet.model.grouping import grouped
 from iofleet_agent.contract.options import SPEC_OPTIONS, Value
 
 ALL_CLIENTS = "All clients"
@@ -179,12 +180,8 @@ def _agreed_block_size(job: ReportedJob) -> int | None:
     if not rates or job.options.keys() & {"bs", "bssplit", "bsrange"}:
         return None
     guess = 2 ** round(rates[0][1] / max(rates[0][0], 1) * 1.4).bit_length() // 2
-    exact = (
-        all(iops >= 50 and -0.1 <= rate / guess - iops <= 1.1 + iops / 1e4 for iops, rate in rates)
-        if guess
-        else False
-    )
-    return guess if exact else None
+    exact = (iops >= 50 and -0.1 <= rate / guess - iops <= 1.1 + iops / 1e4 for iops, rate in rates)
+    return guess if guess and all(exact) else None
 
 
 def _params(job: ReportedJob) -> dict[str, Value]:
@@ -211,9 +208,8 @@ def shared_params(jobs: Sequence[ReportedJob]) -> dict[str, Value]:
     """What holds for every job. `numjobs` is the number of jobs on each host."""
     first, *others = (_params(job) for job in jobs)
     params = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
-    by_host: dict[str | None, int] = {}
-    for job in jobs:
-        by_host[job.host] = by_host.get(job.host, 0) + (job.count or 0)
-    if all(job.count for job in jobs) and len(counts := set(by_host.values())) == 1:
+    hosts = grouped(jobs, lambda job: job.host).values()
+    counts = {sum(job.count or 0 for job in own) for own in hosts}
+    if all(job.count for job in jobs) and len(counts) == 1:
         params["numjobs"] = counts.pop()
     return params

@@ -27,6 +27,7 @@ from iofleet.importers.result_files.model import (
     ToolOutput,
 )
 from iofleet.importers.result_files.text import UnreadableError, label, number
+from iofleet.model.grouping import grouped
 from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
 
 MAX_NESTING = 32
@@ -45,12 +46,11 @@ Json = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class _JsonReport:
-    output: FioReport
+class _JsonReport(FioReport):
     # When the command began, and for how long it had run; both to the second.
-    began: float | None
-    elapsed: float
-    more_to_come: bool
+    began: float | None = None
+    elapsed: float = 0
+    more_to_come: bool = False
 
 
 def recognises(output: ToolOutput) -> bool:
@@ -63,30 +63,26 @@ def read(output: ToolOutput) -> Results:
     version, streaming = None, False
     for document, messages in _documents(output.text):
         if document is None:
-            last = reports[-1]
-            if not last.more_to_come:
+            if not reports[-1].more_to_come:
                 raise UnreadableError("its last JSON document is cut short; remove that one")
-            cut = replace(last.output, unfinished="the status reports are cut short")
-            reports[-1] = replace(last, output=cut)
+            reports[-1] = replace(reports[-1], unfinished="the status reports are cut short")
             continue
         version = label(document.get("fio version", "")).removeprefix("fio-") or version
         report = _report(document, messages, notes)
         streaming = bool(reports) and _same_command(reports[-1], report, streaming)
         if streaming:
             notes.append(SNAPSHOTS_NOTE)
-            earlier = reports.pop().output.messages
+            earlier = reports.pop().messages
             unfinished = "the final report is missing" if report.more_to_come else None
             said = "\n".join(dict.fromkeys((earlier + "\n" + messages).split("\n")))
-            whole = replace(report.output, messages=said[-100_000:], unfinished=unfinished)
-            report = replace(report, output=whole)
+            report = replace(report, messages=said[-100_000:], unfinished=unfinished)
         reports.append(report)
     form = "fio json+" if '"bins"' in output.text else "fio json"
-    return fio_runs.results(form, version, [report.output for report in reports], notes)
+    return fio_runs.results(form, version, reports, notes)
 
 
 def _documents(text: str) -> Iterator[tuple[Json | None, str]]:
     """Each document with the text before it, the last also with the rest. None: cut short."""
-    decoder = json.JSONDecoder(strict=False)
     # fio 2.x prints these as C does.
     text = re.sub(r'(" : )-?(?:nan|inf)\b', r"\g<1>0", text)
     position, first = 0, True
@@ -94,12 +90,13 @@ def _documents(text: str) -> Iterator[tuple[Json | None, str]]:
     while match:
         messages = text[position : match.start()]
         try:
-            document, position = _decode(decoder, text, match.start())
+            document, position = _decode(text, match.start())
         except json.JSONDecodeError as error:
             end = following.start() if (following := _START.search(text, match.end())) else None
             piece = text[match.start() : end]
+            blanked = _INTERJECTION.sub(lambda said: " " * len(said[0]), piece)
             try:
-                document, used = _decode(decoder, _INTERJECTION.sub(_blank, piece), 0)
+                document, used = _decode(blanked, 0)
             except json.JSONDecodeError:
                 cut = piece.count("{") > piece.count("}")
                 if cut and not first and end is None:
@@ -119,14 +116,10 @@ def _documents(text: str) -> Iterator[tuple[Json | None, str]]:
         yield document, messages
 
 
-def _blank(match: re.Match[str]) -> str:
-    return " " * len(match[0])
-
-
-def _decode(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Json, int]:
+def _decode(text: str, start: int) -> tuple[Json, int]:
     too_deep = UnreadableError(f"its JSON is nested more than {MAX_NESTING} deep; fio's never is")
     try:
-        document, end = decoder.raw_decode(text, start)
+        document, end = json.JSONDecoder(strict=False).raw_decode(text, start)
     except RecursionError:
         raise too_deep from None
     except json.JSONDecodeError:
@@ -161,7 +154,7 @@ def _address(entry: Json) -> tuple[str, str]:
 
 def _report(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     if _objects(document, "client_stats"):
-        return _JsonReport(_clients(document, messages, notes), None, 0, False)
+        return _clients(document, messages, notes)
     entries = _objects(document, "jobs")
     shared = fio_jobs.main_names(next(iter(_objects(document, "global options")), {}))
     elapsed = max((_optional(entry, "elapsed") for entry in entries), default=0)
@@ -171,11 +164,11 @@ def _report(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     if _overlapped(jobs, elapsed):
         jobs = [replace(job, group=0) for job in jobs]
     eta = any(entry.get("eta") not in (None, 0, _NO_ETA) for entry in entries)
-    return _JsonReport(FioReport(jobs, messages), began, elapsed, eta)
+    return _JsonReport(jobs, messages, began=began, elapsed=elapsed, more_to_come=eta)
 
 
 def _same_command(earlier: _JsonReport, later: _JsonReport, streaming: bool) -> bool:
-    before, after = earlier.output.jobs, later.output.jobs
+    before, after = earlier.jobs, later.jobs
     if any(job.host for job in (*before, *after)):
         return False
     if earlier.began is None or later.began is None:
@@ -198,7 +191,7 @@ def _same_command(earlier: _JsonReport, later: _JsonReport, streaming: bool) -> 
     )
 
 
-def _clients(document: Json, messages: str, notes: list[str]) -> FioReport:
+def _clients(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     entries = _objects(document, "client_stats")
     listed = {_address(o): fio_jobs.main_names(o) for o in _objects(document, "global options")}
     own = [entry for entry in entries if entry.get("jobname") != ALL_CLIENTS]
@@ -223,12 +216,7 @@ def _clients(document: Json, messages: str, notes: list[str]) -> FioReport:
         missing = f"{greeted} servers answered, but results came from {len(addresses)}"
     elif len(addresses) == len(own) < len(entries) and entries[-1] is own[-1]:
         missing = fio_runs.EARLY_TOTAL
-    return FioReport(jobs, messages, missing)
-
-
-def _side_by_side(reports: Sequence[ReportedJob]) -> bool:
-    """Sections of one name, as opposed to one job's reports, which only ever go further."""
-    return len(reports) > 1 and reports[0].timed and reports[-1].runtime_s <= reports[0].runtime_s
+    return _JsonReport(jobs, messages, missing)
 
 
 def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
@@ -246,21 +234,22 @@ def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
 
 def _overlapped(jobs: Sequence[ReportedJob], elapsed: float) -> bool:
     """Whether the command was too short for any two of its groups to have run in turn."""
-    longest: dict[int, float] = {}
-    for job in jobs:
-        longest[job.group] = max(longest.get(job.group, 0), job.runtime_s)
-    return bool(elapsed) and len(longest) > 1 and sum(sorted(longest.values())[:2]) > elapsed + 0.5
+    groups = grouped(jobs, lambda job: job.group).values()
+    longest = sorted(max(job.runtime_s for job in own) for own in groups)
+    return bool(elapsed) and len(longest) > 1 and sum(longest[:2]) > elapsed + 0.5
 
 
 def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     """A server's entries of one section: its jobs, again and again if there's a status interval."""
     options = reports[0].options
-    grouped = fio_jobs.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
+    as_group = fio_jobs.is_set(options, "group_reporting") or (reports[-1].count or 1) > 1
     # Where nothing shows the grouping, a second entry that is further on does.
-    grouped = grouped or (len(reports) > 1 and advanced(reports[0], reports[1]))
-    grouped = grouped and not _side_by_side(reports)
-    stated = 1 if grouped else fio_jobs.count(options, "numjobs")
-    if stated and len(reports) % stated == 0 and (grouped or "numjobs" in options):
+    as_group = as_group or (len(reports) > 1 and advanced(reports[0], reports[1]))
+    # One job's reports only ever go further; these are sections of one name.
+    if len(reports) > 1 and reports[0].timed and reports[-1].runtime_s <= reports[0].runtime_s:
+        as_group = False
+    stated = 1 if as_group else fio_jobs.count(options, "numjobs")
+    if stated and len(reports) % stated == 0 and (as_group or "numjobs" in options):
         return reports[-stated:]
     # Each job of one report has run about as long, unless the report holds ends by size.
     width = next((i for i, job in enumerate(reports) if advanced(reports[0], job)), 0)
@@ -318,16 +307,13 @@ def _count(entry: Json, options: Mapping[str, str], runtime_ms: float) -> tuple[
     summed = _optional(entry, "job_runtime") / runtime_ms if runtime_ms >= 1 else 0.0
     stated = fio_jobs.count(options, "numjobs")
     # Nor are flags without a value, up to 3.33 at least.
-    grouped = summed > 1.5 and "verify" not in options
-    if not grouped and not fio_jobs.is_set(options, "group_reporting"):
+    as_group = summed > 1.5 and "verify" not in options
+    if not as_group and not fio_jobs.is_set(options, "group_reporting"):
         return (1 if summed or options else None), True
-    if grouped and summed > (stated or 1) + 0.5:
-        return _nearly_whole(summed), False
+    if as_group and summed > (stated or 1) + 0.5:
+        nearly_whole = abs(summed - round(summed)) < 0.1
+        return (round(summed) if nearly_whole else None), False
     return stated or (1 if summed else None), True
-
-
-def _nearly_whole(value: float) -> int | None:
-    return round(value) if abs(value - round(value)) < 0.1 else None
 
 
 def _flow(side: Json, lat_percentiles: bool) -> IoFigures | None:

@@ -214,9 +214,7 @@ def _flows(body: str, block_size: int | None) -> tuple[dict[str, IoFigures], flo
     """The flows by direction, and the longest runtime in seconds."""
     issued = _ISSUED.search(body)
     counts = [int(n) for n in re.findall(r"[0-9]{1,20}", issued[1])] if issued else []
-    by_side = dict(zip(("read", "write", "trim"), counts, strict=False)) | {
-        "mixed": sum(counts[:3])
-    }
+    by_side = dict(zip(("read", "write", "trim"), counts, strict=False), mixed=sum(counts[:3]))
     sides = list(_SIDE.finditer(body))
     flows: dict[str, IoFigures] = {}
     longest = 0.0

@@ -107,11 +107,9 @@ def _stages(jobs: Sequence[ReportedJob], notes: list[str]) -> list[list[Reported
 def _turns(jobs: Sequence[ReportedJob]) -> list[list[ReportedJob]]:
     """`wait_for` names an earlier job, which must end first."""
     turn_of: dict[str, int] = {}
-    turns: dict[int, list[ReportedJob]] = {}
     for job in jobs:
-        turn = turn_of.setdefault(job.name, turn_of.get(job.options.get("wait_for", "\n"), -1) + 1)
-        turns.setdefault(turn, []).append(job)
-    return [turns[turn] for turn in sorted(turns)]
+        turn_of.setdefault(job.name, turn_of.get(job.options.get("wait_for", "\n"), -1) + 1)
+    return [turn for _, turn in sorted(grouped(jobs, lambda job: turn_of[job.name]).items())]
 
 
 def _by_delay(jobs: Sequence[ReportedJob]) -> list[list[ReportedJob]]:

@@ -82,6 +82,12 @@ class Results:
     runs: list[Run]
     # What a reader of the figures should know, in whole sentences.
     notes: list[str] = field(default_factory=list)
+    # The file's, which no other file of its import has.
+    name: str = ""
+
+    @property
+    def tool(self) -> str:
+        return self.format.split()[0]
 
 
 @dataclass(frozen=True)
