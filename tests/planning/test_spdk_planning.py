@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from iofleet.analysis.conclusion import SelfTimed, WorkerRun, conclude_load
+from iofleet.analysis.conclusion import WorkerRun, conclude_load
 from iofleet.checks import complete
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member
+from iofleet.model.plan import StepPlan
 from iofleet.model.step import Window
 from iofleet.planning import preflight
 from iofleet.planning.fitting import fit
@@ -137,7 +138,8 @@ def run_of(number, start_at):
 
 
 def concluded(runs):
-    return conclude_load(runs, Window(100, 110), cancelled=False, timed=SelfTimed("randrw", 0))
+    plan = StepPlan("key", "measure", "mixed", 1, {"rw": "randrw"})
+    return conclude_load(runs, Window(100, 110), cancelled=False, timed=plan)
 
 
 @pytest.mark.parametrize(("skew_s", "outcome"), [(0.25, "pass"), (1, "warn"), (6, "fail")])
