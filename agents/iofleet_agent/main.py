@@ -16,7 +16,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from iofleet_agent import bundle
-from iofleet_agent.arguments import PROGRAM, Parser
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
@@ -25,7 +24,7 @@ from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.executor import Executor
 from iofleet_agent.http_client import HttpClient, check_url, check_urls
 from iofleet_agent.lifecycle import Agent
-from iofleet_agent.setup.commands import COMMANDS
+from iofleet_agent.setup.commands import COMMANDS, PROGRAM, Parser
 from iofleet_agent.spool import Spool
 from iofleet_agent.state_folder import hold_state
 from iofleet_agent.threads import spawn

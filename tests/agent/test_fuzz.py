@@ -14,8 +14,7 @@ from iofleet_agent.contract.errors import InputError
 from iofleet_agent.drivers import faults
 from iofleet_agent.drivers.base import DriverError, Snapshot, Text
 from iofleet_agent.drivers.json_stream import JsonStream
-from iofleet_agent.drivers.ramp import Ramp
-from iofleet_agent.drivers.sampling import Sampler
+from iofleet_agent.drivers.sampling import Ramp, Sampler
 from iofleet_agent.drivers.spdk.command import Command
 from iofleet_agent.drivers.spdk.settings import Namespace
 from iofleet_agent.drivers.spdk.tables import totals_of

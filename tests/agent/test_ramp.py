@@ -1,5 +1,5 @@
 from iofleet_agent.drivers.base import JobStats, Totals
-from iofleet_agent.drivers.ramp import Ramp
+from iofleet_agent.drivers.sampling import Ramp
 
 
 def verdicts(starts_ms, moments_ms):

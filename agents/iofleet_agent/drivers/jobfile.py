@@ -14,12 +14,14 @@ from iofleet_agent.contract.options import (
     MIXED_PATTERNS,
     READ_PATTERNS,
     WRITE_PATTERNS,
+    Value,
     block_sizes,
+    direction_iops,
     job_line,
+    mean_block_bytes,
     writes,
 )
 from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, load_lines
-from iofleet_agent.drivers.pacing import RATE_OPTIONS, rate_lines
 
 # fio's limit on the threads of one run.
 MAX_THREADS = 4096
@@ -31,6 +33,8 @@ _DELAY_LEAD_MS, _DELAY_HOLD_MS = 1500, 3500
 FILL_DEPTH = 8
 # Bounds what the last flush of a buffered fill has to do.
 FILL_BLOCKS_PER_FLUSH = 64
+_RATE_OPTIONS = ("rate", "rate_iops")
+_US_PER_S = 10**6
 
 _ALWAYS = (
     "[global]",
@@ -107,9 +111,9 @@ def load_job_file(
         if threads >= MANY_THREADS:
             lines.append(f"startdelay={_DELAY_LEAD_MS}ms")
         lines += [
-            job_line(name, value) for name, value in options.items() if name not in RATE_OPTIONS
+            job_line(name, value) for name, value in options.items() if name not in _RATE_OPTIONS
         ]
-        lines += rate_lines(options)
+        lines += _rate_lines(options)
         blocks = block_sizes(options)
         if any(block % min(blocks) for block in blocks):
             # Otherwise fio rounds each size down to a multiple of the smallest.
@@ -315,3 +319,29 @@ def _length_check(number: int, paths: Sequence[str], end: int) -> list[str]:
         "invalidate=0",
         "stats=0",
     ]
+
+
+def _rate_lines(options: Mapping[str, Value]) -> list[str]:
+    """In place of `rate` or `rate_iops`, in the terms that every release of fio keeps to."""
+    asked = direction_iops(options)
+    if not asked:
+        return []
+    if options.get("rate_process") == "poisson":
+        # These gaps go by count. fio would turn a rate in bytes into one by the smallest block.
+        name, rates = "rate_iops", [_poisson_iops(iops) for iops in asked]
+    elif "bssplit" in options or "rate" in options:
+        # With mixed sizes, `rate_iops` is that many of the smallest block before 3.42, and has gaps
+        # of whole microseconds from then on. Bytes mean the same to all.
+        name, rates = "rate", [round(iops * mean_block_bytes(options)) for iops in asked]
+    else:
+        name, rates = "rate_iops", [round(iops) for iops in asked]
+    return [f"{name}={','.join(map(str, rates))}"]
+
+
+def _poisson_iops(asked: float) -> int:
+    """fio rounds the mean gap down to whole microseconds, and then each gap that it draws.
+
+    The second loses half a microsecond on average, so the next longer mean is the nearest.
+    """
+    mean_gap_us = int(_US_PER_S / asked) + 1
+    return _US_PER_S // mean_gap_us if mean_gap_us < 1000 else max(1, round(asked))

@@ -13,8 +13,7 @@ from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, R
 from iofleet_agent.drivers import checksums, faults, fill, jobfile, supervisor
 from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks, Launch, Runner, Snapshot
 from iofleet_agent.drivers.jobfile import Plugin
-from iofleet_agent.drivers.ramp import Ramp
-from iofleet_agent.drivers.sampling import Sampler
+from iofleet_agent.drivers.sampling import Ramp, Sampler
 from iofleet_agent.drivers.supervisor import Ending
 
 # The end of a chunk's time is for draining and flushing.

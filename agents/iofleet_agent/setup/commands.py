@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import NoReturn
 
-from iofleet_agent.arguments import PROGRAM, Parser
+from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.units import parse_size
 from iofleet_agent.setup import discovery, overwrite_check, stack, tuning
 from iofleet_agent.setup.plan import SetupError, SetupPlan
 
+PROGRAM = "iofleet agent"
 ROOT = Path("/")
 LACKS_PACKAGES = 3
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
 
 
 def _discover(arguments: list[str]) -> int:

@@ -19,8 +19,8 @@ from iofleet.model.campaign import Campaign
 from iofleet.model.plan import StepPlan
 from iofleet.model.step import Step, Window
 from iofleet.model.summary import Breakdown, Conclusion, Settling, Summary
+from iofleet.planning.preparation import measured_key
 from iofleet.planning.rates import demand_of
-from iofleet.planning.verification import measured_key
 from iofleet.store import assignments, campaigns, host_samples, samples, steps
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.messages import Job

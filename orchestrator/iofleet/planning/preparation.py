@@ -1,21 +1,23 @@
-"""The steps that come before any measurement, and never count as results."""
+"""The steps that never count as results: fills, preconditioning, checksums and read-backs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from iofleet.model.members import Member
 from iofleet.model.plan import History, StepPlan
-from iofleet.model.spec import Spec
+from iofleet.model.spec import Spec, plain
 from iofleet.specs.loads import DEFAULTS
 from iofleet.specs.timing import MOST_ROUNDS
 from iofleet_agent.contract.messages import TargetFacts
+from iofleet_agent.contract.options import writes
 
 FILL = StepPlan("fill", "prepare", "prepare", 1, {"rw": "write"}, action="fill")
 _REFILL = replace(FILL, key="refill")
 _PURGE = StepPlan("purge", "prepare", "purge", 1, {"rw": "trim"}, action="purge")
 _PASS = replace(FILL, params={"rw": "write", "bs": 128 * 1024})
+_READ_BACK = "read back "
 
 
 def targets_to_fill(spec: Spec, member: Member) -> list[TargetFacts]:
@@ -78,3 +80,37 @@ def _preconditioning(spec: Spec) -> list[StepPlan]:
     )
     passes = [replace(_PASS, key=f"pass {n}", test=f"pass {n} of 2") for n in (1, 2)]
     return [_PURGE, *passes, settle]
+
+
+def measured_key(read_back: StepPlan) -> str:
+    """The key of the step that a read-back is for."""
+    return read_back.key.removeprefix(_READ_BACK)
+
+
+def with_verification(plans: Iterable[StepPlan], history: History) -> Iterator[StepPlan]:
+    """Around a test with `verify: true`, checksums go in before it, and are read after."""
+    # Anything may have written to the targets before a campaign was resumed.
+    recent = [each.plan for each in history.values() if not each.before_resuming]
+    stamped = False
+    for plan in recent:
+        stamped = _leaves_checksums(plan, stamped)
+    yield from _read_back(recent[-1]) if recent else ()
+    for plan in plans:
+        if plan.checksums and not stamped:
+            yield replace(FILL, key=f"stamp {plan.key}", test="write checksums", checksums=True)
+        stamped = _leaves_checksums(plan, stamped or plan.checksums)
+        yield plan
+        yield from _read_back(plan)
+
+
+def _leaves_checksums(plan: StepPlan, before: bool) -> bool:
+    if plan.action == "fill":
+        return plan.checksums
+    writing = any(writes({"rw": rw}) for name, rw in plan.params.items() if plain(name) == "rw")
+    return before and (plan.checksums or not writing)
+
+
+def _read_back(plan: StepPlan) -> Iterator[StepPlan]:
+    if plan.checksums and plan.kind == "measure":
+        key = _READ_BACK + plan.key
+        yield StepPlan(key, "prepare", "read back", plan.repeat, {"rw": "read"}, action="verify")

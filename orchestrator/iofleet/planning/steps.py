@@ -12,7 +12,6 @@ from iofleet.model.plan import History, StepPlan
 from iofleet.model.spec import Spec, Test, load_of
 from iofleet.planning import preparation
 from iofleet.planning.search_steps import Searcher
-from iofleet.planning.verification import with_verification
 
 MAX_STEPS = 10_000
 # What a search is reckoned to take.
@@ -63,7 +62,7 @@ def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
 
 def remaining_steps(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
     """The steps still to run, in order. Repeats go round all points, so drift favours none."""
-    return with_verification(_remaining(spec, members, history), history)
+    return preparation.with_verification(_remaining(spec, members, history), history)
 
 
 def _remaining(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
