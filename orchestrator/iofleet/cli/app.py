@@ -9,19 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from iofleet.cli import interrupts
-from iofleet.cli.commands import (
-    campaigns,
-    comparing,
-    converting,
-    fleet,
-    importing,
-    maintenance,
-    provisioning,
-    results,
-    services,
-    tokens,
-    webhooks,
-)
+from iofleet.cli.commands import admin, campaigns, comparing, fleet, importing, results, services
 from iofleet.errors import IofleetError, NoAnswerError
 from iofleet.model import exit_codes
 from iofleet.server import logs
@@ -33,20 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (
-    services,
-    campaigns,
-    results,
-    comparing,
-    importing,
-    converting,
-    fleet,
-    provisioning,
-    maintenance,
-):
+for group in (services, campaigns, results, comparing, importing, fleet, admin):
     app.add_typer(group.app)
-app.add_typer(tokens.app, name="token")
-app.add_typer(webhooks.app, name="webhook")
 
 
 @app.callback(invoke_without_command=True)

@@ -18,8 +18,7 @@ from iofleet.cli import embedded, interrupts
 from iofleet.cli.builtin_agent import builtin_agent
 from iofleet.cli.client import Client
 from iofleet.cli.endpoint import data_folder
-from iofleet.cli.following import follow, report
-from iofleet.cli.run import submit
+from iofleet.cli.following import follow, report, submit
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError, UnavailableError
 from iofleet.store.database.processes import signal_on_our_death

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from datetime import UTC, datetime
-from types import TracebackType
 
 from rich.console import RenderableType
 from rich.live import Live
@@ -43,9 +42,7 @@ class ProgressDisplay:
         self._watcher.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: object, __: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._over.set()
         self._watcher.join()
         self._live.stop()

@@ -1,19 +1,19 @@
-"""A campaign's result as tables."""
+"""A campaign's result, one of its steps, or a comparison as tables."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
-from iofleet.cli.gate_tables import show_gate
 from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
 from iofleet.model import wording
+from iofleet.model.comparison import Comparison
 from iofleet.model.figures import Figures, due_differs
-from iofleet.model.result import CampaignDocument, Curve, StepDocument
+from iofleet.model.result import CampaignDocument, Curve, Gate, StepDocument
 from iofleet.model.summary import Check
 from iofleet.model.values import JsonObject
-from iofleet.render import findings, phrases
+from iofleet.render import comparisons, findings, phrases
 from iofleet_agent.contract.drivers import driver_of
 
 _LATENCIES = ("mean", "p99", "p99.9")
@@ -84,7 +84,7 @@ def show_campaign(campaign: CampaignDocument) -> None:
     for note in campaign.notes:
         show(note)
     if campaign.gate:
-        show_gate(campaign.gate, campaign.by_id)
+        _show_gate(campaign.gate, campaign.by_id)
 
 
 def _remarks(step: StepDocument) -> list[tuple[str, str]]:
@@ -184,3 +184,36 @@ def show_step(step: StepDocument, logs: list[JsonObject]) -> None:
         show(
             "\n".join([log["job_file"].rstrip(), *(f"{tool}: {line}" for line in log["messages"])])
         )
+
+
+def _show_gate(gate: Gate, steps: Mapping[str, StepDocument]) -> None:
+    unmet = [each for each in gate.expectations if each.outcome != "pass"]
+    for each in unmet:
+        heading = f"#{steps[each.step_id].number} {each.test}"
+        line = f"{heading}: {comparisons.expectation(each)} ({each.outcome})"
+        show(line, style_of(each.outcome))
+    if count := len(gate.expectations):
+        show(f"Expectations: {count - len(unmet)} of {count} held")
+    if gate.baseline:
+        show_comparison(gate.baseline)
+    show(f"Gate: {gate.outcome}", style_of(gate.outcome))
+
+
+def show_comparison(comparison: Comparison) -> None:
+    base, new = comparison.base, comparison.new
+    show(f"{new.name} · {new.id} against {base.name} · {base.id}", "bold")
+    rows = comparisons.change_rows(comparison.steps)
+    show_table(
+        comparisons.CHANGE_HEADINGS, ([*row[:-1], marked(row[-1])] for row in rows), [">tolerance"]
+    )
+    for note in comparisons.notes(comparison):
+        show(note, "dim")
+    if comparison.environment:
+        show()
+        rows = comparisons.difference_rows(comparison.environment)
+        show_table(("what differs", "baseline", "new"), rows)
+    show()
+    for step in comparison.steps:
+        if step.outcome != "pass":
+            show(f"{step.label}: {step.detail}", style_of(step.outcome))
+    show(f"Baseline: {comparison.outcome}. {comparison.detail}", style_of(comparison.outcome))

@@ -1,4 +1,4 @@
-"""`iofleet run`."""
+"""`iofleet run` and `iofleet resume`."""
 
 from __future__ import annotations
 
@@ -6,24 +6,22 @@ import contextlib
 import json
 import math
 import time
-import uuid
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from iofleet.cli import interrupts
-from iofleet.cli.builtin_agent import builtin_agent
-from iofleet.cli.client import Client
+from iofleet.cli.builtin_agent import BuiltinAgent, builtin_agent
+from iofleet.cli.client import Client, parsed
 from iofleet.cli.endpoint import Endpoint
-from iofleet.cli.following import report
+from iofleet.cli.following import follow, launch, report, submit
 from iofleet.cli.job_files import as_spec
-from iofleet.cli.launching import launch
 from iofleet.cli.outputs import Files
-from iofleet.cli.resume import await_result, remember_agent
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
 from iofleet.errors import InputError
 from iofleet.importers.job_files.model import Choices
 from iofleet.model import exit_codes
+from iofleet.model.result import CampaignDocument
 from iofleet.model.values import JsonObject
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
@@ -46,7 +44,7 @@ class RunRequest:
     as_json: bool
     files: Files
     choices: Choices
-    destroy_existing_data: bool = False
+    destroy_existing_data: bool
 
 
 def run(endpoint: Endpoint, request: RunRequest) -> int:
@@ -95,34 +93,28 @@ def _run(endpoint: Endpoint, request: RunRequest) -> int:
             (show_json if request.as_json else show_preview)(answer)
             return exit_codes.PASSED
         if arguments:
-            remember_agent(endpoint, answer["id"], arguments)
-        result = await_result(endpoint, client, answer["id"], agent, deadline)
+            _remember_agent(endpoint, answer["id"], arguments)
+        result = _await_result(endpoint, client, answer["id"], agent, deadline)
         return report(result, as_json=request.as_json, strict=request.strict, files=request.files)
 
 
-def submit(
-    client: Client,
-    body: bytes,
-    params: JsonObject,
-    *,
-    dry_run: bool = False,
-    deadline: float = math.inf,
-    patience_s: float = 0,
-) -> JsonObject:
-    """`patience_s` is how long to wait for workers that are not ready."""
-    route = ("campaigns", "preview") if dry_run else ("campaigns",)
-    headers = {"Content-Type": "application/yaml", "Idempotency-Key": str(uuid.uuid4())}
-    answer = launch(
-        lambda: client.request("POST", *route, content=body, params=params, headers=headers),
-        deadline=deadline,
-        workers_deadline=time.monotonic() + patience_s,
-        starts_load=not dry_run,
-    )
-    if not dry_run:
-        say(f"Campaign {answer['id']} ({answer['name']})")
-        for note in answer["notes"]:
-            say(note)
-    return answer
+def resume(
+    endpoint: Endpoint, campaign_id: str, workers: Path | None, *, as_json: bool, strict: bool
+) -> int:
+    path = _record(endpoint, campaign_id)
+    arguments: list[str] = json.loads(path.read_text()) if path.exists() else []
+    if workers is not None:
+        arguments = [f"--workers={workers.absolute()}", *arguments[1:]]
+    with contextlib.ExitStack() as stack:
+        client = stack.enter_context(endpoint.connect())
+        agent = None
+        if arguments:
+            agent = stack.enter_context(builtin_agent(client, endpoint.data_dir, arguments))
+        stack.enter_context(interrupts.deferred())
+        campaign = launch(lambda: client.request("POST", "campaigns", campaign_id, "resume"))
+        say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
+        result = _await_result(endpoint, client, campaign_id, agent)
+        return report(result, as_json=as_json, strict=strict)
 
 
 def _read_spec(argument: str) -> tuple[bytes, str]:
@@ -153,3 +145,36 @@ def _patience(text: str | None) -> tuple[int, float]:
     if text.isascii() and text.isdigit():
         return int(text), _WAIT_FOR_COUNT_S
     return 0, _seconds("--wait-for-workers", text)
+
+
+def _record(endpoint: Endpoint, campaign_id: str) -> Path:
+    """Kept on this machine, since an orchestrator must never be the one to name a path."""
+    return endpoint.data_dir / "unfinished" / f"{Path(campaign_id).name}.json"
+
+
+def _remember_agent(endpoint: Endpoint, campaign_id: str, arguments: list[str]) -> None:
+    path = _record(endpoint, campaign_id)
+    # The campaign is under way, and a full disk here is no reason to abandon it.
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(arguments))
+
+
+def _await_result(
+    endpoint: Endpoint,
+    client: Client,
+    campaign_id: str,
+    agent: BuiltinAgent | None,
+    deadline: float = math.inf,
+) -> JsonObject:
+    answer = follow(client, campaign_id, deadline)
+    campaign = parsed(CampaignDocument, answer)
+    if campaign.status == "completed":
+        _record(endpoint, campaign_id).unlink(missing_ok=True)
+        return answer
+    if any(step.status == "completed" and step.total for step in campaign.steps):
+        say(f"`iofleet resume {campaign_id}` goes on from the last finished step.")
+    # The orchestrator knows only that the agent is gone.
+    if agent and (why := agent.why_it_ended()):
+        answer["error"] = "; ".join(filter(None, (campaign.error, why)))
+    return answer

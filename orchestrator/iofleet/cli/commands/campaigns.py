@@ -8,17 +8,19 @@ from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.converting import Ignored, Sections, Variables
 from iofleet.cli.commands.flags import (
     AsJson,
     CampaignId,
     Commands,
     Csv,
     DestroyExistingData,
+    Ignored,
     Junit,
     Markdown,
+    Sections,
     Strict,
     Tolerance,
+    Variables,
     option,
 )
 from iofleet.cli.endpoint import Endpoint
@@ -121,7 +123,7 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a campaign from its last finished step."""
-    from iofleet.cli.resume import resume
+    from iofleet.cli.run import resume
 
     raise typer.Exit(resume(endpoint, campaign_id, workers, as_json=as_json, strict=strict))
 

@@ -36,7 +36,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Say whether NEW is slower than BASE. Each is an id, a baseline or a campaign's name."""
-    from iofleet.cli import gate_tables, terminal
+    from iofleet.cli import result_tables, terminal
     from iofleet.cli.client import parsed
     from iofleet.cli.outputs import Files
     from iofleet.compare.outcome import comparison_outcome
@@ -49,7 +49,7 @@ def compare(
     if as_json:
         terminal.show_json(answer)
     else:
-        gate_tables.show_comparison(comparison)
+        result_tables.show_comparison(comparison)
     files.write(lambda form: form.of_comparison(comparison))
     raise typer.Exit(comparison_outcome(comparison).exit_code)
 

@@ -50,6 +50,17 @@ Tolerance = Annotated[
 Junit = Annotated[Path | None, option("Write JUnit XML.", "FILE")]
 Markdown = Annotated[Path | None, option("Write a Markdown summary.", "FILE")]
 Csv = Annotated[Path | None, option("Write the figures as CSV.", "FILE")]
+Variables = Annotated[
+    list[str] | None, option("A job file's variable; may be repeated.", "NAME=VALUE", "--set")
+]
+Sections = Annotated[
+    list[str] | None,
+    option("Only this section of a job file; may be repeated.", "NAME", "--section"),
+]
+Ignored = Annotated[
+    list[str] | None,
+    option("Go without this option of a job file; may be repeated.", "OPTION", "--ignore"),
+]
 CampaignId = Annotated[str, typer.Argument(metavar="ID")]
 
 

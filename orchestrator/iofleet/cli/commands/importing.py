@@ -1,14 +1,17 @@
-"""`iofleet import`."""
+"""The commands that take in other tools' files: results and job files."""
 
 from __future__ import annotations
 
+import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from iofleet.cli.commands.flags import AsJson, Commands, option
+from iofleet.cli.commands.flags import AsJson, Commands, Ignored, Sections, Variables, option
 from iofleet.cli.endpoint import Endpoint
+from iofleet.errors import InputError
 from iofleet.model import exit_codes
 
 app = Commands()
@@ -40,3 +43,32 @@ def import_files(
     raise typer.Exit(
         exit_codes.PASSED if campaign["status"] == "completed" else exit_codes.NO_ANSWER
     )
+
+
+@app.command()
+def convert(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    variables: Variables = None,
+    sections: Sections = None,
+    ignored: Ignored = None,
+    output: Annotated[Path | None, option("Write the spec here.", "FILE", "-o", "--output")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn a fio job file or an Iometer .icf file into a spec."""
+    from iofleet.cli import job_files
+    from iofleet.cli.terminal import show_json
+
+    conversion = job_files.convert_file(file, job_files.choices_of(variables, sections, ignored))
+    if output:
+        try:
+            if output.exists() and output.samefile(file):
+                raise InputError(f"{output} is the job file itself; give -o another name")
+            output.write_text(conversion.spec, encoding="utf-8")
+        except OSError as problem:
+            raise InputError(f"{output}: {problem.strerror}; check the -o path") from None
+        job_files.show_notes(conversion)
+    if as_json:
+        show_json(asdict(conversion))
+    elif not output:
+        # A spec is UTF-8, whatever the locale.
+        sys.stdout.buffer.write(conversion.spec.encode())

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import logging
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,11 +15,6 @@ from iofleet.cli.endpoint import data_folder
 from iofleet.errors import InputError
 
 app = typer.Typer()
-
-
-class LogFormat(StrEnum):
-    text = "text"
-    json = "json"
 
 
 @app.command()
@@ -52,7 +46,9 @@ def serve(
     retain: Annotated[
         str | None, option("Delete campaigns after this long.", "DAYSd", envvar="IOFLEET_RETAIN")
     ] = None,
-    log_format: Annotated[LogFormat, typer.Option(envvar="IOFLEET_LOG_FORMAT")] = LogFormat.text,
+    log_format: Annotated[
+        Literal["text", "json"], typer.Option(envvar="IOFLEET_LOG_FORMAT")
+    ] = "text",
 ) -> None:
     """Run the orchestrator."""
     from iofleet.cli import embedded
@@ -70,8 +66,8 @@ def serve(
         tls=identity(tls_cert, tls_key),
         retain_s=int(retain[:-1]) * 24 * 3600 if retain else None,
     )
-    logs.start_service_log(as_json=log_format is LogFormat.json)
-    tell = logging.getLogger(__name__).info if log_format is LogFormat.json else say
+    logs.start_service_log(as_json=log_format == "json")
+    tell = logging.getLogger(__name__).info if log_format == "json" else say
     folder = data_folder(data_dir)
     with embedded.serve(folder, embedded.listen(listen), database_url, settings) as url:
         tell(f"Serving at {url}, with an admin token in {folder / embedded.ADMIN_TOKEN_FILE}.")

@@ -1,4 +1,4 @@
-"""Runs a playbook through ansible-runner, and leaves none of its records behind."""
+"""Runs a playbook through ansible-runner, shows how it goes, and leaves no records behind."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ import shlex
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ansible_runner.interface import init_runner  # type: ignore[import-untyped]
+from rich.status import Status
 
 from iofleet.bundle import bundled
+from iofleet.cli import interrupts, terminal
 from iofleet.cli.provisioning.events import ProgressLine, Recap
 from iofleet.cli.provisioning.plan import PlaybookCall
 from iofleet.errors import InputError, NoAnswerError, UnavailableError
+from iofleet.model import exit_codes
 
+_COLUMNS = ("ok", "changed", "failed", "unreachable")
 # Ansible's own 5 would take 96 guests in 20 rounds.
 FORKS = 32
 _RUN = "run"
@@ -25,15 +29,48 @@ _RUN = "run"
 _PROMPTS = {r"continue connecting \(yes/no": "no", r"(?i)(password|passphrase for key .*):\s*$": ""}
 
 
-def run_playbook(
-    plan: PlaybookCall, report: Callable[[ProgressLine], None], stop: Callable[[], bool]
-) -> Recap:
+def provision(plan: PlaybookCall, *, as_json: bool) -> int:
+    with interrupts.deferred(), terminal.err.status("Starting Ansible") as status:
+        recap = _run_playbook(plan, status)
+    for remark in recap.remarks:
+        if remark.startswith("[WARNING]") and "host pattern, ignoring: iofleet_" not in remark:
+            terminal.say(remark, "yellow")
+    for failure in recap.failures:
+        _say(ProgressLine(f"{failure.host}: {failure.task}: {failure.message}", "red"))
+    if as_json:
+        terminal.show_json(
+            {
+                "playbook": plan.playbook.stem,
+                "check": plan.check,
+                "status": "failed" if recap.failures else "completed",
+                "hosts": recap.hosts,
+                "changes": [asdict(change) for change in recap.changes],
+                "failures": [asdict(failure) for failure in recap.failures],
+            }
+        )
+    else:
+        rows = [[host, *(str(row[key]) for key in _COLUMNS)] for host, row in recap.hosts.items()]
+        terminal.show_table(["host", *(f">{key}" for key in _COLUMNS)], rows)
+        if plan.check:
+            terminal.say("That was a check: nothing was changed.")
+    return exit_codes.NO_ANSWER if recap.failures else exit_codes.PASSED
+
+
+def _say(line: ProgressLine) -> None:
+    for words in line.words.splitlines():
+        terminal.say(words, line.style)
+
+
+def _run_playbook(plan: PlaybookCall, status: Status) -> Recap:
     """Hosts that failed are in the recap. It raises if Ansible didn't get to the end."""
     recap = Recap()
 
     def handle(event: dict[str, Any]) -> bool:
         for line in recap.handle(event):
-            report(line)
+            if line.under_way:
+                status.update(terminal.text(line.words))
+            else:
+                _say(line)
         return False
 
     with tempfile.TemporaryDirectory(prefix="iofleet-provision.") as private:
@@ -54,14 +91,14 @@ def run_playbook(
             quiet=True,
             event_handler=handle,
             status_handler=forget_environment,
-            cancel_callback=stop,
+            cancel_callback=interrupts.told_to_stop,
             passwords=_PROMPTS,
         )
         if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
             # ansible-runner turns it off, whatever the user's settings say.
             del runner.config.env["ANSIBLE_HOST_KEY_CHECKING"]
         runner.run()
-    if stop():
+    if interrupts.told_to_stop():
         raise NoAnswerError("interrupted; run the same command again to finish")
     _raise_if_unfinished(plan, recap, runner.rc)
     return recap
