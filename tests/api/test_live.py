@@ -11,7 +11,7 @@ from harness.product import Server, paced
 from iofleet.engine.live.feed import SHOWN_S, Cursor
 from iofleet.engine.live.running_step import reporting
 from iofleet.engine.live.seconds import whole_until_at
-from iofleet.render import live
+from iofleet.render import phrases
 from iofleet.store.assignments import AssignmentState
 from tests.support.campaign_pages import HOSTILE, submit, two_workers
 from tests.support.fio import require
@@ -53,7 +53,7 @@ def test_a_large_step_is_allowed_the_delay_that_it_has_when_healthy():
 def test_many_silent_workers_make_one_short_line():
     usual = {"host": "h", "since_at": "2026-01-02T03:04:05.678+00:00", "agent_silent": True}
     silent = [usual | {"worker": f"vm{n}", "silent_s": 12.4} for n in range(90)]
-    assert live.silence({"silent": silent, "workers": 96}) == (
+    assert phrases.silence({"silent": silent, "workers": 96}) == (
         "No data since 03:04:05 UTC from 90 of 96 workers: vm0 (12 s), vm1 (12 s), vm2 (12 s), "
         "vm3 (12 s) and 86 more. No agent is heard on h."
     )

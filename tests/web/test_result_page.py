@@ -11,7 +11,7 @@ from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.step import Step
 from iofleet.model.summary import Attendance, Summary
 from iofleet.web.rendering import templates
-from iofleet.web.result_step import StepView, job_files
+from iofleet.web.result_view import StepView, job_files
 from iofleet_agent.contract.messages import Outcome
 from tests.support.campaign_pages import HOSTILE, drawn, finished_campaign
 

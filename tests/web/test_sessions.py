@@ -6,9 +6,8 @@ import httpx
 import pytest
 
 from iofleet.specs.parser import Overrides, parse_spec
-from iofleet.web.login import local_path
+from iofleet.web.login import MOST_FAILURES, local_path
 from iofleet.web.rerun import repeatable
-from iofleet.web.throttle import MOST_FAILURES
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from iofleet.model.result import CampaignDocument
 from iofleet.model.values import JsonObject
 
 # How long a lost answer is asked for again.
-_ANSWER_PATIENCE_S = 120
+_ASK_AGAIN_S = 120
 _POLL_S = 0.3
 # How long a cancellation is tried against an orchestrator that can't be reached.
 _CANCEL_PATIENCE_S = 10
@@ -80,10 +80,7 @@ def launch(
             if isinstance(problem, WorkersNotReadyError):
                 until, reason = workers_deadline, f"Waiting for workers: {problem}"
             elif lost_at is not None and isinstance(problem, UnavailableError):
-                until, reason = (
-                    lost_at + _ANSWER_PATIENCE_S,
-                    f"No answer, so asking again: {problem}",
-                )
+                until, reason = lost_at + _ASK_AGAIN_S, f"No answer, so asking again: {problem}"
             if time.monotonic() >= min(until, deadline) or interrupts.told_to_stop():
                 if lost_at is None:
                     raise

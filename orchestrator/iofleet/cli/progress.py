@@ -14,7 +14,7 @@ from rich.table import Table
 from iofleet.cli.terminal import err, say, text
 from iofleet.model import wording
 from iofleet.model.values import JsonObject
-from iofleet.render import live as live_wording
+from iofleet.render import phrases
 
 # How often a log gets a line while nothing changes but the figures.
 _LINE_EVERY_S = 10
@@ -86,7 +86,7 @@ class ProgressDisplay:
         self._live.update(grid, refresh=True)
 
     def _log_progress(self, progress: JsonObject) -> None:
-        heading, silence = _heading(progress), live_wording.silence(progress["step"] or {})
+        heading, silence = _heading(progress), phrases.silence(progress["step"] or {})
         # These pass in a moment, and would only pad a log.
         fleeting = progress["phase"] in ("starting", "stopping") or heading == "waiting"
         fleeting |= (
@@ -106,7 +106,7 @@ def _lines(progress: JsonObject) -> list[RenderableType]:
     total = None if progress["left_s"] is None else progress["elapsed_s"] + progress["left_s"]
     bar = ProgressBar(total, progress["elapsed_s"], width=min(err.width, 72))
     lines: list[RenderableType] = [text(_heading(progress), "bold"), bar, text(_figures(progress))]
-    if silence := live_wording.silence(progress["step"] or {}):
+    if silence := phrases.silence(progress["step"] or {}):
         lines.append(text(silence, "yellow"))
     return lines
 
@@ -133,7 +133,7 @@ def _figures(progress: JsonObject) -> str:
     elif live:
         parts += [f"{wording.iops(live['iops'])} IOPS", wording.bandwidth(live["bytes_per_s"])]
         parts.append(f"p99 {wording.latency(live['p99_us'])}")
-        if coverage := live_wording.coverage(live, step):
+        if coverage := phrases.coverage(live, step):
             parts.append(coverage)
     if step and progress["left_s"] is not None:
         parts.append(f"{wording.duration(round(progress['left_s']))} left")

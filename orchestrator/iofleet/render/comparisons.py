@@ -1,13 +1,15 @@
-"""A gate and a comparison in words, for terminals, pages and files alike."""
+"""A gate, a comparison and an outcome's cases in words, for terminals, pages and files alike."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+from iofleet.compare.outcome import Case
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Difference, StepComparison
-from iofleet.model.result import Expectation
-from iofleet.render import phrases
+from iofleet.model.result import CampaignDocument, Expectation, Gate, StepDocument
+from iofleet.render.phrases import DUE_NOTE, step_label
 
 CHANGE_HEADINGS = (
     *("load", "figure", ">baseline", ">new", ">change", ">interval", ">tolerance", "outcome"),
@@ -46,7 +48,7 @@ def notes(comparison: Comparison) -> list[str]:
     steps = comparison.steps
     repeated = any(step.base_step_ids[1:] or step.new_step_ids[1:] for step in steps)
     due = any(each.from_due for step in steps for each in step.changes)
-    return [_OF_REPEATS] * repeated + [phrases.DUE_NOTE] * due
+    return [_OF_REPEATS] * repeated + [DUE_NOTE] * due
 
 
 def measured(found: Expectation) -> str:
@@ -61,3 +63,38 @@ def expectation(found: Expectation) -> str:
     if found.measured is not None:
         result = f"measured {result}"
     return f"expected {found.bound}, {'found none' if result == wording.NOTHING else result}"
+
+
+@dataclass(frozen=True)
+class WordedCase:
+    kind: str
+    name: str
+    outcome: str
+    message: str
+    seconds: float = 0.0
+
+
+def worded(case: Case, steps: Mapping[str, StepDocument]) -> WordedCase:
+    it, outcome = case.subject, case.outcome
+    match it:
+        case CampaignDocument():
+            status = it.error or f"The campaign is {it.status}."
+            return WordedCase("campaign", "completed", outcome, status)
+        case Comparison():
+            return WordedCase("campaign", "completed", outcome, it.detail)
+        case StepDocument():
+            return WordedCase("steps", step_label(it), outcome, _said_of(it), it.window_s or 0.0)
+        case Expectation():
+            name = f"{step_label(steps[it.step_id])}: {it.bound}"
+            return WordedCase("expect", name, outcome, expectation(it))
+        case Gate():
+            return WordedCase("baseline", "compared", outcome, "There was no comparison.")
+        case StepComparison():
+            return WordedCase("baseline", it.label, outcome, it.detail)
+
+
+def _said_of(step: StepDocument) -> str:
+    iops = wording.iops(step.total.iops if step.total else None)
+    reasons = [check.detail for check in step.checks if check.notable and not check.waived]
+    figures = f"{iops} IOPS; {step.verdict or step.status}."
+    return " ".join([figures, *(reasons or filter(None, [step.error]))])

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from iofleet.compare.outcome import ResultOutcome, comparison_outcome
 from iofleet.model.comparison import Comparison, Side
 from iofleet.model.result import CampaignDocument
-from iofleet.render.cases import WordedCase, worded
+from iofleet.render.comparisons import WordedCase, worded
 
 MEDIA_TYPE = "application/xml"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -52,10 +52,8 @@ def _step_row(step: StepDocument) -> list[str]:
     if total := step.total:
         cells = [wording.iops(total.iops), wording.bandwidth(total.bytes_per_s)]
         for name in _LATENCIES:
-            own, due_us = (
-                wording.latency(total.latency_us.get(name)),
-                total.differing_due_us().get(name),
-            )
+            own = wording.latency(total.latency_us.get(name))
+            due_us = total.differing_due_us().get(name)
             cells.append(f"{own} ({wording.latency(due_us)} {wording.DUE})" if due_us else own)
     verdict = step.verdict if step.status == "completed" and step.verdict else step.status
     return [phrases.step_label(step), phrases.missed_rate([step]) or cells[0], *cells[1:], verdict]

@@ -25,21 +25,10 @@ from iofleet.api.routes import (
 )
 from iofleet.api.unread_body import DiscardUnreadBody
 from iofleet.store.database.pool import now
-from iofleet.web import (
-    assets,
-    campaign_pages,
-    compare_page,
-    fleet_page,
-    history_page,
-    import_page,
-    login,
-    new_page,
-    trend_page,
-)
+from iofleet.web import assets, campaign_pages, compare_page, fleet_page, login, new_page
 from iofleet.web.archive_check import check_readable
 from iofleet.web.rendering import error_page
 from iofleet.web.report import report_of
-from iofleet.web.throttle import Throttle
 from iofleet_agent.contract import VERSION
 
 PREFIX = "/api/v1"
@@ -72,7 +61,7 @@ def create_app(services: AppServices) -> FastAPI:
     app.state.services = services
     app.state.reports = agents.Reports(services.pool, services.signals)
     app.state.polls = agents.Polls(services.pool, services.signals)
-    app.state.login_throttle = Throttle()
+    app.state.login_throttle = login.Throttle()
     app.add_middleware(Authentication, pool=services.pool)
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
@@ -93,17 +82,7 @@ def create_app(services: AppServices) -> FastAPI:
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (
-        assets,
-        login,
-        fleet_page,
-        new_page,
-        history_page,
-        import_page,
-        compare_page,
-        trend_page,
-        campaign_pages,
-    ):
+    for site in (assets, login, fleet_page, new_page, compare_page, campaign_pages):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

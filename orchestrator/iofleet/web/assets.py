@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import gzip
 import hashlib
-import importlib.util
+from importlib.metadata import distribution
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -13,16 +13,13 @@ from starlette.staticfiles import StaticFiles
 
 STATIC = Path(__file__).parent / "static"
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 _files = StaticFiles(directory=STATIC)
 
 
 def plotly_path() -> Path:
     """Found without importing plotly, which is slow."""
-    spec = importlib.util.find_spec("plotly")
-    assert spec is not None
-    assert spec.origin is not None
-    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+    return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 
 
 @functools.cache

@@ -1,23 +1,90 @@
-"""A campaign's page: live while it runs, and its result afterwards."""
+"""The pages that show campaigns: the history, a trend, and one campaign, live or ended."""
 
 from __future__ import annotations
 
-from fastapi import APIRouter, Request, Response
+import math
+from typing import Annotated, Literal, get_args
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from iofleet.api.context import VIEWER, Name, Services
 from iofleet.engine.live.feed import status_of
 from iofleet.engine.live.progress import progress_of
 from iofleet.engine.results import campaign_document
-from iofleet.model.campaign import ACTIVE
-from iofleet.store import campaigns
+from iofleet.engine.trend import trend_of
+from iofleet.model.campaign import ACTIVE, CampaignStatus
+from iofleet.model.values import PRINTABLE
+from iofleet.store import campaigns, listing
 from iofleet.web.rendering import page
-from iofleet.web.result_step import step_view
-from iofleet.web.result_view import result_view
+from iofleet.web.result_view import result_view, step_view
 
-router = APIRouter(prefix="/campaigns", include_in_schema=False, dependencies=[VIEWER])
+PAGE_SIZE = 25
+TREND_CAMPAIGNS = 60
+_Text = Annotated[str | None, Query(pattern=PRINTABLE, max_length=200)]
+
+router = APIRouter(dependencies=[VIEWER])
 
 
-@router.get("/{campaign_id}")
+@router.get("/")
+def start(services: Services) -> RedirectResponse:
+    with services.pool.connection() as db:
+        has_history = listing.count_campaigns(db, listing.Filter())
+    return RedirectResponse("/history" if has_history else "/fleet", 303)
+
+
+@router.get("/history")
+def history(
+    request: Request,
+    services: Services,
+    search: Annotated[str, Query(pattern=PRINTABLE, max_length=200)] = "",
+    status: CampaignStatus | Literal[""] = "",
+    number: Annotated[int, Query(alias="page", ge=1)] = 1,
+) -> HTMLResponse:
+    wanted = listing.Filter(status or None, search)
+    with services.pool.connection() as db:
+        total = listing.count_campaigns(db, wanted)
+        last = max(1, math.ceil(total / PAGE_SIZE))
+        number = min(number, last)
+        offset = (number - 1) * PAGE_SIZE
+        campaigns = listing.campaign_listings(db, wanted, PAGE_SIZE, offset, services.since_at)
+
+    def link(to: int) -> str | None:
+        query = {"search": search, "status": status, "page": to}
+        given = {name: value for name, value in query.items() if value}
+        return f"/history?{urlencode(given)}" if 1 <= to <= last else None
+
+    return page(
+        request,
+        "history.html",
+        campaigns=campaigns,
+        search=search,
+        status=status,
+        statuses=get_args(CampaignStatus),
+        total=total,
+        offset=offset,
+        newer=link(number - 1),
+        older=link(number + 1),
+    )
+
+
+@router.get("/trend")
+def trend_page(
+    request: Request, services: Services, name: _Text = None, tag: _Text = None
+) -> Response:
+    with services.pool.connection() as db:
+        names = listing.names_and_tags(db)
+        name = name or next(iter(names), "")
+        tags = names.get(name, [])
+        if tag is None:
+            tag = "commit" if "commit" in tags else next(iter(tags), None)
+        tag = tag if tag in tags else None
+        trend = trend_of(db, name, tag, TREND_CAMPAIGNS).model_dump(mode="json")
+    return page(request, "trend.html", names=names, name=name, tags=tags, tag=tag, trend=trend)
+
+
+@router.get("/campaigns/{campaign_id}")
 def campaign_page(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
         campaign = campaigns.get(db, campaign_id)
@@ -30,11 +97,11 @@ def campaign_page(campaign_id: Name, request: Request, services: Services) -> Re
                 status=status_of(progress_of(db, campaign_id)),
                 interrupted=campaign.queued_at < services.since_at,
             )
-        view = result_view(db, campaign_id)
+        view = result_view(db, campaign)
     return page(request, "campaign/result.html", view=view, campaign=view.campaign, stored=campaign)
 
 
-@router.get("/{campaign_id}/steps")
+@router.get("/campaigns/{campaign_id}/steps")
 def finished_steps(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
         steps = campaign_document(db, campaign_id, detail=False).steps
@@ -42,7 +109,7 @@ def finished_steps(campaign_id: Name, request: Request, services: Services) -> R
     return page(request, "campaign/finished.html", steps=finished)
 
 
-@router.get("/{campaign_id}/steps/{step}")
+@router.get("/campaigns/{campaign_id}/steps/{step}")
 def step_detail(campaign_id: Name, step: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
         detail = step_view(db, campaigns.get(db, campaign_id), step)

@@ -96,11 +96,8 @@ def _singles(campaigns: Sequence[CampaignDocument]) -> dict[str, list[_Cell | No
         points_of = {i: c.points for c in campaign.curves for p in c.points for i in p.step_ids}
         for step in campaign.last_attempts:
             points = points_of.get(step.id, [])
-            if len(points) < 2 and (step.kind, step.repeat, step.status) == (
-                "measure",
-                1,
-                "completed",
-            ):
+            measured = step.kind == "measure" and step.status == "completed"
+            if measured and step.repeat == 1 and len(points) < 2:
                 row = rows.setdefault(phrases.step_label(step), [None] * len(campaigns))
                 row[column] = (points[0], campaign.runs(points[0])) if points else (step, [step])
     return rows

@@ -1,5 +1,6 @@
-"""New campaign. The YAML is the one truth: the form reads it and edits it through `/new/draft`.
+"""The pages that make a campaign: Import and New campaign.
 
+A new one's YAML is the one truth: the form reads it and edits it through `/new/draft`.
 A mistake in a draft is an ordinary answer here, not an error, since most keystrokes make one.
 """
 
@@ -16,6 +17,7 @@ from pydantic import BaseModel, Field
 from iofleet.api.context import OPERATOR, Services
 from iofleet.engine import admission
 from iofleet.errors import ConflictError, InputError, IofleetError, NotFoundError, RefusedError
+from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES
 from iofleet.model.members import Member, listing
 from iofleet.model.values import PRINTABLE
 from iofleet.planning.preview import preview_of
@@ -29,7 +31,7 @@ from iofleet.web.rerun import spec_to_repeat
 
 FIRST_PRESET = "quick"
 
-router = APIRouter(prefix="/new", dependencies=[OPERATOR])
+router = APIRouter(dependencies=[OPERATOR])
 
 _Value = str | list[str] | dict[str, str | list[str]] | None
 
@@ -71,7 +73,12 @@ class PlanAnswer(BaseModel):
     problem: Mistake | None = None
 
 
-@router.get("")
+@router.get("/import")
+def import_page(request: Request) -> HTMLResponse:
+    return page(request, "import.html", max_files=MAX_FILES, max_bytes=MAX_IMPORT_BYTES)
+
+
+@router.get("/new")
 def new_campaign(
     request: Request,
     services: Services,
@@ -107,7 +114,7 @@ def _label_counts(members: Sequence[Member]) -> dict[str, Counter[str]]:
     return dict(sorted(counts.items(), key=lambda item: (rank.get(item[0], 1), item[0])))
 
 
-@router.post("/draft")
+@router.post("/new/draft")
 def draft(request: DraftRequest) -> Draft:
     text, values = request.text.encode(errors="replace").decode(), None
     try:
@@ -121,7 +128,7 @@ def draft(request: DraftRequest) -> Draft:
     return Draft(text=text, values=values, problem=None)
 
 
-@router.post("/plan")
+@router.post("/new/plan")
 def plan(request: PlanRequest, services: Services) -> PlanAnswer:
     with services.pool.connection() as db:
         held = {lease.cluster for lease in leases.in_force(db)}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -13,11 +14,27 @@ from markupsafe import Markup
 
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.model import wording
+from iofleet.model.campaign import Campaign
 from iofleet.render import comparisons, findings, phrases
-from iofleet.render.cases import worded
 from iofleet.web import chart_data
-from iofleet.web.grafana import dashboard_path
 from iofleet_agent.contract import VERSION
+
+# The other dashboards follow the clock, or have no time range.
+_TIMED_DASHBOARDS = ("campaign", "hosts")
+_MARGIN_S = 3
+
+
+def _dashboard_path(name: str, campaign: Campaign | None) -> str:
+    """Only a link can set Grafana's time range, so it carries the campaign's."""
+    path = f"/d/iofleet-{name}"
+    if campaign is None:
+        return path
+    query: dict[str, object] = {"var-campaign": campaign.id}
+    if name in _TIMED_DASHBOARDS:
+        query["from"] = round(((campaign.started_at or campaign.created_at) - _MARGIN_S) * 1000)
+        until_at = campaign.finished_at
+        query["to"] = round((until_at + _MARGIN_S) * 1000) if until_at else "now"
+    return f"{path}?{urlencode(query)}"
 
 
 def _utc(epoch_s: float, form: str = "%Y-%m-%d %H:%M") -> str:
@@ -45,9 +62,8 @@ templates.globals.update(
     findings=findings,
     chart_data=chart_data,
     campaign_outcome=campaign_outcome,
-    worded=worded,
     version=VERSION,
-    dashboard_path=dashboard_path,
+    dashboard_path=_dashboard_path,
 )
 templates.filters.update(moment=_moment, utc=_utc, capacity=wording.capacity)
 

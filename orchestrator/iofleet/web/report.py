@@ -12,8 +12,7 @@ from iofleet.store import campaigns
 from iofleet.store.database.pool import Pool
 from iofleet.web.assets import STATIC, plotly_path
 from iofleet.web.rendering import templates
-from iofleet.web.result_step import step_view
-from iofleet.web.result_view import ResultView, result_view
+from iofleet.web.result_view import ResultView, result_view, step_view
 
 # How many steps get charts and a table of workers, which for 96 workers come to 0.2 MB a step.
 MOST_IN_FULL = 24
@@ -29,7 +28,7 @@ def report_of(pool: Pool, campaign_id: str) -> str:
             raise ConflictError(
                 f"campaign {campaign_id} is {campaign.status}; ask for its report once it has ended"
             )
-        view = result_view(db, campaign_id)
+        view = result_view(db, campaign)
     in_full = _in_full(view)
     details = {}
     for step_id in view.campaign.by_id:

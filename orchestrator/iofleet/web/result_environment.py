@@ -54,7 +54,8 @@ def view_of(environment: Environment) -> EnvironmentView:
 
 
 def _known(facts: dict[str, object]) -> Facts:
-    return tuple((name, str(value)) for name, value in facts.items() if value not in (None, ""))
+    unknown = (None, "", wording.NOTHING)
+    return tuple((name, str(value)) for name, value in facts.items() if value not in unknown)
 
 
 def _listing(described: Iterable[Facts]) -> Listing:
@@ -87,22 +88,13 @@ def _nic(nic: NicFacts) -> str:
 
 
 def _host(facts: HostFacts) -> Facts:
+    counts = {"thread": facts.cpus, "socket": facts.sockets, "NUMA node": facts.numa_nodes}
     return _known(
         {
             "Machine": _joined(facts.product, "virtual" if facts.virtual else None),
             "BIOS": facts.bios,
             "CPU": facts.cpu_model,
-            "CPUs": _joined(
-                *(
-                    wording.count(number, noun)
-                    for noun, number in (
-                        ("thread", facts.cpus),
-                        ("socket", facts.sockets),
-                        ("NUMA node", facts.numa_nodes),
-                    )
-                    if number
-                )
-            ),
+            "CPUs": _joined(*(wording.count(n, noun) for noun, n in counts.items() if n)),
             "Microcode": facts.microcode,
             "Hyper-threading": _switch(facts.smt),
             "Turbo": _switch(facts.turbo),
@@ -164,9 +156,6 @@ def _worker(worker: WorkerEnvironment) -> Facts:
 
 
 def _declared(system: System) -> Facts:
-    def rated(iops: int | None) -> str | None:
-        return None if iops is None else wording.iops(iops)
-
     return _known(
         {
             "Replicas": system.replicas,
@@ -174,9 +163,9 @@ def _declared(system: System) -> Facts:
             "Data reduction": "yes" if system.data_reduction else None,
             "Cache": _size(system.cache_bytes),
             "Capacity": _size(system.capacity_bytes),
-            "Rated IOPS of a drive": rated(system.drive_iops),
-            "Rated write IOPS of a drive": rated(system.drive_write_iops),
-            "Rated IOPS of a controller": rated(system.controller_iops),
+            "Rated IOPS of a drive": wording.iops(system.drive_iops),
+            "Rated write IOPS of a drive": wording.iops(system.drive_write_iops),
+            "Rated IOPS of a controller": wording.iops(system.controller_iops),
             "Controllers": system.controllers,
             "Price": f"{system.price:,.0f} {system.currency}".strip() if system.price else None,
         }

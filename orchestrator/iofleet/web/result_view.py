@@ -1,26 +1,29 @@
-"""A campaign's result, arranged for the page and the report."""
+"""A campaign's result, and each of its steps in full, arranged for the page and the report."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
-from iofleet.engine.results import campaign_document, environment_of
+from iofleet.engine.results import campaign_document, environment_of, step_document
+from iofleet.engine.series import step_series
 from iofleet.model import wording
+from iofleet.model.campaign import Campaign
 from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
 from iofleet.model.summary import VERDICTS
 from iofleet.model.values import JsonObject
 from iofleet.render import phrases
-from iofleet.store import campaigns, steps
+from iofleet.store import assignments, campaigns, steps
 from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
 from iofleet.web import chart_data, result_environment
 from iofleet.web.result_headline import Highlight, highlights
+from iofleet_agent.contract.messages import Outcome
 
 # More lines than this can't be told apart.
 _MOST_LINES = 8
@@ -40,9 +43,8 @@ class ResultView:
     resolved: str
 
 
-def result_view(db: Connection, campaign_id: str) -> ResultView:
-    stored = campaigns.get(db, campaign_id)
-    campaign = campaign_document(db, campaign_id, detail=False)
+def result_view(db: Connection, stored: Campaign) -> ResultView:
+    campaign = campaign_document(db, stored.id, detail=False)
     marked = [
         campaign.by_id[point.step_ids[-1]]
         for curve in campaign.curves
@@ -59,9 +61,9 @@ def result_view(db: Connection, campaign_id: str) -> ResultView:
         notable=notable,
         verdicts=[(name, counted[name]) for name in reversed(VERDICTS) if counted[name]],
         highlights=highlights(campaign),
-        distributions=_distributions(db, campaign_id, notable),
+        distributions=_distributions(db, stored.id, notable),
         environment=result_environment.view_of(environment_of(db, stored)),
-        source=campaigns.source_of(db, campaign_id),
+        source=campaigns.source_of(db, stored.id),
         resolved=yaml.safe_dump(
             _given(to_json(stored.spec).obj),
             sort_keys=False,
@@ -92,3 +94,58 @@ def _given(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _given(own) for name, own in value.items() if own not in (None, "", [], {})}
     return [_given(own) for own in value] if isinstance(value, list) else value
+
+
+@dataclass(frozen=True)
+class JobFile:
+    worker: str
+    text: str
+    # The workers whose job file differs from this one only in these, its `filename` lines.
+    others: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class StepView:
+    step: StepDocument
+    timeline: JsonObject | None
+    distributions: list[JsonObject]
+    job_files: list[JobFile]
+    # The workers that got each message.
+    messages: dict[str, list[str]]
+
+
+def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = True) -> StepView:
+    found = steps.get_step(db, campaign.id, step)
+    charts = in_full and found.plan.action == "load"
+    found = found if in_full else replace(found, breakdown=None)
+    names = {member.id: member.name for member in campaign.members}
+    outcomes = {
+        names[each.worker_id]: each.outcome
+        for each in assignments.progress_of_step(db, found.id)
+        if each.outcome is not None
+    }
+    messages: dict[str, list[str]] = {}
+    for name, outcome in outcomes.items():
+        for message in dict.fromkeys(filter(None, [outcome.error, *outcome.messages])):
+            messages.setdefault(message, []).append(name)
+    series = step_series(db, campaign.id, found.id, of_workers=["iops"]) if charts else None
+    return StepView(
+        step_document(db, found),
+        chart_data.timeline(found, series) if series else None,
+        chart_data.step_distributions(found) if charts else [],
+        job_files(outcomes.items()),
+        messages,
+    )
+
+
+def job_files(outcomes: Iterable[tuple[str, Outcome]]) -> list[JobFile]:
+    alike: dict[tuple[str, ...], JobFile] = {}
+    for worker, outcome in outcomes:
+        lines = outcome.job_file.splitlines()
+        own = [line for line in lines if line.startswith("filename=")]
+        shape = tuple("filename=" if line in own else line for line in lines)
+        if shape in alike:
+            alike[shape].others[worker] = own
+        elif lines:
+            alike[shape] = JobFile(worker, outcome.job_file.rstrip(), {})
+    return list(alike.values())

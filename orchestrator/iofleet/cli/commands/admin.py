@@ -16,6 +16,7 @@ token_app = Commands(help="Create, list and revoke tokens.", no_args_is_help=Tru
 webhook_app = Commands(help="Have addresses called when a campaign ends.", no_args_is_help=True)
 app.add_typer(token_app, name="token")
 app.add_typer(webhook_app, name="webhook")
+Role = Literal["viewer", "operator", "admin", "agent"]
 
 
 @app.client_command()
@@ -61,9 +62,7 @@ def restore(
 @token_app.client_command("create")
 def create_token(
     endpoint: Endpoint,
-    role: Annotated[
-        Literal["viewer", "operator", "admin", "agent"], typer.Option(case_sensitive=False)
-    ],
+    role: Annotated[Role, typer.Option(case_sensitive=False)],
     name: Annotated[str, typer.Option(help="What it is for.")] = "",
     as_json: AsJson = False,
 ) -> None:

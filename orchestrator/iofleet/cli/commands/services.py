@@ -15,6 +15,7 @@ from iofleet.cli.endpoint import data_folder
 from iofleet.errors import InputError
 
 app = typer.Typer()
+LogFormat = Literal["text", "json"]
 
 
 @app.command()
@@ -46,9 +47,7 @@ def serve(
     retain: Annotated[
         str | None, option("Delete campaigns after this long.", "DAYSd", envvar="IOFLEET_RETAIN")
     ] = None,
-    log_format: Annotated[
-        Literal["text", "json"], typer.Option(envvar="IOFLEET_LOG_FORMAT")
-    ] = "text",
+    log_format: Annotated[LogFormat, typer.Option(envvar="IOFLEET_LOG_FORMAT")] = "text",
 ) -> None:
     """Run the orchestrator."""
     from iofleet.cli import embedded

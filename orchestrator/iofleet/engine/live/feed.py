@@ -14,7 +14,7 @@ from iofleet.engine.live.seconds import intervals_for, reached_at, whole_until_a
 from iofleet.engine.series import columns, spans
 from iofleet.model import wording
 from iofleet.model.step import Step
-from iofleet.render import live
+from iofleet.render import phrases
 from iofleet.store import assignments, campaigns, steps
 from iofleet.store.database.pool import Connection
 
@@ -45,8 +45,8 @@ def status_of(progress: Progress) -> dict[str, object]:
         "steps_done": progress.steps_done,
         "faults": [*filter(None, [progress.trouble]), *(step.faults if step else [])],
         "live": told["live"],
-        "coverage": live.coverage(told["live"], told["step"]),
-        "silence": live.silence(told["step"] or {}),
+        "coverage": phrases.coverage(told["live"], told["step"]),
+        "silence": phrases.silence(told["step"] or {}),
         "fresh_s": fresh_s(step.workers if step else 0),
     }
 
