@@ -8,7 +8,7 @@ from iofleet.analysis.marks import Marks, Reading, linear_pct, marks_of
 from iofleet.model.campaign import Event
 from iofleet.model.spec import Group
 from iofleet.model.step import Window
-from tests.support.models import interval, member, steady, table, worker_run
+from tests.support.models import interval, member, steady, worker_run
 
 # IOPS that Tobias Oberstein measured on 16 NVMe drives in 2017, at these numbers of jobs.
 JOBS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048]
@@ -72,7 +72,8 @@ def test_an_event_gets_its_dip_pause_and_recovery():
         *steady(25, 4, 500),
         *steady(29, 11, 1000),
     ]
-    workers, window = [(table(stalled), None), (table(steady(0, 40, 1000)), None)], Window(5, 38)
+    workers = [worker_run(member(), own) for own in (stalled, steady(0, 40, 1000))]
+    window = Window(5, 38)
     (impact,) = impacts([Event(20.5, "node 3 off")], workers, window)
     assert (impact.offset_s, impact.baseline_iops, impact.dip_pct) == (15.5, 2000, 50)
     assert (impact.longest_pause_s, impact.recovery_s) == (4, 8.5)
@@ -83,7 +84,7 @@ def test_an_event_gets_its_dip_pause_and_recovery():
     assert (harmless.dip_pct, harmless.longest_pause_s, harmless.recovery_s) == (0, None, 0)
     assert cut_short.recovery_s is None
     assert early.longest_pause_s is None
-    joining = [(table(stalled), None), (table(steady(35, 5, 9000)), None)]
+    joining = [worker_run(member(), own) for own in (stalled, steady(35, 5, 9000))]
     (before_joining,) = impacts([Event(20.5, "x")], joining, window)
     assert (before_joining.dip_pct, before_joining.recovery_s) == (100, 8.5)
     assert impacts([Event(0.2, "at the start")], workers, window)[0].dip_pct is None

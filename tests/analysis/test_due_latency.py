@@ -242,7 +242,7 @@ def test_a_rate_just_beyond_the_disk_is_not_called_a_stall():
 @pytest.mark.parametrize("at", [10.05, 10.4, 10.8])
 def test_catching_up_does_not_fill_in_the_dip_of_a_stall(at, stall_s, poisson):
     run, _ = simulate(Disk(stalls=((at, stall_s),)), 200, window=WINDOW, poisson=poisson)
-    (impact,) = impacts([Event(at=at, text="failover")], [(run.intervals, run.stalls)], WINDOW)
+    (impact,) = impacts([Event(at=at, text="failover")], [run], WINDOW)
     # A shorter stall may lie across two seconds of the series.
     assert impact.dip_pct > (90 if stall_s > 2 else 40)
     assert impact.recovery_s == pytest.approx(stall_s, abs=1)
@@ -253,5 +253,5 @@ def test_catching_up_does_not_fill_in_the_dip_of_a_stall(at, stall_s, poisson):
 def test_an_event_does_not_take_the_pause_of_the_next(at, poisson):
     run, _ = simulate(Disk(stalls=((10, 0.6), (at, 4))), 200, window=WINDOW, poisson=poisson)
     events = [Event(at=10, text="stop"), Event(at=at, text="start")]
-    found = impacts(events, [(run.intervals, run.stalls)], WINDOW)
+    found = impacts(events, [run], WINDOW)
     assert [each.longest_pause_s for each in found] == pytest.approx([0.6, 4], rel=0.1)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from iofleet.analysis import histograms
-from iofleet.analysis.figures import Due, Tallies, Tally
+from iofleet.analysis.figures import Tallies, Tally
 from iofleet.analysis.stalls import FULL_QUEUE, Stalls, lag_before_s
 from iofleet.analysis.table import Numbers
 from iofleet.model.step import Window
@@ -21,8 +21,7 @@ _EDGES_S = histograms.EDGES_US / 1e6
 
 def share_late(stalls: Stalls, span: Window, waits_s: Numbers) -> Numbers:
     """For each of `waits_s`, the share of the span's I/Os that were issued later than that."""
-    late, ios = _late(stalls, span, waits_s)
-    return np.minimum(late / max(ios, 1), 1)
+    return _late(stalls, span, waits_s)[0]
 
 
 def max_lag_s(stalls: Stalls, span: Window) -> float:
@@ -37,8 +36,7 @@ def with_due(tallies: Tallies, stalls: Stalls, span: Window) -> Tallies:
         return tallies
     # A late I/O takes the usual time on top of its wait.
     waits_s = np.maximum(_EDGES_S - stalls.usual_s, 0)
-    late, ios = _late(stalls, span, waits_s)
-    shares = np.minimum(late / max(ios, 1), 1)
+    shares, ios = _late(stalls, span, waits_s)
     mean_wait_s = float(np.diff(waits_s) @ (shares[1:] + shares[:-1]) / 2)
     # In a stall over the whole span, all the I/Os are still owed.
     done = tallies.read.ios + tallies.write.ios
@@ -50,7 +48,7 @@ def with_due(tallies: Tallies, stalls: Stalls, span: Window) -> Tallies:
     return replace(tallies, read=read, write=write)
 
 
-def _due(own: Tally, ios: int, late: Numbers, mean_wait_s: float) -> Due | None:
+def _due(own: Tally, ios: int, late: Numbers, mean_wait_s: float) -> Tally | None:
     """`late` has, for each edge of a bucket, the share of the I/Os that waiting took beyond it."""
     if not (own.counts.any() if own.ios else ios):
         return None
@@ -61,11 +59,12 @@ def _due(own: Tally, ios: int, late: Numbers, mean_wait_s: float) -> Due | None:
         # The slow I/Os that held the others up are among the late ones, so waiting only ever adds.
         beyond = np.maximum(slower, late + (1 - late[0]) * slower) * ios * counts.sum() / own.ios
         mean_ns += own.latency_ns / own.ios
-    return Due(ios, ios * mean_ns, (-np.diff(beyond.round())).clip(0).astype(np.uint64))
+    counts = (-np.diff(beyond.round())).clip(0).astype(np.uint64)
+    return Tally(ios, latency_ns=ios * mean_ns, counts=counts)
 
 
 def _late(stalls: Stalls, span: Window, waits_s: Numbers) -> tuple[Numbers, float]:
-    """How many I/Os waited for longer than each of `waits_s`, and how many there are in all.
+    """The share of the I/Os that waited for longer than each of `waits_s`, and their number.
 
     The histograms show every stall, but not a load that stays behind. The counts show that, but not
     a stall that was made up for within its sample. The larger of the two answers holds.
@@ -94,7 +93,8 @@ def _late(stalls: Stalls, span: Window, waits_s: Numbers) -> tuple[Numbers, floa
 
     # Those that a stall held up beyond the span's end count too.
     owed_s = min(stalls.lag_s[rows][-1:].sum(), stalls.stall_s[rows].max(initial=0))
-    return np.maximum(by_histograms, by_counts), float(ios.sum() + iops * owed_s)
+    total = float(ios.sum() + iops * owed_s)
+    return np.minimum(np.maximum(by_histograms, by_counts) / max(total, 1), 1), total
 
 
 def _beyond(low_s: Numbers, high_s: Numbers, counts: Numbers, waits_s: Numbers) -> Numbers:

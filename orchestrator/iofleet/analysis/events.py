@@ -6,9 +6,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from iofleet.analysis.conclusion import WorkerRun
 from iofleet.analysis.series import series_of
-from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s
-from iofleet.analysis.table import Intervals
+from iofleet.analysis.stalls import longest_of
 from iofleet.model.campaign import Event
 from iofleet.model.step import Window
 from iofleet.model.summary import Impact
@@ -20,34 +20,30 @@ RECOVERED_FOR_S = 3
 _PAUSE_START_ERROR_S = 0.25
 
 
-Worker = tuple[Intervals, Stalls | None]
-
-
-def impacts(events: Sequence[Event], workers: Sequence[Worker], span: Window) -> list[Impact]:
+def impacts(events: Sequence[Event], runs: Sequence[WorkerRun], span: Window) -> list[Impact]:
     """`span` is from the end of the warm-up to the end of the window."""
+    begun = [(run, run.intervals.span.start_at) for run in runs if run.intervals]
+    # A later event, or a group that joins, is a change of its own.
+    changes = [at for _, at in begun] + [event.at for event in events]
     found = []
     for event in events:
-        running = [
-            (own, stalls) for own, stalls in workers if own and own.span.start_at <= event.at
-        ]
-        # A later event, or a group that joins, is a change of its own.
-        changes = [own.span.start_at for own, _ in workers if own] + [other.at for other in events]
+        running = [run for run, at in begun if at <= event.at]
         until_at = min([span.end_at, *(at for at in changes if at > event.at)])
-        loaded_at = max((own.span.start_at for own, _ in running), default=event.at)
+        loaded_at = max((at for _, at in begun if at <= event.at), default=event.at)
         found.append(_impact(event, running, Window(loaded_at, until_at), span.start_at))
     return found
 
 
-def _impact(event: Event, workers: Sequence[Worker], span: Window, warmed_at: float) -> Impact:
+def _impact(event: Event, runs: Sequence[WorkerRun], span: Window, warmed_at: float) -> Impact:
     second, offset_s = math.floor(event.at), round(event.at - warmed_at, 3)
     grid = range(max(math.ceil(span.start_at), second - BASELINE_S), math.floor(span.end_at))
     if not grid.start < second < grid.stop:
         return Impact(event.text, offset_s)
-    series = series_of([own for own, _ in workers], grid, percentiles=False)
+    series = series_of([run.intervals for run in runs], grid, percentiles=False)
     iops = [value or 0.0 for value in series.iops]
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
     own_span = Window(event.at, span.end_at - _PAUSE_START_ERROR_S)
-    pause_s = longest_of(longest_pause_s(own, stalls, own_span) for own, stalls in workers)
+    pause_s = longest_of(run.longest_pause_s(own_span) for run in runs)
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
     return Impact(
         event.text,

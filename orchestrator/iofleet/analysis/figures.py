@@ -19,34 +19,28 @@ _NO_COUNTS.flags.writeable = False
 
 
 @dataclass(frozen=True)
-class Due:
-    """Latencies from when each I/O was due. It has those too that were still owed at the end."""
-
-    ios: int
-    latency_ns: float
-    counts: histograms.Counts
-
-
-@dataclass(frozen=True)
 class Tally:
     ios: int = 0
     iops: float = 0.0
     bytes_per_s: float = 0.0
     latency_ns: float = 0.0
     counts: histograms.Counts = field(default_factory=lambda: _NO_COUNTS)
-    due: Due | None = None
+    # The latencies from when each I/O was due, with those that were still owed at the end.
+    # Its rates are 0, and mean nothing.
+    due: Tally | None = None
 
     def figures(self) -> Figures:
-        own, due = _latency_us(self), _latency_us(self.due) if self.due else None
-        return Figures(self.ios, self.iops, self.bytes_per_s, own, due_latency_us=due)
+        due = self.due.latency_us() if self.due else None
+        return Figures(self.ios, self.iops, self.bytes_per_s, self.latency_us(), due_latency_us=due)
 
-    def as_due(self) -> Due:
+    def latency_us(self) -> dict[str, float | None]:
+        return latency_us(self.latency_ns / self.ios / 1000 if self.ios else None, self.counts)
+
+    def as_due(self) -> Tally:
         """Without a rate limit, an I/O is due when it is issued."""
-        return self.due or Due(self.ios, self.latency_ns, histograms.lengthened(self.counts))
-
-
-def _latency_us(of: Tally | Due) -> dict[str, float | None]:
-    return latency_us(of.latency_ns / of.ios / 1000 if of.ios else None, of.counts)
+        return self.due or Tally(
+            self.ios, 0, 0, self.latency_ns, histograms.lengthened(self.counts)
+        )
 
 
 def latency_us(mean_us: float | None, counts: histograms.Counts) -> dict[str, float | None]:
@@ -139,20 +133,12 @@ def _tally(sums: Numbers, latencies: Latencies, seconds: float) -> Tally:
 
 def _merged(tallies: Sequence[Tally]) -> Tally:
     filled = [tally.counts for tally in tallies if tally.counts is not _NO_COUNTS] or [_NO_COUNTS]
+    any_due = any(tally.due for tally in tallies)
     return Tally(
         sum(tally.ios for tally in tallies),
         sum(tally.iops for tally in tallies),
         sum(tally.bytes_per_s for tally in tallies),
         sum(tally.latency_ns for tally in tallies),
         sum(filled[1:], filled[0]),
-        _merged_due(tallies) if any(tally.due for tally in tallies) else None,
-    )
-
-
-def _merged_due(tallies: Sequence[Tally]) -> Due:
-    first, *others = parts = [tally.as_due() for tally in tallies if tally.ios or tally.due]
-    return Due(
-        sum(part.ios for part in parts),
-        sum(part.latency_ns for part in parts),
-        sum((part.counts for part in others), first.counts),
+        _merged([t.as_due() for t in tallies if t.ios or t.due]) if any_due else None,
     )

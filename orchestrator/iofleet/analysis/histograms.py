@@ -94,9 +94,7 @@ def to_text(counts: Counts) -> str:
 
 
 def from_text(text: str) -> Counts:
-    counts = empty()
-    add(counts, base64.b64decode(text))
-    return counts
+    return merged([base64.b64decode(text)])
 
 
 def from_texts(texts: Iterable[str]) -> Counts:

@@ -52,12 +52,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     if window is None or step.warmed_at is None:
         return checks.judge_unmeasured(replace(conclusion, summary=summary))
     posted = campaigns.events_of(db, campaign.id, step.started_at)
-    summary = replace(
-        summary,
-        events=impacts(
-            posted, [(r.intervals, r.stalls) for r in runs], Window(step.warmed_at, window.end_at)
-        ),
-    )
+    summary = replace(summary, events=impacts(posted, runs, Window(step.warmed_at, window.end_at)))
     if step.plan.groups:
         summary = replace(
             summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
