@@ -25,7 +25,7 @@ def test_packed_intervals_come_back_exactly(intervals):
 
 
 def count(packed):
-    return int(histograms.used_part(packed)[1].sum())
+    return int(histograms.merged([packed]).sum())
 
 
 def test_a_finished_step_keeps_its_series_and_histograms_without_its_samples(lab):
