@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from harness.product import measured, paced, wait_for
 from iofleet.analysis import histograms
-from iofleet.store import packing
+from iofleet.store import rollups
 from tests.support.lab import scratch_worker
 from tests.support.models import Interval, Traffic, table
 
@@ -20,8 +20,8 @@ traffic = st.builds(Traffic, st.integers(0, 2**50), st.integers(0, 2**50), numbe
     )
 )
 def test_packed_intervals_come_back_exactly(intervals):
-    packed = packing.pack_intervals(table(intervals))
-    assert packing.unpack_intervals(packed).table.tolist() == table(intervals).table.tolist()
+    packed = rollups.pack_intervals(table(intervals))
+    assert rollups.unpack_intervals(packed).table.tolist() == table(intervals).table.tolist()
 
 
 def count(packed):
@@ -41,10 +41,10 @@ def test_a_finished_step_keeps_its_series_and_histograms_without_its_samples(lab
         assert not select("SELECT 1 FROM samples JOIN assignments a ON a.id = assignment_id AND")
         kept = select("SELECT intervals, read_histogram FROM assignments WHERE")
         ((seconds,),) = select("SELECT histograms FROM series WHERE scope = 'cluster' AND")
-    all_ios = sum(packing.unpack_intervals(packed).ios.sum() for packed, _ in kept)
+    all_ios = sum(rollups.unpack_intervals(packed).ios.sum() for packed, _ in kept)
     # fio may count an I/O and its latency either side of a snapshot.
     assert sum(count(window) for _, window in kept) == pytest.approx(step["total"]["ios"], abs=4)
-    assert sum(map(count, packing.unpack_histograms(seconds))) == pytest.approx(all_ios, rel=0.05)
+    assert sum(map(count, rollups.unpack_histograms(seconds))) == pytest.approx(all_ios, rel=0.05)
     series = lab.server.get(f"campaigns/{campaign['id']}/steps/{step['id']}/series")
     assert list(series["workers"]) == ["w1", "w2"]
     assert sum(iops or 0 for iops in series["cluster"]["iops"]) == pytest.approx(all_ios, abs=0.1)

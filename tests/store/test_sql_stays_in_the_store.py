@@ -12,7 +12,7 @@ PACKAGE = Path(iofleet.__file__).parent
 STATEMENT = re.compile(r"\b(SELECT|INSERT INTO|UPDATE \S+ SET|DELETE FROM|SET LOCAL)\s")
 CALLS = {"execute", "executemany", "cursor"}
 # The store's helpers that write a statement, or read its rows.
-HELPERS = {"insert", "update", "exists", "one"}
+HELPERS = {"insert", "update", "exists", "one", "column"}
 
 
 def is_sql(node):

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from harness.product import Server, wait_for
-from iofleet.store.packing import unpack_intervals
+from iofleet.store.rollups import unpack_intervals
 from tests.support.disks import loop_disk
 
 

@@ -6,6 +6,7 @@ With hundreds of agents those trips cost more than the work. When all is quiet, 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -48,15 +49,12 @@ class Batcher(Generic[Item, Result]):
 
     async def __call__(self, item: Item) -> Result:
         loop = asyncio.get_running_loop()
-        queue, future = self._queues.setdefault(loop, _Queue()), loop.create_future()
+        queue = self._queues.setdefault(loop, _Queue())
+        future: asyncio.Future[Result] = loop.create_future()
         queue.waiting.append((item, future))
         queue.task = queue.task or loop.create_task(self._serve(queue))
-        try:
-            result: Result = await future
-        except _TryAloneError:
-            pass
-        else:
-            return result
+        with contextlib.suppress(_TryAloneError):
+            return await future
         return await self.alone(item)
 
     async def alone(self, item: Item) -> Result:

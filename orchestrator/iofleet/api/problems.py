@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from iofleet import errors
 from iofleet.api.context import AppServices
-from iofleet.api.headers import DEFAULTS
+from iofleet.api.middleware import DEFAULTS
 from iofleet.store.database.disk_space import DiskSpace
 
 log = logging.getLogger(__name__)

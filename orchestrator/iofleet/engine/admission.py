@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 
 from iofleet.engine import comparing, inspection
-from iofleet.errors import ConflictError, PlanChangedError, RefusedError, WorkersNotReadyError
+from iofleet.errors import PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.model.members import Member, listing, select
 from iofleet.model.spec import Spec
 from iofleet.planning import drivers, preflight
@@ -58,20 +58,14 @@ def submit(
     `plan` is the digest of the preview that the campaign is held to.
     """
     with pool.connection() as db:
-        earlier = campaigns.find_by_key(db, receipt)
-    if earlier is None:
-        spec = replace(spec, held_to_plan=plan is not None)
-        admitted = admit(pool, spec, min_workers=min_workers, inspect=False)
-        if plan is not None and preview_of(admitted).digest != plan:
-            raise PlanChangedError("the plan has changed since it was shown; look at it again")
-        with pool.connection() as db:
-            created = campaigns.create(db, admitted.spec, admitted.members, admitted.notes, receipt)
-            earlier = (
-                (created, receipt.request_digest) if created else campaigns.find_by_key(db, receipt)
-            )
-    if earlier is None or earlier[1] != receipt.request_digest:
-        raise ConflictError("that Idempotency-Key was used for another request; send a new one")
-    return earlier[0]
+        if earlier := campaigns.find_by_key(db, receipt):
+            return earlier
+    spec = replace(spec, held_to_plan=plan is not None)
+    admitted = admit(pool, spec, min_workers=min_workers, inspect=False)
+    if plan is not None and preview_of(admitted).digest != plan:
+        raise PlanChangedError("the plan has changed since it was shown; look at it again")
+    with pool.connection() as db:
+        return campaigns.create(db, admitted.spec, admitted.members, admitted.notes, receipt)
 
 
 def _online_members(db: Connection, spec: Spec, min_workers: int) -> list[Member]:

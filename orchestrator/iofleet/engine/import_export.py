@@ -10,20 +10,10 @@ from iofleet.importers.campaigns.assembly import assemble
 from iofleet.importers.campaigns.uploads import Upload
 from iofleet.model.campaign import ACTIVE, Campaign
 from iofleet.store import assignments, campaigns, imports
-from iofleet.store.archive import records
 from iofleet.store.archive.container import Writer
 from iofleet.store.archive.reading import ReadCheck, import_archive, is_archive
-from iofleet.store.archive.selecting import select, select_host_samples
+from iofleet.store.archive.writing import write_records
 from iofleet.store.database.pool import Connection, Pool, read_one_snapshot
-
-_TABLES: dict[str, type[records.Record]] = {
-    records.STEPS: records.StepRecord,
-    records.ASSIGNMENTS: records.AssignmentRecord,
-    records.SAMPLES: records.SampleRecord,
-    records.SERIES: records.SeriesRecord,
-    records.RECORDINGS: records.RecordingRecord,
-    records.EVENTS: records.EventRecord,
-}
 
 
 def import_uploads(
@@ -42,14 +32,13 @@ def import_uploads(
             f"{archive.name}: an archive is a whole campaign with a name of its own; import it "
             "alone, without merging or naming it. Unpack a zip of result files first"
         )
-    if archive:
-        with pool.connection() as db:
-            campaign_id = import_archive(db, archive.data, archive.name, check_readable)
-            campaigns.retag(db, campaign_id, tags)
-    else:
+    if archive is None:
         assembly = assemble(uploads, merge=merge, name=name and name.strip())
         with pool.connection() as db:
-            campaign_id = imports.save(db, assembly, tags, token_id)
+            return imports.save(db, assembly, tags, token_id)
+    with pool.connection() as db:
+        campaign_id = import_archive(db, archive.data, archive.name, check_readable)
+        campaigns.retag(db, campaign_id, tags)
     return campaign_id
 
 
@@ -63,12 +52,7 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
                 f"campaign {campaign_id} is {campaign.status}; export it once it has ended"
             )
         archive = Writer(campaign_id)
-        (record,) = select(db, records.CampaignRecord, campaign_id)
-        archive.document(records.CAMPAIGN, record.model_dump())
-        for name, shape in _TABLES.items():
-            archive.lines(name, select(db, shape, campaign_id))
-        archive.lines(records.HOST_SAMPLES, select_host_samples(db, campaign_id))
-        archive.text("spec.yaml", [record.source])
+        write_records(db, archive, campaign_id)
         _add_result(db, archive, campaign)
     return archive.finish()
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import get_args
 
-from prometheus_client import PROCESS_COLLECTOR
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -38,10 +39,24 @@ _WORKER = ("cluster", "host", "worker", "direction")
 _BOUNDS = [repr(edge_ns / 1e9) for edge_ns in running_totals.EDGES_NS]
 # More than one, since a late sample is followed by a very short one.
 _RATE_SAMPLES = 3
-WORKER_STATES = ("ready", "busy", "unusable", "offline")
+_WORKER_STATES = ("ready", "busy", "unusable", "offline")
 
 
-def health_metrics(pool: Pool) -> Iterator[Metric]:
+@dataclass(frozen=True)
+class _Scrape:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+def scrape(pool: Pool) -> bytes:
+    with pool.connection() as db:
+        stored = [*_state_metrics(db), *load_metrics(db)]
+    return generate_latest(_Scrape([*stored, *_health_metrics(pool)]))
+
+
+def _health_metrics(pool: Pool) -> Iterator[Metric]:
     """Of this process: the only ones that differ between orchestrators."""
     yield from PROCESS_COLLECTOR.collect()
     build = GaugeMetricFamily("iofleet_build_info", "This release.", labels=("version",))
@@ -66,7 +81,7 @@ def health_metrics(pool: Pool) -> Iterator[Metric]:
     )
 
 
-def state_metrics(db: Connection) -> list[Metric]:
+def _state_metrics(db: Connection) -> list[Metric]:
     agents = GaugeMetricFamily(
         "iofleet_agent_up", "Whether the host's agent is polling.", labels=("cluster", "host")
     )
@@ -76,7 +91,7 @@ def state_metrics(db: Connection) -> list[Metric]:
         "iofleet_workers", "Workers in the fleet.", labels=("cluster", "state")
     )
     by_state = count_workers(db)
-    for key in product(sorted({cluster for cluster, _ in by_state}), WORKER_STATES):
+    for key in product(sorted({cluster for cluster, _ in by_state}), _WORKER_STATES):
         workers.add_metric(key, by_state.get(key, 0))
     campaigns = GaugeMetricFamily("iofleet_campaigns", "Stored campaigns.", labels=("status",))
     by_status = count_by_status(db)

@@ -14,9 +14,8 @@ from iofleet.analysis.series import grid_of, levels_of
 from iofleet.analysis.table import Intervals
 from iofleet.errors import NotFoundError
 from iofleet.model.step import Window
-from iofleet.store import assignments, campaigns, packing, samples, steps
+from iofleet.store import assignments, campaigns, rollups, samples, steps
 from iofleet.store.database.pool import Pool, allow_long_pauses
-from iofleet.store.rollups import add_series, replace_samples
 
 
 def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
@@ -43,12 +42,12 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
                 yield names[own.worker_id], own.intervals
 
         for level in levels_of(workers(), hosts, grid, undirected=step.plan.undirected):
-            add_series(db, step_id, grid, level, hosts)
+            rollups.add_series(db, step_id, grid, level, hosts)
         if kept:
-            replace_samples(db, step_id, kept)
+            rollups.replace_samples(db, step_id, kept)
 
 
 def _kept(intervals: Intervals, window: Window | None) -> tuple[bytes, bytes, bytes]:
     tallies = figures.of_worker(counted(intervals, window) if window else Intervals())
     read, write = histograms.pack(tallies.read.counts), histograms.pack(tallies.write.counts)
-    return packing.pack_intervals(intervals), read, write
+    return rollups.pack_intervals(intervals), read, write

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from iofleet.api import problems
 from iofleet.api.authentication import Authentication
 from iofleet.api.context import VIEWER, AppServices, Pages
-from iofleet.api.headers import DefaultHeaders
+from iofleet.api.middleware import DefaultHeaders, DiscardUnreadBody
 from iofleet.api.routes import (
     agents,
     campaigns,
@@ -23,7 +23,6 @@ from iofleet.api.routes import (
     webhooks,
     workloads,
 )
-from iofleet.api.unread_body import DiscardUnreadBody
 from iofleet.store.database.pool import now
 from iofleet.web import assets, campaign_pages, compare_page, fleet_page, login, new_page
 from iofleet.web.archive_check import check_readable

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from psycopg.rows import DictRow, tuple_row
 
 from iofleet.planning.jobs import Work
-from iofleet.store.database.pool import Connection, exists, from_json, one, to_json
-from iofleet.store.database.signals import SCHEDULER, host_topic, notify
+from iofleet.store.database.pool import Connection, column, exists, from_json, one, to_json
+from iofleet.store.database.signals import SCHEDULER, notify, notify_hosts
 from iofleet.store.fleet import Host
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Orders, Outcome
 
@@ -72,16 +72,8 @@ def assign(
 
 
 def release(db: Connection, ids: Sequence[int], start_by_at: float) -> None:
-    rows = db.execute(
-        "UPDATE assignments SET start_by_at = %s WHERE id = ANY(%s) RETURNING host_id",
-        (start_by_at, list(ids)),
-    )
-    _wake_hosts(db, rows)
-
-
-def _wake_hosts(db: Connection, rows: Iterable[Mapping[str, int]]) -> None:
-    for host_id in {row["host_id"] for row in rows}:
-        notify(db, host_topic(host_id))
+    query = "UPDATE assignments SET start_by_at = %s WHERE id = ANY(%s) RETURNING host_id"
+    notify_hosts(db, column(db, query, start_by_at, list(ids)))
 
 
 def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
@@ -129,17 +121,14 @@ def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
 
 def stop(db: Connection, ids: Sequence[int]) -> None:
     """Calls work off. What no agent has taken yet ends here."""
-    rows = db.execute(
-        """
+    query = """
         UPDATE assignments SET stopped = true, outcome = CASE WHEN taken_by IS NULL
             THEN json_build_object('assignment', id, 'status', 'stopped') END
         WHERE id IN (SELECT id FROM assignments WHERE id = ANY(%s) AND outcome IS NULL
                      ORDER BY id FOR NO KEY UPDATE)
         RETURNING host_id
-        """,
-        (list(ids),),
-    )
-    _wake_hosts(db, rows)
+    """
+    notify_hosts(db, column(db, query, list(ids)))
 
 
 def presume_lost(db: Connection, ids: Sequence[int], reason: str) -> None:
@@ -158,11 +147,8 @@ def presume_lost(db: Connection, ids: Sequence[int], reason: str) -> None:
 
 def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) -> None:
     """Ends the work that an agent which is now gone had taken."""
-    rows = db.execute(
-        "SELECT id FROM assignments WHERE host_id = %s AND outcome IS NULL AND taken_by <> %s",
-        (host_id, unless_taken_by),
-    )
-    presume_lost(db, [row["id"] for row in rows], reason)
+    query = "SELECT id FROM assignments WHERE host_id = %s AND outcome IS NULL AND taken_by <> %s"
+    presume_lost(db, column(db, query, host_id, unless_taken_by), reason)
 
 
 def lock_reported(db: Connection, ids: Iterable[int]) -> dict[int, DictRow]:

@@ -19,6 +19,7 @@ from iofleet.model.spec import Spec
 from iofleet.specs.tags import checked_tags
 from iofleet.store.database.pool import (
     Connection,
+    column,
     exists,
     from_json,
     insert,
@@ -41,6 +42,7 @@ class Receipt:
     idempotency_key: str | None
 
 
+_KEY_TAKEN = "that Idempotency-Key was used for another request; send a new one"
 _CAMPAIGN = ", ".join(Campaign.__annotations__).replace("members", "members::text")
 
 
@@ -62,8 +64,8 @@ def new_row(spec: Spec, notes: list[str]) -> dict[str, object]:
 
 def create(
     db: Connection, spec: Spec, members: list[Member], notes: list[str], receipt: Receipt
-) -> str | None:
-    """The new campaign's id, or None if the idempotency key is taken.
+) -> str:
+    """The new campaign's id, or that of a repeat of the request which got there first.
 
     The spec's baseline, if it has one, is a campaign's id by now.
     """
@@ -75,16 +77,20 @@ def create(
     }
     row = insert(db, "campaigns", new_row(spec, notes) | vars(receipt) | columns, taken).fetchone()
     notify(db, SCHEDULER)
-    return row["id"] if row else None
+    if campaign_id := row["id"] if row else find_by_key(db, receipt):
+        return str(campaign_id)
+    raise ConflictError(_KEY_TAKEN)
 
 
-def find_by_key(db: Connection, receipt: Receipt) -> tuple[str, bytes] | None:
-    """The campaign that was made under this idempotency key, and its request's digest."""
+def find_by_key(db: Connection, receipt: Receipt) -> str | None:
+    """The id of the campaign that this request has made before, by its idempotency key."""
     row = db.execute(
         "SELECT id, request_digest FROM campaigns WHERE token_id = %s AND idempotency_key = %s",
         (receipt.token_id, receipt.idempotency_key),
     ).fetchone()
-    return (row["id"], row["request_digest"]) if row else None
+    if row and row["request_digest"] != receipt.request_digest:
+        raise ConflictError(_KEY_TAKEN)
+    return row["id"] if row else None
 
 
 def get(db: Connection, campaign_id: str) -> Campaign:
@@ -104,15 +110,12 @@ def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -
 
 def active_ids(db: Connection, since_at: float) -> list[str]:
     """Those that the scheduler is to advance: the running ones first, then the queue in order."""
-    rows = db.execute(
-        """
+    query = """
         SELECT id FROM campaigns
         WHERE status IN ('queued', 'running') AND (queued_at >= %s OR cancelled_at IS NOT NULL)
         ORDER BY status = 'queued', queued_at
-        """,
-        (since_at,),
-    )
-    return [row["id"] for row in rows]
+    """
+    return column(db, query, since_at)
 
 
 def is_active(db: Connection, campaign_id: str) -> bool:

@@ -12,7 +12,7 @@ from pydantic import Field
 from iofleet.model.campaign import ACTIVE, CampaignStatus
 from iofleet.model.result import CampaignHeading
 from iofleet.model.summary import Verdict, worst_verdict
-from iofleet.store.database.pool import Connection, one
+from iofleet.store.database.pool import Connection, column, one
 
 _MATCHING = """
     FROM campaigns WHERE status = coalesce(%(status)s, status)
@@ -101,16 +101,14 @@ def completed_ids(
     limit: int | None = None,
 ) -> list[str]:
     """The newest first. A regression is one that failed its baseline."""
-    rows = db.execute(
-        """
+    query = """
         SELECT id FROM campaigns WHERE name = %s AND status = 'completed' AND created_at < %s
             AND coalesce(clusters = %s::text[], true) AND coalesce(tags ? %s::text, true)
             AND (%s OR comparison->>'outcome' IS DISTINCT FROM 'fail')
         ORDER BY created_at DESC LIMIT %s
-        """,
-        (name, before_at, clusters and sorted(set(clusters)), tag, with_regressions, limit),
-    )
-    return [row["id"] for row in rows]
+    """
+    wanted = clusters and sorted(set(clusters))
+    return column(db, query, name, before_at, wanted, tag, with_regressions, limit)
 
 
 def names_and_tags(db: Connection) -> dict[str, list[str]]:

@@ -7,14 +7,23 @@ from dataclasses import dataclass
 
 from iofleet.errors import ForbiddenError
 from iofleet.store import host_samples
-from iofleet.store.database.pool import Connection, exists, from_json, insert, to_json, update
-from iofleet.store.database.signals import host_topic, notify
+from iofleet.store.database.pool import (
+    Connection,
+    column,
+    exists,
+    from_json,
+    insert,
+    to_json,
+    update,
+)
+from iofleet.store.database.signals import host_topic, notify, notify_hosts
 from iofleet.store.fleet import ONLINE, Host
 from iofleet_agent.contract.hosts import HostFacts
 from iofleet_agent.contract.messages import Report
 
 # How long a finished campaign waits for the drives' SMART logs.
 SMART_WAIT_S = 10
+_STOP = "UPDATE recordings SET stopped_at = epoch_now() WHERE stopped_at IS NULL"
 
 
 @dataclass(frozen=True)
@@ -28,37 +37,21 @@ def ensure(
     db: Connection, campaign_id: str, clusters: Sequence[str], own_hosts: Collection[str]
 ) -> None:
     """An offline host gets a recording too: its silence shows that the counters are incomplete."""
-    hosts = db.execute(
-        """
+    unrecorded = """
         SELECT id FROM hosts h
         WHERE cluster = ANY(%s) AND retired_at IS NULL AND (NOT transient OR name = ANY(%s))
           AND NOT EXISTS (SELECT FROM recordings
                           WHERE host_id = h.id AND campaign_id = %s AND stopped_at IS NULL)
         ORDER BY id
-        """,
-        (list(clusters), list(own_hosts), campaign_id),
-    )
-    for host in hosts.fetchall():
-        db.execute(
-            """
-            UPDATE recordings SET stopped_at = epoch_now() WHERE host_id = %s AND stopped_at IS NULL
-            """,
-            (host["id"],),
-        )
-        insert(db, "recordings", {"campaign_id": campaign_id, "host_id": host["id"]})
-        notify(db, host_topic(host["id"]))
+    """
+    for host_id in column(db, unrecorded, list(clusters), list(own_hosts), campaign_id):
+        db.execute(f"{_STOP} AND host_id = %s", (host_id,))
+        insert(db, "recordings", {"campaign_id": campaign_id, "host_id": host_id})
+        notify(db, host_topic(host_id))
 
 
 def stop(db: Connection, campaign_id: str) -> None:
-    stopped = db.execute(
-        """
-        UPDATE recordings SET stopped_at = epoch_now()
-        WHERE campaign_id = %s AND stopped_at IS NULL RETURNING host_id
-        """,
-        (campaign_id,),
-    )
-    for row in stopped.fetchall():
-        notify(db, host_topic(row["host_id"]))
+    notify_hosts(db, column(db, f"{_STOP} AND campaign_id = %s RETURNING host_id", campaign_id))
 
 
 def current(db: Connection, host_ids: Sequence[int]) -> dict[int, int]:
@@ -91,8 +84,8 @@ def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
             raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
     host_samples.add(db, [sample for sample in samples if sample.recording in owners])
     for snapshot in snapshots:
-        column = "before" if snapshot.moment == "before" else "after"
-        update(db, "recordings", snapshot.recording, **{column: to_json(snapshot.facts)})
+        moment = "before" if snapshot.moment == "before" else "after"
+        update(db, "recordings", snapshot.recording, **{moment: to_json(snapshot.facts)})
         if snapshot.moment == "after":
             host_samples.pack(db, snapshot.recording)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 
 from iofleet.errors import ConflictError, NotFoundError
 from iofleet.model.campaign import ACTIVE, Campaign
 from iofleet.store import campaigns
-from iofleet.store.database.pool import Connection, Pool, one
+from iofleet.store.database.pool import Connection, Pool, column, one
 
 log = logging.getLogger(__name__)
 
@@ -51,19 +52,14 @@ def expire(pool: Pool, keep_s: float, timestamp: int = 0) -> None:
 
     An imported campaign bears its file's date, so it would go at once; those are kept.
     """
+    query = """
+        SELECT id FROM campaigns c
+        WHERE finished_at < epoch_now() - %s AND imported IS NULL AND NOT restored
+            AND NOT EXISTS (SELECT FROM campaigns later WHERE later.baseline_id = c.id
+                                AND later.finished_at >= epoch_now() - %s)
+    """
     with pool.connection() as db:
-        old = db.execute(
-            """
-            SELECT id FROM campaigns c
-            WHERE finished_at < epoch_now() - %(keep)s AND imported IS NULL AND NOT restored
-                AND NOT EXISTS (SELECT FROM campaigns later WHERE later.baseline_id = c.id
-                                    AND later.finished_at >= epoch_now() - %(keep)s)
-            """,
-            {"keep": keep_s},
-        ).fetchall()
-    for row in old:
-        try:
-            with pool.connection() as db:
-                delete(db, row["id"])
-        except (ConflictError, NotFoundError):
-            continue
+        old = column(db, query, keep_s, keep_s)
+    for campaign_id in old:
+        with contextlib.suppress(ConflictError, NotFoundError), pool.connection() as db:
+            delete(db, campaign_id)

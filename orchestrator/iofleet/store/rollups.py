@@ -1,22 +1,28 @@
-"""What is kept of a finished step in place of its samples."""
+"""What is kept of a finished step in place of its samples. Blobs are little-endian, deflated."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import struct
+import zlib
+from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
+
+from iofleet.analysis import table
 from iofleet.analysis.series import ScopedSeries, Series
-from iofleet.store import packing
+from iofleet.analysis.table import Intervals
 from iofleet.store.database.pool import Connection
 
 COLUMNS = tuple(Series.__annotations__)
+_LENGTH = struct.Struct("<H")
 
 
 def add_series(
     db: Connection, step_id: str, grid: range, level: ScopedSeries, hosts: dict[str, str]
 ) -> None:
     host = hosts[level.name] if level.scope == "worker" else level.name or None
-    seconds = None if level.histograms is None else packing.pack_histograms(level.histograms)
+    seconds = None if level.histograms is None else pack_histograms(level.histograms)
     unmeasured = ("p50_us", "p99_us") if level.scope == "worker" else ()
     arrays = [None if name in unmeasured else getattr(level.series, name) for name in COLUMNS]
     db.execute(
@@ -70,3 +76,30 @@ def stored_series(
         ScopedSeries(row["scope"], row["name"], Series(*(row[name] or unknown for name in COLUMNS)))
         for row in rows
     ]
+
+
+# An interval is ten doubles: start, end, fio's own length, CPU ms, and then I/Os, bytes and summed
+# latency for reads and for writes. All first bytes come first, and so on, which deflates better.
+def pack_intervals(intervals: Intervals) -> bytes:
+    """Without their histograms."""
+    numbers = np.ascontiguousarray(intervals.table, "<f8")
+    return zlib.compress(numbers.view(np.uint8).T.tobytes())
+
+
+def unpack_intervals(packed: bytes) -> Intervals:
+    planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(8 * table.COLUMNS, -1)
+    return Intervals(np.ascontiguousarray(planes.T).view("<f8"))
+
+
+def pack_histograms(histograms: Iterable[bytes]) -> bytes:
+    """Packed histograms, each after its length."""
+    return zlib.compress(b"".join(_LENGTH.pack(len(each)) + each for each in histograms))
+
+
+def unpack_histograms(packed: bytes) -> list[bytes]:
+    data, at, histograms = zlib.decompress(packed), 0, []
+    while at < len(data):
+        (length,) = _LENGTH.unpack_from(data, at)
+        at += _LENGTH.size + length
+        histograms.append(data[at - length : at])
+    return histograms

@@ -13,22 +13,19 @@ from iofleet.store.database.pool import Connection, from_json, insert, now, one,
 _STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
 
 
-def steps_of(db: Connection, campaign_id: str, *, breakdown: bool = False) -> list[Step]:
-    rows = db.execute(
-        f"""
-        SELECT {_STEP}{", breakdown" if breakdown else ""} FROM steps
-        WHERE campaign_id = %s ORDER BY number
-        """,
-        (campaign_id,),
-    )
+def _select(db: Connection, condition: str, *values: str, breakdown: bool = False) -> list[Step]:
+    columns = f"{_STEP}, breakdown" if breakdown else _STEP
+    rows = db.execute(f"SELECT {columns} FROM steps WHERE {condition} ORDER BY number", values)
     return [from_json(Step, row) for row in rows]
 
 
+def steps_of(db: Connection, campaign_id: str, *, breakdown: bool = False) -> list[Step]:
+    return _select(db, "campaign_id = %s", campaign_id, breakdown=breakdown)
+
+
 def running_step(db: Connection, campaign_id: str) -> Step | None:
-    row = db.execute(
-        f"SELECT {_STEP} FROM steps WHERE campaign_id = %s AND status = 'running'", (campaign_id,)
-    ).fetchone()
-    return from_json(Step, row) if row else None
+    found = _select(db, "campaign_id = %s AND status = 'running'", campaign_id)
+    return found[0] if found else None
 
 
 def running_steps(db: Connection) -> dict[str, Step]:
@@ -39,15 +36,10 @@ def running_steps(db: Connection) -> dict[str, Step]:
 
 def get_step(db: Connection, campaign_id: str, step: str) -> Step:
     """By its id or its number."""
-    row = db.execute(
-        f"""
-        SELECT {_STEP}, breakdown FROM steps WHERE campaign_id = %s AND %s IN (id, number::text)
-        """,
-        (campaign_id, step),
-    ).fetchone()
-    if row is None:
+    named = "campaign_id = %s AND %s IN (id, number::text)"
+    if not (found := _select(db, named, campaign_id, step, breakdown=True)):
         raise NotFoundError(f'campaign {campaign_id} has no step "{step}"; see `iofleet show`')
-    return from_json(Step, row)
+    return found[0]
 
 
 def add_step(db: Connection, campaign_id: str, plan: StepPlan, shape: Shape, now_at: float) -> str:

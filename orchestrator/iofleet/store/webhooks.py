@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, field_serializer
 
 from iofleet.errors import InputError, NotFoundError
 from iofleet.model.values import Time
-from iofleet.store.database.pool import Connection, insert, one
+from iofleet.store.database.pool import Connection, column, insert, one
 
 EXAMPLE_URL = "https://chat.example.com/hooks/storage"
 DeliveryStatus = Literal["pending", "delivered", "failed"]
@@ -85,7 +85,7 @@ def remove(db: Connection, webhook_id: int) -> None:
 
 def hold_ids(db: Connection) -> list[int]:
     """None of them can be removed until the transaction ends."""
-    return [row["id"] for row in db.execute("SELECT id FROM webhooks ORDER BY id FOR KEY SHARE")]
+    return column(db, "SELECT id FROM webhooks ORDER BY id FOR KEY SHARE")
 
 
 def add_delivery(

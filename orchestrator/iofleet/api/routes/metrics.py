@@ -1,15 +1,11 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from prometheus_client import generate_latest
-from prometheus_client.core import Metric
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import VIEWER, Services
-from iofleet.engine.metrics import health_metrics, load_metrics, state_metrics
+from iofleet.engine.metrics import scrape
 from iofleet.store.fleet import list_hosts
 
 router = APIRouter(tags=["prometheus"], dependencies=[VIEWER])
@@ -23,20 +19,9 @@ class TargetGroup(BaseModel):
     labels: dict[str, str] = Field(description="Its `host` and `cluster`.")
 
 
-@dataclass(frozen=True)
-class _Scrape:
-    metrics: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.metrics
-
-
 @router.get("/metrics", response_class=PlainTextResponse, summary="Read the live metrics")
 def metrics(services: Services) -> PlainTextResponse:
-    with services.pool.connection() as db:
-        stored = [*state_metrics(db), *load_metrics(db)]
-    scrape = _Scrape([*stored, *health_metrics(services.pool)])
-    return PlainTextResponse(generate_latest(scrape), media_type=_TEXT_FORMAT)
+    return PlainTextResponse(scrape(services.pool), media_type=_TEXT_FORMAT)
 
 
 @router.get("/api/v1/prometheus/targets", summary="Discover the hosts' node_exporters")

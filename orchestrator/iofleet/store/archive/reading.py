@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from iofleet.errors import ConflictError
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader, first_fault
-from iofleet.store.archive.selecting import select
+from iofleet.store.archive.writing import select
 from iofleet.store.database.pool import Connection, allow_long_pauses, insert, now, one
 
 K = TypeVar("K")

@@ -21,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from iofleet.store import packing
+from iofleet.store import rollups
 from iofleet_agent.contract import histogram
 
 CAMPAIGN = "data/campaign.json"
@@ -65,7 +65,7 @@ def _intervals(packed: bytes) -> bytes:
 
 def _histograms(packed: bytes) -> bytes:
     _inflated_size(packed)
-    for each in packing.unpack_histograms(packed):
+    for each in rollups.unpack_histograms(packed):
         histogram.layout(each)
     return packed
 

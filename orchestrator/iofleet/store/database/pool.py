@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg.rows import DictRow, dict_row
+from psycopg.rows import DictRow, dict_row, scalar_row
 from psycopg.types.json import Json
 from psycopg_pool import ConnectionPool
 from pydantic import TypeAdapter
@@ -91,6 +91,11 @@ def one(cursor: psycopg.Cursor[DictRow]) -> DictRow:
     """The row of a statement that always gives exactly one."""
     (row,) = cursor.fetchall()
     return row
+
+
+def column(db: Connection, query: str, *values: object) -> list[Any]:
+    """The first value of each row."""
+    return db.cursor(row_factory=scalar_row).execute(query, values).fetchall()
 
 
 def exists(db: Connection, query: str, *values: object) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import psycopg
 
@@ -18,6 +18,11 @@ SCHEDULER = "scheduler"
 
 def host_topic(host_id: int) -> str:
     return f"host:{host_id}"
+
+
+def notify_hosts(db: Connection, host_ids: Iterable[int]) -> None:
+    for host_id in set(host_ids):
+        notify(db, host_topic(host_id))
 
 
 def notify(db: Connection, topic: str) -> None:

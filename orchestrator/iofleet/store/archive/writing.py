@@ -1,4 +1,4 @@
-"""A campaign's rows as records."""
+"""Writes a campaign's rows into an archive, as records."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from iofleet.store import host_samples
 from iofleet.store.archive import records
+from iofleet.store.archive.container import Writer
 from iofleet.store.database.pool import Connection
 
 R = TypeVar("R", bound=records.Record)
@@ -29,6 +30,19 @@ _SOURCES: dict[type[records.Record], str] = {
 }
 
 
+def write_records(db: Connection, archive: Writer, campaign_id: str) -> None:
+    (campaign,) = select(db, records.CampaignRecord, campaign_id)
+    archive.document(records.CAMPAIGN, campaign.model_dump())
+    archive.lines(records.STEPS, select(db, records.StepRecord, campaign_id))
+    archive.lines(records.ASSIGNMENTS, select(db, records.AssignmentRecord, campaign_id))
+    archive.lines(records.SAMPLES, select(db, records.SampleRecord, campaign_id))
+    archive.lines(records.SERIES, select(db, records.SeriesRecord, campaign_id))
+    archive.lines(records.RECORDINGS, select(db, records.RecordingRecord, campaign_id))
+    archive.lines(records.EVENTS, select(db, records.EventRecord, campaign_id))
+    archive.lines(records.HOST_SAMPLES, _host_samples(db, campaign_id))
+    archive.text("spec.yaml", [campaign.source])
+
+
 def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
     """Through a cursor on the server, since a long campaign's samples run to gigabytes."""
     with db.cursor(f"archive_{shape.__name__}") as rows:
@@ -37,7 +51,7 @@ def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
             yield shape.model_construct(**row)
 
 
-def select_host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSampleRecord]:
+def _host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSampleRecord]:
     rows = db.execute(f"SELECT id, recording FROM {_RECORDINGS} ORDER BY id", (campaign_id,))
     for row in rows.fetchall():
         for end_at, body in host_samples.bodies_of(db, row["id"]):
