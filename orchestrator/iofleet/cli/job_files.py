@@ -25,9 +25,15 @@ def choices_of(
     return Choices(values, sections or (), names)
 
 
+def read_capped(path: Path) -> bytes:
+    """One byte over the limit is enough for the parser to refuse it."""
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
 def convert_file(path: Path, choices: Choices) -> Conversion:
     try:
-        data = _read(path)
+        data = read_capped(path)
     except OSError as problem:
         raise InputError(f"{path}: {problem.strerror}; give a fio or Iometer job file") from None
     return convert(data, str(path), choices, _included)
@@ -49,17 +55,12 @@ def show_notes(conversion: Conversion) -> None:
         say(f"Note: {note}")
 
 
-def _read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
-
-
 def _included(name: str) -> bytes:
     path = Path(name)
     try:
         # A device or a pipe is never opened on a job file's word.
         if not path.is_file():
             raise ValueError(f"is not a file at {path}; put it there")
-        return _read(path)
+        return read_capped(path)
     except OSError as problem:
         raise ValueError(f"can't be read ({problem.strerror}); check {path}") from None

@@ -14,7 +14,7 @@ from iofleet.cli.builtin_agent import BuiltinAgent, builtin_agent
 from iofleet.cli.client import Client, parsed
 from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.following import follow, launch, report, submit
-from iofleet.cli.job_files import as_spec
+from iofleet.cli.job_files import as_spec, read_capped
 from iofleet.cli.outputs import Files
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
@@ -25,7 +25,6 @@ from iofleet.model.result import CampaignDocument
 from iofleet.model.values import JsonObject
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
-from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.units import parse_seconds
 
 _WAIT_FOR_COUNT_S = 300
@@ -122,8 +121,7 @@ def _read_spec(argument: str) -> tuple[bytes, str]:
     if argument in presets.names() and not path.is_file():
         return json.dumps({"preset": argument}).encode(), argument
     try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1), argument
+        return read_capped(path), argument
     except OSError as problem:
         raise InputError(
             f"{argument}: {problem.strerror}; give a spec file, or a preset: "

@@ -17,8 +17,8 @@ export const clipped = (name, most) => asText(name.length > most ? `${name.slice
 /** For HOST/WORKER, where it is the end of each part that tells one from the next. */
 export function clippedWithin(name, most) {
   if (name.length <= most) return asText(name);
-  const room = Math.floor(most / name.split("/").length);
-  return asText(name.split("/").map((part) => (part.length > room ? `…${part.slice(1 - room)}` : part)).join("/"));
+  const each = Math.floor(most / name.split("/").length);
+  return asText(name.split("/").map((part) => (part.length > each ? `…${part.slice(1 - each)}` : part)).join("/"));
 }
 
 const grouped = (value) => Math.round(value).toLocaleString("en-US");
@@ -85,7 +85,7 @@ function paint(node) {
   const axis = { gridcolor: theme.border, linecolor: theme.border, zeroline: false, automargin: true };
   const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
   const hoverlabel = { bgcolor: theme.surface, bordercolor: theme.border, font: { color: theme.text, family: theme.font } };
-  const look = {
+  const defaults = {
     width: node.clientWidth,
     height: node.clientHeight,
     margin: { l: 60, r: 12, t: 24, b: 28 },
@@ -99,7 +99,7 @@ function paint(node) {
     xaxis: { ...axis, showline: true, ...xaxis },
     yaxis: { ...axis, ticklabelstandoff: 4, ...yaxis },
   };
-  Plotly.react(node, traces, { ...look, legend, hoverlabel, ...layout }, CONFIG);
+  Plotly.react(node, traces, { ...defaults, legend, hoverlabel, ...layout }, CONFIG);
 }
 
 const resizes = new ResizeObserver((entries) => {

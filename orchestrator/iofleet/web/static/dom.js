@@ -1,12 +1,18 @@
-// Builds elements. A string is always a text node, never markup.
+// Finds, builds and fills elements. A string is always a text node, never markup.
 
-export function element(tag, attributes = {}, ...children) {
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
-    if (value !== false && value != null) made.setAttribute(name, value === true ? "" : value);
-  }
-  made.append(...children.flat().filter((child) => child != null && child !== false));
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
   return made;
+}
+
+/** Without a message, the element is hidden. */
+export function showMessage(node, message) {
+  node.textContent = message ?? "";
+  node.hidden = !message;
 }
 
 /** Shows each <time datetime> in the reader's own time zone. */

@@ -1,6 +1,6 @@
 // The upload page.
 import { api } from "./api.js";
-import { element } from "./dom.js";
+import { element, showMessage } from "./dom.js";
 
 const form = document.querySelector("#import");
 const find = (selector) => form.querySelector(selector);
@@ -9,11 +9,7 @@ const submit = find("[type=submit]");
 let chosen = [];
 
 const size = (bytes) => (bytes < 2 ** 20 ? `${Math.ceil(bytes / 1024)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`);
-
-function showProblem(message) {
-  find("#problem").textContent = message;
-  find("#problem").hidden = !message;
-}
+const showProblem = (message) => showMessage(find("#problem"), message);
 
 function row(entry) {
   const remove = element("button", { type: "button", class: "quiet small", "aria-label": `Remove ${entry.name}` }, "Remove");

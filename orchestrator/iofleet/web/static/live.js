@@ -139,11 +139,10 @@ document.querySelector("#cancel")?.addEventListener("click", async ({ target: bu
   try {
     await api("POST", `/campaigns/${campaign}/cancel`);
     button.textContent = "Stopping…";
-    part("problem").hidden = true;
+    setNotice("problem", "");
   } catch (problem) {
     button.disabled = false;
-    setText("problem", `It was not cancelled: ${problem.message}`);
-    part("problem").hidden = false;
+    setNotice("problem", `It was not cancelled: ${problem.message}`);
   }
 });
 

@@ -1,9 +1,9 @@
 // Logs in with a typed token, or with the one-time code in a link's fragment.
 import { request } from "./api.js";
+import { byId, showMessage } from "./dom.js";
 
-const form = document.querySelector("#login");
-const token = document.querySelector("#token");
-const error = document.querySelector("#login-error");
+const form = byId("login");
+const token = byId("token");
 const proceed = () => location.replace(form.dataset.next);
 
 async function logIn(json) {
@@ -12,8 +12,7 @@ async function logIn(json) {
     proceed();
   } catch (problem) {
     if (json.code && "loggedIn" in form.dataset) return proceed();
-    error.textContent = problem.detail;
-    error.hidden = false;
+    showMessage(byId("login-error"), problem.detail);
     token.setAttribute("aria-invalid", "token" in json);
     token.select();
   }

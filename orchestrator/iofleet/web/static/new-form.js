@@ -1,4 +1,5 @@
 // The form's fields. Each shows one value of the spec and edits that alone, so the rest is kept.
+import { element, showMessage } from "./dom.js";
 
 const NEW_TEST = { rw: "randread", bs: "4k", iodepth: "16" };
 // 1,500 and 2,5k are left whole, and the orchestrator asks what was meant.
@@ -44,7 +45,36 @@ function describe(row, test) {
   row.querySelector("[data-key=rwmixread] input").disabled = !mixes && !("rwmixread" in test);
 }
 
-export function createForm(form, edit) {
+/** Chooses workers by label: any of a label's ticked values, and all of the labels that have one. */
+function createSelector(section, fleet, edit) {
+  const boxes = [...section.querySelectorAll("input")];
+  let selector = new Map();
+
+  function count() {
+    const chosen = fleet.filter((labels) => [...selector].every(([label, values]) => values.includes(labels[label])));
+    const words = selector.size ? `${chosen.length} of ${fleet.length} selected` : `All ${fleet.length}; tick labels to narrow them`;
+    section.querySelector("#selected").textContent = fleet.length ? words : "";
+  }
+
+  section.addEventListener("change", ({ target: { name, value, checked } }) => {
+    // Values that no worker has at present stay in the spec.
+    const values = (selector.get(name) ?? []).filter((each) => each !== value).concat(checked ? [value] : []);
+    if (values.length) selector.set(name, values);
+    else selector.delete(name);
+    edit(["workers", name], values.length > 1 ? values : (values[0] ?? null));
+    count();
+  });
+
+  return function show({ workers }) {
+    const given = isMapping(workers) ? Object.entries(workers) : [];
+    selector = new Map(given.map(([label, values]) => [label, [values].flat()]));
+    for (const box of boxes) box.checked = selector.get(box.name)?.includes(box.value) ?? false;
+    count();
+  };
+}
+
+export function createForm(form, fleet, edit) {
+  const showSelector = createSelector(form.querySelector("#workers"), fleet, edit);
   const [list, consent, add] = ["#tests", "#allow-writes", "#add-test"].map((id) => form.querySelector(id));
   const rows = () => [...list.children];
 
@@ -90,5 +120,32 @@ export function createForm(form, edit) {
     rows().forEach((row, index) => describe(row, tests[index]));
     for (const field of form.querySelectorAll("[data-path]")) fill(field, values);
     consent.checked = /^(true|yes|on|1)$/i.test(asText(values.allow_writes).trim());
+    showSelector(values);
   };
+}
+
+function nearest(field) {
+  const holds = ({ dataset }) => [".", "["].some((next) => `${field}.`.startsWith(dataset.field + next));
+  return [...document.querySelectorAll("#form [data-field]:not([hidden])")].findLast(holds);
+}
+
+/** Puts it beside the field that it is about, under the YAML, and beside Launch. */
+export function showProblem(problem) {
+  document.querySelector("#form-error")?.remove();
+  for (const control of document.querySelectorAll("#form [aria-invalid]")) {
+    control.removeAttribute("aria-invalid");
+    control.removeAttribute("aria-describedby");
+  }
+  showMessage(document.querySelector("#refusal"), problem?.detail);
+  showMessage(document.querySelector("#yaml-error"), problem?.line && `Line ${problem.line}: ${problem.detail}`);
+  document.querySelector("#yaml").ariaInvalid = Boolean(problem?.line);
+
+  const holder = problem?.field && nearest(problem.field);
+  if (!holder) return;
+  holder.append(element("p", { id: "form-error", class: "field-error" }, problem.detail));
+  if (holder.matches(".field, .consent")) {
+    const control = holder.querySelector("input, select");
+    control.setAttribute("aria-invalid", "true");
+    control.setAttribute("aria-describedby", "form-error");
+  }
 }

@@ -1,9 +1,8 @@
 // "Load a job file": has the orchestrator turn a fio or Iometer file into a spec.
 import { api } from "./api.js";
-import { element } from "./dom.js";
+import { byId, element, showMessage } from "./dom.js";
 
 const MAX_BYTES = 1024 * 1024;
-const byId = (id) => document.getElementById(id);
 const words = (id) => byId(id).value.split(/\s+/).filter(Boolean);
 
 async function textOf(file) {
@@ -46,8 +45,7 @@ export function offerJobFiles(onSpec) {
       onSpec(conversion.spec);
       dialog.close();
     } catch (problem) {
-      error.textContent = problem.message;
-      error.hidden = false;
+      showMessage(error, problem.message);
     }
   });
 }

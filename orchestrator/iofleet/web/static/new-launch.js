@@ -3,8 +3,8 @@ import { api, request } from "./api.js";
 
 const unanswered = new Map();
 
-export async function planOf(text, lookAfresh) {
-  return request("POST", "/new/plan", { json: { text, inspect: lookAfresh } }).catch((problem) => ({ problem }));
+export async function planOf(text, inspect) {
+  return request("POST", "/new/plan", { json: { text, inspect } }).catch((problem) => ({ problem }));
 }
 
 function confirmed(html) {
@@ -49,4 +49,27 @@ export async function launch(text, shown, onChanged) {
     shown = { ...plan, digest: null };
   }
   return campaign;
+}
+
+const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** "Copy as curl": the same launch from a shell. */
+export async function offerCurl(dialog, spec) {
+  const command = [
+    `curl --fail-with-body ${quoted(`${location.origin}/api/v1/campaigns`)}`,
+    '-H "Authorization: Bearer $IOFLEET_TOKEN"',
+    "-H 'Content-Type: application/yaml'",
+    `--data-raw ${quoted(spec)}`,
+  ].join(" \\\n  ");
+  const [shown, status] = [dialog.querySelector("pre"), dialog.querySelector("[role=status]")];
+  shown.textContent = command;
+  dialog.showModal();
+  try {
+    await navigator.clipboard.writeText(command);
+    status.textContent = "Copied. It takes your token from IOFLEET_TOKEN.";
+  } catch {
+    // Over plain HTTP a browser keeps its clipboard from the page.
+    getSelection().selectAllChildren(shown);
+    status.textContent = "Press Ctrl+C or ⌘C to copy it.";
+  }
 }

@@ -1,13 +1,10 @@
 // New campaign: joins the presets, the form, the YAML and the plan.
-import { offerCurl } from "./new-curl.js";
+import { byId } from "./dom.js";
 import { createDraft } from "./new-draft.js";
-import { createForm } from "./new-form.js";
+import { createForm, showProblem } from "./new-form.js";
 import { offerJobFiles } from "./new-job.js";
-import { launch, planOf } from "./new-launch.js";
-import { showProblem } from "./new-problem.js";
-import { createSelector } from "./new-workers.js";
+import { launch, offerCurl, planOf } from "./new-launch.js";
 
-const byId = (id) => document.getElementById(id);
 const { presets, workers } = JSON.parse(byId("new-data").textContent);
 const cards = [...document.querySelectorAll("[data-preset]")];
 let values = {};
@@ -16,8 +13,7 @@ let turn = 0;
 let planning = Promise.resolve();
 
 const draft = createDraft(byId("yaml"), { onStale, onSettled });
-const showForm = createForm(byId("form"), draft.edit);
-const showSelector = createSelector(byId("workers"), workers, draft.edit);
+const showForm = createForm(byId("form"), workers, draft.edit);
 
 function onStale() {
   turn += 1;
@@ -40,10 +36,9 @@ function onSettled(settled) {
   if (settled.values) {
     values = settled.values;
     showForm(values);
-    showSelector(values);
   }
   if (settled.problem) return showPlan(settled, settled.text);
-  // One at a time, since a plan may have the agents look at their targets.
+  // One at a time, since a plan may have the agents inspect their targets.
   planning = planning.then(async () => {
     const plan = mine === turn && (await planOf(settled.text, false));
     if (mine === turn) showPlan(plan, settled.text);
