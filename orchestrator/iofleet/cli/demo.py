@@ -57,11 +57,11 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
         with interrupts.deferred():
             campaign = submit(client, json.dumps(spec).encode(), {})
             if not leave:
-                say(f"Watch it in a browser: {_login_link(client, url, campaign['id'])}")
+                say(f"Watch it in a browser: {_login_link(client, campaign['id'])}")
             code = report(follow(client, campaign["id"]), as_json=as_json)
         say("These are short runs on small files that share one disk: a tour, not a benchmark.")
         if not leave and not interrupts.told_to_stop():
-            say(f"\nOpen the result: {_login_link(client, url, campaign['id'])}")
+            say(f"\nOpen the result: {_login_link(client, campaign['id'])}")
             say(f"Serving at {url}, with the token in {folder / embedded.ADMIN_TOKEN_FILE}.")
             where = "" if folder == data_folder(None) else f" --data-dir {folder}"
             say(f"Try `iofleet show {campaign['id']} --step 2{where}`. Ctrl-C stops the demo.")
@@ -69,10 +69,10 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
         return code
 
 
-def _login_link(client: Client, url: str, campaign_id: str) -> str:
+def _login_link(client: Client, campaign_id: str) -> str:
     """The code works once, and as a fragment it reaches no server's log."""
     code = client.request("POST", "login-codes")["code"]
-    return f"{url}/login?next=/campaigns/{campaign_id}#code={code}"
+    return f"{client.url}/login?next=/campaigns/{campaign_id}#code={code}"
 
 
 def _listener(address: str | None) -> socket.socket:

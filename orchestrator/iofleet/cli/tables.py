@@ -52,11 +52,8 @@ def show_preview(preview: JsonObject) -> None:
 
 def _planned(step: JsonObject) -> list[str]:
     if step["action"] != "load":
-        return [
-            {"fill": "write in full", "purge": "discard"}.get(step["action"], "read in full"),
-            "",
-            "",
-        ]
+        words = {"fill": "write in full", "purge": "discard"}.get(step["action"], "read in full")
+        return [words, "", ""]
     load = wording.load(step["params"], step["swept"])
     warmup = wording.duration(step["warmup_s"])
     return [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from iofleet.model import grouping
 from iofleet.model.result import StepDocument
 from iofleet.model.summary import Check
 
@@ -35,11 +36,8 @@ def grouped(
 
 def limits(steps: Iterable[StepDocument]) -> dict[str, list[int]]:
     """The numbers of the steps that each likely limit is said of."""
-    numbers: dict[str, list[int]] = {}
-    for step in steps:
-        if step.limit:
-            numbers.setdefault(step.limit, []).append(step.number)
-    return numbers
+    alike = grouping.grouped(steps, lambda step: step.limit)
+    return {limit: [step.number for step in own] for limit, own in alike.items() if limit}
 
 
 def detail(check: Check) -> str:

@@ -7,7 +7,6 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any
 
-from iofleet.model import wording
 from iofleet.model.campaign import Imported
 from iofleet.model.figures import Figures
 from iofleet.model.plan import Shape
@@ -26,6 +25,7 @@ from iofleet.model.wording import (
     option,
     percent,
     settings,
+    some,
 )
 
 DUE_NOTE = (
@@ -170,12 +170,12 @@ def silence(step: Mapping[str, Any]) -> str:
     silent = step.get("silent")
     if not silent:
         return ""
-    each = [f"{one['worker']} ({wording.duration(round(one['silent_s']))})" for one in silent]
-    share = f"{len(silent):,} of {wording.count(step['workers'], 'worker')}"
+    each = [f"{one['worker']} ({duration(round(one['silent_s']))})" for one in silent]
+    share = f"{len(silent):,} of {count(step['workers'], 'worker')}"
     since = datetime.fromisoformat(silent[0]["since_at"])
-    words = f"No data since {since:%H:%M:%S} UTC from {share}: {wording.some(each, 4)}."
+    words = f"No data since {since:%H:%M:%S} UTC from {share}: {some(each, 4)}."
     if hosts := list(dict.fromkeys(one["host"] for one in silent if one["agent_silent"])):
-        words += f" No agent is heard on {wording.some(hosts, 4)}."
+        words += f" No agent is heard on {some(hosts, 4)}."
     return words
 
 

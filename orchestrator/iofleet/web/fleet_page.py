@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
+from iofleet.model.grouping import grouped
 from iofleet.model.members import FleetHost
 from iofleet.store import campaigns, leases
 from iofleet.store import fleet as store
@@ -43,17 +43,12 @@ def fleet(request: Request, services: Services) -> HTMLResponse:
         holders = {
             lease.cluster: campaigns.get(db, lease.campaign_id) for lease in leases.in_force(db)
         }
-    by_host: dict[str, list[WorkerFacts]] = defaultdict(list)
-    for worker in workers:
-        by_host[worker.member.host].append(worker.member.facts)
-    views = [HostView(host, by_host[host.name]) for host in hosts]
-    clusters: dict[str, list[HostView]] = defaultdict(list)
-    for view in views:
-        clusters[view.host.cluster].append(view)
+    by_host = grouped((worker.member for worker in workers), lambda member: member.host)
+    views = [HostView(host, [m.facts for m in by_host.get(host.name, [])]) for host in hosts]
     return page(
         request,
         "fleet.html",
-        clusters=clusters,
+        clusters=grouped(views, lambda view: view.host.cluster),
         holders=holders,
         hosts=hosts,
         workers=workers,

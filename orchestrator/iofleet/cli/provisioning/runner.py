@@ -16,7 +16,7 @@ from rich.status import Status
 
 from iofleet.bundle import bundled
 from iofleet.cli import interrupts, terminal
-from iofleet.cli.provisioning.events import ProgressLine, Recap
+from iofleet.cli.provisioning.events import Recap
 from iofleet.cli.provisioning.plan import PlaybookCall
 from iofleet.errors import InputError, NoAnswerError, UnavailableError
 from iofleet.model import exit_codes
@@ -36,7 +36,7 @@ def provision(plan: PlaybookCall, *, as_json: bool) -> int:
         if remark.startswith("[WARNING]") and "host pattern, ignoring: iofleet_" not in remark:
             terminal.say(remark, "yellow")
     for failure in recap.failures:
-        _say(ProgressLine(f"{failure.host}: {failure.task}: {failure.message}", "red"))
+        _say(f"{failure.host}: {failure.task}: {failure.message}", "red")
     if as_json:
         terminal.show_json(
             {
@@ -56,9 +56,9 @@ def provision(plan: PlaybookCall, *, as_json: bool) -> int:
     return exit_codes.NO_ANSWER if recap.failures else exit_codes.PASSED
 
 
-def _say(line: ProgressLine) -> None:
-    for words in line.words.splitlines():
-        terminal.say(words, line.style)
+def _say(words: str, style: str) -> None:
+    for line in words.splitlines():
+        terminal.say(line, style)
 
 
 def _run_playbook(plan: PlaybookCall, status: Status) -> Recap:
@@ -70,7 +70,7 @@ def _run_playbook(plan: PlaybookCall, status: Status) -> Recap:
             if line.under_way:
                 status.update(terminal.text(line.words))
             else:
-                _say(line)
+                _say(line.words, line.style)
         return False
 
     with tempfile.TemporaryDirectory(prefix="iofleet-provision.") as private:

@@ -7,9 +7,13 @@ const words = (id) => byId(id).value.split(/\s+/).filter(Boolean);
 
 async function textOf(file) {
   if (file.size > MAX_BYTES) throw new Error(`${file.name} is larger than the limit of 1 MiB; is it the right file?`);
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const wide = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
-  return new TextDecoder(wide ?? "utf-8").decode(bytes);
+  // Unlike file.text(), a reader heeds a byte order mark, which PowerShell's UTF-16 has.
+  const reader = new FileReader();
+  reader.readAsText(file, "utf-8");
+  return new Promise((resolve, reject) => {
+    reader.onload = () => resolve(reader.result);
+    reader.onerror = () => reject(reader.error);
+  });
 }
 
 function variable(pair) {
