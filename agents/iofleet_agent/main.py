@@ -15,7 +15,6 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from iofleet_agent import bundle
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
@@ -41,12 +40,7 @@ def main(argv: list[str] | None = None) -> int:
             sys.stdout.reconfigure(errors="replace")
         if arguments and arguments[0] in COMMANDS:
             return COMMANDS[arguments[0]](arguments[1:])
-        if arguments[:1] == ["build"]:
-            output = _build_parser().parse_args(arguments[1:]).output
-            bundle.build(output)
-            print(output)
-        else:
-            _run(_run_parser().parse_args(arguments))
+        _run(_parser().parse_args(arguments))
     except IofleetError as problem:
         if transient:
             _tell_parent(error=str(problem))
@@ -56,7 +50,7 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         # To a playbook, 0 would mean that the guard had passed the drives or the file was built.
-        return 130 if arguments and arguments[0] in (*COMMANDS, "build") else 0
+        return 130 if arguments and arguments[0] in COMMANDS else 0
     except Exception as fault:
         if transient:
             _tell_parent(error=f"the agent hit a fault of its own: {fault!r}")
@@ -64,7 +58,7 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _run_parser() -> Parser:
+def _parser() -> Parser:
     parser = Parser(
         prog=PROGRAM,
         description="Offer this host's workers to an orchestrator, and drive them.",
@@ -92,22 +86,6 @@ def _run_parser() -> Parser:
     return parser
 
 
-def _build_parser() -> Parser:
-    parser = Parser(
-        prog=f"{PROGRAM} build",
-        description="Pack the agent into one file that runs on Python 3.9 or later, offline.",
-    )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        default=Path("iofleet-agent.pyz"),
-        metavar="FILE",
-        help="default: %(default)s",
-    )
-    return parser
-
-
 def _run(options: argparse.Namespace) -> None:
     config = load_workers(
         options.workers,
@@ -116,10 +94,14 @@ def _run(options: argparse.Namespace) -> None:
         destroy_existing_data=options.destroy_existing_data,
     )
     data_dir = (options.data_dir or default_data_dir()).absolute()
-    urls = _given_urls(options.url or [])
+    given = options.url if any(options.url or ()) else [os.environ.get("IOFLEET_URL", "")]
+    urls = check_urls([each for each in given if each])
     locate = (lambda: urls[0]) if urls else _locator(data_dir)
     client = HttpClient(locate, _token(options.token_file, data_dir), options.ca_file, urls[1:])
-    _start_logging(options.transient)
+    if options.transient:
+        logging.basicConfig(level=logging.WARNING, format=f"{PROGRAM}: %(message)s")
+    else:
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     _on_signals(_interrupt)
     if options.transient:
         spawn(_end_with_input)
@@ -139,11 +121,6 @@ def _run(options: argparse.Namespace) -> None:
         _on_signals(agent.ask_to_end)
         with contextlib.closing(client), contextlib.closing(spool):
             agent.run()
-
-
-def _given_urls(options: list[str]) -> list[str]:
-    given = options if any(options) else [os.environ.get("IOFLEET_URL", "")]
-    return check_urls([each for each in given if each])
 
 
 def _locator(data_dir: Path) -> Callable[[], str]:
@@ -179,13 +156,6 @@ def _read_word(path: Path, fix: str) -> str:
             return to_text(file.read(4096)).strip()
     except OSError as problem:
         raise InputError(f"{path}: {problem.strerror}; {fix}") from None
-
-
-def _start_logging(transient: bool) -> None:
-    logging.basicConfig(
-        level=logging.WARNING if transient else logging.INFO,
-        format=f"{PROGRAM}: %(message)s" if transient else "%(asctime)s %(levelname)s %(message)s",
-    )
 
 
 def _announce(config: HostConfig) -> None:

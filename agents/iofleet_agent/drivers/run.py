@@ -11,9 +11,9 @@ from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, ReadBack, Sample
 from iofleet_agent.drivers import checksums, faults, fill, jobfile, supervisor
-from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks, Launch, Runner, Snapshot
+from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks, Launch, Runner
 from iofleet_agent.drivers.jobfile import Plugin
-from iofleet_agent.drivers.sampling import Ramp, Sampler
+from iofleet_agent.drivers.sampling import Sampler
 from iofleet_agent.drivers.supervisor import Ending
 
 # The end of a chunk's time is for draining and flushing.
@@ -99,8 +99,6 @@ def _fill(work: _Work, spans: Sequence[jobfile.Span], with_checksums: bool) -> O
         except InputError as problem:
             return work.outcome("refused", str(problem))
         ending = work.run_chunk(Launch(job_file, read_only=False))
-        if isinstance(ending, Outcome):
-            return ending
         if ending.kind not in ("ended", "overran"):
             return work.cut_short(ending)
         try:
@@ -124,13 +122,11 @@ def run_verify(
         except InputError as problem:
             return work.outcome("refused", str(problem))
         ending = work.run_chunk(Launch(job_file, read_only=True))
-        if isinstance(ending, Outcome):
-            return ending
         if ending.may_still_run or ending.kind not in ("ended", "overran", "failed"):
             return work.cut_short(ending)
         paths = {jobfile.fill_name(number): span.path for number, span in enumerate(spans)}
         try:
-            if damaged := checksums.mismatches(paths, ending.jobs, work.messages):
+            if damaged := checksums.mismatches(paths, ending.jobs, work.log.lines):
                 # A mismatch ends the whole chunk, so the other targets go through it again.
                 mismatches += sorted(damaged.values())
                 spans = [span for span in spans if span.path not in damaged]
@@ -162,17 +158,13 @@ class _Work:
         self.plugin = plugin
         self.samples = 0
         self._job_file = ""
-        self._log = faults.Log()
+        self.log = faults.Log()
         self.name = "fio"
         self.begun = False
         self._live = True
 
-    @property
-    def messages(self) -> list[str]:
-        return self._log.lines
-
-    def run_chunk(self, launch: Launch) -> Ending | Outcome:
-        """Waits until the agent is in touch. An Outcome means that it gave up."""
+    def run_chunk(self, launch: Launch) -> Ending:
+        """Waits until the agent is in touch. If it gives up, the chunk is "unstarted"."""
         in_touch = self._hooks.in_touch
 
         def in_time() -> bool:
@@ -183,8 +175,8 @@ class _Work:
             give_up_at = self._hooks.now() + FILL_CHUNK_S
             while in_time() and not in_touch() and not self._hooks.stop.wait(supervisor.TICK_S):
                 if self._hooks.now() > give_up_at:
-                    return self.outcome(
-                        "failed" if self.begun else "refused",
+                    return Ending(
+                        "unstarted",
                         "the agent lost touch with the orchestrator and gave up the "
                         f"{'read-back' if launch.read_only else 'fill'}; check the network, and "
                         "run the campaign again",
@@ -212,15 +204,9 @@ class _Work:
         threads: int = 1,
     ) -> Ending:
         session = supervisor.session_for(self._worker, self._hooks.ended_late)
-        sampler = Sampler(self._assignment.id, block_sizes, self.samples)
-        ramp = Ramp(threads)
+        sampler = Sampler(self._assignment.id, block_sizes, self.samples, threads)
         self.name, self._job_file = session.name, launch.job_file
-        self._log.fatal = None
-
-        def on_snapshot(snapshot: Snapshot) -> None:
-            ramp.add(snapshot.jobs)
-            self._pass_on(sampler.add(snapshot, self._hooks.now()), ramp)
-
+        self.log.fatal = None
         ending = supervisor.supervise(
             session,
             replace(launch, preload=self.plugin.library if self.plugin else None),
@@ -228,13 +214,13 @@ class _Work:
             overrun_s=overrun_s,
             may_start=may_start,
             stopped=self._hooks.stop.is_set,
-            on_snapshot=on_snapshot,
-            log=self._log,
+            on_snapshot=lambda snapshot: self._pass_on(sampler.add(snapshot, self._hooks.now())),
+            log=self.log,
             audit=audit,
         )
-        self._pass_on(sampler.finish(), ramp)
+        self._pass_on(sampler.finish())
         if ending.kind == "stalled":
-            self._pass_on(sampler.stall(self._hooks.now()), ramp)
+            self._pass_on(sampler.stall(self._hooks.now()))
         self.begun = self.begun or ending.kind != "unstarted"
         return ending
 
@@ -243,11 +229,11 @@ class _Work:
             return self.outcome("lost", ending.error)
         if ending.kind in ("stopped", "failed", "lost"):
             return self.outcome(ending.kind, ending.error, may_still_run=ending.may_still_run)
-        return self.outcome(
-            "refused",
+        error = ending.error or (
             f"{self.name} could not be started before the step's start_timeout; check that "
-            "the agent and the worker are reachable and not overloaded",
+            "the agent and the worker are reachable and not overloaded"
         )
+        return self.outcome("failed" if self.begun else "refused", error)
 
     def outcome(
         self, status: Status, error: str | None = None, *, may_still_run: bool = False
@@ -259,10 +245,10 @@ class _Work:
             samples=self.samples,
             may_still_run=may_still_run,
             job_file=self._job_file,
-            messages=self._log.lines,
+            messages=self.log.lines,
         )
 
-    def _pass_on(self, sample: Sample | None, ramp: Ramp) -> None:
+    def _pass_on(self, sample: Sample | None) -> None:
         if sample is not None:
             self.samples += 1
-            self._hooks.emit(replace(sample, ramping=ramp.ramping))
+            self._hooks.emit(sample)

@@ -77,11 +77,12 @@ class Sampler:
         assignment: int,
         block_sizes: tuple[int | None, int | None] = (None, None),
         sequence: int = 0,
+        threads: int = 1,
     ) -> None:
         self._assignment = assignment
         self._read, self._write = map(_Sampled, block_sizes)
-        # The next sample's number.
-        self.sequence = sequence
+        self._numbers = itertools.count(sequence)
+        self._ramp = Ramp(threads)
         self._jobs: Sequence[JobStats] = ()
         self._arrived_at = 0.0
         self._end_at: float | None = None
@@ -89,6 +90,7 @@ class Sampler:
 
     def add(self, snapshot: Snapshot, arrived_at: float) -> Sample | None:
         self._jobs, self._arrived_at = snapshot.jobs, arrived_at
+        self._ramp.add(snapshot.jobs)
         # The runtime stays 0 until fio has noted some bytes, though it may have counted I/Os.
         if self._end_at is None and not any(job.ios and job.runtime_ms for job in self._jobs):
             return None
@@ -103,10 +105,9 @@ class Sampler:
         if self._end_at is None:
             return None
         start_at, self._end_at = self._end_at, max(until_at, self._end_at + _SHORTEST_S)
-        self.sequence += 1
-        length_s = self._end_at - start_at
+        interval = start_at, self._end_at, self._end_at - start_at
         return Sample(
-            self._assignment, self.sequence - 1, start_at, self._end_at, length_s, 0, None, None
+            self._assignment, next(self._numbers), *interval, 0, None, None, self._ramp.ramping
         )
 
     def _sample(self, *, final: bool) -> Sample | None:
@@ -121,16 +122,16 @@ class Sampler:
         self._end_at = max(self._arrived_at, start_at + _SHORTEST_S)
         self._runtime_ms += own_ms
         self._cpu_ms += cpu_ms
-        self.sequence += 1
         return Sample(
             assignment=self._assignment,
-            sequence=self.sequence - 1,
+            sequence=next(self._numbers),
             start_at=start_at,
             end_at=self._end_at,
             own_s=own_ms / 1000,
             cpu_ms=cpu_ms,
             read=read,
             write=write,
+            ramping=self._ramp.ramping,
         )
 
 

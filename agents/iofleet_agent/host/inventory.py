@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from iofleet_agent.config import PATH_PATTERN
@@ -87,7 +87,7 @@ def _unmistakable(disk: Disk, disks: Sequence[Disk], links: dict[Path, list[Path
         return disk
     every = links.get(Path(disk.path).resolve(), [])
     path = next((str(link) for link in every if _BY_NUMBER.match(link.name)), disk.path)
-    return Disk(path, disk.folder, disk.serial, disk.wwid, disk.facts)
+    return replace(disk, path=path)
 
 
 def _preference(link: Path) -> tuple[bool, int]:

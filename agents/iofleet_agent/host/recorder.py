@@ -23,6 +23,7 @@ from iofleet_agent.host.smart import read_smart
 from iofleet_agent.spool import Spool, SpoolError
 from iofleet_agent.threads import join_all, spawn
 
+ROOT = Path("/")
 SAMPLE_S = 1.0
 TICK_S = 0.1
 # CPU time is counted in hundredths of a second. It also lets loads that end together share a cut.
@@ -40,7 +41,6 @@ class RecorderSettings:
     workers: Callable[[], Sequence[WorkerFacts]]
     # While this is false the recording pauses. The next sample then spans the pause.
     wanted: Callable[[], bool]
-    root: Path = Path("/")
 
 
 class Recorder:
@@ -93,12 +93,11 @@ class _Recording:
         self._requests: queue.SimpleQueue[threading.Event | None] = queue.SimpleQueue()
         self._smart_timeout_s = SMART_TIMEOUT_S
         self._sequence = 0
-        self._describing: threading.Thread | None = None
+        self._describing: threading.Thread
         # Samples wait here for the snapshot "before".
         self._held: list[HostSample] = []
         self._complained = False
-        self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
-        self.thread.start()
+        self.thread = spawn(self._run)
 
     def cut(self) -> None:
         if self.thread.is_alive():
@@ -112,13 +111,13 @@ class _Recording:
 
     def _run(self) -> None:
         try:
-            config, root = self._setting.config, self._setting.root
+            config = self._setting.config
             self._workers = self._setting.workers()
-            self._choice = choose_drives(root, config.drives, self._workers)
-            self._ports, self._ports_problem = choose_ports(root, config.nics)
-            meter = HostMeter(root, self._choice.drives, self._ports, config.processes, self._now)
+            self._choice = choose_drives(ROOT, config.drives, self._workers)
+            self._ports, self._ports_problem = choose_ports(ROOT, config.nics)
+            meter = HostMeter(ROOT, self._choice.drives, self._ports, config.processes, self._now)
             try:
-                self._describe_before()
+                self._describe_before(None)
                 self._record(meter)
             finally:
                 meter.close()
@@ -148,15 +147,15 @@ class _Recording:
             for done in filter(None, requests):
                 done.set()
             if None in requests:
-                self._wait_for_snapshot()
+                self._describing.join()
                 return
 
     def _cut(self, meter: HostMeter, *, urgent: bool = False) -> None:
         self._held.append(meter.cut(self.id, self._sequence))
         self._sequence += 1
         if urgent:
-            self._wait_for_snapshot(CUT_TIMEOUT_S / 4)
-        elif self._describing is not None and self._describing.is_alive():
+            self._describing.join(CUT_TIMEOUT_S / 4)
+        elif self._describing.is_alive():
             return
         held, self._held = self._held, []
         for sample in held:
@@ -173,13 +172,13 @@ class _Recording:
         if workers == self._workers:
             return
         self._workers = workers
-        choice = choose_drives(self._setting.root, self._setting.config.drives, workers)
+        choice = choose_drives(ROOT, self._setting.config.drives, workers)
         if choice != self._choice:
             self._choice, meter.drives = choice, choice.drives
-            self._describe_before()
+            self._describe_before(self._describing)
 
-    def _describe_before(self) -> None:
-        earlier, choice = self._describing, self._choice
+    def _describe_before(self, earlier: threading.Thread | None) -> None:
+        choice = self._choice
 
         def describe() -> None:
             if earlier is not None:
@@ -191,18 +190,13 @@ class _Recording:
 
         self._describing = spawn(describe)
 
-    def _wait_for_snapshot(self, timeout_s: float | None = None) -> None:
-        if self._describing is not None:
-            self._describing.join(timeout_s)
-
     def _snapshot(self, moment: Literal["before", "after"], choice: DriveChoice) -> None:
-        root = self._setting.root
         disks = [disk_of(drive.folder).name for drive in choice.drives]
-        logs = read_smart(root, disks, self._smart_timeout_s)
+        logs = read_smart(ROOT, disks, self._smart_timeout_s)
         facts = replace(
-            describe_machine(root),
+            describe_machine(ROOT),
             drives=[
-                describe_drive(root, drive, logs.get(disk))
+                describe_drive(ROOT, drive, logs.get(disk))
                 for drive, disk in zip(choice.drives, disks)
             ],
             drives_problem=choice.problem,

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
+from iofleet_agent import bundle
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.units import parse_size
 from iofleet_agent.setup import discovery, overwrite_check, stack, tuning
@@ -23,6 +24,17 @@ LACKS_PACKAGES = 3
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")
+
+
+def _build(arguments: list[str]) -> int:
+    about = "Pack the agent into one file that runs on Python 3.9 or later, offline."
+    parser = Parser(prog=f"{PROGRAM} build", description=about)
+    add = parser.add_argument
+    add("-o", "--output", default="iofleet-agent.pyz", metavar="FILE", help="default: %(default)s")
+    output = Path(parser.parse_args(arguments).output)
+    bundle.build(output)
+    print(output)
+    return 0
 
 
 def _discover(arguments: list[str]) -> int:
@@ -136,6 +148,7 @@ def _parser(name: str, description: str) -> Parser:
 
 
 COMMANDS: dict[str, Callable[[list[str]], int]] = {
+    "build": _build,
     "discover": _discover,
     "guard": _guard,
     "stack": _stack,

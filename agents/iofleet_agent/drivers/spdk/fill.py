@@ -55,14 +55,13 @@ class _PerfFill:
         self.filled: dict[str, int] = {}
 
     def run(self, namespaces: Sequence[Namespace]) -> Outcome:
-        outcome = Outcome(self._id, "finished")
         try:
             self._fill(namespaces)
+            outcome = Outcome(self._id, "finished")
         except _FillStoppedError:
-            outcome = replace(outcome, status="stopped")
+            outcome = Outcome(self._id, "stopped")
         except DriverError as problem:
-            error = faults.clean(f"spdk_nvme_perf {problem}")
-            outcome = replace(outcome, status="failed", error=error)
+            outcome = Outcome(self._id, "failed", faults.clean(f"spdk_nvme_perf {problem}"))
         return replace(
             outcome,
             samples=self._samples,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iofleet_agent.config import Address
-from iofleet_agent.drivers.base import Exit, JobStats, Snapshot, Text
+from iofleet_agent.drivers.base import JobStats, Snapshot, Text
 from iofleet_agent.drivers.wire import payloads
 from iofleet_agent.drivers.wire.connection import Deadline, misunderstood, open_connection
 from iofleet_agent.drivers.wire.frames import Opcode, WireError
@@ -23,9 +23,6 @@ class Transcript:
     jobs: Sequence[JobStats]
     # What fio printed, line by line.
     messages: list[str]
-    # Both 0 after a clean end, and when there was no job.
-    status: int
-    signal: int
 
 
 def probe(address: Address, timeout_s: float) -> ServerInfo:
@@ -49,18 +46,18 @@ def exchange(
     session.submit(job_text, ["--output-format=json", *args], deadline)
     jobs: Sequence[JobStats] = ()
     text = ""
-    end: Exit | None = None
+    ended = False
     with contextlib.closing(session):
-        while end is None:
+        while not ended:
             for event in session.read(deadline.next_wait_s()):
                 if isinstance(event, Snapshot):
                     jobs = event.jobs
                 elif isinstance(event, Text):
                     text += event.text
                 else:
-                    end = event
+                    ended = True
             if len(text) > MAX_TEXT_CHARACTERS:
                 raise misunderstood(address, WireError("printed more than 1 MiB of text"))
             if job_text is None and session.conversation.acknowledged:
-                end = Exit(0)
-    return Transcript(jobs, text.splitlines(), end.status, end.signal)
+                ended = True
+    return Transcript(jobs, text.splitlines())

@@ -25,7 +25,7 @@ _SYSTEMS |= {8: "Solaris", 9: "Windows", 10: "Android", 11: "DragonFly"}
 
 _U32 = struct.Struct("<I")
 _U64 = struct.Struct("<Q")
-_PROBE_REPLY = struct.Struct("<64sx32sBxxI8x")
+_PROBE_REPLY = struct.Struct("<65x32sBxxI8x")
 _STOP = struct.Struct("<II")
 _TEXT = struct.Struct("<4xI16x")
 # Of a latency statistic: the number of samples and their mean.
@@ -43,7 +43,6 @@ class ServerInfo:
     # Such as "3.33".
     fio_version: str
     cpus: int
-    hostname: str
     # Such as "Linux".
     os: str
 
@@ -86,9 +85,9 @@ def job(text: str) -> bytes:
 
 def read_probe(protocol: int, payload: bytes) -> ServerInfo:
     _expect_size("a description of itself", payload, _PROBE_REPLY.size)
-    hostname, release, system, cpus = _PROBE_REPLY.unpack(payload)
+    release, system, cpus = _PROBE_REPLY.unpack(payload)
     version = _string(release).removeprefix("fio-")
-    return ServerInfo(protocol, version, cpus, _string(hostname), _SYSTEMS.get(system, "unknown"))
+    return ServerInfo(protocol, version, cpus, _SYSTEMS.get(system, "unknown"))
 
 
 def read_stop(payload: bytes) -> Exit:
