@@ -59,7 +59,7 @@ def _memory_bytes(machine: Machine) -> int:
     return max(machine.memory_bytes or 0, sum(apart.values()))
 
 
-def _cacheable(step: MeasuredStep, room_bytes: int) -> float:
+def _cacheable(step: MeasuredStep, free_bytes: int) -> float:
     """The share of the I/Os that a cache would serve if it kept the busiest groups' data."""
     groups = [
         (sum(load.rates.ios for load in loads), max(_active_bytes(loads), 1))
@@ -67,8 +67,8 @@ def _cacheable(step: MeasuredStep, room_bytes: int) -> float:
     ]
     served = 0.0
     for iops, active in sorted(groups, key=lambda group: -group[0] / group[1]):
-        kept = min(active, room_bytes)
-        served, room_bytes = served + iops * kept / active, room_bytes - kept
+        kept = min(active, free_bytes)
+        served, free_bytes = served + iops * kept / active, free_bytes - kept
     return served / (step.stored_rates.ios or 1)
 
 

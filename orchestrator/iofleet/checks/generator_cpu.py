@@ -29,9 +29,9 @@ def check(step: MeasuredStep) -> CheckResult:
         figures["host_busy_pct"] = 100 * max(cpu.busy for _, cpu in hosts)
         figures["host_steal_pct"] = 100 * max(cpu.steal for _, cpu in hosts)
 
-    def warning(evidence: str, advice: str) -> CheckResult:
+    def warning(evidence: str, advice: str, limit: str = "the load generator's CPU") -> CheckResult:
         detail = f"The CPU may have been the limit: {evidence}. {advice}."
-        return CheckResult("warn", detail, figures, f"the load generator's CPU; {evidence}")
+        return CheckResult("warn", detail, figures, f"{limit}; {evidence}")
 
     if share >= BUSY:
         return warning(used, fix)
@@ -45,8 +45,7 @@ def check(step: MeasuredStep) -> CheckResult:
     if full := [(name, cpu) for name, cpu in hosts if cpu.busy + cpu.steal >= BUSY]:
         name, cpu = full[0]
         busy = f"{name}{and_others(full, 'host')} was {pct(cpu.busy + cpu.steal)} busy"
-        detail = f"The CPU may have been the limit: {busy}. Spread the load over more hosts."
-        return CheckResult("warn", detail, figures, f"the CPU of the workers' hosts; {busy}")
+        return warning(busy, "Spread the load over more hosts", "the CPU of the workers' hosts")
     most, name = max(((cpu.most_steal, name) for name, cpu in hosts), default=(0.0, ""))
     if most >= STEAL_OF_ONE:
         evidence = f"the hypervisor took {pct(most)} of the time of a CPU of {name}"

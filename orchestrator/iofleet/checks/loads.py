@@ -34,9 +34,14 @@ class WorkerLoad:
         self.name: str = worker.member.name
         self.host: str = worker.member.host
         self.facts: WorkerFacts = worker.member.facts
+        # The same for workers that share CPUs and paths.
+        self.kernel = self.facts.machine or (self.name if self.facts.server else self.host)
         self.total: Tally = worker.tallies.total
         # Its jobs differ only in their number, depth, size and CPUs.
         self.options: dict[str, Value] = worker.jobs[0].options if worker.jobs else {}
+        self.null = self.options.get("ioengine") == "null"
+        self.direct = bool(self.options.get("direct", True))
+        self.rate_limited = any(map(self.options.get, ("rate_iops", "rate", "thinktime")))
         read, write, mix = worker.tallies.read, worker.tallies.write, worker.tallies.undirected
         # Checks weigh the two differently, so an undivided mix is shared out as it was asked for.
         reads = int(self.options.get("rwmixread", 50)) / 100
@@ -54,24 +59,11 @@ class WorkerLoad:
         self.depth = sum(jobs * depth for jobs, depth in shapes)
 
     @property
-    def kernel(self) -> str:
-        """The same for workers that share CPUs and paths."""
-        return self.facts.machine or (self.name if self.facts.server else self.host)
-
-    @property
-    def null(self) -> bool:
-        return self.options.get("ioengine") == "null"
-
-    @property
     def polls(self) -> bool:
         """Whether it keeps its CPUs busy however little there is to do."""
         return self.facts.driver.polls or any(
             self.options.get(name) for name in ("hipri", "sqthread_poll")
         )
-
-    @property
-    def direct(self) -> bool:
-        return bool(self.options.get("direct", True))
 
     @property
     def scattered(self) -> bool:
@@ -82,10 +74,6 @@ class WorkerLoad:
             and options.get("percentage_random", 100) == 100
             and options.get("random_distribution", "random") == "random"
         )
-
-    @property
-    def rate_limited(self) -> bool:
-        return any(self.options.get(name) for name in ("rate_iops", "rate", "thinktime"))
 
     @property
     def flushes_every(self) -> int | None:

@@ -25,9 +25,12 @@ class MeasuredStep:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.system = evidence.system
+        self.distributed = (self.system.replicas, self.system.erasure_coding) != (None, None)
+        self.sweeps_cores = any(plain(name) == "cores" for name in evidence.plan.params)
         self.loads = [WorkerLoad(worker) for worker in evidence.workers]
         # All of a campaign's workers have the same.
         self.driver = self.loads[0].facts.driver
+        self.polls = any(load.polls for load in self.loads)
         self.rates = total(load.rates for load in self.loads)
         # The workers that touch storage, and their load.
         self.stored = [load for load in self.loads if not load.null]
@@ -48,24 +51,12 @@ class MeasuredStep:
         return Window(start_at, end_at) if end_at > start_at else self.outer
 
     @property
-    def distributed(self) -> bool:
-        return self.system.replicas is not None or self.system.erasure_coding is not None
-
-    @property
     def copies(self) -> float:
         """Bytes stored for each byte written."""
         if self.system.erasure_coding:
             data, parity = self.system.erasure_coding
             return (data + parity) / data
         return self.system.replicas or 1
-
-    @property
-    def polls(self) -> bool:
-        return any(load.polls for load in self.loads)
-
-    @property
-    def sweeps_cores(self) -> bool:
-        return any(plain(name) == "cores" for name in self.evidence.plan.params)
 
     @cached_property
     def machines(self) -> list[Machine]:

@@ -16,6 +16,7 @@ from iofleet.model.result import Curve, Point
 from iofleet.model.spec import SCALING_AXES, Search, Test, plain
 from iofleet.model.step import Step
 from iofleet.model.summary import Summary, worst_verdict
+from iofleet.planning import search_algorithm
 from iofleet.planning.search_steps import Searcher, depth_option, strain
 from iofleet.planning.steps import points
 from iofleet_agent.contract.options import Value
@@ -71,11 +72,12 @@ def _searches(campaign: Campaign, test: Test, wanted: Search, steps: Sequence[St
         curve.latency_limit = {bound.text.split()[0]: bound.limit for bound in wanted.limits}
         finished = [Finished(step.plan, step.summary) for step in own]
         searcher = Searcher(test, wanted, base, campaign.members, finished)
-        if searcher.is_over():
-            answer = searcher.answer()
+        trials, bounds = searcher.trials, searcher.bounds
+        if search_algorithm.next_trial(trials, bounds) is None:
+            answer = search_algorithm.answer(trials, bounds)
             curve.best = by_level[answer] if answer else None
             lightest = next(step for step in own if step.id == curve.points[0].step_ids[-1])
-            curve.answer = _answer(curve, wanted, searcher.max_depth, _summary(lightest))
+            curve.answer = _answer(curve, wanted, bounds.max_depth, _summary(lightest))
         curves.append(curve)
     return curves
 
@@ -141,10 +143,10 @@ def _groups(summaries: Sequence[Summary]) -> dict[str, Figures | None] | None:
 
 
 def _marked(test: Test, axis: str, fixed: dict[str, Value], found: list[Point]) -> Curve:
-    if not all(type(point.x) is int for point in found):
-        return Curve(test=test.name, axis=axis, fixed=fixed, points=found)
-    found.sort(key=lambda point: (int(point.x), point.total_iops or float("inf")))
-    if plain(axis) not in SCALING_AXES:
+    numeric = all(type(point.x) is int for point in found)
+    if numeric:
+        found.sort(key=lambda point: (int(point.x), point.total_iops or float("inf")))
+    if not numeric or plain(axis) not in SCALING_AXES:
         return Curve(test=test.name, axis=axis, fixed=fixed, points=found)
     # A search's rate-limited probes share an x with another point, and lie off the curve proper.
     readings = [(point, _reading(point, axis)) for point in found if point.total_iops is None]

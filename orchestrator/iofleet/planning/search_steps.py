@@ -44,7 +44,7 @@ class Searcher:
         finished: Iterable[Finished],
     ) -> None:
         self._wanted, self._base = wanted, base
-        self._trials = [
+        self.trials = [
             search_algorithm.Trial(
                 each.plan.level,
                 each.plan.kind == "measure",
@@ -60,32 +60,22 @@ class Searcher:
         jobs = [sum(lane.jobs for lane in placed) for placed in lanes]
         deepest = max(lane.depth for placed in lanes for lane in placed)
         most = MAX_JOBS // max(jobs) if depth_option(load) == "numjobs" else MAX_DEPTH // deepest
-        self._bounds = search_algorithm.Bounds(
+        self.bounds = search_algorithm.Bounds(
             max_depth=min(wanted.max_depth, most),
             min_total_iops=math.ceil(_LEAST_RATE * sum(jobs) / min(direction_shares(load))),
             repeats=test.repeats,
         )
 
-    @property
-    def max_depth(self) -> int:
-        return self._bounds.max_depth
-
-    def answer(self) -> Level | None:
-        return search_algorithm.answer(self._trials, self._bounds)
-
-    def is_over(self) -> bool:
-        return search_algorithm.next_trial(self._trials, self._bounds) is None
-
     def remaining(self) -> Iterator[StepPlan]:
         """The next step, and then stand-ins for those that are likely to follow it."""
-        decision = search_algorithm.next_trial(self._trials, self._bounds)
+        decision = search_algorithm.next_trial(self.trials, self.bounds)
         if decision is None:
             return
         level, full = decision
-        yield self._plan(level, full, len(self._trials))
-        probes, fulls = search_algorithm.trials_left(self._trials, self._bounds)
+        yield self._plan(level, full, len(self.trials))
+        probes, fulls = search_algorithm.trials_left(self.trials, self.bounds)
         likely = [False] * (probes - (not full)) + [True] * (fulls - full)
-        for index, later_full in enumerate(likely, start=len(self._trials) + 1):
+        for index, later_full in enumerate(likely, start=len(self.trials) + 1):
             stand_in = self._plan(level, later_full, index)
             params = {
                 k: v for k, v in stand_in.params.items() if k != depth_option(stand_in.params)
@@ -96,7 +86,7 @@ class Searcher:
         chosen: dict[str, Value] = {depth_option(self._base.params): level.depth}
         if level.total_iops is not None:
             chosen["total_iops"] = level.total_iops
-        earlier = sum(trial.full and trial.level == level for trial in self._trials)
+        earlier = sum(trial.full and trial.level == level for trial in self.trials)
         return replace(
             self._base,
             key=f"{self._base.key}/{index}",
