@@ -97,7 +97,8 @@ class _Recording:
         # Samples wait here for the snapshot "before".
         self._held: list[HostSample] = []
         self._complained = False
-        self.thread = spawn(self._run)
+        self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self.thread.start()
 
     def cut(self) -> None:
         if self.thread.is_alive():
