@@ -33,6 +33,7 @@ from iofleet_agent.guard.inspection import TargetState, unexamined
 from iofleet_agent.guard.ledger import Ledger
 from iofleet_agent.guard.read_only import ReadOnlyOffers
 from iofleet_agent.purge import purge_refusal, run_purge
+from iofleet_agent.scan import run_scan
 from iofleet_agent.state_folder import data_dir_of
 from iofleet_agent.targets.kind import TargetKind
 from iofleet_agent.targets.table import KINDS
@@ -122,6 +123,9 @@ class _Execution:
         if action == "inspect":
             facts = self._unless_stopped(lambda: self._executor.inspect(self._worker))
             return Outcome(self._assignment.id, "finished", facts=facts)
+        if action == "scan":
+            targets = select_writable(self._worker, self._assignment.targets)
+            return self._scan(self._guard(targets, thorough=False), self._hooks)
         run = {"load": self._load, "fill": self._fill, "purge": self._purge, "verify": self._verify}
         if action not in run:
             raise RefusalError(f'this agent does not know "{action}"; upgrade it')
@@ -145,7 +149,7 @@ class _Execution:
             for job, path in written:
                 require_within(job, by_path[path])
         self._begin_write(states)
-        self.opens.take(worker, states)
+        self.opens.take(worker, [each.facts for each in states])
         self.begun = True
         outcome = runner_of(worker).load(worker, assignment, self._hooks)
         self._end_write(states, outcome)
@@ -163,7 +167,7 @@ class _Execution:
             states = [each for each in states if not each.facts.filled]
         self._begin_write(states)
         extents = self._extents(states)
-        self.opens.take(worker, states)
+        self.opens.take(worker, [each.facts for each in states])
         self.begun = True
         hooks = self._guarded_after_a_pause(states)
         outcome, filled = runner_of(worker).fill(worker, assignment, extents, hooks)
@@ -201,6 +205,14 @@ class _Execution:
         extents = self._extents(states)
         self.begun = True
         return run_verify(self._worker, self._assignment, extents, self._hooks)
+
+    def _scan(self, states: Sequence[TargetState], hooks: Hooks) -> Outcome:
+        unread = [each for each in states if each.facts.needs_scan]
+        outcome = run_scan(self._worker, self._assignment, unread, hooks)
+        if outcome.status == "finished":
+            for kind, some in self._by_kind([s for s in states if s.facts.kind == "block"]):
+                kind.record_cleared(self._worker, some)
+        return outcome
 
     def _guard(self, targets: Sequence[Target], *, thorough: bool) -> list[TargetState]:
         def examine() -> list[TargetState]:
@@ -244,6 +256,11 @@ class _Execution:
         )
 
     def _begin_write(self, states: Sequence[TargetState]) -> None:
+        # Large devices have had a step for this. Its reads are no samples of the write.
+        quietly = replace(self._hooks, emit=lambda sample: None)
+        scan = self._unless_stopped(lambda: self._scan(states, quietly))
+        if scan.status != "finished":
+            raise RefusalError(scan.error) if scan.error else _StoppedError
         for kind, some in self._by_kind(states):
             self._unless_stopped(
                 partial(kind.begin_write, self._worker, some, self._assignment.action)

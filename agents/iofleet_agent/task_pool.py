@@ -125,7 +125,7 @@ class TaskPool:
         self._remember(assignment.id, assignment.start_by_at)
         if assignment.worker not in self._workers:
             error = f'this agent has no worker "{assignment.worker}"; check its workers file'
-        elif assignment.action not in ("inspect", "fill", "purge", "load", "verify"):
+        elif assignment.action not in ("inspect", "scan", "fill", "purge", "load", "verify"):
             error = f'this agent doesn\'t know the action "{assignment.action}"; upgrade it'
         else:
             earlier = [t for t in self._tasks.values() if t.assignment.worker == assignment.worker]

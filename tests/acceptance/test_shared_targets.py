@@ -87,3 +87,19 @@ def test_a_host_list_overwrites_data_only_with_its_flag(lab):
     assert "--destroy-existing-data" in finished.stderr
     assert lab.iofleet(*command, "--destroy-existing-data").code == 0
     assert digest(disk.path) != before
+
+
+def test_data_between_one_devices_samples_keeps_all_from_being_written(lab):
+    blank, used = (lab.stack.enter_context(disks.loop_disk(lab.directory, 128 * MIB)) for _ in "ab")
+    plant(used.path, offset=(at := 77 * MIB))
+    workers = local_and_wire(lab, *({"path": d.path, "writable": True} for d in (blank, used)))
+    lab.agent(workers)
+    before = [digest(disk.path) for disk in (blank, used)]
+    finished = lab.run(WRITING, None, "--allow-writes")
+    assert (finished.code, [digest(disk.path) for disk in (blank, used)]) == (2, before)
+    assert f"(at byte {at:,})" in finished.stderr
+
+    plant(used.path, bytes(4096), at)
+    steps = lab.run(WRITING, None, "--allow-writes").json()["steps"]
+    assert [step["test"] for step in steps[:-1]] == ["scan for data", "prepare"]
+    assert {step["status"] for step in steps} == {"completed"}

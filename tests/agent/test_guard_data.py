@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from iofleet_agent.guard.exclusive import ExclusiveOpens
 from iofleet_agent.guard.existing_data import _is_from_fio
 from iofleet_agent.setup.volume import blank
 from tests.support.bench import (
@@ -203,3 +204,109 @@ def test_a_scratch_file_stays_ours_if_the_agent_dies_during_a_load(bench, tmp_pa
     monkeypatch.setattr("iofleet_agent.targets.path.PathKind.end_write", lambda *_: None)
     assert bench.load(target).status == "finished"
     assert Bench(tmp_path / "new-state").inspect_one(target).filled
+
+
+BETWEEN_SAMPLES = 77 * MIB + 8192
+
+
+@pytest.fixture
+def large(tmp_path):
+    with loop_disk(tmp_path, 128 * MIB) as made:
+        yield made
+
+
+def scan(bench, target, **more):
+    return bench.perform([target], "scan", targets=[target.path], **more)
+
+
+@both_drivers
+def test_data_between_the_samples_is_kept_from_every_kind_of_write(bench, large):
+    plant(large.path, offset=BETWEEN_SAMPLES)
+    target, before = offered(large.path), large.counters().written_bytes
+    assert bench.inspect_one(target).write_refusal is None
+    purge = bench.perform([target], "purge", targets=[target.path], allow_writes=True)
+    for outcome in (purge, bench.fill(target), bench.load(target)):
+        assert outcome.status == "refused"
+        assert f"(at byte {BETWEEN_SAMPLES:,})" in outcome.error
+    assert large.counters().written_bytes == before
+    assert large.image.read_bytes()[BETWEEN_SAMPLES:].startswith(b"precious" * 512)
+
+
+def test_a_scan_passes_ones_and_a_cancelled_fill_but_no_byte_beyond_them(bench, large):
+    fill_with_fio(require("fio"), large.path, "--bs=1M", "--size=69M")
+    plant(large.path, b"\xff" * (3 * MIB + 512), 75 * MIB)
+    target = offered(large.path)
+    for at, byte in ((69 * MIB + 511, b"\0"), (BETWEEN_SAMPLES + 511, b"\xff")):
+        plant(large.path, b"!", at)
+        assert f"(at byte {at - 511:,})" in scan(bench, target).error
+        plant(large.path, byte, at)
+    bench.samples.clear()
+    assert scan(bench, target).status == "finished"
+    assert sum(sample.read.bytes for sample in bench.samples) == 128 * MIB
+
+
+def test_a_scan_holds_only_for_the_bytes_and_the_device_that_it_read(bench, large, tmp_path):
+    (link := tmp_path / "link").symlink_to(large.path)
+    part = offered(link, 70 * MIB)
+    plant(large.path, offset=BETWEEN_SAMPLES)
+    assert scan(bench, part).status == "finished"
+    assert not bench.inspect_one(part).needs_scan
+    assert bench.inspect_one(offered(link)).needs_scan
+    with loop_disk(tmp_path, 128 * MIB) as other:
+        link.unlink()
+        link.symlink_to(other.path)
+        assert bench.inspect_one(part).needs_scan
+
+
+def test_a_stopped_scan_proves_nothing_and_consent_stands_in_for_one(bench, large, monkeypatch):
+    monkeypatch.setattr("iofleet_agent.scan.ROUND_S", 0)
+    plant(large.path, offset=BETWEEN_SAMPLES)
+    stop = threading.Event()
+
+    def stop_after_a_round():
+        if bench.samples:
+            stop.set()
+        return True
+
+    target = offered(large.path)
+    assert scan(bench, target, stop=stop, in_touch=stop_after_a_round).status == "stopped"
+    assert bench.inspect_one(target).needs_scan
+    assert bench.load(doomed(large.path)).status == "finished"
+    assert not bench.inspect_one(target).needs_scan
+
+
+def test_a_shared_device_that_another_worker_filled_needs_no_scan(bench, disk):
+    assert bench.inspect_one(offered(disk.path, shared=True)).needs_scan
+    fill_with_fio(require("fio"), disk.path, "--bs=1M")
+    assert not bench.inspect_one(offered(disk.path, shared=True)).needs_scan
+    assert bench.inspect_one(offered(disk.path)).needs_scan
+
+
+def test_a_shared_device_is_held_until_its_last_writer_ends(bench, disk, tmp_path):
+    target = offered(disk.path, shared=True)
+    first = ExclusiveOpens()
+    first.take(bench.worker(target), bench.inspect(target))
+    with bench_on("wire", tmp_path) as wire:
+        assert wire.inspect_one(target).write_refusal is None
+    assert "is in use" in bench.inspect_one(offered(disk.path)).write_refusal
+    held = []
+
+    def try_to_claim():
+        first.release()
+        with pytest.raises(OSError, match="busy"):
+            os.close(os.open(disk.path, os.O_RDONLY | os.O_EXCL))
+        held.append(True)
+        return True
+
+    assert scan(bench, target).status == "finished"
+    assert bench.fill(target, in_touch=try_to_claim).status == "finished"
+    assert held
+    run("mkfs.ext4", "-q", "-F", disk.path)
+
+
+def test_a_sparse_image_is_not_filled_beyond_its_file_system(bench, disk, tmp_path):
+    with mounted(disk, tmp_path / "mnt") as root, loop_disk(root, 32 * MIB) as sparse:
+        outcome = bench.fill(offered(sparse.path))
+        assert (outcome.status, sparse.image.stat().st_blocks) == ("refused", 0)
+        assert "has no room" in outcome.error
+        assert bench.inspect_one(offered(sparse.path, MIB)).write_refusal is None

@@ -124,3 +124,15 @@ def test_a_folder_with_other_files_is_left_alone(data):
         pass
     assert (data / "notes").read_text() == "mine"
     assert owners(data) == {(0, 0)}
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_the_access_rules_are_not_written_through_a_link(data, link):
+    with embedded_postgres(data):
+        pass
+    (victim := data.with_name("victim")).write_text("precious")
+    (data / "pg_hba.conf").unlink()
+    link(victim, data / "pg_hba.conf")
+    with embedded_postgres(data) as url:
+        assert run(url, "SELECT 1") == [(1,)]
+    assert (victim.read_text(), victim.stat().st_uid) == ("precious", 0)

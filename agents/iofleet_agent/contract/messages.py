@@ -99,6 +99,8 @@ class TargetFacts:
     space: Optional[Space] = None
     # "host-managed" or "host-aware", for a zoned device.
     zoned: Optional[str] = None
+    # A device that must be read in full, and found blank, before the first write to it.
+    needs_scan: bool = False
 
     def overlaps(self, other: TargetFacts) -> bool:
         return any(mine.overlaps(theirs) for mine in self.places for theirs in other.places)
@@ -182,6 +184,7 @@ class Assignment:
     """One piece of work for one worker.
 
     inspect: examine the worker and its targets, and run the guard; write nothing.
+    scan:    read those of `targets` that need it in full, and refuse if they hold somebody's data.
     fill:    write each of `targets` in full, making the files that are missing.
     purge:   discard all that is offered of each of `targets`, skipping the files that are missing.
     verify:  read all of each of `targets` back, and compare each block with its checksum.
@@ -190,7 +193,7 @@ class Assignment:
 
     id: int
     worker: str
-    action: Literal["inspect", "fill", "purge", "load", "verify"]
+    action: Literal["inspect", "scan", "fill", "purge", "load", "verify"]
     # The campaign's consent. Without it, only a file that iofleet makes or made may be filled.
     allow_writes: bool = False
     targets: list[str] = field(default_factory=list)

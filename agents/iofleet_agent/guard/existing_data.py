@@ -27,10 +27,8 @@ def unexplained(seen: Observations, offered_bytes: int) -> dict[str, int]:
         offset, _, text = each.partition(" ")
         sectors = base64.b64decode(text)
         sector = sectors[:_SECTOR]
-        # A discarded sector reads as zeros or as ones. One that can't be read is empty.
-        blank = set(sector) in ({0}, {255})
         ours = _is_from_fio(sector) or _is_most_compressible(sectors)
-        if int(offset) < offered_bytes and not blank and not ours:
+        if int(offset) < offered_bytes and not _is_blank(sector) and not ours:
             found[hashlib.sha256(f"{offset} ".encode() + sector).hexdigest()[:16]] = int(offset)
     return found
 
@@ -40,6 +38,16 @@ def first_foreign_byte(
 ) -> int | None:
     found = unexplained(seen, offered_bytes)
     return min((at for digest, at in found.items() if digest not in expendable), default=None)
+
+
+def has_no_blank_sample(seen: Observations) -> bool:
+    texts = [each.partition(" ")[2] for each in seen.every("sector_at")]
+    return bool(texts) and not any(_is_blank(base64.b64decode(text)[:_SECTOR]) for text in texts)
+
+
+def _is_blank(sector: bytes) -> bool:
+    """A discarded sector reads as zeros or as ones. One that can't be read is empty."""
+    return set(sector) in ({0}, {255})
 
 
 def _is_from_fio(sector: bytes) -> bool:

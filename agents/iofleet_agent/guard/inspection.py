@@ -10,7 +10,8 @@ from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.guard import fio_probe, topology
-from iofleet_agent.guard.existing_data import unexplained
+from iofleet_agent.guard.exclusive import without_own_opens
+from iofleet_agent.guard.existing_data import has_no_blank_sample, unexplained
 from iofleet_agent.guard.ledger import Entry, Ledger, LedgerError
 from iofleet_agent.guard.observations import Observations, WorkerObservations, observe
 from iofleet_agent.guard.refusals import passing_uses
@@ -36,6 +37,11 @@ class TargetState:
     @property
     def is_scratch(self) -> bool:
         return self.facts.kind == "missing" or self.facts.ours
+
+    @property
+    def device(self) -> str:
+        """Without a serial, only its instance tells a device from the next one of its size."""
+        return self.fingerprint if self.facts.identity else f"{self.fingerprint}, {self.instance}"
 
 
 def unexamined(worker: Worker, problem: str | None = None) -> WorkerFacts:
@@ -87,7 +93,7 @@ def observe_until_settled(
     targets: Sequence[Target],
     *,
     thorough: bool,
-    amend: Callable[[WorkerObservations], WorkerObservations] = lambda found: found,
+    amend: Callable[[WorkerObservations], WorkerObservations] = without_own_opens,
 ) -> WorkerObservations:
     """Looks again while something has a target open, until that is gone or is seen to stay."""
     before: list[str] = []
@@ -122,13 +128,20 @@ def _state(
     if target.writable and facts.kind == "block":
         refusal = refusal or _check_pin(worker, target, seen, entry.pin, facts, ledger)
         facts = replace(facts, write_refusal=facts.write_refusal or refusal)
-    return TargetState(
+    state = TargetState(
         facts,
         seen.number("size") or 0,
         fingerprint(seen),
         seen.text("instance") or "",
         tuple(unexplained(seen, facts.size_bytes or 0)),
     )
+    if not target.writable or facts.kind != "block" or target.destroy_existing_data:
+        return state
+    size = facts.size_bytes or 0
+    cleared = entry.cleared_device == state.device and size <= entry.cleared_bytes
+    # The record of a shared device's fill is with the worker that made it.
+    filled = (target.shared or (same and size <= entry.filled_bytes)) and has_no_blank_sample(seen)
+    return replace(state, facts=replace(facts, needs_scan=not (cleared or filled)))
 
 
 def _check_pin(

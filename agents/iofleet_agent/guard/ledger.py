@@ -27,11 +27,20 @@ class Entry:
     fingerprint: str = ""
     # Digests of sampled sectors that are unlike fio's, but that iofleet wrote or may overwrite.
     expendable: tuple[str, ...] = ()
+    # How much of a device was found free of data or was given up by its owner, and which device.
+    cleared_bytes: int = 0
+    cleared_device: str = ""
 
 
 def _entry(stored: dict[str, Any]) -> Entry:
-    expendable = tuple(map(str, stored.get("expendable", ())))
-    return Entry(str(stored["pin"]), int(stored["filled_bytes"]), stored["fingerprint"], expendable)
+    return Entry(
+        str(stored["pin"]),
+        int(stored["filled_bytes"]),
+        stored["fingerprint"],
+        tuple(map(str, stored.get("expendable", ()))),
+        int(stored.get("cleared_bytes", 0)),
+        str(stored.get("cleared_device", "")),
+    )
 
 
 class Ledger:

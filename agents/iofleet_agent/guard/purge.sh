@@ -12,7 +12,7 @@ discard_piece() {
 
 # Arguments: subject, path, the instance that the guard saw, first byte, end, bytes in a piece, and
 # the seconds after which no piece is begun.
-discard() {
+purge() {
     select_target "$1" "$2"
     reached=$4
     deadline=$(($(date +%s) + $7))

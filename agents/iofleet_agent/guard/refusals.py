@@ -22,7 +22,7 @@ _WEAK_SIGNATURES = frozenset(
 # time and offset. The headers of those formats have hundreds.
 _MOST_ZEROS_IN_NOISE = 63
 _BUSY = "Device or resource busy", "Resource busy"
-_DESTROY = (
+DESTROY = (
     "choose another target, or set destroy_existing_data: true to overwrite it (with a host list, "
     "--destroy-existing-data)"
 )
@@ -49,6 +49,10 @@ def write_refusal(
         ),
     ]
     return reasons[0] if reasons else None
+
+
+def foreign_data(path: str, at: int) -> str:
+    return f"{path} holds data that is not iofleet's (at byte {at:,}); {DESTROY}"
 
 
 def lacking_tools(path: str, machine: Observations) -> str | None:
@@ -198,23 +202,23 @@ def _existing_data(
     path: str, seen: Observations, machine: Observations, foreign_byte: int | None
 ) -> Iterator[str]:
     if real := _signatures(seen):
-        yield f"{path} holds data (signature: {real}); {_DESTROY}"
+        yield f"{path} holds data (signature: {real}); {DESTROY}"
     for node, name in _backings(seen, machine).items():
         if real := _signatures(seen.others.get(node, Observations())):
-            yield f"{path} is a part of {name}, which holds data (signature: {real}); {_DESTROY}"
+            yield f"{path} is a part of {name}, which holds data (signature: {real}); {DESTROY}"
     partitions = [name for _, relation, name in _relatives(seen) if relation == "partition"]
     if partitions:
-        yield f"{path} has partitions ({', '.join(partitions)}); {_DESTROY}"
+        yield f"{path} has partitions ({', '.join(partitions)}); {DESTROY}"
     if seen.text("kind") == "block":
         if foreign_byte is not None:
-            yield f"{path} holds data that is not iofleet's (at byte {foreign_byte:,}); {_DESTROY}"
+            yield foreign_data(path, foreign_byte)
     elif seen.text("reused") or foreign_byte is not None:
         yield (
             f"{path} was iofleet's scratch file, but something else has changed it; delete it to "
-            f"have it made again, {_DESTROY}"
+            f"have it made again, {DESTROY}"
         )
     elif not seen.text("ours"):
-        yield f"{path} is an existing file that iofleet didn't make; {_DESTROY}"
+        yield f"{path} is an existing file that iofleet didn't make; {DESTROY}"
 
 
 def _signatures(seen: Observations) -> str:

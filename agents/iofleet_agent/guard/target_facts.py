@@ -197,9 +197,14 @@ def _space(target: Target, found: WorkerObservations) -> Space | None:
     may_be_filled = (
         seen.text("kind") == "missing" or seen.text("ours") or target.destroy_existing_data
     )
-    if not target.writable or not may_be_filled:
+    offered = target.size_bytes or seen.number("size") or 0
+    needed = offered - (seen.number("allocated") or 0)
+    if image := seen.others.get("image"):
+        # Any of the holes in a loop device's file may lie within the offer.
+        holes = (image.number("size") or 0) - (image.number("allocated") or 0)
+        seen, needed = image, min(offered, holes)
+    if not target.writable or not (may_be_filled or image):
         return None
-    needed = (target.size_bytes or seen.number("size") or 0) - (seen.number("allocated") or 0)
     counts = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
     name = places.file_system(seen, found.machine)
     # ramfs and some network file systems report no size at all.

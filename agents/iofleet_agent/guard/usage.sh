@@ -116,8 +116,8 @@ claim() {
     fi
 }
 
-# For the loop device $disk and any beneath it: the signatures that an offset hides, and the claims
-# on the other devices that lead to the same file.
+# For the loop device $disk and any beneath it: the signatures that an offset hides, the claims
+# on the other devices that lead to the same file, and the space that the file's holes will take.
 beneath_loops() (
     target=$subject
     while find_backing "$disk"; do
@@ -133,6 +133,12 @@ beneath_loops() (
             read -r number <"$other/dev"
             (subject=$target/$number && path=/dev/${other##*/} && claim)
         done
+        if [ -f "$path" ]; then
+            subject=$target/image
+            say size "$(stat -L -c %s "$path")"
+            say allocated $(($(stat -L -c '%b * %B' "$path")))
+            file_system "$path"
+        fi
         [ -b "$path" ] && find_device "$lower" || break
     done
 )

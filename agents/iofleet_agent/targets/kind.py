@@ -59,6 +59,12 @@ class TargetKind(ABC):
     def extents(self, worker: Worker, states: Sequence[TargetState]) -> list[Extent]:
         """What a fill or a read-back covers."""
 
+    def record_cleared(self, worker: Worker, states: Sequence[TargetState]) -> None:
+        """These devices hold nothing that must be kept, so they need no scan from now on."""
+        for each in states:
+            size, path = each.facts.size_bytes, each.facts.path
+            self.ledger.update(worker.name, path, cleared_bytes=size, cleared_device=each.device)
+
     def begin_write(self, worker: Worker, states: Sequence[TargetState], action: str) -> None:
         """Makes what is missing. A target counts as unfilled from before a fill or purge."""
         if action != "load":

@@ -43,7 +43,7 @@ def advance_campaign(db: Connection, campaign_id: str, since_at: float, up_since
             return
         _log_step(campaign.id, step.id, conclusion)
         retried = conclusion.status == "incomplete" and step.attempt <= campaign.spec.retries
-        if conclusion.status == "completed" and step.plan.action in ("fill", "purge"):
+        if conclusion.status == "completed" and step.plan.action in ("scan", "fill", "purge"):
             members = [preparation.after(step.plan, campaign.spec, m) for m in campaign.members]
             campaigns.save_members(db, campaign.id, members)
             campaign = replace(campaign, members=members)

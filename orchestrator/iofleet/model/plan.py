@@ -33,7 +33,7 @@ class StepPlan:
     round_s: float | None = None
     # The params that vary within its test.
     swept: list[str] = field(default_factory=list)
-    action: Literal["load", "fill", "purge", "verify"] = "load"
+    action: Literal["load", "scan", "fill", "purge", "verify"] = "load"
     groups: list[Group] = field(default_factory=list)
     # Which of its test's combinations of sweep values it is at.
     point: int = 0

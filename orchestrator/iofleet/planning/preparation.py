@@ -13,11 +13,14 @@ from iofleet.specs.timing import MOST_ROUNDS
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import writes
 
+SCAN = StepPlan("scan", "prepare", "scan for data", 1, {"rw": "read"}, action="scan")
 FILL = StepPlan("fill", "prepare", "prepare", 1, {"rw": "write"}, action="fill")
 _REFILL = replace(FILL, key="refill")
 _PURGE = StepPlan("purge", "prepare", "purge", 1, {"rw": "trim"}, action="purge")
 _PASS = replace(FILL, params={"rw": "write", "bs": 128 * 1024})
 _READ_BACK = "read back "
+# An agent scans a device of this size in a moment, as it begins to write.
+_SMALL_BYTES = 64 * 2**20
 
 
 def targets_to_fill(spec: Spec, member: Member) -> list[TargetFacts]:
@@ -35,15 +38,20 @@ def targets_to_fill(spec: Spec, member: Member) -> list[TargetFacts]:
 
 
 def targets_of(plan: StepPlan, spec: Spec, member: Member) -> list[TargetFacts]:
-    """What a fill or purge covers."""
+    """What a scan, fill or purge covers."""
+    if plan.action == "scan":
+        return [target for target in member.facts.targets if target.needs_scan]
     return targets_to_fill(spec, member) if plan.key == FILL.key else member.facts.targets
 
 
 def after(plan: StepPlan, spec: Spec, member: Member) -> Member:
-    """The member once a fill or purge is complete."""
+    """The member once a scan, fill or purge is complete."""
     covered = targets_of(plan, spec, member)
 
     def changed(target: TargetFacts) -> TargetFacts:
+        target = replace(target, needs_scan=False)
+        if plan.action == "scan":
+            return target
         # What the inspection saw of its contents no longer holds.
         target = replace(target, unwritten_bytes=None, sampled_blocks=0, blank_blocks=0, space=None)
         if plan.action == "fill" and target.kind == "missing":
@@ -56,6 +64,9 @@ def after(plan: StepPlan, spec: Spec, member: Member) -> Member:
 
 def remaining(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
     """Whether to fill follows from the targets, since they may change before a campaign resumes."""
+    unread = (target for member in members for target in targets_of(SCAN, spec, member))
+    if spec.allow_writes and any((target.size_bytes or 0) > _SMALL_BYTES for target in unread):
+        yield SCAN
     ahead = [plan for plan in _preconditioning(spec) if plan.key not in history]
     unfilled = any(targets_to_fill(spec, member) for member in members)
     if unfilled and not any(plan.action == "fill" for plan in ahead):

@@ -66,9 +66,10 @@ def remaining_steps(spec: Spec, members: Sequence[Member], history: History) -> 
 
 
 def _remaining(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
+    begun = history.keys() - {preparation.SCAN.key}
     for plan in preparation.remaining(spec, members, history):
         # Writing the checksums fills the targets too.
-        if history or plan != preparation.FILL or not spec.tests[0].verify:
+        if begun or plan != preparation.FILL or not spec.tests[0].verify:
             yield plan
     searched = [each for each in history.values() if each.plan.level]
     for repeat in range(1, max(test.repeats for test in spec.tests) + 1):

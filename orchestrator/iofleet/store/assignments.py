@@ -220,7 +220,10 @@ def awaits_outcomes(db: Connection, step_id: str) -> bool:
 
 
 def any_io(db: Connection, campaign_id: str) -> bool:
-    query = "SELECT FROM assignments WHERE campaign_id = %s AND last_at IS NOT NULL"
+    """A scan is a part of the checks, and no load."""
+    query = """
+        SELECT FROM assignments WHERE campaign_id = %s AND last_at IS NOT NULL AND action <> 'scan'
+    """
     return exists(db, query, campaign_id)
 
 

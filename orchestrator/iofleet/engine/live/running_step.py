@@ -22,6 +22,7 @@ from iofleet_agent.contract.options import Value
 Phase = Literal[
     "waiting",
     "inspecting",
+    "scanning",
     "purging",
     "filling",
     "verifying",
@@ -33,7 +34,12 @@ Phase = Literal[
     "stopping",
     "done",
 ]
-_PASSES: dict[str, Phase] = {"fill": "filling", "purge": "purging", "verify": "verifying"}
+_PASSES: dict[str, Phase] = {
+    "scan": "scanning",
+    "fill": "filling",
+    "purge": "purging",
+    "verify": "verifying",
+}
 # With 2,000 workers, a healthy one's newest sample was measured to be up to 6.6 s old.
 _FRESH_S, _WORKERS_PER_S = 4, 400
 # A worker on a slow disk may take this many times the median of its newest samples' lengths.

@@ -197,8 +197,14 @@ def _initialize(binaries: Path, folder: Path, launch: dict[str, Any], log_path: 
 
 def _write_access_rules(path: Path) -> None:
     """Not if they are there already: on a full disk that would leave the file empty."""
-    if not path.exists() or path.read_bytes() != _ACCESS_RULES.encode():
-        path.write_text(_ACCESS_RULES)
+    if not path.is_symlink() and path.is_file() and path.read_bytes() == _ACCESS_RULES.encode():
+        return
+    # The folder's owner may have left a link to any file there, and root would write through it.
+    path.unlink(missing_ok=True)
+    with path.open("x") as file:
+        file.write(_ACCESS_RULES)
+        # Whatever root's umask is, the server must read it. The folder keeps others out.
+        os.fchmod(file.fileno(), 0o644)
 
 
 def _await_predecessor(data: Path) -> None:

@@ -1,0 +1,55 @@
+# shellcheck shell=sh disable=SC2154
+# Reading a range of a device for whatever isn't blank. Needs inspect.sh.
+
+# Arguments: a first byte, and a number of sectors.
+sectors() { dd if="$path" bs=512 skip=$(($1 / 512)) count="$2" | base64; }
+
+# Arguments: a byte, as tr writes it. Moves $at over the sectors that hold nothing else, by a piece
+# at most. Fails if there is none, which means that a read failed.
+pass_over() {
+    if [ $((at % mib)) = 0 ]; then
+        set -- "$1" bs="$mib" skip=$((at / mib)) count=$((piece / mib)) ${direct:+"$direct"}
+    else
+        set -- "$1" bs=512 skip=$((at / 512)) count=$(((mib - at % mib) / 512))
+    fi
+    byte=$1
+    shift
+    # Any other byte becomes the end of a line.
+    run=$({ dd if="$path" "$@"; echo; } | tr -c "$byte" '\n' | head -n 1 | wc -c)
+    [ "$run" -gt 512 ] && at=$((at + (run - 1) / 512 * 512))
+}
+
+# Only the agent can tell fio's data from somebody's, and not all of it can be sent there. So it
+# gets one sector of each MiB, or of each piece if there is data a piece further on too.
+report_data() {
+    say sector_at "$at" "$(sectors "$at" 4)"
+    at=$((at - at % mib))
+    case $(sectors $((at + piece)) 1) in
+    "$zeros" | "$ones" | '') at=$((at + mib)) ;;
+    *) at=$((at + piece)) ;;
+    esac
+}
+
+# Arguments: as for purge.sh.
+scan() {
+    select_target "$1" "$2"
+    at=$4 piece=$6 mib=1048576 direct=iflag=direct
+    deadline=$(($(date +%s) + $7))
+    zeros=$(head -c 512 /dev/zero | base64)
+    ones=$(head -c 512 /dev/zero | tr '\000' '\377' | base64)
+    dd if="$path" of=/dev/null bs=4096 count=1 "$direct" || direct=
+    while [ "$at" -lt "$5" ]; do
+        case $(sectors "$at" 1) in
+        '') false ;;
+        "$zeros") pass_over '\000' ;;
+        "$ones") pass_over '\377' ;;
+        *) report_data ;;
+        esac || {
+            say complaint "a read at byte $at failed"
+            break
+        }
+        [ "$(date +%s)" -lt "$deadline" ] || break
+    done
+    [ "$(instance)" = "$3" ] || say complaint "it is no longer the one that was checked"
+    say reached $((at < $5 ? at : $5))
+}
