@@ -43,6 +43,8 @@ class Target:
     serial: str | None = None
     # Other workers may write to the same bytes.
     shared: bool = False
+    # Whether a device is read in full before the first write to it.
+    scan: bool = True
     # Its row in `targets/table.py`, and whatever else that kind needs to reach it.
     kind: str = "path"
     location: object = None

@@ -271,6 +271,7 @@ def test_a_stopped_scan_proves_nothing_and_consent_stands_in_for_one(bench, larg
     target = offered(large.path)
     assert scan(bench, target, stop=stop, in_touch=stop_after_a_round).status == "stopped"
     assert bench.inspect_one(target).needs_scan
+    assert not bench.inspect_one(offered(large.path, scan=False)).needs_scan
     assert bench.load(doomed(large.path)).status == "finished"
     assert not bench.inspect_one(target).needs_scan
 

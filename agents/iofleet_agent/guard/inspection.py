@@ -135,7 +135,8 @@ def _state(
         seen.text("instance") or "",
         tuple(unexplained(seen, facts.size_bytes or 0)),
     )
-    if not target.writable or facts.kind != "block" or target.destroy_existing_data:
+    waived = target.destroy_existing_data or not target.scan
+    if not target.writable or facts.kind != "block" or waived:
         return state
     size = facts.size_bytes or 0
     cleared = entry.cleared_device == state.device and size <= entry.cleared_bytes

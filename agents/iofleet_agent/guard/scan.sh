@@ -14,6 +14,11 @@ pass_over() {
     fi
     byte=$1
     shift
+    # cmp is several times quicker, but a worker may lack it, and it can only say yes.
+    if [ "$byte" = '\000' ] && dd if="$path" "$@" | cmp -s -n "$piece" - /dev/zero; then
+        at=$((at + piece))
+        return
+    fi
     # Any other byte becomes the end of a line.
     run=$({ dd if="$path" "$@"; echo; } | tr -c "$byte" '\n' | head -n 1 | wc -c)
     [ "$run" -gt 512 ] && at=$((at + (run - 1) / 512 * 512))

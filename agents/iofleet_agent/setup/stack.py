@@ -183,6 +183,7 @@ def _workers(request: StackRequest, chosen: dict[str, Disk], uuid: str) -> dict[
             for number in range(1, len(chosen) + 1)
         ],
     }
-    targets = [target | {"writable": True} for target in by_kind[request.kind]]
+    # The owner has given up all data on the drives, and a scan would find what is left of it.
+    targets = [target | {"writable": True, "scan": False} for target in by_kind[request.kind]]
     worker = {"name": "stack", "labels": {"stack": request.kind}, "targets": targets}
     return {"workers": [worker] if targets else []}

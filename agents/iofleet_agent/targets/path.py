@@ -38,7 +38,7 @@ class PathKind(TargetKind):
     def read(node: Node, worker: Worker, folder: Path) -> Target:
         entries = {"path": node}
         if isinstance(node.value, dict):
-            keys = ("path", "writable", "size", "destroy_existing_data", "serial", "shared")
+            keys = ("path", "writable", "size", "destroy_existing_data", "serial", "shared", "scan")
             entries = node.mapping(keys, required=("path",))
         if flag(entries, "destroy_existing_data") and not flag(entries, "writable"):
             raise entries["destroy_existing_data"].error(
@@ -51,6 +51,7 @@ class PathKind(TargetKind):
             destroy_existing_data=flag(entries, "destroy_existing_data"),
             serial=entries["serial"].parse(parse_serial) if "serial" in entries else None,
             shared=flag(entries, "shared"),
+            scan="scan" not in entries or flag(entries, "scan"),
         )
 
     @staticmethod
