@@ -261,6 +261,9 @@ class _Execution:
         scan = self._unless_stopped(lambda: self._scan(states, quietly))
         if scan.status != "finished":
             raise RefusalError(scan.error) if scan.error else _StoppedError
+        if scan.samples:
+            # Nothing held the targets meanwhile.
+            self._guard(select(self._worker, (s.facts.path for s in states)), thorough=False)
         for kind, some in self._by_kind(states):
             self._unless_stopped(
                 partial(kind.begin_write, self._worker, some, self._assignment.action)

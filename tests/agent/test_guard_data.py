@@ -1,5 +1,6 @@
 """Data without a signature is kept, and iofleet's own is never taken for somebody's."""
 
+import contextlib
 import io
 import json
 import os
@@ -22,6 +23,7 @@ from tests.support.bench import (
     digest,
     doomed,
     forget_time,
+    held_open,
     offered,
     plant,
 )
@@ -245,6 +247,7 @@ def test_a_scan_passes_ones_and_a_cancelled_fill_but_no_byte_beyond_them(bench, 
     assert sum(sample.read.bytes for sample in bench.samples) == 128 * MIB
 
 
+@pytest.mark.long
 def test_a_scan_holds_only_for_the_bytes_and_the_device_that_it_read(bench, large, tmp_path):
     (link := tmp_path / "link").symlink_to(large.path)
     part = offered(link, 70 * MIB)
@@ -274,6 +277,15 @@ def test_a_stopped_scan_proves_nothing_and_consent_stands_in_for_one(bench, larg
     assert not bench.inspect_one(offered(large.path, scan=False)).needs_scan
     assert bench.load(doomed(large.path)).status == "finished"
     assert not bench.inspect_one(target).needs_scan
+
+
+def test_a_use_that_begins_during_the_scan_prevents_the_write(bench, disk):
+    with contextlib.ExitStack() as stack:
+        outcome = bench.fill(
+            offered(disk.path), in_touch=lambda: stack.enter_context(held_open(disk.path))
+        )
+    assert (outcome.status, any(disk.image.read_bytes())) == ("refused", False)
+    assert "is held open" in outcome.error
 
 
 def test_a_shared_device_that_another_worker_filled_needs_no_scan(bench, disk):

@@ -140,6 +140,6 @@ def test_a_local_device_cannot_be_formatted_during_its_fill(bench, disk):
         complaints.append(str(refused.value))
         return True
 
-    assert bench.fill(offered(disk.path), in_touch=try_to_format).status == "finished"
+    assert bench.fill(offered(disk.path, scan=False), in_touch=try_to_format).status == "finished"
     assert "in use" in complaints[0]
     run("mkfs.ext4", "-q", "-F", disk.path)
