@@ -4,7 +4,6 @@ The tests are the stages of one story, and run in this order.
 """
 
 import contextlib
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import httpx
 import pytest
 
 from harness.product import Command, Server, measured, wait_for, write_json
+from tests.support.fio import fill
 from tests.support.guests import OUTSIDE, Guest, guest, links
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("fleet")]
@@ -97,8 +97,7 @@ def fleet(tmp_path_factory):
         ]
         for number, each in enumerate(guests, 1):
             # Reads of a drive that was never written prove nothing, and iofleet says so.
-            with (each.directory / f"DATA{number}.img").open("r+b") as drive:
-                drive.write(os.urandom(DRIVE_BYTES))
+            fill(each.directory / f"DATA{number}.img")
             each.await_boot()
         write_json(directory / "inventory.json", inventory(*guests))
         yield Fleet(directory, server, *guests)

@@ -17,6 +17,7 @@ import pytest
 from harness.product import CHECKOUT, IOFLEET, Command, Server, measured, wait_for, write_json
 from iofleet_agent import bundle
 from iofleet_agent.workers_file import load_workers
+from tests.support.fio import fill
 from tests.support.guests import BOOT_SERIAL, OUTSIDE, Guest, guest
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("stacks")]
@@ -124,8 +125,7 @@ def host(tmp_path_factory):
     ):
         for serial in CAPPED:
             # Reads of a drive that was never written prove nothing, and iofleet says so.
-            with (started.directory / f"{serial}.img").open("r+b") as drive:
-                drive.write(os.urandom(DRIVE_BYTES))
+            fill(started.directory / f"{serial}.img")
         started.await_boot()
         started.ssh(
             f"mkfs.ext4 -q {BY_ID}USED && mount {BY_ID}USED /srv && "

@@ -120,3 +120,9 @@ def fio_server(directory, *, fio="fio", cgroup=None, sock=None):
         finally:
             server.kill()
     pytest.fail(f"{program} --server did not start to listen")
+
+
+def fill(path):
+    """With fio's own data, as an earlier benchmark leaves it. The guard takes that for no one's."""
+    job = ["--name=fill", f"--filename={path}", "--rw=write", "--bs=1M", "--refill_buffers"]
+    subprocess.run([require("fio"), *job, "--overwrite=1"], check=True, capture_output=True)
