@@ -9,8 +9,14 @@ first_sector() {
     case $text in
     *[B-Za-z0-9+/]*) ;;
     *)
+        run=$(($2 * 262144))
         set -- if="$path" bs=262144 skip="$1" count="$2"
-        # Any other byte becomes the end of a line, and so does a failed read.
+        # cmp is several times quicker, but can only say yes. For tr, any other byte becomes the
+        # end of a line, and so does a failed read.
+        if dd "$@" iflag=direct | cmp -s -n "$run" - /dev/zero; then
+            say sector_at $((at * 512 + run - 512)) "$text"
+            return
+        fi
         run=$({ dd "$@" iflag=direct || dd "$@" || echo; } | tr -c '\000' '\n' | head -n 1 | wc -c)
         at=$((at + (run - 1) / 512))
         text=$(dd if="$path" bs=512 skip="$at" count=1 | base64)
@@ -24,7 +30,7 @@ first_sector() {
 }
 
 # Arguments: subject, path, and the bytes that are offered, or 0 for all. It looks at 16 stretches
-# of up to 4 MiB, or 256 MiB for the first, and at the end.
+# of up to 4 MiB, or 32 MiB for the first, and at the end.
 sample_sectors() {
     select_target "$1" "$2"
     if [ -b "$path" ]; then
@@ -46,7 +52,7 @@ sample_sectors() {
             [ "$piece" -lt "$mark" ] && [ "$mark" -lt "$next" ] && next=$mark
         done
         # Data that doesn't begin at a device's start mostly begins soon after it.
-        most=$((piece <= 4 ? 1024 : 16))
+        most=$((piece <= 4 ? 128 : 16))
         first_sector "$piece" $((next - piece < most ? next - piece : most))
         piece=$next
     done
