@@ -29,6 +29,9 @@ system_needs() {
         dnf | yum) echo ip:iproute ;;
         *) echo ip:iproute2 ;;
     esac
+    case $manager in
+        apt-get) echo ceph:ceph-common ceph-mon:ceph-mon ceph-mgr:ceph-mgr ceph-osd:ceph-osd rbd-fuse:rbd-fuse ;;
+    esac
     echo mkfs.ext4:e2fsprogs busybox:busybox nft:nftables
 }
 

@@ -32,6 +32,18 @@ class DriverSettings:
 
 
 @dataclass(frozen=True)
+class BackEndSettings:
+    """The storage system that serves a host's targets."""
+
+    # Its row in `back_ends/table.py`.
+    kind: str
+    conf: str | None = None
+    user: str | None = None
+    # For targets that don't show which pool they are in.
+    pool: str | None = None
+
+
+@dataclass(frozen=True)
 class Target:
     # Its name in messages and assignments. A file's or device's is absolute: see PATH_PATTERN.
     path: str
@@ -60,6 +72,9 @@ class Worker:
     server: Address | None = None
     labels: dict[str, str] = field(default_factory=dict)
     settings: DriverSettings | None = None
+    # Those of its host.
+    host: str = ""
+    back_end: BackEndSettings | None = None
 
     @property
     def driver(self) -> Driver:
@@ -79,6 +94,7 @@ class HostConfig:
     nics: tuple[str, ...] | None = None
     # As Prometheus reaches it; the agent never connects to it.
     node_exporter: Address | None = None
+    back_end: BackEndSettings | None = None
 
 
 PATH_PATTERN = r"[A-Za-z0-9_./:+@=-]+"

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from iofleet_agent.addresses import DEFAULT_PORT, parse_address
-from iofleet_agent.config import Address, HostConfig, Target, Worker
+from iofleet_agent.config import Address, BackEndSettings, HostConfig, Target, Worker
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
 from iofleet_agent.contract.drivers import DRIVERS
 from iofleet_agent.contract.errors import InputError
@@ -104,13 +104,14 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
     if not isinstance(document.value, dict):
         raise document.error('a workers file is a mapping; put the list under "workers:"')
     entries = document.mapping(
-        ("host", "cluster", "drives", "processes", "nics", "node_exporter", "workers")
+        ("host", "cluster", "drives", "processes", "nics", "node_exporter", "back_end", "workers")
     )
     exporter = entries.get("node_exporter")
     host = entries["host"].parse(_name) if "host" in entries else _machine_name()
     cluster = entries["cluster"].parse(_name) if "cluster" in entries else DEFAULT_CLUSTER
     listed: _Listed = {}
-    workers = [_worker(node, host, folder, listed) for node in _items(entries, "workers")]
+    back_end = _back_end(entries["back_end"], folder) if "back_end" in entries else None
+    workers = [_worker(n, host, back_end, folder, listed) for n in _items(entries, "workers")]
     return HostConfig(
         host,
         cluster,
@@ -119,7 +120,16 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
         processes=tuple(dict.fromkeys(n.parse(_process) for n in _items(entries, "processes"))),
         nics=_optional_list(entries, "nics", _interface),
         node_exporter=None if exporter is None else exporter.parse(_node_exporter),
+        back_end=back_end,
     )
+
+
+def _back_end(node: Node, folder: Path) -> BackEndSettings:
+    entries = node.mapping(("kind", "conf", "user", "pool"), required=("kind",))
+    given = {key: entry.text() for key, entry in entries.items()}
+    if "conf" in entries:
+        given["conf"] = entries["conf"].parse(lambda text: parse_path(text, folder))
+    return BackEndSettings(**given)
 
 
 def _optional_list(
@@ -174,7 +184,9 @@ def _items(entries: dict[str, Node], key: str) -> list[Node]:
     return entries[key].items() if key in entries else []
 
 
-def _worker(node: Node, host: str, folder: Path, listed: _Listed) -> Worker:
+def _worker(
+    node: Node, host: str, back_end: BackEndSettings | None, folder: Path, listed: _Listed
+) -> Worker:
     driver_keys = sorted({str(driver.key) for driver in DRIVERS.values()} & KINDS.keys())
     entries = node.mapping(("name", "server", "labels", *driver_keys, "targets"))
     server = entries["server"].parse(parse_address) if "server" in entries else None
@@ -185,7 +197,7 @@ def _worker(node: Node, host: str, folder: Path, listed: _Listed) -> Worker:
     else:
         name = _server_name(server) if server else host
     _list_name(listed, name, entries.get("name", node))
-    worker, targets = Worker(name, (), server, settings=settings), []
+    worker, targets = Worker(name, (), server, {}, settings, host, back_end), []
     for member in _items(entries, "targets"):
         keys = member.value if isinstance(member.value, dict) else {}
         key = next((key for key in KINDS if key in keys and key not in driver_keys), "path")

@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState
+
 
 @dataclass(frozen=True)
 class Smart:
@@ -43,6 +45,8 @@ class DriveFacts:
     pcie_link: Optional[str] = None
     pcie_bytes_per_s: Optional[float] = None
     smart: Optional[Smart] = None
+    # Whether it declares a write cache that loses data with the power.
+    volatile_cache: Optional[bool] = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class HostFacts:
     processes: list[str] = field(default_factory=list)
     # Why `nics` lacks some that the workers file lists, and the fix.
     nics_problem: Optional[str] = None
+    # None unless the workers file names one.
+    back_end: Optional[BackEndFacts] = None
 
 
 @dataclass(frozen=True)
@@ -141,3 +147,5 @@ class HostSample:
     steal_pct: list[int]
     available_memory_bytes: Optional[int]
     processes: dict[str, ProcessUse]
+    # The readings that came in meanwhile. Most samples have none.
+    back_end: list[BackEndState] = field(default_factory=list)

@@ -101,6 +101,11 @@ class TargetFacts:
     zoned: Optional[str] = None
     # A device that must be read in full, and found blank, before the first write to it.
     needs_scan: bool = False
+    # "memory": it lies in RAM, perhaps by way of loop devices, as on tmpfs or a RAM disk.
+    # "indirect": a loop device or FUSE stands between it and whatever stores it.
+    medium: Optional[str] = None
+    # The back end's pool that holds it, if that is known.
+    pool: Optional[str] = None
 
     def overlaps(self, other: TargetFacts) -> bool:
         return any(mine.overlaps(theirs) for mine in self.places for theirs in other.places)

@@ -97,8 +97,12 @@ class Test:
     groups: list[Group] = field(default_factory=list)
     # Its blocks carry checksums, and are read back after each step.
     verify: bool = False
-    # The checks that don't count towards its verdicts, each with the user's reason.
+    # The checks whose warnings don't count towards its verdicts, each with the user's reason.
     waive: dict[str, str] = field(default_factory=dict)
+    # Those whose failures don't either.
+    waive_failures: dict[str, str] = field(default_factory=dict)
+    # The back end's conditions that it is meant to run in, such as "degraded".
+    conditions: list[str] = field(default_factory=list)
     # By point, where the fleet changed it: the value on its axis, or None if it is left out.
     fitted: dict[int, int | None] = field(default_factory=dict)
     # Its ioengine was written out, so a worker's own engine must not replace it.

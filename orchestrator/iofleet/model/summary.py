@@ -43,6 +43,9 @@ StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"
 Verdict = Literal["valid", "suspect", "invalid"]
 # From the best to the worst.
 VERDICTS: tuple[Verdict, ...] = ("valid", "suspect", "invalid")
+# What a step speaks for. drives: its I/O was seen on the physical drives. volume: only what the
+# volume delivered is known.
+Scope = Literal["drives", "volume"]
 
 
 def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
@@ -112,6 +115,8 @@ class Derived:
     storage_cpu_pct: float | None = None
     storage_memory_pct: float | None = None
     price_per_iops: float | None = None
+    # The bytes that the drives wrote for each byte that the load did, copies included.
+    write_amplification: float | None = None
 
 
 @dataclass(frozen=True)
@@ -178,6 +183,8 @@ class Summary:
     visible_pause_s: float | None = None
     # The workers whose storage had not answered again when the step ended.
     stalled: list[str] = field(default_factory=list)
+    # None if it was not judged from the hosts' evidence, as for an import.
+    scope: Scope | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ _SPEC_KEYS = (
     "tolerance",
 )
 # These may stand on the spec or on a test.
-_SHARED_KEYS = ("verify", "waive", *TIMING_KEYS)
+_SHARED_KEYS = ("verify", "waive", "waive_failures", *TIMING_KEYS)
 _SEARCH_KEYS = ("latency_limit", "probe_duration", "max_depth")
 _TEST_KEYS = ("name", "expect", "optional", "axis", "groups", *_SEARCH_KEYS, *LOAD_KEYS)
 # fio options that people reach for, and what stands in their place.
@@ -171,7 +171,9 @@ def _test(
         axis=axis,
         groups=mix.groups,
         verify=fields.optional({**spec, **entries}, "verify", parse_flag, False),
-        waive=parse_waivers(spec) | parse_waivers(entries),
+        waive=parse_waivers(spec, "waive") | parse_waivers(entries, "waive"),
+        waive_failures=parse_waivers(spec, "waive_failures")
+        | parse_waivers(entries, "waive_failures"),
         names_engine=_names_engine(node),
     )
     fixed_data = test.values("buffer_compress_percentage") + test.values("dedupe_percentage")

@@ -59,12 +59,12 @@ def _parse_price(text: str) -> tuple[float, str]:
     return parse_number(match[2]), match[1] or match[3]
 
 
-def parse_waivers(entries: Mapping[str, Node]) -> dict[str, str]:
-    if "waive" not in entries:
+def parse_waivers(entries: Mapping[str, Node], key: str) -> dict[str, str]:
+    if key not in entries:
         return {}
-    if not isinstance(entries["waive"].value, dict):
-        raise entries["waive"].error("a waiver needs its reason; write waive: {active_set: WHY}")
-    waivers = entries["waive"].mapping(CHECK_NAMES)
+    if not isinstance(entries[key].value, dict):
+        raise entries[key].error(f"a waiver needs its reason; write {key}: {{active_set: WHY}}")
+    waivers = entries[key].mapping(CHECK_NAMES)
     if "complete" in waivers:
         raise waivers["complete"].error("complete can't be waived; narrow the selector instead")
     for name, node in waivers.items():

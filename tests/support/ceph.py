@@ -1,0 +1,80 @@
+"""A real Ceph cluster of three OSDs, in a network namespace of its own. It needs root."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.product import CHECKOUT, IOFLEET, Command, wait_for
+from tests.support.disks import require_root, system_program
+
+SCRIPTS = CHECKOUT / "harness/ceph_bed"
+
+
+def _output(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command}: {done.stderr}"
+    return done.stdout.strip()
+
+
+@dataclass(frozen=True)
+class Bed:
+    """Its pool is `rbd`. Every program that talks to it must run inside its namespace."""
+
+    folder: Path
+
+    @property
+    def back_end(self):
+        """Its entry in a workers file."""
+        return {"kind": "ceph", "conf": str(self.folder / "ceph.conf")}
+
+    @property
+    def drives(self):
+        return sorted(map(str, self.folder.glob("dev/osd*")))
+
+    def run(self, *command):
+        return _output(self.folder / "in", *command, timeout=120)
+
+    def ceph(self, *arguments):
+        return json.loads(self.run("ceph", "--format=json", *arguments) or "null")
+
+    def start(self, directory, *arguments, env=None):
+        """An iofleet command, with a data folder under `directory`. Close it."""
+        env = {"IOFLEET_DATA_DIR": str(directory / "data")} | (env or {})
+        return Command(directory, [IOFLEET, *arguments], env, program=str(self.folder / "in"))
+
+    def attach(self, image, name=None, pool="rbd"):
+        """The path of a loop device over the image, by way of rbd-fuse."""
+        return _output(self.folder / "rbd-attach", pool, image, name or image)
+
+    def kill_osd(self, number):
+        os.kill(int((self.folder / f"run/osd.{number}.pid").read_text()), signal.SIGKILL)
+
+    def start_osd(self, number):
+        _output(self.folder / "osd-start", number)
+
+    def await_clean(self):
+        def clean():
+            status = self.ceph("status")
+            states = [each["state_name"] for each in status["pgmap"]["pgs_by_state"]]
+            osds = status["osdmap"]
+            return states == ["active+clean"] and osds["num_up_osds"] == osds["num_osds"]
+
+        wait_for(clean, "a clean cluster", 180)
+
+
+@contextmanager
+def ceph_bed(osd_size="2G"):
+    require_root()
+    system_program("ceph-osd")
+    # pytest's folders have paths that are too long for the daemons' sockets.
+    folder = Path(tempfile.mkdtemp(prefix="ceph-"))
+    try:
+        _output(SCRIPTS / "up", folder, env=os.environ | {"OSD_SIZE": osd_size})
+        yield Bed(folder)
+    finally:
+        _output(SCRIPTS / "down", folder)
