@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from iofleet_agent.contract.hosts import DriveFlow, HostSample, NicFlow, ProcessUse
+from iofleet_agent.contract.back_ends import BackEndState
+from iofleet_agent.contract.hosts import DriveFlow, DriveTick, HostSample, NicFlow, ProcessUse
 
 _DRIVE_RATES = {
     "drive_read_iops": "read_ios",
@@ -25,7 +26,11 @@ _SEAM_S = 1e-5
 
 @dataclass(frozen=True)
 class Stretch(HostSample):
-    """Samples taken together. It has no ticks, and its CPUs' shares are means."""
+    """Samples taken together. Its CPUs' shares are means.
+
+    It has a tick for each sample, or none if it was stored at revision 0010. Of a run of clean
+    readings of the back end it has only the first and the last.
+    """
 
     busy_pct: list[float]  # type: ignore[assignment]
     steal_pct: list[float]  # type: ignore[assignment]
@@ -53,13 +58,28 @@ def stretch_of(samples: Sequence[HostSample]) -> Stretch | None:
         first.start_at,
         last.end_at,
         {name: DriveFlow(*_sums([s.drives[name] for s in samples])) for name in first.drives},
-        [],
+        [tick for sample in samples for tick in _ticks(sample)],
         {name: NicFlow(*_sums([s.nics[name] for s in samples])) for name in first.nics},
         np.average([s.busy_pct for s in samples], 0, seconds).tolist() if first.busy_pct else [],
         np.average([s.steal_pct for s in samples], 0, seconds).tolist() if first.steal_pct else [],
         last.available_memory_bytes,
         processes,
+        _telling([reading for sample in samples for reading in sample.back_end]),
     )
+
+
+def _ticks(sample: HostSample) -> list[DriveTick]:
+    if isinstance(sample, Stretch) and sample.ticks:
+        return sample.ticks
+    flows = sample.drives.values()
+    read, written = sum(f.read_bytes for f in flows), sum(f.write_bytes for f in flows)
+    return [DriveTick(sample.end_at, read, written)]
+
+
+def _telling(readings: Sequence[BackEndState]) -> list[BackEndState]:
+    """Without the clean ones that lie between two clean ones."""
+    clean = [False, *(not (each.conditions or each.problem) for each in readings), False]
+    return [each for index, each in enumerate(readings) if not all(clean[index : index + 3])]
 
 
 def _shape(sample: HostSample) -> tuple[object, ...]:
