@@ -10,10 +10,10 @@ from iofleet.cli.terminal import marked, out, show, show_table, style_of, text
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison
 from iofleet.model.figures import Figures, due_differs
-from iofleet.model.result import CampaignDocument, Curve, Gate, StepDocument
+from iofleet.model.result import CampaignDocument, Curve, Gate, Point, StepDocument
 from iofleet.model.summary import Check
 from iofleet.model.values import JsonObject
-from iofleet.render import comparisons, findings, phrases
+from iofleet.render import comparisons, findings, phrases, scopes
 from iofleet_agent.contract.drivers import driver_of
 
 _LATENCIES = ("mean", "p99", "p99.9")
@@ -45,15 +45,15 @@ def _show_figures(headings: Sequence[str], rows: list[Row], spare: Sequence[str]
     return any(str(row[headings.index(">IOPS")]) == wording.DUE for row in rows)
 
 
-def _judged(verdict: str | None, skipped: int) -> Text:
-    return marked(verdict or wording.NOTHING) + text(
-        f" ({skipped} skipped)" if skipped else "", "dim"
-    )
+def _judged(result: StepDocument | Point, skipped: int) -> Text:
+    scope = scopes.mark(result.verdict, result.scope)
+    remark = f", {scope}" if scope else f" ({skipped} skipped)" if skipped else ""
+    return marked(result.verdict or wording.NOTHING) + text(remark, "" if scope else "dim")
 
 
 def _verdict(step: StepDocument) -> Text:
     if step.status == "completed":
-        return _judged(step.verdict, sum(c.outcome == "skipped" for c in step.checks))
+        return _judged(step, sum(c.outcome == "skipped" for c in step.checks))
     workers = step.workers
     return marked(step.status, f", {workers.reported} of {workers.expected} workers")
 
@@ -74,8 +74,10 @@ def show_campaign(campaign: CampaignDocument) -> None:
     due += [_show_groups(step) for step in steps if step.groups]
     if any(due):
         show(f"\n{phrases.DUE_NOTE}", "dim")
-    _show_limits(campaign)
+    if said := scopes.sentences(campaign.loads):
+        show("\n" + "\n".join(said))
     _show_checks([step for step in steps if step.status == "completed"])
+    _show_limits(campaign)
     remarks = [(step, remark) for step in steps for remark in _remarks(step)]
     if remarks or campaign.notes or campaign.gate:
         show()
@@ -112,7 +114,7 @@ def _show_limits(campaign: CampaignDocument) -> None:
 
 
 def _show_checks(steps: list[StepDocument]) -> None:
-    groups = [group for group in findings.grouped(steps, first=["fail"]) if group.check.notable]
+    groups = [group for group in findings.grouped(steps) if group.check.notable]
     if groups:
         show("\nChecks that did not pass (`iofleet show ID --step N` has them all)", "bold")
     for group in groups:
@@ -135,7 +137,7 @@ def _show_curve(curve: Curve, by_id: dict[str, StepDocument]) -> bool:
         steps = ",".join(str(by_id[step_id].number) for step_id in point.step_ids)
         rest: Row = [
             *(cells[index] for cells in extras.values()),
-            _judged(point.verdict, point.skipped_checks),
+            _judged(point, point.skipped_checks),
             text(", ".join(phrases.marks(curve, point)), "bold"),
         ]
         rows += _rows([steps, phrases.point_load(curve, point)], point.total, rest)
@@ -172,7 +174,9 @@ def show_step(step: StepDocument, logs: list[JsonObject]) -> None:
         show(phrases.settling(step.settling, step.warmup_s))
     for event in step.events:
         show(phrases.event(event))
-    for check in step.checks:
+    for sentence in scopes.sentences([step]):
+        show(sentence)
+    for check in findings.ordered(step.checks):
         _show_check(check)
     if step.limit:
         show(f"\n{step.limit}", "bold")

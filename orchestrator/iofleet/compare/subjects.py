@@ -11,9 +11,10 @@ from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures, due_differs
 from iofleet.model.grouping import grouped
+from iofleet.model.scope import narrowest_scope
 from iofleet.model.spec import Bound
 from iofleet.model.step import Step
-from iofleet.model.summary import Summary
+from iofleet.model.summary import Scope, Summary, Verdict, worst_verdict
 from iofleet.planning.curves import curves_of
 from iofleet.planning.steps import points
 from iofleet_agent.contract.options import Value
@@ -44,6 +45,17 @@ class Subject:
             if step.summary is None or step.summary.verdict == "invalid":
                 return f"step {step.number} is invalid"
         return None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst of its runs'. None if none was judged."""
+        if self.fault and self.steps:
+            return "invalid"
+        return worst_verdict(step.summary.verdict for step in self.steps if step.summary)
+
+    @property
+    def scope(self) -> Scope | None:
+        return narrowest_scope(step.summary.scope for step in self.steps if step.summary)
 
     @property
     def vague(self) -> bool:

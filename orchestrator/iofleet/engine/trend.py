@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from iofleet.analysis import repeats
 from iofleet.compare.subjects import Subject, counterpart, subjects_of, unlikeness
-from iofleet.model.summary import Verdict, worst_verdict
+from iofleet.model.summary import Scope, Verdict
 from iofleet.model.values import Time
 from iofleet.store import campaigns as store
 from iofleet.store import listing, steps
@@ -34,6 +34,7 @@ class Spread(BaseModel):
 class TrendPoint(BaseModel):
     campaign_id: str
     verdict: Verdict
+    scope: Scope | None
     figures: dict[str, Spread] = Field(description="iops, and mean and p99 in µs.")
     unlike: str | None = Field(description="Why it can't be held to the point before it.")
 
@@ -70,11 +71,11 @@ def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
 
 def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendPoint:
     runs = {metric: subject.values(metric, None) for metric in ("iops", "mean", "p99")}
-    worst = worst_verdict(step.summary.verdict for step in subject.steps if step.summary)
     pooled = {} if subject.fault else _pooled(subject)
     return TrendPoint(
         campaign_id=campaign_id,
-        verdict=worst if worst and not subject.fault else "invalid",
+        verdict=subject.verdict or "invalid",
+        scope=subject.scope,
         figures={
             metric: Spread(
                 lowest=min(own),

@@ -16,7 +16,9 @@ from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.results import campaign_document
 from iofleet.model.exit_codes import NO_ANSWER
 from iofleet.model.result import CampaignDocument
+from iofleet.model.scope import narrowest_scope
 from iofleet.model.summary import worst_verdict
+from iofleet.render.scopes import VOLUME_ONLY
 from iofleet.store import campaigns, webhooks
 from iofleet.store.database.pool import Connection, Pool
 from iofleet.store.jobs import defer
@@ -56,20 +58,24 @@ def _fields(db: Connection, campaign_id: str) -> dict[str, object]:
         log.exception("the result of campaign %s can't be read", campaign_id)
         campaign = campaigns.get(db, campaign_id)
         known = {name: getattr(campaign, name) for name in _COPIED}
-        return known | {"finished_at": None, "exit_code": NO_ANSWER, "gate": None, "verdict": None}
+        unknown = dict.fromkeys(("finished_at", "gate", "verdict", "scope"))
+        return known | unknown | {"exit_code": NO_ANSWER}
     return webhook_fields(result)
 
 
 def webhook_fields(result: CampaignDocument) -> dict[str, object]:
+    completed = [step for step in result.loads if step.status == "completed"]
     return result.model_dump(mode="json", include=_COPIED) | {
         "exit_code": campaign_outcome(result).exit_code,
         "gate": result.gate.outcome if result.gate else None,
-        "verdict": worst_verdict(s.verdict for s in result.loads if s.status == "completed"),
+        "verdict": worst_verdict(step.verdict for step in completed),
+        "scope": narrowest_scope(step.scope for step in completed),
     }
 
 
 def _line(fields: dict[str, object]) -> str:
     judged = "".join(f", {name} {fields[name]}" for name in ("gate", "verdict") if fields[name])
+    judged += f", {VOLUME_ONLY}" if fields["scope"] == "volume" else ""
     # Chat services take <...> for a mention or a link.
     name = str(fields["name"]).replace("<", "(").replace(">", ")")
     ending = f"{fields['status']}{judged}, exit code {fields['exit_code']}"

@@ -19,6 +19,7 @@ from iofleet.model.summary import (
     HostResult,
     Impact,
     Phase,
+    Scope,
     Settling,
     StepStatus,
     Verdict,
@@ -52,6 +53,7 @@ class Point(BaseModel):
     total_iops: int | None = Field(description="The rate limit that a search set.")
     within_limit: bool | None = None
     verdict: Extensible[Verdict] | None = Field(description="The worst of its steps'.")
+    scope: Extensible[Scope] | None = Field(default=None, description="The narrowest of theirs.")
     skipped_checks: int = Field(description="The most that any of its steps had.")
     step_ids: list[str]
 
@@ -150,6 +152,11 @@ class StepDocument(BaseModel):
     settling: Settling | None = Field(description="How an automatic warm-up went.")
     events: list[Impact]
     verdict: Extensible[Verdict] | None
+    scope: Extensible[Scope] | None = Field(
+        default=None,
+        description="drives: its I/O was seen on the physical drives. volume: only what the volume "
+        "delivered is known. Null if it was not judged, as for an import.",
+    )
     checks: list[Check]
     limit: str | None = Field(description="What most likely limited it, with the evidence.")
     derived: Derived | None

@@ -13,6 +13,7 @@ from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures
 from iofleet.model.plan import Finished
 from iofleet.model.result import Curve, Point
+from iofleet.model.scope import narrowest_scope
 from iofleet.model.spec import SCALING_AXES, Search, Test, plain
 from iofleet.model.step import Step
 from iofleet.model.summary import Summary, worst_verdict
@@ -130,6 +131,7 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         ci95=ci95 if len(steps) > 1 else None,
         total_iops=level.total_iops if level else None,
         verdict=worst_verdict(each.verdict for each in summaries) or "invalid",
+        scope=narrowest_scope(each.scope for each in summaries),
         skipped_checks=max(sum(c.outcome == "skipped" for c in each.checks) for each in summaries),
         step_ids=[step.id for step in steps],
     )

@@ -9,6 +9,7 @@ from iofleet.compare.outcome import Case
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Difference, StepComparison
 from iofleet.model.result import CampaignDocument, Expectation, Gate, StepDocument
+from iofleet.render import findings, scopes
 from iofleet.render.phrases import DUE_NOTE, step_label
 
 CHANGE_HEADINGS = (
@@ -95,6 +96,6 @@ def worded(case: Case, steps: Mapping[str, StepDocument]) -> WordedCase:
 
 def _said_of(step: StepDocument) -> str:
     iops = wording.iops(step.total.iops if step.total else None)
-    reasons = [check.detail for check in step.checks if check.notable and not check.waived]
-    figures = f"{iops} IOPS; {step.verdict or step.status}."
+    reasons = [check.detail for check in findings.causes(step.checks)]
+    figures = f"{iops} IOPS; {scopes.judged(step.verdict, step.scope) or step.status}."
     return " ".join([figures, *(reasons or filter(None, [step.error]))])

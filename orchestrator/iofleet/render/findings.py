@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from iofleet.model import grouping
 from iofleet.model.result import StepDocument
-from iofleet.model.summary import Check
+from iofleet.model.summary import CHECK_NAMES, Check
+
+_OUTCOMES = ("fail", "warn", "pass", "skipped")
 
 
 @dataclass
@@ -19,10 +21,35 @@ class FindingGroup:
     alike: bool = True
 
 
-def grouped(
-    steps: Iterable[StepDocument], first: Sequence[str] = ("fail", "warn", "skipped")
-) -> list[FindingGroup]:
-    """Each outcome of each check once. The outcomes in `first` lead, in that order."""
+def ordered(checks: Iterable[Check]) -> list[Check]:
+    """The likeliest cause first, and what has no bearing on the verdict last."""
+    return sorted(checks, key=_rank)
+
+
+def causes(checks: Iterable[Check]) -> list[Check]:
+    """Those that keep a step from being valid, the likeliest cause first."""
+    return ordered(check for check in checks if check.notable and not check.waived)
+
+
+def _rank(check: Check) -> tuple[int, ...]:
+    # A degraded or scrubbing back end explains the other findings, unless workers are missing.
+    leaders = ("complete" if check.outcome == "fail" else "", "back_end") if check.notable else ()
+    return (
+        not check.notable,
+        check.notable and bool(check.waived),
+        _place(check.name, leaders),
+        _place(check.outcome, _OUTCOMES),
+        _place(check.name, CHECK_NAMES),
+    )
+
+
+def _place(word: str, order: tuple[str, ...]) -> int:
+    """A newer orchestrator may know words that we don't."""
+    return order.index(word) if word in order else len(order)
+
+
+def grouped(steps: Iterable[StepDocument]) -> list[FindingGroup]:
+    """Each outcome of each check once, in the order of `ordered`."""
     groups: dict[object, FindingGroup] = {}
     for step in steps:
         for check in step.checks:
@@ -30,8 +57,7 @@ def grouped(
             group = groups.setdefault(kind, FindingGroup(check))
             group.numbers.append(step.number)
             group.alike &= check.detail == group.check.detail
-    rank = {outcome: index for index, outcome in enumerate(first)}
-    return sorted(groups.values(), key=lambda group: rank.get(group.check.outcome, len(rank)))
+    return sorted(groups.values(), key=lambda group: _rank(group.check))
 
 
 def limits(steps: Iterable[StepDocument]) -> dict[str, list[int]]:

@@ -10,7 +10,7 @@ from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Side
 from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
-from iofleet.render import comparisons, findings, phrases
+from iofleet.render import comparisons, findings, phrases, scopes
 
 MEDIA_TYPE = "text/markdown"
 _LATENCIES = ("mean", "p99")
@@ -25,6 +25,7 @@ def of_campaign(campaign: CampaignDocument, outcome: ResultOutcome) -> str:
     blocks += [_table(headings, map(_step_row, steps))] if steps else []
     if any(due_differs(step.total, name) for step in steps for name in _LATENCIES):
         blocks.append(phrases.DUE_NOTE)
+    blocks += scopes.sentences(steps)
     checks = [group.check for group in findings.grouped(campaign.last_attempts)]
     blocks.append(
         _items(f"{c.outcome}, {c.name}: {findings.detail(c)}" for c in checks if c.notable)
@@ -55,7 +56,8 @@ def _step_row(step: StepDocument) -> list[str]:
             own = wording.latency(total.latency_us.get(name))
             due_us = total.differing_due_us().get(name)
             cells.append(f"{own} ({wording.latency(due_us)} {wording.DUE})" if due_us else own)
-    verdict = step.verdict if step.status == "completed" and step.verdict else step.status
+    judged = scopes.judged(step.verdict, step.scope)
+    verdict = judged if step.status == "completed" and judged else step.status
     return [phrases.step_label(step), phrases.missed_rate([step]) or cells[0], *cells[1:], verdict]
 
 

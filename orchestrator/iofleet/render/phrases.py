@@ -40,6 +40,7 @@ _DERIVED: dict[str, tuple[str, Callable[[float], str]]] = {
     "backend_bytes_per_s": ("Back-end bandwidth", bandwidth),
     "drive_iops": ("IOPS that the drives saw", iops),
     "drive_bytes_per_s": ("Bandwidth that the drives saw", bandwidth),
+    "write_amplification": ("Write amplification", lambda times: f"{times:,.1f}×"),
     "iops_per_worker": ("IOPS per worker", iops),
     "iops_per_drive": ("IOPS per drive", iops),
     "iops_per_core": ("IOPS per core", iops),

@@ -32,7 +32,8 @@ def of_campaign(campaign: CampaignDocument, _outcome: ResultOutcome) -> str:
             paced |= {f"{prefix}due_{name}_us": due.get(name) for name in _LATENCIES}
         tags = {f"tag.{name}": value for name, value in campaign.tags.items()}
         rows.append({**row, **step.params, **tags, "error": step.error, **paced})
-    return _written(rows, ("campaign", "name", *_STEP))
+        rows[-1] |= {"scope": step.scope} | _fields(step.derived, ["write_amplification"])
+    return _written(rows, ("campaign", "name", *_STEP), ("scope", "write_amplification"))
 
 
 def of_comparison(comparison: Comparison) -> str:
@@ -58,9 +59,12 @@ def _fields(source: object, names: Sequence[str], prefix: str = "") -> dict[str,
     return {prefix + name: None if source is None else getattr(source, name) for name in names}
 
 
-def _written(rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> str:
+def _written(
+    rows: Sequence[Mapping[str, object]], first: Sequence[str], last: Sequence[str] = ()
+) -> str:
     text = io.StringIO()
-    columns = dict.fromkeys([*first, *(name for row in rows for name in row)])
+    between = (name for row in rows for name in row if name not in last)
+    columns = dict.fromkeys([*first, *between, *last])
     writer = csv.writer(text)
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)

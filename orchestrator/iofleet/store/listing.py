@@ -11,7 +11,8 @@ from pydantic import Field
 
 from iofleet.model.campaign import ACTIVE, CampaignStatus
 from iofleet.model.result import CampaignHeading
-from iofleet.model.summary import Verdict, worst_verdict
+from iofleet.model.scope import narrowest_scope
+from iofleet.model.summary import Scope, Verdict, worst_verdict
 from iofleet.store.database.pool import Connection, column, one
 
 _MATCHING = """
@@ -33,6 +34,7 @@ class CampaignListing(CampaignHeading):
     workers: int
     steps: int = Field(description="How many have completed, without those that prepare.")
     verdict: Verdict | None = Field(description="The worst among those steps.")
+    scope: Scope | None = Field(description="The narrowest among them.")
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,9 @@ def campaign_listings(
             CASE WHEN json_array_length(members) > 0 THEN json_array_length(members) ELSE (
                 SELECT coalesce(max((s.shape->>'workers')::int), 0) FROM steps s
                 WHERE s.campaign_id = listed.id) END AS workers,
-            ARRAY(SELECT summary->>'verdict' FROM steps s
+            ARRAY(SELECT ARRAY[summary->>'verdict', summary->>'scope'] FROM steps s
                   WHERE s.campaign_id = listed.id AND s.status = 'completed'
-                      AND s.plan->>'kind' <> 'prepare') AS verdicts
+                      AND s.plan->>'kind' <> 'prepare') AS judged
         FROM (SELECT * {_MATCHING}
               ORDER BY created_at DESC, id LIMIT %(limit)s OFFSET %(offset)s) listed
         ORDER BY created_at DESC, id
@@ -78,8 +80,9 @@ def campaign_listings(
         CampaignListing(
             **row,
             interrupted=row["status"] in ACTIVE and row["queued_at"] < since_at,
-            steps=len(row["verdicts"]),
-            verdict=worst_verdict(row["verdicts"]),
+            steps=len(row["judged"]),
+            verdict=worst_verdict(verdict for verdict, _ in row["judged"]),
+            scope=narrowest_scope(scope for _, scope in row["judged"]),
         )
         for row in rows
     ]

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
-from iofleet.render import comparisons, findings, phrases
+from iofleet.render import comparisons, findings, phrases, scopes
 from iofleet.web import chart_data
 from iofleet_agent.contract import VERSION
 
@@ -60,6 +60,7 @@ templates.globals.update(
     phrases=phrases,
     comparisons=comparisons,
     findings=findings,
+    scopes=scopes,
     chart_data=chart_data,
     campaign_outcome=campaign_outcome,
     version=VERSION,

@@ -9,6 +9,8 @@ from iofleet.analysis.repeats import interval_95
 from iofleet.model import wording
 from iofleet.model.figures import Figures, due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
+from iofleet.model.scope import narrowest_scope
+from iofleet.model.summary import Scope
 from iofleet.render import phrases
 
 _MOST = 4
@@ -27,6 +29,10 @@ class Highlight:
     remarks: list[str]
     verdict: str | None
     steps: list[StepDocument]
+
+    @property
+    def scope(self) -> Scope | None:
+        return narrowest_scope(step.scope for step in self.steps)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
 from iofleet.model.summary import VERDICTS
 from iofleet.model.values import JsonObject
-from iofleet.render import phrases
+from iofleet.render import findings, phrases
 from iofleet.store import assignments, campaigns, steps
 from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
@@ -129,8 +129,10 @@ def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = 
         for message in dict.fromkeys(filter(None, [outcome.error, *outcome.messages])):
             messages.setdefault(message, []).append(name)
     series = step_series(db, campaign.id, found.id, of_workers=["iops"]) if charts else None
+    document = step_document(db, found)
+    document.checks = findings.ordered(document.checks)
     return StepView(
-        step_document(db, found),
+        document,
         chart_data.timeline(found, series) if series else None,
         chart_data.step_distributions(found) if charts else [],
         job_files(outcomes.items()),

@@ -5,14 +5,14 @@ import { fromZero, iopsAxis, symbol, watchCharts } from "./charts.js";
 const moment = (campaign) => `${campaign.created_at.slice(5, 10)} ${campaign.created_at.slice(11, 16)}`;
 const value = (spread) => spread.pooled ?? spread.middle;
 
-function line({ campaigns, points }, metric, color, format) {
+function line({ campaigns, points, scopes }, metric, color, format) {
   // A null before a point keeps it from being joined to one that it can't be held to.
   const shown = points.flatMap((point) => (point.unlike ? [null, point] : [point]));
   const column = (read) => shown.map((point) => (point?.figures[metric] ? read(point.figures[metric], point) : null));
   const index = (point) => campaigns.findIndex(({ id }) => id === point.campaign_id);
   const text = (spread, point) => {
     const campaign = campaigns[index(point)];
-    const lines = [campaign.value, `${campaign.id}, ${moment(campaign)} UTC`, `${metric} ${format(value(spread))}${spread.from_due ? " from when due" : ""}, ${point.verdict}`, point.unlike];
+    const lines = [campaign.value, `${campaign.id}, ${moment(campaign)} UTC`, `${metric} ${format(value(spread))}${spread.from_due ? " from when due" : ""}, ${point.verdict}`, scopes[point.scope], point.unlike];
     return lines.filter(Boolean).map(asText).join("<br>");
   };
   const [array, arrayminus] = [column((s) => s.highest - value(s)), column((s) => value(s) - s.lowest)];

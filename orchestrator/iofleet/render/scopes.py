@@ -1,0 +1,39 @@
+"""What figures speak for, in a buyer's words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from iofleet.model import wording
+from iofleet.model.grouping import grouped
+from iofleet.model.result import StepDocument
+
+VOLUME_ONLY = "volume only"
+NAMES = {"drives": "seen on the drives", "volume": VOLUME_ONLY}
+MEANINGS = {
+    "volume": "only what the volume delivered is known, and not what the physical drives did",
+    "drives": "the load was followed down to the physical drives",
+}
+
+
+def mark(verdict: str | None, scope: str | None) -> str:
+    """What stands beside a verdict. An invalid figure speaks for nothing."""
+    return VOLUME_ONLY if scope == "volume" and verdict != "invalid" else ""
+
+
+def judged(verdict: str | None, scope: str | None) -> str:
+    """Such as "valid, volume only"."""
+    return ", ".join(filter(None, [verdict, mark(verdict, scope)]))
+
+
+def sentences(steps: Iterable[StepDocument]) -> list[str]:
+    """One for each scope among the steps that count, the narrowest first."""
+    counting = [s for s in steps if s.status == "completed" and s.verdict != "invalid"]
+    alike = grouped(counting, lambda step: str(step.scope))
+    found = []
+    for scope, meaning in MEANINGS.items():
+        if scope in alike:
+            numbers = wording.step_numbers([step.number for step in alike[scope]])
+            where = f" ({numbers})" if len(alike) > 1 else ""
+            found.append(f"{NAMES[scope].capitalize()}{where}: {meaning}.")
+    return found
