@@ -115,3 +115,16 @@ def test_nothing_outlives_an_orchestrator_that_is_killed(tmp_path):
         wait_for(lambda: not server.command.family(), "PostgreSQL to shut down")
     with contextlib.closing(Server(tmp_path)) as again:
         assert again.admin_token == server.admin_token
+
+
+def test_a_dry_run_reckons_with_the_speed_of_an_earlier_fill(lab):
+    lab.agent([scratch_worker(lab.directory, "w")])
+    spec = paced(warmup="0s", duration="1s") | {"precondition": "fill", "allow_writes": True}
+
+    def basis():
+        selected = spec | {"workers": {"cluster": lab.cluster}}
+        return lab.server.api.post("campaigns/preview", json=selected).json()["time_basis"]
+
+    assert "is assumed for each worker" in basis()[0]
+    assert lab.run(spec, None).json()["status"] == "completed"
+    assert "on these targets" in basis()[0]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from iofleet.cli.terminal import say
 from iofleet.errors import InputError, IofleetError, NoAnswerError
 from iofleet.render.outputs import OUTPUTS, FileFormat, FileName
 
@@ -63,3 +64,14 @@ class Files:
                 path.write_text(render(OUTPUTS[name]), encoding="utf-8", newline="")
             except OSError as problem:
                 raise NoAnswerError(f"can't write {path}: {problem.strerror}") from None
+
+
+def save(output: Path, content: bytes) -> None:
+    """The file of -o."""
+    if output.is_block_device():
+        raise InputError(f"can't write {output}: it is a disk; give -o a file")
+    try:
+        output.write_bytes(content)
+    except OSError as problem:
+        raise InputError(f"can't write {output} ({problem.strerror}); give -o another") from None
+    say(f"Wrote {output}")

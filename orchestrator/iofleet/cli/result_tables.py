@@ -13,7 +13,7 @@ from iofleet.model.figures import Figures, due_differs
 from iofleet.model.result import CampaignDocument, Curve, Gate, Point, StepDocument
 from iofleet.model.summary import Check
 from iofleet.model.values import JsonObject
-from iofleet.render import comparisons, findings, phrases, scopes
+from iofleet.render import comparisons, findings, phrases, scopes, speeds
 from iofleet_agent.contract.drivers import driver_of
 
 _LATENCIES = ("mean", "p99", "p99.9")
@@ -203,7 +203,8 @@ def _show_gate(gate: Gate, steps: Mapping[str, StepDocument]) -> None:
     show(f"Gate: {gate.outcome}", style_of(gate.outcome))
 
 
-def show_comparison(comparison: Comparison) -> None:
+def show_comparison(comparison: Comparison, names: Sequence[str] = ()) -> None:
+    """`names` are those of its two sides, if they stand among others."""
     base, new = comparison.base, comparison.new
     show(f"{new.name} · {new.id} against {base.name} · {base.id}", "bold")
     rows = comparisons.change_rows(comparison.steps)
@@ -220,4 +221,10 @@ def show_comparison(comparison: Comparison) -> None:
     for step in comparison.steps:
         if step.outcome != "pass":
             show(f"{step.label}: {step.detail}", style_of(step.outcome))
+    for label, speed, evidence, before, after in speeds.rows(comparison):
+        # Why a load was not compared stands above.
+        why = "" if speed == speeds.NOT_COMPARED else f": {evidence}"
+        show(f"{label}: {speed}{why} (baseline: {before}; new: {after})")
+    if conclusion := speeds.conclusion(comparison, names):
+        show(conclusion, "bold")
     show(f"Baseline: {comparison.outcome}. {comparison.detail}", style_of(comparison.outcome))

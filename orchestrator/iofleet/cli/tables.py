@@ -10,6 +10,7 @@ from rich.text import Text
 from iofleet.cli.terminal import marked, show, show_table, style_of, text
 from iofleet.model import wording
 from iofleet.model.values import JsonObject
+from iofleet.render import phrases
 from iofleet_agent.contract.units import format_size
 
 
@@ -39,11 +40,15 @@ def show_preview(preview: JsonObject) -> None:
             for t in preview["targets"]
         ),
     )
-    fill = f", after writing {format_size(preview['fill_bytes'])}" if preview["fill_bytes"] else ""
+    fill = (
+        f", including {format_size(preview['fill_bytes'])} of fills"
+        if preview["fill_bytes"]
+        else ""
+    )
     steps = wording.count(len(preview["steps"]), "step")
-    automatic = any(step["round_s"] for step in preview["steps"])
-    time = f"{'at least' if automatic else 'about'} {wording.duration(preview['estimated_s'])}"
-    show(f"\n{steps} in {time}{fill}.")
+    show(f"\n{steps} in {phrases.time_range(preview['range_s'])}{fill}.")
+    for basis in preview["time_basis"]:
+        show(basis)
     if any(step["kind"] == "probe" for step in preview["steps"]):
         show("A search chooses its probes as it goes; their number here is a guess.")
     for note in preview["notes"]:
@@ -53,7 +58,7 @@ def show_preview(preview: JsonObject) -> None:
 def _planned(step: JsonObject) -> list[str]:
     if step["action"] != "load":
         words = {"fill": "write in full", "purge": "discard"}.get(step["action"], "read in full")
-        return [words, "", ""]
+        return [words, "", phrases.time_range(step["range_s"])]
     load = wording.load(step["params"], step["swept"])
     warmup = wording.duration(step["warmup_s"])
     return [

@@ -5,10 +5,11 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 
-from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, noise_of
+from iofleet.compare.speed import TELLING, speed_of
+from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, noise_of, range_pct
 from iofleet.compare.subjects import Subject, counterpart, unlikeness
 from iofleet.model import wording
-from iofleet.model.comparison import Change, Obstacle, Outcome, StepComparison
+from iofleet.model.comparison import Change, Obstacle, Outcome, Runs, StepComparison
 from iofleet.specs.tolerances import DECIDING, tolerance_of
 
 _SHOWN = ("iops", "bytes_per_s", "mean", "p50", "p95", "p99", "p99.9")
@@ -23,9 +24,10 @@ def compare_subjects(
     """`earlier` holds other campaigns, which show the noise where there are no repeats."""
     pairs = [(counterpart(subject, base), subject) for subject in new]
     count = sum(len(_deciding(n, tolerances)) * len(n.groups) for b, n in pairs if b is not None)
+    telling = len(TELLING) * sum(len(n.groups) for b, n in pairs if b is not None)
     left = [subject for subject in base if not any(subject is old for old, _ in pairs)]
     steps = [
-        _compared(old, subject, earlier, tolerances, count)
+        _compared(old, subject, earlier, tolerances, count, telling)
         if old
         else _step(None, subject, "unmatched", _unmatched(subject, left))
         for old, subject in pairs
@@ -64,7 +66,9 @@ def _compared(
     earlier: Sequence[Sequence[Subject]],
     tolerances: Mapping[str, float],
     count: int,
+    telling: int,
 ) -> StepComparison:
+    """Over all loads, `count` figures decide the gate, and `telling` ones the speeds."""
     for side, subject in (("baseline", base), ("new campaign", new)):
         if subject.fault:
             detail = f"In the {side}, {subject.fault}; mend that, and run it again."
@@ -85,9 +89,11 @@ def _compared(
             past = [value for subject in history for value in subject.values(metric, group)]
             tolerance = tolerance_of(metric, tolerances)
             noise = noise_of(metric, before, after, past, tolerance)
+            judged = judge(metric, before, after, noise, tolerance, count, shortfall)
             changes.append(
                 Change(
-                    **vars(judge(metric, before, after, noise, tolerance, count, shortfall)),
+                    **vars(judged),
+                    range_pct=range_pct(judged.change_pct, noise, telling, shortfall),
                     metric=metric,
                     group=group,
                     from_due=new.from_due(metric, group),
@@ -99,10 +105,8 @@ def _compared(
                 )
             )
     if unlike := unlikeness(base, new):
-        unjudged = [
-            each.model_copy(update={"outcome": "inconclusive", "interval_pct": None})
-            for each in changes
-        ]
+        unknown = {"outcome": "inconclusive", "interval_pct": None, "range_pct": None}
+        unjudged = [each.model_copy(update=unknown) for each in changes]
         detail = f"The steps are unlike: {unlike}. Use the same fleet, or name a new baseline."
         if base.vague or new.vague:
             detail = f"The steps may be unlike: {unlike}. Import fio's JSON, or SPDK's command too."
@@ -151,6 +155,7 @@ def _step(
     outcome: Outcome = "inconclusive",
 ) -> StepComparison:
     subject = next(each for each in (new, base) if each)
+    speed, speed_detail = (None, "") if obstacle else speed_of(changes)
     return StepComparison(
         test=subject.test,
         label=subject.label,
@@ -161,4 +166,8 @@ def _step(
         obstacle=obstacle,
         detail=detail,
         changes=list(changes),
+        speed=speed,
+        speed_detail=speed_detail,
+        base_runs=Runs(verdict=base.verdict, scope=base.scope) if base else None,
+        new_runs=Runs(verdict=new.verdict, scope=new.scope) if new else None,
     )

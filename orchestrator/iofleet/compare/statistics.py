@@ -87,12 +87,9 @@ def judge(
     change = statistics.fmean(map(math.log, new)) - statistics.fmean(map(math.log, base))
     if noise is None:
         return Judgement(_pct(change), None, "inconclusive")
-    # Imported here: it takes longer to load than a warm start does.
-    from scipy.special import stdtrit
-
     gain = 1 if metric in ("iops", "bytes_per_s") else -1
     worst, best = (
-        _pct(change + side * (noise.error * float(stdtrit(noise.freedom, 1 - risk)) + slack))
+        _pct(change + side * (_margin(noise, risk) + slack))
         for side, risk, slack in (
             (-gain, RISK, 0.0),
             (gain, RISK / comparisons, -math.log1p(-shortfall)),
@@ -104,6 +101,24 @@ def judge(
     elif gain * best < -tolerance_pct:
         outcome = "fail"
     return Judgement(_pct(change), (min(worst, best), max(worst, best)), outcome)
+
+
+def range_pct(
+    change_pct: float, noise: Noise | None, comparisons: int, shortfall: float
+) -> tuple[float, float] | None:
+    """Where the true change lies. Both ends are widened, since either may lead to a claim."""
+    if noise is None:
+        return None
+    change = math.log1p(change_pct / 100)
+    margin = _margin(noise, RISK / comparisons) - math.log1p(-shortfall)
+    return _pct(change - margin), _pct(change + margin)
+
+
+def _margin(noise: Noise, risk: float) -> float:
+    # Imported here: it takes longer to load than a warm start does.
+    from scipy.special import stdtrit
+
+    return noise.error * float(stdtrit(noise.freedom, 1 - risk))
 
 
 def _levels(runs: Sequence[float], tolerance_pct: float) -> list[Sequence[float]]:

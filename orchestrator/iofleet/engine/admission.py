@@ -14,7 +14,7 @@ from iofleet.planning.fitting import fit, fit_and_check
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.preview import Admitted, preview_of
 from iofleet.planning.steps import check_size
-from iofleet.store import campaigns, leases
+from iofleet.store import campaigns, earlier_steps, leases
 from iofleet.store.database.pool import Connection, Pool
 from iofleet.store.fleet import list_workers
 
@@ -33,6 +33,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
             spec = replace(spec, baseline=baseline.id)
             notes = [*notes, f"The baseline is campaign {baseline.id} ({baseline.name})."]
         in_use = {lease.cluster for lease in leases.in_force(db)} & {m.cluster for m in members}
+        pace = earlier_steps.pace_of(db, (member.cluster for member in members))
     try:
         fitted, fit_notes = fit_and_check(spec, members)
     except RefusedError as refusal:
@@ -47,7 +48,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
     if inspect and not in_use:
         members = inspection.inspect_now(pool, members)
         fitted, fit_notes = fit_and_check(spec, members)
-    return Admitted(fitted, members, notes + fit_notes)
+    return Admitted(fitted, members, notes + fit_notes, pace)
 
 
 def submit(

@@ -14,6 +14,7 @@ from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Comparison, Outcome, Side, StepComparison
 from iofleet.model.exit_codes import PASSED
 from iofleet.model.members import listing
+from iofleet.render import scopes
 from iofleet.store import campaigns
 from iofleet.store import steps as step_store
 from iofleet.store.baselines import campaign_id_of
@@ -77,13 +78,14 @@ def compare(
     repeated = all(len(subject.steps) > 2 for subject in after)
     earlier = [] if repeated else [_subjects(db, each) for each in _earlier(db, new)]
     steps = compare_subjects(before, after, earlier, new.spec.tolerances | dict(tolerances))
+    environments = (base, environment_of(db, base)), (new, environment_of(db, new))
     comparison = Comparison(
         outcome="inconclusive",
         detail="",
         base=Side(**vars(base)),
         new=Side(**vars(new)),
         steps=steps,
-        environment=differences((base, environment_of(db, base)), (new, environment_of(db, new))),
+        environment=scopes.differences(steps) + differences(*environments),
     )
     outcomes = {step.outcome for step in steps}
     if comparison.trustworthy:

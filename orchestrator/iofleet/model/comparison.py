@@ -7,12 +7,14 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from iofleet.model import wording
+from iofleet.model.summary import Scope, Verdict
 from iofleet.model.values import Extensible
 from iofleet_agent.contract.options import Value
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 Source = Literal["repeats", "history"]
 Obstacle = Literal["unmatched", "unlike", "invalid"]
+Speed = Literal["faster", "slower", "mixed", "same", "unclear"]
 
 
 class Change(BaseModel):
@@ -23,6 +25,10 @@ class Change(BaseModel):
     new: float
     change_pct: float
     interval_pct: tuple[float, float] | None = Field(description="Null if the noise is unknown.")
+    range_pct: tuple[float, float] | None = Field(
+        default=None,
+        description="Like the interval, but as wide at both ends: `speed` rests on it.",
+    )
     noise_from: Extensible[Source] | None
     tolerance_pct: float
     decides: bool = Field(description="Whether its outcome counts towards the step's.")
@@ -39,6 +45,13 @@ class Change(BaseModel):
         return " to ".join(ends) or wording.NOTHING
 
 
+class Runs(BaseModel):
+    """One side's runs of a load."""
+
+    verdict: Extensible[Verdict] | None = Field(description="The worst of them.")
+    scope: Extensible[Scope] | None = Field(description="The narrowest of them.")
+
+
 class StepComparison(BaseModel):
     test: str
     label: str = Field(description="The test and its load, in words.")
@@ -51,6 +64,12 @@ class StepComparison(BaseModel):
     )
     detail: str = Field(description="The outcome's reason and, if inconclusive, what to add.")
     changes: list[Change]
+    speed: Extensible[Speed] | None = Field(
+        default=None, description="Of the new one, whatever the tolerance. Null with an obstacle."
+    )
+    speed_detail: str = Field(default="", description="By how much, or why that is not known.")
+    base_runs: Runs | None = None
+    new_runs: Runs | None = None
 
 
 class Difference(BaseModel):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from iofleet.model.members import Member
+from iofleet.model.pace import Pace
 from iofleet.model.spec import Spec
+from iofleet.planning.estimate import time_of
 from iofleet.planning.preflight import targets_written, test_writes
 from iofleet.planning.preparation import targets_of
 from iofleet.planning.steps import remaining_steps
@@ -21,6 +23,7 @@ class Admitted:
     spec: Spec
     members: list[Member]
     notes: list[str]
+    pace: Pace = field(default_factory=Pace)
 
 
 class PlannedStep(BaseModel):
@@ -33,6 +36,7 @@ class PlannedStep(BaseModel):
     warmup_s: float = Field(description="If `round_s` is set, the automatic warm-up's bound.")
     round_s: float | None
     duration_s: float
+    range_s: tuple[float, float] = Field(description="How long it takes, until the next begins.")
 
 
 class PlannedTarget(BaseModel):
@@ -52,8 +56,10 @@ class Preview(BaseModel):
     targets: list[PlannedTarget]
     fill_bytes: int = Field(description="What is written in full first.")
     estimated_s: float = Field(
-        description="Without fills, and with automatic warm-ups at their shortest."
+        description="With fills and the like, and with automatic warm-ups at their shortest."
     )
+    range_s: tuple[float, float] = Field(description="The shortest and the longest to expect.")
+    time_basis: list[str] = Field(description="What these times rest on, in words.")
     notes: list[str]
     digest: str = Field(default="", description="As `plan`, it holds a launch to this preview.")
 
@@ -79,14 +85,29 @@ def preview_of(admitted: Admitted) -> Preview:
                     filled_first=target in filled,
                 )
             )
+    times = [time_of(plan, spec, admitted.members, admitted.pace) for plan in plans]
     preview = Preview(
         name=spec.name,
         writes=any(test_writes(test) for test in spec.tests),
-        steps=[PlannedStep(**vars(plan)) for plan in plans],
+        steps=[
+            PlannedStep(**vars(plan), range_s=(time.shortest_s, time.longest_s))
+            for plan, time in zip(plans, times, strict=True)
+        ],
         targets=targets,
         fill_bytes=fill_bytes,
-        estimated_s=sum(plan.expected_s for plan in plans),
+        estimated_s=sum(time.likely_s for time in times),
+        range_s=(sum(t.shortest_s for t in times), sum(t.longest_s for t in times)),
+        time_basis=list(dict.fromkeys(time.basis for time in times if time.basis)),
         notes=admitted.notes,
     )
-    preview.digest = hashlib.sha256(preview.model_dump_json().encode()).hexdigest()
+    # The times move with every campaign that ends, while the plan stays the same.
+    untimed = preview.model_dump_json(
+        exclude={
+            "estimated_s": True,
+            "range_s": True,
+            "time_basis": True,
+            "steps": {"__all__": {"range_s"}},
+        }
+    )
+    preview.digest = hashlib.sha256(untimed.encode()).hexdigest()
     return preview

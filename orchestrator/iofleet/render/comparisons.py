@@ -9,7 +9,7 @@ from iofleet.compare.outcome import Case
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Difference, StepComparison
 from iofleet.model.result import CampaignDocument, Expectation, Gate, StepDocument
-from iofleet.render import findings, scopes
+from iofleet.render import findings, scopes, speeds
 from iofleet.render.phrases import DUE_NOTE, step_label
 
 CHANGE_HEADINGS = (
@@ -91,7 +91,14 @@ def worded(case: Case, steps: Mapping[str, StepDocument]) -> WordedCase:
         case Gate():
             return WordedCase("baseline", "compared", outcome, "There was no comparison.")
         case StepComparison():
-            return WordedCase("baseline", it.label, outcome, it.detail)
+            return WordedCase("baseline", it.label, outcome, it.detail + _runs_behind(it))
+
+
+def _runs_behind(step: StepComparison) -> str:
+    """Only where they are other than valid, down to the drives."""
+    base, new = speeds.runs(step.base_runs), speeds.runs(step.new_runs)
+    plain = step.speed is None or base == new == "valid"
+    return "" if plain else f" The baseline's runs: {base}. The new ones: {new}."
 
 
 def _said_of(step: StepDocument) -> str:

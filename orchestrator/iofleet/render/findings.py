@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from iofleet.model import grouping
+from iofleet.model import grouping, wording
 from iofleet.model.result import StepDocument
 from iofleet.model.summary import CHECK_NAMES, Check
 
@@ -68,3 +68,11 @@ def limits(steps: Iterable[StepDocument]) -> dict[str, list[int]]:
 
 def detail(check: Check) -> str:
     return check.detail + (f" Waived: {check.waived}" if check.waived else "")
+
+
+def located(group: FindingGroup, steps: int) -> str:
+    """Its detail and, unless that is true of all `steps`, which it is of."""
+    if group.alike and len(group.numbers) == steps:
+        return group.check.detail
+    example = "" if group.alike else f", as in #{group.numbers[0]}"
+    return f"In {wording.step_numbers(group.numbers)}{example}: {group.check.detail}"

@@ -10,7 +10,7 @@ from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Side
 from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
-from iofleet.render import comparisons, findings, phrases, scopes
+from iofleet.render import comparisons, findings, phrases, scopes, speeds
 
 MEDIA_TYPE = "text/markdown"
 _LATENCIES = ("mean", "p99")
@@ -66,6 +66,8 @@ def _compared(comparison: Comparison, level: str) -> list[str]:
     blocks = [
         f"{level} Against {_text(base.name)} ({_text(base.id)}): {comparison.outcome}",
         _text(comparison.detail),
+        _text(speeds.conclusion(comparison)),
+        _table(speeds.HEADINGS, said) if (said := speeds.rows(comparison)) else "",
         _table(comparisons.CHANGE_HEADINGS, comparisons.change_rows(steps)),
         *comparisons.notes(comparison),
         _items(f"{step.label}: {step.detail}" for step in steps if step.outcome != "pass"),

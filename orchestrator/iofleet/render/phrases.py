@@ -27,6 +27,7 @@ from iofleet.model.wording import (
     settings,
     some,
 )
+from iofleet_agent.contract.options import Value
 
 DUE_NOTE = (
     "fio's own latency starts when an I/O is sent. Latency “from when due” starts when the set "
@@ -35,6 +36,9 @@ DUE_NOTE = (
 )
 # A load that got less than this share of its rate missed it.
 RATE_MET_PCT = 98
+_KINDS = {"read": "reads", "write": "writes"} | dict.fromkeys(
+    ("rw", "readwrite"), "reads and writes"
+)
 _DERIVED: dict[str, tuple[str, Callable[[float], str]]] = {
     "backend_iops": ("Back-end IOPS", iops),
     "backend_bytes_per_s": ("Back-end bandwidth", bandwidth),
@@ -59,6 +63,19 @@ def step_label(step: StepDocument) -> str:
     return f"{step.test} ({load(step.params, step.swept)}{probe}{repeat})"
 
 
+def plain_load(params: Mapping[str, Value]) -> str:
+    """For a reader who doesn't know fio, such as "4k random reads"."""
+    pattern = str(params.get("rw"))
+    kind = _KINDS.get(pattern.removeprefix("rand"))
+    if kind is None or any("." in name for name in params):
+        return f"the load {load(params)}" if load(params) else "its load"
+    size = f"{option('bs', params['bs'])} " if "bs" in params else ""
+    order = "random" if pattern.startswith("rand") else "sequential"
+    mix = f" ({params['rwmixread']}% reads)" if "rwmixread" in params else ""
+    depth = f" at queue depth {params['iodepth']}" if "iodepth" in params else ""
+    return f"{size}{order} {kind}{mix}{depth}"
+
+
 def missed_rate(steps: Sequence[StepDocument]) -> str | None:
     """Of a step, or of a point's repeats. The check `rate` knows what chance can explain."""
     rates = [step.rate for step in steps if step.rate]
@@ -67,6 +84,14 @@ def missed_rate(steps: Sequence[StepDocument]) -> str | None:
         return None
     asked, share = rates[0].asked_iops, fmean(rate.delivered_pct for rate in rates)
     return f"asked {iops(asked)}, got {iops(asked * share / 100)}" if share < RATE_MET_PCT else None
+
+
+def time_range(range_s: Sequence[float]) -> str:
+    """One figure if the two ends are close."""
+    shortest_s, longest_s = range_s
+    if longest_s - shortest_s <= max(5, shortest_s / 10):
+        return f"about {duration(round((shortest_s + longest_s) / 2))}"
+    return f"{duration(round(shortest_s))} to {duration(round(longest_s))}"
 
 
 def shape(used: Shape) -> str:

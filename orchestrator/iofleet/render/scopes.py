@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from iofleet.model import wording
+from iofleet.model.comparison import Difference, StepComparison
 from iofleet.model.grouping import grouped
 from iofleet.model.result import StepDocument
 
@@ -37,3 +38,21 @@ def sentences(steps: Iterable[StepDocument]) -> list[str]:
             where = f" ({numbers})" if len(alike) > 1 else ""
             found.append(f"{NAMES[scope].capitalize()}{where}: {meaning}.")
     return found
+
+
+def differences(steps: Sequence[StepComparison]) -> list[Difference]:
+    """Where the two sides of a load speak for different things."""
+    labels: dict[tuple[str, str], list[str]] = {}
+    for step in steps:
+        if step.base_runs and step.new_runs and step.obstacle != "invalid":
+            pair = step.base_runs.scope or "", step.new_runs.scope or ""
+            labels.setdefault(pair, []).append(step.label)
+    return [
+        Difference(
+            what=f"scope of {wording.some(own, 3)}" if len(labels) > 1 else "scope",
+            base=NAMES.get(base),
+            new=NAMES.get(new),
+        )
+        for (base, new), own in labels.items()
+        if base != new
+    ]

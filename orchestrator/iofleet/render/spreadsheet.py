@@ -47,6 +47,9 @@ def of_comparison(comparison: Comparison) -> str:
                 | {"low_pct": low, "high_pct": high}
                 | {"load_outcome": step.outcome, "detail": step.detail}
                 | _fields(change, ["from_due"])
+                | {"speed": step.speed}
+                | _fields(step.base_runs, ("verdict", "scope"), "base_")
+                | _fields(step.new_runs, ("verdict", "scope"), "new_")
             )
     return _written(rows, ("test", "load", *_CHANGE))
 

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
-from iofleet.render import comparisons, findings, phrases, scopes
+from iofleet.render import comparisons, findings, phrases, scopes, speeds
 from iofleet.web import chart_data
 from iofleet_agent.contract import VERSION
 
@@ -61,6 +61,7 @@ templates.globals.update(
     comparisons=comparisons,
     findings=findings,
     scopes=scopes,
+    speeds=speeds,
     chart_data=chart_data,
     campaign_outcome=campaign_outcome,
     version=VERSION,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iofleet.analysis.repeats import interval_95
 from iofleet.model import wording
@@ -29,6 +29,8 @@ class Highlight:
     remarks: list[str]
     verdict: str | None
     steps: list[StepDocument]
+    # Which figure it is; None for the answer of a search.
+    metric: str | None = None
 
     @property
     def scope(self) -> Scope | None:
@@ -73,7 +75,7 @@ def _answers(campaign: CampaignDocument) -> Iterator[Highlight]:
         if curve.answer and point.verdict != "invalid":
             load = _MeasuredLoad(point.total, point.verdict, campaign.runs(point))
             none = Highlight(title, "none", [], load.verdict, load.steps)
-            yield _highlight(title, "iops", load) if curve.best else none
+            yield replace(_highlight(title, "iops", load), metric=None) if curve.best else none
 
 
 def _figure(figures: Figures, name: str, *, due: bool | None = None) -> float | None:
@@ -96,4 +98,4 @@ def _highlight(title: str, name: str, load: _MeasuredLoad) -> Highlight:
         ends = " to ".join(wording.metric(name, end) if end else "0" for end in interval)
         remarks.append(f"{len(runs)} repeats, 95% interval {ends}")
     value = wording.metric(name, _figure(load.figures, name))
-    return Highlight(title, value, remarks, load.verdict, load.steps)
+    return Highlight(title, value, remarks, load.verdict, load.steps, name)

@@ -166,9 +166,9 @@ def get_logs(campaign_id: Name, step: Name, services: Services) -> list[WorkerLo
     response_class=HTMLResponse,
 )
 def get_report(campaign_id: Name, services: Services) -> HTMLResponse:
-    return HTMLResponse(
-        services.pages.report(services.pool, campaign_id), headers=_saved_as(campaign_id, "html")
-    )
+    """Several ids, with commas between them, give a report that compares each with the first."""
+    report = services.pages.report(services.pool, campaign_id)
+    return HTMLResponse(report, headers=_saved_as(campaign_id.replace(",", "-"), "html"))
 
 
 @router.get(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ from iofleet.cli.commands.flags import (
     option,
 )
 from iofleet.cli.endpoint import Endpoint
+from iofleet.errors import InputError
 
 app = Commands()
 baseline_app = Commands(help="Name the campaigns that others are held to.", no_args_is_help=True)
@@ -28,30 +30,47 @@ BaselineName = Annotated[str, typer.Argument(metavar="NAME")]
 def compare(
     endpoint: Endpoint,
     base: Annotated[str, typer.Argument(metavar="BASE")],
-    new: Annotated[str, typer.Argument(metavar="NEW")],
+    new: Annotated[list[str], typer.Argument(metavar="NEW...")],
+    output: Annotated[
+        Path | None, option("Write a report, as one HTML file.", "FILE", "--output", "-o")
+    ] = None,
     tolerance: Tolerance = None,
     junit: Junit = None,
     markdown: Markdown = None,
     csv: Csv = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether NEW is slower than BASE. Each is an id, a baseline or a campaign's name."""
+    """Say whether each NEW is faster or slower than BASE. Give ids, baselines or names."""
     from iofleet.cli import result_tables, terminal
     from iofleet.cli.client import parsed
-    from iofleet.cli.outputs import Files
+    from iofleet.cli.outputs import Files, save
     from iofleet.compare.outcome import comparison_outcome
     from iofleet.model.comparison import Comparison
+    from iofleet.render import speeds
 
     files = Files(junit, markdown, csv)
-    with files.awaited():
-        answer = endpoint.get("comparisons", base=base, new=new, tolerance=tolerance)
-        comparison = parsed(Comparison, answer)
+    with files.awaited(), endpoint.connect() as client:
+        if new[1:] and files != Files():
+            raise InputError("--junit, --markdown and --csv hold one comparison; give one NEW")
+        answers = []
+        for each in new:
+            answers.append(client.get("comparisons", base=base, new=each, tolerance=tolerance))
+            # A name may stand for another campaign on the next one's cluster.
+            base = answers[0]["base"]["id"]
+        found = [parsed(Comparison, answer) for answer in answers]
+        sides = [found[0].base, *(comparison.new for comparison in found)]
+        if output:
+            save(output, client.download("campaigns", ",".join(s.id for s in sides), "report"))
     if as_json:
-        terminal.show_json(answer)
+        terminal.show_json(answers if new[1:] else answers[0])
     else:
-        result_tables.show_comparison(comparison)
-    files.write(lambda form: form.of_comparison(comparison))
-    raise typer.Exit(comparison_outcome(comparison).exit_code)
+        names = speeds.names(sides)
+        for number, comparison in enumerate(found, 1):
+            if number > 1:
+                terminal.show()
+            result_tables.show_comparison(comparison, (names[0], names[number]))
+    files.write(lambda form: form.of_comparison(found[0]))
+    raise typer.Exit(max(comparison_outcome(each).exit_code for each in found))
 
 
 @app.client_command()

@@ -108,12 +108,7 @@ def export(
 
 
 def _download(endpoint: Endpoint, campaign_id: str, what: str, output: Path) -> None:
-    from iofleet.cli import terminal
+    from iofleet.cli.outputs import save
 
     with endpoint.connect() as client:
-        content = client.download("campaigns", campaign_id, what)
-    try:
-        output.write_bytes(content)
-    except OSError as problem:
-        raise InputError(f"can't write {output} ({problem.strerror}); give -o another") from None
-    terminal.say(f"Wrote {output}")
+        save(output, client.download("campaigns", campaign_id, what))
