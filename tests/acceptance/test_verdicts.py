@@ -32,7 +32,7 @@ def test_an_honest_direct_read_reaches_the_drives(lab):
     disk = written_disk(lab)
     campaign = lab.run(paced(1000, **BRIEF), [{"name": "w", "targets": [disk.path]}]).json()
     (step,) = measured(campaign)
-    assert len(step["checks"]) == 13
+    assert len(step["checks"]) == 14
     assert outcome(step, "reached_drives")[0] == "pass"
     assert outcome(step, "prefilled")[0] == "pass"
     assert step["derived"]["drive_iops"] == pytest.approx(step["total"]["iops"], rel=0.1)

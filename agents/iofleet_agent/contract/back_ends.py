@@ -7,6 +7,8 @@ from typing import Optional
 
 # The ways in which a back end can be other than clean and idle.
 CONDITIONS = ("degraded", "recovering", "scrubbing", "unhealthy")
+# The workers of a host that names a back end have this label, with its kind.
+LABEL = "back_end"
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Pool:
     # One of the two is set: whole copies, or the data and parity blocks in a stripe.
     replicas: Optional[int] = None
     erasure_coding: Optional[list[int]] = None
+    # The paths of this host's targets that it was found to hold, though they name no pool.
+    targets: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,22 @@ class BackEndFacts:
     cache_bytes: Optional[int] = None
     # Why it could not be asked, and the fix.
     problem: Optional[str] = None
+    # Which of `pools` holds the targets that show none.
+    default_pool: Optional[str] = None
+    # All that store its data, on any host, such as "osd.3"; and those that this host watches.
+    stores: list[str] = field(default_factory=list)
+    watched: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scrub:
+    """One that has ended. Where its length is not known, `start_at` is the earliest likely."""
+
+    # Such as a placement group.
+    part: str
+    deep: bool
+    start_at: float
+    end_at: float
 
 
 @dataclass(frozen=True)
@@ -44,7 +64,13 @@ class BackEndState:
     # Some of CONDITIONS, each with its evidence in words. Empty if it was clean.
     conditions: dict[str, str] = field(default_factory=dict)
     # Those that it has of: degraded_objects, misplaced_objects, recovery_bytes_per_s,
-    # scrubbing_parts, read_iops, write_iops.
+    # recovery_objects_per_s, scrubbing_parts, read_iops, write_iops.
     figures: dict[str, float] = field(default_factory=dict)
     # Why it could not be asked. The reading then says nothing.
     problem: Optional[str] = None
+    # A back end hears of its parts late, so the reading may show a moment this long before `at`.
+    lag_s: float = 0.0
+    # Those whose end came to light since the reading before. They make this one `scrubbing`.
+    scrubs: list[Scrub] = field(default_factory=list)
+    # No later reading will bring news from before this time.
+    complete_until_at: Optional[float] = None

@@ -18,6 +18,7 @@ _VIRTUAL_MODEL = re.compile(
     r"blockvolume|elastic block|lio-org|nutanix",
     re.I,
 )
+_VOLATILE = {"write back": True, "write through": False}
 
 
 def describe_drive(root: Path, drive: CountedDrive, smart: Smart | None) -> DriveFacts:
@@ -50,6 +51,7 @@ def describe_drive(root: Path, drive: CountedDrive, smart: Smart | None) -> Driv
         pcie_link=link,
         pcie_bytes_per_s=link_bytes_per_s,
         smart=smart,
+        volatile_cache=_VOLATILE.get(text(routes[0] / "queue/write_cache") or ""),
     )
 
 

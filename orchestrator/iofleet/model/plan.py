@@ -42,6 +42,8 @@ class StepPlan:
     checksums: bool = False
     # The result files that an imported step comes from.
     files: list[str] = field(default_factory=list)
+    # The back end's conditions that its test is meant to run in.
+    conditions: list[str] = field(default_factory=list)
 
     @property
     def self_timed(self) -> bool:

@@ -56,6 +56,7 @@ def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
 # Each is a module of iofleet.checks, with a function `check`. Results list them in this order.
 CHECK_NAMES = (
     "complete",
+    "back_end",
     "rate",
     "reached_drives",
     "prefilled",
