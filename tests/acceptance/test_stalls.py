@@ -149,9 +149,10 @@ def test_an_honest_run_on_a_calm_disk_passes_rate_twenty_times(lab, process):
     workers = on_both_drivers(lab, [disk.path for disk in disks])
     steps = measured(lab.run(spec, workers, "--allow-writes").json())
     assert [check(step, "rate")["outcome"] for step in steps] == ["pass"] * 20
-    for name in ("mean", "p50", "p99"):
+    # No real machine is quite calm, and the I/Os that its hiccups hold up are in the p99.
+    for name, within in (("mean", 0.05), ("p50", 0.05), ("p99", 0.25)):
         ratios = [
             s["total"]["due_latency_us"][name] / s["total"]["latency_us"][name] for s in steps
         ]
         print(name, np.median(ratios), max(ratios))
-        assert np.median(ratios) == pytest.approx(1, abs=0.1)
+        assert np.median(ratios) == pytest.approx(1, abs=within)
