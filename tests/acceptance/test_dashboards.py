@@ -27,7 +27,7 @@ GRAFANA_URL = "http://grafana.example"
 STORED = sorted(set(BOARDS) - {"iofleet-live"})
 LOAD = {"rw": "randrw", "rwmixread": 70, "bs": "4k", "total_iops": 200}
 # So that a busy machine can't make a step invalid.
-WAIVED = {"waive": dict.fromkeys(set(CHECK_NAMES) - {"complete"}, "not the subject")}
+WAIVED = {"waive_failures": dict.fromkeys(set(CHECK_NAMES) - {"complete"}, "not the subject")}
 
 
 @dataclass

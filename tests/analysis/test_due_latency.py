@@ -14,6 +14,7 @@ from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
 from iofleet.model.campaign import Event
 from iofleet.model.figures import due_differs
+from iofleet.checks.waivers import Waivers
 from iofleet.model.plan import Level, StepPlan
 from iofleet.model.spec import Bound, Search, System
 from iofleet.model.step import Window
@@ -50,7 +51,7 @@ def judged(*runs, level=None):
         )
     plan = StepPlan("k", "measure", "t", 1, {}, level=level)
     conclusion = conclude_load(runs, WINDOW, cancelled=False)
-    return judge(Evidence(plan, conclusion, WINDOW, workers, [], System(), None), {}).summary
+    return judge(Evidence(plan, conclusion, WINDOW, workers, [], System(), None), Waivers()).summary
 
 
 def bound(metric, limit):

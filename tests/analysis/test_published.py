@@ -1,10 +1,14 @@
 """Models of the published tests. The figures are their authors'."""
 
+from dataclasses import replace
+
 import pytest
 
+from iofleet.checks import judge
+from iofleet.checks.waivers import Waivers
 from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import NicFacts, ProcessUse
-from tests.support.evidence import judged, named
+from tests.support.evidence import evidence, judged, named
 from tests.support.models import GIB
 
 STORPOOL = {
@@ -36,7 +40,11 @@ def test_storpool_sequential_reads_are_held_by_the_network():
 
 def test_microsofts_active_set_is_flagged():
     cached = {"system": System(cache_bytes=18 * 10**12), "disk": {"size_bytes": 3 * 10**12 // 96}}
-    assert named(judged(**STORPOOL | cached), "active_set").outcome == "warn"
+    found = evidence(**STORPOOL | cached)
+    # The cache is a tier of drives, so the drives' counters can't rule it out.
+    drives = found.hosts[0].facts.drives
+    drives[0] = replace(drives[0], model="persistent memory")
+    assert named(judge(found, Waivers()).summary, "active_set").outcome == "warn"
 
 
 def test_spdk_obeys_littles_law():

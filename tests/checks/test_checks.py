@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 
 from iofleet.checks import judge, with_read_back
+from iofleet.checks.waivers import Waivers
 from iofleet.model.spec import System
 from iofleet.model.summary import CHECK_NAMES
 from iofleet_agent.contract.hosts import NicFacts
-from iofleet_agent.contract.messages import ReadBack
+from iofleet_agent.contract.messages import Place, ReadBack
 from tests.support.evidence import evidence, judged, named
 from tests.support.models import GIB
 
@@ -15,6 +16,11 @@ NICS = {"nics": [NicFacts("eth0", 10**9)]}
 CLUSTER = {"hosts": 8, "facts": NICS, "system": System(replicas=3)}
 HOLES = {"filled": False, "unwritten_bytes": 32 * GIB}
 SAMPLED = {"filled": False, "sampled_blocks": 64}
+PLAIN = {"drive": {"device": "8:0"}}
+UNSEEN = {"drives": 0}
+ON_NFS = UNSEEN | {"disk": {"kind": "file", "device": "0:44"}}
+SLOW = {"writes": 1, "bs": 2**20, "iops": 8, "depth": 64, "options": {"sync": True}}
+ONE_IMAGE = {"places": [Place("image", 0, 64 * GIB)]}
 CASES = {
     "reached_drives": [
         ({}, "pass", "100% of the bytes read"),
@@ -22,8 +28,18 @@ CASES = {
         ({"seen": (0.2, 9), "writes": 0.5}, "fail", "20% of the bytes read"),
         ({"writes": 1, **CLUSTER}, "fail", "33% of the bytes written × 3"),
         ({"seen": (0.89, 1)}, "warn", "too short"),
-        ({"other": 4e6}, "warn", "10% of the load"),
-        ({"drive": {"virtual": True}}, "warn", "left the guest"),
+        ({"foreign": lambda t: (6e6 * (t > -10), 0), **PLAIN}, "warn", "read 6.00 MB/s"),
+        ({"foreign": lambda t: (6e6, 0)}, "pass", "115% of the bytes read"),
+        ({"foreign": lambda t: (0, 2e7)}, "warn", "Other traffic wrote 20.0 MB/s"),
+        ({"foreign": lambda t: (0, 2e7), "writes": 1, **PLAIN}, "warn", "49% of the load"),
+        ({"foreign": lambda t: (0, 4e7), "writes": 1}, "warn", "just before the step"),
+        ({"foreign": lambda t: (2e8 * (200 <= t < 210), 0), "seconds": 60}, "warn", "a burst"),
+        ({"foreign": lambda t: (0, 1e5), "iops": 20, **PLAIN}, "pass", "100%"),
+        ({"writes": 1, "seen": (1, 10), **CLUSTER}, "pass", "333% of the bytes written × 3"),
+        ({"writes": 1, "seen": (1, 0.5), "options": {"sync": True}}, "fail", "were synced"),
+        ({"seen": (1, 0.5), **SLOW}, "warn", "too short for I/Os that take so long"),
+        ({"seen": (0, 1)}, "fail", "came from a cache; use larger targets"),
+        ({"disk": {"medium": "memory"}}, "fail", "/dev/x lies in memory"),
         ({"facts": {"drives_problem": "name them"}}, "skipped", "h1: name them"),
         ({"system": System(data_reduction=True)}, "skipped", "`data_reduction`"),
         ({"options": {"ioengine": "null"}}, "skipped", "null engine"),
@@ -37,18 +53,29 @@ CASES = {
     ],
     "active_set": [
         ({"system": System(capacity_bytes=128 * GIB)}, "pass", "50% of the capacity"),
-        ({"options": {"size": GIB, "numjobs": 4}}, "warn", "spans 1 GiB"),
-        ({"facts": {"memory_bytes": None}}, "skipped", "RAM of h1"),
+        ({"options": {"size": GIB, "numjobs": 4}, **ON_NFS}, "warn", "spans 1 GiB"),
+        ({"options": {"size": GIB}}, "pass", "the drives were seen to serve it"),
+        ({"options": {"size": GIB}, "seen": (0.5, 1)}, "warn", "spans 1 GiB"),
+        ({"options": {"size": GIB}, **UNSEEN}, "pass", "past the page cache"),
+        ({"system": System(cache_bytes=64 * GIB), **UNSEEN}, "warn", "64 GiB of cache"),
+        ({"facts": {"memory_bytes": None}, **ON_NFS}, "skipped", "RAM of h1"),
+        ({"workers": 2, "disk": ONE_IMAGE}, "warn", "w1 /dev/x and w2 /dev/x are the same"),
+        ({"workers": 2, "disk": ONE_IMAGE | {"shared": True}}, "pass", "spans 64 GiB"),
     ],
     "durable_writes": [
         ({"writes": 1, "options": {"sync": True}}, "pass", "direct and synced"),
-        ({"writes": 1, "options": {"fsync": 32}}, "warn", "once in 32"),
+        ({"writes": 1, "options": {"fsync": 32}}, "pass", "once in 32, so they may have been lost"),
+        ({"writes": 1, "drive": {"volatile_cache": False}}, "pass", "without a volatile cache"),
+        ({"writes": 1, "seen": (1, 0.5)}, "warn", "didn't see them all"),
+        ({"writes": 1, "options": {"direct": False}}, "warn", "into the page cache"),
+        ({"writes": 1, "options": {"direct": False, "fdatasync": 1}}, "pass", "each was flushed"),
         ({}, "skipped", "Nothing was written"),
     ],
     "steady": [
         ({}, "pass", "range of 0.0%"),
         ({"pace": lambda tenth: 1 + tenth / 50}, "warn", "`warmup: auto`"),
         ({"seconds": 4}, "skipped", "5 s"),
+        (SLOW, "warn", "too short for I/Os that take 8.00 s each. Raise `duration` to 4"),
     ],
     "littles_law": [
         ({"full": 0.5}, "warn", "4 in flight, of 8"),
@@ -90,38 +117,62 @@ def test_a_check_says_what_it_found(name, model, outcome, text):
     assert (check.outcome, text in check.detail) == (outcome, True), check.detail
 
 
-def test_an_honest_step_is_valid_and_claims_no_limit():
+def test_an_honest_step_is_valid():
     summary = judged()
     assert (summary.verdict, tuple(check.name for check in summary.checks)) == (
         "valid",
         CHECK_NAMES,
     )
-    assert "unknown" in summary.limit
 
 
-def test_a_waived_check_keeps_its_outcome_and_does_not_count():
-    assert judged(seen=(0, 0)).verdict == "invalid"
-    summary = judge(evidence(seen=(0, 0)), {"reached_drives": "the cache"}).summary
+@pytest.mark.parametrize(
+    ("model", "verdict", "scope"),
+    [
+        ({}, "valid", "drives"),
+        ({"drive": {"virtual": True, "listed": False}}, "valid", "volume"),
+        ({"disk": {"medium": "indirect"}, "drive": {"listed": False}}, "valid", "volume"),
+        ({"disk": {"medium": "indirect"}}, "valid", "drives"),
+        ({"disk": {"medium": "memory"}}, "invalid", "volume"),
+        ({"seen": (0.5, 1)}, "invalid", "volume"),
+        (UNSEEN, "valid", "volume"),
+        (UNSEEN | {"options": {"direct": False}}, "suspect", "volume"),
+        ({"facts": {"drives_problem": "a listed one is gone"}}, "suspect", "volume"),
+        ({"system": System(data_reduction=True)}, "valid", "volume"),
+        ({"options": {"ioengine": "null"}}, "suspect", None),
+    ],
+)
+def test_the_scope_is_apart_from_the_verdict(model, verdict, scope):
+    summary = judged(**model)
+    assert (summary.verdict, summary.scope) == (verdict, scope)
+
+
+def test_a_waiver_lifts_a_failure_only_where_it_says_so():
+    reasons = {"reached_drives": "the cache"}
+    assert judge(evidence(seen=(0.89, 1)), Waivers(reasons)).summary.verdict == "valid"
+    summary = judge(evidence(seen=(0, 0)), Waivers(reasons)).summary
+    assert summary.verdict == "invalid"
+    assert "`waive_failures`" in named(summary, "reached_drives").detail
+    summary = judge(evidence(seen=(0, 0)), Waivers(failures=reasons)).summary
     assert (summary.verdict, named(summary, "reached_drives").outcome) == ("valid", "fail")
 
 
 def test_agents_on_one_machine_count_once():
     found = evidence(seen=(0.5, 1))
     twins = replace(found, hosts=[*found.hosts, replace(found.hosts[0], name="twin")])
-    assert judge(twins, {}).summary == judge(found, {}).summary
+    assert judge(twins, Waivers()).summary == judge(found, Waivers()).summary
 
 
 def test_a_gap_in_the_counters_leaves_a_step_suspect():
     found = evidence()
     del found.hosts[0].samples[5]
-    assert judge(found, {}).summary.verdict == "suspect"
+    assert judge(found, Waivers()).summary.verdict == "suspect"
 
 
 def test_the_read_back_decides_a_verified_step():
     summary = judged(checksums=True)
-    assert summary.verdict == with_read_back(summary, {}).verdict == "suspect"
-    assert with_read_back(summary, {"w1": ReadBack(GIB, [])}).verdict == "valid"
-    assert with_read_back(summary, {"w1": ReadBack(GIB, ["at byte 0"])}).verdict == "invalid"
+    assert summary.verdict == with_read_back(summary, {}, Waivers()).verdict == "suspect"
+    assert with_read_back(summary, {"w1": ReadBack(GIB, [])}, Waivers()).verdict == "valid"
+    assert with_read_back(summary, {"w1": ReadBack(GIB, ["at byte 0"])}, Waivers()).verdict == "invalid"
 
 
 @pytest.mark.parametrize("seed", range(50))

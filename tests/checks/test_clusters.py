@@ -1,10 +1,12 @@
 """The checks on mixed loads, external storage, erasure codes and uneven hosts."""
 
+import math
 from dataclasses import replace
 
 import pytest
 
 from iofleet.checks import judge
+from iofleet.checks.waivers import Waivers
 from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import DriveFlow, NicFacts, ProcessUse
 from tests.support.evidence import evidence, judged, named
@@ -16,8 +18,12 @@ CLIENT = {"drives": 0, "facts": NICS}
 RANDOM = {"rw": "randread"}
 
 
+def noise(tenth):
+    return 1 + 0.08 * math.sin(tenth / 5)
+
+
 def summary_of(found):
-    return judge(found, {}).summary
+    return judge(found, Waivers()).summary
 
 
 def says(summary, name, outcome, text=""):
@@ -87,12 +93,13 @@ def test_a_deep_group_does_not_hide_one_that_missed_its_depth():
 
 
 def test_a_large_slow_group_does_not_hide_a_small_busy_one():
-    summary = mixed(scan=SCAN, db={"disk": {"size_bytes": GIB}})
+    cached = {"disk": {"size_bytes": GIB}, "options": RANDOM, "seen": (0, 0)}
+    summary = mixed(scan=SCAN, db=cached)
     says(summary, "active_set", "warn", "91% of the I/Os")
 
 
 def test_the_ram_of_workers_beyond_their_agents_host_counts():
-    found = evidence()
+    found = evidence(drives=0)
     far = with_facts(found.workers[0], server="192.0.2.1:8765", memory_bytes=256 * GIB)
     says(summary_of(replace(found, workers=[far])), "active_set", "warn", "256 GiB of RAM")
 
@@ -108,7 +115,7 @@ def test_an_idle_agents_cpu_is_not_that_of_its_remote_workers():
 @pytest.mark.parametrize("iops", [29_000, 200_000])
 def test_a_fibre_channel_client_is_not_judged_by_its_idle_nics(iops):
     summary = judged(**CLIENT, iops=iops)
-    assert (summary.verdict, "unknown" in summary.limit) == ("suspect", True)
+    assert (summary.verdict, summary.scope, "network" in summary.limit) == ("valid", "volume", False)
     says(summary, "ceilings", "skipped")
     says(summary, "locality", "skipped", "Fibre Channel")
 
@@ -132,19 +139,21 @@ def test_a_clients_view_of_the_storage_is_not_counted_beside_its_drives(client):
 
 def test_an_idle_storage_node_does_not_fail_a_guest_with_a_disk_of_its_own():
     guest = evidence(drive={"listed": False, "virtual": True})
-    says(with_storage_node(guest, seen=(0, 0)), "reached_drives", "warn", "left the guest")
+    summary = with_storage_node(guest, seen=(0, 0))
+    assert (summary.verdict, summary.scope) == ("valid", "volume")
 
 
 @pytest.mark.parametrize(("written", "outcome"), [(1.5, "pass"), (3, "pass"), (1, "fail")])
 def test_erasure_coded_writes_come_to_their_parity_too(written, outcome):
     summary = judged(hosts=6, writes=1, seen=(1, written), system=System(erasure_coding=(4, 2)))
     says(summary, "reached_drives", outcome, "× 1.5")
-    assert summary.derived.backend_iops is summary.derived.iops_per_drive is None
-    assert summary.derived.backend_bytes_per_s == pytest.approx(1.5 * 60_000 * 4096)
+    assert summary.derived.backend_iops == pytest.approx(written * 60_000, rel=0.01)
+    assert summary.derived.write_amplification == pytest.approx(written, rel=0.01)
 
 
-def test_reduced_data_has_no_known_back_end_bandwidth():
-    assert judged(system=System(data_reduction=True)).derived.backend_bytes_per_s is None
+def test_back_end_figures_need_the_physical_drives():
+    derived = judged(writes=1, drive={"virtual": True}, system=System(replicas=3)).derived
+    assert derived.backend_iops is derived.write_amplification is derived.iops_per_drive is None
 
 
 @pytest.mark.parametrize(
@@ -180,6 +189,31 @@ def with_drive_shares(found, *shares):
 def test_a_slow_drive_is_named(system):
     found = with_drive_shares(evidence(drives=4, system=system), 1.25, 1.25, 0.25, 1.25)
     says(summary_of(found), "balance", "warn", "h1 d2 did 625 IOPS, 20%")
+
+
+@pytest.mark.parametrize(
+    ("model", "outcome"),
+    [
+        ({"system": System(replicas=2)}, "warn"),
+        ({}, "pass"),
+        ({"system": System(replicas=2), "options": {"rw": "read"}}, "pass"),
+    ],
+)
+def test_an_idle_drive_is_named_and_is_a_doubt_where_the_load_should_spread(model, outcome):
+    found = with_drive_shares(evidence(**{"drives": 3, "options": RANDOM} | model), 1.5, 0, 1.5)
+    says(summary_of(found), "reached_drives", outcome, "h1 d1 stayed idle")
+
+
+def test_large_records_are_not_taken_for_a_neighbour():
+    found = evidence(options=RANDOM, seen=(4, 1))
+
+    def as_few_as_asked(sample):
+        flow = sample.drives["d0"]
+        return {"drives": {"d0": replace(flow, read_ios=flow.read_ios // 4)}}
+
+    says(summary_of(found), "reached_drives", "warn", "Other traffic")
+    found = replace(found, hosts=[with_samples(found.hosts[0], as_few_as_asked)])
+    says(summary_of(found), "reached_drives", "pass", "400% of the bytes read")
 
 
 def test_a_drive_that_holds_more_targets_is_no_outlier():
@@ -228,6 +262,13 @@ def test_workers_whose_rates_differ_by_rounding_are_peers():
         ({"drive": {"pcie_bytes_per_s": 4.4e7}}, "PCIe; the load came to 93%"),
         ({"workers": 4, "speeds": [0.25]}, "a straggler"),
         ({"depth": 1}, "the latency of 100"),
+        ({}, "a cap, or the most that the storage can do; every second had 10,000 IOPS"),
+        ({"pace": noise}, "the storage, at this depth"),
+        ({"pace": noise, "full": 0.5}, "unknown"),
+        ({"pace": lambda tenth: 3 if tenth < 60 else 1, "seconds": 12}, "from 30,000 to 10,000"),
+        ({"pace": lambda tenth: 1 if 60 < tenth < 110 else 3, "seconds": 12}, "a cap, or the most"),
+        ({"foreign": lambda tenth: (4e7, 0)}, "other traffic read"),
+        ({"busy": 95, "processes": {"osd": ProcessUse(1, 6000, GIB)}}, "storage software's CPU"),
     ],
 )
 def test_the_likely_limit(model, text):

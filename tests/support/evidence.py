@@ -9,6 +9,7 @@ from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import stalls_of
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
+from iofleet.checks.waivers import Waivers
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import System
 from iofleet.model.step import Window
@@ -20,11 +21,14 @@ from tests.support.models import GIB, Interval, Traffic, member, table, target, 
 
 def evidence(
     *, hosts=1, workers=1, iops=10_000, writes=0.0, depth=8, full=1.0, bs=4096, seconds=5,
-    speeds=(), pace=lambda tenth: 1, seed=0, cpu_ms=100, busy=20, seen=(1, 1), other=0, nic=0.0,
+    speeds=(), pace=lambda tenth: 1, seed=0, cpu_ms=100, busy=20, seen=(1, 1), nic=0.0,
     drives=1, options=None, disk=None, drive=None, facts=None, system=None, processes=None,
-    params=None, checksums=False,
+    params=None, checksums=False, foreign=lambda tenth: (0, 0),
 ):  # fmt: skip
-    """`iops` is each worker's. The load begins at 100 s; `pace` scales each tenth of a second."""
+    """`iops` is each worker's. The load begins at 100 s; `pace` scales each tenth of a second.
+
+    `foreign` gives others' bytes a second, read and written, in each tenth of the window.
+    """
     rng, window = random.Random(seed), Window(102, 102 + seconds)
     paces = [0] * 20 + [pace(tenth) for tenth in range(10 * seconds + 70)]
 
@@ -62,7 +66,9 @@ def evidence(
         ticks = []
         for n in range(10):
             moved = rate * done(at + n / 10, 0.1)
-            read, written = moved * (1 - writes) * seen[0] + other / 10, moved * writes * seen[1]
+            read, written = moved * (1 - writes) * seen[0], moved * writes * seen[1]
+            more = foreign(round(10 * (at - 102)) + n)
+            read, written = read + more[0] / 10, written + more[1] / 10
             ticks.append(h.DriveTick(at + (n + 1) / 10, round(read), round(written)))
         read = sum(tick.read_bytes for tick in ticks) // max(drives, 1)
         written = sum(tick.write_bytes for tick in ticks) // max(drives, 1)
@@ -83,7 +89,7 @@ def evidence(
 
 
 def judged(**model):
-    return judge(evidence(**model), {}).summary
+    return judge(evidence(**model), Waivers()).summary
 
 
 def named(summary, name):

@@ -20,7 +20,7 @@ def spec(text, **overrides):
 
 
 def target(path="/dev/x", **facts):
-    usual = {"writable": True, "kind": "block", "size_bytes": GIB, "filled": True}
+    usual = {"writable": True, "kind": "block", "size_bytes": GIB, "filled": True, "device": "8:0"}
     return TargetFacts(path, **usual | facts)
 
 

@@ -12,6 +12,7 @@ from iofleet.checks.derived import derive
 from iofleet.checks.evidence import Evidence
 from iofleet.checks.limit import likely_limit
 from iofleet.checks.measured_step import MeasuredStep
+from iofleet.checks.waivers import Waivers
 from iofleet.model.summary import CHECK_NAMES, Check, Conclusion, Summary, Verdict
 from iofleet_agent.contract.messages import ReadBack
 
@@ -20,13 +21,15 @@ _CHECKS: Mapping[str, Callable[[MeasuredStep], CheckResult]] = {
 }
 
 
-def judge(evidence: Evidence, waivers: Mapping[str, str]) -> Conclusion:
-    """`waivers` holds the user's reason by the check's name."""
+def judge(evidence: Evidence, waivers: Waivers) -> Conclusion:
     step = MeasuredStep(evidence)
     found = {name: check(step) for name, check in _CHECKS.items()}
-    checks = [result.named(name, waivers.get(name)) for name, result in found.items()]
+    checks = [waivers.applied(result.named(name)) for name, result in found.items()]
     summary = replace(
-        evidence.conclusion.summary, derived=derive(step), limit=likely_limit(step, found)
+        evidence.conclusion.summary,
+        scope=step.scope,
+        derived=derive(step),
+        limit=likely_limit(step, found),
     )
     return replace(evidence.conclusion, summary=_with_checks(summary, checks))
 
@@ -37,10 +40,10 @@ def judge_unmeasured(conclusion: Conclusion) -> Conclusion:
     return replace(conclusion, summary=_with_checks(conclusion.summary, checks))
 
 
-def with_read_back(summary: Summary, found: Mapping[str, ReadBack]) -> Summary:
+def with_read_back(summary: Summary, found: Mapping[str, ReadBack], waivers: Waivers) -> Summary:
     """`found` is by worker name."""
     checks = [
-        integrity.after_read_back(check, found).named(check.name, check.waived)
+        waivers.applied(integrity.after_read_back(check, found).named(check.name))
         if check.name == "integrity"
         else check
         for check in summary.checks

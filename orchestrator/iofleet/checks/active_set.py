@@ -1,4 +1,4 @@
-"""Is the data that the load goes over well above RAM and the declared cache?"""
+"""Could a cache hold the data that the load goes over? Evidence that none did outranks its size."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from iofleet.checks.loads import TargetRange, WorkerLoad, by_group
 from iofleet.checks.machines import Machine
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model.members import listing
-from iofleet_agent.contract.messages import WORLD_WIDE
+from iofleet_agent.contract.messages import WORLD_WIDE, Place, TargetFacts
 
 TIMES_CACHE = 2
 
@@ -20,14 +20,24 @@ def check(step: MeasuredStep) -> CheckResult:
     if step.evidence.plan.self_timed:
         return skipped("This engine goes over whole namespaces, and doesn't say how large.")
     active = _active_bytes(step.stored)
-    memory = sum(map(_memory_bytes, step.machines))
-    cache = step.system.cache_bytes or 0
-    unknown = [machine.name for machine in step.machines if not machine.memory_bytes]
+    memory = 0 if _past_memory(step) else sum(map(_memory_bytes, step.machines))
+    cache = _cache_bytes(step)
+    unknown = [m.name for m in step.machines if not m.memory_bytes and not _past_memory(step)]
     figures: dict[str, float] = {"active_bytes": active, "cache_bytes": cache}
     spans = f"The load spans {size(active)}"
     if capacity := step.system.capacity_bytes:
         figures["capacity_pct"] = 100 * active / capacity
         spans += f" ({pct(active / capacity)} of the capacity)"
+    if twins := _one_volume(step):
+        detail = (
+            f"{twins}, so they are one volume and not two. Give each its own, or say `shared: true` "
+            f"in both offers. {spans}."
+        )
+        return CheckResult("warn", detail, figures)
+    if _past_memory(step) and not cache:
+        drives = step.scope == "drives"
+        why = "the drives were seen to serve it" if drives else "it went past the page cache"
+        return CheckResult("pass", f"{spans}, and {why}.", figures)
     needed = TIMES_CACHE * (memory + cache)
     if unknown and active >= needed:
         detail = f"{spans}, but the RAM of {listing(unknown, 3)} is not known; check the agents."
@@ -51,6 +61,38 @@ def check(step: MeasuredStep) -> CheckResult:
         )
         return CheckResult("warn", f"{detail} {advice}", figures)
     return CheckResult("pass", detail, figures)
+
+
+def _past_memory(step: MeasuredStep) -> bool:
+    """Without counters it takes a block device: ZFS, NFS and FUSE may cache direct I/O too."""
+    if step.arrival:
+        return step.arrival.whole
+    on_devices = all(not (target.device or "0:").startswith("0:") for target in step.targets)
+    return on_devices and all(load.direct for load in step.stored)
+
+
+def _cache_bytes(step: MeasuredStep) -> int:
+    """The drives' counters rule a cache out, unless the faster of them may be that cache."""
+    if step.scope != "drives":
+        return step.system.cache_bytes or 0
+    tiers = len({drive.facts.model for drive in step.drives}) > 1
+    return (step.evidence.system.cache_bytes or 0) if tiers else 0
+
+
+def _one_volume(step: MeasuredStep) -> str | None:
+    """Two workers that load the same bytes, though their owner doesn't say so."""
+    seen: dict[str, list[tuple[WorkerLoad, TargetFacts, Place]]] = {}
+    for load in step.stored:
+        for target in {extent.target.path: extent.target for extent in load.extents()}.values():
+            for place in target.places if not target.shared else ():
+                for other, theirs, where in seen.get(place.name, ()):
+                    if other is not load and place.exact and where.exact and place.overlaps(where):
+                        return (
+                            f"{other.name} {theirs.path} and {load.name} {target.path} are the "
+                            "same bytes"
+                        )
+                seen.setdefault(place.name, []).append((load, target, place))
+    return None
 
 
 def _memory_bytes(machine: Machine) -> int:

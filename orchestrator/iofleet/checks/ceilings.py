@@ -82,7 +82,7 @@ def _network(step: MeasuredStep) -> Iterator[_Ceiling]:
     if diskless and any(machine.bypasses_nics for machine in clients):
         return
     shared = len(step.machines) > 1 and (
-        step.distributed or any(drive.facts.listed for drive in step.drives)
+        step.distributed or step.listed
     )
     # A virtual NIC's speed is made up.
     real = [m for m in step.machines if m.network_bytes_per_s and m.facts and not m.facts.virtual]
@@ -148,16 +148,17 @@ def _pcie(step: MeasuredStep) -> Iterator[_Ceiling]:
 
 
 def _ratings(step: MeasuredStep) -> Iterator[_Ceiling]:
-    system, iops = step.system, step.backend_iops
-    if not iops:
+    """By the load and its copies: the drives' own counts have flushes and split I/Os in them."""
+    system, load, drives = step.system, step.behind(step.copies), len(step.working_drives)
+    # How many operations an erasure code makes of a write depends on its stripes.
+    if not load.ios or (system.erasure_coding and load.write_ios):
         return
-    load, drives = step.behind(step.copies), len(step.working_drives)
     asked = [(load.read_ios, system.drive_iops), (load.write_ios, system.drive_write_iops)]
     if drives and all(rating for ios, rating in asked if ios):
         share = sum(ios / rating for ios, rating in asked if rating) / drives
         what = f"the rated IOPS of {wording.count(drives, 'drive')}"
         yield _Ceiling("drive_rating", share, what, culprit="the drives")
     if system.controller_iops and system.controllers:
-        share = iops / (system.controller_iops * system.controllers)
+        share = load.ios / (system.controller_iops * system.controllers)
         what = f"the rated IOPS of {wording.count(system.controllers, 'controller')}"
         yield _Ceiling("controller_rating", share, what, culprit="the controllers")

@@ -22,9 +22,9 @@ class CheckResult:
     # What it shows to have limited the step, as a phrase that follows "Likely limit:".
     limit: str | None = None
 
-    def named(self, name: str, waived: str | None = None) -> Check:
+    def named(self, name: str) -> Check:
         figures = {key: round(float(value), 3) for key, value in self.figures.items()}
-        return Check(name, self.outcome, self.detail, waived, figures)
+        return Check(name, self.outcome, self.detail, figures=figures)
 
 
 def skipped(why: str) -> CheckResult:

@@ -18,14 +18,15 @@ def derive(step: MeasuredStep) -> Derived:
     apart = sum(e.busy_cpus for m in step.machines for e in m.loads if not m.runs(e))
     elsewhere = bool(measured) and apart > _SURELY_MORE * busy
     all_cpu = len(measured) == len(step.machines) and not elsewhere
-    unreduced = step.stored and not step.system.data_reduction
+    behind = drives if step.stored and step.physical else None
+    written = step.stored_rates.write_bytes
     return Derived(
-        backend_iops=step.backend_iops,
-        backend_bytes_per_s=step.behind(step.copies).bytes if unreduced else None,
+        backend_iops=behind.ios if behind else None,
+        backend_bytes_per_s=behind.bytes if behind else None,
         drive_iops=drives.ios if drives else None,
         drive_bytes_per_s=drives.bytes if drives else None,
         iops_per_worker=iops / len(step.loads),
-        iops_per_drive=_ratio(step.backend_iops, len(step.working_drives)),
+        iops_per_drive=_ratio(behind.ios if behind else None, len(step.working_drives)),
         iops_per_core=_ratio(iops, _cores(step, elsewhere=elsewhere)),
         cpu_us_per_io=_ratio(1e6 * busy, iops) if all_cpu else None,
         fio_cpu_us_per_io=_ratio(1e6 * fio_busy or None, iops),
@@ -38,6 +39,7 @@ def derive(step: MeasuredStep) -> Derived:
             _sum([machine.memory_bytes for machine, _ in serving]),
         ),
         price_per_iops=_ratio(step.system.price, iops),
+        write_amplification=_ratio(behind.write_bytes if behind else None, written),
     )
 
 

@@ -1,4 +1,4 @@
-"""Were the writes direct and synced?"""
+"""Were the writes on the storage when they were acknowledged?"""
 
 from __future__ import annotations
 
@@ -12,24 +12,26 @@ def check(step: MeasuredStep) -> CheckResult:
     writers = [load for load in step.stored if load.rates.write_ios]
     if not writers:
         return skipped("Nothing was written.")
-    if not step.driver.kernel_counters:
-        detail = "This engine can't sync, so a volatile cache may have acknowledged the writes."
-        if not step.driver.random_data:
-            detail += " Their data is one repeated byte, which flatters storage that compresses."
-        return CheckResult("warn", f"{detail} If that doesn't matter here, waive this check.")
-    unflagged = [load for load in writers if not load.options.get("sync")]
-    unsynced = [load for load in unflagged if load.flushes_every != 1]
-    faults, fixes = [], []
-    if not all(load.direct for load in writers):
-        faults.append("went through the page cache")
-        fixes.append("`direct: true`")
-    if unsynced:
-        every = unsynced[0].flushes_every
-        synced = f"were synced only once in {every:,}" if every else "were not synced"
-        faults.append(f"{synced}, so a volatile cache may have acknowledged them")
-        fixes.append("`sync: true`")
-    if faults:
-        return CheckResult("warn", f"Writes {' and '.join(faults)}. Set {' and '.join(fixes)}.")
-    if unflagged:
-        return CheckResult("pass", "Writes were direct, and each was flushed outside its latency.")
-    return CheckResult("pass", "Writes were direct and synced.")
+    if not step.driver.random_data and step.system.data_reduction:
+        detail = "This engine writes one repeated byte, which flatters storage that compresses."
+        return CheckResult("warn", f"{detail} Use an engine that runs in fio.")
+    unsynced = [load for load in writers if not load.synced]
+    if not unsynced:
+        way = "direct" if all(load.direct for load in writers) else "buffered"
+        if all(load.options.get("sync") for load in writers):
+            return CheckResult("pass", f"Writes were {way} and synced.")
+        return CheckResult("pass", f"Writes were {way}, and each was flushed outside its latency.")
+    every = unsynced[0].flushes_every
+    flushed = f"flushed only once in {every:,}" if every else "not flushed"
+    if not all(load.direct for load in unsynced):
+        detail = f"Writes went into the page cache, and were {flushed}."
+        return CheckResult("warn", f"{detail} Set `direct: true` or `sync: true`.")
+    detail = f"Writes were direct and {flushed}"
+    shares = step.arrival.shares if step.arrival else []
+    if any(share.direction == "write" and not share.enough for share in shares):
+        doubt = "and the drives didn't see them all, so a cache may hold them. Set `sync: true`."
+        return CheckResult("warn", f"{detail}, {doubt}")
+    drives = step.working_drives
+    if drives and all(drive.facts.volatile_cache is False for drive in drives):
+        return CheckResult("pass", f"{detail}, which drives without a volatile cache don't need.")
+    return CheckResult("pass", f"{detail}, so they may have been lost with the power.")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet.checks import generator_cpu
+from iofleet.checks import generator_cpu, plateaus
+from iofleet.checks.arrival import mean_latency_s
 from iofleet.checks.check_result import CheckResult, pct
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
@@ -16,17 +17,26 @@ def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
     failed = [each.limit for each in found.values() if each.outcome == "fail"]
     # Shares of links and ratings suppose that all of the load got there.
     arrived = all(found[name].outcome != "fail" for name in ("reached_drives", "prefilled"))
+    free = not any(load.rate_limited for load in step.loads)
+    missed = found["rate"].limit if found["rate"].outcome != "pass" else None
+    full = free and found["littles_law"].outcome == "pass"
     candidates = [
-        found["rate"].limit if found["rate"].outcome == "pass" else None,
+        None if missed else found["rate"].limit,
         None if step.stored else "fio itself, since the null engine touches no storage",
         *failed,
+        found["back_end"].limit,
+        found["reached_drives"].limit,
+        _storage_software(step),
         found["generator_cpu"].limit,
         found["ceilings"].limit if arrived else None,
         _pinned_cores(step),
-        _storage_cpu(step),
+        _storage_host(step),
         found["balance"].limit,
-        _depth(step, found["littles_law"]),
-        found["rate"].limit,
+        plateaus.burst_ended(step) if arrived else None,
+        plateaus.cap(step) if arrived and (free or missed) else None,
+        _depth(step) if full and not step.queued else None,
+        missed,
+        _storage(step) if full and arrived and found["generator_cpu"].outcome == "pass" else None,
     ]
     if limit := next(filter(None, candidates), None):
         return f"Likely limit: {limit}."
@@ -39,26 +49,36 @@ def _pinned_cores(step: MeasuredStep) -> str | None:
     return f"the cores that the load was given; {words}" if full else None
 
 
-def _storage_cpu(step: MeasuredStep) -> str | None:
+def _storage_software(step: MeasuredStep) -> str | None:
     """Storage software that polls always fills its own cores, so only a full host is evidence."""
     for machine in step.machines:
-        if machine.cpu and machine.cpu.busy >= generator_cpu.BUSY and not machine.loads:
-            busy = f"{machine.name} was {pct(machine.cpu.busy)} busy"
-            if machine.software:
-                share = pct(machine.software[0] / machine.cpu.cpus)
-                return f"a storage host's CPU; {busy}, {share} in the storage software"
-            if machine.drives:
-                return f"a storage host's CPU; {busy}"
+        cpu, software = machine.cpu, machine.software
+        if cpu and software and cpu.busy >= generator_cpu.BUSY:
+            share = software[0] / cpu.cpus
+            if share > cpu.busy / 2:
+                busy = f"{machine.name} was {pct(cpu.busy)} busy"
+                return f"the storage software's CPU; {busy}, {pct(share)} in the storage software"
     return None
 
 
-def _depth(step: MeasuredStep, littles_law: CheckResult) -> str | None:
-    targets = sum(len(job.targets) for load in step.loads for job in load.worker.jobs)
-    depth = sum(load.depth for load in step.loads)
-    if littles_law.outcome != "pass" or depth > targets or any(e.rate_limited for e in step.loads):
-        return None
-    mean_us = 1e6 * sum(load.in_flight for load in step.loads) / step.rates.ios
+def _storage_host(step: MeasuredStep) -> str | None:
+    for machine in step.machines:
+        busy = machine.cpu.busy if machine.cpu else 0.0
+        if busy >= generator_cpu.BUSY and not machine.loads and (machine.drives or machine.software):
+            return f"a storage host's CPU; {machine.name} was {pct(busy)} busy"
+    return None
+
+
+def _depth(step: MeasuredStep) -> str:
     return (
         "the depth; with at most one I/O in flight for each target, IOPS follow from the latency "
-        f"of {wording.latency(mean_us)}"
+        f"of {wording.latency(1e6 * mean_latency_s(step.loads))}"
+    )
+
+
+def _storage(step: MeasuredStep) -> str:
+    depth = sum(load.depth for load in step.loads)
+    return (
+        f"the storage, at this depth; fio kept {depth:,} I/Os waiting on it, with CPU to spare. "
+        "A sweep of `iodepth` shows whether it can do more"
     )

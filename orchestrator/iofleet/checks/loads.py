@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from iofleet.analysis.figures import Tally
-from iofleet.analysis.table import CPU_MS, READ, WRITE
+from iofleet.analysis.table import CPU_MS, READ, WRITE, Numbers
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet.model.grouping import grouped
@@ -82,6 +82,10 @@ class WorkerLoad:
         return min(filter(None, counts), default=None) if self.rates.write_ios else None
 
     @property
+    def synced(self) -> bool:
+        return bool(self.options.get("sync")) or self.flushes_every == 1
+
+    @property
     def pinned(self) -> set[str]:
         """Its CPUs; empty unless every job is pinned."""
         lists = [str(job.options.get("cpus_allowed", "")) for job in self.worker.jobs]
@@ -122,6 +126,19 @@ class WorkerLoad:
         np.divide(overlap_s, own.length_s, out=shares, where=overlap_s > 0)
         rates = (np.einsum("i,ij", shares, own.table) / (span.end_at - span.start_at)).tolist()
         return Rates(*rates[READ][:2], *rates[WRITE][:2])
+
+    def ios_between(self, edges: Numbers) -> Numbers:
+        return self._between(self.worker.intervals.ios, edges)
+
+    def bytes_between(self, edges: Numbers) -> Numbers:
+        """A row of what it read, and one of what it wrote."""
+        table = self.worker.intervals.table
+        return np.array([self._between(table[:, way][:, 1], edges) for way in (READ, WRITE)])
+
+    def _between(self, counts: Numbers, edges: Numbers) -> Numbers:
+        own = self.worker.intervals
+        times, totals = np.r_[own.start_at[0], own.end_at], np.r_[0, counts.cumsum()]
+        return np.diff(np.interp(edges, times, totals))
 
 
 def by_group(loads: Iterable[WorkerLoad]) -> dict[str | None, list[WorkerLoad]]:

@@ -19,8 +19,7 @@ def check(step: MeasuredStep) -> CheckResult:
         return skipped("The load goes round the kernel, so its NIC counters may miss it.")
     clients = [machine for machine in step.machines if machine.loads]
     own = all(m.drives and not any(d.facts.virtual for d in m.drives) for m in clients)
-    listed = any(drive.facts.listed for drive in step.drives)
-    if own and (len(step.machines) == 1 or not (step.distributed or listed)):
+    if own and (len(step.machines) == 1 or not (step.distributed or step.listed)):
         return skipped("The workers use their own hosts' drives.")
     if unseen := [machine.name for machine in clients if machine.nic_bytes_per_s is None]:
         return skipped(

@@ -29,6 +29,12 @@ class MeasuredDrive:
         return f"{self.host.name} {self.facts.name}"
 
 
+def by_agent(drives: Sequence[MeasuredDrive]) -> list[tuple[HostEvidence, set[str]]]:
+    """Each agent, and the drives for which its counters are used."""
+    agents = grouped(drives, lambda drive: drive.host.name).values()
+    return [(own[0].host, {drive.facts.name for drive in own}) for own in agents]
+
+
 @dataclass(frozen=True)
 class Machine:
     name: str

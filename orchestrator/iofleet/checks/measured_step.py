@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from iofleet.checks import back_end
+from iofleet.checks.arrival import Arrival, arrival_of
 from iofleet.checks.evidence import Evidence
 from iofleet.checks.loads import WorkerLoad
 from iofleet.checks.machines import Machine, MeasuredDrive, machines_of
 from iofleet.checks.usage import Rates, total
 from iofleet.model.spec import plain
 from iofleet.model.step import Window
+from iofleet.model.summary import Scope
+from iofleet_agent.contract.messages import TargetFacts
 
 # A drive with less than this share of the busiest one's bytes took no part in the step.
 _IDLE = 0.02
@@ -24,7 +28,7 @@ def _moved(drives: list[MeasuredDrive]) -> float:
 class MeasuredStep:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.system = evidence.system
+        self.system = back_end.system_of(evidence)
         self.distributed = (self.system.replicas, self.system.erasure_coding) != (None, None)
         self.sweeps_cores = any(plain(name) == "cores" for name in evidence.plan.params)
         self.loads = [WorkerLoad(worker) for worker in evidence.workers]
@@ -35,6 +39,18 @@ class MeasuredStep:
         # The workers that touch storage, and their load.
         self.stored = [load for load in self.loads if not load.null]
         self.stored_rates = total(load.rates for load in self.stored)
+
+    @cached_property
+    def targets(self) -> list[TargetFacts]:
+        """Those that the load went to, once for each worker."""
+        named = {(e.name, own.target.path): own.target for e in self.stored for own in e.extents()}
+        return list(named.values())
+
+    @property
+    def queued(self) -> bool:
+        """Whether a target had more than one I/O in flight."""
+        targets = sum(len(job.targets) for load in self.loads for job in load.worker.jobs)
+        return sum(load.depth for load in self.loads) > targets
 
     @cached_property
     def outer(self) -> Window:
@@ -79,6 +95,22 @@ class MeasuredStep:
         return drives
 
     @property
+    def listed(self) -> bool:
+        """Whether the owner, or the back end, has said which drives serve the load."""
+        return any(drive.facts.listed for drive in self.drives)
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the targets are the drives themselves, or files right on them."""
+        drives = {(drive.machine, drive.facts.device) for drive in self.drives}
+        return not self.distributed and all(
+            machine.runs(load) and own.target.device and (machine.name, own.target.device) in drives
+            for machine in self.machines
+            for load in machine.loads
+            for own in load.extents()
+        )
+
+    @property
     def drive_copies(self) -> float:
         """Copies may be made beyond a device that merely lies behind a target."""
         return self.copies if self.drives and all(d.facts.listed for d in self.drives) else 1
@@ -89,6 +121,7 @@ class MeasuredStep:
         if not self.driver.kernel_counters:
             return "the load goes round the kernel, which keeps them"
         problem = next((machine.problem for machine in self.machines if machine.problem), None)
+        problem = problem or back_end.unwatched(self.evidence)
         if problem or self.drives:
             return problem
         return "no host has any; name the storage's drives under `drives` in the workers file"
@@ -110,15 +143,31 @@ class MeasuredStep:
         least = _IDLE * max(moved)
         return [drive for drive, own in zip(self.drives, moved, strict=True) if own > least]
 
+    @cached_property
+    def arrival(self) -> Arrival | None:
+        """None unless the drives' counters can be held against the load."""
+        if self.drive_rates is None or self.system.data_reduction or not self.stored_rates.bytes:
+            return None
+        return arrival_of(self.stored, self.drives, self.drive_copies, self.span, self.outer)
+
+    @cached_property
+    def physical(self) -> bool:
+        """Whether the drives that were counted are the real ones, and not devices before them."""
+        drives = self.working_drives or self.drives
+        if self.drive_rates is None or any(drive.facts.virtual for drive in drives):
+            return False
+        media = {target.medium for target in self.targets} - {None}
+        return "memory" not in media and (not media or all(d.facts.listed for d in drives))
+
+    @property
+    def scope(self) -> Scope | None:
+        if not self.stored:
+            return None
+        return "drives" if self.physical and self.arrival and self.arrival.whole else "volume"
+
     def behind(self, copies: float) -> Rates:
         """The load with each write multiplied."""
         load = self.stored_rates
         return Rates(
             load.read_ios, load.read_bytes, load.write_ios * copies, load.write_bytes * copies
         )
-
-    @property
-    def backend_iops(self) -> float | None:
-        """How many operations an erasure code makes of a write depends on its stripes."""
-        coded = self.system.erasure_coding and self.stored_rates.write_ios
-        return None if coded or not self.stored else self.behind(self.copies).ios

@@ -1,172 +1,149 @@
-"""Did the drives see the load: reads once, and writes once for each copy?"""
+"""Did the drives see the load, and nothing else?"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 
-from iofleet.checks import usage
-from iofleet.checks.check_result import BYPASSED, NO_IO, NO_STORAGE, CheckResult, pct, skipped
-from iofleet.checks.evidence import HostEvidence
+from iofleet.checks import back_end, other_traffic
+from iofleet.checks.arrival import ENOUGH, ENOUGH_READS, LONGEST_IO, Arrival, Share
+from iofleet.checks.check_result import (
+    BYPASSED,
+    NO_IO,
+    NO_STORAGE,
+    CheckResult,
+    and_others,
+    pct,
+    skipped,
+)
 from iofleet.checks.measured_step import MeasuredStep
-from iofleet.checks.usage import Rates
 from iofleet.model import wording
-from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
-from iofleet.model.step import Window
 
-ENOUGH = 0.9
-OTHER_TRAFFIC = 0.05
-# Where a load began too soon for other traffic to be seen before it.
-TOO_MANY_READS = 1.2
-# Of the number of random reads. A deep queue on a small target merges a few of them.
-ENOUGH_READS = 0.75
-# For the error of the clocks, and the time that fio's snapshots take to arrive.
-MARGIN_S = 0.1
-# How many workers go round the kernel. Skipped with this figure, the check leaves no doubt.
-NO_KERNEL = "spdk_workers"
-
-
-@dataclass(frozen=True)
-class _Direction:
-    name: str
-    # Of the expected bytes: the best estimate, and the most that it can have been.
-    share: float
-    at_most: float
+# With this many random I/Os for each, chance leaves no drive of a cluster idle.
+FEWEST_IOS = 100
+# Skipped with one of these figures, the check leaves no doubt. Each is a number of workers: those
+# that go round the kernel, and those of which only the volume is measured.
+NO_KERNEL, VOLUME_ONLY = "spdk_workers", "volume_workers"
+_VOLUME = "The figures are those of the volume, with any cache behind it"
 
 
 def check(step: MeasuredStep) -> CheckResult:
     if not step.driver.kernel_counters:
         detail = "The load goes round the kernel, with its page cache and its drive counters."
         return CheckResult("skipped", detail, {NO_KERNEL: len(step.loads)})
-    if why := _why_not(step):
-        return skipped(why)
-    seen = step.drive_rates or Rates()
-    directions = list(_directions(step, seen))
-    expected = step.behind(step.drive_copies)
-    figures = {f"{each.name}_pct": 100 * each.share for each in directions}
+    if not step.stored:
+        return skipped(NO_STORAGE)
+    if in_memory := [target.path for target in step.targets if target.medium == "memory"]:
+        where = f"{in_memory[0]}{and_others(in_memory, 'target')} lies in memory"
+        detail = f"{where}, so no storage was measured. Use a target on a drive."
+        return CheckResult("fail", detail, limit=f"not a drive, since {where}")
+    if not step.stored_rates.bytes:
+        return skipped(NO_IO)
+    return _unseen(step) if step.arrival is None else _seen(step, step.arrival)
+
+
+def _unseen(step: MeasuredStep) -> CheckResult:
+    """It is a doubt where evidence was promised and is missing, or the page cache is in the way."""
+    if step.system.data_reduction:
+        why, promised = "With `data_reduction`, the drives may rightly see less than the load", False
+    elif step.drives_problem:
+        why = f"The drives were not seen: {step.drives_problem}"
+        promised = any(machine.facts is None for machine in step.machines) or (
+            step.listed and not back_end.unwatched(step.evidence)
+        )
+    else:
+        gaps = listing([drive.name for drive in step.drives if drive.rates is None], 3)
+        why, promised = f"The counters of {gaps} have a gap in the window; see the agent's log", True
+    if any(load.rates.read_ios and not load.direct for load in step.stored):
+        return skipped(f"The page cache may have served the reads; set `direct: true`. {why}.")
+    if promised:
+        return skipped(f"{why}.")
+    return CheckResult("skipped", f"{why}. {_VOLUME}.", {VOLUME_ONLY: len(step.stored)})
+
+
+def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
+    seen, expected = arrival.seen, step.behind(step.drive_copies)
+    figures = {f"{share.direction}_pct": 100 * share.estimate for share in arrival.shares}
     figures |= {"drive_iops": seen.ios, "expected_iops": expected.ios}
     figures |= {"drive_bytes_per_s": seen.bytes, "expected_bytes_per_s": expected.bytes}
     saw = (
-        f"The drives saw {' and '.join(_words(step, each) for each in directions)} "
+        f"The drives saw {' and '.join(_words(step, share) for share in arrival.shares)} "
         f"({wording.iops(seen.ios)} IOPS, for {wording.iops(expected.ios)} expected)."
     )
-    if short := [each for each in directions if max(each.share, each.at_most) < ENOUGH]:
+    idle = [drive.name for drive in step.drives if drive not in step.working_drives]
+    if idle and step.working_drives and step.listed:
+        saw += f" {listing(idle, 3)} stayed idle."
+    if short := [share for share in arrival.shares if share.surely_short]:
         limit = f"not the drives, which saw only {_words(step, short[0])}"
-        bypassed = all(each.share < 1 - BYPASSED for each in directions)
+        bypassed = all(share.estimate < 1 - BYPASSED for share in arrival.shares)
         detail = f"{saw} {_advice(step, short[0])}"
         return CheckResult("fail", detail, figures, limit if bypassed else None)
-
-    doubts = []
-    if any(each.share < ENOUGH for each in directions):
-        doubts.append(
-            f"That is under {ENOUGH:.0%}, but the window is too short to tell a cache from a "
-            "fluctuating load; raise `duration`."
+    if other := other_traffic.find(step, arrival):
+        figures["other_traffic_pct"] = 100 * other.share
+        detail = f"{other.words}; stop it, or let it end. {saw}"
+        return CheckResult("warn", detail, figures, f"in part, {other.words[0].lower()}{other.words[1:]}")
+    if not all(share.enough for share in arrival.shares):
+        slow = arrival.shares[0].in_flight > LONGEST_IO
+        why = "for I/Os that take so long" if slow else "to tell a cache from a fluctuating load"
+        doubt = f"That is under {ENOUGH:.0%}, but the window is too short {why}; raise `duration`."
+        return CheckResult("warn", f"{saw} {doubt}", figures)
+    if arrival.random_reads < ENOUGH_READS:
+        figures["random_reads_pct"] = 100 * arrival.random_reads
+        doubt = (
+            f"But they did only {pct(arrival.random_reads)} as many reads as the load made at "
+            "random, so larger reads may be hiding a cache; use `direct: true` and larger targets."
         )
-    elif (reads := _random_reads_seen(step, seen)) < ENOUGH_READS:
-        figures["random_reads_pct"] = 100 * reads
-        doubts.append(
-            f"But they did only {pct(reads)} as many reads as the load made at random, so larger "
-            "reads may be hiding a cache; use `direct: true` and larger targets."
+        return CheckResult("warn", f"{saw} {doubt}", figures)
+    if _drive_is_missing(step):
+        doubt = "Its peers did not, so it may be down; mend the storage, or correct `drives`."
+        return CheckResult("warn", f"{saw} {doubt}", figures)
+    if step.scope == "volume":
+        saw += (
+            f" A virtual disk, a loop device or FUSE shows only that the I/O reached it. {_VOLUME}; "
+            "to see further, run an agent where the drives are, and name them under `drives`."
         )
-    other = _other_traffic(step)
-    if other is not None:
-        figures["other_traffic_pct"] = 100 * other / expected.bytes
-        if other > OTHER_TRAFFIC * expected.bytes:
-            doubts.append(
-                f"Before the step they already moved {wording.bandwidth(other)}, "
-                f"{pct(other / expected.bytes)} of the load; stop that traffic, or let it end."
-            )
-    elif expected.read_bytes and seen.read_bytes > TOO_MANY_READS * expected.read_bytes:
-        doubts.append(
-            "That is well over the load, so something else may be reading them; stop it, or see "
-            "whether the storage reads more than it is asked for."
-        )
-    virtual = [drive.name for drive in step.working_drives if drive.facts.virtual]
-    if virtual:
-        doubts.append(
-            f"A virtual disk ({listing(virtual, 3)}) proves only that I/O left the guest; run an "
-            "agent where the physical drives are, and name them under `drives`."
-        )
-    note = ["There was no quiet moment in which to look for other traffic."] * (other is None)
-    return CheckResult("warn" if doubts else "pass", " ".join([saw, *doubts, *note]), figures)
+    return CheckResult("pass", saw, figures)
 
 
-def _why_not(step: MeasuredStep) -> str | None:
-    if not step.stored:
-        return NO_STORAGE
-    if not step.stored_rates.bytes:
-        return NO_IO
-    if step.system.data_reduction:
-        return "With `data_reduction`, the drives may rightly see less than the load."
-    if step.drives_problem:
-        return f"It needs the counters of all the drives: {step.drives_problem}."
-    if gaps := [drive.name for drive in step.drives if drive.rates is None]:
-        return f"The counters of {listing(gaps, 3)} have a gap in the window; see the agent's log."
-    return None
+def _drive_is_missing(step: MeasuredStep) -> bool:
+    """A back end says so itself, and knows of the drives that belong to other pools."""
+    asked = any(machine.facts and machine.facts.back_end for machine in step.machines)
+    spread = step.distributed or (not step.plain and step.stored_rates.write_ios)
+    ios = sum(load.total.ios for load in step.stored if load.scattered)
+    if asked or not spread or not step.listed or ios < FEWEST_IOS * len(step.drives):
+        return False
+    # Copies that nobody declared show as more bytes written than asked for.
+    if not step.distributed and step.arrival and step.arrival.shares[-1].estimate < 2 * ENOUGH:
+        return False
+    models = {drive.facts.model for drive in step.working_drives}
+    return any(d.facts.model in models and d not in step.working_drives for d in step.drives)
 
 
-def _agents(step: MeasuredStep) -> list[tuple[HostEvidence, set[str]]]:
-    """Each agent, and the drives for which its counters are used."""
-    agents = grouped(step.drives, lambda drive: drive.host.name).values()
-    return [(own[0].host, {drive.facts.name for drive in own}) for own in agents]
-
-
-def _directions(step: MeasuredStep, seen: Rates) -> Iterator[_Direction]:
-    """Apart, so that amplified writes can't make up for cached reads."""
-    load = usage.total(each.rates_over(step.span) for each in step.stored)
-    wide = Window(step.outer.start_at - MARGIN_S, step.outer.end_at + MARGIN_S)
-    most = [usage.most_bytes(host.samples, drives, wide) for host, drives in _agents(step)]
-    if counted := sum(each.rates.read_bytes * each.counted_s for each in step.stored):
-        at_most = sum(read for read, _ in most) / counted
-        yield _Direction("read", _share(seen.read_bytes, load.read_bytes, at_most), at_most)
-    if counted := sum(each.rates.write_bytes * each.counted_s for each in step.stored):
-        at_most = sum(written for _, written in most) / (counted * step.drive_copies)
-        expected = load.write_bytes * step.drive_copies
-        yield _Direction("write", _share(seen.write_bytes, expected, at_most), at_most)
-
-
-def _random_reads_seen(step: MeasuredStep, seen: Rates) -> float:
-    """Read-ahead, large records or another group's large blocks can make up the bytes."""
-    asked = sum(load.rates_over(step.span).read_ios for load in step.stored if load.scattered)
-    return _share(seen.read_ios, asked, 1.0)
-
-
-def _share(seen: float, expected: float, otherwise: float) -> float:
-    return seen / expected if expected else otherwise
-
-
-def _words(step: MeasuredStep, direction: _Direction) -> str:
+def _words(step: MeasuredStep, share: Share) -> str:
     # 89.6% must not read as the 90% that passes.
-    share = direction.share
-    shown = pct(math.floor(100 * share) / 100 if ENOUGH - 0.01 < share < ENOUGH else share)
-    if direction.name == "read":
+    part = share.estimate
+    shown = pct(math.floor(100 * part) / 100 if ENOUGH - 0.01 < part < ENOUGH else part)
+    if share.direction == "read":
         return f"{shown} of the bytes read"
     copies = f" × {step.drive_copies:.3g}" if step.drive_copies != 1 else ""
     return f"{shown} of the bytes written{copies}"
 
 
-def _advice(step: MeasuredStep, short: _Direction) -> str:
+def _advice(step: MeasuredStep, short: Share) -> str:
+    """Only what is not set already."""
     if not all(load.direct for load in step.stored):
         return "The page cache can serve the rest; set `direct: true`."
-    listed = any(drive.facts.listed for drive in step.drives)
-    whole = ", and check that `drives` names every drive" if listed else ""
-    if short.name == "read":
+    whole = ", and check that `drives` names every drive" if step.listed else ""
+    if short.direction == "read" and any(target.unwritten_bytes for target in step.targets):
+        return "The rest came from blocks that were never written; use `precondition: fill`."
+    if short.direction == "read" and all(target.filled for target in step.targets):
+        return f"The rest came from a cache; use larger targets{whole}."
+    if short.direction == "read":
         return (
             "The rest came from a cache or from unwritten blocks; use larger targets and "
             f"`precondition: fill`{whole}."
         )
-    return (
-        "The rest stayed in a cache, or was reduced; set `sync: true`, or correct `replicas`, "
-        f"`erasure_coding` or `data_reduction` under `system`{whole}."
-    )
-
-
-def _other_traffic(step: MeasuredStep) -> float | None:
-    """Bytes per second; None unless every agent saw the quiet moment."""
-    quiet = step.evidence.quiet
-    if quiet is None:
-        return None
-    rates = [usage.background(host.samples, drives, quiet) for host, drives in _agents(step)]
-    return None if None in rates else sum(rate or 0.0 for rate in rates)
+    declare = f"correct `replicas`, `erasure_coding` or `data_reduction` under `system`{whole}"
+    if all(load.synced for load in step.stored if load.rates.write_ios):
+        return f"The writes were synced, so there are fewer copies, or they were reduced; {declare}."
+    return f"The rest stayed in a cache, or was reduced; set `sync: true`, or {declare}."

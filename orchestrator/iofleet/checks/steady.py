@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
 from iofleet.analysis import steadiness
 from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT
+from iofleet.checks.arrival import LONGEST_IO, mean_latency_s
 from iofleet.checks.check_result import CheckResult, skipped
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
@@ -30,6 +33,14 @@ def check(step: MeasuredStep) -> CheckResult:
 
 def _window(step: MeasuredStep) -> CheckResult:
     window = step.evidence.window
+    if (latency_s := mean_latency_s(step.loads)) > LONGEST_IO * window.length_s:
+        return CheckResult(
+            "warn",
+            f"The window is too short for I/Os that take {wording.latency(1e6 * latency_s)} each. "
+            f"Raise `duration` to {wording.duration(math.ceil(latency_s / LONGEST_IO))} or more, "
+            "or lower the depth.",
+            {"mean_latency_s": latency_s},
+        )
     if window.length_s < SHORTEST_S:
         return skipped(f"It needs a `duration` of {SHORTEST_S} s or more.")
     start_at = max(window.start_at, step.span.start_at)

@@ -6,12 +6,15 @@ import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from iofleet.analysis.table import Numbers
 from iofleet.model.step import Window
 from iofleet_agent.contract.hosts import DriveTick, HostSample
 
 # An agent's clock is corrected as it runs, so neighbouring samples may not meet exactly.
 _SEAM_S = 0.05
-# With fewer, the guard's reads before a write could be the median.
+# With fewer, the last writes of the step before could be the median.
 _QUIET_TICKS = 3
 
 
@@ -169,17 +172,42 @@ def most_bytes(
     return read, written
 
 
-def background(
-    samples: Sequence[HostSample], drives: Collection[str], quiet: Window
-) -> float | None:
-    """The drives' bytes per second in the median tick; None if too few ticks lie in `quiet`."""
-    rates = []
-    for sample in _touching(samples, quiet):
-        moved = {name: flow.read_bytes + flow.write_bytes for name, flow in sample.drives.items()}
-        ours = sum(moved.get(name, 0) for name in drives) / (sum(moved.values()) or 1)
-        rates += [
-            ours * (tick.read_bytes + tick.write_bytes) / (tick.end_at - at)
-            for at, tick in _ticks(sample)
-            if quiet.start_at <= at < tick.end_at <= quiet.end_at
+def bytes_between(samples: Sequence[HostSample], drives: Collection[str], edges: Numbers) -> Numbers:
+    """A row of what the drives read, and one of what they wrote, from each edge to the next."""
+    touching = _touching(samples, Window(edges[0], edges[-1]))
+    ticks = [(touching[0].start_at, 0.0, 0.0)]
+    for sample in touching:
+        read, written = _parts(sample, drives)
+        flows = sample.drives.values()
+        whole = DriveTick(
+            sample.end_at, sum(f.read_bytes for f in flows), sum(f.write_bytes for f in flows)
+        )
+        ticks += [
+            (tick.end_at, read * tick.read_bytes, written * tick.write_bytes)
+            for tick in sample.ticks or [whole]
         ]
-    return statistics.median_low(rates) if len(rates) >= _QUIET_TICKS else None
+    at, *moved = np.array(ticks).T
+    return np.array([np.diff(np.interp(edges, at, way.cumsum())) for way in moved])
+
+
+def _parts(sample: HostSample, drives: Collection[str]) -> tuple[float, float]:
+    """Ticks are of all of a host's drives. These are the parts of the reads and of the writes."""
+    flows = sample.drives.values()
+    own = [flow for name, flow in sample.drives.items() if name in drives]
+    return (
+        sum(f.read_bytes for f in own) / (sum(f.read_bytes for f in flows) or 1),
+        sum(f.write_bytes for f in own) / (sum(f.write_bytes for f in flows) or 1),
+    )
+
+
+def background_writes(
+    samples: Sequence[HostSample], drives: Collection[str], quiet: Window
+) -> float:
+    """The bytes per second of the median tick; 0 if too few ticks lie in `quiet`."""
+    rates = [
+        _parts(sample, drives)[1] * tick.write_bytes / (tick.end_at - at)
+        for sample in _touching(samples, quiet)
+        for at, tick in _ticks(sample)
+        if quiet.start_at <= at < tick.end_at <= quiet.end_at
+    ]
+    return statistics.median_low(rates) if len(rates) >= _QUIET_TICKS else 0.0

@@ -1,0 +1,72 @@
+"""Limits that show in the shape of a load's IOPS over time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from iofleet.analysis import histograms
+from iofleet.analysis.table import Numbers
+from iofleet.checks.arrival import mean_latency_s
+from iofleet.checks.measured_step import MeasuredStep
+from iofleet.model import wording
+
+FEWEST_SECONDS = 3
+# Half of the seconds lie this near to their median. A throttle is exact; the level that is left
+# after a burst need only be steady.
+FLAT, LEVEL = 0.005, 0.05
+# A burst is this much above what follows it.
+BURST = 1.4
+# At a depth of one, a throttle makes a few I/Os wait and lets the others through.
+THROTTLED_MEAN = 3
+
+
+def burst_ended(step: MeasuredStep) -> str | None:
+    """The warm-up counts too, since that is where most credits are spent."""
+    if step.evidence.plan.groups or any(load.rate_limited for load in step.loads):
+        return None
+    iops = _seconds(step, max(load.worker.intervals.span.start_at for load in step.loads))
+    if len(iops) < 2 * FEWEST_SECONDS:
+        return None
+    # A series that steps down once is furthest ahead of its mean at the step.
+    cut = int(np.cumsum(iops - iops.mean()).argmax()) + 1
+    before, after = iops[:cut], iops[cut:]
+    if min(len(before), len(after)) < FEWEST_SECONDS or _spread(after) > LEVEL:
+        return None
+    high, low = float(np.median(before)), float(np.median(after))
+    if high < BURST * low or after[1:].max() > (high + low) / 2:
+        return None
+    return (
+        f"burst credits or a write cache that ran out; after {wording.duration(cut)} of load, IOPS "
+        f"fell from {wording.iops(high)} to {wording.iops(low)} and stayed there"
+    )
+
+
+def cap(step: MeasuredStep) -> str | None:
+    iops = _seconds(step, step.span.start_at)
+    if len(iops) < FEWEST_SECONDS or _spread(iops) > FLAT:
+        return None
+    level = f"{wording.iops(step.rates.ios)} IOPS ({wording.bandwidth(step.rates.bytes)})"
+    mean_us = 1e6 * mean_latency_s(step.loads)
+    counts = histograms.merged([load.worker.histogram for load in step.loads])
+    median_us = histograms.percentile_us(counts, 50)
+    if median_us and mean_us > THROTTLED_MEAN * median_us:
+        return (
+            f"a cap; every second had {level}, though most I/Os took {wording.latency(median_us)} "
+            f"and the mean was {wording.latency(mean_us)}"
+        )
+    if step.queued:
+        return (
+            f"a cap, or the most that the storage can do; every second had {level}, with "
+            f"{sum(load.depth for load in step.loads):,} I/Os waiting"
+        )
+    return None
+
+
+def _seconds(step: MeasuredStep, start_at: float) -> Numbers:
+    edges = np.arange(start_at, step.span.end_at + 0.01, 1.0)
+    return np.asarray(np.sum([load.ios_between(edges) for load in step.loads], axis=0))
+
+
+def _spread(iops: Numbers) -> float:
+    median = float(np.median(iops))
+    return float(np.median(np.abs(iops - median))) / median if median else np.inf
