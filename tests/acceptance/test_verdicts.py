@@ -54,7 +54,9 @@ def test_a_warm_page_cache_is_invalid_unless_that_is_waived(lab):
     (step,) = measured(lab.run(spec, None).json(3))
     assert (step["verdict"], outcome(step, "reached_drives")[0]) == ("invalid", "fail")
 
-    waiving = lab.spec_file(spec | {"waive": {"reached_drives": "the cache is the subject"}})
+    waiving = lab.spec_file(
+        spec | {"waive_failures": {"reached_drives": "the cache is the subject"}}
+    )
     finished = lab.iofleet("run", waiving)
     print(finished.stdout)
     assert finished.code == 0

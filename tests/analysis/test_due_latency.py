@@ -12,9 +12,9 @@ from iofleet.analysis.expectations import measured, meets
 from iofleet.analysis.intervals import counted
 from iofleet.checks import judge
 from iofleet.checks.evidence import Evidence, WorkerEvidence
+from iofleet.checks.waivers import Waivers
 from iofleet.model.campaign import Event
 from iofleet.model.figures import due_differs
-from iofleet.checks.waivers import Waivers
 from iofleet.model.plan import Level, StepPlan
 from iofleet.model.spec import Bound, Search, System
 from iofleet.model.step import Window

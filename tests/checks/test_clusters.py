@@ -99,7 +99,7 @@ def test_a_large_slow_group_does_not_hide_a_small_busy_one():
 
 
 def test_the_ram_of_workers_beyond_their_agents_host_counts():
-    found = evidence(drives=0)
+    found = evidence(drives=0, disk={"kind": "file", "device": "0:44"})
     far = with_facts(found.workers[0], server="192.0.2.1:8765", memory_bytes=256 * GIB)
     says(summary_of(replace(found, workers=[far])), "active_set", "warn", "256 GiB of RAM")
 
@@ -115,7 +115,11 @@ def test_an_idle_agents_cpu_is_not_that_of_its_remote_workers():
 @pytest.mark.parametrize("iops", [29_000, 200_000])
 def test_a_fibre_channel_client_is_not_judged_by_its_idle_nics(iops):
     summary = judged(**CLIENT, iops=iops)
-    assert (summary.verdict, summary.scope, "network" in summary.limit) == ("valid", "volume", False)
+    assert (summary.verdict, summary.scope, "network" in summary.limit) == (
+        "valid",
+        "volume",
+        False,
+    )
     says(summary, "ceilings", "skipped")
     says(summary, "locality", "skipped", "Fibre Channel")
 
@@ -266,7 +270,7 @@ def test_workers_whose_rates_differ_by_rounding_are_peers():
         ({"pace": noise}, "the storage, at this depth"),
         ({"pace": noise, "full": 0.5}, "unknown"),
         ({"pace": lambda tenth: 3 if tenth < 60 else 1, "seconds": 12}, "from 30,000 to 10,000"),
-        ({"pace": lambda tenth: 1 if 60 < tenth < 110 else 3, "seconds": 12}, "a cap, or the most"),
+        ({"pace": lambda tenth: 1 if 60 < tenth < 110 else 3, "seconds": 12}, "unknown"),
         ({"foreign": lambda tenth: (4e7, 0)}, "other traffic read"),
         ({"busy": 95, "processes": {"osd": ProcessUse(1, 6000, GIB)}}, "storage software's CPU"),
     ],

@@ -32,6 +32,8 @@ class DriveFacts:
     listed: bool
     # A hypervisor's or network disk: its counters prove only that I/O left this machine.
     virtual: bool = False
+    # MAJOR:MINOR.
+    device: Optional[str] = None
     model: Optional[str] = None
     serial: Optional[str] = None
     firmware: Optional[str] = None

@@ -40,6 +40,7 @@ def describe_drive(root: Path, drive: CountedDrive, smart: Smart | None) -> Driv
         name=drive.name,
         listed=drive.listed,
         virtual=virtual,
+        device=text(drive.folder / "dev"),
         model=model,
         serial=text(device / "serial") or text(disk / "serial") or _scsi_serial(device),
         firmware=text(device / "firmware_rev") or text(device / "rev"),

@@ -30,8 +30,8 @@ def check(step: MeasuredStep) -> CheckResult:
         spans += f" ({pct(active / capacity)} of the capacity)"
     if twins := _one_volume(step):
         detail = (
-            f"{twins}, so they are one volume and not two. Give each its own, or say `shared: true` "
-            f"in both offers. {spans}."
+            f"{twins}, so they are one volume and not two. Give each its own, or say "
+            f"`shared: true` in both offers. {spans}."
         )
         return CheckResult("warn", detail, figures)
     if _past_memory(step) and not cache:

@@ -81,9 +81,7 @@ def _network(step: MeasuredStep) -> Iterator[_Ceiling]:
     diskless = all(machine.diskless for machine in clients)
     if diskless and any(machine.bypasses_nics for machine in clients):
         return
-    shared = len(step.machines) > 1 and (
-        step.distributed or step.listed
-    )
+    shared = len(step.machines) > 1 and (step.distributed or step.listed)
     # A virtual NIC's speed is made up.
     real = [m for m in step.machines if m.network_bytes_per_s and m.facts and not m.facts.virtual]
     if (diskless or shared) and {m.name for m in clients} <= {m.name for m in real}:

@@ -33,7 +33,7 @@ def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
         _storage_host(step),
         found["balance"].limit,
         plateaus.burst_ended(step) if arrived else None,
-        plateaus.cap(step) if arrived and (free or missed) else None,
+        plateaus.cap(step) if arrived and free else None,
         _depth(step) if full and not step.queued else None,
         missed,
         _storage(step) if full and arrived and found["generator_cpu"].outcome == "pass" else None,
@@ -64,7 +64,11 @@ def _storage_software(step: MeasuredStep) -> str | None:
 def _storage_host(step: MeasuredStep) -> str | None:
     for machine in step.machines:
         busy = machine.cpu.busy if machine.cpu else 0.0
-        if busy >= generator_cpu.BUSY and not machine.loads and (machine.drives or machine.software):
+        if (
+            busy >= generator_cpu.BUSY
+            and not machine.loads
+            and (machine.drives or machine.software)
+        ):
             return f"a storage host's CPU; {machine.name} was {pct(busy)} busy"
     return None
 

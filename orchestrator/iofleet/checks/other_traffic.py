@@ -61,7 +61,9 @@ def _throughout(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
     if share <= allowed or (ios < TRICKLE_IOPS and excess < TRICKLE_BYTES_PER_S):
         return None
     did = "read" if read > written else "wrote"
-    words = f"Other traffic {did} {wording.bandwidth(excess)} on the drives, {pct(share)} of the load"
+    words = (
+        f"Other traffic {did} {wording.bandwidth(excess)} on the drives, {pct(share)} of the load"
+    )
     return OtherTraffic(words, share)
 
 

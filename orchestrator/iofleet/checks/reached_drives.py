@@ -45,7 +45,10 @@ def check(step: MeasuredStep) -> CheckResult:
 def _unseen(step: MeasuredStep) -> CheckResult:
     """It is a doubt where evidence was promised and is missing, or the page cache is in the way."""
     if step.system.data_reduction:
-        why, promised = "With `data_reduction`, the drives may rightly see less than the load", False
+        why, promised = (
+            "With `data_reduction`, the drives may rightly see less than the load",
+            False,
+        )
     elif step.drives_problem:
         why = f"The drives were not seen: {step.drives_problem}"
         promised = any(machine.facts is None for machine in step.machines) or (
@@ -53,7 +56,10 @@ def _unseen(step: MeasuredStep) -> CheckResult:
         )
     else:
         gaps = listing([drive.name for drive in step.drives if drive.rates is None], 3)
-        why, promised = f"The counters of {gaps} have a gap in the window; see the agent's log", True
+        why, promised = (
+            f"The counters of {gaps} have a gap in the window; see the agent's log",
+            True,
+        )
     if any(load.rates.read_ios and not load.direct for load in step.stored):
         return skipped(f"The page cache may have served the reads; set `direct: true`. {why}.")
     if promised:
@@ -81,7 +87,9 @@ def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
     if other := other_traffic.find(step, arrival):
         figures["other_traffic_pct"] = 100 * other.share
         detail = f"{other.words}; stop it, or let it end. {saw}"
-        return CheckResult("warn", detail, figures, f"in part, {other.words[0].lower()}{other.words[1:]}")
+        return CheckResult(
+            "warn", detail, figures, f"in part, {other.words[0].lower()}{other.words[1:]}"
+        )
     if not all(share.enough for share in arrival.shares):
         slow = arrival.shares[0].in_flight > LONGEST_IO
         why = "for I/Os that take so long" if slow else "to tell a cache from a fluctuating load"
@@ -99,8 +107,9 @@ def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
         return CheckResult("warn", f"{saw} {doubt}", figures)
     if step.scope == "volume":
         saw += (
-            f" A virtual disk, a loop device or FUSE shows only that the I/O reached it. {_VOLUME}; "
-            "to see further, run an agent where the drives are, and name them under `drives`."
+            " A virtual disk, a loop device or FUSE shows only that the I/O reached it. "
+            f"{_VOLUME}; to see further, run an agent where the drives are, and name them under "
+            "`drives`."
         )
     return CheckResult("pass", saw, figures)
 
@@ -145,5 +154,7 @@ def _advice(step: MeasuredStep, short: Share) -> str:
         )
     declare = f"correct `replicas`, `erasure_coding` or `data_reduction` under `system`{whole}"
     if all(load.synced for load in step.stored if load.rates.write_ios):
-        return f"The writes were synced, so there are fewer copies, or they were reduced; {declare}."
+        return (
+            f"The writes were synced, so there are fewer copies, or they were reduced; {declare}."
+        )
     return f"The rest stayed in a cache, or was reduced; set `sync: true`, or {declare}."

@@ -172,7 +172,9 @@ def most_bytes(
     return read, written
 
 
-def bytes_between(samples: Sequence[HostSample], drives: Collection[str], edges: Numbers) -> Numbers:
+def bytes_between(
+    samples: Sequence[HostSample], drives: Collection[str], edges: Numbers
+) -> Numbers:
     """A row of what the drives read, and one of what they wrote, from each edge to the next."""
     touching = _touching(samples, Window(edges[0], edges[-1]))
     ticks = [(touching[0].start_at, 0.0, 0.0)]

@@ -13,8 +13,9 @@ from iofleet.analysis.groups import group_results
 from iofleet.analysis.intervals import condensed
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Intervals
-from iofleet.checks import reached_drives
+from iofleet.checks import arrival
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
+from iofleet.checks.waivers import Waivers
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import StepPlan
 from iofleet.model.step import Step, Window
@@ -74,8 +75,12 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
         campaign.spec.system,
         quiet,
     )
-    test = next(test for test in campaign.spec.tests if test.name == step.plan.test)
-    return checks.judge(evidence, test.waive)
+    return checks.judge(evidence, _waivers(campaign, step.plan.test))
+
+
+def _waivers(campaign: Campaign, name: str) -> Waivers:
+    test = next(test for test in campaign.spec.tests if test.name == name)
+    return Waivers(test.waive, test.waive_failures)
 
 
 def _runs(
@@ -135,7 +140,7 @@ def _coarse(workers: Sequence[WorkerEvidence], loaded_at: float) -> list[Window]
     """
     starts = [worker.counted.span.start_at for worker in workers]
     return [
-        Window(loaded_at, min(starts) - reached_drives.MARGIN_S),
+        Window(loaded_at, min(starts) - arrival.MARGIN_S),
         Window(max(starts), min(worker.counted.span.end_at for worker in workers)),
     ]
 
@@ -168,5 +173,8 @@ def _apply_read_back(
         if (back := run.outcome.read_back) and (back.mismatches or run.outcome.status == "finished")
     }
     steps.revise_summary(
-        db, campaign.id, measured_key(step.plan), lambda old: checks.with_read_back(old, found)
+        db,
+        campaign.id,
+        measured_key(step.plan),
+        lambda old, test: checks.with_read_back(old, found, _waivers(campaign, test)),
     )

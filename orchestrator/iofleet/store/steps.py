@@ -97,17 +97,17 @@ def fail_running_step(db: Connection, campaign_id: str, error: str) -> str | Non
 
 
 def revise_summary(
-    db: Connection, campaign_id: str, key: str, revise: Callable[[Summary], Summary]
+    db: Connection, campaign_id: str, key: str, revise: Callable[[Summary, str], Summary]
 ) -> None:
-    """For evidence on a completed step that comes after it."""
+    """For evidence on a completed step that comes after it. `revise` gets its test's name too."""
     row = one(
         db.execute(
             """
-            SELECT id, summary FROM steps
+            SELECT id, summary, plan->>'test' AS test FROM steps
             WHERE campaign_id = %s AND plan->>'key' = %s AND status = 'completed'
             """,
             (campaign_id, key),
         )
     )
-    revised = revise(from_json(Summary, row["summary"]))
+    revised = revise(from_json(Summary, row["summary"]), row["test"])
     update(db, "steps", row["id"], summary=to_json(revised))
