@@ -139,10 +139,11 @@ find_place() {
     done
 }
 
+major_minor() { echo "$((($1 >> 8) & 4095)):$((($1 & 255) | (($1 >> 12) & 1048320)))"; }
+
 # Prints MAJOR:MINOR of the file system that holds $1.
 device_under() {
-    number=$(stat -L -c %d "$1") || return
-    echo "$(((number >> 8) & 4095)):$(((number & 255) | ((number >> 12) & 1048320)))"
+    number=$(stat -L -c %d "$1") && major_minor "$number"
 }
 
 file_system() {

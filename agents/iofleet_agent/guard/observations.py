@@ -65,12 +65,12 @@ def observe(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Wor
     lines = [_source("inspect.sh"), " ".join(["machine", *INSPECTION_TOOLS, *GUARD_TOOLS])]
     lines += [_source("layers.sh"), "layers"]
     if thorough:
-        lines += [_source("contents.sh"), "processors"]
+        lines += [_source("contents.sh"), _source("medium.sh"), "processors"]
     for number, target in plain.items():
         intent = "make" if target.writable and target.size_bytes else "leave"
         lines.append(f"inspect {number} {target.path} {depth} {intent}")
         if thorough:
-            lines.append(f"contents {target.size_bytes or 0:d}")
+            lines += [f"contents {target.size_bytes or 0:d}", "medium"]
     if guarded:
         lines += [_source("usage.sh"), " ".join(["users", *guarded.values()])]
         lines += [f"guard {number} {path}" for number, path in guarded.items()]

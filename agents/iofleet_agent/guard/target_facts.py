@@ -77,6 +77,7 @@ def describe(
         shared=target.shared,
         space=_space(target, found),
         zoned=None if seen.text("zoned") == "none" else seen.text("zoned"),
+        medium=next((m for m in ("memory", "indirect") if m in seen.every("medium")), None),
     )
     kind = seen.text("kind")
     if kind == "missing":
