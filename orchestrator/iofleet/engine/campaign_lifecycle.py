@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 
-from iofleet.engine import inspection
+from iofleet.engine import back_end_waits, inspection
 from iofleet.engine.comparing import hold_to_baseline
 from iofleet.engine.step_lifecycle import advance_step
 from iofleet.engine.step_timing import SILENCE_S
@@ -156,6 +156,10 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: flo
             end_campaign(db, campaign.id, "completed")
         return
     recordings.ensure(db, campaign.id, campaign.clusters, {member.host for member in members})
+    campaign = replace(campaign, spec=spec, members=members)
+    if back_end_waits.before_step(db, campaign, plan, now_at):
+        return
+    plan = replace(plan, conditions=back_end_waits.conditions_of(spec, plan))
     work = work_for(plan, spec, members)
     step_id = steps.add_step(db, campaign.id, plan, shape_of(work, members), now_at)
     assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iofleet.engine import step_timing
+from iofleet.engine import back_end_waits, step_timing
 from iofleet.engine.closing import conclude_step
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import START_TIMEOUT_S
@@ -52,7 +52,9 @@ def _awaits_hosts(db: Connection, campaign: Campaign, step: Step, now_at: float)
     if step.window is None or step.stopped_at is None or step.plan.kind == "prepare":
         return False
     patient = now_at < step.stopped_at + HOSTS_WAIT_S
-    return patient and recordings.lag_behind(db, campaign.id, step.stopped_at)
+    if patient and recordings.lag_behind(db, campaign.id, step.stopped_at):
+        return True
+    return back_end_waits.after_load(db, campaign, step.window.end_at, step.stopped_at, now_at)
 
 
 def _with_times(

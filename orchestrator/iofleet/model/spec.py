@@ -16,6 +16,7 @@ Selector = dict[str, list[str]]
 
 # The value of worker_count, target_count or cores that stands for as many as there are.
 ALL = "all"
+WAIT_FOR_CLEAN_S = 300.0
 # More of these is more load, so IOPS could rise in proportion.
 SCALING_AXES = (
     *("concurrency", "iodepth", "numjobs", "cores", "worker_count", "target_count"),
@@ -143,6 +144,8 @@ class Spec:
     tolerances: dict[str, float] = field(default_factory=dict)
     # It was launched from a plan, and may write only what that showed.
     held_to_plan: bool = False
+    # For how long a step may wait for a clean back end.
+    wait_for_clean_s: float = WAIT_FOR_CLEAN_S
 
 
 def plain(name: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast, get_args
 
-from iofleet.model.spec import Precondition, Search, Spec, Test
+from iofleet.model.spec import WAIT_FOR_CLEAN_S, Precondition, Search, Spec, Test
 from iofleet.specs import fields, presets
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
 from iofleet.specs.commas import check_commas
@@ -17,6 +17,7 @@ from iofleet.specs.system import parse_system, parse_waivers
 from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
+from iofleet_agent.contract.back_ends import CONDITIONS
 from iofleet_agent.contract.document import Node, decode_text, read_document
 from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within
@@ -35,9 +36,10 @@ _SPEC_KEYS = (
     "tags",
     "baseline",
     "tolerance",
+    "wait_for_clean",
 )
 # These may stand on the spec or on a test.
-_SHARED_KEYS = ("verify", "waive", "waive_failures", *TIMING_KEYS)
+_SHARED_KEYS = ("verify", "conditions", "waive", "waive_failures", *TIMING_KEYS)
 _SEARCH_KEYS = ("latency_limit", "probe_duration", "max_depth")
 _TEST_KEYS = ("name", "expect", "optional", "axis", "groups", *_SEARCH_KEYS, *LOAD_KEYS)
 # fio options that people reach for, and what stands in their place.
@@ -121,6 +123,9 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
         baseline=fields.optional(entries, "baseline", fields.parse_name, None),
         tolerances=(parse_tolerances(entries["tolerance"]) if "tolerance" in entries else {})
         | tolerances_from_flags(overrides.tolerance),
+        wait_for_clean_s=fields.optional(
+            entries, "wait_for_clean", fields.seconds_from(0), WAIT_FOR_CLEAN_S
+        ),
     )
     if overrides.host is None:
         return spec
@@ -174,6 +179,7 @@ def _test(
         waive=parse_waivers(spec, "waive") | parse_waivers(entries, "waive"),
         waive_failures=parse_waivers(spec, "waive_failures")
         | parse_waivers(entries, "waive_failures"),
+        conditions=_conditions({**spec, **entries}),
         names_engine=_names_engine(node),
     )
     fixed_data = test.values("buffer_compress_percentage") + test.values("dedupe_percentage")
@@ -182,6 +188,18 @@ def _test(
     if test.verify and any(test.values("zero_buffers")):
         raise node.error("checksums would replace the zeros of zero_buffers; keep one")
     return replace(test, search=_search(entries, test))
+
+
+def _conditions(entries: Mapping[str, Node]) -> list[str]:
+    nodes = entries["conditions"].items() if "conditions" in entries else []
+    return list(dict.fromkeys(node.parse(_parse_condition) for node in nodes))
+
+
+def _parse_condition(text: str) -> str:
+    name = text.strip().lower()
+    if name not in CONDITIONS:
+        raise ValueError(f"is not known; {suggestion(name, CONDITIONS)}")
+    return name
 
 
 def _names_engine(node: Node) -> bool:

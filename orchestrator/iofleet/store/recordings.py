@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from iofleet.errors import ForbiddenError
 from iofleet.store import host_samples
@@ -13,11 +16,13 @@ from iofleet.store.database.pool import (
     exists,
     from_json,
     insert,
+    one,
     to_json,
     update,
 )
 from iofleet.store.database.signals import host_topic, notify, notify_hosts
 from iofleet.store.fleet import ONLINE, Host
+from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.hosts import HostFacts
 from iofleet_agent.contract.messages import Report
 
@@ -31,6 +36,28 @@ class Recording:
     host: str
     before: HostFacts | None
     after: HostFacts | None
+
+
+@dataclass(frozen=True)
+class BackEndNews:
+    """Of a host that is in touch, and has a back end or has yet to say."""
+
+    host: str
+    # The back end's id, once the host knows it.
+    system: str | None
+    # The end of the recording's first sample.
+    first_at: float | None
+    # In order.
+    states: list[BackEndState]
+
+
+@dataclass(frozen=True)
+class LastCheck:
+    # When the last step of any kind ended.
+    idle_since_at: float | None
+    # Of the last step that was to be judged: its test's conditions, and the check's figures.
+    expected: list[str]
+    figures: dict[str, float]
 
 
 def ensure(
@@ -102,6 +129,37 @@ def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
     return exists(db, query, campaign_id, until_at, until_at)
 
 
+def back_end_news(db: Connection, campaign_id: str, since_at: float) -> list[BackEndNews]:
+    """With the readings that came in from that time on."""
+    rows = db.execute(
+        f"""
+        SELECT h.name, before->'back_end'->>'id' AS system,
+            least((SELECT min(end_at) FROM host_samples WHERE recording_id = r.id),
+                  (SELECT start_at FROM host_blocks WHERE recording_id = r.id
+                   ORDER BY end_at LIMIT 1)) AS first_at,
+            ARRAY(SELECT bodies FROM host_blocks
+                  WHERE recording_id = r.id AND end_at > %(since_at)s ORDER BY end_at) AS blocks,
+            ARRAY(SELECT body->>'back_end' FROM host_samples
+                  WHERE recording_id = r.id AND end_at > %(since_at)s ORDER BY end_at) AS readings
+        FROM recordings r JOIN hosts h ON h.id = r.host_id
+        WHERE campaign_id = %(id)s AND stopped_at IS NULL AND {ONLINE}
+          AND (before IS NULL OR before->>'back_end' IS NOT NULL)
+        ORDER BY h.name
+        """,
+        {"id": campaign_id, "since_at": since_at},
+    )
+    news = []
+    for row in rows:
+        lines = [line for block in row["blocks"] for line in zlib.decompress(block).split(b"\n")]
+        # Most of a block is older than is asked for.
+        packed = takewhile(lambda body: body["end_at"] > since_at, map(json.loads, reversed(lines)))
+        found = [state for body in reversed([*packed]) for state in body.get("back_end", [])]
+        found += [state for own in row["readings"] for state in json.loads(own or "[]")]
+        states = [from_json(BackEndState, state) for state in found]
+        news.append(BackEndNews(row["name"], row["system"], row["first_at"], states))
+    return news
+
+
 def awaits_smart(db: Connection, campaign_id: str) -> bool:
     query = """
         SELECT FROM recordings
@@ -122,3 +180,20 @@ def of_campaign(db: Connection, campaign_id: str) -> list[Recording]:
         (campaign_id,),
     )
     return [from_json(Recording, row) for row in rows]
+
+
+def last_back_end_check(db: Connection, campaign_id: str, since_at: float) -> LastCheck:
+    """Among the steps that began after that time."""
+    query = """
+        SELECT (SELECT max(finished_at) FROM steps WHERE campaign_id = %(id)s) AS idle_since_at,
+               coalesce(judged.expected, '[]') AS expected,
+               coalesce(judged.figures, '{}') AS figures
+        FROM (SELECT) once LEFT JOIN (
+            SELECT plan->'conditions' AS expected, found->'figures' AS figures
+            FROM steps, json_array_elements(summary->'checks') found
+            WHERE id IN (SELECT id FROM steps
+                         WHERE campaign_id = %(id)s AND started_at > %(since_at)s
+                           AND plan->>'kind' != 'prepare' ORDER BY number DESC LIMIT 1)
+              AND found->>'name' = 'back_end') judged ON true
+    """
+    return LastCheck(**one(db.execute(query, {"id": campaign_id, "since_at": since_at})))

@@ -33,6 +33,8 @@ def status_of(progress: Progress) -> dict[str, object]:
             detail = f"{step.done_pct:.0f}% done"
         elif phase == "settling":
             detail += f", round {step.rounds + 1}"
+    elif detail and not heading:
+        heading = "Waiting"
     told = progress.model_dump(mode="json", include={"live", "step"})
     whole_s = progress.elapsed_s + (left_s or 0)
     return {

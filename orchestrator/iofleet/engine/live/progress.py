@@ -6,6 +6,7 @@ import math
 
 from pydantic import BaseModel, Field
 
+from iofleet.engine import back_end_waits
 from iofleet.engine.live.running_step import Phase, observe, phase_of
 from iofleet.engine.live.seconds import Live, latest_second
 from iofleet.model.campaign import ACTIVE, Campaign, CampaignStatus
@@ -73,6 +74,8 @@ def progress_of(db: Connection, campaign_id: str, trouble: str | None = None) ->
         _add_step(db, progress, campaign, step, now_at)
     elif progress.phase == "waiting":
         progress.waiting_for = _waiting_for(db, campaign, now_at)
+        if ahead and campaign.status == "running" and not progress.waiting_for:
+            progress.waiting_for = back_end_waits.before_step(db, campaign, ahead[0], now_at)
     return progress
 
 
