@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import re
 import socket
 import stat
@@ -12,10 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from iofleet_agent.addresses import DEFAULT_PORT, parse_address
+from iofleet_agent.back_ends.table import BACK_ENDS
 from iofleet_agent.config import Address, BackEndSettings, HostConfig, Target, Worker
+from iofleet_agent.contract.back_ends import LABEL
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
 from iofleet_agent.contract.drivers import DRIVERS
-from iofleet_agent.contract.errors import InputError
+from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.targets.path import parse_path
 from iofleet_agent.targets.table import KINDS
 
@@ -125,11 +128,39 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
 
 
 def _back_end(node: Node, folder: Path) -> BackEndSettings:
-    entries = node.mapping(("kind", "conf", "user", "pool"), required=("kind",))
-    given = {key: entry.text() for key, entry in entries.items()}
-    if "conf" in entries:
-        given["conf"] = entries["conf"].parse(lambda text: parse_path(text, folder))
-    return BackEndSettings(**given)
+    if not isinstance(node.value, dict):
+        raise node.error("back_end needs its kind; write back_end: {kind: ceph}, or remove it")
+    parsers = {"conf": lambda text: _conf(text, folder), "user": _user, "pool": _plain_word}
+    entries = node.mapping(("kind", *parsers), required=("kind",))
+    kind = entries["kind"].parse(_back_end_kind)
+    given = {key: entry for key, entry in entries.items() if key != "kind"}
+    for key, entry in given.items():
+        if key not in BACK_ENDS[kind].keys:
+            raise entry.error(f'a back end of kind {kind} takes no "{key}"; remove it')
+    return BackEndSettings(kind, **{key: given[key].parse(parsers[key]) for key in given})
+
+
+def _back_end_kind(text: str) -> str:
+    if text not in BACK_ENDS:
+        raise ValueError(f"is not a known back end; {suggestion(text, BACK_ENDS)}")
+    return text
+
+
+def _conf(text: str, folder: Path) -> str:
+    path = parse_path(text, folder)
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113 (it never raises)
+        raise ValueError("is not a file that the agent can read; name the cluster's ceph.conf")
+    return path
+
+
+def _user(text: str) -> str:
+    return _plain_word(text.removeprefix("client."))
+
+
+def _plain_word(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.][A-Za-z0-9_.-]{0,127}", text):
+        raise ValueError("is not a plain name; use letters, digits and _ . -, with no - in front")
+    return text
 
 
 def _optional_list(
@@ -206,6 +237,8 @@ def _worker(
     if not targets:
         raise node.error(f'worker "{name}" has no targets; add "targets: [PATH]"')
     labels = _labels(entries["labels"]) if "labels" in entries else {}
+    if back_end:
+        labels.setdefault(LABEL, back_end.kind)
     return replace(worker, targets=tuple(targets), labels=labels)
 
 

@@ -66,6 +66,78 @@ class Bed:
 
         wait_for(clean, "a clean cluster", 180)
 
+    def await_state(self, state):
+        """Until some placement group is in it."""
+
+        def reached():
+            found = self.ceph("status")["pgmap"]["pgs_by_state"]
+            return any(state in each["state_name"].split("+") for each in found)
+
+        wait_for(reached, f"a placement group that is {state}", 180)
+
+    @contextmanager
+    def degraded(self, number=2):
+        """One OSD is down. Afterwards the cluster is clean again."""
+        self.kill_osd(number)
+        try:
+            self.await_state("undersized")
+            yield
+        finally:
+            self.start_osd(number)
+            self.await_clean()
+
+    @contextmanager
+    def recovering(self, number=2, objects=600):
+        """One OSD catches up, at a few objects a second, until the block is left."""
+        slowly = {"osd_recovery_sleep": "1", "osd_recovery_max_active": "1"}
+        for name, value in slowly.items():
+            self.ceph("config", "set", "osd", name, value)
+        bench = ["rados", "-p", "rbd", "bench", 100, "write", "-b", 4096, "--no-cleanup"]
+        self.kill_osd(number)
+        try:
+            try:
+                self.await_state("undersized")
+                self.run(*bench, "--max-objects", objects)
+            finally:
+                self.start_osd(number)
+            self.await_state("recovering")
+            yield
+        finally:
+            for name in slowly:
+                self.ceph("config", "rm", "osd", name)
+            self.await_clean()
+
+    def scrub(self, pool="rbd", groups=None):
+        """Asks for a deep scrub of the pool's fullest placement groups, or of all of them."""
+        listed = self.ceph("pg", "ls-by-pool", pool)["pg_stats"]
+        chosen = sorted(listed, key=lambda pg: -pg["stat_sum"]["num_bytes"])[:groups]
+        if groups is None:
+            self.run("ceph", "osd", "pool", "deep-scrub", pool)
+        else:
+            for pg in chosen:
+                self.run("ceph", "pg", "deep-scrub", pg["pgid"])
+        return [pg["pgid"] for pg in chosen]
+
+    @contextmanager
+    def scrubs_allowed(self):
+        """Afterwards none is running."""
+        flags = ("noscrub", "nodeep-scrub")
+        for flag in flags:
+            self.ceph("osd", "unset", flag)
+        try:
+            yield
+        finally:
+            for flag in flags:
+                self.ceph("osd", "set", flag)
+            self.await_clean()
+
+    def add_pool(self, name, size=1):
+        """A pool for RBD images, with that many copies. `back_end` then needs its `pool`."""
+        self.ceph("osd", "pool", "create", name, "8")
+        self.ceph("osd", "pool", "set", name, "size", str(size), "--yes-i-really-mean-it")
+        self.run("rbd", "pool", "init", name)
+        self.await_clean()
+
 
 @contextmanager
 def ceph_bed(osd_size="2G"):

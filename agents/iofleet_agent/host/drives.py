@@ -6,9 +6,11 @@ import os
 import re
 import stat
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from iofleet_agent.back_ends.kind import Discovery
+from iofleet_agent.contract.back_ends import BackEndFacts
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.host.files import names, text
 
@@ -77,6 +79,37 @@ def choose_drives(
     return DriveChoice(drives, ". ".join(problems) or None)
 
 
+def choose_with_back_end(
+    root: Path, listed: Sequence[str] | None, workers: Sequence[WorkerFacts], found: Discovery
+) -> tuple[DriveChoice, BackEndFacts]:
+    """The back end's devices count as listed, unless the owner lists some. With what is watched."""
+    if listed is not None or found.devices is None:
+        choice = choose_drives(root, listed, workers)
+    else:
+        numbers = [number for devices in found.devices.values() for number in devices]
+        choice = choose_drives(root, numbers, workers, lambda number: number)
+        if found.facts.id is None:
+            choice = replace(choice, problem=f"its back end can't name them: {found.facts.problem}")
+        elif lost := [store for store, devices in found.devices.items() if not devices]:
+            choice = replace(choice, problem=f"no drive can be found behind {_some(lost)}; {_FIX}")
+    counted = {drive.folder for drive in choice.drives}
+    watched = []
+    for store, devices in (found.devices or {}).items():
+        folders = [folder for number in devices for folder in _behind(root, number)]
+        # Where none can be found, the owner's list is all there is to go by.
+        if all({f, disk_of(f)} & counted for f in folders) if folders else listed:
+            watched.append(store)
+    return choice, replace(found.facts, watched=watched)
+
+
+def runs_here(root: Path, worker: WorkerFacts) -> bool:
+    """Whether its fio is known to be on this kernel."""
+    if worker.server is None:
+        return True
+    machine = text(root / "proc/sys/kernel/random/boot_id")
+    return machine is not None and worker.machine == machine
+
+
 def disk_of(folder: Path) -> Path:
     return folder.parent if text(folder / "partition") else folder
 
@@ -91,16 +124,15 @@ def hidden_paths(root: Path, disk: Path) -> list[Path]:
 
 
 def _behind_targets(root: Path, workers: Sequence[WorkerFacts]) -> tuple[list[Path], list[str]]:
-    machine = text(root / "proc/sys/kernel/random/boot_id")
     found: list[Path] = []
     reasons = [] if workers else ["the host has no workers whose targets would show its drives"]
     for worker in workers:
-        if worker.server is not None and (machine is None or worker.machine != machine):
+        if not runs_here(root, worker):
             where = "runs on another kernel" if worker.machine else "may run on another kernel"
             reasons.append(f"the worker {worker.name} {where}")
             continue
         for target in worker.targets:
-            folders = _behind(root, _device(worker, target))
+            folders = _behind(root, device_of(worker, target))
             real = [folder for folder in folders if not _NO_DRIVE.fullmatch(disk_of(folder).name)]
             if not real or real != folders:
                 reasons.append(f"no drive can be found behind {target.path} of {worker.name}")
@@ -108,7 +140,7 @@ def _behind_targets(root: Path, workers: Sequence[WorkerFacts]) -> tuple[list[Pa
     return found, reasons
 
 
-def _device(worker: WorkerFacts, target: TargetFacts) -> str | None:
+def device_of(worker: WorkerFacts, target: TargetFacts) -> str | None:
     if target.device is None and target.kind == "missing" and worker.server is None:
         for folder in Path(os.path.realpath(target.path)).parents:
             try:

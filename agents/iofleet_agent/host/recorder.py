@@ -11,11 +11,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from iofleet_agent.back_ends.kind import Discovery
+from iofleet_agent.back_ends.table import BACK_ENDS
+from iofleet_agent.back_ends.watcher import Watcher
 from iofleet_agent.config import HostConfig
+from iofleet_agent.contract.back_ends import BackEndFacts
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import WorkerFacts
 from iofleet_agent.host.drive_facts import describe_drive
-from iofleet_agent.host.drives import DriveChoice, choose_drives, disk_of
+from iofleet_agent.host.drives import DriveChoice, choose_drives, choose_with_back_end, disk_of
 from iofleet_agent.host.facts import describe_machine
 from iofleet_agent.host.meter import HostMeter
 from iofleet_agent.host.nics import choose_ports, describe_port
@@ -97,11 +101,15 @@ class _Recording:
         # Samples wait here for the snapshot "before".
         self._held: list[HostSample] = []
         self._complained = False
+        self._watcher: Watcher | None = None
+        self._processes = setting.config.processes
         self.thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self.thread.start()
 
     def cut(self) -> None:
         if self.thread.is_alive():
+            if self._watcher:
+                self._watcher.load_ended()
             done = threading.Event()
             self._requests.put(done)
             done.wait(CUT_TIMEOUT_S)
@@ -109,22 +117,31 @@ class _Recording:
     def end(self, smart_timeout_s: float) -> None:
         self._smart_timeout_s = smart_timeout_s
         self._requests.put(None)
+        if self._watcher:
+            self._watcher.close()
 
     def _run(self) -> None:
         try:
             config = self._setting.config
-            self._workers = self._setting.workers()
-            self._choice = choose_drives(ROOT, config.drives, self._workers)
+            if config.back_end:
+                back_end = BACK_ENDS[config.back_end.kind](config.back_end, ROOT, self._now)
+                self._watcher = Watcher(back_end, self._setting.workers, self._setting.wanted)
+                self._processes = config.processes or back_end.processes
+            self._basis = self._read_basis()
+            self._choice, self._back_end = self._choose()
             self._ports, self._ports_problem = choose_ports(ROOT, config.nics)
-            meter = HostMeter(ROOT, self._choice.drives, self._ports, config.processes, self._now)
+            meter = HostMeter(ROOT, self._choice.drives, self._ports, self._processes, self._now)
             try:
                 self._describe_before(None)
                 self._record(meter)
             finally:
                 meter.close()
-            self._snapshot("after", self._choice)
+            self._snapshot("after", self._choice, self._back_end)
         except Exception:
             log.exception("recording %d broke; loads go on without it", self.id)
+        finally:
+            if self._watcher:
+                self._watcher.close()
 
     def _record(self, meter: HostMeter) -> None:
         while True:
@@ -152,7 +169,12 @@ class _Recording:
                 return
 
     def _cut(self, meter: HostMeter, *, urgent: bool = False) -> None:
-        self._held.append(meter.cut(self.id, self._sequence))
+        sample = meter.cut(self.id, self._sequence)
+        if states := self._watcher and self._watcher.take():
+            sample = replace(sample, back_end=states)
+            # A first reading lets the campaign begin, so the drives must be known by then.
+            self._follow_targets(meter)
+        self._held.append(sample)
         self._sequence += 1
         if urgent:
             self._describing.join(CUT_TIMEOUT_S / 4)
@@ -169,29 +191,40 @@ class _Recording:
 
     def _follow_targets(self, meter: HostMeter) -> None:
         """A campaign inspects its workers once it has begun, and may find them on other drives."""
-        workers = self._setting.workers()
-        if workers == self._workers:
+        basis = self._read_basis()
+        if basis == self._basis:
             return
-        self._workers = workers
-        choice = choose_drives(ROOT, self._setting.config.drives, workers)
-        if choice != self._choice:
-            self._choice, meter.drives = choice, choice.drives
+        self._basis = basis
+        choice, back_end = self._choose()
+        if (choice, back_end) != (self._choice, self._back_end):
+            self._choice, self._back_end, meter.drives = choice, back_end, choice.drives
             self._describe_before(self._describing)
 
+    def _read_basis(self) -> tuple[Sequence[WorkerFacts], Discovery | None]:
+        return self._setting.workers(), self._watcher.found if self._watcher else None
+
+    def _choose(self) -> tuple[DriveChoice, BackEndFacts | None]:
+        (workers, found), listed = self._basis, self._setting.config.drives
+        if found is None:
+            return choose_drives(ROOT, listed, workers), None
+        return choose_with_back_end(ROOT, listed, workers, found)
+
     def _describe_before(self, earlier: threading.Thread | None) -> None:
-        choice = self._choice
+        choice, back_end = self._choice, self._back_end
 
         def describe() -> None:
             if earlier is not None:
                 earlier.join()
             try:
-                self._snapshot("before", choice)
+                self._snapshot("before", choice, back_end)
             except Exception:
                 log.exception("the host could not be described for recording %d", self.id)
 
         self._describing = spawn(describe)
 
-    def _snapshot(self, moment: Literal["before", "after"], choice: DriveChoice) -> None:
+    def _snapshot(
+        self, moment: Literal["before", "after"], choice: DriveChoice, back_end: BackEndFacts | None
+    ) -> None:
         disks = [disk_of(drive.folder).name for drive in choice.drives]
         logs = read_smart(ROOT, disks, self._smart_timeout_s)
         facts = replace(
@@ -203,6 +236,7 @@ class _Recording:
             drives_problem=choice.problem,
             nics=[describe_port(port) for port in self._ports],
             nics_problem=self._ports_problem,
-            processes=list(self._setting.config.processes),
+            processes=list(self._processes),
+            back_end=back_end,
         )
         self._setting.spool.add(HostSnapshot(self.id, moment, facts))
