@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import hashlib
+from dataclasses import dataclass, field, replace
 
 from iofleet_agent.contract.capabilities import Driver
 from iofleet_agent.contract.drivers import driver_for
@@ -62,6 +63,8 @@ class Target:
     location: object = None
     # What fio calls it, if that is not its path.
     filename: str | None = None
+    # Set for a worker's own file in a directory. `scratch_path` gives its path.
+    directory: str | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,22 @@ class HostConfig:
     # As Prometheus reaches it; the agent never connects to it.
     node_exporter: Address | None = None
     back_end: BackEndSettings | None = None
+
+    def __post_init__(self) -> None:
+        def named(worker: Worker, target: Target) -> Target:
+            if target.directory is None:
+                return target
+            path = scratch_path(target.directory, self.cluster, self.host, worker.name)
+            return replace(target, path=path)
+
+        workers = [replace(w, targets=tuple(named(w, t) for t in w.targets)) for w in self.workers]
+        object.__setattr__(self, "workers", tuple(workers))
+
+
+def scratch_path(directory: str, cluster: str, host: str, worker: str) -> str:
+    """The digest tells apart names that would run together. SMB allows no colon."""
+    digest = hashlib.sha256(f"{cluster}/{host}/{worker}".encode()).hexdigest()[:8]
+    return f"{directory}/iofleet-{f'{host}-{worker}'.replace(':', '-')}-{digest}.dat"
 
 
 PATH_PATTERN = r"[A-Za-z0-9_./:+@=-]+"

@@ -9,11 +9,13 @@ from pathlib import Path
 from iofleet_agent.config import Address, DriverSettings, Target, Worker
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.messages import Assignment, WorkerFacts
-from iofleet_agent.contract.units import parse_flag
+from iofleet_agent.contract.units import parse_flag, parse_size
 from iofleet_agent.drivers.base import Extent
 from iofleet_agent.guard import fio_probe
 from iofleet_agent.guard.inspection import TargetState
 from iofleet_agent.guard.ledger import Ledger
+
+MIN_SIZE_BYTES = 4096
 
 
 class TargetKind(ABC):
@@ -87,6 +89,21 @@ class TargetKind(ABC):
 
 def flag(entries: Mapping[str, Node], key: str) -> bool:
     return key in entries and entries[key].parse(parse_flag)
+
+
+def destroys(entries: Mapping[str, Node]) -> bool:
+    if flag(entries, "destroy_existing_data") and not flag(entries, "writable"):
+        raise entries["destroy_existing_data"].error(
+            'destroy_existing_data needs "writable: true"; add that, or remove this'
+        )
+    return flag(entries, "destroy_existing_data")
+
+
+def parse_target_size(text: str) -> int:
+    size = parse_size(text)
+    if not MIN_SIZE_BYTES <= size < 2**63:
+        raise ValueError("is out of range; use 4KiB or more, with its unit, as in 4GiB")
+    return size
 
 
 def parse_serial(text: str) -> str:

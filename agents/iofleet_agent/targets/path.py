@@ -11,7 +11,6 @@ from pathlib import Path, PurePosixPath
 from iofleet_agent.config import PATH_PATTERN, Target, Worker
 from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.messages import WorkerFacts
-from iofleet_agent.contract.units import parse_size
 from iofleet_agent.drivers.base import Extent
 from iofleet_agent.guard import fio_probe
 from iofleet_agent.guard.consents import RefusalError, refuse
@@ -19,9 +18,8 @@ from iofleet_agent.guard.existing_data import unexplained
 from iofleet_agent.guard.inspection import TargetState, examine, inspect_worker
 from iofleet_agent.guard.observations import call_for_each, sample_devices
 from iofleet_agent.guard.target_facts import SMALLEST_SECTOR
-from iofleet_agent.targets.kind import TargetKind, flag, parse_serial
+from iofleet_agent.targets.kind import TargetKind, destroys, flag, parse_serial, parse_target_size
 
-MIN_SIZE_BYTES = 4096
 _PATH_CHARACTERS = "letters, digits and _ . / : + @ = -"
 # By action: the function of scratch.sh that comes first, and what it does to a file.
 _FIRST_CHANGES = {
@@ -40,15 +38,11 @@ class PathKind(TargetKind):
         if isinstance(node.value, dict):
             keys = ("path", "writable", "size", "destroy_existing_data", "serial", "shared", "scan")
             entries = node.mapping(keys, required=("path",))
-        if flag(entries, "destroy_existing_data") and not flag(entries, "writable"):
-            raise entries["destroy_existing_data"].error(
-                'destroy_existing_data needs "writable: true"; add that, or remove this'
-            )
         return Target(
             entries["path"].parse(lambda text: parse_path(text, None if worker.server else folder)),
             flag(entries, "writable"),
-            size_bytes=entries["size"].parse(_size) if "size" in entries else None,
-            destroy_existing_data=flag(entries, "destroy_existing_data"),
+            size_bytes=entries["size"].parse(parse_target_size) if "size" in entries else None,
+            destroy_existing_data=destroys(entries),
             serial=entries["serial"].parse(parse_serial) if "serial" in entries else None,
             shared=flag(entries, "shared"),
             scan="scan" not in entries or flag(entries, "scan"),
@@ -136,10 +130,3 @@ def parse_path(text: str, folder: Path | None) -> str:
     if not re.fullmatch(PATH_PATTERN, path):
         raise ValueError(f'lies in "{folder}"; use a folder named with only {_PATH_CHARACTERS}')
     return path
-
-
-def _size(text: str) -> int:
-    size = parse_size(text)
-    if not MIN_SIZE_BYTES <= size < 2**63:
-        raise ValueError("is out of range; use 4KiB or more, with its unit, as in 4GiB")
-    return size
