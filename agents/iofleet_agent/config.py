@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from iofleet_agent.contract.capabilities import Driver
 from iofleet_agent.contract.drivers import driver_for
+from iofleet_agent.contract.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Target:
     location: object = None
     # What fio calls it, if that is not its path.
     filename: str | None = None
+    # The ioengine that alone reaches it, unless its worker's settings say that.
+    engine: str | None = None
     # Set for a worker's own file in a directory. `scratch_path` gives its path.
     directory: str | None = None
 
@@ -79,9 +82,19 @@ class Worker:
     host: str = ""
     back_end: BackEndSettings | None = None
 
+    def __post_init__(self) -> None:
+        if len({target.engine for target in self.targets}) > 1:
+            own = next(target for target in self.targets if target.engine)
+            raise InputError(
+                f'worker "{self.name}" has {own.path}, which needs ioengine {own.engine}, beside '
+                "targets of another kind; give each kind a worker of its own"
+            )
+
     @property
     def driver(self) -> Driver:
-        return driver_for(self.settings and self.settings.engine)
+        if self.settings:
+            return driver_for(self.settings.engine)
+        return driver_for(self.targets[0].engine if self.targets else None)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from iofleet_agent.contract.options import writes
 from iofleet_agent.drivers.base import Extent, Hooks
 from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
-from iofleet_agent.drivers.run import run_verify
 from iofleet_agent.drivers.table import runner_of
 from iofleet_agent.guard.consents import (
     RefusalError,
@@ -89,7 +88,11 @@ class Executor:
     def perform(self, worker: Worker, assignment: Assignment, hooks: Hooks) -> Outcome:
         work = _Execution(self, worker, assignment, hooks)
         try:
-            return work.run()
+            outcome = work.run()
+            if outcome.status in ("failed", "lost") or outcome.stalled or outcome.may_still_run:
+                for kind, some in self.by_kind(worker.targets):
+                    kind.note_fault(some)
+            return outcome
         except _StoppedError:
             return Outcome(assignment.id, "stopped", samples=work.samples)
         except Exception as problem:
@@ -191,7 +194,11 @@ class _Execution:
         self._begin_write(states)
         # blkdiscard opens a device exclusively by itself.
         self.begun = True
-        outcome = run_purge(worker, assignment, states, self._guarded_after_a_pause(states))
+        # The kinds that one worker can mix discard alike.
+        discard = self._executor.by_kind(targets)[0][0].discard
+        outcome = run_purge(
+            worker, assignment, states, self._guarded_after_a_pause(states), discard
+        )
         self._end_write(states, outcome)
         return self._with_facts(outcome)
 
@@ -204,7 +211,9 @@ class _Execution:
         _require_whole_units(states)
         extents = self._extents(states)
         self.begun = True
-        return run_verify(self._worker, self._assignment, extents, self._hooks)
+        verify = runner_of(self._worker).verify
+        assert verify is not None
+        return verify(self._worker, self._assignment, extents, self._hooks)
 
     def _scan(self, states: Sequence[TargetState], hooks: Hooks) -> Outcome:
         unread = [each for each in states if each.facts.needs_scan]

@@ -10,7 +10,7 @@ from iofleet_agent.drivers.base import Hooks
 from iofleet_agent.guard.inspection import TargetState
 from iofleet_agent.guard.observations import Observations
 from iofleet_agent.guard.target_facts import SMALLEST_SECTOR
-from iofleet_agent.rounds import Rounds, run_rounds
+from iofleet_agent.rounds import Round, Rounds, run_rounds
 
 # A discard can't be interrupted, so a piece must be short even on slow storage.
 PIECE_BYTES = 2**30
@@ -18,9 +18,13 @@ ROUND_S = 1
 
 
 def run_purge(
-    worker: Worker, assignment: Assignment, states: Sequence[TargetState], hooks: Hooks
+    worker: Worker,
+    assignment: Assignment,
+    states: Sequence[TargetState],
+    hooks: Hooks,
+    discard: Round | None = None,
 ) -> Outcome:
-    job = Rounds("purge", True, PIECE_BYTES, ROUND_S, _offered_end, _complaint)
+    job = Rounds("purge", True, PIECE_BYTES, ROUND_S, _offered_end, _complaint, discard)
     return run_rounds(job, worker, assignment, states, hooks)
 
 

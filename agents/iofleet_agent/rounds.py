@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet_agent.config import Worker
@@ -15,6 +15,9 @@ from iofleet_agent.guard.inspection import TargetState
 from iofleet_agent.guard.observations import Observations, call_for_each
 
 _SHORTEST_S = 1e-6
+# By path it is given the instance, a start, an end, `piece_bytes` and `round_s`. For each it says
+# what it "reached", and any "complaint".
+Round = Callable[[Worker, Mapping[str, Sequence[object]]], list[Observations]]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Rounds:
     end: Callable[[TargetState], int]
     # Why it can't go on, from what a round said and whether it got any further.
     complaint: Callable[[TargetState, Observations, bool], str | None]
+    # In place of the script.
+    call: Round | None = None
 
 
 def run_rounds(
@@ -65,7 +70,10 @@ def run_rounds(
             s.facts.path: (s.instance, reached[s.facts.path], job.end(s), *limits) for s in states
         }
         try:
-            answers = call_for_each(worker, f"{job.name}.sh", job.name, calls)
+            if job.call:
+                answers = job.call(worker, calls)
+            else:
+                answers = call_for_each(worker, f"{job.name}.sh", job.name, calls)
         except IofleetError as problem:
             piece = "discard" if job.writes else "read"
             return outcome("lost", f"the end of a {piece} was not seen: {problem}")

@@ -3,15 +3,39 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
+from typing import TypeVar
 
 from iofleet_agent.clock import steady_s
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_AT_ONCE = 8
 
 
 def spawn(action: Callable[..., object], *args: object) -> threading.Thread:
     thread = threading.Thread(target=action, args=args, daemon=True)
     thread.start()
     return thread
+
+
+def map_at_once(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Several at a time. It raises the first item's exception, once all have ended."""
+    results: list[Future[R]] = [Future() for _ in items]
+    turns = threading.Semaphore(_MOST_AT_ONCE)
+
+    def attempt(item: T, result: Future[R]) -> None:
+        with turns:
+            try:
+                result.set_result(action(item))
+            except Exception as problem:
+                result.set_exception(problem)
+
+    for item, result in zip(items, results):
+        spawn(attempt, item, result)
+    wait(results)
+    return [each.result() for each in results]
 
 
 def join_all(threads: Iterable[threading.Thread], timeout_s: float) -> None:

@@ -30,10 +30,16 @@ class Driver:
     polls: bool = False
     # Otherwise it writes one repeated byte.
     random_data: bool = True
+    # One job can go round several targets.
+    goes_round: bool = True
+    # A write ends only when it is on stable storage, whatever `sync` says.
+    durable: bool = False
     # It behaves like this whatever it is told.
     always: Mapping[str, object] = field(default_factory=dict)
     # Of the other options, those that it carries out; None for all of them.
     takes: tuple[str, ...] | None = None
+    # Those that it doesn't, where that is the shorter list.
+    lacks: tuple[str, ...] = ()
 
     def unsupported(self, options: Mapping[str, object]) -> list[str]:
         """The names of the options that it would not carry out as they are set."""
@@ -42,4 +48,4 @@ class Driver:
     def _honours(self, name: str, value: object) -> bool:
         if name in self.always:
             return self.always[name] == value
-        return self.takes is None or name in self.takes
+        return name not in self.lacks and (self.takes is None or name in self.takes)

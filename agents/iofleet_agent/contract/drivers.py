@@ -8,8 +8,18 @@ from iofleet_agent.contract import spdk_options
 from iofleet_agent.contract.capabilities import Driver
 
 FIO = Driver("fio")
+RBD = Driver(
+    "fio's rbd engine",
+    engine="rbd",
+    goes_round=False,
+    durable=True,
+    # librbd's cache is off, and the engine fails on an fdatasync.
+    always={"direct": True, "fdatasync": 0},
+    # fio would pin its jobs, but not librbd's threads, which do most of the work.
+    lacks=("cores", "cpus_allowed", "cpus_allowed_policy"),
+)
 # By the ioengine that selects it. Any other ioengine is one of stock fio's.
-DRIVERS = {str(driver.engine): driver for driver in spdk_options.DRIVERS}
+DRIVERS = {str(driver.engine): driver for driver in (RBD, *spdk_options.DRIVERS)}
 
 
 def driver_for(engine: object) -> Driver:

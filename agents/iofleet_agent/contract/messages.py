@@ -63,8 +63,8 @@ class TargetFacts:
 
     path: str
     writable: bool
-    # "unknown": not inspected yet, or that failed. For the last, the kernel has no device.
-    kind: Literal["block", "file", "missing", "unknown", "spdk"] = "unknown"
+    # "unknown": not inspected yet, or that failed. The last two are not the kernel's.
+    kind: Literal["block", "file", "missing", "unknown", "spdk", "rbd"] = "unknown"
     # The bytes that a load may use. For a missing file, the size that it will be made with.
     size_bytes: Optional[int] = None
     sector_bytes: Optional[int] = None
@@ -72,7 +72,7 @@ class TargetFacts:
     identity: Optional[str] = None
     # Whether it opens with O_DIRECT; for a missing file, whether its file system allows that.
     direct: Optional[bool] = None
-    # A file that iofleet made.
+    # A file or image that iofleet made.
     ours: bool = False
     # iofleet wrote it in full, and nothing suggests that this was undone.
     filled: bool = False
@@ -106,6 +106,8 @@ class TargetFacts:
     medium: Optional[str] = None
     # The back end's pool that holds it, if that is known.
     pool: Optional[str] = None
+    # Jobs that write to it would take turns, as on an image with exclusive-lock.
+    one_writer: bool = False
 
     def overlaps(self, other: TargetFacts) -> bool:
         return any(mine.overlaps(theirs) for mine in self.places for theirs in other.places)

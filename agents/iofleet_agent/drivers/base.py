@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, Union
 
 from iofleet_agent.config import Worker
@@ -52,6 +52,7 @@ Filled = tuple[Outcome, dict[str, int]]
 class Runner:
     load: Callable[[Worker, Assignment, Hooks], Outcome]
     fill: Callable[[Worker, Assignment, Sequence[Extent], Hooks], Filled]
+    verify: Callable[[Worker, Assignment, Sequence[Extent], Hooks], Outcome] | None = None
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,8 @@ class Launch:
     live: bool = True
     # fio may abort instead of giving its last report. See `jobfile.aborts_at_its_end`.
     may_abort: bool = False
-    # The library of an ioengine that is not built into fio.
-    preload: str | None = None
+    # What its ioengine needs besides the agent's own. It doesn't reach a server.
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def arguments(self) -> list[str]:

@@ -99,7 +99,9 @@ def mismatches(
             "the checksums seem to be another fio's, as their format changed in 3.41; fill, load "
             "and read back with the same version"
         )
-    for offset, path, words in sorted(_complaints(lines), reverse=True):
+    for offset, file, words in sorted(_complaints(lines), reverse=True):
+        # A job without a filename calls its target JOB.0.0.
+        path = paths.get(file.removesuffix(".0.0"), file)
         if path in paths.values():
             # Two jobs' words may run together, and then the reason may be the other one's.
             reasons = (why for key, why in _REASONS if key in words and words.count("verify:") == 1)

@@ -30,6 +30,8 @@ NO_OFFSETS = (
 
 # The first pattern that matches what fio said gives the remedy.
 _REMEDIES = (
+    ("rbd_open failed|rados_ioctx_create", "the image or its pool is gone, or closed to this user"),
+    ("rados_\\w+ failed", "check the cluster, and conf and user under back_end"),
     ("No space left|quota exceeded", "free some space, or make the target smaller"),
     ("Too many open files", "lower numjobs, or raise fio's limit on open files (LimitNOFILE)"),
     (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iofleet_agent.config import PATH_PATTERN
 from iofleet_agent.contract.drivers import driver_of
@@ -70,14 +70,23 @@ class Span:
 
 @dataclass(frozen=True)
 class Plugin:
-    """An ioengine that is not built into fio, and has its own names for targets."""
+    """An ioengine that has its own names for targets."""
 
     engine: str
-    library: str
+    environment: Mapping[str, str]
     # Its own options, which fio only knows after the `ioengine` line.
     lines: list[str]
     # What it calls each target.
-    filenames: dict[str, str]
+    filenames: dict[str, str] = field(default_factory=dict)
+    # Or else the options that name each, for an engine that takes one target and no `filename`.
+    target_lines: dict[str, list[str]] = field(default_factory=dict)
+
+    def lines_for(self, paths: Sequence[str]) -> list[str]:
+        if not self.target_lines:
+            return self.lines
+        if len(paths) > 1:
+            raise InputError(f"a job of ioengine {self.engine} takes one target; give each a job")
+        return [*self.lines, *self.target_lines[paths[0]]]
 
 
 def load_job_file(
@@ -93,11 +102,12 @@ def load_job_file(
     last_wait: list[str] = []
     for number, job in enumerate(jobs):
         options = _checked(job)
-        if plugin is None and (key := driver_of(options).key):
+        if plugin is None and (driver := driver_of(options)).engine:
             raise InputError(
-                f"ioengine {options['ioengine']} needs a worker with `{key}` in the workers file"
+                f"ioengine {driver.engine} needs a worker with `{driver.key or driver.engine}` in "
+                "the workers file"
             )
-        lines = [f"[job{number}]", _filename(job.targets, plugin)]
+        lines = [f"[job{number}]", *_filename(job.targets, plugin)]
         if "size" in options:
             size = _usable_bytes(options)
             # fio shares `size` out among a job's files.
@@ -118,7 +128,7 @@ def load_job_file(
         if any(block % min(blocks) for block in blocks):
             # Otherwise fio rounds each size down to a multiple of the smallest.
             lines.append("bs_unaligned=1")
-        lines += plugin.lines if plugin else []
+        lines += plugin.lines_for(job.targets) if plugin else []
         if checksums and writes(options):
             writers = [each for each in jobs if writes(_checked(each))]
             lines += load_lines(options, alone=thread_count(writers) == 1)
@@ -137,17 +147,18 @@ def fill_job_file(
     spans: Sequence[Span], runtime_s: int, *, checksums: bool = False, plugin: Plugin | None = None
 ) -> str:
     def task(span: Span) -> list[str]:
+        lines = WRITE_LINES if checksums else ()
         if plugin:
-            # The NVMe plugin aborts on a flush.
-            return ["rw=write"]
+            # These have no cache to flush, and the NVMe plugin aborts on a flush.
+            return ["rw=write", *lines]
         flushes = [] if span.direct else [f"fsync={FILL_BLOCKS_PER_FLUSH}"]
-        return ["rw=write", *flushes, "end_fsync=1", *(WRITE_LINES if checksums else ())]
+        return ["rw=write", *flushes, "end_fsync=1", *lines]
 
     return _span_job_file(spans, runtime_s, task, plugin)
 
 
-def verify_job_file(spans: Sequence[Span], runtime_s: int) -> str:
-    return _span_job_file(spans, runtime_s, lambda span: ["rw=read", *READ_LINES])
+def verify_job_file(spans: Sequence[Span], runtime_s: int, plugin: Plugin | None = None) -> str:
+    return _span_job_file(spans, runtime_s, lambda span: ["rw=read", *READ_LINES], plugin)
 
 
 def _span_job_file(
@@ -161,15 +172,17 @@ def _span_job_file(
     for number, span in enumerate(spans):
         # A group of its own gives the span a report of its own.
         start = "new_group=1"
-        engine = [f"ioengine={plugin.engine}", *plugin.lines] if plugin else ["ioengine=libaio"]
-        # A plugin's target can't grow, so its length needs no check.
-        if not plugin:
+        engine = ["ioengine=libaio"]
+        if plugin:
+            # Its target can't grow, so the length needs no check.
+            engine = [f"ioengine={plugin.engine}", *plugin.lines_for([span.path])]
+        else:
             sections.append([*_length_check(number, [span.path], span.offset + span.length), start])
             start = f"wait_for=length{number}"
         sections.append(
             [
                 f"[{fill_name(number)}]",
-                _filename([span.path], plugin),
+                *_filename([span.path], plugin),
                 start,
                 *task(span),
                 f"bs={span.block_bytes:d}",
@@ -261,7 +274,9 @@ def _checked(job: Job) -> dict[str, str]:
     return plain
 
 
-def _filename(paths: Sequence[str], plugin: Plugin | None = None) -> str:
+def _filename(paths: Sequence[str], plugin: Plugin | None = None) -> list[str]:
+    if plugin and plugin.target_lines:
+        return []
     names = [plugin.filenames[path] for path in paths] if plugin else paths
     for path in paths:
         if not plugin and not (path.startswith("/") and re.fullmatch(PATH_PATTERN, path)):
@@ -275,7 +290,7 @@ def _filename(paths: Sequence[str], plugin: Plugin | None = None) -> str:
             f"the paths of one job take {len(line):,} characters and fio reads at most "
             f"{MAX_LINE:,}; use fewer targets for each worker, or shorter paths"
         )
-    return line
+    return [line]
 
 
 def _assemble(sections: Iterable[Sequence[str]]) -> str:
@@ -309,7 +324,7 @@ def _length_check(number: int, paths: Sequence[str], end: int) -> list[str]:
     """
     return [
         f"[length{number}]",
-        _filename(paths),
+        *_filename(paths),
         "rw=read",
         "ioengine=psync",
         "bs=1",

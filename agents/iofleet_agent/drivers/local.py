@@ -43,7 +43,7 @@ class LocalSession:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd="/",
-                env={**os.environ, "LD_PRELOAD": launch.preload} if launch.preload else None,
+                env={**os.environ, **launch.environment},
                 start_new_session=True,
             )
         except OSError as problem:

@@ -87,9 +87,6 @@ def run_fill(
     return outcome, {extent.path: extent.size_bytes for extent in filled}
 
 
-RUNNER = Runner(run_load, run_fill)
-
-
 def _fill(work: _Work, spans: Sequence[jobfile.Span], with_checksums: bool) -> Outcome:
     while spans:
         try:
@@ -109,16 +106,20 @@ def _fill(work: _Work, spans: Sequence[jobfile.Span], with_checksums: bool) -> O
 
 
 def run_verify(
-    worker: Worker, assignment: Assignment, extents: Sequence[Extent], hooks: Hooks
+    worker: Worker,
+    assignment: Assignment,
+    extents: Sequence[Extent],
+    hooks: Hooks,
+    plugin: Plugin | None = None,
 ) -> Outcome:
     """Check each extent to its end or its first mismatch, in chunks like those of a fill."""
-    work = _Work(worker, assignment, hooks)
+    work = _Work(worker, assignment, hooks, plugin)
     spans = fill.plan(extents)
     checked_bytes = 0
     mismatches: list[str] = []
     while spans and len(mismatches) < checksums.MOST_MISMATCHES:
         try:
-            job_file = jobfile.verify_job_file(spans, FILL_RUNTIME_S)
+            job_file = jobfile.verify_job_file(spans, FILL_RUNTIME_S, plugin)
         except InputError as problem:
             return work.outcome("refused", str(problem))
         ending = work.run_chunk(Launch(job_file, read_only=True))
@@ -139,6 +140,17 @@ def run_verify(
         checked_bytes += sum(job.read.bytes for job in ending.jobs if job.name in paths)
     read_back = ReadBack(checked_bytes, mismatches[: checksums.MOST_MISMATCHES])
     return replace(work.outcome("finished"), read_back=read_back)
+
+
+def runner_with(plugin_of: Callable[[Worker], Plugin]) -> Runner:
+    return Runner(
+        lambda worker, task, hooks: run_load(worker, task, hooks, plugin_of(worker)),
+        lambda worker, task, some, hooks: run_fill(worker, task, some, hooks, plugin_of(worker)),
+        lambda worker, task, some, hooks: run_verify(worker, task, some, hooks, plugin_of(worker)),
+    )
+
+
+RUNNER = Runner(run_load, run_fill, run_verify)
 
 
 def _tripped_by_snapshots(ending: Ending) -> bool:
@@ -209,7 +221,7 @@ class _Work:
         self.log.fatal = None
         ending = supervisor.supervise(
             session,
-            replace(launch, preload=self.plugin.library if self.plugin else None),
+            replace(launch, environment=self.plugin.environment if self.plugin else {}),
             runtime_s=runtime_s,
             overrun_s=overrun_s,
             may_start=may_start,

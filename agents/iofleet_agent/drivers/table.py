@@ -7,11 +7,12 @@ be used, and that the driver has the action.
 from __future__ import annotations
 
 from iofleet_agent.config import Worker
-from iofleet_agent.drivers import run, spdk
+from iofleet_agent.contract.drivers import RBD
+from iofleet_agent.drivers import rbd, run, spdk
 from iofleet_agent.drivers.base import Runner
 
 # By the driver's engine, which stock fio has none of.
-RUNNERS = {**spdk.RUNNERS}
+RUNNERS = {str(RBD.engine): rbd.RUNNER, **spdk.RUNNERS}
 
 
 def runner_of(worker: Worker) -> Runner:

@@ -14,6 +14,7 @@ from iofleet_agent.drivers.base import Extent
 from iofleet_agent.guard import fio_probe
 from iofleet_agent.guard.inspection import TargetState
 from iofleet_agent.guard.ledger import Ledger
+from iofleet_agent.guard.observations import Observations, call_for_each
 
 MIN_SIZE_BYTES = 4096
 
@@ -81,6 +82,14 @@ class TargetKind(ABC):
             self.ledger.update(
                 worker.name, path, filled_bytes=filled_bytes[path], fingerprint=each.fingerprint
             )
+
+    def note_fault(self, targets: Sequence[Target]) -> None:
+        """The program that used them may have been killed."""
+        return
+
+    def discard(self, worker: Worker, ranges: Mapping[str, Sequence[object]]) -> list[Observations]:
+        """One round of a purge. See `rounds.Round`."""
+        return call_for_each(worker, "purge.sh", "purge", ranges)
 
     def end_write(self, worker: Worker, states: Sequence[TargetState]) -> None:
         """Once a write is known to be over. The outcome waits for this only a few seconds."""

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from iofleet_agent.config import PATH_PATTERN, Target, Worker
@@ -16,9 +17,11 @@ from iofleet_agent.guard import fio_probe
 from iofleet_agent.guard.consents import RefusalError, refuse
 from iofleet_agent.guard.existing_data import unexplained
 from iofleet_agent.guard.inspection import TargetState, examine, inspect_worker
+from iofleet_agent.guard.ledger import Ledger
 from iofleet_agent.guard.observations import call_for_each, sample_devices
 from iofleet_agent.guard.target_facts import SMALLEST_SECTOR
 from iofleet_agent.targets.kind import TargetKind, destroys, flag, parse_serial, parse_target_size
+from iofleet_agent.targets.rbd.beneath import ImagesBeneath
 
 _PATH_CHARACTERS = "letters, digits and _ . / : + @ = -"
 # By action: the function of scratch.sh that comes first, and what it does to a file.
@@ -31,6 +34,10 @@ _FIRST_CHANGES = {
 
 class PathKind(TargetKind):
     """A scratch file's record is its marker. Any other target's is in the ledger."""
+
+    def __init__(self, ledger: Ledger, data_dir: Path) -> None:
+        super().__init__(ledger, data_dir)
+        self._images = ImagesBeneath()
 
     @staticmethod
     def read(node: Node, worker: Worker, folder: Path) -> Target:
@@ -57,12 +64,13 @@ class PathKind(TargetKind):
         return key, f"the target {target.path} on {server}"
 
     def inspect(self, worker: Worker, targets: Sequence[Target]) -> WorkerFacts:
-        return inspect_worker(worker, targets, self.ledger)
+        return self._images.inspected(worker, inspect_worker(worker, targets, self.ledger))
 
     def guard(
         self, worker: Worker, targets: Sequence[Target], *, thorough: bool
     ) -> list[TargetState]:
-        return examine(worker, targets, self.ledger, thorough=thorough)
+        states = examine(worker, targets, self.ledger, thorough=thorough)
+        return [replace(each, facts=self._images.placed(worker, each.facts)) for each in states]
 
     def extents(self, worker: Worker, states: Sequence[TargetState]) -> list[Extent]:
         engines = fio_probe.engines(worker)

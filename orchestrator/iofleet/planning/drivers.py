@@ -56,7 +56,8 @@ def check_spec(spec: Spec, members: Sequence[Member]) -> None:
 def _refusals(test: Test, driver: Driver) -> Iterator[str]:
     engine = driver.engine
     for named in dict.fromkeys(test.values("ioengine")):
-        if engine is None and (key := driver_for(named).key):
+        if engine is None and driver_for(named).engine:
+            key = driver_for(named).key or named
             yield f"ioengine {named} needs workers with `{key}` in their workers file; select those"
         elif engine and named != engine and (test.names_engine or named != "libaio"):
             yield f"these workers run only ioengine {engine}, not {named}; leave ioengine out"
@@ -68,7 +69,7 @@ def _lacking(test: Test, driver: Driver) -> Iterator[str]:
     given = [(plain(name), value) for name, value in test.options.items()]
     given += [(plain(name), value) for name, values in test.sweeps.items() for value in values]
     for name, value in given:
-        if name not in (_PLACING if driver.self_timed else CLUSTER_OPTIONS):
+        if name in driver.lacks or name not in (_PLACING if driver.self_timed else CLUSTER_OPTIONS):
             yield from driver.unsupported({name: value})
     if test.verify and "verify" not in driver.actions:
         yield "verify"

@@ -59,8 +59,9 @@ def check_flushes(options: Mapping[str, Value], lane: Lane, member: Member) -> N
         why = f"crashes on {flush} at a Poisson rate; use sync: true, a linear rate or fio 3.42"
     elif len(direction_shares(options)) > 1 and release < (3, 38):
         why = f"repeats {flush} after reads; use sync: true, a group that only writes, or fio 3.38"
-    elif engine == "io_uring" and lane.depth > 1 and release < (3, 38):
-        why = f"fills the queue of io_uring with copies of one {flush}; use libaio or fio 3.38"
+    elif engine in ("io_uring", "rbd") and lane.depth > 1 and release < (3, 38):
+        other = "libaio" if engine == "io_uring" else "sync: true"
+        why = f"fills the queue of {engine} with copies of one {flush}; use {other} or fio 3.38"
     elif (
         flush == "fdatasync"
         and on_files

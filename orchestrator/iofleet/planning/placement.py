@@ -14,7 +14,7 @@ from iofleet.model.spec import ALL
 from iofleet.specs.loads import is_synchronous
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Core, TargetFacts
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import Value, writes
 
 T = TypeVar("T")
 
@@ -76,9 +76,9 @@ def place(load: Mapping[str, Value], workers: Sequence[Member]) -> dict[int, lis
     if "concurrency" not in load:
         for member, target in slots:
             lanes[member.id].append(Lane([target], int(load["numjobs"]), int(load["iodepth"])))
-    elif (in_flight := int(load["concurrency"])) >= len(slots):
+    elif (in_flight := int(load["concurrency"])) >= len(slots) or not driver_of(load).goes_round:
         for (member, target), share in zip(slots, split(in_flight, len(slots)), strict=True):
-            lanes[member.id].append(_lane(load, [target], share))
+            lanes[member.id] += [_lane(load, [target], share)] if share else []
     else:
         # Fewer I/Os than targets: each job goes round all of its worker's, so none is left idle.
         for worker_id, share in zip(list(lanes), split(in_flight, len(lanes)), strict=True):
@@ -110,6 +110,15 @@ def _lane(load: Mapping[str, Value], targets: list[TargetFacts], in_flight: int)
 def _check_limits(load: Mapping[str, Value], member: Member, lanes: Sequence[Lane]) -> None:
     jobs, depth = sum(lane.jobs for lane in lanes), max(lane.depth for lane in lanes)
     option = "concurrency" if "concurrency" in load else "numjobs" if jobs > MAX_JOBS else "iodepth"
+    for lane in lanes:
+        if lane.jobs > 1 and writes(load) and lane.targets[0].one_writer:
+            raise BeyondFleetError(
+                f"{member.name} {lane.targets[0].path}: its feature exclusive-lock would make "
+                f"{lane.jobs:,} jobs take turns to write; use iodepth in place of numjobs, disable "
+                "the feature, or let iofleet make the image",
+                "numjobs",
+                1,
+            )
     if jobs > MAX_JOBS or depth > MAX_DEPTH:
         raise BeyondFleetError(
             f"{member.name} would need {jobs:,} jobs of depth {depth:,}, and a worker runs at most "

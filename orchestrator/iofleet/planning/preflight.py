@@ -83,7 +83,9 @@ def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:
     """A campaign that resumes on other targets would join unlike steps into one curve."""
     for old, new in zip(before, now, strict=True):
         for was, target in zip(old.facts.targets, new.facts.targets, strict=True):
-            if (was.size_bytes, was.identity) != (target.size_bytes, target.identity):
+            # An image that the campaign made had no identity when it was inspected.
+            made = target.ours and was.identity is None
+            if was.size_bytes != target.size_bytes or not (made or was.identity == target.identity):
                 raise RefusedError(
                     f"{new.name}: {target.path} has another size or serial than in the finished "
                     "steps; start a new campaign"

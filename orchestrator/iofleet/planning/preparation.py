@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from iofleet.model.members import Member
 from iofleet.model.plan import History, StepPlan
 from iofleet.model.spec import Spec, plain
 from iofleet.specs.loads import DEFAULTS
 from iofleet.specs.timing import MOST_ROUNDS
+from iofleet_agent.contract.drivers import RBD
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import writes
 
@@ -55,7 +57,8 @@ def after(plan: StepPlan, spec: Spec, member: Member) -> Member:
         # What the inspection saw of its contents no longer holds.
         target = replace(target, unwritten_bytes=None, sampled_blocks=0, blank_blocks=0, space=None)
         if plan.action == "fill" and target.kind == "missing":
-            return replace(target, kind="file", ours=True, filled=True)
+            kind: Literal["rbd", "file"] = "rbd" if member.facts.driver == RBD else "file"
+            return replace(target, kind=kind, ours=True, filled=True)
         return replace(target, filled=plan.action == "fill")
 
     targets = [changed(each) if each in covered else each for each in member.facts.targets]

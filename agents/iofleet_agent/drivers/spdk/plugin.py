@@ -36,4 +36,4 @@ def plugin_of(worker: Worker) -> Plugin:
     if flags := ["--no-huge"] * spdk.no_huge + ["--no-pci"] * spdk.no_pci:
         lines.append(f"env_context={' '.join(flags)}")
     filenames = {target.path: target.filename or target.path for target in worker.targets}
-    return Plugin(spdk.engine, spdk.path, lines, filenames)
+    return Plugin(spdk.engine, {"LD_PRELOAD": spdk.path}, lines, filenames)
