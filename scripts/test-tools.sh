@@ -114,6 +114,8 @@ install_lab_tools() {
         xmllint:libxml2-utils xorriso:xorriso setpriv:util-linux; do
         have "${need%:*}" || missing+=("${need#*:}")
     done
+    # QEMU's driver for RBD images is a module, with no program of its own.
+    compgen -G '/usr/lib/*/qemu/block-rbd.so' >/dev/null || missing+=(qemu-block-extra)
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
     "$ROOT/scripts/lab-image"
 }
