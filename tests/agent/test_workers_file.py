@@ -43,7 +43,8 @@ def test_a_full_file(load, text):
         Target("/dev/vdc", True, destroy_existing_data=True),
         Target("/dev/vdd"),
     )
-    worker = Worker("vm01", targets, Address("192.0.2.11", 8765), {"role": "vm", "rack": "010"})
+    labels = {"role": "vm", "rack": "010"}
+    worker = Worker("vm01", targets, Address("192.0.2.11", 8765), labels, host="node1")
     assert load(text) == HostConfig("node1", "lab", (worker,), ())
 
 
@@ -62,7 +63,7 @@ def test_a_relative_path_starts_at_the_file_and_a_local_worker_is_named_for_its_
     load, tmp_path
 ):
     config = load("host: h\nworkers: [{targets: [./sub//a.dat]}]")
-    assert config.workers == (Worker("h", (Target(f"{tmp_path.resolve()}/sub/a.dat"),)),)
+    assert config.workers == (Worker("h", (Target(f"{tmp_path.resolve()}/sub/a.dat"),), host="h"),)
 
 
 def test_a_folder_that_fio_would_misread_is_refused(tmp_path):
