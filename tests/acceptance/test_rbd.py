@@ -208,6 +208,7 @@ def test_a_read_back_finds_damage(run, bed, image):
             "snap create {0}@s; clone --rbd-default-clone-format=2 {0}@s {0}c; snap rm {0}@s",
             "clones",
         ),
+        ("migration prepare {0}", "is being migrated"),
         ("watch", "it has a watcher"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 import json
@@ -65,6 +66,11 @@ class Header:
     fast_diff: bool = False
 
     @property
+    def migrating(self) -> bool:
+        """Its data may still lie in the migration's source, which Ceph shows as no parent."""
+        return "migrating" in self.features
+
+    @property
     def object_count(self) -> int:
         return -(-self.size_bytes // (self.object_bytes * self.stripe_count)) * self.stripe_count
 
@@ -78,6 +84,12 @@ class Survey:
     digest: str
     # An offset and the sectors there, in base64. The first SAMPLES are spread evenly.
     sectors: list[tuple[int, str]]
+
+    @property
+    def saw_data(self) -> bool:
+        """The samples count too, since an image may show data that is in no object of its own."""
+        read = (base64.b64decode(text) for _, text in self.sectors)
+        return any(self.objects.values()) or any(map(any, read))
 
 
 def header_of(image: Image) -> Header | None:
@@ -138,8 +150,8 @@ def used_bytes(image: Image) -> int:
 
 def unwritten_bytes(image: Image, header: Header, seen: Survey, start: int, end: int) -> int | None:
     """Of that range. 0 only if all of its objects are whole; otherwise the least there can be."""
-    if header.parent:
-        # What a clone lacks is read from its parent.
+    if header.parent or header.migrating:
+        # What it lacks is read from another image.
         return None
     size, outside = header.object_bytes, header.size_bytes - (end - start)
     complete = len(seen.objects) == header.object_count

@@ -212,7 +212,7 @@ def _look(target: Target, header: Header) -> Found:
     found = Found(header, survey, marker, unwritten)
     if not target.writable:
         return found
-    empty = not any(survey.objects.values())
+    empty = not survey.saw_data
     if empty and len(survey.objects) < header.object_count:
         empty = False
         if not (found.valid_marker or target.destroy_existing_data):

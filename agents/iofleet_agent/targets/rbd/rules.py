@@ -173,6 +173,11 @@ def _refusals(target: Target, image: Image, found: Found, usable: int) -> Iterat
         )
     if header.parent:
         yield f"{path} is a clone of {header.parent}; choose another image, or flatten it"
+    if header.migrating:
+        yield (
+            f"{path} is being migrated; choose another image, or finish that (see `rbd status "
+            f"{image}`)"
+        )
     if target.shared and "exclusive-lock" in header.features:
         yield (
             f"{path} is shared, but its feature exclusive-lock makes writers take turns; disable "
@@ -183,7 +188,7 @@ def _refusals(target: Target, image: Image, found: Found, usable: int) -> Iterat
         return
     if found.own_marker and not marker:
         yield f"{path} was written or resized by something else since iofleet wrote it; {_DESTROY}"
-    elif any(found.survey.objects.values()):
+    elif found.survey.saw_data:
         yield f"{path} holds data that is not iofleet's; {_DESTROY}"
     else:
         yield f"{path} could not be proven empty, and may hold somebody's data; {_DESTROY}"
