@@ -49,7 +49,9 @@ class Asking(Agent):
 
 
 @pytest.fixture
-def lab(cluster):  # noqa: F811
+def lab(cluster, monkeypatch):  # noqa: F811
+    # Bounds lie between the clock's whole seconds, where rounding can't move them.
+    monkeypatch.setattr("iofleet.engine.back_end_waits.FIRST_READING_S", 4.5)
     cluster.db.execute("TRUNCATE hosts CASCADE")
     cluster.agents = [Asking(cluster.db)]
     return cluster
@@ -66,14 +68,14 @@ def waits(lab, campaign_id):
 @pytest.mark.parametrize(
     ("state", "bound", "test", "expected"),
     [
-        ({}, "20s", "", ([1, 0], ["pass"] * 2)),
-        (DOWN, "20s", "", ([21, 0], ["warn"] * 2)),
+        ({}, "19.5s", "", ([1, 0], ["pass"] * 2)),
+        (DOWN, "19.5s", "", ([20, 0], ["warn"] * 2)),
         # Longer than a block of samples.
-        (DOWN, "70s", "", ([71, 0], ["warn"] * 2)),
+        (DOWN, "69.5s", "", ([70, 0], ["warn"] * 2)),
         (DOWN, "0", "", ([1, 0], ["warn"] * 2)),
-        (DOWN, "20s", ", conditions: degraded", ([1, 0], ["pass"] * 2)),
-        ({"problem": "no ceph"}, "20s", "", ([1, 0], ["warn"] * 2)),
-        (None, "20s", "", ([5, 0], ["warn"] * 2)),
+        (DOWN, "19.5s", ", conditions: degraded", ([1, 0], ["pass"] * 2)),
+        ({"problem": "no ceph"}, "19.5s", "", ([1, 0], ["warn"] * 2)),
+        (None, "19.5s", "", ([5, 0], ["warn"] * 2)),
     ],
 )
 def test_a_step_waits_only_for_what_may_end_and_only_so_long(lab, state, bound, test, expected):
@@ -85,7 +87,7 @@ def test_a_step_waits_only_for_what_may_end_and_only_so_long(lab, state, bound, 
 def test_a_recovery_is_waited_for_again_if_its_end_is_near(lab, left, second_wait_s):
     figures = {"degraded_objects": left, "recovery_objects_per_s": 10}
     lab.agents[0].state = {"conditions": {"recovering": "9 groups"}, "figures": figures}
-    assert waits(lab, lab.submit(SWEEP % ("20s", "")))[0] == [21, second_wait_s]
+    assert waits(lab, lab.submit(SWEEP % ("19.5s", "")))[0] == [20, second_wait_s]
 
 
 def test_the_wait_shows_its_reason_and_ends_with_it(lab):

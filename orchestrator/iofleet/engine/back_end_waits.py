@@ -18,8 +18,8 @@ from iofleet_agent.contract.back_ends import LABEL, BackEndState
 
 # Agents read at least every 5 s. An older reading is of a back end that has become slow.
 FRESH_S = 8
-# Once in a campaign, from the hosts' first samples.
-FIRST_READING_S = 4
+# Once in a campaign, from when the hosts began to record.
+FIRST_READING_S = 5
 # Ceph's monitors hear of a placement group up to 7 s late.
 NEWS_S = 12
 # A condition that held for this much of a step's load has outlasted the wait before it.

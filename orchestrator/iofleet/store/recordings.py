@@ -45,7 +45,7 @@ class BackEndNews:
     host: str
     # The back end's id, once the host knows it.
     system: str | None
-    # The end of the recording's first sample.
+    # The start of the recording's first sample.
     first_at: float | None
     # In order.
     states: list[BackEndState]
@@ -134,7 +134,8 @@ def back_end_news(db: Connection, campaign_id: str, since_at: float) -> list[Bac
     rows = db.execute(
         f"""
         SELECT h.name, before->'back_end'->>'id' AS system,
-            least((SELECT min(end_at) FROM host_samples WHERE recording_id = r.id),
+            least((SELECT (body->>'start_at')::float8 FROM host_samples WHERE recording_id = r.id
+                   ORDER BY end_at LIMIT 1),
                   (SELECT start_at FROM host_blocks WHERE recording_id = r.id
                    ORDER BY end_at LIMIT 1)) AS first_at,
             ARRAY(SELECT bodies FROM host_blocks
