@@ -47,8 +47,13 @@ class Md(BackEnd):
         }
         used = {array for arrays in tops.values() for array in arrays}
         # Nothing shows which array holds a guest's disk, or a file system that spans devices.
-        unseen = len(local) < len(workers) or not used
-        assumed = self._assumed(required=not used) if unseen else []
+        guests = len(local) < len(workers)
+        assumed = self._assumed(required=not used) if guests or not used else []
+        if tops and not (used or guests or self.settings.pool):
+            raise IofleetError(
+                "no target lies on an MD array, as far as sysfs shows; name theirs as `pool` "
+                "under `back_end`, or remove `back_end`"
+            )
         self._arrays = _with_nested(sorted(used | set(assumed)))
         facts = BackEndFacts(
             "md",

@@ -88,6 +88,9 @@ class Watcher:
                 f"its answer can't be read ({type(fault).__name__}); report this, with its version"
             )
             state = BackEndState(self._back_end.now(), problem=why)
+        # Closing ends a command midway, which is no fault of the back end.
+        if self._closed:
+            return False
         if not self._described:
             facts = replace(self._found.facts, problem=state.problem)
             self._found = replace(self._found, facts=facts)
