@@ -99,7 +99,7 @@ def picker(name: str) -> table.Panel:
     return grid("Pick a campaign", about, sql, opening(name) | {"status": STATUS}).height(5)
 
 
-def _annotation(name: str, colour: str, sql: str) -> dashboard.AnnotationQuery:
+def annotation(name: str, colour: str, sql: str) -> dashboard.AnnotationQuery:
     query = dashboard.AnnotationQuery().name(name).datasource(RESULTS).target(Sql(sql))
     return query.enable(True).icon_color(colour)
 
@@ -114,10 +114,11 @@ def annotate(target: dashboard.Dashboard, chosen: str) -> None:
         sql = f"""
         SELECT coalesce(window_start_at, started_at) AS time,
                least(window_end_at, finished_at) AS timeend,
-               concat_ws(' ', '#' || step_number, test, load) AS text, verdict AS tags
+               concat_ws(' ', '#' || step_number, test, load) AS text,
+               concat_ws(',', verdict, scope) AS tags
         FROM reporting.steps
         WHERE {chosen} AND kind <> 'prepare' AND {verdicts} ORDER BY 1
         """
-        target.annotation(_annotation(name, colour, sql))
+        target.annotation(annotation(name, colour, sql))
     events = f"SELECT time, text FROM reporting.events WHERE {chosen} ORDER BY 1"
-    target.annotation(_annotation("Events", "purple", events))
+    target.annotation(annotation("Events", "purple", events))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from grafana_foundation_sdk.builders import dashboard, heatmap, table, timeseries
 
-from dashboards import envelope, panels
+from dashboards import back_end, envelope, panels
 from dashboards.board import annotate, any_of, board, picker
 from dashboards.panels import BANDWIDTH, FIGURES, FIGURES_SQL, IOPS, LATENCY, PROSE, VERDICT, unit
 from dashboards.queries import Sql, among
@@ -24,12 +24,14 @@ def build() -> dashboard.Dashboard:
     """
     target.with_variable(any_of("step", steps))
     annotate(target, "campaign_id = '$campaign'")
+    target.annotation(back_end.conditions())
     for panel in (
         picker("campaign"),
         envelope.heading(),
         _seconds("IOPS", IOPS, {"total": "iops", "read": "read_iops", "write": "write_iops"}),
         _seconds("Bandwidth", BANDWIDTH, {"total": "bytes_per_s"}),
         _seconds("Latency", LATENCY, {"mean": "mean_us", "p50": "p50_us", "p99": "p99_us"}),
+        *back_end.charts(),
         _heat(),
         _steps(),
         _hosts(),
@@ -43,7 +45,7 @@ def build() -> dashboard.Dashboard:
 def _seconds(title: str, unit: str, columns: dict[str, str]) -> timeseries.Panel:
     values = ", ".join(f"('{name}', {column})" for name, column in columns.items())
     sql = f"""
-        SELECT time, {panels.with_verdict("name")} AS metric, value
+        SELECT time, {panels.with_verdict("name", "step_scope")} AS metric, value
         FROM reporting.series, LATERAL (VALUES {values}) v (name, value)
         WHERE {_CHOSEN} AND scope = 'cluster' ORDER BY time
     """
@@ -76,20 +78,20 @@ def _heat() -> heatmap.Panel:
 
 def _steps() -> table.Panel:
     sql = f"""
-        SELECT step_number AS "#", test, load, status, verdict, {FIGURES_SQL},
-               {panels.MISSED_SQL},
+        SELECT step_number AS "#", test, load, status, verdict, scope, {FIGURES_SQL},
+               {panels.MISSED_SQL}, {panels.AMPLIFICATION_SQL},
                workers_reported || ' of ' || workers_expected AS workers,
                coalesce(error, likely_limit) AS remark
         FROM reporting.steps WHERE {_CHOSEN} ORDER BY step_number
     """
     styles = FIGURES | panels.MISSED | {"verdict": VERDICT, "remark": PROSE, "load": panels.LOAD}
-    about = f"Figures are those of each step's window. {panels.ABOUT_DUE}"
-    return panels.grid("Steps", about, sql, styles)
+    about = f"Figures are those of each step's window. {panels.ABOUT_SCOPE} {panels.ABOUT_DUE}"
+    return panels.grid("Steps", about, sql, styles | panels.AMPLIFICATION)
 
 
 def _hosts() -> table.Panel:
     sql = f"""
-        SELECT step_number AS "#", test, host, verdict, {FIGURES_SQL}
+        SELECT step_number AS "#", test, host, verdict, scope, {FIGURES_SQL}
         FROM reporting.host_results WHERE {_CHOSEN} ORDER BY step_number, host
     """
     return panels.grid("By host", "The verdict is the step's.", sql, FIGURES | {"verdict": VERDICT})
@@ -97,7 +99,7 @@ def _hosts() -> table.Panel:
 
 def _workers() -> table.Panel:
     sql = f"""
-        SELECT step_number AS "#", test, host, worker, verdict, {FIGURES_SQL},
+        SELECT step_number AS "#", test, host, worker, verdict, scope, {FIGURES_SQL},
                nullif(longest_pause_s, 0) AS "longest pause", error
         FROM reporting.worker_results WHERE {_CHOSEN} ORDER BY step_number, iops NULLS FIRST
     """

@@ -66,7 +66,7 @@ def _differences() -> table.Panel:
     def change(column: str) -> str:
         return f"CASE WHEN sound THEN 100 * (c.{column} / nullif(b.{column}, 0) - 1) END"
 
-    columns = f"""test, load, params, verdict, first_step_number, iops, p99_us,
+    columns = f"""test, load, params, verdict, scope, first_step_number, iops, p99_us,
                    coalesce(due_p99_us, p99_us) AS counted_us,
                    CASE WHEN {panels.due_differs("p99")} THEN due_p99_us END AS due_us"""
     sql = f"""
@@ -77,7 +77,8 @@ def _differences() -> table.Panel:
             SELECT {columns}
             FROM reporting.curve_points WHERE campaign_id = '$baseline'
         )
-        SELECT test, coalesce(c.load, b.load) AS load, c.verdict, b.verdict AS "baseline verdict",
+        SELECT test, coalesce(c.load, b.load) AS load, c.verdict, c.scope,
+               b.verdict AS "baseline verdict", b.scope AS "baseline scope",
                c.iops AS "IOPS", b.iops AS "baseline IOPS", {change("iops")} AS "IOPS change",
                c.p99_us AS p99, b.p99_us AS "baseline p99",
                c.due_us AS "p99 {DUE}", b.due_us AS "baseline p99 {DUE}",
@@ -120,7 +121,7 @@ def _history() -> table.Panel:
     sql = f"""{_TREND}
         SELECT window_start_at AS measured, campaign_id AS campaign,
                (SELECT string_agg(key || '=' || value, ' ') FROM jsonb_each_text(tags)) AS tags,
-               verdict, {FIGURES_SQL}, since, until
+               verdict, scope, {FIGURES_SQL}, since, until
         FROM trend ORDER BY 1 DESC
     """
     styles = FIGURES | {"verdict": VERDICT} | panels.opening("campaign")

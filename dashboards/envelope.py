@@ -34,19 +34,19 @@ def heading() -> table.Panel:
 
 def _tests() -> table.Panel:
     sql = f"""
-        SELECT test, load, verdict, {FIGURES_SQL},
-               {panels.MISSED_SQL}, repeats
+        SELECT test, load, verdict, scope, {FIGURES_SQL},
+               {panels.MISSED_SQL}, {panels.AMPLIFICATION_SQL}, repeats
         FROM reporting.curve_points WHERE campaign_id = '$campaign' ORDER BY first_step_number
     """
-    styles = FIGURES | panels.MISSED | {"verdict": VERDICT, "load": LOAD}
-    about = f"One row for each load that was completed. {REPEATS} {panels.ABOUT_DUE}"
+    styles = FIGURES | panels.MISSED | panels.AMPLIFICATION | {"verdict": VERDICT, "load": LOAD}
+    about = f"One row for each completed load. {panels.ABOUT_SCOPE} {REPEATS} {panels.ABOUT_DUE}"
     return panels.grid("Tests", about, sql, styles).height(10)
 
 
 def latency_curves(latency: str, chosen: str, name: str) -> xychart.Panel:
     sql = f"""
         WITH points AS (
-            SELECT {name} AS name, verdict, iops, x, held_to_iops, first_step_number,
+            SELECT {name} AS name, verdict, scope, iops, x, held_to_iops, first_step_number,
                    {latency}_us AS own, coalesce(due_{latency}_us, {latency}_us) AS due,
                    bool_or({panels.due_differs(latency)}) OVER (PARTITION BY campaign_id, curve)
                        AS differs

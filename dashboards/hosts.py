@@ -11,8 +11,8 @@ from dashboards.queries import PromQl, Sql, among
 
 _HOST = 'host=~"$host"'
 # Each recorded second is a JSON document to parse, so a long campaign is thinned to about as many.
-_RECORDED_SECONDS = 2000
-_PERIOD = (
+RECORDED_SECONDS = 2000
+PERIOD_OF_CAMPAIGN = (
     "SELECT min(started_at) AS since, max(coalesce(finished_at, now())) AS until"
     " FROM reporting.campaigns WHERE campaign_id = '$campaign'"
 )
@@ -49,8 +49,8 @@ def _recorded(title: str, unit: str, columns: dict[str, str]) -> timeseries.Pane
         WHERE campaign_id = '$campaign' AND host = {among("host")}
           AND mod(floor(date_part('epoch', time))::bigint, (
               SELECT 1 + floor(extract(epoch FROM until - since)
-                               * cardinality(ARRAY[$host]::text[]) / {_RECORDED_SECONDS})::bigint
-              FROM ({_PERIOD}) period)) = 0
+                               * cardinality(ARRAY[$host]::text[]) / {RECORDED_SECONDS})::bigint
+              FROM ({PERIOD_OF_CAMPAIGN}) period)) = 0
         ORDER BY 1
     """
     about = "Single seconds, evenly picked if the campaign is long. Only drives that serve its I/O."

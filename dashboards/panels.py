@@ -58,6 +58,10 @@ VERDICT = coloured(VERDICT_COLOURS)
 STATUS = coloured({"running": "blue", "failed": "red", "cancelled": "orange"})
 LOAD: Style = {"custom.minWidth": 240}
 PROSE: Style = {"custom.minWidth": 420, "custom.inspect": True}
+ABOUT_SCOPE = (
+    "Scope is `drives` if the I/O was seen on the physical drives, and `volume` if only what the "
+    "volume delivered is known."
+)
 ABOUT_DUE = f"{DUE_NOTE} It is shown where the two differ."
 
 
@@ -85,6 +89,8 @@ FIGURES = (
     | {name: unit(LATENCY) for name in ("mean", "p99", "p99.9")}
     | {f"{name} {DUE}": DUE_LATENCY for name in ("mean", "p99")}
 )
+AMPLIFICATION_SQL = 'write_amplification AS "write amplification"'
+AMPLIFICATION: dict[str, Style] = {"write amplification": {"decimals": 1, "custom.minWidth": 170}}
 MISSED: dict[str, Style] = {"missed rate": {"custom.minWidth": 190}}
 
 
@@ -106,7 +112,7 @@ def styled(panel: Panel, styles: Mapping[str, Style]) -> Panel:
 
 
 def _marking_doubt(panel: Panel) -> Panel:
-    """Queries put what isn't valid into series whose names end in its verdict."""
+    """Queries put what isn't valid into series whose names have its verdict."""
     for verdict in ("suspect", "invalid"):
         style: dict[str, object] = {"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}}
         if verdict == "invalid":
@@ -115,9 +121,12 @@ def _marking_doubt(panel: Panel) -> Panel:
     return panel
 
 
-def with_verdict(name: str) -> str:
-    """SQL for a series' name."""
-    return f"{name} || CASE WHEN verdict = 'valid' THEN '' ELSE ' (' || verdict || ')' END"
+def with_verdict(name: str, scope: str = "scope") -> str:
+    """SQL for a series' name. It says so if only the volume was seen."""
+    return (
+        f"{name} || CASE WHEN verdict = 'valid' THEN '' ELSE ' (' || verdict || ')' END"
+        f" || CASE WHEN {scope} = 'volume' THEN ' (volume)' ELSE '' END"
+    )
 
 
 def curve_name(name: str) -> str:

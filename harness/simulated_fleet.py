@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ import numpy as np
 from harness import simulated_counters
 from harness.bare_http import BareLink
 from iofleet_agent.contract import VERSION, histogram
-from iofleet_agent.contract.hosts import HostSample, HostSnapshot
+from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState
+from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
 from iofleet_agent.contract.messages import (
     PROTOCOL,
     Farewell,
@@ -156,6 +157,9 @@ class Host:
         self.name = name
         # How long each report took.
         self.report_s: list[float] = []
+        # What it says of its back end, and the reading that comes with a sample, if any.
+        self.back_end: BackEndFacts | None = None
+        self.reading_of: Callable[[HostSample], BackEndState | None] = lambda _sample: None
         self._held = False
         self._behind_s = 0.0
         self._drives = drives
@@ -247,12 +251,10 @@ class Host:
         """A step doesn't end until its hosts have reported past it."""
         last = self._recorded
         if last and last.recording != recording:
-            facts = simulated_counters.facts(self.name, self._drives)
-            report.snapshots.append(HostSnapshot(last.recording, "after", facts))
+            report.snapshots.append(HostSnapshot(last.recording, "after", self._host_facts()))
             last = None
         if recording is not None and last is None:
-            facts = simulated_counters.facts(self.name, self._drives)
-            report.snapshots.append(HostSnapshot(recording, "before", facts))
+            report.snapshots.append(HostSnapshot(recording, "before", self._host_facts()))
             last = HostSample(recording, -1, now_at, now_at, {}, [], {}, [], [], None, {})
         elif last and now_at > last.end_at:
             count = max(1, round(now_at - last.end_at))
@@ -260,8 +262,13 @@ class Host:
             length_s = (now_at - last.end_at) / count
             for end_at in (now_at - length_s * left for left in reversed(range(count))):
                 last = simulated_counters.after(last, end_at, self._drives, moved)
+                if reading := self.reading_of(last):
+                    last.back_end.append(reading)
                 report.host_samples.append(last)
         self._recorded = last
+
+    def _host_facts(self) -> HostFacts:
+        return replace(simulated_counters.facts(self.name, self._drives), back_end=self.back_end)
 
     def _report(self, orders: dict[str, Any], now_at: float) -> Report:
         report = Report(self.name)

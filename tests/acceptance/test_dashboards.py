@@ -24,6 +24,8 @@ from tests.support.prometheus import node_exporter, prometheus
 pytestmark = pytest.mark.xdist_group("dashboards")
 
 GRAFANA_URL = "http://grafana.example"
+# These hosts name none. test_back_end_charts.py has some that do.
+OF_BACK_END = ("Back end's IOPS", "Recovery", "Degraded and misplaced objects", "Scrubbing")
 STORED = sorted(set(BOARDS) - {"iofleet-live"})
 LOAD = {"rw": "randrw", "rwmixread": 70, "bs": "4k", "total_iops": 200}
 # So that a busy machine can't make a step invalid.
@@ -79,7 +81,7 @@ class World:
         found = dict(
             zip(("Drive IOPS", "Network"), self.admin.execute(query).fetchone(), strict=True)
         )
-        found["Silent workers"] = 0
+        found |= dict.fromkeys(("Silent workers", *OF_BACK_END), 0)
         return [name for name in page.empty if found.get(name, True)]
 
 
@@ -270,7 +272,7 @@ def test_each_step_shows_in_its_campaigns_range(world, past):
     (url,) = grafana.open("iofleet-campaign").links(past)
     for step in world.rows("steps", past):
         if step["kind"] == "measure":
-            assert grafana.follow(f"{url}&var-step={step['step_id']}").empty == []
+            assert world.unexplained(grafana.follow(f"{url}&var-step={step['step_id']}")) == []
 
 
 def test_a_link_to_a_running_campaign_has_an_open_end(world):
@@ -302,6 +304,8 @@ def test_a_doubtful_step_is_never_drawn_like_a_valid_one(world, past, verdict):
         page = Grafana(world.reader).open(uid, campaign=past, baseline=past)
         for panel in BOARDS[uid]["panels"]:
             rows = page.panels[panel["title"]]
+            if panel["title"] in (*OF_BACK_END, "Drive IOPS"):
+                continue
             if panel["type"] in ("timeseries", "xychart"):
                 matchers = [each["matcher"] for each in panel["fieldConfig"]["overrides"]]
                 (mark,) = (m["options"][1:-1] for m in matchers if f"({verdict}" in m["options"])
@@ -312,6 +316,34 @@ def test_a_doubtful_step_is_never_drawn_like_a_valid_one(world, past, verdict):
         if page.annotations:
             assert len(page.annotations[f"{verdict.capitalize()} steps"]) == 4
             assert page.annotations["Valid steps"] == []
+
+
+@pytest.mark.parametrize(
+    ("scopes", "of_point"),
+    [(("drives", "drives"), "drives"), (("drives", "volume"), "volume"), (("drives", None), None)],
+)
+def test_a_point_speaks_for_no_more_than_each_of_its_runs(world, past, scopes, of_point):
+    point = world.rows("curve_points", past)[0]
+    for step_id, scope, times in zip(point["step_ids"], scopes, (3, 5), strict=True):
+        change = json.dumps({"scope": scope, "derived": {"write_amplification": times}})
+        query = "UPDATE steps SET summary = summary::jsonb || %s::jsonb WHERE id = %s"
+        world.admin.execute(query, (change, step_id))
+    (row,) = (r for r in world.rows("curve_points", past) if r["step_ids"] == point["step_ids"])
+    assert row["scope"] == of_point
+    assert 3 < row["write_amplification"] < 5
+
+
+def test_the_scope_stands_beside_every_result(world, past):
+    query = "UPDATE steps SET summary = summary::jsonb || %s::jsonb WHERE campaign_id = %s"
+    world.admin.execute(query, ('{"scope": "volume"}', past))
+    for uid in ("iofleet-envelope", "iofleet-campaign", "iofleet-compare"):
+        page = Grafana(world.reader).open(uid, campaign=past, baseline=past)
+        for title in page.panels.keys() - {*OF_BACK_END, "Drive IOPS", "Workers over time"}:
+            for row in page.panels[title]:
+                if name := row.get("curve") or row.get("metric"):
+                    assert name.endswith("(volume)"), title
+                elif "IOPS" in row:
+                    assert row["scope"] == "volume", title
 
 
 def test_odd_escapes_in_stored_json_break_nothing(world, past):

@@ -71,11 +71,11 @@ def series_of(workers: Sequence[Intervals], grid: range, *, percentiles: bool = 
 def iops_of_each(workers: Sequence[Intervals], grid: range) -> list[Column]:
     parts = [pauses_apart(own, own) for own in workers]
     whole = Intervals.chained(parts)
-    rows, seconds, shares = _pieces(whole.start_at, whole.end_at, grid)
+    rows, seconds, shares = pieces_of(whole.start_at, whole.end_at, grid)
     owners = np.repeat(np.arange(len(parts)), [len(own) for own in parts])
     cells, size = owners[rows] * len(grid) + seconds, len(parts) * len(grid)
     ios, covered = (np.bincount(cells, v[rows] * shares, size) for v in (whole.ios, whole.length_s))
-    iops = _column(ios.astype(np.float64), covered.astype(np.float64))
+    iops = column_of(ios.astype(np.float64), covered.astype(np.float64))
     return [iops[first : first + len(grid)] for first in range(0, size, len(grid))]
 
 
@@ -136,7 +136,7 @@ def _batches(workers: Iterable[Intervals]) -> Iterator[Intervals]:
         yield Intervals.chained(batch)
 
 
-def _pieces(start_at: Numbers, end_at: Numbers, grid: range) -> tuple[Rows, Rows, Numbers]:
+def pieces_of(start_at: Numbers, end_at: Numbers, grid: range) -> tuple[Rows, Rows, Numbers]:
     """For each part of an interval in one second: its row, that second's index, and its share."""
     first = np.floor(start_at)
     stop = np.minimum(np.maximum(first + 1, np.ceil(end_at)), grid.stop)
@@ -154,7 +154,7 @@ def _pieces(start_at: Numbers, end_at: Numbers, grid: range) -> tuple[Rows, Rows
 
 def _spread(intervals: Intervals, grid: range, counts: Counts | None) -> Sums:
     """The sums for each second. The histograms are added to `counts`."""
-    rows, seconds, shares = _pieces(intervals.start_at, intervals.end_at, grid)
+    rows, seconds, shares = pieces_of(intervals.start_at, intervals.end_at, grid)
     read, write = intervals.table[:, READ].T, intervals.table[:, WRITE].T
     values = (intervals.length_s, read[0], write[0], read[1] + write[1], read[2] + write[2])
     if counts is not None:
@@ -171,7 +171,9 @@ def _spread_counts(intervals: Intervals, latencies: Latencies, grid: range, coun
 
     for which, buckets, matrix in histograms.stacked(latencies.packed):
         owners = latencies.rows[which]
-        rows, seconds, shares = _pieces(intervals.start_at[owners], intervals.end_at[owners], grid)
+        rows, seconds, shares = pieces_of(
+            intervals.start_at[owners], intervals.end_at[owners], grid
+        )
         if len(rows):
             first, stop = seconds.min(), seconds.max() + 1
             places, shape = (seconds - first, rows), (stop - first, len(matrix))
@@ -188,18 +190,18 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
     )
     return Series(
         workers=covered.round(3).tolist(),
-        iops=_column(ios, covered),
-        read_iops=_column(reads, covered),
-        write_iops=_column(writes, covered),
-        bytes_per_s=_column(moved, covered),
+        iops=column_of(ios, covered),
+        read_iops=column_of(reads, covered),
+        write_iops=column_of(writes, covered),
+        bytes_per_s=column_of(moved, covered),
         # A driver without histograms reports I/Os, but no latency.
-        mean_us=_column(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
+        mean_us=column_of(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
         p50_us=p50_us,
         p99_us=p99_us,
     )
 
 
-def _column(values: Numbers, known: Numbers, digits: int = 2) -> Column:
+def column_of(values: Numbers, known: Numbers, digits: int = 2) -> Column:
     cells: Column = values.round(digits).tolist()
     for index in np.flatnonzero(known == 0).tolist():
         cells[index] = None

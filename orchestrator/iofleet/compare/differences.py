@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from iofleet.analysis.back_end_series import back_ends_of, copies_of
 from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Difference
 from iofleet.model.members import listing
@@ -32,6 +33,9 @@ def _tallied(campaign: Campaign, environment: Environment) -> dict[str, Counter[
     for what, value in _facts(campaign, environment):
         if value not in (None, ""):
             tallies.setdefault(what.replace("_", " "), Counter())[str(value)] += 1
+    for what, value in _back_end_facts(environment):
+        if value is not None:
+            tallies.setdefault(what, Counter())[str(value)] += 1
     return tallies
 
 
@@ -44,6 +48,7 @@ def _facts(campaign: Campaign, environment: Environment) -> Iterator[tuple[str, 
     for host in environment.hosts:
         yield "hosts", host.name
         facts = asdict(host.facts) if host.facts else {}
+        facts.pop("back_end", None)
         parts = [("drive", each) for each in facts.pop("drives", [])]
         parts += [("NIC", each) for each in facts.pop("nics", [])]
         for kind, own in [("host", facts), *parts]:
@@ -57,6 +62,20 @@ def _facts(campaign: Campaign, environment: Environment) -> Iterator[tuple[str, 
         for target in worker.targets:
             for name in ("path", "kind", "size_bytes", "sector_bytes"):
                 yield f"target {name}", getattr(target, name)
+
+
+def _back_end_facts(environment: Environment) -> Iterator[tuple[str, object]]:
+    """Once for each system. Settings keep the names that they are changed by."""
+    for back_end in back_ends_of((host.name, host.facts) for host in environment.hosts):
+        facts = back_end.facts
+        yield "back end", facts.kind
+        yield "back end id", facts.id
+        yield "back end version", facts.version
+        yield "back end cache bytes", facts.cache_bytes
+        for pool in facts.pools:
+            yield "back end pools", pool.name
+            yield "back end redundancy", copies_of(pool)
+        yield from ((f"back end setting {name}", v) for name, v in facts.settings.items())
 
 
 def _said(values: Counter[str] | None) -> str | None:

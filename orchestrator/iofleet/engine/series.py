@@ -6,13 +6,23 @@ from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel, Field
 
+from iofleet.analysis.back_end_series import (
+    REACH_S,
+    BackEndSeries,
+    DriveSeries,
+    back_end_series,
+    back_ends_of,
+    counted_drives,
+    drive_series,
+)
 from iofleet.analysis.series import Column, ScopedSeries, Series, grid_of, levels_of
 from iofleet.model.members import Member
-from iofleet.model.step import Step
+from iofleet.model.step import Step, Window
 from iofleet.model.values import Time
-from iofleet.store import campaigns, samples, steps
+from iofleet.store import campaigns, host_samples, samples, steps
 from iofleet.store.database.pool import Connection
 from iofleet.store.rollups import COLUMNS, stored_series
+from iofleet_agent.contract.drivers import driver_of
 
 
 class StepSeries(BaseModel):
@@ -22,6 +32,10 @@ class StepSeries(BaseModel):
     cluster: Series
     hosts: dict[str, Series]
     workers: dict[str, Series] = Field(description="Without percentiles.")
+    back_ends: list[BackEndSeries] = Field(description="Each system that the hosts' agents ask.")
+    drives: DriveSeries | None = Field(
+        description="Null without a back end, or if not all of the drives are known."
+    )
 
 
 def step_series(
@@ -40,6 +54,7 @@ def step_series(
         scopes[level.scope][level.name] = level.series
     window = found.window
     posted = campaigns.events_of(db, campaign_id, found.started_at)
+    back_ends, drives = _behind_load(db, campaign_id, found, grid)
     return StepSeries(
         start_at=grid.start if grid else None,
         window_s=(window.start_at - grid.start, window.end_at - grid.start) if window else None,
@@ -47,6 +62,29 @@ def step_series(
         cluster=scopes["cluster"][""],
         hosts=scopes["host"],
         workers=scopes["worker"],
+        back_ends=back_ends,
+        drives=drives,
+    )
+
+
+def _behind_load(
+    db: Connection, campaign_id: str, step: Step, grid: range
+) -> tuple[list[BackEndSeries], DriveSeries | None]:
+    recordings = host_samples.recordings_at(db, campaign_id, step.started_at) if grid else {}
+    facts = {host: recording.facts for host, recording in recordings.items()}
+    back_ends = back_ends_of(facts.items())
+    if not back_ends:
+        return [], None
+    drives = counted_drives(facts) if driver_of(step.plan.params).kernel_counters else {}
+    # A reading comes in some time after it was taken.
+    span = Window(grid.start - REACH_S, grid.stop + 2 * REACH_S)
+    readings, rates = {}, {}
+    for host in {*drives, *(host for back_end in back_ends for host in back_end.hosts)}:
+        own = drives.get(host, set())
+        readings[host], rates[host] = host_samples.behind_load(db, recordings[host].id, own, span)
+    return (
+        [back_end_series(back_end, readings, grid) for back_end in back_ends],
+        drive_series((rates[host] for host in drives), grid) if drives else None,
     )
 
 

@@ -11,17 +11,22 @@ import json
 import logging
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import psycopg
+from psycopg.types.json import Json
 from pydantic import TypeAdapter
 
 from iofleet.analysis.host_counters import Stretch, figures_of, stretch_of
+from iofleet.analysis.table import Numbers
 from iofleet.errors import InputError
 from iofleet.model.step import Window
 from iofleet.store.database.pool import Connection, from_json
+from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.hosts import HostFacts, HostSample
 
 log = logging.getLogger(__name__)
@@ -30,6 +35,13 @@ BLOCK_SAMPLES = 60
 # Reports wait for it, and the default takes several times as long to save a few percent.
 _DEFLATE_LEVEL = 3
 _SAMPLE, _STRETCH = TypeAdapter(HostSample), TypeAdapter(Stretch)
+_READINGS = TypeAdapter(list[BackEndState])
+
+
+@dataclass(frozen=True)
+class Recorded:
+    id: int
+    facts: HostFacts | None
 
 
 def add(db: Connection, samples: Sequence[HostSample]) -> None:
@@ -54,11 +66,14 @@ def add(db: Connection, samples: Sequence[HostSample]) -> None:
 
 
 def _body(sample: HostSample) -> str:
-    times = (sample.start_at, sample.end_at, *(tick.end_at for tick in sample.ticks))
+    numbers = [sample.start_at, sample.end_at, *(tick.end_at for tick in sample.ticks)]
+    numbers += [n for reading in sample.back_end for n in (reading.at, *reading.figures.values())]
     with contextlib.suppress(ValueError):
-        if all(map(math.isfinite, times)):
+        if all(map(math.isfinite, numbers)):
             return _SAMPLE.dump_json(sample).decode()
-    raise InputError(f"host sample {sample.sequence}: a time is not finite, or a name is not text")
+    raise InputError(
+        f"host sample {sample.sequence}: a number is not finite, or a name is not text"
+    )
 
 
 def pack(db: Connection, recording: int) -> None:
@@ -90,12 +105,14 @@ def _pack(db: Connection, recording: int) -> None:
 def _add_block(db: Connection, recording: int, bodies: Sequence[str]) -> None:
     samples = [_SAMPLE.validate_json(body) for body in bodies]
     stretch, figures = stretch_of(samples), [figures_of(sample) for sample in samples]
+    readings = [reading for sample in samples for reading in sample.back_end]
     row = {
         "recording_id": recording,
         "start_at": samples[0].start_at,
         "end_at": samples[-1].end_at,
         "bodies": zlib.compress("\n".join(bodies).encode(), _DEFLATE_LEVEL),
         "stretch": stretch and zlib.compress(_STRETCH.dump_json(stretch)),
+        "back_end": Json(_READINGS.dump_python(readings)) if readings else None,
         "ends_at": [sample.end_at for sample in samples],
     } | {name: [own[name] for own in figures] for name in figures[0]}
     values = ", ".join(f"%({name})b" for name in row)
@@ -175,3 +192,66 @@ def _since(
 
 def _around(sample: HostSample, spans: Sequence[Window]) -> list[Window]:
     return [s for s in spans if s.start_at <= sample.start_at and sample.end_at <= s.end_at]
+
+
+def recordings_at(db: Connection, campaign_id: str, at: float) -> dict[str, Recorded]:
+    """By host. A campaign that was resumed has had several for each."""
+    rows = db.execute(
+        """
+        SELECT DISTINCT ON (host) coalesce(h.name, r.host_name) AS host, r.id, before
+        FROM recordings r LEFT JOIN hosts h ON h.id = r.host_id
+        WHERE campaign_id = %s AND coalesce(stopped_at, 'infinity') >= %s ORDER BY host, r.id
+        """,
+        (campaign_id, at),
+    )
+    return {
+        row["host"]: Recorded(row["id"], row["before"] and from_json(HostFacts, row["before"]))
+        for row in rows
+    }
+
+
+def behind_load(
+    db: Connection, recording: int, drives: Set[str], span: Window
+) -> tuple[list[BackEndState], Numbers]:
+    """The readings that came in about then, and a row for each sample that has all of `drives`.
+
+    A row is the sample's start and end, and those drives' read and write IOPS.
+    """
+    rows = db.execute(
+        """
+        SELECT start_at, ends_at, drive_read_iops, drive_write_iops, back_end::text, stretch,
+               bodies, NULL AS body
+        FROM host_blocks WHERE recording_id = %(id)s AND end_at > %(from)s AND start_at < %(to)s
+        UNION ALL
+        SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, body::text FROM host_samples
+        WHERE recording_id = %(id)s AND end_at > %(from)s AND end_at < %(to)s
+        """,
+        {"id": recording, "from": span.start_at, "to": span.end_at},
+        binary=True,
+    )
+    readings: list[BackEndState] = []
+    rates: list[tuple[float, ...]] = []
+    for row in rows:
+        if row["bodies"] and not drives:
+            readings += _READINGS.validate_json(row["back_end"] or "[]")
+        elif row["stretch"] and _counted(row["stretch"]) == drives:
+            readings += _READINGS.validate_json(row["back_end"] or "[]")
+            times = [row["start_at"], *row["ends_at"][:-1]], row["ends_at"]
+            rates += zip(*times, row["drive_read_iops"], row["drive_write_iops"], strict=True)
+        else:
+            for line in _lines(row["bodies"]) if row["bodies"] else [row["body"]]:
+                sample = _SAMPLE.validate_json(line)
+                readings += sample.back_end
+                if sample.drives.keys() >= drives and sample.end_at > sample.start_at:
+                    rates.append(_rates(sample, drives))
+    return readings, np.array(rates, float).reshape(-1, 4)
+
+
+def _counted(stretch: bytes) -> set[str]:
+    return set(json.loads(zlib.decompress(stretch))["drives"])
+
+
+def _rates(sample: HostSample, drives: Set[str]) -> tuple[float, ...]:
+    flows, seconds = [sample.drives[name] for name in drives], sample.end_at - sample.start_at
+    reads, writes = sum(f.read_ios for f in flows), sum(f.write_ios for f in flows)
+    return sample.start_at, sample.end_at, reads / seconds, writes / seconds

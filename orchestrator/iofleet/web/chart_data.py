@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from iofleet.analysis import histograms
+from iofleet.analysis.back_end_series import FIGURES
 from iofleet.analysis.series import Column
 from iofleet.engine.series import StepSeries, columns, spans
 from iofleet.model import wording
@@ -85,7 +86,42 @@ def timeline(step: Step, series: StepSeries) -> JsonObject | None:
         "names": list(series.workers),
         "heat": [_binned(own.iops[part], width) for own in series.workers.values()],
         "heat_s": width,
+        "back_end": _back_end(series, part) if series.back_ends else None,
     }
+
+
+def _back_end(series: StepSeries, part: slice) -> JsonObject:
+    """Several systems, such as an array on each host, are added up."""
+    systems, drives = series.back_ends, series.drives
+    figures = {name: _sum([getattr(each, name)[part] for each in systems]) for name in FIGURES}
+    answers = zip(*(each.answered[part] for each in systems), strict=True)
+    conditions = [
+        {
+            "name": span.condition,
+            "from_s": max(span.from_s, part.start) - part.start,
+            "to_s": min(span.to_s, part.stop) - part.start,
+            "detail": span.detail,
+            "where": wording.some(each.hosts) if len(systems) > 1 else None,
+        }
+        for each in systems
+        for span in each.conditions
+        if span.to_s > part.start and span.from_s < part.stop
+    ]
+    return {
+        "conditions": conditions,
+        "unanswered_s": sum(not all(own) for own in answers),
+        "iops": _sum([figures.pop("read_iops"), figures.pop("write_iops")]),
+        "drive_iops": _sum([drives.read_iops[part], drives.write_iops[part]] if drives else []),
+        **figures,
+    }
+
+
+def _sum(columns: Sequence[Column]) -> Column:
+    """Null in a second that any of them lacks."""
+    return [
+        None if None in values else round(sum(filter(None, values)), 2)
+        for values in zip(*columns, strict=True)
+    ]
 
 
 def _whole_seconds(step: Step, start_at: float, covered: Sequence[float]) -> slice:

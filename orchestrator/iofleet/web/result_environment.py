@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from iofleet.analysis.back_end_series import back_ends_of, copies_of
 from iofleet.checks.check_result import size
 from iofleet.model import wording
 from iofleet.model.result import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.model.spec import System
+from iofleet_agent.contract.back_ends import BackEndFacts
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts, NicFacts, Smart
 
 Facts = tuple[tuple[str, str], ...]
+_WRITE_CACHES: dict[bool | None, str] = {True: "volatile", False: "none or protected"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class EnvironmentView:
     hosts: int
     # The names of the hosts that share each description.
     kinds: dict[Facts, list[str]]
+    # Each storage system's description, and the hosts that ask such a one.
+    back_ends: dict[Facts, list[str]]
     declared: Facts
     drives: Listing
     workers: Listing
@@ -39,10 +44,14 @@ def view_of(environment: Environment) -> EnvironmentView:
     for host in sorted(environment.hosts, key=lambda host: host.name):
         if host.facts:
             kinds.setdefault(_host(host.facts), []).append(host.name)
+    back_ends: dict[Facts, list[str]] = {}
+    for back_end in back_ends_of((host.name, host.facts) for host in environment.hosts):
+        back_ends.setdefault(_back_end(back_end.facts), []).extend(back_end.hosts)
     return EnvironmentView(
         environment.iofleet_version,
         len({worker.host for worker in environment.workers}),
         kinds,
+        back_ends,
         _declared(environment.declared),
         _listing(
             _drive(host, drive)
@@ -114,6 +123,17 @@ def _host(facts: HostFacts) -> Facts:
     )
 
 
+def _back_end(facts: BackEndFacts) -> Facts:
+    described: dict[str, object] = {
+        "Kind": facts.kind,
+        "Version": facts.version,
+        "Pools": "; ".join(_joined(pool.name, copies_of(pool)) for pool in facts.pools),
+        "Cache": _size(facts.cache_bytes),
+        "Not asked": facts.problem,
+    }
+    return _known(described) + _known(dict(sorted(facts.settings.items())))
+
+
 def _drive(host: HostEnvironment, drive: DriveFacts) -> Facts:
     before, after = drive.smart or Smart(), host.smart_after.get(drive.name, Smart())
 
@@ -129,6 +149,7 @@ def _drive(host: HostEnvironment, drive: DriveFacts) -> Facts:
             "Firmware": drive.firmware,
             "Size": _size(drive.size_bytes),
             "Sector": drive.sector_bytes,
+            "Write cache": _WRITE_CACHES.get(drive.volatile_cache),
             "Scheduler": drive.scheduler,
             "PCIe": drive.pcie_link,
             "NUMA node": drive.numa_node,

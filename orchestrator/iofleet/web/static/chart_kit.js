@@ -31,6 +31,7 @@ const inUnit = (unitOf) => orDash((value) => `${threeDigits(value / unitOf(value
 // The same words as wording.py has for the tables.
 export const words = {
   iops: orDash((value) => (value >= 99.95 ? grouped(value) : value.toFixed(1))),
+  count: orDash(grouped),
   bandwidth: inUnit(bandwidthUnit),
   latency: inUnit(latencyUnit),
 };

@@ -7,6 +7,29 @@ const IOPS_AXIS = { rangemode: "tozero", tickformat: ",~r", exponentformat: "non
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
 export const iopsAxis = (values) => (largest(values) >= 1e5 ? { ...IOPS_AXIS, tickformat: "~s" } : IOPS_AXIS);
 
+// Shades that overlap can't be told apart, so each condition has a stripe of its own at the foot too.
+function conditionShapes(conditions, theme) {
+  const colors = { degraded: theme.bad, recovering: theme.warn, scrubbing: theme.palette[3] };
+  const names = [...new Set(conditions.map(({ name }) => name))];
+  return names.flatMap((name, lane) =>
+    joined(conditions.filter((span) => span.name === name)).flatMap(([x0, x1], index) => {
+      const shape = { type: "rect", yref: "paper", x0, x1, fillcolor: colors[name] ?? theme.muted, layer: "below", line: { width: 0 } };
+      const stripe = { y0: 0.025 * lane, y1: 0.025 * lane + 0.02, name: clipped(name, 20), showlegend: index === 0 };
+      return [{ ...shape, y0: 0, y1: 1, opacity: 0.08 }, { ...shape, ...stripe, opacity: 0.7 }];
+    }),
+  );
+}
+
+// Those of several systems may overlap.
+function joined(spans) {
+  const whole = [];
+  for (const { from_s: from, to_s: to } of [...spans].sort((a, b) => a.from_s - b.from_s)) {
+    if (whole.at(-1)?.[1] >= from) whole.at(-1)[1] = Math.max(whole.at(-1)[1], to);
+    else whole.push([from, to]);
+  }
+  return whole;
+}
+
 // A timeline's columns hold one value a second, from second `first`. Those from `whole` on lack a worker.
 function timeLayout(timeline, theme, width, shaded = true) {
   const { first = 0, warmup, window: counted, events } = timeline;
@@ -21,6 +44,8 @@ function timeLayout(timeline, theme, width, shaded = true) {
     layout.shapes.push({ type: "rect", yref: "paper", x0, x1, y0: 0, y1: 1, fillcolor, opacity, layer: "below", line: { width: 0 } });
     if ((x1 - x0) / (end - first) > 55 / (width - 70)) layout.annotations.push({ ...note, text, x: x0, y: 1, yanchor: "top" });
   }
+  if (shaded) layout.shapes.push(...conditionShapes(timeline.back_end?.conditions ?? [], theme));
+  if (shaded && timeline.back_end?.conditions.length) layout.showlegend = true;
   events.filter(([x]) => x >= first && x <= end).forEach(([x, text], index) => {
     layout.shapes.push({ type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, line: { color: theme.warn, width: 1.5, dash: "dot" } });
     const place = { x, y: 0, yanchor: "bottom", yshift: 16 * (index % 4), xanchor: x > (first + end) / 2 ? "right" : "left" };
@@ -56,12 +81,36 @@ function iops({ timeline }, theme, width) {
   return { ...timeLayout(timeline, theme, width), traces, yaxis: { ...iopsAxis(timeline.iops), ...fromZero(timeline.iops) } };
 }
 
-function bandwidth({ timeline }, theme, width) {
-  const values = timeline.bytes_per_s;
+function bytesChart(timeline, values, name, theme, width) {
   const [scale, unit] = bandwidthUnit(largest(values));
-  const traces = secondsLine(timeline, values, "Bandwidth", theme.palette[2], words.bandwidth, scale);
+  const traces = secondsLine(timeline, values, name, theme.palette[2], words.bandwidth, scale);
   return { ...timeLayout(timeline, theme, width), traces, yaxis: { ticksuffix: ` ${unit}`, ...fromZero(values, scale) } };
 }
+
+const bandwidth = ({ timeline }, theme, width) => bytesChart(timeline, timeline.bytes_per_s, "Bandwidth", theme, width);
+const recovery = ({ timeline }, theme, width) => bytesChart(timeline, timeline.back_end.recovery_bytes_per_s, "Recovery", theme, width);
+
+// A line for each column that has any value.
+function countsChart(timeline, columns, format, theme, width) {
+  const traces = Object.entries(columns).flatMap(([name, values], index) =>
+    values.some((value) => value != null) ? secondsLine(timeline, values, name, theme.palette[index], format) : [],
+  );
+  const all = Object.values(columns).flat();
+  const yaxis = { ...iopsAxis(all), ...fromZero(all), ...(format === words.count && largest(all) < 5 && { dtick: 1 }) };
+  return { ...timeLayout(timeline, theme, width), traces, yaxis, showlegend: true };
+}
+
+function behind({ timeline }, theme, width) {
+  const { iops: own, drive_iops: drives } = timeline.back_end;
+  return countsChart(timeline, { load: timeline.iops, "back end": own, drives }, words.iops, theme, width);
+}
+
+function objects({ timeline }, theme, width) {
+  const { degraded_objects: degraded, misplaced_objects: misplaced } = timeline.back_end;
+  return countsChart(timeline, { "degraded objects": degraded, "misplaced objects": misplaced }, words.count, theme, width);
+}
+
+const scrubbing = ({ timeline }, theme, width) => countsChart(timeline, { "being scrubbed": timeline.back_end.scrubbing_parts }, words.count, theme, width);
 
 function latency({ timeline }, theme, width) {
   const traces = ["p50", "p99"].flatMap((name, index) =>
@@ -224,7 +273,7 @@ function scaling({ axis, points: all }, theme) {
   };
 }
 
-const KINDS = { iops, bandwidth, latency, heat, distribution, latencyCurve, scaling };
+const KINDS = { iops, bandwidth, latency, behind, objects, recovery, scrubbing, heat, distribution, latencyCurve, scaling };
 const kindsOf = new WeakMap();
 
 /** Without `data`, it draws the JSON that its .charts holds. */
