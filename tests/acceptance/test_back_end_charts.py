@@ -90,7 +90,7 @@ def test_the_page_charts_it_and_describes_it_once(finished):
             "behind": "drives",
             "objects": "degraded objects",
             "recovery": "MB/s",
-            "scrubbing": "being scrubbed",
+            "scrubbing": "window",
         }.items():
             expect(drawn(page, f"[data-chart={chart}]")).to_contain_text(words)
         expect(page.locator(f"#step-{number}")).to_contain_text(f" s: {HOSTILE}")

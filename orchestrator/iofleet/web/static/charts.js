@@ -14,7 +14,7 @@ function conditionShapes(conditions, theme) {
   return names.flatMap((name, lane) =>
     joined(conditions.filter((span) => span.name === name)).flatMap(([x0, x1], index) => {
       const shape = { type: "rect", yref: "paper", x0, x1, fillcolor: colors[name] ?? theme.muted, layer: "below", line: { width: 0 } };
-      const stripe = { y0: 0.025 * lane, y1: 0.025 * lane + 0.02, name: clipped(name, 20), showlegend: index === 0 };
+      const stripe = { y0: 0.025 * lane, y1: 0.025 * lane + 0.02, ...(index === 0 && { name: clipped(name, 20) }) };
       return [{ ...shape, y0: 0, y1: 1, opacity: 0.08 }, { ...shape, ...stripe, opacity: 0.7 }];
     }),
   );
@@ -45,7 +45,6 @@ function timeLayout(timeline, theme, width, shaded = true) {
     if ((x1 - x0) / (end - first) > 55 / (width - 70)) layout.annotations.push({ ...note, text, x: x0, y: 1, yanchor: "top" });
   }
   if (shaded) layout.shapes.push(...conditionShapes(timeline.back_end?.conditions ?? [], theme));
-  if (shaded && timeline.back_end?.conditions.length) layout.showlegend = true;
   events.filter(([x]) => x >= first && x <= end).forEach(([x, text], index) => {
     layout.shapes.push({ type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, line: { color: theme.warn, width: 1.5, dash: "dot" } });
     const place = { x, y: 0, yanchor: "bottom", yshift: 16 * (index % 4), xanchor: x > (first + end) / 2 ? "right" : "left" };
@@ -78,7 +77,10 @@ export const fromZero = (values, scale = 1) => ({ range: [0, (1.2 * largest(valu
 
 function iops({ timeline }, theme, width) {
   const traces = secondsLine(timeline, timeline.iops, "IOPS", theme.palette[0], words.iops);
-  return { ...timeLayout(timeline, theme, width), traces, yaxis: { ...iopsAxis(timeline.iops), ...fromZero(timeline.iops) } };
+  const layout = timeLayout(timeline, theme, width);
+  // The first chart has the legend of the conditions for them all.
+  for (const shape of layout.shapes.filter(({ name }) => name)) shape.showlegend = layout.showlegend = true;
+  return { ...layout, traces, yaxis: { ...iopsAxis(timeline.iops), ...fromZero(timeline.iops) } };
 }
 
 function bytesChart(timeline, values, name, theme, width) {
@@ -97,12 +99,12 @@ function countsChart(timeline, columns, format, theme, width) {
   );
   const all = Object.values(columns).flat();
   const yaxis = { ...iopsAxis(all), ...fromZero(all), ...(format === words.count && largest(all) < 5 && { dtick: 1 }) };
-  return { ...timeLayout(timeline, theme, width), traces, yaxis, showlegend: true };
+  return { ...timeLayout(timeline, theme, width), traces, yaxis, showlegend: Object.keys(columns).length > 1 };
 }
 
 function behind({ timeline }, theme, width) {
   const { iops: own, drive_iops: drives } = timeline.back_end;
-  return countsChart(timeline, { load: timeline.iops, "back end": own, drives }, words.iops, theme, width);
+  return countsChart(timeline, { load: timeline.iops, "by the back end's count": own, drives }, words.iops, theme, width);
 }
 
 function objects({ timeline }, theme, width) {
