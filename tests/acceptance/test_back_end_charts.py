@@ -79,6 +79,13 @@ def test_the_series_count_the_system_once_and_add_up_the_drives(finished):
         assert series["drives"][way][5:105] == pytest.approx([1000] * 100, rel=0.06)
 
 
+def test_a_nul_in_what_the_back_end_said_does_not_stop_the_list(finished):
+    server, campaign = finished
+    (step,) = measured(campaign)
+    assert any("\0" in check["detail"] for check in step["checks"])
+    assert [each["verdict"] for each in server.get("campaigns")] == [step["verdict"]]
+
+
 def test_the_page_charts_it_and_describes_it_once(finished):
     server, campaign = finished
     number = measured(campaign)[0]["number"]
@@ -128,7 +135,8 @@ def test_an_archive_carries_it(finished, tmp_path):
             return db.execute("TABLE reporting.back_end_readings ORDER BY time, host").fetchall()
 
     with contextlib.closing(Server(tmp_path)) as other:
-        other.api.post("imports", files={"files": ("a.zip", archive)}).raise_for_status()
+        answer = other.api.post("imports", files={"files": ("a.zip", archive)})
+        assert answer.is_success, answer.text
         there, here = series_of(other, campaign), series_of(server, campaign)
         assert there["back_ends"] == here["back_ends"]
         assert there["drives"] == here["drives"]

@@ -61,13 +61,16 @@ def count_campaigns(db: Connection, wanted: Filter) -> int:
 def campaign_listings(
     db: Connection, wanted: Filter, limit: int, offset: int, since_at: float
 ) -> list[CampaignListing]:
+    # A check may quote a host's words, and one NUL in them would make PostgreSQL refuse the list.
     rows = db.execute(
-        f"""
+        rf"""
         SELECT {", ".join(CampaignHeading.model_fields)},
             CASE WHEN json_array_length(members) > 0 THEN json_array_length(members) ELSE (
                 SELECT coalesce(max((s.shape->>'workers')::int), 0) FROM steps s
                 WHERE s.campaign_id = listed.id) END AS workers,
-            ARRAY(SELECT ARRAY[summary->>'verdict', summary->>'scope'] FROM steps s
+            ARRAY(SELECT ARRAY[j.verdict, j.scope] FROM steps s,
+                      json_to_record(replace(summary::text, '\u0000', '\ufffd')::json)
+                          AS j (verdict text, scope text)
                   WHERE s.campaign_id = listed.id AND s.status = 'completed'
                       AND s.plan->>'kind' <> 'prepare') AS judged
         FROM (SELECT * {_MATCHING}
