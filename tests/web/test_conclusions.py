@@ -2,6 +2,7 @@
 
 import csv
 import io
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -10,6 +11,9 @@ from playwright.sync_api import expect
 from harness.browser import logged_in, visit
 from iofleet.engine.webhooks import webhook_fields
 from iofleet.model.result import CampaignDocument
+from iofleet.model.summary import Check, Derived
+from iofleet.render import phrases
+from iofleet.web.overview import overview_of
 from tests.web.test_summaries import imported
 
 
@@ -58,6 +62,36 @@ def test_the_narrowest_scope_is_said_wherever_the_figures_are(lab, three):
     ]
     difference = lab.server.get(f"comparisons?base={wide['id']}&new={narrow['id']}")["environment"]
     assert {"what": "scope", "base": "seen on the drives", "new": "volume only"} in difference
+
+
+def test_a_report_claims_nothing_of_drives_that_were_not_seen(three):
+    def opening(campaign):
+        document = CampaignDocument(**campaign | {"imported": None})
+        for step in document.steps:
+            step.checks = [Check("reached_drives", "pass", "")]
+        overview = overview_of(document, SimpleNamespace(tests=[]), document.environment)
+        return overview.figures.split(" delivered")[0], overview.conditions["Other traffic"]
+
+    assert opening(three[0]) == ("The storage", "None seen on the drives.")
+    assert opening(three[1]) == (
+        "The volume",
+        "None seen on the volume; not known on the drives behind it.",
+    )
+
+
+def test_a_comparison_of_volumes_says_so(lab, three):
+    other = judged(lab.server, 10_000, "valid", *["volume"] * 3)
+    said = " ".join(lab.iofleet("compare", other["id"], three[1]["id"]).stdout.split())
+    assert "50% more IOPS. It speaks for the volumes only" in said
+
+
+@pytest.mark.parametrize(
+    ("backend_iops", "shown"), [(270, ["270"]), (None, ["270"]), (90, ["90.0", "270"])]
+)
+def test_the_drives_count_is_shown_once(backend_iops, shown):
+    rows = phrases.derived(Derived(backend_iops=backend_iops, drive_iops=270))
+    assert [value for _, value in rows] == shown
+    assert (rows[0][0] == "Back-end IOPS") == bool(backend_iops)
 
 
 def test_the_file_the_page_and_the_command_say_the_same(lab, three):

@@ -42,8 +42,8 @@ _KINDS = {"read": "reads", "write": "writes"} | dict.fromkeys(
 _DERIVED: dict[str, tuple[str, Callable[[float], str]]] = {
     "backend_iops": ("Back-end IOPS", iops),
     "backend_bytes_per_s": ("Back-end bandwidth", bandwidth),
-    "drive_iops": ("IOPS that the drives saw", iops),
-    "drive_bytes_per_s": ("Bandwidth that the drives saw", bandwidth),
+    "drive_iops": ("IOPS of the hosts' block devices", iops),
+    "drive_bytes_per_s": ("Bandwidth of the hosts' block devices", bandwidth),
     "write_amplification": ("Write amplification", lambda times: f"{times:,.1f}×"),
     "iops_per_worker": ("IOPS per worker", iops),
     "iops_per_drive": ("IOPS per drive", iops),
@@ -104,6 +104,10 @@ def shape(used: Shape) -> str:
 def derived(figures: Derived | None) -> list[tuple[str, str]]:
     """The name and value of each derived figure that is known."""
     known = {key: value for key, value in vars(figures or Derived()).items() if value is not None}
+    # Where the block devices are the physical drives, their counters are the back end's figures.
+    for unit in ("iops", "bytes_per_s"):
+        if known.get(f"drive_{unit}") == known.get(f"backend_{unit}"):
+            known.pop(f"drive_{unit}", None)
     return [(name, form(known[key])) for key, (name, form) in _DERIVED.items() if key in known]
 
 

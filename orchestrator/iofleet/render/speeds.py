@@ -104,10 +104,12 @@ def _by(steps: Sequence[StepComparison]) -> str:
 def _reservations(compared: Sequence[StepComparison]) -> list[str]:
     sides = [(s.base_runs, s.new_runs) for s in compared if s.base_runs and s.new_runs]
     verdicts = {own.verdict for pair in sides for own in pair}
+    only_volumes = any(base.scope == new.scope == "volume" for base, new in sides)
     said = {
         "Some of the runs behind this are suspect, so take it with care.": "suspect" in verdicts,
         "Some of the runs behind this were not checked by iofleet.": None in verdicts,
         "The two differ in scope.": any(base.scope != new.scope for base, new in sides),
+        "It speaks for the volumes only, and not for the drives behind them.": only_volumes,
         "More repeats (`--repeats 3` or more) would settle what is open.": any(
             step.speed == "unclear" for step in compared
         ),

@@ -54,15 +54,17 @@ def _figures(campaign: CampaignDocument) -> Iterator[str]:
         of_it = (c for c in searched if any(answer.steps[0].id in p.step_ids for p in c.points))
         yield f"With {_load(answer)}: {next(of_it).answer}"
     most, widest = best.get("iops"), best.get("bytes_per_s")
+    quoted = [step for each in best.values() for step in each.steps]
+    what = "The volume" if any(step.scope == "volume" for step in quoted) else "The storage"
     if most and widest and most.steps != widest.steps:
         yield (
-            f"The storage delivered up to {most.value} IOPS with {_load(most)}, and up to "
+            f"{what} delivered up to {most.value} IOPS with {_load(most)}, and up to "
             f"{widest.value} with {_load(widest)}."
         )
     elif most:
         bound = "up to " if len(campaign.loads) > len(most.steps) else ""
         moved = f" ({widest.value})" if widest else ""
-        yield f"The storage delivered {bound}{most.value} IOPS{moved} with {_load(most)}."
+        yield f"{what} delivered {bound}{most.value} IOPS{moved} with {_load(most)}."
     if tail := best.get("p99"):
         where = "" if most and tail.steps == most.steps else f", with {_load(tail)}"
         yield f"{'At best 99' if where else '99'}% of I/Os were done within {tail.value}{where}."

@@ -53,10 +53,13 @@ def _other_traffic(steps: Sequence[StepDocument]) -> str:
         most = max(shares.values())
         return f"Up to {most:,.0f}% on top of the load, in {wording.step_numbers(busy)}."
     # A result without a scope may have passed without a look for other traffic.
-    quiet = [s.number for s, c in checks if c.outcome == "pass" and s.scope]
+    quiet = [s for s, c in checks if c.outcome == "pass" and s.scope]
     if not quiet:
         return "Not known."
-    where = "" if len(quiet) == len(steps) else f" in {wording.step_numbers(quiet)}"
+    numbers = wording.step_numbers([step.number for step in quiet])
+    where = "" if len(quiet) == len(steps) else f" in {numbers}"
+    if any(step.scope == "volume" for step in quiet):
+        return f"None seen on the volume{where}; not known on the drives behind it."
     return f"None seen on the drives{where}."
 
 
