@@ -23,6 +23,7 @@ def conclusion(*steps):
     [
         (subject([1300, 1305, 1295]), "B is faster than A: 30% more IOPS."),
         (subject([3000, 3015, 2985]), "B is faster than A: 3.0 times the IOPS."),
+        (subject([1990, 1995, 1985]), "B is faster than A: 2.0 times the IOPS."),
         (subject([970, 975, 965]), "B is slower than A: 3.0% fewer IOPS."),
         (subject([1002, 998, 1001]), "B is about as fast as A: within 5%."),
         (subject([900, 1700, 1200]), "B is not proven faster or slower than A: it measured 22%"),

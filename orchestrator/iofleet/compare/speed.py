@@ -13,6 +13,8 @@ TELLING = ("iops", "mean")
 _LEAST_PCT = 1
 # Two are about the same if the noise can't hide more than this.
 _SAME_PCT = 5
+# From here on a gain reads as "2.0 times".
+_TWICE_PCT = 95
 
 
 def speed_of(changes: Sequence[Change]) -> tuple[Speed, str]:
@@ -53,7 +55,7 @@ def _said(changes: Sequence[Change]) -> str:
 
 def _amount(change: Change) -> str:
     pct, name = change.change_pct, change.figure_name
-    if pct >= 100:
+    if pct >= _TWICE_PCT:
         return f"{1 + pct / 100:,.1f} times the {name}"
     up, down = ("more", "fewer") if change.metric == "iops" else ("higher", "lower")
     digits = 0 if 10 <= abs(pct) < 99 else 1

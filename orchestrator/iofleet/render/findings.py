@@ -74,5 +74,6 @@ def located(group: FindingGroup, steps: int) -> str:
     """Its detail and, unless that is true of all `steps`, which it is of."""
     if group.alike and len(group.numbers) == steps:
         return group.check.detail
-    example = "" if group.alike else f", as in #{group.numbers[0]}"
-    return f"In {wording.step_numbers(group.numbers)}{example}: {group.check.detail}"
+    where = "every step" if len(group.numbers) == steps else wording.step_numbers(group.numbers)
+    example = "" if group.alike else f", such as #{group.numbers[0]}"
+    return f"In {where}{example}: {group.check.detail}"
