@@ -11,11 +11,12 @@ LOAD = "allow_writes: true\nwarmup: 10s\nduration: 20s\ntests: [{name: t, rw: ra
 OURS = frozenset({("h1", "/dev/x")})
 
 
-def preview(*passes, workers=1, options="bs: 4k", between_s=None, **facts):
+def preview(*passes, workers=1, options="bs: 4k", between_s=None, opening_s=0, **facts):
     fleet = [
         member(n, f"h{n}", [target(**{"filled": False} | facts)]) for n in range(1, workers + 1)
     ]
-    return preview_of(Admitted(spec(LOAD % options), fleet, [], Pace(list(passes), between_s)))
+    pace = Pace(list(passes), between_s, opening_s)
+    return preview_of(Admitted(spec(LOAD % options), fleet, [], pace))
 
 
 def test_a_first_fill_gives_a_range_and_states_its_assumption():
@@ -32,6 +33,12 @@ def test_an_earlier_fill_of_the_same_targets_outranks_a_newer_one_of_others():
     assert time_range(found.range_s) == "about 2 min 20 s"
     assert "10.7 MB/s on these targets" in found.time_basis[0]
     assert "other targets" in preview(other).time_basis[0]
+
+
+def test_the_inspection_and_the_checks_around_a_fill_count():
+    found = preview(Pass("fill", 50, [GIB], OURS, around_s=11), opening_s=5)
+    assert found.steps[0].range_s == (61, 61)
+    assert (found.range_s, found.estimated_s) == ((99, 99), 99)
 
 
 def test_more_workers_may_share_one_limit_or_have_their_own():

@@ -15,6 +15,8 @@ class Pass:
     bytes_each: list[int]
     # By host and path.
     targets: frozenset[tuple[str, str]]
+    # The rest of its step, which is mostly the guard's checks before and after.
+    around_s: float = 0
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,5 @@ class Pace:
     passes: list[Pass] = field(default_factory=list)
     # What a step usually takes beyond its warm-up and duration, until the next one begins.
     between_s: float | None = None
+    # From a campaign's start to its first step, while the targets are inspected.
+    opening_s: float = 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 from iofleet.model import wording
 from iofleet.model.members import Member
@@ -19,6 +20,7 @@ _ASSUMED_BYTES_PER_S = (20e6, 1e9)
 _ASSUMED_PURGE_BYTES_PER_S = (200e6, 100e9)
 # A shorter pass is mostly start and caches, and says nothing of a much larger one.
 _TELLING_S = 3
+_LATEST_PASSES = 5
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ def time_of(plan: StepPlan, spec: Spec, members: Sequence[Member], pace: Pace) -
         return StepTime(shortest_s, longest_s, basis, shortest_s)
     (shortest_s, longest_s), basis = _pass_time(plan, spec, members, pace)
     likely_s = math.sqrt(shortest_s * longest_s)
-    return StepTime(shortest_s + OVERHEAD_S, longest_s + OVERHEAD_S, basis, likely_s + OVERHEAD_S)
+    earlier = [each.around_s for each in pace.passes if each.action == plan.action]
+    around_s = max(OVERHEAD_S, median_low(earlier[:_LATEST_PASSES] or [0]))
+    return StepTime(shortest_s + around_s, longest_s + around_s, basis, likely_s + around_s)
 
 
 def _pass_time(

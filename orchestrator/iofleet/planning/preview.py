@@ -86,6 +86,7 @@ def preview_of(admitted: Admitted) -> Preview:
                 )
             )
     times = [time_of(plan, spec, admitted.members, admitted.pace) for plan in plans]
+    opening_s = admitted.pace.opening_s
     preview = Preview(
         name=spec.name,
         writes=any(test_writes(test) for test in spec.tests),
@@ -95,8 +96,11 @@ def preview_of(admitted: Admitted) -> Preview:
         ],
         targets=targets,
         fill_bytes=fill_bytes,
-        estimated_s=sum(time.likely_s for time in times),
-        range_s=(sum(t.shortest_s for t in times), sum(t.longest_s for t in times)),
+        estimated_s=opening_s + sum(time.likely_s for time in times),
+        range_s=(
+            opening_s + sum(time.shortest_s for time in times),
+            opening_s + sum(time.longest_s for time in times),
+        ),
         time_basis=list(dict.fromkeys(time.basis for time in times if time.basis)),
         notes=admitted.notes,
     )

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from iofleet.model.pace import Pace, Pass
 from iofleet.store.database.pool import Connection
 
 _LATEST = """
-    SELECT id, members FROM campaigns
+    SELECT id, members, started_at FROM campaigns
     WHERE clusters && %(clusters)s AND imported IS NULL AND status = 'completed'
     ORDER BY created_at DESC"""
+# A pause this much above the median was a break or a wait for the back end, and won't recur.
+_UNUSUAL_S = 20
 
 
 def pace_of(db: Connection, clusters: Iterable[str]) -> Pace:
@@ -40,7 +42,8 @@ def pace_of(db: Connection, clusters: Iterable[str]) -> Pace:
         ]
         if moved := [total for own in sizes if (total := sum(own.values()))]:
             targets = frozenset(target for own in sizes for target in own)
-            found.append(Pass(row["action"], row["took_s"] or row["whole_s"], moved, targets))
+            took_s = row["took_s"] or row["whole_s"]
+            found.append(Pass(row["action"], took_s, moved, targets, row["whole_s"] - took_s))
     extras = db.execute(
         f"""
         SELECT coalesce(later.started_at, s.finished_at) - s.started_at
@@ -52,5 +55,21 @@ def pace_of(db: Connection, clusters: Iterable[str]) -> Pace:
         """,
         wanted,
     )
-    between_s = [max(0.0, row["extra_s"]) for row in extras]
-    return Pace(found, statistics.median(between_s) if between_s else None)
+    between_s = _usual([row["extra_s"] for row in extras])
+    openings = db.execute(
+        f"""
+        SELECT s.started_at - c.started_at AS opening_s
+        FROM ({_LATEST} LIMIT 10) c JOIN steps s ON s.campaign_id = c.id AND s.number = 1
+        WHERE c.started_at IS NOT NULL
+        """,
+        wanted,
+    )
+    return Pace(found, between_s, _usual([row["opening_s"] for row in openings]) or 0)
+
+
+def _usual(pauses_s: Sequence[float]) -> float | None:
+    """A mean, since the pauses add up, and those around writes are longer than the others."""
+    if not pauses_s:
+        return None
+    bound_s = statistics.median_low(pauses_s) + _UNUSUAL_S
+    return statistics.fmean(max(0.0, each) for each in pauses_s if each <= bound_s)
