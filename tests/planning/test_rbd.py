@@ -3,6 +3,7 @@
 import pytest
 
 from iofleet.errors import RefusedError
+from iofleet.planning import preparation
 from iofleet.planning.fitting import fit_and_check
 from iofleet.planning.jobs import work_for
 from iofleet.planning.steps import points
@@ -42,3 +43,9 @@ def test_what_the_engine_would_not_do_as_asked_is_refused(load, error):
 
 def test_readers_need_no_lock():
     assert jobs_for("rw: read, numjobs: 2", one_writer=True)[0].options["numjobs"] == 2
+
+
+def test_preconditioning_settles_with_the_rbd_engine():
+    members = [member(targets=[target("rbd:rbd/a", kind="rbd")], spdk="rbd")]
+    *_, settle = preparation.remaining(spec("preset: snia-iops", allow_writes=True), members, {})
+    assert (settle.key, settle.params["ioengine"]) == ("settle", "rbd")

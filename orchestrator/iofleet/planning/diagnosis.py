@@ -77,7 +77,8 @@ def _of_worker(member: Member) -> Iterator[Fault]:
     if member.facts.problem:
         yield Fault("reachability", "fail", subject, member.facts.problem)
         return
-    if member.facts.engines and member.facts.fio_version and "libaio" not in member.facts.engines:
+    needs_libaio = member.facts.fio_version and not member.facts.driver.engine
+    if needs_libaio and member.facts.engines and "libaio" not in member.facts.engines:
         fix = "its fio lacks libaio, the default engine; install it (fio-engine-libaio on Red Hat)"
         yield Fault("versions", "warn", subject, fix)
     for target in member.facts.targets:

@@ -9,6 +9,7 @@ from typing import Literal
 from iofleet.model.members import Member
 from iofleet.model.plan import History, StepPlan
 from iofleet.model.spec import Spec, plain
+from iofleet.planning.drivers import shared_driver
 from iofleet.specs.loads import DEFAULTS
 from iofleet.specs.timing import MOST_ROUNDS
 from iofleet_agent.contract.drivers import RBD
@@ -70,24 +71,25 @@ def remaining(spec: Spec, members: Sequence[Member], history: History) -> Iterat
     unread = (target for member in members for target in targets_of(SCAN, spec, member))
     if spec.allow_writes and any((target.size_bytes or 0) > _SMALL_BYTES for target in unread):
         yield SCAN
-    ahead = [plan for plan in _preconditioning(spec) if plan.key not in history]
+    ahead = [plan for plan in _preconditioning(spec, members) if plan.key not in history]
     unfilled = any(targets_to_fill(spec, member) for member in members)
     if unfilled and not any(plan.action == "fill" for plan in ahead):
         yield FILL
     yield from ahead
 
 
-def _preconditioning(spec: Spec) -> list[StepPlan]:
+def _preconditioning(spec: Spec, members: Sequence[Member]) -> list[StepPlan]:
     if spec.precondition != "snia":
         return [_REFILL] if spec.precondition == "fill" else []
     # A round is as long as one measurement, so that --duration shortens both.
     round_s = spec.tests[0].round_s or spec.tests[0].duration_s
+    engine = shared_driver(members).engine or DEFAULTS["ioengine"]
     settle = StepPlan(
         "settle",
         "prepare",
         "settle",
         1,
-        {"rw": "randwrite", **DEFAULTS, "iodepth": 32},
+        {"rw": "randwrite", **DEFAULTS, "ioengine": engine, "iodepth": 32},
         warmup_s=MOST_ROUNDS * round_s,
         duration_s=1,
         round_s=round_s,
