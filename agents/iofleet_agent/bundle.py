@@ -9,7 +9,7 @@ from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
-from iofleet_agent.contract.errors import InputError
+from iofleet_agent.contract.errors import InputError, os_errors
 
 # By package, the distribution that holds its licence.
 _LIBRARIES = {"yaml": "PyYAML", "webencodings": "webencodings"}
@@ -44,14 +44,12 @@ def build(output: Path) -> None:
             archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED)
     # Renamed into place: an agent that runs from the old file must never see half of the new.
     partial = output.parent / f"{output.name}.partial"
-    try:
+    with os_errors(f"can't write {output}", "choose another -o"):
         if output.exists() and not output.is_file():
             raise InputError(f"{output} is not a regular file; name one, as in -o agent.pyz")
         partial.write_bytes(packed.getvalue())
         partial.chmod(0o755)
         partial.replace(output)
-    except OSError as problem:
-        raise InputError(f"can't write {output}: {problem.strerror}; choose another -o") from None
 
 
 def _walk(folder: Any, prefix: str) -> Iterator[tuple[str, bytes]]:

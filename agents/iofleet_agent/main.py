@@ -19,7 +19,7 @@ from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
 from iofleet_agent.contract.document import to_text
-from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.contract.errors import InputError, IofleetError, os_errors
 from iofleet_agent.executor import Executor
 from iofleet_agent.http_client import HttpClient, check_url, check_urls
 from iofleet_agent.lifecycle import Agent
@@ -98,18 +98,15 @@ def _run(options: argparse.Namespace) -> None:
     urls = check_urls([each for each in given if each])
     locate = (lambda: urls[0]) if urls else _locator(data_dir)
     client = HttpClient(locate, _token(options.token_file, data_dir), options.ca_file, urls[1:])
+    _on_signals(signal.default_int_handler)
     if options.transient:
+        spawn(_end_with_input)
         logging.basicConfig(level=logging.WARNING, format=f"{PROGRAM}: %(message)s")
     else:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    _on_signals(_interrupt)
-    if options.transient:
-        spawn(_end_with_input)
     with hold_state(data_dir, config.host, transient=options.transient) as state:
-        try:
+        with os_errors(f"can't keep state in {state}"):
             spool, executor = Spool(state / "spool"), Executor(state)
-        except OSError as problem:
-            raise InputError(f"can't keep state in {state}: {problem.strerror}") from None
         agent = Agent(
             config,
             client,
@@ -118,7 +115,7 @@ def _run(options: argparse.Namespace) -> None:
             transient=options.transient,
             on_registered=lambda: _announce(config) if options.transient else None,
         )
-        _on_signals(agent.ask_to_end)
+        _on_signals(lambda *_: agent.ask_to_end())
         with contextlib.closing(client), contextlib.closing(spool):
             agent.run()
 
@@ -151,11 +148,8 @@ def _token(token_file: Path | None, data_dir: Path) -> str:
 
 
 def _read_word(path: Path, fix: str) -> str:
-    try:
-        with path.open("rb") as file:
-            return to_text(file.read(4096)).strip()
-    except OSError as problem:
-        raise InputError(f"{path}: {problem.strerror}; {fix}") from None
+    with os_errors(path, fix), path.open("rb") as file:
+        return to_text(file.read(4096)).strip()
 
 
 def _announce(config: HostConfig) -> None:
@@ -169,17 +163,13 @@ def _tell_parent(**news: str) -> None:
         os.write(1, json.dumps(news).encode() + b"\n")
 
 
-def _on_signals(action: Callable[[], None]) -> None:
+def _on_signals(handler: Callable[..., object]) -> None:
     numbers = [signal.SIGTERM, signal.SIGINT]
     # nohup has it ignored.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     for number in numbers:
-        signal.signal(number, lambda *_: action())
-
-
-def _interrupt() -> None:
-    raise KeyboardInterrupt
+        signal.signal(number, handler)
 
 
 def _end_with_input() -> None:

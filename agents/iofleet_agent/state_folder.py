@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from iofleet_agent.contract.errors import InputError
+from iofleet_agent.contract.errors import InputError, os_errors
 
 RETRY_S = 0.1
 # A new holder needs a moment to say what it is.
@@ -30,21 +30,18 @@ def data_dir_of(folder: Path) -> Path:
 def hold_state(data_dir: Path, host: str, *, transient: bool) -> Iterator[Path]:
     """A transient agent waits for another transient one. Any other clash is an error."""
     folder = data_dir / "agents" / host
-    try:
-        for level in (data_dir, folder.parent, folder):
-            level.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    except OSError as problem:
-        raise _unusable(folder, problem) from None
-    try:
-        _acquire(lock, folder, transient)
+    with contextlib.ExitStack() as stack:
+        with os_errors(f"can't keep state in {folder}", "use another --data-dir"):
+            for level in (data_dir, folder.parent, folder):
+                level.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            stack.callback(os.close, lock)
+            _acquire(lock, folder, transient)
         # The note only improves a message, so a full disk doesn't matter here.
         with contextlib.suppress(OSError):
             os.ftruncate(lock, 0)
             os.pwrite(lock, f"{os.getpid()} {'transient' if transient else 'lasting'}".encode(), 0)
         yield folder
-    finally:
-        os.close(lock)
 
 
 def _acquire(lock: int, folder: Path, transient: bool) -> None:
@@ -55,8 +52,6 @@ def _acquire(lock: int, folder: Path, transient: bool) -> None:
             return
         except BlockingIOError:
             process, _, kind = os.pread(lock, 64, 0).decode(errors="replace").partition(" ")
-        except OSError as problem:
-            raise _unusable(folder, problem) from None
         if transient and kind == "transient":
             if not waiting:
                 log.warning("waiting for another run on %s to end", folder.name)
@@ -68,10 +63,6 @@ def _acquire(lock: int, folder: Path, transient: bool) -> None:
                 f"stop it, or {fix}"
             )
         time.sleep(RETRY_S)
-
-
-def _unusable(folder: Path, problem: OSError) -> InputError:
-    return InputError(f"can't keep state in {folder}: {problem.strerror}; use another --data-dir")
 
 
 def write_record(file: Path, document: object) -> None:

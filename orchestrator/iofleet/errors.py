@@ -1,20 +1,7 @@
 """The orchestrator's errors. api/problems.py gives them statuses, and cli/main.py exit codes."""
 
-from iofleet_agent.contract.errors import InputError, IofleetError
-
-__all__ = [
-    "BusyError",
-    "ConflictError",
-    "ForbiddenError",
-    "InputError",
-    "IofleetError",
-    "NoAnswerError",
-    "NotFoundError",
-    "PlanChangedError",
-    "RefusedError",
-    "UnavailableError",
-    "WorkersNotReadyError",
-]
+from iofleet_agent.contract.errors import InputError as InputError
+from iofleet_agent.contract.errors import IofleetError as IofleetError
 
 
 class NotFoundError(IofleetError):

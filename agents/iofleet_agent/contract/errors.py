@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class IofleetError(Exception):
@@ -17,6 +18,15 @@ class InputError(IofleetError):
         super().__init__(message)
         self.field = field
         self.line = line
+
+
+@contextlib.contextmanager
+def os_errors(what: object, fix: str = "") -> Iterator[None]:
+    """An OSError within it becomes the InputError "WHAT: the system's reason; FIX"."""
+    try:
+        yield
+    except OSError as problem:
+        raise InputError(f"{what}: {problem.strerror}{fix and f'; {fix}'}") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -22,6 +22,7 @@ from iofleet.errors import ConflictError, InputError, UnavailableError
 from iofleet.server import interpreter
 from iofleet.server.settings import Settings
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE
+from iofleet_agent.contract.errors import os_errors
 
 if TYPE_CHECKING:
     from iofleet.server.orchestrator import Orchestrator
@@ -34,28 +35,21 @@ _WEBHOOKS_S = 8
 
 @contextlib.contextmanager
 def connect(endpoint: Endpoint) -> Iterator[Client]:
-    if endpoint.url:
-        token = os.environ.get("IOFLEET_TOKEN", "").strip()
-        with contextlib.closing(Client(endpoint.url, token)) as client:
-            yield client
-        return
-    folder = endpoint.data_dir
-    with lock_file(folder, "clients.lock") as clients, lock_file(folder, "lock") as owner:
-        fcntl.flock(clients, fcntl.LOCK_SH)
-        url = _owner_address(folder, owner)
-        if url is not None:
-            with contextlib.closing(local_client(folder, url)) as client:
-                yield client
-            return
-        fcntl.flock(clients, fcntl.LOCK_UN)
-        with (
-            _stack(folder, listen("127.0.0.1:0"), None, Settings(continue_old=False)) as url,
-            contextlib.closing(local_client(folder, url)) as client,
-        ):
-            try:
-                yield client
-            finally:
-                _await_clients(clients)
+    with contextlib.ExitStack() as stack:
+        if endpoint.url:
+            client = Client(endpoint.url, os.environ.get("IOFLEET_TOKEN", "").strip())
+        else:
+            folder = endpoint.data_dir
+            clients = stack.enter_context(lock_file(folder, "clients.lock"))
+            fcntl.flock(clients, fcntl.LOCK_SH)
+            url = _owner_address(folder, stack.enter_context(lock_file(folder, "lock")))
+            if url is None:
+                fcntl.flock(clients, fcntl.LOCK_UN)
+                listener, settings = listen("127.0.0.1:0"), Settings(continue_old=False)
+                url = stack.enter_context(_stack(folder, listener, None, settings))
+                stack.callback(_await_clients, clients)
+            client = local_client(folder, url)
+        yield stack.enter_context(contextlib.closing(client))
 
 
 @contextlib.contextmanager
@@ -113,18 +107,14 @@ def listen(address: str) -> socket.socket:
 
 
 def lock_file(folder: Path, name: str) -> IO[str]:
-    try:
+    with os_errors(f"can't use {folder}", "give another --data-dir"):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return (folder / name).open("a")
-    except OSError as problem:
-        raise InputError(
-            f"can't use {folder}: {problem.strerror}; give another --data-dir"
-        ) from None
 
 
-def try_lock(file: IO[str]) -> bool:
+def try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -136,9 +126,7 @@ def _owner_address(folder: Path, owner: IO[str]) -> str | None:
     while not try_lock(owner):
         # The owner locks the file too, which tells its address from that of a killed one.
         with contextlib.suppress(FileNotFoundError), (folder / ADDRESS_FILE).open() as address:
-            try:
-                fcntl.flock(address, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(address, fcntl.LOCK_SH):
                 return address.read().strip()
         if time.monotonic() > deadline:
             raise UnavailableError(f"{folder} is locked by an iofleet that doesn't start; stop it")
