@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NoReturn
 
 import psycopg
 from psycopg.types.json import Json
@@ -15,10 +15,8 @@ from iofleet.errors import ConflictError
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader, first_fault
 from iofleet.store.archive.writing import select
-from iofleet.store.database.pool import Connection, allow_long_pauses, insert, now, one
+from iofleet.store.database.pool import Connection, allow_long_pauses, column, insert, now, one
 
-K = TypeVar("K")
-V = TypeVar("V")
 # Reads a campaign that is not yet committed, and refuses the archive if that fails.
 ReadCheck = Callable[[Connection, Reader, str], None]
 _JSON_LISTS = ("members", "notes")
@@ -72,28 +70,23 @@ def reading(archive: Reader, what: str) -> Iterator[None]:
 
 def _check_spans(db: Connection, archive: Reader, campaign_id: str) -> None:
     """A series takes memory for each second that its samples span, however few they are."""
-    sparse = db.execute(
-        """
+    sparse = """
         SELECT step_id FROM assignments a JOIN samples ON assignment_id = a.id
         WHERE campaign_id = %s GROUP BY step_id
         HAVING max(end_at) - min(start_at) > 7200 + 4 * count(*)
-        """,
-        (campaign_id,),
-    ).fetchone()
-    if sparse:
-        archive.refuse(f"the samples of step {sparse['step_id']} are hours apart")
+    """
+    if step_ids := column(db, sparse, campaign_id):
+        archive.refuse(f"the samples of step {step_ids[0]} are hours apart")
 
 
 def _check_views(db: Connection, archive: Reader, campaign_id: str) -> None:
-    views = db.execute(
-        """
-        SELECT table_name AS name FROM information_schema.columns
+    views = """
+        SELECT table_name FROM information_schema.columns
         WHERE table_schema = 'reporting' AND column_name = 'campaign_id'
-        """
-    )
-    for row in views.fetchall():
-        with reading(archive, f"the view {row['name']}"):
-            query = f"SELECT count(v::text) FROM reporting.{row['name']} v WHERE campaign_id = %s"
+    """
+    for view in column(db, views):
+        with reading(archive, f"the view {view}"):
+            query = f"SELECT count(v::text) FROM reporting.{view} v WHERE campaign_id = %s"
             db.execute(query, (campaign_id,))
 
 
@@ -110,49 +103,41 @@ def _check_same(db: Connection, archive: Reader, campaign: records.CampaignRecor
 
 
 def _add_steps(db: Connection, archive: Reader, campaign_id: str) -> None:
-    steps: dict[int, str] = {}
+    steps = _Ids(archive, "step")
     for step in archive.lines(records.STEPS, records.StepRecord):
         steps[step.number] = f"{campaign_id}-{step.number}"
         _add(db, "steps", [_row(step, id=steps[step.number], campaign_id=campaign_id)])
-    ids: dict[tuple[int, int], int] = {}
+    ids = _Ids(archive, "step and worker")
     for work in archive.lines(records.ASSIGNMENTS, records.AssignmentRecord):
-        step_id = _find(archive, steps, work.step, "step")
-        row = _row(work, "step", step_id=step_id, campaign_id=campaign_id)
+        row = _row(work, "step", step_id=steps[work.step], campaign_id=campaign_id)
         ids[work.step, work.worker_id] = _add_one(db, "assignments", row)
     samples = (
-        _row(
-            each,
-            "step",
-            "worker_id",
-            assignment_id=_find(archive, ids, (each.step, each.worker_id), "step and worker"),
-        )
+        _row(each, "step", "worker_id", assignment_id=ids[each.step, each.worker_id])
         for each in archive.lines(records.SAMPLES, records.SampleRecord)
     )
     _add(db, "samples", samples)
-    series = (
-        _row(each, "step", step_id=_find(archive, steps, each.step, "step"))
-        for each in archive.lines(records.SERIES, records.SeriesRecord)
-    )
-    _add(db, "series", series)
+    series = archive.lines(records.SERIES, records.SeriesRecord)
+    _add(db, "series", (_row(each, "step", step_id=steps[each.step]) for each in series))
 
 
 def _add_recordings(db: Connection, archive: Reader, campaign_id: str) -> None:
-    ids: dict[int, int] = {}
+    ids = _Ids(archive, "recording")
     for each in archive.lines(records.RECORDINGS, records.RecordingRecord):
         stopped_at = each.stopped_at or now(db)
         row = _row(each, "recording", campaign_id=campaign_id, stopped_at=stopped_at)
         ids[each.recording] = _add_one(db, "recordings", row)
-    samples = (
-        _row(each, "recording", recording_id=_find(archive, ids, each.recording, "recording"))
-        for each in archive.lines(records.HOST_SAMPLES, records.HostSampleRecord)
-    )
-    _add(db, "host_samples", samples)
+    found = archive.lines(records.HOST_SAMPLES, records.HostSampleRecord)
+    _add(db, "host_samples", (_row(s, "recording", recording_id=ids[s.recording]) for s in found))
 
 
-def _find(archive: Reader, known: Mapping[K, V], key: K, what: str) -> V:
-    if key not in known:
-        archive.refuse(f"a record names the {what} {key}, which is missing")
-    return known[key]
+class _Ids(dict[object, object]):
+    """This database's id for each of the archive's numbers."""
+
+    def __init__(self, archive: Reader, what: str) -> None:
+        self._archive, self._what = archive, what
+
+    def __missing__(self, key: object) -> NoReturn:
+        self._archive.refuse(f"a record names the {self._what} {key}, which is missing")
 
 
 def _row(record: records.Record, *without: str, **more: object) -> dict[str, Any]:

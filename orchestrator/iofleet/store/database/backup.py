@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 from pathlib import Path
 from typing import IO
 
-import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from iofleet.errors import ConflictError, InputError, UnavailableError
 from iofleet.store.database.embedded import client_program
-from iofleet.store.database.migrate import connect, migrate
+from iofleet.store.database.migrate import migrate
+from iofleet.store.database.poolers import connect
+from iofleet_agent.contract.errors import os_errors
 
 _MAGIC = b"PGDMP"
 # The role of the views' readers is made again at the next start, and given its rights then.
@@ -28,27 +30,20 @@ def back_up(url: str, path: Path) -> None:
             raise InputError("that database holds no iofleet data; check --database-url")
         version = db.info.server_version
     partial = path.with_name(f"{path.name}.partial")
-    try:
+    with os_errors(f"can't write {path}", "give -o another"), contextlib.ExitStack() as stack:
         partial.unlink(missing_ok=True)
+        stack.callback(partial.unlink, missing_ok=True)
         partial.touch(mode=0o600)
         with partial.open("wb") as file:
             _run("pg_dump", version, url, ["--format=custom"], stdout=file)
             os.fsync(file.fileno())
         partial.replace(path)
-    except OSError as problem:
-        raise InputError(f"can't write {path}: {problem.strerror}; give -o another") from None
-    finally:
-        if partial.is_file():
-            partial.unlink()
 
 
 def check_backup(path: Path) -> None:
-    try:
-        with path.open("rb") as file:
-            if file.read(len(_MAGIC)) != _MAGIC:
-                raise InputError(f"{path} is no backup; for an exported campaign, `iofleet import`")
-    except OSError as problem:
-        raise InputError(f"{path}: {problem.strerror}") from None
+    with os_errors(path), path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise InputError(f"{path} is no backup; for an exported campaign, `iofleet import`")
 
 
 def restore(url: str, path: Path) -> None:
@@ -61,7 +56,7 @@ def restore(url: str, path: Path) -> None:
         version = db.info.server_version
     _run("pg_restore", version, url, ["--single-transaction", "--", str(path)])
     migrate(url)
-    with psycopg.connect(url) as db:
+    with connect(url) as db:
         # Their consent to write was given for the disks as they were then.
         db.execute(
             """

@@ -100,15 +100,11 @@ class _Supervisor(threading.Thread):
             elif warning != said:
                 log.error("the embedded PostgreSQL has died: %s", warning)
             said, self.server = warning, self._launch()
-        self._shut_down()
 
     def stop(self) -> None:
         self._stopping.set()
         if self.is_alive():
             self.join()
-        self._shut_down()
-
-    def _shut_down(self) -> None:
         self.server.send_signal(signal.SIGINT)
         self.server.wait()
 
@@ -221,12 +217,9 @@ def _await_predecessor(data: Path) -> None:
 def _await_ready(server: subprocess.Popen[bytes], url: str, log_path: Path) -> None:
     deadline = time.monotonic() + _START_TIMEOUT_S
     while server.poll() is None and time.monotonic() < deadline:
-        try:
-            psycopg.connect(url).close()
-        except psycopg.OperationalError:
-            time.sleep(0.02)
-        else:
+        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(url):
             return
+        time.sleep(0.02)
     raise _failure("did not start", log_path)
 
 

@@ -10,6 +10,7 @@ import psycopg
 from psycopg import errors, sql
 
 from iofleet.errors import UnavailableError
+from iofleet.store.database.pool import exists
 
 ROLE = "iofleet_grafana"
 PASSWORD_VARIABLE = "IOFLEET_GRAFANA_DB_PASSWORD"
@@ -21,6 +22,7 @@ _SETTINGS = {
     # The planner overrates rows that come out of JSON, and would compile for longer than it runs.
     "jit": "off",
 }
+_THE_ROLE = f"SELECT FROM pg_roles WHERE rolname = '{ROLE}'"
 _TRIES = 10
 
 
@@ -44,13 +46,9 @@ def set_up_readers(db: psycopg.Connection[Any]) -> None:
             if not tries_left:
                 raise
             time.sleep(0.05)
-    if _exists(db):
+    if exists(db, _THE_ROLE):
         db.execute(f"GRANT USAGE ON SCHEMA reporting TO {ROLE}")
         db.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA reporting TO {ROLE}")
-
-
-def _exists(db: psycopg.Connection[Any]) -> bool:
-    return bool(db.execute("SELECT FROM pg_roles WHERE rolname = %s", (ROLE,)).rowcount)
 
 
 def _set_up_role(db: psycopg.Connection[Any], password: str | None) -> None:
@@ -58,7 +56,7 @@ def _set_up_role(db: psycopg.Connection[Any], password: str | None) -> None:
     # The name that we connected with may be a pooler's alias.
     ((database,),) = db.execute("SELECT current_database()")
     with db.transaction():
-        if not _exists(db):
+        if not exists(db, _THE_ROLE):
             db.execute(sql.SQL("CREATE ROLE {} NOLOGIN").format(role))
         for name, value in _SETTINGS.items():
             db.execute(
