@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 from fastapi import Depends, Path, Request, Response
 from fastapi.security import HTTPBearer
@@ -13,10 +13,12 @@ from iofleet.errors import ForbiddenError
 from iofleet.model.values import PRINTABLE
 from iofleet.store.archive.reading import ReadCheck
 from iofleet.store.database.disk_space import DiskSpace
-from iofleet.store.database.pool import Pool
+from iofleet.store.database.pool import Connection, Pool
 from iofleet.store.database.signals import Signals
 from iofleet.store.tokens import Role, Token
 
+P = ParamSpec("P")
+T = TypeVar("T")
 RowId = Annotated[int, Path(ge=0, lt=2**63)]
 Name = Annotated[str, Path(pattern=PRINTABLE, max_length=200)]
 
@@ -39,6 +41,11 @@ class AppServices:
     since_at: float
     grafana_url: str | None
     disk_space: DiskSpace
+
+    def run(self, work: Callable[Concatenate[Connection, P], T], *a: P.args, **k: P.kwargs) -> T:
+        """Calls `work(db, ...)` in a transaction of its own."""
+        with self.pool.connection() as db:
+            return work(db, *a, **k)
 
 
 async def _services(request: Request) -> AppServices:

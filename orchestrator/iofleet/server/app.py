@@ -58,15 +58,14 @@ def create_app(services: AppServices) -> FastAPI:
         openapi_url=None,
     )
     app.state.services = services
-    app.state.reports = agents.Reports(services.pool, services.signals)
-    app.state.polls = agents.Polls(services.pool, services.signals)
     app.state.login_throttle = login.Throttle()
     app.add_middleware(Authentication, pool=services.pool)
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
     problems.install(app)
     # First, since routes are tried in order.
-    app.include_router(agents.frequent, prefix=PREFIX, responses=_PROBLEM)
+    frequent = agents.frequent_routes(services.pool, services.signals)
+    app.include_router(frequent, prefix=PREFIX, responses=_PROBLEM)
     for feature in (
         campaigns,
         results,
@@ -91,8 +90,7 @@ def create_app(services: AppServices) -> FastAPI:
 
     @app.get("/healthz", summary="Say whether the orchestrator and its database answer")
     def health() -> dict[str, str]:
-        with services.pool.connection() as db:
-            now(db)
+        services.run(now)
         return {"status": "ok"}
 
     return app

@@ -109,49 +109,39 @@ def _is_news(orders: Orders, poll: Poll) -> bool:
     return wanted != (set(poll.assignments), set(poll.stopped), poll.recording)
 
 
-class Reports:
-    def __init__(self, pool: Pool, signals: Signals) -> None:
-        self._signals = signals
-        self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
-
-    async def take(self, token_id: int, report: Report) -> None:
-        """It is committed when this returns."""
-        backlog = len(report.samples) + len(report.host_samples) > _MOST_SHARED_SAMPLES
-        await (self._store.alone if backlog else self._store)((token_id, report))
-        self._signals.wake(SCHEDULER)
-
-
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
-frequent = APIRouter(
-    prefix="/agent", tags=["agents"], dependencies=[AGENT], route_class=DirectRoute
-)
 
 
 @router.post("/register", status_code=204, summary="Announce a host and its workers")
 def register(registration: messages.Registration, caller: Caller, services: Services) -> None:
-    with services.pool.connection() as db:
-        agents.register(db, caller.id, registration)
+    services.run(agents.register, caller.id, registration)
 
 
 @router.get("/clock", summary="Read the clock that samples are timed on")
 def clock(services: Services) -> messages.Clock:
-    with services.pool.connection() as db:
-        return messages.Clock(now(db))
-
-
-@frequent.post("/poll", summary="Wait for a change in this host's assignments")
-async def poll(request: Request, body: Poll) -> Orders:
-    polls: Polls = request.app.state.polls
-    return await polls.orders(request.state.token.id, body)
-
-
-@frequent.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
-async def report(request: Request, body: Report) -> None:
-    reports: Reports = request.app.state.reports
-    await reports.take(request.state.token.id, body)
+    return messages.Clock(services.run(now))
 
 
 @router.post("/leave", status_code=204, summary="Say that the agent is shutting down")
 def leave(farewell: messages.Farewell, caller: Caller, services: Services) -> None:
-    with services.pool.connection() as db:
-        agents.leave(db, caller.id, farewell)
+    services.run(agents.leave, caller.id, farewell)
+
+
+def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
+    routes = APIRouter(
+        prefix="/agent", tags=["agents"], dependencies=[AGENT], route_class=DirectRoute
+    )
+    polls, store = Polls(pool, signals), in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
+
+    @routes.post("/poll", summary="Wait for a change in this host's assignments")
+    async def poll(request: Request, body: Poll) -> Orders:
+        return await polls.orders(request.state.token.id, body)
+
+    @routes.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
+    async def report(request: Request, body: Report) -> None:
+        # It is committed before the answer goes out.
+        backlog = len(body.samples) + len(body.host_samples) > _MOST_SHARED_SAMPLES
+        await (store.alone if backlog else store)((request.state.token.id, body))
+        signals.wake(SCHEDULER)
+
+    return routes

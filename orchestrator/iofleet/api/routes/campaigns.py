@@ -97,8 +97,7 @@ def submit(
         services.pool, spec, receipt, min_workers=submission.min_workers, plan=plan
     )
     response.headers["Location"] = f"/api/v1/campaigns/{campaign_id}"
-    with services.pool.connection() as db:
-        return campaign_document(db, campaign_id)
+    return services.run(campaign_document, campaign_id)
 
 
 @router.post(
@@ -117,8 +116,7 @@ def preview(submission: Submitted, services: Services) -> Preview:
 
 @router.get("/{campaign_id}/progress", summary="Follow a campaign", dependencies=[VIEWER])
 def progress(campaign_id: Name, services: Services) -> Progress:
-    with services.pool.connection() as db:
-        return progress_of(db, campaign_id, services.disk_space.warning)
+    return services.run(progress_of, campaign_id, services.disk_space.warning)
 
 
 @router.post(
@@ -149,14 +147,12 @@ def resume(campaign_id: Name, services: Services) -> CampaignDocument:
     dependencies=[ADMIN],
 )
 def release(campaign_id: Name, services: Services) -> None:
-    with services.pool.connection() as db:
-        campaign_lifecycle.release(db, campaign_id, services.since_at)
+    services.run(campaign_lifecycle.release, campaign_id, services.since_at)
 
 
 @router.delete("/{campaign_id}", status_code=204, summary="Delete a campaign", dependencies=[ADMIN])
 def delete(campaign_id: Name, services: Services) -> None:
-    with services.pool.connection() as db:
-        removal.delete(db, campaign_id)
+    services.run(removal.delete, campaign_id)
 
 
 class Amendment(BaseModel):
@@ -183,5 +179,4 @@ class EventRequest(BaseModel):
     dependencies=[OPERATOR],
 )
 def post_event(campaign_id: Name, request: EventRequest, services: Services) -> EventDocument:
-    with services.pool.connection() as db:
-        return EventDocument(**vars(campaigns.post_event(db, campaign_id, request.text)))
+    return EventDocument(**vars(services.run(campaigns.post_event, campaign_id, request.text)))

@@ -31,8 +31,7 @@ def _comparison(
     tolerance: Annotated[list[str] | None, Query(examples=[["5%", "p99=20%"]])] = None,
 ) -> Comparison:
     tolerances = tolerances_from_flags(tolerance or [])
-    with services.pool.connection() as db:
-        return compare_named(db, base, new, tolerances)
+    return services.run(compare_named, base, new, tolerances)
 
 
 Compared = Annotated[Comparison, Depends(_comparison)]
@@ -50,14 +49,12 @@ def get_trend(
     tag: Annotated[str | None, Query(pattern=PRINTABLE, max_length=64, examples=["commit"])] = None,
     limit: Annotated[int, Query(ge=1, le=1000, description="The latest so many.")] = 60,
 ) -> Trend:
-    with services.pool.connection() as db:
-        return trend_of(db, name, tag, limit)
+    return services.run(trend_of, name, tag, limit)
 
 
 def _add_output(name: FileName, output: FileFormat) -> None:
     def of_campaign(campaign_id: Name, services: Services, strict: Strict = False) -> Response:
-        with services.pool.connection() as db:
-            document = campaign_document(db, campaign_id, detail=False)
+        document = services.run(campaign_document, campaign_id, detail=False)
         text = output.of_campaign(document, campaign_outcome(document, strict=strict))
         return Response(text, media_type=output.MEDIA_TYPE)
 
@@ -87,8 +84,7 @@ class BaselineRequest(BaseModel):
 
 @router.get("/baselines", summary="List the baselines")
 def list_baselines(services: Services) -> list[Baseline]:
-    with services.pool.connection() as db:
-        return baselines.list_baselines(db)
+    return services.run(baselines.list_baselines)
 
 
 # A baseline is often named after a branch, and so may hold a slash.
@@ -102,5 +98,4 @@ def set_baseline(name: Name, request: BaselineRequest, services: Services) -> Ba
     "/baselines/{name:path}", status_code=204, summary="Forget a baseline", dependencies=[OPERATOR]
 )
 def remove_baseline(name: Name, services: Services) -> None:
-    with services.pool.connection() as db:
-        baselines.remove_baseline(db, name)
+    services.run(baselines.remove_baseline, name)

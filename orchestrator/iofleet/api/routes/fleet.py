@@ -57,8 +57,7 @@ def list_workers(services: Services) -> list[WorkerDocument]:
     dependencies=[ADMIN],
 )
 def retire_worker(host: Name, name: Name, services: Services) -> None:
-    with services.pool.connection() as db:
-        fleet.retire_worker(db, host, name)
+    services.run(fleet.retire_worker, host, name)
 
 
 class HostDocument(BaseModel):
@@ -71,16 +70,14 @@ class HostDocument(BaseModel):
 
 @router.get("/hosts", summary="List the hosts, storage nodes included", dependencies=[VIEWER])
 def list_hosts(services: Services) -> list[HostDocument]:
-    with services.pool.connection() as db:
-        return [HostDocument(**vars(host)) for host in fleet.list_hosts(db)]
+    return [HostDocument(**vars(host)) for host in services.run(fleet.list_hosts)]
 
 
 @router.delete(
     "/hosts/{host}", status_code=204, summary="Retire a host and its workers", dependencies=[ADMIN]
 )
 def retire_host(host: Name, services: Services) -> None:
-    with services.pool.connection() as db:
-        fleet.retire_host(db, host)
+    services.run(fleet.retire_host, host)
 
 
 @router.post("/doctor", summary="Inspect the fleet; it writes nothing", dependencies=[OPERATOR])

@@ -89,5 +89,4 @@ def import_files(
         name=name,
     )
     response.headers["Location"] = f"/api/v1/campaigns/{campaign_id}"
-    with services.pool.connection() as db:
-        return campaign_document(db, campaign_id)
+    return services.run(campaign_document, campaign_id)

@@ -46,8 +46,7 @@ class EventStream(StreamingResponse):
 )
 def follow(campaign_id: Name, services: Services) -> EventStream:
     """`status` comes each second, `seconds` with new figures, and `done` last."""
-    with services.pool.connection() as db:
-        campaigns.get(db, campaign_id)
+    services.run(campaigns.get, campaign_id)
     # Without the second header, nginx holds events back until its buffer is full.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return EventStream(_stream(services, campaign_id), headers=headers)
@@ -55,15 +54,6 @@ def follow(campaign_id: Name, services: Services) -> EventStream:
 
 async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]:
     feed = Feed(campaign_id)
-
-    def status() -> dict[str, object]:
-        with services.pool.connection() as db:
-            return status_of(progress_of(db, campaign_id, services.disk_space.warning))
-
-    def seconds() -> dict[str, object] | None:
-        with services.pool.connection() as db:
-            return feed.seconds(db)
-
     yield "retry: 1000\n\n"
     status_due, end_due = 0.0, time.monotonic() + _LONGEST_S
     while not services.signals.closing.is_set() and time.monotonic() < end_due:
@@ -71,12 +61,14 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
         try:
             if time.monotonic() >= status_due:
                 status_due = time.monotonic() + _STATUS_EVERY_S
-                found = await run_in_threadpool(status)
+                warning = services.disk_space.warning
+                progress = await run_in_threadpool(services.run, progress_of, campaign_id, warning)
+                found = status_of(progress)
                 if found["phase"] == "done":
                     yield _event("done", found)
                     return
                 yield _event("status", found)
-            if fresh := await run_in_threadpool(seconds):
+            if fresh := await run_in_threadpool(services.run, feed.seconds):
                 yield _event("seconds", fresh)
         except (psycopg.OperationalError, NotFoundError):
             # The response has begun. The client connects again, and learns the reason then.

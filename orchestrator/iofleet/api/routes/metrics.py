@@ -27,9 +27,8 @@ def metrics(services: Services) -> PlainTextResponse:
 @router.get("/api/v1/prometheus/targets", summary="Discover the hosts' node_exporters")
 def targets(services: Services) -> list[TargetGroup]:
     # Those of offline hosts too: they may show why the agent is gone.
-    with services.pool.connection() as db:
-        return [
-            TargetGroup(targets=[h.node_exporter], labels={"host": h.name, "cluster": h.cluster})
-            for h in list_hosts(db)
-            if h.node_exporter
-        ]
+    return [
+        TargetGroup(targets=[h.node_exporter], labels={"host": h.name, "cluster": h.cluster})
+        for h in services.run(list_hosts)
+        if h.node_exporter
+    ]

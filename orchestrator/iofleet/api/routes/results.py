@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import time
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -48,11 +49,7 @@ async def _until_ended(
     wait: Annotated[float, Query(ge=0, le=_MOST_WAIT_S, description=_WAIT, examples=[60])] = 0,
 ) -> None:
     """Holds the request, without a thread or a database connection."""
-
-    def is_active() -> bool:
-        with services.pool.connection() as db:
-            return campaigns.is_active(db, campaign_id)
-
+    is_active = functools.partial(services.run, campaigns.is_active, campaign_id)
     deadline = time.monotonic() + wait
     while (left_s := deadline - time.monotonic()) > 0 and await run_in_threadpool(is_active):
         await asyncio.sleep(min(left_s, _POLL_S))
@@ -128,8 +125,7 @@ def get_campaign(
         bool, Query(description="With the environment, and the figures per host and worker.")
     ] = True,
 ) -> CampaignDocument:
-    with services.pool.connection() as db:
-        return results.campaign_document(db, campaign_id, detail=detail)
+    return services.run(results.campaign_document, campaign_id, detail=detail)
 
 
 @router.get("/{campaign_id}/steps/{step}", summary="Read one step, by id or number")
@@ -140,8 +136,7 @@ def get_step(campaign_id: Name, step: Name, services: Services) -> StepDocument:
 
 @router.get("/{campaign_id}/steps/{step}/series", summary="Read a step second by second")
 def get_series(campaign_id: Name, step: Name, services: Services) -> StepSeries:
-    with services.pool.connection() as db:
-        return step_series(db, campaign_id, step)
+    return services.run(step_series, campaign_id, step)
 
 
 @router.get("/{campaign_id}/steps/{step}/logs", summary="Read a step's job files and messages")

@@ -22,23 +22,20 @@ class NewToken(tokens.Token):
 
 @router.post("/tokens", status_code=201, summary="Create a token", dependencies=[ADMIN])
 def create_token(request: TokenRequest, services: Services) -> NewToken:
-    with services.pool.connection() as db:
-        token, secret = tokens.create_token(db, request.role, request.name)
+    token, secret = services.run(tokens.create_token, request.role, request.name)
     return NewToken(**vars(token), token=secret)
 
 
 @router.get("/tokens", summary="List the tokens, without their secrets", dependencies=[ADMIN])
 def list_tokens(services: Services) -> list[tokens.Token]:
-    with services.pool.connection() as db:
-        return tokens.list_tokens(db)
+    return services.run(tokens.list_tokens)
 
 
 @router.delete(
     "/tokens/{token_id}", status_code=204, summary="Revoke a token", dependencies=[ADMIN]
 )
 def revoke_token(token_id: RowId, services: Services) -> None:
-    with services.pool.connection() as db:
-        tokens.revoke_token(db, token_id)
+    services.run(tokens.revoke_token, token_id)
 
 
 class LoginCode(BaseModel):
@@ -55,6 +52,5 @@ class LoginCode(BaseModel):
 def create_login_code(request: Request, caller: Caller, services: Services) -> LoginCode:
     if hasattr(request.state, "csrf_token"):
         raise ForbiddenError('a session can\'t prolong itself; send the token as "Bearer TOKEN"')
-    with services.pool.connection() as db:
-        code = sessions.issue(db, "code", caller)
+    code = services.run(sessions.issue, "code", caller)
     return LoginCode(code=code, expires_in_s=sessions.LIFETIME_S["code"])

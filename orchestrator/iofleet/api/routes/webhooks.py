@@ -21,18 +21,15 @@ class NewWebhook(webhooks.Webhook):
 
 @router.post("", status_code=201, summary="Have an address called whenever a campaign ends")
 def add_webhook(request: WebhookRequest, services: Services) -> NewWebhook:
-    with services.pool.connection() as db:
-        webhook, secret = webhooks.add(db, request.name, request.url)
+    webhook, secret = services.run(webhooks.add, request.name, request.url)
     return NewWebhook(**vars(webhook), secret=secret)
 
 
 @router.get("", summary="List the webhooks, each with its latest delivery")
 def list_webhooks(services: Services) -> list[webhooks.Webhook]:
-    with services.pool.connection() as db:
-        return webhooks.list_webhooks(db)
+    return services.run(webhooks.list_webhooks)
 
 
 @router.delete("/{webhook_id}", status_code=204, summary="Remove a webhook")
 def remove_webhook(webhook_id: RowId, services: Services) -> None:
-    with services.pool.connection() as db:
-        webhooks.remove(db, webhook_id)
+    services.run(webhooks.remove, webhook_id)
