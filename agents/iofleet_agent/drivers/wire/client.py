@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from iofleet_agent.config import Address
 from iofleet_agent.drivers.base import JobStats, Snapshot, Text
 from iofleet_agent.drivers.wire import payloads
-from iofleet_agent.drivers.wire.connection import Deadline, misunderstood, open_connection
+from iofleet_agent.drivers.wire.connection import Deadline, naming, open_connection
 from iofleet_agent.drivers.wire.frames import Opcode, WireError
 from iofleet_agent.drivers.wire.payloads import ServerInfo
 from iofleet_agent.drivers.wire.session import WireSession
@@ -27,13 +27,10 @@ class Transcript:
 
 def probe(address: Address, timeout_s: float) -> ServerInfo:
     deadline = Deadline(address, timeout_s)
-    with contextlib.closing(open_connection(address, deadline)) as connection:
+    with naming(address), contextlib.closing(open_connection(address, deadline)) as connection:
         connection.send((Opcode.PROBE, payloads.PROBE_REQUEST))
-        try:
-            reply = connection.first(Opcode.PROBE, deadline)
-            return payloads.read_probe(reply.version, reply.payload)
-        except WireError as problem:
-            raise misunderstood(address, problem) from None
+        reply = connection.first(Opcode.PROBE, deadline)
+        return payloads.read_probe(reply.version, reply.payload)
 
 
 def exchange(
@@ -47,7 +44,7 @@ def exchange(
     jobs: Sequence[JobStats] = ()
     text = ""
     ended = False
-    with contextlib.closing(session):
+    with naming(address), contextlib.closing(session):
         while not ended:
             for event in session.read(deadline.next_wait_s()):
                 if isinstance(event, Snapshot):
@@ -57,7 +54,6 @@ def exchange(
                 else:
                     ended = True
             if len(text) > MAX_TEXT_CHARACTERS:
-                raise misunderstood(address, WireError("printed more than 1 MiB of text"))
-            if job_text is None and session.conversation.acknowledged:
-                ended = True
+                raise WireError("printed more than 1 MiB of text")
+            ended |= job_text is None and Opcode.START in session.conversation.heard
     return Transcript(jobs, text.splitlines())

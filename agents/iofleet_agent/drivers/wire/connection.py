@@ -10,7 +10,7 @@ import random
 import select
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from iofleet_agent.config import Address
@@ -137,13 +137,10 @@ class Connection:
 
 def open_connection(address: Address, deadline: Deadline) -> Connection:
     """A connection in the server's own protocol version, if that is one we have the layout of."""
-    with contextlib.closing(Connection(address, _NO_VERSION, deadline)) as probe:
+    with naming(address), contextlib.closing(Connection(address, _NO_VERSION, deadline)) as probe:
         # Without a payload: unread bytes would turn the server's close into a reset.
         probe.send((Opcode.PROBE, b""))
-        try:
-            version = probe.first(Opcode.TEXT, deadline).version
-        except WireError as problem:
-            raise misunderstood(address, problem) from None
+        version = probe.first(Opcode.TEXT, deadline).version
     known = payloads.layouts()
     if version not in known:
         oldest, newest = known[min(known)].releases[0], known[max(known)].releases[-1]
@@ -155,10 +152,14 @@ def open_connection(address: Address, deadline: Deadline) -> Connection:
     return Connection(address, version, deadline)
 
 
-def misunderstood(address: Address, problem: WireError) -> DriverError:
-    return DriverError(
-        f"fio at {address} {problem}; check that the port belongs to an unmodified `fio --server`"
-    )
+@contextlib.contextmanager
+def naming(address: Address) -> Iterator[None]:
+    """A WireError within it becomes a DriverError that names the server."""
+    try:
+        yield
+    except WireError as problem:
+        fix = "check that the port belongs to an unmodified `fio --server`"
+        raise DriverError(f"fio at {address} {problem}; {fix}") from None
 
 
 def _connect_unix(address: Address, deadline: Deadline) -> socket.socket:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from iofleet_agent.config import Address
@@ -11,7 +12,7 @@ from iofleet_agent.drivers.wire.connection import (
     AbandonedError,
     Connection,
     Deadline,
-    misunderstood,
+    naming,
     open_connection,
 )
 from iofleet_agent.drivers.wire.frames import Message, Opcode, WireError
@@ -39,16 +40,14 @@ class Conversation:
         self._layout = payloads.layouts()[version]
         self._batch: list[JobStats] = []
         self._last_words = ""
-        # The server acknowledges the command line, then the job file.
-        self.acknowledged = 0
-        self.stopped = False
-        self.probed = False
-        self._quit = False
+        # How many messages of each opcode came.
+        self.heard: Counter[int] = Counter()
 
     def hear(self, message: Message) -> Event | None:
         version, opcode, payload = message
         if version != self._version:
             raise WireError(f"changed from protocol version {self._version} to {version}")
+        self.heard[opcode] += 1
         if opcode == Opcode.TS:
             if len(self._batch) >= self._reports:
                 raise WireError(f"reported on more than {self._reports:,} jobs at once")
@@ -60,22 +59,16 @@ class Conversation:
             said = payloads.read_text(payload)
             self._last_words = (self._last_words + said.text)[-500:]
             return said
-        elif opcode == Opcode.START:
-            self.acknowledged += 1
         elif opcode == Opcode.STOP:
-            self.stopped = True
             return payloads.read_stop(payload)
-        elif opcode == Opcode.PROBE:
-            self.probed = True
-        elif opcode == Opcode.QUIT:
-            self._quit = True
         elif opcode == Opcode.SENDFILE:
             raise WireError("asked for a file from this machine, which the agent never serves")
         return None
 
     def rejection(self) -> str | None:
         """Once the server has hung up: its reason, if it did so instead of running the job."""
-        if self.acknowledged < 2 and (self._quit or self._last_words):
+        # With a START it acknowledges the command line, then the job file.
+        if self.heard[Opcode.START] < 2 and (self.heard[Opcode.QUIT] or self._last_words):
             lines = [line.strip() for line in self._last_words.splitlines()]
             return " / ".join(filter(None, lines)) or "no reason given"
         return None
@@ -117,10 +110,8 @@ class WireSession:
     def read(self, timeout_s: float) -> list[Event]:
         if self._connection.ended:
             raise self._hung_up()
-        try:
+        with naming(self._address):
             heard = [self.conversation.hear(each) for each in self._connection.receive(timeout_s)]
-        except WireError as problem:
-            raise misunderstood(self._address, problem) from None
         return [event for event in heard if event is not None]
 
     def interrupt(self) -> None:
@@ -128,10 +119,10 @@ class WireSession:
         self._connection.send((Opcode.QUIT, b""), (Opcode.PROBE, payloads.PROBE_REQUEST))
 
     def took_interrupt(self) -> bool:
-        return self.conversation.probed
+        return Opcode.PROBE in self.conversation.heard
 
     def close(self) -> bool:
-        over = self._over or self.conversation.stopped
+        over = self._over or Opcode.STOP in self.conversation.heard
         if over or self._connection.ended:
             self._connection.close()
         else:
