@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import contextlib
 import functools
-import http.client
 import ipaddress
 import json
 import logging
@@ -16,6 +15,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -49,15 +49,12 @@ class RejectedError(IofleetError):
 
 
 def check_url(url: str) -> str:
-    try:
+    with contextlib.suppress(ValueError):
         parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        usable = usable and "," not in (parts.hostname or "")
-    except ValueError:
-        usable = False
-    if not usable or not all("!" <= character <= "~" for character in url):
-        raise InputError(f"{url[:80]!r} is not the orchestrator's URL; write http://HOST:8080")
-    return url.rstrip("/")
+        one_host = parts.hostname and "," not in parts.hostname and parts.port != 0
+        if parts.scheme in ("http", "https") and one_host and re.fullmatch("[!-~]+", url):
+            return url.rstrip("/")
+    raise InputError(f"{url[:80]!r} is not the orchestrator's URL; write http://HOST:8080")
 
 
 def check_urls(given: Sequence[str]) -> list[str]:
@@ -110,7 +107,7 @@ class HttpClient:
                 f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
                 f"{HOW_TO_TRUST}"
             ) from None
-        except (OSError, http.client.HTTPException) as problem:
+        except (OSError, HTTPException) as problem:
             raise UnansweredError(str(problem) or type(problem).__name__) from None
         return self._interpret(self.url, status, data)
 
@@ -171,7 +168,7 @@ class HttpClient:
                 log.error("%s can't serve this agent: %s", url, problem)
             self._unusable.add(url)
             return False
-        except (UnansweredError, OSError, http.client.HTTPException):
+        except (UnansweredError, OSError, HTTPException):
             return False
         return True
 
@@ -241,17 +238,12 @@ class _Connection:
             "Content-Type": "application/json",
             "User-Agent": f"iofleet-agent/{VERSION}",
         }
-        connect: Callable[[str, int], http.client.HTTPConnection] = http.client.HTTPConnection
-        if secure:
-            connect = functools.partial(http.client.HTTPSConnection, context=trust())
         proxy = _proxy_for(parts.scheme, host)
-        if proxy is None:
-            self._http = connect(host, port)
-            return
-        self._http = connect(proxy.hostname or "", proxy.port or 80)
-        if secure:
+        peer = (proxy.hostname or "", proxy.port or 80) if proxy else (host, port)
+        self._http = HTTPSConnection(*peer, context=trust()) if secure else HTTPConnection(*peer)
+        if proxy and secure:
             self._http.set_tunnel(host, port, _proxy_login(proxy))
-        else:
+        elif proxy:
             self._prefix = f"{url}/api/v1/agent"
             self._headers.update(_proxy_login(proxy))
 
@@ -269,7 +261,7 @@ class _Connection:
             while piece := response.read(PIECE_BYTES):
                 data += piece
                 if len(data) > MAX_ANSWER_BYTES:
-                    raise http.client.HTTPException("the answer is too long")
+                    raise HTTPException("the answer is too long")
             return response.status, bytes(data)
 
     def interrupt(self) -> None:

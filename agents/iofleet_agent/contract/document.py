@@ -91,10 +91,7 @@ def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
 def read_document(data: bytes, source: str) -> Node:
     text = decode_text(data, source)
     try:
-        root = yaml.compose(_json_as_yaml(text), Loader=_BoundedLoader)
-    except _TooMuch as excess:
-        line = excess.args[0]
-        raise InputError(f"{source}:{line}: {_TOO_MUCH}", line=line) from None
+        root = _BoundedLoader(_json_as_yaml(text), source).get_single_node()
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
         line, complaint = _pasting_fault(text, line) or (line, _syntax_complaint(problem))
@@ -110,20 +107,18 @@ def read_document(data: bytes, source: str) -> Node:
     return _Converter(source).convert(root, "", 0, root.start_mark.line + 1)
 
 
-class _TooMuch(Exception):
-    """Its argument is the line."""
-
-
 class _BoundedLoader(yaml.BaseLoader):
     """Stops at the limits: PyYAML would take a minute over a MiB of nested brackets."""
 
-    _depth = _values = 0
+    def __init__(self, text: str, source: str) -> None:
+        super().__init__(text)
+        self._source, self._depth, self._values = source, 0, 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         # A key, which is no value, comes with a parent and without an index.
         self._values += index is not None
         if self._depth > MAX_DEPTH or self._values > MAX_VALUES:
-            raise _TooMuch(self.line + 1)
+            raise InputError(f"{self._source}:{self.line + 1}: {_TOO_MUCH}", line=self.line + 1)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1

@@ -106,18 +106,15 @@ class _Run:
         command = process.command
         start_at = process.loaded_at + command.warmup_s if process.measuring else None
         code = 0 if process.ended_by_us and (process.exit_code or 0) <= 0 else process.exit_code
-        if code and code < 0:
-            self._faults[process] = f"was killed by signal {-code}; find out what ended it"
-            return
         try:
+            if code and code < 0:
+                raise DriverError(f"was killed by signal {-code}; find out what ended it")
             totals = totals_of(command, process.text, start_at)
+            if code:
+                raise DriverError(f"exited with status {code}; see its messages")
+            self._totals[process] = totals
         except DriverError as problem:
             self._faults[process] = str(problem)
-            return
-        if code:
-            self._faults[process] = f"exited with status {code}; see its messages"
-        else:
-            self._totals[process] = totals
 
     def _pass_on(self) -> None:
         """A sample is the same second of every process, dated by the one that began last."""

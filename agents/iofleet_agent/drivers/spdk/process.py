@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import re
 import select
@@ -35,10 +36,10 @@ class PerfProcess:
         self.measuring = False
         self.ended_by_us = False
         self._output, self._complaints, self._partial = bytearray(), bytearray(), b""
-        self._watchdog: subprocess.Popen[bytes] | None = None
         # It reports progress only to a terminal.
         self._terminal, far_end = os.openpty()
-        try:
+        with contextlib.ExitStack() as unless_watched, io.FileIO(far_end, "w"):
+            unless_watched.callback(os.close, self._terminal)
             self._perf = subprocess.Popen(
                 ["/bin/sh", "-c", _WAIT_FOR_RELEASE, "sh", *command.arguments],
                 stdin=subprocess.PIPE,
@@ -48,19 +49,12 @@ class PerfProcess:
                 cwd="/",
                 start_new_session=True,
             )
-        except OSError:
-            os.close(self._terminal)
-            raise
-        finally:
-            os.close(far_end)
+            unless_watched.callback(kill_group, self._perf, None)
+            self._watchdog = start_watchdog(self._perf.pid)
+            unless_watched.pop_all()
         assert self._perf.stderr is not None
         # Those that have not reached their end.
         self.descriptors = {self._terminal, self._perf.stderr.fileno()}
-        try:
-            self._watchdog = start_watchdog(self._perf.pid)
-        except OSError:
-            self.close()
-            raise
 
     @property
     def exit_code(self) -> int | None:

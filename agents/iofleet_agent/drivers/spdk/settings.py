@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import re
 from collections.abc import Mapping
@@ -185,14 +186,11 @@ def _pci_address(text: str) -> str:
 
 
 def _portal(text: str) -> Address:
-    complaint = "is not an address; write IP, IP:PORT or [IPV6]:PORT"
     match = re.fullmatch(r"(?:([0-9.]+)|\[([0-9A-Fa-f:]+)\])(?::([0-9]{1,5}))?", text)
-    if match is None or not 1 <= (port := int(match[3] or _NVME_PORT)) <= 65535:
-        raise ValueError(complaint)
-    try:
-        return Address(str(ipaddress.ip_address(match[1] or match[2])), port)
-    except ValueError:
-        raise ValueError(complaint) from None
+    if match and 1 <= (port := int(match[3] or _NVME_PORT)) <= 65535:
+        with contextlib.suppress(ValueError):
+            return Address(str(ipaddress.ip_address(match[1] or match[2])), port)
+    raise ValueError("is not an address; write IP, IP:PORT or [IPV6]:PORT")
 
 
 def _nqn(text: str) -> str:
