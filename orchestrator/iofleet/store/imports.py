@@ -14,8 +14,8 @@ from iofleet.store.steps import conclusion_columns
 
 def save(db: Connection, assembly: Assembly, tags: Mapping[str, str], token_id: int) -> str:
     """It is dated by its files where they can, so that history and trends are in their order."""
-    steps = assembly.steps
-    started_at = min((step.started_at for step in steps if step.started_at), default=None)
+    groups = [step.group for step in assembly.steps]
+    started_at = min((each.started_at for each in groups if each.started_at), default=None)
     created_at = started_at or now(db)
     row = campaigns.new_row(assembly.spec, assembly.notes) | {
         "source": "",
@@ -26,12 +26,12 @@ def save(db: Connection, assembly: Assembly, tags: Mapping[str, str], token_id: 
         "token_id": token_id,
         "created_at": created_at,
         "started_at": started_at,
-        "finished_at": max((step.finished_at for step in steps if step.finished_at), default=None),
+        "finished_at": max((each.finished_at for each in groups if each.finished_at), default=None),
         "tags": Jsonb(dict(tags)),
         "imported": to_json(assembly.imported),
     }
     insert(db, "campaigns", row)
-    for number, step in enumerate(steps, start=1):
+    for number, step in enumerate(assembly.steps, start=1):
         columns = {
             "id": f"{row['id']}-{number}",
             "campaign_id": row["id"],
@@ -40,9 +40,9 @@ def save(db: Connection, assembly: Assembly, tags: Mapping[str, str], token_id: 
             "plan": to_json(step.plan),
             "shape": to_json(step.shape),
             # A row must have a started_at. Its document shows loaded_at, which is null if unknown.
-            "started_at": step.started_at or created_at,
-            "loaded_at": step.started_at,
-            "finished_at": step.finished_at,
+            "started_at": step.group.started_at or created_at,
+            "loaded_at": step.group.started_at,
+            "finished_at": step.group.finished_at,
         }
         insert(db, "steps", columns | conclusion_columns(step.conclusion))
     return str(row["id"])

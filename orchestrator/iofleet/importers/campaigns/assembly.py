@@ -30,8 +30,7 @@ class ImportedStep:
     plan: StepPlan
     shape: Shape
     conclusion: Conclusion
-    started_at: float | None
-    finished_at: float | None
+    group: run_groups.RunGroup
 
 
 @dataclass(frozen=True)
@@ -50,15 +49,14 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
     if not 0 < len(found) <= MAX_STEPS:
         raise InputError(f"the files hold {len(found):,} runs; one import takes 1 to {MAX_STEPS:,}")
     layout = layout_of(found)
-    planned = [step for _, steps in layout for step in steps]
-    steps = [_step(plan, group) for plan, group in planned]
+    steps = [_step(plan, group) for _, planned in layout for plan, group in planned]
     formats = (" ".join(filter(None, [s.format, s.version])) for s in sources)
     errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
     return Assembly(
         Spec(name or _name(sources), [test for test, _ in layout]),
         Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
         steps,
-        notes + _notes_on_percentiles(steps, [group for _, group in planned]),
+        notes + _notes_on_percentiles(steps),
         listing(errors, separator="\n") or None,
     )
 
@@ -66,7 +64,7 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
 def _step(plan: StepPlan, group: run_groups.RunGroup) -> ImportedStep:
     conclusion = conclusion_of(group)
     shape = Shape(conclusion.summary.workers.expected, None, group.jobs, group.in_flight, None)
-    return ImportedStep(plan, shape, conclusion, group.started_at, group.finished_at)
+    return ImportedStep(plan, shape, conclusion, group)
 
 
 def _name(sources: Sequence[Results]) -> str:
@@ -77,15 +75,13 @@ def _name(sources: Sequence[Results]) -> str:
     return posixpath.basename(folder).strip(".")[-_MAX_NAME:] or f"{len(sources):,} imported files"
 
 
-def _notes_on_percentiles(
-    steps: Sequence[ImportedStep], found: Sequence[run_groups.RunGroup]
-) -> list[str]:
+def _notes_on_percentiles(steps: Sequence[ImportedStep]) -> list[str]:
     completion, lacking = [], []
-    for number, (step, group) in enumerate(zip(steps, found, strict=True), start=1):
+    for number, step in enumerate(steps, start=1):
         own = step.conclusion.summary.measurement
         if any(f and f.percentiles_of == "completion" for f in (own.total, own.read, own.write)):
             completion.append(number)
-        flows = (flow for part in group.parts for flow in (part.read, part.write, part.undirected))
+        flows = (flow for p in step.group.parts for flow in (p.read, p.write, p.undirected))
         printed = any(flow and flow.latencies for flow in flows)
         if printed and own.total and own.total.latency_us["p99"] is None:
             lacking.append(number)

@@ -73,14 +73,12 @@ def _weights(timed: Sequence[_Timed]) -> list[float]:
 
 def _counts(timed: Sequence[_Timed]) -> Counter[float]:
     """Empty unless every flow has counts, and all of the same kind of latency."""
+    spreads = [flow.latencies for flow, _ in timed if flow.latencies and flow.latencies.counts]
     merged: Counter[float] = Counter()
-    kinds = set()
-    for flow, _ in timed:
-        if not flow.latencies or not flow.latencies.counts:
-            return Counter()
-        kinds.add(flow.latencies.kind)
-        merged.update(flow.latencies.counts)
-    return +merged if len(kinds) == 1 else Counter()
+    if len(spreads) == len(timed) and len({spread.kind for spread in spreads}) == 1:
+        for spread in spreads:
+            merged.update(spread.counts)
+    return +merged
 
 
 def _percentiles(counts: Counter[float]) -> dict[str, float | None]:

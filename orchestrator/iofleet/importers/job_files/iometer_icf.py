@@ -336,13 +336,10 @@ def pattern_of(spec: AccessSpec, ignored: Collection[str]) -> DraftTest:
         read_shares[line.size] += line.share * line.reads
     if len(lines) > 1 and any(line.burst > 1 for line in lines):
         go_without("burst", f"{called} keeps to one line for a burst", place, load, ignored)
-    reads, random = (
-        round(sum(line.share * getattr(line, name) for line in lines) / 100)
-        for name in ("reads", "random")
-    )
-    if any(read_shares[size] != reads * share for size, share in sizes.items()) or any(
-        line.random != random for line in lines
-    ):
+    reads = round(read_shares.total() / 100)
+    random = round(sum(line.share * line.random for line in lines) / 100)
+    reads_differ = any(read_shares[size] != reads * share for size, share in sizes.items())
+    if reads_differ or any(line.random != random for line in lines):
         what = f"the lines of {called} each have their own % reads or % random, not their mean"
         go_without("lines", what, place, load, ignored)
     load.values |= iometer_values.pattern(reads, random)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -90,13 +90,6 @@ def continues(
         return False
     # The final report follows the last periodic one by less than an interval.
     return streaming or any(advanced(a, b) for a, b in pairs)
-
-
-def printed_percentiles(pairs: Iterable[tuple[float, float]]) -> dict[str, float]:
-    """fio pads its list with zeros, and prints zeros for what it didn't measure."""
-    return {
-        f"p{share:.10g}": round(value, 6) for share, value in pairs if 0 < share <= 100 and value
-    }
 
 
 def main_names(options: Mapping[str, object]) -> dict[str, str]:

@@ -17,7 +17,6 @@ from iofleet.importers.result_files.fio_jobs import (
     ReportedJob,
     advanced,
     continues,
-    printed_percentiles,
 )
 from iofleet.importers.result_files.model import (
     Distribution,
@@ -223,10 +222,8 @@ def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
     """An entry that stands alone although numjobs cloned it is the sum of the clones."""
     entries = Counter((job.host, job.group) for job in jobs)
     return [
-        replace(job, count=clones)
-        if entries[job.host, job.group] == 1
-        and job.count == 1
-        and (clones := fio_jobs.count(job.options, "numjobs"))
+        replace(job, count=fio_jobs.count(job.options, "numjobs") or 1)
+        if entries[job.host, job.group] == job.count == 1
         else job
         for job in jobs
     ]
@@ -347,10 +344,10 @@ def _flow(side: Json, lat_percentiles: bool) -> IoFigures | None:
 
 
 def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
-    printed = printed_percentiles(
+    printed = [
         (number(share, "a percentile"), number(value, "a percentile") / per_us)
         for share, value in _section(stats, "percentile").items()
-    )
+    ]
     bins = _section(stats, "bins")
     # 2.x keys its bins by index, and says so by listing the histogram's constants.
     indexed = "FIO_IO_U_PLAT_BITS" in bins
@@ -368,9 +365,7 @@ def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
         if indexed:
             latency = midpoint_ns(min(int(latency), BUCKETS - 1))
         counts[latency / per_us] = counts.get(latency / per_us, 0) + count
-    if not printed and not counts:
-        return None
-    return Distribution("total" if total else "completion", printed, counts or None)
+    return Distribution.of("total" if total else "completion", printed, counts)
 
 
 FORMAT = ResultFormat("fio", recognises, read, traces="fio version", histograms="fio's json+")

@@ -15,7 +15,6 @@ from iofleet.importers.result_files.fio_jobs import (
     FioReport,
     ReportedJob,
     advanced,
-    printed_percentiles,
 )
 from iofleet.importers.result_files.fio_runs import BANNER
 from iofleet.importers.result_files.model import (
@@ -264,11 +263,11 @@ def _latencies(details: str) -> Distribution | None:
     if not tables:
         return None
     unit, rows = tables.get("lat") or tables["clat"]
-    printed = printed_percentiles(
+    printed = (
         (number(share.replace(",", "."), "a percentile"), int(value) * _US[unit])
         for share, value in re.findall(r"([0-9.]{1,12})th=\[ {0,20}([0-9]{1,20})\]", rows)
     )
-    return Distribution("total" if "lat" in tables else "completion", printed) if printed else None
+    return Distribution.of("total" if "lat" in tables else "completion", printed, {})
 
 
 FORMAT = ResultFormat("fio", recognises, read, traces=r"^fio[-:]|groupid=|\(g=\d")

@@ -6,12 +6,11 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 from iofleet.analysis.figures import known_sum
 from iofleet.importers.result_files import fio_jobs
 from iofleet.importers.result_files.fio_jobs import FioReport, ReportedJob, is_set, seconds
-from iofleet.importers.result_files.model import JobResult, Results, Run
+from iofleet.importers.result_files.model import JobResult, Results, Run, Status
 from iofleet.importers.result_files.text import UnreadableError, label
 from iofleet.model.grouping import grouped
 
@@ -34,8 +33,6 @@ EARLY_TOTAL = (
     'a worker is missing: fio wrote "All clients" before the last result, as it does when a '
     "server can't be reached"
 )
-
-Status = Literal["completed", "incomplete", "failed"]
 
 
 def complaint(text: str) -> str | None:

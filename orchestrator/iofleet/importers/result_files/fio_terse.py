@@ -14,7 +14,6 @@ from iofleet.importers.result_files.fio_jobs import (
     ReportedJob,
     advanced,
     continues,
-    printed_percentiles,
 )
 from iofleet.importers.result_files.model import (
     Distribution,
@@ -121,15 +120,13 @@ def _group_rate(block: Sequence[str]) -> float | None:
 
 def _flow(block: Sequence[str]) -> IoFigures:
     pairs = (entry.partition("%=") for entry in block[_PERCENTILES : _PERCENTILES + 20])
-    printed = printed_percentiles(
-        (number(share, "a percentile"), number(value, "a percentile")) for share, _, value in pairs
-    )
+    printed = [(number(p, "a percentile"), number(us, "a percentile")) for p, _, us in pairs]
     return IoFigures(
         iops=_at(block, _IOPS),
         bytes_per_s=_at(block, _KIB) * 1024 / max(_at(block, _RUNTIME), 1) * 1000,
         mean_us=_at(block, _LAT_MEAN) or None,
         max_us=_at(block, _LAT_MAX) or None,
-        latencies=Distribution("completion", printed) if printed else None,
+        latencies=Distribution.of("completion", printed, {}),
     )
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from iofleet.importers import iometer_values
@@ -18,6 +17,7 @@ from iofleet.importers.result_files.model import (
     ToolOutput,
 )
 from iofleet.importers.result_files.text import UnreadableError, label, number
+from iofleet.model.grouping import grouped
 from iofleet_agent.contract.options import Value
 
 # A spreadsheet may drop the apostrophe, quote the cell and change the separator.
@@ -28,15 +28,8 @@ _NOTE = "Iometer gives no percentiles, and doesn't mark a test that was stopped 
 _Cells = Mapping[str, str]
 # The lines of an access specification: size, % of size, % reads, % random, delay, burst, align.
 _Access = list[list[int]]
-
-
-@dataclass
-class _Block:
-    accesses: Mapping[str, _Access]
-    rows: list[_Cells] = field(default_factory=list)
-
-    def of(self, kind: str) -> list[_Cells]:
-        return [row for row in self.rows if row["target type"].upper() == kind]
+# The access specifications by name, and the rows of one test.
+_Block = tuple[Mapping[str, _Access], list[_Cells]]
 
 
 def recognises(output: ToolOutput) -> bool:
@@ -47,7 +40,7 @@ def read(output: ToolOutput) -> Results:
     header = _HEADER.search(output.text)
     separator = header[1] if header else ","
     lines = [cells for line in output.text.split("\n") if any(cells := _cells(line, separator))]
-    runs = [_run(block) for block in _blocks(lines, separator) if block.rows]
+    runs = [_run(accesses, rows) for accesses, rows in _blocks(lines, separator) if rows]
     if not runs:
         raise UnreadableError("Iometer wrote its headings but no results")
     after = (b[0] for a, b in pairwise(lines) if _key(a[0]) == "version")
@@ -66,16 +59,15 @@ def _key(cell: str) -> str:
     return " ".join(cell.lstrip("'\u2018\u2019").lower().split())
 
 
-def _blocks(lines: Sequence[list[str]], separator: str) -> Iterator[_Block]:
+def _blocks(lines: Sequence[list[str]], separator: str) -> list[_Block]:
     accesses: dict[str, _Access] = {}
-    block, columns = _Block({}), []
-    name, expecting = "", ""
+    blocks: list[_Block] = []
+    name, expecting, columns = "", "", []
     for cells in lines:
         key = _key(cells[0])
         if key == "target type":
-            yield block
-            block, expecting = _Block(accesses), "rows"
-            columns = [_key(cell) for cell in _trimmed(cells)]
+            blocks.append((accesses, []))
+            expecting, columns = "rows", [_key(cell) for cell in _trimmed(cells)]
         elif key == "access specifications":
             accesses, expecting = {}, ""
         elif key == _NAME_COLUMN:
@@ -90,11 +82,10 @@ def _blocks(lines: Sequence[list[str]], separator: str) -> Iterator[_Block]:
                 [int(_parse(cell, "an access specification")) for cell in _trimmed(cells)]
             )
         elif expecting == "rows" and key in ("all", "manager", "worker"):
-            if key == "all" and block.rows:
-                yield block
-                block = _Block(accesses)
-            block.rows.append(_row(cells, columns, accesses, separator))
-    yield block
+            if key == "all":
+                blocks.append((accesses, []))
+            blocks[-1][1].append(_row(cells, columns, accesses, separator))
+    return blocks
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -174,8 +165,9 @@ def _part(row: _Cells) -> JobResult:
     )
 
 
-def _run(block: _Block) -> Run:
-    everything, managers, workers = block.of("ALL"), block.of("MANAGER"), block.of("WORKER")
+def _run(accesses: Mapping[str, _Access], block: list[_Cells]) -> Run:
+    by_type = grouped(block, lambda row: row["target type"].upper())
+    everything, managers, workers = (by_type.get(kind, []) for kind in ("ALL", "MANAGER", "WORKER"))
     rows = managers or everything or workers
     # A file cut after some managers, or saved with fewer, still has the whole in its ALL row.
     if everything and not _adds_up(rows, everything[0]):
@@ -186,7 +178,7 @@ def _run(block: _Block) -> Run:
     if everything and not _adds_up(active, everything[0]):
         active = []
     names = list(dict.fromkeys(row.get(_NAME_COLUMN, "") for row in active or rows))
-    params = _params(block.accesses.get(names[0], [])) if len(names) == 1 else {}
+    params = _params(accesses.get(names[0], [])) if len(names) == 1 else {}
     # The depth is for each of a worker's disks.
     loads = [(_count(row, "queue depth"), _count(row, "# disks")) for row in active]
     if len({depth for depth, _ in loads}) == 1 and loads[0][0]:
@@ -213,9 +205,7 @@ def _params(access: _Access) -> dict[str, Value]:
     if not access or any(len(line) < 4 for line in access):
         return {}
     params: dict[str, Value] = {}
-    sizes, _, reads, randoms = (
-        set(column) for column in zip(*(a[:4] for a in access), strict=True)
-    )
+    sizes, reads, randoms = ({line[column] for line in access} for column in (0, 2, 3))
     if len(reads) == len(randoms) == 1:
         params |= iometer_values.pattern(reads.pop(), randoms.pop())
     if len(sizes) == 1:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from iofleet.model.figures import LatencyKind
 from iofleet_agent.contract.options import Value
+
+Status = Literal["completed", "incomplete", "failed"]
 
 
 @dataclass(frozen=True)
@@ -15,11 +18,19 @@ class Distribution:
     """How the latencies of some I/Os are spread. Only `counts` can be merged with others'."""
 
     # "completion" leaves out the time to submit, as fio's default percentiles do.
-    kind: Literal["total", "completion"]
+    kind: LatencyKind
     # The percentiles that the file prints, such as {"p99": 6389.76}.
     printed_us: dict[str, float] = field(default_factory=dict)
     # I/Os by the latency in µs that the tool reports for their bucket.
     counts: dict[float, int] | None = None
+
+    @classmethod
+    def of(
+        cls, kind: LatencyKind, pairs: Iterable[tuple[float, float]], counts: dict[float, int]
+    ) -> Distribution | None:
+        """From percents and µs. fio pads them with zeros, as it does what it didn't measure."""
+        printed = {f"p{share:.10g}": round(us, 6) for share, us in pairs if 0 < share <= 100 and us}
+        return cls(kind, printed, counts or None) if printed or counts else None
 
 
 @dataclass(frozen=True)
@@ -63,7 +74,7 @@ class Run:
     in_flight: int | None = None
     started_at: float | None = None
     # "incomplete": it was interrupted, or workers are missing. `error` names the cause.
-    status: Literal["completed", "incomplete", "failed"] = "completed"
+    status: Status = "completed"
     error: str | None = None
     # The devices, files or folders that it ran on, where the file names them.
     paths: tuple[str, ...] = ()

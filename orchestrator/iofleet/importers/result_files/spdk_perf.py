@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from iofleet.errors import InputError
-from iofleet.importers.result_files.fio_jobs import printed_percentiles
 from iofleet.importers.result_files.model import (
     Distribution,
     IoFigures,
@@ -250,7 +249,6 @@ def _params(rows: list[Row], command: str) -> dict[str, Value]:
 
 
 def _part(row: Row, pattern: Value | None) -> JobResult:
-    printed = printed_percentiles(row.percentiles.items())
     ios = sum(row.histogram.values()) or None
     flow = IoFigures(
         iops=row.iops,
@@ -258,7 +256,7 @@ def _part(row: Row, pattern: Value | None) -> JobResult:
         bytes_per_s=row.mib_per_s * 2**20,
         mean_us=row.mean_us or None,
         max_us=row.max_us or None,
-        latencies=Distribution("total", printed, row.histogram or None) if printed or ios else None,
+        latencies=Distribution.of("total", row.percentiles.items(), row.histogram if ios else {}),
     )
     reads, writes = pattern in ("read", "randread"), pattern in ("write", "randwrite")
     return JobResult(
