@@ -24,11 +24,9 @@ ELSEWHERE = {
     f"{ORCHESTRATOR}/checks/reached_drives.py": 1,
     # Help on what can be imported.
     f"{ORCHESTRATOR}/cli/commands/importing.py": 1,
-    f"{ORCHESTRATOR}/compare/loads.py": 1,
     f"{ORCHESTRATOR}/web/templates/import.html": 1,
-    # Options that job files have, and the source of a preset.
+    # Options that job files have.
     f"{ORCHESTRATOR}/importers/job_files/fio_options.py": 1,
-    f"{ORCHESTRATOR}/specs/presets/cores.yaml": 1,
 }
 
 

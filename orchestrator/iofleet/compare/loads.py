@@ -109,7 +109,7 @@ def _compared(
         unjudged = [each.model_copy(update=unknown) for each in changes]
         detail = f"The steps are unlike: {unlike}. Use the same fleet, or name a new baseline."
         if base.vague or new.vague:
-            detail = f"The steps may be unlike: {unlike}. Import fio's JSON, or SPDK's command too."
+            detail = f"The steps may be unlike: {unlike}. Import fio's JSON, or the command too."
         return _step(base, new, "unlike", detail, unjudged)
     outcome, detail = _conclusion([each for each in changes if each.decides], unmeasured)
     return _step(base, new, None, detail, changes, outcome)

@@ -1,6 +1,6 @@
 # IOPS against CPU cores in one server. It only reads.
 #
-# After Intel's 2023 test of SPDK on 24 drives. Jobs are pinned on the NUMA node of their drives.
+# After Intel's 2023 test on 24 drives. Jobs are pinned on the NUMA node of their drives.
 name: cores
 fit: true             # stop at the cores that there are, and leave out blocks below a sector
 warmup: 30s
