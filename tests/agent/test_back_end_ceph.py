@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sys
 import time
 from datetime import UTC, datetime
@@ -210,10 +211,18 @@ def test_an_osd_that_returns_is_watched_from_then(cluster):
     assert list(back_end.describe([]).devices) == ["osd.0", "osd.1", "osd.2"]
 
 
-def test_a_failure_names_its_fix_and_the_next_try_starts_afresh(cluster):
-    cluster.answers["status"] = "Error EACCES: access denied"
+@pytest.mark.parametrize(
+    ("error", "fix"),
+    [
+        ("Error EACCES: access denied", "mon 'allow r'"),
+        ("[errno 2] RADOS object not found (error connecting to the cluster)", "a valid keyring"),
+        ("[errno 110] RADOS timed out (error connecting to the cluster)", "set `conf`"),
+    ],
+)
+def test_a_failure_names_its_fix_and_the_next_try_starts_afresh(cluster, error, fix):
+    cluster.answers["status"] = error
     back_end = cluster.open()
-    with pytest.raises(CephError, match=r"`ceph status` failed: Error EACCES.*mon 'allow r'"):
+    with pytest.raises(CephError, match=f"`ceph status` failed: {re.escape(error)}; .*{fix}"):
         back_end.read(after_load=False)
     cluster.answers["status"] = recorded("status")
     cluster.publish()

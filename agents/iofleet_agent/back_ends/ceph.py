@@ -41,7 +41,13 @@ PGS_PER_S, MOST_PGS = 50, 1024
 MOST_SCRUBS = 64
 
 _FIX = "make `ceph status` work for the agent's user, or set `conf` and `user` under `back_end`"
-_CAPS = "give its user the capabilities mon 'allow r' and mgr 'allow r'"
+# By what the error says. To Ceph, a missing keyring is an "object not found".
+_FIXES = {
+    "access denied": "give its user the capabilities mon 'allow r' and mgr 'allow r'",
+    r"errno (2|5|13)\].*error connecting": (
+        "check `user` under `back_end`, and that the agent can read a valid keyring for it"
+    ),
+}
 # Some releases write these, which JSON doesn't have.
 _NOT_A_NUMBER = re.compile(r'(?<=":)-?(inf|nan)(?=[,}])')
 _KEY = re.compile(r"AQ[A-Za-z0-9+/]{20,}=*")
@@ -165,7 +171,7 @@ class Shell:
                 last = line
                 if line.startswith("Error "):
                     break
-            fix = _CAPS if "access denied" in last else _FIX
+            fix = next((_FIXES[sign] for sign in _FIXES if re.search(sign, last)), _FIX)
             problem = f"failed: {_KEY.sub('(a key)', last)[:300]}; {fix}"
         except TimeoutError:
             problem = f"gave no answer in {TIMEOUT_S} s; {_FIX}"
