@@ -8,6 +8,7 @@ from iofleet.analysis import histograms
 from iofleet.store import rollups
 from tests.support.lab import scratch_worker
 from tests.support.models import Interval, Traffic, table
+from tests.support.rollups import unpack_intervals
 
 numbers = st.floats(0, 2e9)
 traffic = st.builds(Traffic, st.integers(0, 2**50), st.integers(0, 2**50), numbers)
@@ -21,7 +22,7 @@ traffic = st.builds(Traffic, st.integers(0, 2**50), st.integers(0, 2**50), numbe
 )
 def test_packed_intervals_come_back_exactly(intervals):
     packed = rollups.pack_intervals(table(intervals))
-    assert rollups.unpack_intervals(packed).table.tolist() == table(intervals).table.tolist()
+    assert unpack_intervals(packed).table.tolist() == table(intervals).table.tolist()
 
 
 def count(packed):
@@ -41,7 +42,7 @@ def test_a_finished_step_keeps_its_series_and_histograms_without_its_samples(lab
         assert not select("SELECT 1 FROM samples JOIN assignments a ON a.id = assignment_id AND")
         kept = select("SELECT intervals, read_histogram FROM assignments WHERE")
         ((seconds,),) = select("SELECT histograms FROM series WHERE scope = 'cluster' AND")
-    all_ios = sum(rollups.unpack_intervals(packed).ios.sum() for packed, _ in kept)
+    all_ios = sum(unpack_intervals(packed).ios.sum() for packed, _ in kept)
     # fio may count an I/O and its latency either side of a snapshot.
     assert sum(count(window) for _, window in kept) == pytest.approx(step["total"]["ios"], abs=4)
     assert sum(map(count, rollups.unpack_histograms(seconds))) == pytest.approx(all_ios, rel=0.05)

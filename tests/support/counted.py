@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from harness.product import Server, wait_for
-from iofleet.store.rollups import unpack_intervals
 from tests.support.disks import loop_disk
+from tests.support.rollups import unpack_intervals
 
 
 def serve(stack, directory, *flags):

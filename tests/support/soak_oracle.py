@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from iofleet.store.rollups import unpack_intervals
+from tests.support.rollups import unpack_intervals
 from tests.support.witness import INTERVAL_S, JITTER_S
 
 

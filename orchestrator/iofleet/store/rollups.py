@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from iofleet.analysis import table
 from iofleet.analysis.series import ScopedSeries, Series
 from iofleet.analysis.table import Intervals
 from iofleet.store.database.pool import Connection
@@ -84,11 +83,6 @@ def pack_intervals(intervals: Intervals) -> bytes:
     """Without their histograms."""
     numbers = np.ascontiguousarray(intervals.table, "<f8")
     return zlib.compress(numbers.view(np.uint8).T.tobytes())
-
-
-def unpack_intervals(packed: bytes) -> Intervals:
-    planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(8 * table.COLUMNS, -1)
-    return Intervals(np.ascontiguousarray(planes.T).view("<f8"))
 
 
 def pack_histograms(histograms: Iterable[bytes]) -> bytes:
