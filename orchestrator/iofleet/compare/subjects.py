@@ -11,10 +11,9 @@ from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures, due_differs
 from iofleet.model.grouping import grouped
-from iofleet.model.scope import narrowest_scope
 from iofleet.model.spec import Bound
 from iofleet.model.step import Step
-from iofleet.model.summary import Scope, Summary, Verdict, worst_verdict
+from iofleet.model.summary import Scope, Summary, Verdict, narrowest_scope, worst_verdict
 from iofleet.planning.curves import curves_of
 from iofleet.planning.steps import points
 from iofleet_agent.contract.options import Value

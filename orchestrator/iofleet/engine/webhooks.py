@@ -16,8 +16,7 @@ from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.results import campaign_document
 from iofleet.model.exit_codes import NO_ANSWER
 from iofleet.model.result import CampaignDocument
-from iofleet.model.scope import narrowest_scope
-from iofleet.model.summary import worst_verdict
+from iofleet.model.summary import narrowest_scope, worst_verdict
 from iofleet.render.scopes import VOLUME_ONLY
 from iofleet.store import campaigns, webhooks
 from iofleet.store.database.pool import Connection, Pool

@@ -53,6 +53,12 @@ def worst_verdict(verdicts: Iterable[Verdict | None]) -> Verdict | None:
     return max(filter(None, verdicts), key=VERDICTS.index, default=None)
 
 
+def narrowest_scope(scopes: Iterable[Scope | None]) -> Scope | None:
+    """They speak for the drives only if every one of them does."""
+    found = set(scopes)
+    return "volume" if "volume" in found else "drives" if found == {"drives"} else None
+
+
 # Each is a module of iofleet.checks, with a function `check`. Results list them in this order.
 CHECK_NAMES = (
     "complete",

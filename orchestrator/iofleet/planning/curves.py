@@ -13,10 +13,9 @@ from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures
 from iofleet.model.plan import Finished
 from iofleet.model.result import Curve, Point
-from iofleet.model.scope import narrowest_scope
 from iofleet.model.spec import SCALING_AXES, Search, Test, plain
 from iofleet.model.step import Step
-from iofleet.model.summary import Summary, worst_verdict
+from iofleet.model.summary import Summary, narrowest_scope, worst_verdict
 from iofleet.planning import search_algorithm
 from iofleet.planning.search_steps import Searcher, depth_option, strain
 from iofleet.planning.steps import points

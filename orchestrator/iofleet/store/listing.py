@@ -11,8 +11,7 @@ from pydantic import Field
 
 from iofleet.model.campaign import ACTIVE, CampaignStatus
 from iofleet.model.result import CampaignHeading
-from iofleet.model.scope import narrowest_scope
-from iofleet.model.summary import Scope, Verdict, worst_verdict
+from iofleet.model.summary import Scope, Verdict, narrowest_scope, worst_verdict
 from iofleet.store.database.pool import Connection, column, one
 
 _MATCHING = """

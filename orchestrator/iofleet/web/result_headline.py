@@ -9,8 +9,7 @@ from iofleet.analysis.repeats import interval_95
 from iofleet.model import wording
 from iofleet.model.figures import Figures, due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
-from iofleet.model.scope import narrowest_scope
-from iofleet.model.summary import Scope
+from iofleet.model.summary import Scope, narrowest_scope
 from iofleet.render import phrases
 
 _MOST = 4
