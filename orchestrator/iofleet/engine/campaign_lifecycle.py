@@ -122,9 +122,10 @@ def _log_step(campaign_id: str, step_id: str, conclusion: Conclusion) -> None:
 
 def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: float) -> None:
     """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
-    if leases.own_jobs_may_run(db, campaign.id) and _has_steps_left(db, campaign):
-        return
     spec, members = campaign.spec, campaign.members
+    history = steps.history_of(db, campaign.id)
+    if leases.own_jobs_may_run(db, campaign.id) and next_step(spec, members, history):
+        return
     uninspected = campaign.status == "queued" or not campaign.inspected
     if uninspected and _awaits_agents(db, campaign, now_at, up_since_at):
         return
@@ -132,7 +133,6 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: flo
         campaigns.mark_running(db, campaign.id)
         writing = any(preflight.targets_written(spec, members).values())
         inspection.begin(db, members, now_at, campaign.id, before_writing=writing)
-    history = steps.history_of(db, campaign.id)
     if uninspected:
         progress = assignments.progress_of_inspection(db, campaign.id)
         if not inspection.is_over(progress, now_at):
@@ -169,7 +169,3 @@ def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, up_since_a
     """An agent gets as long as it would in a step. After our own outage, all of them seem gone."""
     since_at = now_at - SILENCE_S
     return fleet.any_fell_silent(db, campaign.members, 0 if up_since_at > since_at else since_at)
-
-
-def _has_steps_left(db: Connection, campaign: Campaign) -> bool:
-    return next_step(campaign.spec, campaign.members, steps.history_of(db, campaign.id)) is not None
