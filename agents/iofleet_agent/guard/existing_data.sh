@@ -29,6 +29,19 @@ first_sector() {
     say sector_at $((at * 512)) "$text"
 }
 
+# Arguments: stretches, each as FIRST:COUNT in pieces of 256 KiB. Whether all of their bytes below
+# $size are zeros. A failed read leaves too few.
+all_zeros() {
+    total=0
+    for each; do
+        end=$(((${each%:*} + ${each#*:}) * 262144))
+        total=$((total + (end < size ? end : size) - ${each%:*} * 262144))
+    done
+    for each; do
+        dd if="$path" bs=262144 skip="${each%:*}" count="${each#*:}" iflag=direct || exit
+    done | cmp -s -n "$total" - /dev/zero
+}
+
 # Arguments: subject, path, and the bytes that are offered, or 0 for all. It looks at 16 stretches
 # of up to 4 MiB, or 32 MiB for the first, and at the end.
 sample_sectors() {
@@ -46,6 +59,7 @@ sample_sectors() {
     pieces=$(((size + 262143) / 262144))
     step=$(((pieces + 15) / 16))
     piece=0
+    set --
     while [ "$piece" -lt "$pieces" ]; do
         next=$(((piece / step + 1) * step))
         for mark in 1 4 $((pieces - 1)); do
@@ -53,8 +67,14 @@ sample_sectors() {
         done
         # Data that doesn't begin at a device's start mostly begins soon after it.
         most=$((piece <= 4 ? 128 : 16))
-        first_sector "$piece" $((next - piece < most ? next - piece : most))
+        set -- "$@" "$piece:$((next - piece < most ? next - piece : most))"
         piece=$next
     done
+    # Processes are most of the cost, and a blank drive takes one for each stretch this way.
+    if all_zeros "$@"; then
+        say sector_at 0 AA==
+    else
+        for each; do first_sector "${each%:*}" "${each#*:}"; done
+    fi
     say sectors_sampled "$(instance)"
 }
