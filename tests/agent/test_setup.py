@@ -11,6 +11,7 @@ from iofleet_agent.guard.local_devices import write_refusals
 from iofleet_agent.main import main
 from iofleet_agent.setup import commands, sectors, tuning
 from iofleet_agent.workers_file import load_workers
+from tests.support.bench import plant
 from tests.support.disks import loop_disk, mounted, run
 from tests.support.kernel_tree import KernelTree
 
@@ -22,7 +23,7 @@ class Machine(KernelTree):
         super().__init__(root)
         self.stack, self.capsys = stack, capsys
 
-    def nvme(self, number, serial, namespace=1, driver="nvme"):
+    def nvme(self, number, serial, namespace=1, driver="nvme", mib=16):
         name, address = f"nvme{number}n{namespace}", f"0000:0{number}:00.0"
         under = f"pci0000:00/{address}/nvme/nvme{number}"
         files = {"size": 32768, "wwid": f"eui.{number}{namespace}", "device/serial": f"{serial}  "}
@@ -33,7 +34,7 @@ class Machine(KernelTree):
             self.link(f"sys/bus/pci/devices/{address}", pci)
             self.link(pci / "driver", self.write(f"sys/bus/pci/drivers/{driver}", unbind=""))
             self.link(f"dev/disk/by-id/nvme-Model_X_{serial}", f"../../{name}")
-        disk = self.stack.enter_context(loop_disk(self.root, 16 * 2**20))
+        disk = self.stack.enter_context(loop_disk(self.root, mib * 2**20))
         self.link(f"dev/{name}", disk.path)
         self.link(f"dev/disk/by-id/nvme-eui.{number}{namespace}", f"../../{name}")
         return disk
@@ -163,6 +164,50 @@ def test_one_refusal_keeps_a_stack_from_touching_any_drive(machine, any_serial):
     (worker,) = json.loads(machine.agent(f"{alone} --destroy-existing-data").out)["workers"]
     assert worker["labels"] == {"stack": "raw"}
     assert not run("wipefs", old.path)
+
+
+BETWEEN_SAMPLES = 77 * 2**20 + 8192
+STACK = "stack raw --serial BIG --destroy-data-on BIG"
+
+
+@pytest.mark.parametrize(
+    "line", [STACK, "tune --huge-pages 9 --vfio-serial BIG --destroy-data-on BIG"]
+)
+def test_data_between_the_samples_stops_every_change(machine, any_serial, line):
+    disk = machine.nvme(1, "BIG", mib=128)
+    machine.write("", {tuning.HUGE_PAGES: "4"})
+    plant(disk.path, offset=BETWEEN_SAMPLES)
+    before = disk.counters().written_bytes
+
+    assert "scan" in json.loads(machine.agent(f"{line} --dry-run").out)["changes"][0]
+    said = machine.agent(line, 2).err
+
+    assert f"(at byte {BETWEEN_SAMPLES:,})" in said
+    assert f"iofleet_{line.split()[0]}_destroy_existing_data" in said
+    assert disk.counters().written_bytes == before
+    assert (machine.root / tuning.HUGE_PAGES).read_text().strip() == "4"
+    assert not (machine.root / "var").exists()
+    assert "scan " not in machine.agent(f"{line} --dry-run --destroy-existing-data").out
+
+
+def test_a_stacks_drive_is_scanned_again_only_if_it_left_and_was_written(machine, any_serial):
+    disk = machine.nvme(1, "BIG", mib=128)
+    folder = (machine.root / "sys/block/nvme1n1").resolve()
+    (folder / "queue/iostats").write_text("1")
+    (folder / "stat").unlink()
+    (folder / "stat").symlink_to(disk.sysfs / "stat")
+
+    def scans():
+        changes = json.loads(machine.agent(STACK).out)["changes"]
+        return [change.startswith("scan") for change in changes]
+
+    assert scans() == [True, False]
+    assert scans() == []
+    machine.agent("stack none")
+    assert scans() == [False]
+    machine.agent("stack none")
+    plant(disk.path, offset=BETWEEN_SAMPLES)
+    assert "holds data" in machine.agent(STACK, 2).err
 
 
 def test_a_recorded_drive_that_now_holds_other_data_is_left_alone(machine):

@@ -8,10 +8,11 @@ from dataclasses import replace
 from functools import partial
 
 from iofleet_agent.config import Target, Worker
+from iofleet_agent.contract.errors import InputError
 from iofleet_agent.guard.existing_data import unexplained
-from iofleet_agent.guard.inspection import observe_until_settled
+from iofleet_agent.guard.inspection import TargetState, observe_until_settled
 from iofleet_agent.guard.observations import Observations, WorkerObservations, sample_devices
-from iofleet_agent.guard.target_facts import describe
+from iofleet_agent.guard.target_facts import describe, fingerprint
 
 # One visit has a time limit, and a host may have hundreds of drives.
 _AT_ONCE = 16
@@ -39,6 +40,20 @@ def write_refusals(
                 refusal = f"{target.path} is not a block device; check the path"
             refusals[target.path] = refusals.get(target.path) or refusal
     return refusals
+
+
+def device_states(paths: Sequence[str]) -> list[TargetState]:
+    """What a scan needs to know of these devices. Raises IofleetError."""
+    targets = tuple(map(Target, paths))
+    found = observe_until_settled(Worker("local", targets), targets, thorough=False)
+    states = []
+    for target in targets:
+        facts, seen = describe(target, found, filled_bytes=0), found.targets[target.path]
+        if facts.problem:
+            raise InputError(facts.problem)
+        instance = seen.text("instance") or ""
+        states.append(TargetState(facts, facts.size_bytes or 0, fingerprint(seen), instance))
+    return states
 
 
 def unexplained_offsets(path: str) -> list[int]:

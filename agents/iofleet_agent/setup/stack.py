@@ -13,7 +13,7 @@ from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.guard.local_devices import unexplained_offsets
 from iofleet_agent.host.inventory import Disk, find_one, list_disks
-from iofleet_agent.setup import sectors, volume
+from iofleet_agent.setup import scanning, sectors, volume
 from iofleet_agent.setup.plan import (
     HostChange,
     SetupPlan,
@@ -64,13 +64,15 @@ def plan_stack(root: Path, request: StackRequest) -> SetupPlan:
     drives = list(chosen.values())
     unformatted = [d for d in drives if request.sector_bytes not in (None, d.facts.sector_bytes)]
     keep = record is not None and not unformatted and _stands(record, old, request, drives)
-    _check(root, request, chosen, old, keep=keep)
+    check = partial(_check, root, request, chosen, old, keep=keep)
+    check()
     if record and keep:
         return SetupPlan(report=_workers(request, chosen, record.uuid))
     if missing := _missing_packages(request, old, formats=bool(unformatted)):
         return SetupPlan(missing_packages=missing)
 
-    changes = []
+    unread = [d for d in drives if d not in old.members and not request.destroy_existing_data]
+    changes = scanning.scan_first(root, unread, "iofleet_stack_destroy_existing_data", check)
     if record:
         what = f"take down the {record.kind} stack on {', '.join(earlier)}"
         changes.append(HostChange(what, partial(_take_down, root, old)))
@@ -87,6 +89,7 @@ def plan_stack(root: Path, request: StackRequest) -> SetupPlan:
             changes.append(
                 HostChange(what, partial(_format, serial, disk, index, request.sector_bytes))
             )
+    changes += scanning.record_raw(root, drives if request.kind == "raw" else [], disks)
     new = _StackRecord(request.kind, list(chosen), request.chunk_kib, str(uuid4()))
     if request.kind in ("raid0", "xfs"):
         what = f"make the {request.kind} stack on {', '.join(chosen)}"
@@ -156,6 +159,7 @@ def _missing_packages(request: StackRequest, old: Volume, *, formats: bool) -> l
 
 def _take_down(root: Path, old: Volume) -> None:
     volume.take_down(root, old)
+    scanning.release(root, old.members)
     (root / RECORD).unlink()
 
 
@@ -183,7 +187,7 @@ def _workers(request: StackRequest, chosen: dict[str, Disk], uuid: str) -> dict[
             for number in range(1, len(chosen) + 1)
         ],
     }
-    # The owner has given up all data on the drives, and a scan would find what is left of it.
+    # The drives were scanned or their data given up, and a scan would find what is left of it.
     targets = [target | {"writable": True, "scan": False} for target in by_kind[request.kind]]
     worker = {"name": "stack", "labels": {"stack": request.kind}, "targets": targets}
     return {"workers": [worker] if targets else []}

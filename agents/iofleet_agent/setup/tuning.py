@@ -13,7 +13,7 @@ from iofleet_agent.contract.errors import InputError
 from iofleet_agent.host.drives import hidden_paths
 from iofleet_agent.host.files import chosen, text
 from iofleet_agent.host.inventory import Disk, find_all, list_disks
-from iofleet_agent.setup import vfio
+from iofleet_agent.setup import scanning, vfio
 from iofleet_agent.setup.plan import (
     HostChange,
     SetupError,
@@ -71,11 +71,11 @@ def plan_tuning(root: Path, request: TuningRequest) -> SetupPlan:
         for file, value in wanted.items()
         if chosen(file) != value
     ]
-    changes += _bindings(root, request, record, disks)
+    scan, bindings = _bindings(root, request, record, disks)
     notes = []
     if request.governor and not _policies(root):
         notes.append("the governor was not set: this machine doesn't control its CPUs' frequency")
-    return SetupPlan(changes, report={"notes": notes})
+    return SetupPlan([*scan, *changes, *bindings], report={"notes": notes})
 
 
 def _policies(root: Path) -> list[Path]:
@@ -123,9 +123,10 @@ def _require_offered(what: str, value: str, file: Path) -> None:
 
 def _bindings(
     root: Path, request: TuningRequest, record: _TuningRecord, disks: Sequence[Disk]
-) -> list[HostChange]:
+) -> tuple[list[HostChange], list[HostChange]]:
+    """The scan, which comes before any change, and the changes of driver."""
     require_confirmation(request.vfio_serials, request.confirmed, "iofleet_tune_destroy_data_on")
-    changes, kept, targets = [], set(), []
+    changes, kept, targets, unread = [], set(), [], []
     for address, serial in record.bound.items():
         if serial in request.vfio_serials and vfio.driver_of(root, address) == vfio.DRIVER:
             kept.add(serial)
@@ -138,10 +139,12 @@ def _bindings(
             address, namespaces = vfio.controller(root, serial, disks)
             destroy = request.destroy_existing_data
             targets += [Target(disk.path, True, None, destroy, serial) for disk in namespaces]
+            unread += [disk for disk in namespaces if not destroy]
             what = f"bind {serial} at {address} to {vfio.DRIVER}"
             changes.append(HostChange(what, partial(_bind, root, record, address, serial)))
-    require_overwritable(targets)
-    return changes
+    check = partial(require_overwritable, targets)
+    check()
+    return scanning.scan_first(root, unread, "iofleet_tune_destroy_existing_data", check), changes
 
 
 def _set(root: Path, record: _TuningRecord, file: Path, value: str) -> None:
