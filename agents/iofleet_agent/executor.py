@@ -152,7 +152,7 @@ class _Execution:
             for job, path in written:
                 require_within(job, by_path[path])
         self._begin_write(states)
-        self.opens.take(worker, [each.facts for each in states])
+        self._hold(states)
         self.begun = True
         outcome = runner_of(worker).load(worker, assignment, self._hooks)
         self._end_write(states, outcome)
@@ -170,7 +170,7 @@ class _Execution:
             states = [each for each in states if not each.facts.filled]
         self._begin_write(states)
         extents = self._extents(states)
-        self.opens.take(worker, [each.facts for each in states])
+        self._hold(states)
         self.begun = True
         hooks = self._guarded_after_a_pause(states)
         outcome, filled = runner_of(worker).fill(worker, assignment, extents, hooks)
@@ -277,6 +277,18 @@ class _Execution:
             self._unless_stopped(
                 partial(kind.begin_write, self._worker, some, self._assignment.action)
             )
+
+    def _hold(self, states: Sequence[TargetState]) -> None:
+        def take() -> None:
+            try:
+                self.opens.take(self._worker, [each.facts for each in states])
+            finally:
+                # After a stop, nobody waits for this.
+                if self._hooks.stop.is_set():
+                    self.opens.release()
+
+        if states:
+            self._unless_stopped(take)
 
     def _end_write(self, states: Sequence[TargetState], outcome: Outcome) -> None:
         def record() -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from iofleet_agent.guard.exclusive import ExclusiveOpens
-from iofleet_agent.guard.existing_data import _is_from_fio
+from iofleet_agent.guard.existing_data import _is_from_fio, was_written_since
 from iofleet_agent.setup.volume import blank
 from tests.support.bench import (
     MIB,
@@ -259,6 +259,36 @@ def test_a_scan_holds_only_for_the_bytes_and_the_device_that_it_read(bench, larg
         link.unlink()
         link.symlink_to(other.path)
         assert bench.inspect_one(part).needs_scan
+
+
+@pytest.mark.parametrize(
+    "bench", ["local", pytest.param("wire", marks=pytest.mark.long)], indirect=True
+)
+def test_a_device_is_scanned_again_once_something_else_wrote_to_it(bench, large):
+    target = offered(large.path)
+    assert bench.load(target, options=WRITE | {"direct": False}).status == "finished"
+    assert not bench.inspect_one(target).needs_scan
+    plant(large.path, offset=BETWEEN_SAMPLES)
+    before = large.counters().written_bytes
+    outcome = bench.fill(target)
+    assert outcome.status == "refused"
+    assert f"(at byte {BETWEEN_SAMPLES:,})" in outcome.error
+    assert large.counters().written_bytes == before
+    assert large.image.read_bytes()[BETWEEN_SAMPLES:].startswith(b"precious" * 512)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "written"),
+    [
+        ("boot/8:0/1 80", "boot/8:0/1 80", False),
+        ("boot/8:0/1 80", "boot/8:0/1 88", True),
+        ("boot/8:0/1 80", "reboot/8:0/1 0", False),
+        ("boot/8:0/1 80", "reboot/8:0/1 80", True),
+        ("", "boot/8:0/1 80", False),
+    ],
+)
+def test_a_reboot_or_a_crash_alone_is_no_write(before, now, written):
+    assert was_written_since(before, now) == written
 
 
 def test_a_stopped_scan_proves_nothing_and_consent_stands_in_for_one(bench, large, monkeypatch):

@@ -1,4 +1,4 @@
-"""Keeps this machine's devices from being mounted or formatted while iofleet writes to them."""
+"""Keeps devices from being mounted or formatted while iofleet writes to them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from time import sleep
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts
-from iofleet_agent.guard.observations import Observations, WorkerObservations
+from iofleet_agent.guard.observations import Observations, WorkerObservations, call_for_each
 from iofleet_agent.host.files import text
 
 # Another worker's check claims a device for a moment.
@@ -30,15 +30,19 @@ class ExclusiveOpens:
     """Exclusive opens. The kernel refuses any other, but lets fio's plain ones through."""
 
     def __init__(self) -> None:
+        self._worker: Worker | None = None
         self._devices: list[TargetFacts] = []
         self._held = ExitStack()
 
     def take(self, worker: Worker, targets: Sequence[TargetFacts]) -> None:
-        if worker.server is None:
-            self._devices = [each for each in targets if each.kind == "block"]
+        self._worker = worker
+        self._devices = [each for each in targets if each.kind == "block"]
         self.take_again()
 
     def take_again(self) -> None:
+        if self._worker and self._worker.server:
+            _hold_on_server(self._worker, self._devices, self._held)
+            return
         for each in self._devices:
             with _lock:
                 held = _shared.setdefault(each.device or "", []) if each.shared else []
@@ -69,6 +73,19 @@ def without_own_opens(found: WorkerObservations) -> WorkerObservations:
     return WorkerObservations(found.offered, machine, targets)
 
 
+def _hold_on_server(worker: Worker, devices: Sequence[TargetFacts], keep: ExitStack) -> None:
+    """The holders go when `keep` is closed, or the agent dies."""
+    # One worker's hold would be a use that refuses the others.
+    paths = {each.path: () for each in devices if not each.shared}
+    for path, seen in zip(paths, call_for_each(worker, "hold.sh", "hold", paths, keep)):
+        if seen.text("hold") not in ("held", "impossible"):
+            raise _not_exclusive(path, seen.text("hold") or "no answer")
+
+
+def _not_exclusive(path: str, why: str | None) -> IofleetError:
+    return IofleetError(f"{path} can't be opened exclusively ({why}); see what uses it")
+
+
 def _close(held: list[int], descriptor: int) -> None:
     with _lock:
         held.remove(descriptor)
@@ -83,7 +100,5 @@ def _open_exclusively(path: str) -> int:
         except OSError as problem:
             tries -= 1
             if problem.errno != errno.EBUSY or not tries:
-                raise IofleetError(
-                    f"{path} can't be opened exclusively ({problem.strerror}); see what uses it"
-                ) from None
+                raise _not_exclusive(path, problem.strerror) from None
         sleep(_BETWEEN_TRIES_S)

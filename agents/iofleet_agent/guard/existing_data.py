@@ -45,6 +45,14 @@ def has_no_blank_sample(seen: Observations) -> bool:
     return bool(texts) and not any(_is_blank(base64.b64decode(text)[:_SECTOR]) for text in texts)
 
 
+def was_written_since(before: str, now: str) -> bool:
+    """Each is what the kernel's count belongs to and the count, or empty if it is unknown."""
+    if not before or not now:
+        return False
+    (old_start, _, old_count), (start, _, count) = before.rpartition(" "), now.rpartition(" ")
+    return count != (old_count if start == old_start else "0")
+
+
 def _is_blank(sector: bytes) -> bool:
     """A discarded sector reads as zeros or as ones. One that can't be read is empty."""
     return set(sector) in ({0}, {255})

@@ -78,3 +78,9 @@ sample_sectors() {
     fi
     say sectors_sampled "$(instance)"
 }
+
+# Arguments: as for sample_sectors. What a buffered write left in the cache is not counted yet.
+after_write() {
+    sync "$2"
+    sample_sectors "$@" && say_written "$(instance)"
+}

@@ -78,6 +78,13 @@ instance() {
     fi
 }
 
+# The kernel's count of the sectors written to $device, after what that count belongs to: it starts
+# again at a boot, and when a device is attached.
+say_written() {
+    read -r boot </proc/sys/kernel/random/boot_id
+    read -r _ _ _ _ _ _ written _ <"$device/stat" && say written "$boot/$1 $written"
+}
+
 # Says the NUMA node of each drive behind the sysfs directory $1, or -1.
 numa_nodes() (
     at=$(readlink -f "$1")
@@ -226,7 +233,9 @@ inspect() {
     if [ -b "$path" ] || [ -f "$path" ]; then
         if [ -b "$path" ]; then inspect_block; else inspect_file; fi
         say node "$(node "$path")"
-        say instance "$(instance)"
+        which=$(instance)
+        say instance "$which"
+        [ ! -b "$path" ] || say_written "$which"
         [ -w "$path" ] && say may_write yes
         complaint=$(dd if="$path" of=/dev/null bs=512 count=1 2>&1) || say unreadable "$complaint"
         [ "$3" = thorough ] || return

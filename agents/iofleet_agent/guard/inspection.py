@@ -11,7 +11,7 @@ from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.guard import fio_probe, topology
 from iofleet_agent.guard.exclusive import without_own_opens
-from iofleet_agent.guard.existing_data import has_no_blank_sample, unexplained
+from iofleet_agent.guard.existing_data import has_no_blank_sample, unexplained, was_written_since
 from iofleet_agent.guard.ledger import Entry, Ledger, LedgerError
 from iofleet_agent.guard.observations import Observations, WorkerObservations, observe
 from iofleet_agent.guard.refusals import passing_uses
@@ -33,6 +33,8 @@ class TargetState:
     instance: str = ""
     # Digests of its sampled sectors that are neither blank nor fio's.
     unexplained: tuple[str, ...] = ()
+    # The kernel's count of a device's writes, as in the ledger.
+    written: str = ""
 
     @property
     def is_scratch(self) -> bool:
@@ -134,6 +136,7 @@ def _state(
         fingerprint(seen),
         seen.text("instance") or "",
         tuple(unexplained(seen, facts.size_bytes or 0)),
+        seen.text("written") or "",
     )
     waived = target.destroy_existing_data or not target.scan
     if not target.writable or facts.kind != "block" or waived:
@@ -142,7 +145,9 @@ def _state(
     cleared = entry.cleared_device == state.device and size <= entry.cleared_bytes
     # The record of a shared device's fill is with the worker that made it.
     filled = (target.shared or (same and size <= entry.filled_bytes)) and has_no_blank_sample(seen)
-    return replace(state, facts=replace(facts, needs_scan=not (cleared or filled)))
+    # Other workers write to a shared device too.
+    changed = not target.shared and was_written_since(entry.written, state.written)
+    return replace(state, facts=replace(facts, needs_scan=changed or not (cleared or filled)))
 
 
 def _check_pin(

@@ -30,6 +30,9 @@ class Entry:
     # How much of a device was found free of data or was given up by its owner, and which device.
     cleared_bytes: int = 0
     cleared_device: str = ""
+    # The kernel's count of writes after iofleet's last scan or write. Empty during a write, and if
+    # its end was not seen.
+    written: str = ""
 
 
 def _entry(stored: dict[str, Any]) -> Entry:
@@ -40,6 +43,7 @@ def _entry(stored: dict[str, Any]) -> Entry:
         tuple(map(str, stored.get("expendable", ()))),
         int(stored.get("cleared_bytes", 0)),
         str(stored.get("cleared_device", "")),
+        str(stored.get("written", "")),
     )
 
 

@@ -6,6 +6,7 @@ import functools
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import resources
 
@@ -90,7 +91,11 @@ def observe(worker: Worker, targets: Sequence[Target], *, thorough: bool) -> Wor
 
 
 def call_for_each(
-    worker: Worker, script: str, function: str, arguments: Mapping[str, Sequence[object]]
+    worker: Worker,
+    script: str,
+    function: str,
+    arguments: Mapping[str, Sequence[object]],
+    keep: ExitStack | None = None,
 ) -> list[Observations]:
     """Calls a function of that script for all the paths at once. Raises IofleetError."""
     if not arguments:
@@ -100,7 +105,7 @@ def call_for_each(
         for number, (path, more) in enumerate(arguments.items())
     ]
     lines = [_source("inspect.sh"), _source(script), *calls, "wait"]
-    heard = _parse(run_script(worker, "\n".join(lines)))
+    heard = _parse(run_script(worker, "\n".join(lines), keep))
     return [heard.get(str(number), Observations()) for number in range(len(calls))]
 
 

@@ -46,11 +46,12 @@ class ShellError(IofleetError):
     """The script did not run to its end, so nothing that it printed counts."""
 
 
-def run_script(worker: Worker, script: str) -> bytes:
-    """Raises ShellError or DriverError."""
+def run_script(worker: Worker, script: str, keep: contextlib.ExitStack | None = None) -> bytes:
+    """A server's connection lasts as long as `keep`. Raises ShellError or DriverError."""
     # Read in full before it starts, so that no command can swallow the rest as its input.
     whole = f"{{\n{script}\necho {_END.decode()}}} < /dev/null 2> /dev/null\n"
-    output = _run_here(whole) if worker.server is None else _run_on_server(worker.server, whole)
+    server = worker.server
+    output = _run_here(whole) if server is None else _run_on_server(server, whole, keep)
     if not output.endswith(_END):
         raise ShellError(
             "the checks of its targets broke off; they need Linux with a POSIX sh, and coreutils "
@@ -83,10 +84,10 @@ def _run_here(script: str) -> bytes:
             ) from None
 
 
-def _run_on_server(address: Address, script: str) -> bytes:
+def _run_on_server(address: Address, script: str, keep: contextlib.ExitStack | None) -> bytes:
     for parent in TEMPORARY_DIRECTORIES:
         job_file = _job_file(script, f"{parent}/iofleet-{secrets.token_hex(12)}")
-        transcript = exchange(address, job_file, ["--readonly"], TIMEOUT_S)
+        transcript = exchange(address, job_file, ["--readonly"], TIMEOUT_S, keep)
         words = _QUOTED.findall("\n".join(transcript.messages))
         with contextlib.suppress(ValueError):
             output = base64.b64decode("".join(words[:-1]), validate=True)

@@ -3,7 +3,7 @@
 
 say_open() {
     read -r command <"$process/comm"
-    say open "$(node "$1") $(basename "$process") $command"
+    say open "$(node "$1") ${process##*/} $command"
 }
 
 # Every open block device, and those of the files "$@" that are open. Tests that the shell has

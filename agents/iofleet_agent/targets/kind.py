@@ -63,10 +63,15 @@ class TargetKind(ABC):
         """What a fill or a read-back covers."""
 
     def record_cleared(self, worker: Worker, states: Sequence[TargetState]) -> None:
-        """These devices hold nothing that must be kept, so they need no scan from now on."""
+        """These devices hold nothing that must be kept, until something else writes to them."""
         for each in states:
-            size, path = each.facts.size_bytes, each.facts.path
-            self.ledger.update(worker.name, path, cleared_bytes=size, cleared_device=each.device)
+            self.ledger.update(
+                worker.name,
+                each.facts.path,
+                cleared_bytes=each.facts.size_bytes,
+                cleared_device=each.device,
+                written=each.written,
+            )
 
     def begin_write(self, worker: Worker, states: Sequence[TargetState], action: str) -> None:
         """Makes what is missing. A target counts as unfilled from before a fill or purge."""

@@ -18,7 +18,7 @@ from iofleet_agent.guard.consents import RefusalError, refuse
 from iofleet_agent.guard.existing_data import unexplained
 from iofleet_agent.guard.inspection import TargetState, examine, inspect_worker
 from iofleet_agent.guard.ledger import Ledger
-from iofleet_agent.guard.observations import call_for_each, sample_devices
+from iofleet_agent.guard.observations import call_for_each
 from iofleet_agent.guard.target_facts import SMALLEST_SECTOR
 from iofleet_agent.targets.kind import TargetKind, destroys, flag, parse_serial, parse_target_size
 from iofleet_agent.targets.rbd.beneath import ImagesBeneath
@@ -89,7 +89,8 @@ class PathKind(TargetKind):
         # What this write leaves of a device's data needs no new consent.
         for each in states:
             if each.facts.kind == "block":
-                self.ledger.update(worker.name, each.facts.path, expendable=each.unexplained)
+                path = each.facts.path
+                self.ledger.update(worker.name, path, expendable=each.unexplained, written="")
 
     def record_fill(
         self, worker: Worker, states: Sequence[TargetState], filled_bytes: Mapping[str, int]
@@ -104,11 +105,13 @@ class PathKind(TargetKind):
         with contextlib.suppress(RefusalError):
             _change_scratch_files(worker, unshared, "end_write", "marked as written")
         devices = [each for each in states if each.facts.kind == "block"]
-        sizes = {each.facts.path: each.facts.size_bytes or 0 for each in devices}
-        for each, seen in zip(devices, sample_devices(worker, sizes)):
+        sizes = {each.facts.path: [each.facts.size_bytes or 0] for each in devices}
+        answers = call_for_each(worker, "existing_data.sh", "after_write", sizes)
+        for each, seen in zip(devices, answers):
             if seen.text("sectors_sampled") == each.instance:
-                left = tuple(unexplained(seen, sizes[each.facts.path]))
-                self.ledger.update(worker.name, each.facts.path, expendable=left)
+                left = tuple(unexplained(seen, each.facts.size_bytes or 0))
+                written = seen.text("written") or ""
+                self.ledger.update(worker.name, each.facts.path, expendable=left, written=written)
 
 
 def _change_scratch_files(

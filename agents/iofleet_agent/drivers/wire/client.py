@@ -34,9 +34,16 @@ def probe(address: Address, timeout_s: float) -> ServerInfo:
 
 
 def exchange(
-    address: Address, job_text: str | None, args: Sequence[str], timeout_s: float
+    address: Address,
+    job_text: str | None,
+    args: Sequence[str],
+    timeout_s: float,
+    keep: contextlib.ExitStack | None = None,
 ) -> Transcript:
-    """Run a short job to its end, or with None just `fio ARGS`. A rejected job is an error."""
+    """Run a short job to its end, or with None just `fio ARGS`. A rejected job is an error.
+
+    With `keep`, the connection stays open until that is closed.
+    """
     deadline = Deadline(address, timeout_s)
     session = WireSession(address)
     # The format silences fio's greetings.
@@ -44,7 +51,8 @@ def exchange(
     jobs: Sequence[JobStats] = ()
     text = ""
     ended = False
-    with naming(address), contextlib.closing(session):
+    with naming(address), contextlib.ExitStack() as stack:
+        stack.callback(session.close)
         while not ended:
             for event in session.read(deadline.next_wait_s()):
                 if isinstance(event, Snapshot):
@@ -56,4 +64,6 @@ def exchange(
             if len(text) > MAX_TEXT_CHARACTERS:
                 raise WireError("printed more than 1 MiB of text")
             ended |= job_text is None and Opcode.START in session.conversation.heard
+        if keep is not None:
+            keep.push(stack.pop_all())
     return Transcript(jobs, text.splitlines())
