@@ -31,6 +31,9 @@ from tests.support.disks import loop_disk, mounted, run
 from tests.support.fio import new_fio, require
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
+wire_is_long = pytest.mark.parametrize(
+    "bench", ["local", pytest.param("wire", marks=pytest.mark.long)], indirect=True
+)
 NOISE = random.Random(1).randbytes(8 * MIB)
 
 
@@ -62,7 +65,7 @@ def assert_kept(bench, path, reason, **consent):
     assert digest(path) == before
 
 
-@both_drivers
+@wire_is_long
 def test_an_archive_needs_consent_once_and_the_next_one_needs_it_again(bench, disk):
     plant(disk.path, archive())
     assert_kept(bench, disk.path, "holds data that is not iofleet's (at byte 0)")
@@ -221,7 +224,7 @@ def scan(bench, target, **more):
     return bench.perform([target], "scan", targets=[target.path], **more)
 
 
-@both_drivers
+@wire_is_long
 def test_data_between_the_samples_is_kept_from_every_kind_of_write(bench, large):
     plant(large.path, offset=BETWEEN_SAMPLES)
     target, before = offered(large.path), large.counters().written_bytes
@@ -234,6 +237,7 @@ def test_data_between_the_samples_is_kept_from_every_kind_of_write(bench, large)
     assert large.image.read_bytes()[BETWEEN_SAMPLES:].startswith(b"precious" * 512)
 
 
+@pytest.mark.long
 def test_a_scan_passes_ones_and_a_cancelled_fill_but_no_byte_beyond_them(bench, large):
     fill_with_fio(require("fio"), large.path, "--bs=1M", "--size=69M")
     plant(large.path, b"\xff" * (3 * MIB + 512), 75 * MIB)
@@ -261,9 +265,7 @@ def test_a_scan_holds_only_for_the_bytes_and_the_device_that_it_read(bench, larg
         assert bench.inspect_one(part).needs_scan
 
 
-@pytest.mark.parametrize(
-    "bench", ["local", pytest.param("wire", marks=pytest.mark.long)], indirect=True
-)
+@wire_is_long
 def test_a_device_is_scanned_again_once_something_else_wrote_to_it(bench, large):
     target = offered(large.path)
     assert bench.load(target, options=WRITE | {"direct": False}).status == "finished"
@@ -291,6 +293,7 @@ def test_a_reboot_or_a_crash_alone_is_no_write(before, now, written):
     assert was_written_since(before, now) == written
 
 
+@pytest.mark.long
 def test_a_stopped_scan_proves_nothing_and_consent_stands_in_for_one(bench, large, monkeypatch):
     monkeypatch.setattr("iofleet_agent.scan.ROUND_S", 0)
     plant(large.path, offset=BETWEEN_SAMPLES)

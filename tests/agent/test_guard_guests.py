@@ -139,6 +139,7 @@ def test_an_ordinary_user_gets_scratch_files_but_no_devices(tmp_path, disk):
         assert "run the worker as root" in facts.write_refusal
 
 
+@pytest.mark.long
 def test_busybox_will_do_and_nothing_is_left_behind(tmp_path, disk):
     busybox = system_program("busybox")
     applets, memory, home = (tmp_path / name for name in ("applets", "shm", "home"))

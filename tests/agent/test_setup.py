@@ -190,6 +190,7 @@ def test_data_between_the_samples_stops_every_change(machine, any_serial, line):
     assert "scan " not in machine.agent(f"{line} --dry-run --destroy-existing-data").out
 
 
+@pytest.mark.long
 def test_a_stacks_drive_is_scanned_again_only_if_it_left_and_was_written(machine, any_serial):
     disk = machine.nvme(1, "BIG", mib=128)
     folder = (machine.root / "sys/block/nvme1n1").resolve()
