@@ -44,6 +44,7 @@ def test_the_narrowest_scope_is_said_wherever_the_figures_are(lab, three):
     assert [c["curves"][0]["points"][0]["scope"] for c in (wide, narrow)] == ["drives", "volume"]
     assert webhook_fields(CampaignDocument(**narrow))["scope"] == "volume"
     assert "valid, volume only" in lab.iofleet("show", narrow["id"]).stdout
+    assert "volume only" in lab.iofleet("list", "--name", narrow["name"]).stdout
     for campaign in (wide, narrow):
         own, name = f"/api/v1/campaigns/{campaign['id']}", campaign["name"]
         for path in (f"{own}/summary.md", f"{own}/junit.xml"):

@@ -38,7 +38,7 @@ def test_it_opens_from_a_file_without_any_request_and_prints(lab, campaign):
         iops = wording.iops(campaign["steps"][1]["total"]["iops"])
         expect(page.locator("#envelope")).to_contain_text(iops)
         for section, words in {
-            "#overview .lede": "The storage delivered up to",
+            "#overview .lede": " delivered up to",
             "#overview": "It failed its gate: 0 of 1 expectation held.",
             "#overview .halves": "2, loading 2 targets of 2 MiB in all",
             "#method": "never averaged",

@@ -10,7 +10,7 @@ from rich.text import Text
 from iofleet.cli.terminal import marked, show, show_table, style_of, text
 from iofleet.model import wording
 from iofleet.model.values import JsonObject
-from iofleet.render import phrases
+from iofleet.render import phrases, scopes
 from iofleet_agent.contract.units import format_size
 
 
@@ -73,12 +73,13 @@ def show_campaigns(campaigns: list[JsonObject]) -> None:
         show("No campaigns yet; start one with `iofleet run`.")
         return
     show_table(
-        ("id", "name", "status", "cluster", "created", "tags"),
+        ("id", "name", "status", "verdict", "cluster", "created", "tags"),
         (
             [
                 c["id"],
                 c["name"],
                 marked("interrupted" if c["interrupted"] else c["status"]),
+                scopes.judged(c["verdict"], c.get("scope")) or wording.NOTHING,
                 "(imported)" if c["imported"] else ", ".join(c["clusters"]),
                 _local(c["created_at"]),
                 " ".join(f"{key}={value[:16]}" for key, value in c["tags"].items()),

@@ -13,7 +13,16 @@ from iofleet.model.members import listing
 from iofleet.model.result import Environment
 
 # These change with every boot, or are not about the set-up.
-_PASSING = ("machine", "smart", "name", "listed", "drives_problem", "nics_problem", "processes")
+_PASSING = (
+    "machine",
+    "smart",
+    "name",
+    "device",
+    "listed",
+    "drives_problem",
+    "nics_problem",
+    "processes",
+)
 
 
 def differences(

@@ -12,7 +12,7 @@ from iofleet.model.result import StepDocument
 VOLUME_ONLY = "volume only"
 NAMES = {"drives": "seen on the drives", "volume": VOLUME_ONLY}
 MEANINGS = {
-    "volume": "only what the volume delivered is known, and not what the physical drives did",
+    "volume": "what the volume delivered is known, but not what the physical drives did",
     "drives": "the load was followed down to the physical drives",
 }
 

@@ -66,8 +66,10 @@ def _figures(campaign: CampaignDocument) -> Iterator[str]:
         moved = f" ({widest.value})" if widest else ""
         yield f"{what} delivered {bound}{most.value} IOPS{moved} with {_load(most)}."
     if tail := best.get("p99"):
-        where = "" if most and tail.steps == most.steps else f", with {_load(tail)}"
-        yield f"{'At best 99' if where else '99'}% of I/Os were done within {tail.value}{where}."
+        due = any(wording.DUE in remark for remark in tail.remarks)
+        done = f"99% of I/Os were done within {tail.value}{' of when they were due' * due}"
+        same = most and tail.steps == most.steps
+        yield f"At that load, {done}." if same else f"At best, {done}, with {_load(tail)}."
 
 
 def _load(highlight: Highlight) -> str:

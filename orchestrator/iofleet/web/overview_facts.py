@@ -95,7 +95,8 @@ def _host(facts: HostFacts) -> str:
 
 
 def _drive(facts: DriveFacts) -> str:
-    name = facts.model or ("virtual disk" if facts.virtual else "drive")
+    kind = "drive" if facts.listed else "virtual disk" if facts.virtual else "block device"
+    name = facts.model or kind
     return f"{name} of {size(facts.size_bytes)}" if facts.size_bytes else name
 
 
