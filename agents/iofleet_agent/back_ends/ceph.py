@@ -29,6 +29,7 @@ from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState, Pool, S
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import WorkerFacts
 from iofleet_agent.host.files import names, text
+from iofleet_agent.programs import run_program
 from iofleet_agent.threads import spawn
 
 TIMEOUT_S = 20
@@ -108,14 +109,7 @@ def run(settings: BackEndSettings, program: str, *arguments: str) -> str:
     """`program` is ceph or rbd. It finds its key by itself, so the agent never holds one."""
     command = [program, *arguments]
     try:
-        done = subprocess.run(
-            [*command, *_login(settings)],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=TIMEOUT_S,
-        )
+        done = run_program(*command, *_login(settings), timeout_s=TIMEOUT_S)
     except OSError as problem:
         raise _absent(program, problem) from None
     except subprocess.TimeoutExpired:

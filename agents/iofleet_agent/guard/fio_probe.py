@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from iofleet_agent.config import Worker
 from iofleet_agent.drivers.base import DriverError
 from iofleet_agent.drivers.wire.client import exchange, probe
+from iofleet_agent.programs import run_program
 
 PROBE_TIMEOUT_S = 4.0
 _ANSWER_TIMEOUT_S = 15.0
@@ -58,15 +59,9 @@ def _engine_names(lines: Iterable[str]) -> list[str]:
 
 def _ask_local_fio(option: str) -> str:
     try:
-        return subprocess.run(
-            ["fio", option],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_ANSWER_TIMEOUT_S,
-            check=True,
-        ).stdout
+        done = run_program("fio", option, timeout_s=_ANSWER_TIMEOUT_S)
+        done.check_returncode()
+        return done.stdout
     except FileNotFoundError:
         raise DriverError("fio is not installed on the agent's machine; install it") from None
     except (OSError, subprocess.SubprocessError) as problem:

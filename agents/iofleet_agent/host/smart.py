@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
-import shutil
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
 from iofleet_agent.contract.hosts import Smart
+from iofleet_agent.programs import run_program
 from iofleet_agent.threads import join_all, spawn
 
 DATA_UNIT_BYTES = 512_000
@@ -18,22 +17,13 @@ DATA_UNIT_BYTES = 512_000
 
 def read_smart(root: Path, disks: Iterable[str], timeout_s: float) -> dict[str, Smart]:
     """The logs that came in time, by the disk's name."""
-    program = shutil.which("nvme", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
-    if program is None:
-        return {}
     logs: dict[str, Smart] = {}
 
     def ask(disk: str) -> None:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
-            answer = subprocess.run(
-                [program, "smart-log", str(root / "dev" / disk), "--output-format=json"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                env={**os.environ, "LC_ALL": "C"},
-                timeout=timeout_s,
-                check=True,
-            )
-            if smart := parse_smart(answer.stdout):
+            command = "nvme", "smart-log", str(root / "dev" / disk), "--output-format=json"
+            answer = run_program(*command, timeout_s=timeout_s)
+            if not answer.returncode and (smart := parse_smart(answer.stdout)):
                 logs[disk] = smart
 
     # Threads, because a process that waits for a dead drive can't even be killed.
@@ -41,7 +31,7 @@ def read_smart(root: Path, disks: Iterable[str], timeout_s: float) -> dict[str, 
     return dict(logs)
 
 
-def parse_smart(output: bytes) -> Smart | None:
+def parse_smart(output: str) -> Smart | None:
     try:
         log = json.loads(output)
     except ValueError:

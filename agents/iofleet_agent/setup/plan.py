@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +14,7 @@ from iofleet_agent.config import Target
 from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.guard.local_devices import write_refusals
 from iofleet_agent.host.files import names
+from iofleet_agent.programs import run_program, search_path
 
 _TIMEOUT_S = 60.0
 
@@ -54,20 +53,12 @@ def require_overwritable(
 
 
 def is_installed(program: str) -> bool:
-    return shutil.which(program, path=_search_path()) is not None
+    return shutil.which(program, path=search_path()) is not None
 
 
 def run(*command: str) -> str:
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env=os.environ | {"PATH": _search_path(), "LC_ALL": "C"},
-            check=False,
-        )
+        done = run_program(*command)
     except OSError as problem:
         raise SetupError(f"{command[0]} can't be run ({problem.strerror}); install it") from None
     if done.returncode:
@@ -108,7 +99,3 @@ def read_record(file: Path, parse: Callable[[Any], Any]) -> Any:
             f"{file} can't be read ({problem}); repair it, or undo by hand what it records and "
             "delete it"
         ) from None
-
-
-def _search_path() -> str:
-    return f"{os.environ.get('PATH', '/usr/bin')}:/usr/sbin:/sbin"

@@ -16,6 +16,7 @@ from typing import Any
 from iofleet_agent.back_ends.ceph import TIMEOUT_S, CephError, ask
 from iofleet_agent.config import BackEndSettings
 from iofleet_agent.contract.messages import Place
+from iofleet_agent.programs import run_program
 
 # All the objects of 16 GiB. Of a larger image, this many are looked at.
 MOST_OBJECTS = 4096
@@ -189,15 +190,9 @@ def _librbd(image: Image, task: str, **more: object) -> Any:
     source = (resources.files("iofleet_agent.targets.rbd") / "librbd.py").read_text("utf-8")
     request = {"conf": image.login.conf, "user": image.login.user, "task": task, **more}
     request |= {"pool": image.pool, "namespace": image.namespace}
+    command = sys.executable, "-I", "-c", source, json.dumps(request)
     try:
-        done = subprocess.run(
-            [sys.executable, "-I", "-c", source, json.dumps(request)],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=TIMEOUT_S,
-        )
+        done = run_program(*command, timeout_s=TIMEOUT_S)
     except subprocess.TimeoutExpired:
         raise CephError(f"Ceph gave no answer about {image} in {TIMEOUT_S} s") from None
     if done.returncode:
