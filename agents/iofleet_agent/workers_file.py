@@ -18,7 +18,7 @@ from iofleet_agent.config import Address, BackEndSettings, HostConfig, Target, W
 from iofleet_agent.contract.back_ends import LABEL
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
 from iofleet_agent.contract.drivers import DRIVERS
-from iofleet_agent.contract.errors import InputError, suggestion
+from iofleet_agent.contract.errors import InputError, os_errors, suggestion
 from iofleet_agent.targets.path import parse_path
 from iofleet_agent.targets.table import KINDS
 
@@ -42,11 +42,8 @@ def load_workers(
 ) -> HostConfig:
     """All but `path` is for a host list. A workers file speaks for itself."""
     source = str(path)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as problem:
-        raise InputError(f"{source}: {problem.strerror}; check the --workers path") from None
+    with os_errors(source, "check the --workers path"), path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
     servers = _host_list(decode_text(data, source), source)
     if servers:
         if destroy_existing_data and not allow_writes:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os.path import realpath
 from pathlib import Path
 
 from iofleet_agent.config import Target
@@ -36,18 +36,18 @@ def check_drives(
         else:
             drives.append(_of(disk.path, disk))
             targets.append(Target(disk.path, True, None, destroy_existing_data, serial))
-    by_node = {_real(disk.path): disk for disk in disks}
+    by_node = {realpath(disk.path): disk for disk in disks}
     for given in paths:
         path = str(Path(given).absolute())
-        drives.append(_of(path, by_node.get(_real(path))))
+        drives.append(_of(path, by_node.get(realpath(path))))
         targets.append(Target(path, True, None, destroy_existing_data))
     refusals = write_refusals(targets)
     seen: set[str] = set()
     for number, drive in enumerate(drives):
         if drive.path is not None:
-            twice = _real(drive.path) in seen and f"{drive.path} is named twice; keep one"
+            twice = realpath(drive.path) in seen and f"{drive.path} is named twice; keep one"
             drives[number] = replace(drive, refusal=twice or refusals[drive.path])
-            seen.add(_real(drive.path))
+            seen.add(realpath(drive.path))
     return drives
 
 
@@ -55,10 +55,3 @@ def _of(path: str, disk: Disk | None) -> CheckedDrive:
     if disk is None:
         return CheckedDrive(path, None)
     return CheckedDrive(path, disk.serial, disk.facts.pcie_address, disk.facts.numa_node)
-
-
-def _real(path: str) -> str:
-    # A loop of links is for the guard to refuse.
-    with contextlib.suppress(OSError, RuntimeError):
-        return str(Path(path).resolve())
-    return path

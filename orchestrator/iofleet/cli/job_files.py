@@ -10,6 +10,7 @@ from iofleet.errors import InputError
 from iofleet.importers.job_files.conversion import Conversion, convert, format_of
 from iofleet.importers.job_files.model import Choices
 from iofleet_agent.contract.document import MAX_BYTES
+from iofleet_agent.contract.errors import os_errors
 
 
 def choices_of(
@@ -32,10 +33,8 @@ def read_capped(path: Path) -> bytes:
 
 
 def convert_file(path: Path, choices: Choices) -> Conversion:
-    try:
+    with os_errors(path, "give a fio or Iometer job file"):
         data = read_capped(path)
-    except OSError as problem:
-        raise InputError(f"{path}: {problem.strerror}; give a fio or Iometer job file") from None
     return convert(data, str(path), choices, _included)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError, IofleetError, NoAnswerError
 from iofleet.render.outputs import OUTPUTS, FileFormat, FileName
+from iofleet_agent.contract.errors import os_errors
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,8 @@ class Files:
         for path in self._wanted().values():
             if path.is_block_device() or path.is_dir():
                 raise InputError(f"can't write {path}: it is no file; name one")
-            try:
+            with os_errors(f"can't write {path}"):
                 path.parent.mkdir(parents=True, exist_ok=True)
-            except OSError as problem:
-                raise InputError(f"can't write {path}: {problem.strerror}") from None
             if not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise InputError(f"can't write {path}: permission denied")
 
@@ -70,8 +69,6 @@ def save(output: Path, content: bytes) -> None:
     """The file of -o."""
     if output.is_block_device():
         raise InputError(f"can't write {output}: it is a disk; give -o a file")
-    try:
+    with os_errors(f"can't write {output}", "give -o another"):
         output.write_bytes(content)
-    except OSError as problem:
-        raise InputError(f"can't write {output} ({problem.strerror}); give -o another") from None
     say(f"Wrote {output}")

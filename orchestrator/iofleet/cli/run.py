@@ -25,6 +25,7 @@ from iofleet.model.result import CampaignDocument
 from iofleet.model.values import JsonObject
 from iofleet.specs import presets
 from iofleet.specs.parser import Overrides, parse_spec
+from iofleet_agent.contract.errors import os_errors
 from iofleet_agent.contract.units import parse_seconds
 
 _WAIT_FOR_COUNT_S = 300
@@ -120,13 +121,8 @@ def _read_spec(argument: str) -> tuple[bytes, str]:
     path = Path(argument)
     if argument in presets.names() and not path.is_file():
         return json.dumps({"preset": argument}).encode(), argument
-    try:
+    with os_errors(argument, f"give a spec file, or a preset: {', '.join(presets.names())}"):
         return read_capped(path), argument
-    except OSError as problem:
-        raise InputError(
-            f"{argument}: {problem.strerror}; give a spec file, or a preset: "
-            f"{', '.join(presets.names())}"
-        ) from None
 
 
 def _seconds(flag: str, text: str) -> float:
