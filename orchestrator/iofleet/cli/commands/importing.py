@@ -55,17 +55,14 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Turn a fio job file or an Iometer .icf file into a spec."""
-    from iofleet.cli import job_files
+    from iofleet.cli import job_files, outputs
     from iofleet.cli.terminal import show_json
 
     conversion = job_files.convert_file(file, job_files.choices_of(variables, sections, ignored))
     if output:
-        try:
-            if output.exists() and output.samefile(file):
-                raise InputError(f"{output} is the job file itself; give -o another name")
-            output.write_text(conversion.spec, encoding="utf-8")
-        except OSError as problem:
-            raise InputError(f"{output}: {problem.strerror}; check the -o path") from None
+        if output.exists() and output.samefile(file):
+            raise InputError(f"{output} is the job file itself; give -o another name")
+        outputs.save(output, conversion.spec.encode())
         job_files.show_notes(conversion)
     if as_json:
         show_json(asdict(conversion))
