@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from iofleet_agent.clock import steady_s
@@ -13,7 +13,7 @@ from iofleet_agent.contract.messages import Assignment, Orders, Outcome, Sample,
 from iofleet_agent.drivers.base import Hooks
 from iofleet_agent.executor import Executor
 from iofleet_agent.spool import Spool, SpoolError
-from iofleet_agent.threads import spawn
+from iofleet_agent.threads import each_at_once, spawn
 
 MAX_INSPECTIONS_AT_ONCE = 32
 REMEMBERED_IDS = 50_000
@@ -66,11 +66,11 @@ class TaskPool:
         def inspect(worker: Worker) -> None:
             self._facts[worker.name] = self._executor.inspect(worker)
 
-        _in_parallel(inspect, self._workers.values())
+        each_at_once(inspect, self._workers.values(), MAX_INSPECTIONS_AT_ONCE)
 
     def probe_all(self) -> None:
         """Report the workers that came or went. It leaves them alone while any has work."""
-        _in_parallel(self._probe, self._workers.values())
+        each_at_once(self._probe, self._workers.values(), MAX_INSPECTIONS_AT_ONCE)
 
     def obey(self, orders: Orders, now: Callable[[], float]) -> None:
         wanted = {assignment.id for assignment in orders.assignments} - set(orders.stopped)
@@ -224,20 +224,3 @@ class TaskPool:
                     log.info("%s: %s", worker.name, facts.problem or "ready")
                     self._facts[worker.name] = facts
                     self._spool.add(facts)
-
-
-def _in_parallel(action: Callable[[Worker], None], workers: Iterable[Worker]) -> None:
-    turns = threading.Semaphore(MAX_INSPECTIONS_AT_ONCE)
-
-    def run(worker: Worker) -> None:
-        try:
-            action(worker)
-        finally:
-            turns.release()
-
-    threads = []
-    for worker in workers:
-        turns.acquire()
-        threads.append(spawn(run, worker))
-    for thread in threads:
-        thread.join()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import TypeVar
 
 from iofleet_agent.clock import steady_s
@@ -20,21 +20,30 @@ def spawn(action: Callable[..., object], *args: object) -> threading.Thread:
     return thread
 
 
+def each_at_once(action: Callable[[T], object], items: Iterable[T], most: int) -> None:
+    turns = threading.Semaphore(most)
+
+    def run(item: T) -> None:
+        try:
+            action(item)
+        finally:
+            turns.release()
+
+    for thread in [spawn(run, item) for item in items if turns.acquire()]:
+        thread.join()
+
+
 def map_at_once(action: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Several at a time. It raises the first item's exception, once all have ended."""
     results: list[Future[R]] = [Future() for _ in items]
-    turns = threading.Semaphore(_MOST_AT_ONCE)
 
-    def attempt(item: T, result: Future[R]) -> None:
-        with turns:
-            try:
-                result.set_result(action(item))
-            except Exception as problem:
-                result.set_exception(problem)
+    def attempt(index: int) -> None:
+        try:
+            results[index].set_result(action(items[index]))
+        except Exception as problem:
+            results[index].set_exception(problem)
 
-    for item, result in zip(items, results):
-        spawn(attempt, item, result)
-    wait(results)
+    each_at_once(attempt, range(len(items)), _MOST_AT_ONCE)
     return [each.result() for each in results]
 
 
