@@ -99,14 +99,7 @@ def _remarks(step: StepDocument) -> list[tuple[str, str]]:
 
 
 def _show_limits(campaign: CampaignDocument) -> None:
-    """Of a curve, only the point that matters most."""
-    notable = campaign.singles + [
-        campaign.by_id[point.step_ids[-1]]
-        for curve in campaign.curves
-        for point in curve.points
-        if point == curve.best or (not curve.best and curve.peak in (point.x, None))
-    ]
-    numbers = findings.limits(sorted(notable, key=lambda step: step.number))
+    numbers = findings.limits(findings.notable_steps(campaign))
     if numbers:
         show("\nWhat limited it", "bold")
     for limit, steps in numbers.items():

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from iofleet.model import grouping, wording
-from iofleet.model.result import StepDocument
+from iofleet.model.result import CampaignDocument, StepDocument
 from iofleet.model.summary import CHECK_NAMES, Check
+from iofleet.render import phrases
 
 _OUTCOMES = ("fail", "warn", "pass", "skipped")
 
@@ -58,6 +59,19 @@ def grouped(steps: Iterable[StepDocument]) -> list[FindingGroup]:
             group.numbers.append(step.number)
             group.alike &= check.detail == group.check.detail
     return sorted(groups.values(), key=lambda group: _rank(group.check))
+
+
+def notable_steps(campaign: CampaignDocument) -> list[StepDocument]:
+    """Those that are on no curve, and the marked points of the curves."""
+    marked = [
+        campaign.by_id[point.step_ids[-1]]
+        for curve in campaign.curves
+        for point in curve.points
+        if len(curve.points) == 1
+        or curve.peak is None
+        or set(phrases.marks(curve, point)) - {"over the limit"}
+    ]
+    return sorted([*campaign.singles, *marked], key=lambda step: step.number)
 
 
 def limits(steps: Iterable[StepDocument]) -> dict[str, list[int]]:

@@ -17,7 +17,7 @@ from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
 from iofleet.model.summary import VERDICTS
 from iofleet.model.values import JsonObject
-from iofleet.render import findings, phrases
+from iofleet.render import findings
 from iofleet.store import assignments, campaigns, steps
 from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
@@ -33,7 +33,6 @@ _MOST_LINES = 8
 class ResultView:
     campaign: CampaignDocument
     timing: CampaignTiming
-    # The steps that are on no curve, and the marked points of the curves.
     notable: list[StepDocument]
     verdicts: list[tuple[str, int]]
     highlights: list[Highlight]
@@ -45,15 +44,7 @@ class ResultView:
 
 def result_view(db: Connection, stored: Campaign) -> ResultView:
     campaign = campaign_document(db, stored.id, detail=False)
-    marked = [
-        campaign.by_id[point.step_ids[-1]]
-        for curve in campaign.curves
-        for point in curve.points
-        if len(curve.points) == 1
-        or curve.peak is None
-        or set(phrases.marks(curve, point)) - {"over the limit"}
-    ]
-    notable = sorted([*campaign.singles, *marked], key=lambda step: step.number)
+    notable = findings.notable_steps(campaign)
     counted = Counter(step.verdict for step in campaign.loads)
     return ResultView(
         campaign=campaign,
