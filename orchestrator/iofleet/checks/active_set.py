@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from iofleet.checks.check_result import NO_STORAGE, CheckResult, pct, size, skipped
+from iofleet.checks.check_result import NO_STORAGE, CheckResult, pct, skipped
 from iofleet.checks.loads import TargetRange, WorkerLoad, by_group
 from iofleet.checks.machines import Machine
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model.members import listing
 from iofleet_agent.contract.messages import WORLD_WIDE, Place, TargetFacts
+from iofleet_agent.contract.units import format_size
 
 TIMES_CACHE = 2
 
@@ -24,7 +25,7 @@ def check(step: MeasuredStep) -> CheckResult:
     cache = _cache_bytes(step)
     unknown = [m.name for m in step.machines if not m.memory_bytes and not _past_memory(step)]
     figures: dict[str, float] = {"active_bytes": active, "cache_bytes": cache}
-    spans = f"The load spans {size(active)}"
+    spans = f"The load spans {format_size(active)}"
     if capacity := step.system.capacity_bytes:
         figures["capacity_pct"] = 100 * active / capacity
         spans += f" ({pct(active / capacity)} of the capacity)"
@@ -45,14 +46,18 @@ def check(step: MeasuredStep) -> CheckResult:
 
     times = active / (memory + cache)
     figures |= {"memory_bytes": memory, "times_cache": times}
-    held = [f"{size(memory)} of RAM"] * bool(memory) + [f"{size(cache)} of cache"] * bool(cache)
+    held = [f"{format_size(memory)} of RAM"] * bool(memory) + [
+        f"{format_size(cache)} of cache"
+    ] * bool(cache)
     ratio = f"{int(10 * times) / 10:,.1f} times" if times >= 1 else f"{pct(times)} of"
     detail = f"{spans}, {ratio} the {' and '.join(held)}."
     skews = {str(load.options.get("random_distribution", "random")) for load in step.stored}
     if skews := skews - {"random"}:
         detail += f" With {listing(sorted(skews))}, most I/O goes to a smaller part."
     if active < needed:
-        advice = f"A cache could hold much of it; use targets of {size(needed)} or more in all."
+        advice = (
+            f"A cache could hold much of it; use targets of {format_size(needed)} or more in all."
+        )
         return CheckResult("warn", f"{detail} {advice}", figures)
     if (served := _cacheable(step, memory + cache)) > 1 / TIMES_CACHE:
         advice = (

@@ -35,13 +35,6 @@ def pct(share: float) -> str:
     return f"{share:.1%}" if 0.0005 <= share < 0.0095 else f"{share:,.0%}"
 
 
-def size(size_bytes: float) -> str:
-    for unit, power in (("TiB", 40), ("GiB", 30), ("MiB", 20)):
-        if size_bytes >= 2**power:
-            return f"{size_bytes / 2**power:,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{size_bytes / 1024:,.0f} KiB"
-
-
 def and_others(alike: Sequence[object], noun: str) -> str:
     """For a sentence that names only the first of `alike`."""
     more = len(alike) - 1

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from iofleet.checks.check_result import CheckResult, size, skipped
+from iofleet.checks.check_result import CheckResult, skipped
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.members import listing
 from iofleet.model.summary import Check
 from iofleet_agent.contract.messages import ReadBack
+from iofleet_agent.contract.units import format_size
 
 # The figure that a skipped check has while a read-back is due: on how many workers.
 OWED = "workers_to_read_back"
@@ -45,5 +46,5 @@ def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> CheckResult
             figures | {OWED: owed},
         )
     workers = wording.count(len(checked), "worker")
-    detail = f"All {size(sum(checked))} on {workers} read back with the right checksums."
+    detail = f"All {format_size(sum(checked))} on {workers} read back with the right checksums."
     return CheckResult("pass", detail, figures)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from iofleet.checks.check_result import size
 from iofleet.model import wording
 from iofleet.model.grouping import grouped
 from iofleet.model.result import CampaignDocument, Environment, StepDocument
@@ -13,6 +12,7 @@ from iofleet.model.spec import Spec
 from iofleet.render import findings, phrases
 from iofleet_agent.contract.back_ends import BackEndFacts, Pool
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts
+from iofleet_agent.contract.units import format_size
 
 Facts = dict[str, str]
 _MOST = 3
@@ -88,7 +88,7 @@ def _host(facts: HostFacts) -> str:
     parts = (
         "virtual machine" if facts.virtual else facts.product or "machine",
         facts.cpus and wording.count(facts.cpus, "CPU"),
-        facts.memory_bytes and f"{size(facts.memory_bytes)} of memory",
+        facts.memory_bytes and f"{format_size(facts.memory_bytes)} of memory",
         facts.os,
     )
     return ", ".join(part for part in parts if part)
@@ -97,7 +97,7 @@ def _host(facts: HostFacts) -> str:
 def _drive(facts: DriveFacts) -> str:
     kind = "drive" if facts.listed else "virtual disk" if facts.virtual else "block device"
     name = facts.model or kind
-    return f"{name} of {size(facts.size_bytes)}" if facts.size_bytes else name
+    return f"{name} of {format_size(facts.size_bytes)}" if facts.size_bytes else name
 
 
 def _back_end(reports: Sequence[BackEndFacts]) -> str:
@@ -133,6 +133,6 @@ def _workers(environment: Environment) -> str:
     versions = ", ".join(dict.fromkeys(w.fio_version for w in workers if w.fio_version))
     return (
         f"{len(workers):,}, loading {wording.count(len(targets), 'target')}"
-        + (f" of {size(total)}{' in all' * (len(targets) > 1)}" if total else "")
+        + (f" of {format_size(total)}{' in all' * (len(targets) > 1)}" if total else "")
         + (f" with {'' if versions.startswith('fio') else 'fio '}{versions}" if versions else "")
     )

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from iofleet.analysis.back_end_series import back_ends_of, copies_of
-from iofleet.checks.check_result import size
 from iofleet.model import wording
 from iofleet.model.result import Environment, HostEnvironment, WorkerEnvironment
 from iofleet.model.spec import System
 from iofleet_agent.contract.back_ends import BackEndFacts
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts, NicFacts, Smart
+from iofleet_agent.contract.units import format_size
 
 Facts = tuple[tuple[str, str], ...]
 _WRITE_CACHES: dict[bool | None, str] = {True: "volatile", False: "none or protected"}
@@ -76,7 +76,7 @@ def _listing(described: Iterable[Facts]) -> Listing:
 
 
 def _size(size_bytes: int | None) -> str | None:
-    return None if size_bytes is None else size(size_bytes)
+    return None if size_bytes is None else format_size(size_bytes)
 
 
 def _switch(on: bool | None) -> str | None:
