@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -105,7 +106,8 @@ def test_an_nvme_drive_is_described(tree):
     tree.disk("nvme0n1", {"size": 8, "queue/logical_block_size": 4096})
     facts = describe_drive(tree.root, listed(tree, "nvme0n1").drives[0], None)
     pcie = ("0000:3b:00.0", "16 GT/s x4", pytest.approx(7.877e9, rel=1e-4))
-    assert facts == DriveFacts(
+    assert facts.device == (tree.root / "sys/block/nvme0n1/dev").read_text().strip()
+    assert replace(facts, device=None) == DriveFacts(
         "nvme0n1", True, False, "PM9A3", "S1", "G1", 4096, 4096, "none", None, *pcie
     )
 

@@ -32,8 +32,6 @@ class DriveFacts:
     listed: bool
     # A hypervisor's or network disk: its counters prove only that I/O left this machine.
     virtual: bool = False
-    # MAJOR:MINOR.
-    device: Optional[str] = None
     model: Optional[str] = None
     serial: Optional[str] = None
     firmware: Optional[str] = None
@@ -49,6 +47,8 @@ class DriveFacts:
     smart: Optional[Smart] = None
     # Whether it declares a write cache that loses data with the power.
     volatile_cache: Optional[bool] = None
+    # MAJOR:MINOR.
+    device: Optional[str] = None
 
 
 @dataclass(frozen=True)

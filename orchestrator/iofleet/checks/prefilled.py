@@ -69,7 +69,7 @@ def check(step: MeasuredStep) -> CheckResult:
         )
     parts = []
     if names := found.get("filled"):
-        parts.append(f"iofleet filled {wording.count(len(names), 'target')} of {len(read):,} read.")
+        parts.append(f"iofleet wrote {wording.count(len(names), 'target')} in full beforehand.")
     if names := found.get("sampled"):
         blocks = sum(read[name].target.sampled_blocks for name in names)
         parts.append(
