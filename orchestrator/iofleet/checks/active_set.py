@@ -46,9 +46,7 @@ def check(step: MeasuredStep) -> CheckResult:
 
     times = active / (memory + cache)
     figures |= {"memory_bytes": memory, "times_cache": times}
-    held = [f"{format_size(memory)} of RAM"] * bool(memory) + [
-        f"{format_size(cache)} of cache"
-    ] * bool(cache)
+    held = [f"{format_size(n)} of {what}" for n, what in ((memory, "RAM"), (cache, "cache")) if n]
     ratio = f"{int(10 * times) / 10:,.1f} times" if times >= 1 else f"{pct(times)} of"
     detail = f"{spans}, {ratio} the {' and '.join(held)}."
     skews = {str(load.options.get("random_distribution", "random")) for load in step.stored}
