@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness.product import free_port, paced
+from harness.product import Command, free_port, paced
 from tests.support import disks
 from tests.support.fio import fio_server
 from tests.support.lab import scratch_worker
@@ -88,3 +88,12 @@ def test_mistakes_in_files_are_named_by_file_and_line(lab):
     assert_refused(lab.iofleet("run", "envelope", "--workers=w.yaml"), "w.yaml:3:", '"targets"')
     assert_refused(lab.iofleet("run", "envelop"), "envelop: No such file", "envelope")
     assert_refused(lab.iofleet("show", "nosuch"), 'no campaign "nosuch"')
+
+
+def test_a_converted_spec_is_never_written_to_a_disk(tmp_path):
+    (tmp_path / "job.fio").write_text("[read]\nrw=randread\nruntime=10\ntime_based\n")
+    with disks.loop_disk(tmp_path, 2**20) as disk:
+        finished = Command(tmp_path, ["convert", "job.fio", "-o", disk.path]).finish()
+        assert_refused(finished, "it is a disk")
+    assert Command(tmp_path, ["convert", "job.fio", "-o", "spec.yaml"]).finish().code == 0
+    assert "randread" in (tmp_path / "spec.yaml").read_text()
