@@ -264,11 +264,11 @@ def test_what_cannot_work_is_refused_by_name(run, bed, image):
 def test_a_large_image_is_proven_empty_or_refused(run, bed, image, tmp_path):
     bed.run("rbd", "create", image, "--size=100G")
     run([offer(image)], flags=["--dry-run"]).json()
-    # The second object is not among those that are looked at.
+    # The second object lies beyond the offer, and is not among those that are looked at.
     bed.run("rbd", "bench", "--io-type=write", "--io-size=4M", "--io-total=8M", image)
     prefix = json.loads(bed.run("rbd", "info", "--format=json", image))["block_name_prefix"]
     bed.run("rados", "--pool=rbd", "rm", f"{prefix}.{0:016x}")
-    assert "could not be proven empty" in refusal(run([offer(image)]))
+    assert "could not be proven empty" in refusal(run([offer(image, size=4 * MIB)]))
     assert inspected(bed, tmp_path, {"rbd": image})[0]["unwritten_bytes"] >= 100 * 2**30 - 8 * MIB
 
 

@@ -206,6 +206,9 @@ def _space(target: Target, found: WorkerObservations) -> Space | None:
         seen, needed = image, min(offered, holes)
     if not target.writable or not (may_be_filled or image):
         return None
+    if seen.text("source") == "rbd-fuse":
+        # It reports nothing free, whatever its pool has.
+        return None
     counts = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
     name = places.file_system(seen, found.machine)
     # ramfs and some network file systems report no size at all.
