@@ -1,4 +1,4 @@
-"""QEMU guests with emulated NVMe drives. They reach nothing but each other and one given port."""
+"""QEMU guests with emulated drives. They reach nothing but each other and one given port."""
 
 import contextlib
 import subprocess
@@ -24,11 +24,13 @@ class Guest:
     ssh_port: int
     # On loopback; it leads to port 8765 of INSIDE.
     fio_port: int
+    # The command that enters the network namespace that has those ports.
+    within: tuple[Path, ...] = ()
 
     def ssh(self, command, check=True, connect_s=180):
         login = ["-i", IMAGE / "key", "-p", str(self.ssh_port), "-oBatchMode=yes", "root@127.0.0.1"]
         done = subprocess.run(
-            ["ssh", *SSH_OPTIONS, f"-oConnectTimeout={connect_s}", *login, command],
+            [*self.within, "ssh", *SSH_OPTIONS, f"-oConnectTimeout={connect_s}", *login, command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -71,10 +73,19 @@ def links():
 
 
 @contextlib.contextmanager
-def guest(directory, name, drives, *, link=(), outside_port=None, drive_bytes=256 * 2**20):
-    """Yields at once; call `await_boot`. `drives` has each one's IOPS cap, or None, by serial."""
+def guest(
+    directory, name, drives, *, link=(), outside_port=None, drive_bytes=256 * 2**20, bed=None
+):
+    """Yields at once; call `await_boot`. `drives` has each one's IOPS cap, or None, by serial.
+
+    A Ceph `bed` takes one guest, whose drives are virtio disks on new images, rbd/SERIAL.
+    """
     assert (IMAGE / "stamp").exists(), "the guests' image is missing; scripts/lab-image builds it"
-    started = Guest(name, directory / name, free_port(), free_port())
+    if bed:
+        # A port that is free out here may be in use by one of Ceph's connections.
+        started = Guest(name, directory / name, 22, 8765, (bed.folder / "in",))
+    else:
+        started = Guest(name, directory / name, free_port(), free_port())
     started.directory.mkdir()
     root = started.directory / "root.qcow2"
     overlay = ["create", "-q", "-f", "qcow2", "-F", "raw", "-b", IMAGE / "root.img", root]
@@ -85,18 +96,24 @@ def guest(directory, name, drives, *, link=(), outside_port=None, drive_bytes=25
     if outside_port:
         network += f",guestfwd=tcp:{OUTSIDE}-cmd:{require('busybox')} nc 127.0.0.1 {outside_port}"
     command = [
+        *started.within,
         *(require("qemu-system-x86_64"), "-accel", "tcg", "-M", "q35", "-m", "768"),
         *("-nodefaults", "-display", "none", "-serial", f"file:{started.directory}/console.log"),
         *("-kernel", IMAGE / "vmlinuz", "-append", f"{KERNEL_LINE} systemd.hostname={name}"),
         *("-netdev", network, "-device", "virtio-net-pci,netdev=user,romfile=", *link),
-        *_nvme(BOOT_SERIAL, f"file={root},cache=unsafe"),
+        *_disk("nvme", BOOT_SERIAL, f"file={root},cache=unsafe"),
     ]
     for serial, iops in drives.items():
-        image = started.directory / f"{serial}.img"
-        with image.open("wb") as file:
-            file.truncate(drive_bytes)
-        cap = f",throttling.iops-total={iops}" if iops else ""
-        command += _nvme(serial, f"file={image},format=raw,discard=unmap{cap}")
+        options = "format=raw,discard=unmap" + (f",throttling.iops-total={iops}" if iops else "")
+        if bed:
+            bed.run("rbd", "create", f"rbd/{serial}", f"--size={drive_bytes}B")
+            source = f"rbd:rbd/{serial}:conf={bed.back_end['conf']}"
+            command += _disk("virtio-blk-pci", serial, f"file={source},cache=none,{options}")
+        else:
+            image = started.directory / f"{serial}.img"
+            with image.open("wb") as file:
+                file.truncate(drive_bytes)
+            command += _disk("nvme", serial, f"file={image},{options}")
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as qemu:
         try:
             yield started
@@ -104,6 +121,6 @@ def guest(directory, name, drives, *, link=(), outside_port=None, drive_bytes=25
             qemu.kill()
 
 
-def _nvme(serial, drive):
-    device = f"nvme,drive=d{serial},serial={serial}"
+def _disk(model, serial, drive):
+    device = f"{model},drive=d{serial},serial={serial}"
     return ["-drive", f"{drive},if=none,id=d{serial}", "-device", device]
