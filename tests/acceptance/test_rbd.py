@@ -265,7 +265,8 @@ def test_a_large_image_is_proven_empty_or_refused(run, bed, image, tmp_path):
     bed.run("rbd", "create", image, "--size=100G")
     run([offer(image)], flags=["--dry-run"]).json()
     # The second object lies beyond the offer, and is not among those that are looked at.
-    bed.run("rbd", "bench", "--io-type=write", "--io-size=4M", "--io-total=8M", image)
+    in_order = ["--io-type=write", "--io-threads=1", "--io-size=4M", "--io-total=8M"]
+    bed.run("rbd", "bench", *in_order, image)
     prefix = json.loads(bed.run("rbd", "info", "--format=json", image))["block_name_prefix"]
     bed.run("rados", "--pool=rbd", "rm", f"{prefix}.{0:016x}")
     assert "could not be proven empty" in refusal(run([offer(image, size=4 * MIB)]))
@@ -296,7 +297,7 @@ def test_an_attached_image_is_known_to_be_thin_and_to_be_attached_twice(run, bed
     bed.run("rbd", "create", image, "--size=16M", "--image-feature=layering")
     one, two = bed.attach(name), bed.attach(name, f"{name}-again")
     plant(one, PRECIOUS)
-    file = Path(f"/sys/block/{Path(two).resolve().name}/loop/backing_file").read_text().strip()
+    file = Path(f"/sys/block/{Path(two).resolve().name}/loop/backing_file").read_text().split()[0]
     for facts in inspected(bed, tmp_path, one, file):
         assert (facts["unwritten_bytes"], facts["pool"]) == (SIZE - len(PRECIOUS), "rbd")
     offers = [

@@ -161,3 +161,17 @@ def test_an_nbd_device_is_known_by_its_server(tmp_path, command, image):
     tree(tmp_path, files, {"43:0": "nbd0"})
     found = attachments.of_device(tmp_path, "43:0", LOGIN)
     assert (found and str(found.image)) == image
+
+
+@pytest.mark.parametrize("remark", ["", " (deleted)"])
+def test_a_loop_device_is_followed_to_its_file_of_rbd_fuse(tmp_path, remark):
+    files = {
+        "sys/block/loop0/loop/backing_file": f"/mnt/a{remark}\n",
+        "proc/self/mounts": "rbd-fuse /mnt fuse.rbd-fuse rw 0 0\n",
+        "proc/42/comm": "rbd-fuse\n",
+        "proc/42/cmdline": "rbd-fuse\0-p\0vms\0/mnt\0",
+        "mnt/a": "x" * 512,
+    }
+    tree(tmp_path, files, {"7:0": "loop0"})
+    found = attachments.of_device(tmp_path, "7:0", LOGIN)
+    assert found == attachments.Attachment(Image(LOGIN, "vms", "a"), 512)

@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import sleep
 
 from iofleet_agent.config import BackEndSettings
 from iofleet_agent.host.files import content, names, number, text
 from iofleet_agent.targets.rbd.image import Image
 
 _SECTOR = 512
+_TRIES, _PAUSE_S = 5, 0.1
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def of_device(root: Path, device: str, login: BackEndSettings) -> Attachment | N
     elif re.fullmatch(r"nbd[0-9]+", folder.name):
         found = _of_nbd(_command(root, text(folder / "pid") or ""), size, login)
     elif backing := text(folder / "loop/backing_file"):
+        # The kernel says so for good once rbd-fuse has missed a file for a moment.
+        backing = backing.removesuffix(" (deleted)")
         offset += number(folder / "loop/offset") or 0
         below = text(root / "sys/class/block" / backing.removeprefix("/dev/") / "dev")
         is_device = backing.startswith("/dev/") and below
@@ -57,12 +61,20 @@ def of_file(root: Path, path: str, login: BackEndSettings) -> Attachment | None:
     pool = login.pool if command is None else _option(command, "-p", "--poolname") or "rbd"
     if pool is None or _names_another_conf(command or [], login):
         return None
-    try:
-        size = (root / path.lstrip("/")).stat().st_size
-    except OSError:
+    if (size := _size_of(root / path.lstrip("/"))) is None:
         return None
     namespace = _option(command or [], "-s", "--namespace") or ""
     return Attachment(Image(login, pool, name, namespace), size)
+
+
+def _size_of(file: Path) -> int | None:
+    """rbd-fuse misses its files while it lists the pool's images anew."""
+    for _ in range(_TRIES):
+        try:
+            return file.stat().st_size
+        except OSError:
+            sleep(_PAUSE_S)
+    return None
 
 
 def _of_krbd(folder: Path, size: int, login: BackEndSettings) -> Attachment | None:
