@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -48,6 +49,10 @@ def test_the_demo_measures_the_envelope_and_serves_until_ctrl_c(tmp_path):
         demo.await_text("Serving at")
         listed = Command(tmp_path, ["list", f"--data-dir={tmp_path / 'data'}"]).finish()
         assert "envelope" in listed.stdout
+        (pair,) = (line for line in listed.stdout.splitlines() if "honest-and-cheat" in line)
+        show = ["show", pair.split()[0], "--json", f"--data-dir={tmp_path / 'data'}"]
+        honest, cheat = measured(json.loads(Command(tmp_path, show).finish().stdout))
+        assert (honest["verdict"], cheat["verdict"]) == ("valid", "invalid")
         assert_envelope(interrupt(demo).json())
     assert not list(tmp_path.rglob("*.scratch"))
 

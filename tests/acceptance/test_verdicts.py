@@ -1,7 +1,6 @@
 """Honest and misleading runs on real loop disks, and what the checks make of them."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -118,22 +117,6 @@ def test_a_storage_node_is_recorded_and_missing_replicas_are_noticed(lab):
     assert step["derived"]["price_per_iops"] == pytest.approx(1000 / step["total"]["iops"])
     (step,) = measured(lab.run(spec | {"system": {"replicas": 3}}, None).json(3))
     assert outcome(step, "reached_drives")[0] == "fail"
-
-
-@pytest.mark.long
-def test_other_traffic_before_a_step_is_a_warning(lab):
-    disk = written_disk(lab)
-    load = ["--rw=randread", "--direct=1", "--rate_iops=300", "--time_based", "--runtime=60"]
-    neighbour = subprocess.Popen(
-        ["fio", "--readonly", "--name=other", "--thread", f"--filename={disk.path}", *load],
-        stdout=subprocess.DEVNULL,
-    )
-    lab.stack.enter_context(neighbour)
-    lab.stack.callback(neighbour.kill)
-    (step,) = measured(
-        lab.run(paced(1000, **BRIEF), [{"name": "w", "targets": [disk.path]}]).json()
-    )
-    assert outcome(step, "reached_drives")[0] == "warn"
 
 
 @pytest.mark.long

@@ -4,10 +4,12 @@ from dataclasses import replace
 import pytest
 
 from iofleet.checks import judge, with_read_back
+from iofleet.checks.limit import throttling
 from iofleet.checks.waivers import Waivers
+from iofleet.model.result import Environment, HostEnvironment
 from iofleet.model.spec import System
 from iofleet.model.summary import CHECK_NAMES
-from iofleet_agent.contract.hosts import NicFacts
+from iofleet_agent.contract.hosts import DriveFacts, HostFacts, NicFacts, Smart
 from iofleet_agent.contract.messages import Place, ReadBack
 from tests.support.evidence import evidence, judged, named
 from tests.support.models import GIB
@@ -183,3 +185,15 @@ def test_a_noisy_honest_run_never_fails(seed):
     rng = random.Random(seed)
     noise = {"pace": lambda _: rng.lognormvariate(0, 1.5), "seed": seed, "seconds": 1 + seed % 5}
     assert judged(hosts=2, workers=2, writes=0.3, **noise).verdict != "invalid"
+
+
+@pytest.mark.parametrize(
+    ("before_s", "after_s", "said"),
+    [(40, 160, "nvme0n1 on h1 throttled itself for 2 min"), (40, 40, None), (None, 160, None)],
+)
+def test_a_drive_that_throttled_itself_is_named(before_s, after_s, said):
+    drive = DriveFacts("nvme0n1", listed=True, smart=Smart(throttled_s=before_s))
+    after = {"nvme0n1": Smart(throttled_s=after_s)}
+    host = HostEnvironment(name="h1", facts=HostFacts(drives=[drive]), smart_after=after)
+    found = throttling(Environment.model_construct(hosts=[host]))
+    assert said in found if said else found is None

@@ -53,5 +53,5 @@ class Evidence:
     hosts: list[HostEvidence]
     system: System
     # Up to five seconds before its first I/O, in which no load of ours ran. It is often under a
-    # second long. Before a write, the guard reads a little of each target in it.
+    # second long, and a first step has none. Before a write, the guard reads a little in it.
     quiet: Window | None

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from iofleet.checks import generator_cpu, plateaus
 from iofleet.checks.arrival import mean_latency_s
-from iofleet.checks.check_result import CheckResult, pct
+from iofleet.checks.check_result import CheckResult, and_others, pct
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
+from iofleet.model.result import Environment
 
 
 def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
@@ -41,6 +42,25 @@ def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
     if limit := next(filter(None, candidates), None):
         return f"Likely limit: {limit}."
     return "The limit is unknown: nothing that was measured or declared shows one."
+
+
+def throttling(environment: Environment) -> str | None:
+    """SMART is read only before and after a campaign, so this can't tell which steps it met."""
+    hot = [
+        (after.throttled_s - drive.smart.throttled_s, f"{drive.name} on {host.name}")
+        for host in environment.hosts
+        for drive in (host.facts.drives if host.facts else ())
+        if drive.smart and drive.smart.throttled_s is not None
+        if (after := host.smart_after.get(drive.name))
+        if after.throttled_s and after.throttled_s > drive.smart.throttled_s
+    ]
+    if not hot:
+        return None
+    seconds, drive_name = max(hot)
+    return (
+        f"Heat may have limited it: {drive_name}{and_others(hot, 'drive')} throttled itself for "
+        f"{wording.duration(seconds)} of the campaign."
+    )
 
 
 def _pinned_cores(step: MeasuredStep) -> str | None:

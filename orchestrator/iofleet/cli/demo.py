@@ -27,6 +27,17 @@ HOSTS = {"demo-1": ("vm1", "vm2"), "demo-2": ("vm3", "vm4")}
 TARGET_SIZE = "128MiB"
 _SERVER_START_S = 30
 _MAX_SOCKET_BYTES = 107
+_BRIEFLY = {"workers": {"cluster": "demo", "host": list(HOSTS)}, "warmup": "1s", "duration": "3s"}
+_ENVELOPE = {"preset": "envelope", "allow_writes": True, **_BRIEFLY}
+_READ = {"rw": "randread", "bs": "4k", "ioengine": "psync", "worker_count": 1}
+_HONEST_AND_CHEAT = {
+    "name": "honest-and-cheat",
+    **_BRIEFLY,
+    "tests": [
+        {"name": "honest", **_READ},
+        {"name": "cheat", **_READ, "direct": False, "invalidate": False, "size": "1MiB"},
+    ],
+}
 
 
 def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> int:
@@ -47,18 +58,18 @@ def demo(folder: Path, address: str | None, *, leave: bool, as_json: bool) -> in
                 parts.enter_context(_fio_server(fio, scratch, path))
             workers = _workers_file(scratch, host, sockets)
             parts.enter_context(builtin_agent(client, scratch, [f"--workers={workers}"]))
-        spec = {
-            "preset": "envelope",
-            "workers": {"cluster": "demo", "host": list(HOSTS)},
-            "allow_writes": True,
-            "warmup": "1s",
-            "duration": "3s",
-        }
         with interrupts.deferred():
-            campaign = submit(client, json.dumps(spec).encode(), {})
+            campaign = submit(client, json.dumps(_ENVELOPE).encode(), {})
             if not leave:
                 say(f"Watch it in a browser: {_login_link(client, campaign['id'])}")
-            code = report(follow(client, campaign["id"]), as_json=as_json)
+            envelope = follow(client, campaign["id"])
+            code = report(envelope, as_json=as_json)
+            if envelope["status"] == "completed" and not interrupts.told_to_stop():
+                say("\nNow one read twice: from the disk, and then from the page cache.")
+                campaign = submit(client, json.dumps(_HONEST_AND_CHEAT).encode(), {})
+                pair = follow(client, campaign["id"])
+                if not as_json:
+                    report(pair, as_json=False)
         say("These are short runs on small files that share one disk: a tour, not a benchmark.")
         if not leave and not interrupts.told_to_stop():
             say(f"\nOpen the result: {_login_link(client, campaign['id'])}")

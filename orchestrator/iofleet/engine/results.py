@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from iofleet.checks.limit import throttling
 from iofleet.compare.gate import gate_of
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.model.campaign import ACTIVE, Campaign
@@ -28,15 +29,19 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
     campaign = campaigns.get(db, campaign_id)
     steps = step_store.steps_of(db, campaign_id, breakdown=detail)
     curves = curves_of(campaign, steps)
+    environment = environment_of(db, campaign) if detail else None
     document = CampaignDocument(
         **vars(campaign),
         steps=[step_document(db, step) for step in steps],
         curves=curves,
         events=[EventDocument(**vars(event)) for event in campaigns.events_of(db, campaign_id)],
-        environment=environment_of(db, campaign) if detail else None,
+        environment=environment,
         gate=gate_of(campaign, steps, curves, stored_comparison(db, campaign_id)),
         exit_code=None,
     )
+    if heat := environment and throttling(environment):
+        for step in document.steps:
+            step.limit = step.limit and f"{step.limit} {heat}"
     if campaign.status not in ACTIVE:
         document.exit_code = campaign_outcome(document).exit_code
     return document
