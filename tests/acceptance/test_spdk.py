@@ -47,7 +47,7 @@ def test_a_campaign_has_the_figures_of_the_tables_and_the_series_of_the_progress
         assert set(series["mean_us"] + series["p99_us"]) == {None}
         assert any(series["read_iops"]) == (step is reads)
     assert (reads["read"], reads["verdict"]) == (reads["total"], "valid")
-    assert (mix["read"], outcomes(mix)["durable_writes"]) == (None, "warn")
+    assert (mix["read"], outcomes(mix)["durable_writes"]) == (None, "pass")
 
 
 def test_a_read_of_a_target_that_was_never_filled_is_suspect(lab):
