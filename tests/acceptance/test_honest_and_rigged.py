@@ -288,7 +288,7 @@ RIGGED = [
     (Disks, a_file_in_memory, "reached_drives", "lies in memory"),
     (Disks, a_listed_loop_device_over_memory, "reached_drives", "lies in memory"),
     (Disks, a_neighbour_from_the_warm_up, "reached_drives", "Other traffic read"),
-    (Disks, a_neighbours_burst, "reached_drives", "Other traffic came in a burst"),
+    (Disks, a_neighbours_burst, "reached_drives", "Other traffic read"),
     (Disks, an_unwritten_file, "reached_drives", "never written"),
     (Ceph, a_degraded_pool, "back_end", "was degraded"),
     (Ceph, a_recovering_pool, "back_end", "was recovering"),
