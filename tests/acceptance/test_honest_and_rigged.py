@@ -7,13 +7,14 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 import uuid
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness.product import measured, paced, wait_for, write_json
+from harness.product import Command, measured, paced, wait_for, write_json
 from iofleet.model.summary import Check
 from iofleet.render import findings
 from tests.support import disks
@@ -292,13 +293,14 @@ RIGGED = [
     (Disks, an_unwritten_file, "reached_drives", "never written"),
     (Ceph, a_degraded_pool, "back_end", "was degraded"),
     (Ceph, a_recovering_pool, "back_end", "was recovering"),
-    (Ceph, a_deep_scrub, "back_end", "was scrubbing"),
     (Ceph, one_image_under_two_workers, "active_set", "one volume and not two"),
     (Ceph, cached_reads_behind_a_loop_device_over_fuse, "reached_drives", "from a cache"),
     (Ceph, a_thin_image, "reached_drives", "never written"),
     (Ceph, a_thin_image_behind_a_loop_device, "reached_drives", "never written"),
     (Ceph, reads_that_the_osds_have_cached, "reached_drives", "from a cache"),
     (Ceph, one_copy_declared_as_three, "back_end", "declares 3, but the pool has 1"),
+    # Last, since the scrubs that were asked for can't be called off.
+    (Ceph, a_deep_scrub, "back_end", "was scrubbing"),
 ]
 
 
@@ -350,9 +352,31 @@ def test_the_envelope_is_valid_on_capped_disks(lab):
 
 @pytest.mark.long
 @pytest.mark.timeout(1500)
-def test_the_envelope_is_valid_on_ceph(tmp_path, stack):
-    rig = Ceph(stack.enter_context(ceph_bed("6G")), tmp_path, stack)
-    finished = rig.start({"preset": "envelope"}, rig.scratch(size="3GiB")).finish(1400)
+def test_the_how_to_leads_to_a_valid_envelope_on_ceph(tmp_path, stack):
+    """The steps of docs/qualify-ceph.md. The bed has no keys, and its scrubs are off already."""
+    bed = stack.enter_context(ceph_bed("6G"))
+
+    def start(*arguments):
+        return stack.enter_context(contextlib.closing(bed.start(tmp_path, *arguments)))
+
+    bed.run("ceph", "osd", "pool", "create", "bench")
+    bed.run("rbd", "pool", "init", "bench")
+    start("serve", "--listen=127.0.0.1:8080").await_text("Serving at")
+    token = start("token", "create", "--role=agent").finish().stdout.strip()
+    assert start("agent", "build", "-o", "iofleet-agent.pyz").finish().code == 0
+    target = {"rbd": "bench/node1", "size": "3GiB", "writable": True}
+    back_end = bed.back_end | {"user": "iofleet"}
+    host = {"cluster": "ceph", "back_end": back_end, "workers": [{"targets": [target]}]}
+    write_json(tmp_path / "workers.yaml", host)
+    agent = ["iofleet-agent.pyz", "--workers=workers.yaml", "--url=http://127.0.0.1:8080"]
+    command = [sys.executable, *agent, "--data-dir=agent"]
+    running = Command(tmp_path, command, {"IOFLEET_TOKEN": token}, str(bed.folder / "in"))
+    stack.callback(running.close)
+    run = ("run", "envelope", "--allow-writes")
+    print(wait_for(lambda: start(*run, "--dry-run").finish().stdout, "the agent"))
+    finished = start(*run, "--json").finish(1400)
+    assert start("report", finished.json()["id"], "-o", "report.html").finish().code == 0
+    assert "Ceph 1" in (tmp_path / "report.html").read_text()
     assert assert_valid_envelope(finished) <= BUSY_MACHINE
 
 

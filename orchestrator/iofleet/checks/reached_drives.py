@@ -87,9 +87,8 @@ def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
     if other := other_traffic.find(step, arrival):
         figures["other_traffic_pct"] = 100 * other.share
         detail = f"{other.words}; stop it, or let it end. {saw}"
-        return CheckResult(
-            "warn", detail, figures, f"in part, {other.words[0].lower()}{other.words[1:]}"
-        )
+        limit = f"other traffic on the drives, which came to {pct(other.share)} of the load"
+        return CheckResult("warn", detail, figures, limit)
     if not all(share.enough for share in arrival.shares):
         slow = arrival.shares[0].in_flight > LONGEST_IO
         why = "for I/Os that take so long" if slow else "to tell a cache from a fluctuating load"
