@@ -66,8 +66,8 @@ class Disks:
         process = self.enter(subprocess.Popen(command, stdout=subprocess.DEVNULL))
         self.lab.stack.callback(process.kill)
 
-    def run(self, target, spec, drives=(), meanwhile=None, **worker):
-        host = {"drives": [disk.path for disk in drives]} if drives else {}
+    def run(self, target, spec, drives=None, meanwhile=None, **worker):
+        host = {"drives": [disk.path for disk in drives]} if drives is not None else {}
         file = self.lab.workers_file([{"name": "w", "targets": [target], **worker}], **host)
         run = self.lab.start("run", self.lab.spec_file(spec), f"--workers={file}", "--json")
         if meanwhile:
@@ -143,8 +143,13 @@ def a_file_on_a_drive(rig):
     return rig.run(target, paced(500, **TIMES, rw="randrw") | {"allow_writes": True}, [disk])
 
 
-def a_loop_device_that_is_not_listed(rig):
+def a_loop_device_over_the_page_cache(rig):
     return rig.run(rig.written().path, paced(500, **TIMES))
+
+
+def a_volume_whose_drives_are_unseen(rig):
+    target = {"path": rig.lab.directory / "f", "size": "64MiB", "writable": True}
+    return rig.run(target, paced(500, **TIMES), drives=[])
 
 
 def page_cache(rig, **spec):
@@ -277,7 +282,7 @@ HONEST = [
     (Disks, capped_synced_writes, "drives"),
     (Disks, capped_direct_writes, "drives"),
     (Disks, a_file_on_a_drive, "drives"),
-    (Disks, a_loop_device_that_is_not_listed, "volume"),
+    (Disks, a_volume_whose_drives_are_unseen, "volume"),
     (Ceph, librbd_reads, "drives"),
     (Ceph, librbd_writes, "drives"),
     (Ceph, reads_of_a_loop_device_over_fuse, "drives"),
@@ -286,6 +291,7 @@ HONEST = [
 RIGGED = [
     (Disks, page_cache, "reached_drives", "page cache"),
     (Disks, page_cache_under_a_waiver, "reached_drives", "page cache"),
+    (Disks, a_loop_device_over_the_page_cache, "active_set", "A cache could hold"),
     (Disks, a_file_in_memory, "reached_drives", "lies in memory"),
     (Disks, a_listed_loop_device_over_memory, "reached_drives", "lies in memory"),
     (Disks, a_neighbour_from_the_warm_up, "reached_drives", "Other traffic read"),

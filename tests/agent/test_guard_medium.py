@@ -92,7 +92,13 @@ def test_a_loop_devices_file_needs_no_name(bench, tmp_path):
 
 @pytest.mark.parametrize(
     ("member", "medium"),
-    [("ram0", "memory"), ("zram1", "memory"), ("nullb0", "memory"), ("vda", None)],
+    [
+        ("ram0", "memory"),
+        ("zram1", "memory"),
+        ("nullb0", "memory"),
+        ("zd0", "indirect"),
+        ("vda", None),
+    ],
 )
 def test_an_array_is_judged_by_its_members_in_a_mock_of_sysfs(tmp_path, member, medium):
     array, part, numbers = tmp_path / "md0", tmp_path / member / "part", tmp_path / "numbers"

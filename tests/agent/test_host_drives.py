@@ -125,6 +125,7 @@ def test_an_nvme_drive_is_described(tree):
         ("xvda", "vbd-768/block", "", True),
         ("rbd0", "rbd/0/block", "", True),
         ("nbd0", "virtual/block", "", True),
+        ("sdc", PCI, "PERC H740P Mini", True),
     ],
 )
 def test_virtual_disks_are_known(tree, name, under, model, virtual):

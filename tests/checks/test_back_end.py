@@ -95,7 +95,8 @@ def test_the_pool_outranks_the_declaration():
     declared = System(replicas=2, price=5)
     found = back_end.system_of(told(system=declared, disk={"pool": "ec"}))
     assert found == System(erasure_coding=(4, 2), cache_bytes=2**33, price=5)
-    assert back_end.system_of(told(system=declared, disk={"pool": "other"})) == declared
+    unknown = back_end.system_of(told(system=declared, disk={"pool": "other"}))
+    assert unknown == replace(declared, cache_bytes=2**33)
 
 
 def with_second_host(found, facts):
@@ -107,7 +108,7 @@ def with_second_host(found, facts):
 
 def test_targets_in_pools_that_differ_leave_the_declaration():
     found = with_second_host(told(hosts=2), replace(CEPH, default_pool="one"))
-    assert back_end.system_of(found) == System()
+    assert back_end.system_of(found) == System(cache_bytes=2**33)
 
 
 def test_a_client_that_names_no_back_end_is_in_the_pool_that_others_name():

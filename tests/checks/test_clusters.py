@@ -271,7 +271,7 @@ def test_workers_whose_rates_differ_by_rounding_are_peers():
         ({"pace": noise, "full": 0.5}, "unknown"),
         ({"pace": lambda tenth: 3 if tenth < 60 else 1, "seconds": 12}, "from 30,000 to 10,000"),
         ({"pace": lambda tenth: 1 if 60 < tenth < 110 else 3, "seconds": 12}, "unknown"),
-        ({"foreign": lambda tenth: (4e7, 0)}, "other traffic read"),
+        ({"foreign": lambda tenth: (4e7, 0)}, "other traffic on the drives, which came to 98%"),
         ({"busy": 95, "processes": {"osd": ProcessUse(1, 6000, GIB)}}, "storage software's CPU"),
     ],
 )

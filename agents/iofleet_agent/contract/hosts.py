@@ -30,7 +30,7 @@ class DriveFacts:
     name: str
     # Named under `drives` in the workers file. If not, it lies behind one of the host's targets.
     listed: bool
-    # A hypervisor's or network disk: its counters prove only that I/O left this machine.
+    # A hypervisor's, network or RAID controller's disk: its counters don't reach the media.
     virtual: bool = False
     model: Optional[str] = None
     serial: Optional[str] = None

@@ -102,7 +102,7 @@ class TargetFacts:
     # A device that must be read in full, and found blank, before the first write to it.
     needs_scan: bool = False
     # "memory": it lies in RAM, perhaps by way of loop devices, as on tmpfs or a RAM disk.
-    # "indirect": a loop device or FUSE stands between it and whatever stores it.
+    # "indirect": a loop device, a zvol or FUSE stands between it and whatever stores it.
     medium: Optional[str] = None
     # The back end's pool that holds it, if that is known.
     pool: Optional[str] = None

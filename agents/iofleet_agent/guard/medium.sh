@@ -1,11 +1,14 @@
 # shellcheck shell=sh disable=SC2154
-# Whether memory, a loop device or FUSE lies beneath a target. Needs inspect.sh and layers.sh.
+# Whether memory, a loop device, a zvol or FUSE lies beneath a target. Needs inspect.sh and layers.sh.
 
 # Arguments: a device's sysfs directory.
 medium_of_device() (
     cd -P "$1" || return
     [ ! -e partition ] || cd ..
-    case ${PWD##*/} in ram[0-9]* | zram[0-9]* | nullb[0-9]*) say medium memory ;; esac
+    case ${PWD##*/} in
+    ram[0-9]* | zram[0-9]* | nullb[0-9]*) say medium memory ;;
+    zd[0-9]*) say medium indirect ;;
+    esac
     # A null device that was made through configfs may have any name.
     [ ! -d "/sys/kernel/config/nullb/${PWD##*/}" ] || say medium memory
     for member in "$PWD"/slaves/*; do

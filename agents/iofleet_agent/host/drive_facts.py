@@ -15,7 +15,9 @@ _VIRTUAL_NAME = re.compile(r"x?vd[a-z]|(rbd|nbd|drbd|rnbd|ublkb)\d|scini|sp-\d|e
 _VIRTUAL_BUS = re.compile(r"/(virtio\d|vbd-\d|vmbus|session\d|rport-\d|nvme-fabrics/)", re.I)
 _VIRTUAL_MODEL = re.compile(
     r"qemu|vmware|vbox|virtual|msft|xen|bhyve|amazon|google|nvme_card|persistentdisk|"
-    r"blockvolume|elastic block|lio-org|nutanix",
+    r"blockvolume|elastic block|lio-org|nutanix|"
+    # RAID controllers answer from a cache of their own.
+    r"\bperc\b|logical volume|raid|\b(lsi|avago|broadcom|adaptec)\b",
     re.I,
 )
 _VOLATILE = {"write back": True, "write through": False}

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from iofleet.checks.arrival import ENOUGH
 from iofleet.checks.check_result import NO_STORAGE, CheckResult, pct, skipped
 from iofleet.checks.loads import TargetRange, WorkerLoad, by_group
 from iofleet.checks.machines import Machine
@@ -36,7 +39,7 @@ def check(step: MeasuredStep) -> CheckResult:
         )
         return CheckResult("warn", detail, figures)
     if _past_memory(step) and not cache:
-        drives = step.scope == "drives"
+        drives = step.physical and step.cache_ruled_out
         why = "the drives were seen to serve it" if drives else "it went past the page cache"
         return CheckResult("pass", f"{spans}, and {why}.", figures)
     needed = TIMES_CACHE * (memory + cache)
@@ -67,16 +70,25 @@ def check(step: MeasuredStep) -> CheckResult:
 
 
 def _past_memory(step: MeasuredStep) -> bool:
-    """Without counters it takes a block device: ZFS, NFS and FUSE may cache direct I/O too."""
-    if step.arrival:
-        return step.arrival.whole
-    on_devices = all(not (target.device or "0:").startswith("0:") for target in step.targets)
-    return on_devices and all(load.direct for load in step.stored)
+    """Whether the RAM of the workers' hosts can't have answered."""
+    if step.arrival and not step.arrival.whole:
+        return False
+    indirect = any(target.medium for target in step.targets)
+    if step.cache_ruled_out and (step.physical or not indirect):
+        return True
+    if indirect or not all(load.direct for load in step.stored):
+        return False
+    # ZFS, NFS and FUSE may cache direct I/O too, and have no device.
+    if step.raw or all(not (target.device or "0:").startswith("0:") for target in step.targets):
+        return True
+    received, sent = np.sum([m.nic_bytes_per_s or (0, 0) for m in step.machines if m.loads], axis=0)
+    unsynced = sum(load.rates.write_bytes for load in step.stored if not load.synced)
+    return bool(received >= ENOUGH * step.stored_rates.read_bytes and sent >= ENOUGH * unsynced)
 
 
 def _cache_bytes(step: MeasuredStep) -> int:
     """The drives' counters rule a cache out, unless the faster of them may be that cache."""
-    if step.scope != "drives":
+    if not (step.physical and step.cache_ruled_out):
         return step.system.cache_bytes or 0
     tiers = len({drive.facts.model for drive in step.drives}) > 1
     return (step.evidence.system.cache_bytes or 0) if tiers else 0

@@ -12,6 +12,8 @@ from iofleet.checks.machines import MeasuredDrive, by_agent
 from iofleet.model.step import Window
 
 ENOUGH = 0.9
+# Storage software reads its metadata too. Beyond this, the drives' reads are not just the load's.
+SURPLUS = 1.25
 # Of the number of random reads. A deep queue on a small target merges a few of them.
 ENOUGH_READS = 0.75
 # For the error of the clocks, and the time that fio's snapshots take to arrive.

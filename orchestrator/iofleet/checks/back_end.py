@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 LONGEST_GAP_S = 15
 # Of the window. With less, the figures mix the expected condition with a clean system.
 HELD = 0.8
+# Ceph's rates are means over up to half a minute, and come late.
+RATES_SETTLED_S = 45
 
 # Each comes before those that it brings with it.
 _ADVICE = {
@@ -73,14 +75,30 @@ def check(step: MeasuredStep) -> CheckResult:
 def system_of(evidence: Evidence) -> System:
     """The declaration, with what the back end knows better put in its place."""
     pools = _pools(evidence)
-    if len({_copies(pool) for pool, _ in pools}) != 1:
-        return evidence.system
-    replicas, erasure_coding = _copies(pools[0][0])
-    caches = {facts.id: facts.cache_bytes for _, facts in pools if facts.cache_bytes}
-    cache_bytes = sum(caches.values()) or evidence.system.cache_bytes
-    return replace(
-        evidence.system, replicas=replicas, erasure_coding=erasure_coding, cache_bytes=cache_bytes
+    caches = {each.facts.id: each.facts.cache_bytes or 0 for each in _accounts(evidence)}
+    system = replace(
+        evidence.system, cache_bytes=sum(caches.values()) or evidence.system.cache_bytes
     )
+    if len({_copies(pool) for pool, _ in pools}) != 1:
+        return system
+    replicas, erasure_coding = _copies(pools[0][0])
+    return replace(system, replicas=replicas, erasure_coding=erasure_coding)
+
+
+def kinds(evidence: Evidence) -> set[str]:
+    return {account.facts.kind for account in _accounts(evidence)}
+
+
+def client_iops(evidence: Evidence) -> float | None:
+    """The least that it counted of all its clients in the window. None after a short load."""
+    since_at = max(_load(evidence).start_at + RATES_SETTLED_S, evidence.window.start_at)
+    counts = [
+        state.figures.get("read_iops", 0) + state.figures.get("write_iops", 0)
+        for account in _accounts(evidence)
+        for state in account.states
+        if since_at <= state.at <= evidence.window.end_at and not state.problem
+    ]
+    return min(counts, default=None)
 
 
 def conditions_in(evidence: Evidence) -> dict[str, str]:
@@ -207,7 +225,8 @@ def _problem(account: _Account, load: Window) -> str | None:
         if before < load.end_at and after > max(load.start_at, before + LONGEST_GAP_S):
             return failed.problem
     times = [state.at for state in account.answers(load)]
-    if not times or max(times[0] - load.start_at, load.end_at - times[-1]) > LONGEST_GAP_S:
+    gaps = (end - start for start, end in pairwise([load.start_at, *times, load.end_at]))
+    if not times or max(gaps) > LONGEST_GAP_S:
         return "it did not answer during the load; check that its commands work on that host"
     return account.facts.problem
 

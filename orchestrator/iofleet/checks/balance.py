@@ -102,13 +102,16 @@ def _drives(step: MeasuredStep, *, alike: bool) -> list[dict[str, float]]:
         for load in step.loads
         for job in load.worker.jobs
     }
-    if not step.stored or not (step.distributed or (alike and len(lanes) == 1)):
+    # A mirror reads whichever of its drives it likes, and a slow one holds the others back.
+    arrays = step.back_ends == {"md"}
+    if arrays or not step.stored or not (step.distributed or (alike and len(lanes) == 1)):
         return []
     due = {} if step.distributed else _targets_per_drive(step)
     if due is None:
         return []
     models: dict[tuple[object, ...], dict[str, float]] = {}
-    for drive in step.drives if step.distributed else step.working_drives:
+    # A back end says itself which are down, and has drives that serve other pools.
+    for drive in step.drives if step.distributed and not step.back_ends else step.working_drives:
         if drive.facts.model and drive.rates:
             model = drive.facts.model, drive.facts.size_bytes, due.get(drive.machine)
             models.setdefault(model, {})[drive.name] = drive.rates.ios

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from iofleet.checks import back_end
-from iofleet.checks.arrival import Arrival, arrival_of
+from iofleet.checks.arrival import SURPLUS, Arrival, arrival_of
 from iofleet.checks.evidence import Evidence
 from iofleet.checks.loads import WorkerLoad
 from iofleet.checks.machines import Machine, MeasuredDrive, machines_of
@@ -29,7 +29,11 @@ class MeasuredStep:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.system = back_end.system_of(evidence)
-        self.distributed = (self.system.replicas, self.system.erasure_coding) != (None, None)
+        self.back_ends = back_end.kinds(evidence)
+        # Its copies lie on several hosts.
+        self.distributed = self.back_ends != {"md"} and bool(
+            self.back_ends or self.system.replicas or self.system.erasure_coding
+        )
         self.sweeps_cores = any(plain(name) == "cores" for name in evidence.plan.params)
         self.loads = [WorkerLoad(worker) for worker in evidence.workers]
         # All of a campaign's workers have the same.
@@ -111,6 +115,33 @@ class MeasuredStep:
         )
 
     @property
+    def reads_as_asked(self) -> bool:
+        """Whether a read is known to become the same bytes on the drives, and no more."""
+        if not all(load.direct for load in self.stored):
+            return False
+        whole_copies = bool(self.back_ends and self.system.replicas)
+        return self.plain or self._on_local_volumes or (whole_copies and self.raw)
+
+    @property
+    def writes_as_asked(self) -> bool:
+        """The same for each copy of a write. Journals, parity and unknown copies add to it."""
+        if self.back_ends == {"md"}:
+            return self.raw and bool(self.system.replicas)
+        one_each = len(self.working_drives) == len({drive.machine for drive in self.working_drives})
+        return (self.plain and self.raw) or (self._on_local_volumes and one_each)
+
+    @property
+    def raw(self) -> bool:
+        """Whether no file system stands between the load and its volumes."""
+        return all(target.kind in ("block", "rbd") for target in self.targets)
+
+    @property
+    def _on_local_volumes(self) -> bool:
+        """LVM or RAID, whose drives were found beneath the targets."""
+        local = all(machine.runs(load) for machine in self.machines for load in machine.loads)
+        return self.raw and local and (self.back_ends == {"md"} or not self.listed)
+
+    @property
     def drive_copies(self) -> float:
         """Copies may be made beyond a device that merely lies behind a target."""
         return self.copies if self.drives and all(d.facts.listed for d in self.drives) else 1
@@ -158,6 +189,16 @@ class MeasuredStep:
             return False
         media = {target.medium for target in self.targets} - {None}
         return "memory" not in media and (not media or all(d.facts.listed for d in drives))
+
+    @property
+    def cache_ruled_out(self) -> bool:
+        """Whether the counters show the load itself, and nothing that could stand in for it."""
+        if not (self.arrival and self.arrival.whole):
+            return False
+        # One read may go to each drive of a stripe, and so make up for those that a cache served.
+        stripes = self.distributed and self.system.erasure_coding
+        reads = [share for share in self.arrival.shares if share.direction == "read"]
+        return all(not stripes and share.estimate <= SURPLUS + share.in_flight for share in reads)
 
     @property
     def scope(self) -> Scope | None:

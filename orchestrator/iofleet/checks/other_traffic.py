@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from iofleet.checks import usage
-from iofleet.checks.arrival import Arrival
+from iofleet.checks import back_end, usage
+from iofleet.checks.arrival import SURPLUS, Arrival
 from iofleet.checks.check_result import pct
 from iofleet.checks.machines import by_agent
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 
-# Of the load's bytes. Storage software reads its metadata too, and a plain drive doesn't.
-PLAIN_EXCESS, SOFTWARE_EXCESS = 0.1, 0.25
+# Of the load's bytes, where no storage software adds any.
+PLAIN_EXCESS = 0.1
 # Less than both is what logs and journals do on any machine.
 TRICKLE_IOPS, TRICKLE_BYTES_PER_S = 50, 2e6
 # The drives' seconds and the workers' don't line up, so a second may hold more than its due.
@@ -23,6 +23,8 @@ BURST_TIMES = 1.5
 SMALLEST_BURST_BYTES = 10e6
 # Storage may cut a large I/O into pieces as small as this.
 SMALLEST_PIECE_BYTES = 32 * 1024
+# It may read this much to answer a small one.
+LARGEST_RECORD_BYTES = 2**20
 # Of what the drives wrote during the window.
 WRITTEN_BEFORE = 0.25
 
@@ -36,19 +38,20 @@ class OtherTraffic:
 
 
 def find(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
-    return _throughout(step, arrival) or _burst(step, arrival) or _writes_before(step, arrival)
+    signs = (_throughout, _burst, _other_clients, _writes_before)
+    return next(filter(None, (sign(step, arrival) for sign in signs)), None)
 
 
 def _bounded(step: MeasuredStep, arrival: Arrival) -> bool:
-    """Whether the drives' writes are known from the load's. A journal or a copy multiplies them."""
-    raw = all(target.kind == "block" for target in step.targets)
-    return not arrival.load.write_bytes or (step.plain and raw)
+    """Whether the drives' writes are known from the load's."""
+    return not arrival.load.write_bytes or step.writes_as_asked
 
 
 def _throughout(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
-    load, seen = arrival.load, arrival.seen
+    load, seen, copies = arrival.load, arrival.seen, step.drive_copies
     read, read_ios = seen.read_bytes - load.read_bytes, seen.read_ios - load.read_ios
-    written, write_ios = seen.write_bytes - load.write_bytes, seen.write_ios - load.write_ios
+    written = seen.write_bytes - load.write_bytes * copies
+    write_ios = seen.write_ios - load.write_ios * copies
     if not _bounded(step, arrival):
         # Storage may read all that it writes: a part of a stripe, or a table that it compacts.
         read, written, write_ios = read - seen.write_bytes, 0, 0
@@ -56,7 +59,7 @@ def _throughout(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
         read = read_ios = 0
     excess = max(read, 0) + max(written, 0)
     share = excess / (load.bytes or step.stored_rates.bytes)
-    allowed = (PLAIN_EXCESS if step.plain else SOFTWARE_EXCESS) + arrival.shares[0].in_flight
+    allowed = (PLAIN_EXCESS if step.plain else SURPLUS - 1) + arrival.shares[0].in_flight
     ios = read_ios if read > written else write_ios
     if share <= allowed or (ios < TRICKLE_IOPS and excess < TRICKLE_BYTES_PER_S):
         return None
@@ -64,16 +67,30 @@ def _throughout(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
     words = (
         f"Other traffic {did} {wording.bandwidth(excess)} on the drives, {pct(share)} of the load"
     )
+    if did == "read" and not step.reads_as_asked and not step.system.erasure_coding:
+        words += " (unless the storage reads whole stripes: then declare its `erasure_coding`)"
     return OtherTraffic(words, share)
 
 
 def _more_reads(step: MeasuredStep, arrival: Arrival) -> bool:
     """Storage with large records reads more bytes than it is asked for, but no more often."""
-    if step.plain:
-        return True
     load, seen, code = arrival.load, arrival.seen, step.system.erasure_coding
+    records = max(load.read_bytes, load.read_ios * LARGEST_RECORD_BYTES)
     pieces = max(load.read_ios * (code[0] if code else 1), load.read_bytes / SMALLEST_PIECE_BYTES)
-    return seen.read_ios > (1 + SOFTWARE_EXCESS) * pieces
+    surplus = seen.read_bytes > SURPLUS * records or seen.read_ios > SURPLUS * pieces
+    return step.reads_as_asked or surplus
+
+
+def _other_clients(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
+    """A back end counts its clients' I/Os before it multiplies them. A file system adds its own."""
+    counted = back_end.client_iops(step.evidence)
+    if counted is None or not step.reads_as_asked:
+        return None
+    own = max(arrival.load.ios, arrival.load.bytes / SMALLEST_PIECE_BYTES)
+    if counted < max(BURST_TIMES * own, own + TRICKLE_IOPS):
+        return None
+    words = f"Other traffic came to {wording.iops(counted - own)} IOPS, by the back end's count"
+    return OtherTraffic(words, counted / own - 1)
 
 
 def _burst(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:

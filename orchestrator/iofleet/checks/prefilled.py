@@ -35,13 +35,15 @@ def check(step: MeasuredStep) -> CheckResult:
         share = (target.unwritten_bytes or 0) / (target.size_bytes or read[names[0]].end)
         figures["unwritten_pct"] = 100 * share
         holes = f"{pct(share)} of {names[0]}{and_others(names, 'target')} was never written"
+        # Of a large image only some objects are looked at.
+        shown = holes if share > 1 - UNWRITTEN else f"At least {holes}"
         if "unwritten" in found:
-            detail = f"{holes}, and such blocks are read without touching a drive. {_FILL}"
+            detail = f"{shown}, and such blocks are read without touching a drive. {_FILL}"
             bypassed = share > BYPASSED and len(names) == len(read)
             limit = f"not the drives, since {holes}" if bypassed else None
             return CheckResult("fail", detail, figures, limit)
         return CheckResult(
-            "warn", f"{holes}, though the part that was read may be. {_FILL}", figures
+            "warn", f"{shown}, though the part that was read may be. {_FILL}", figures
         )
     if names := found.get("blank"):
         target = read[names[0]].target

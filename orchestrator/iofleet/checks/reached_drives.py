@@ -24,6 +24,8 @@ FEWEST_IOS = 100
 # Skipped with one of these figures, the check leaves no doubt. Each is a number of workers: those
 # that go round the kernel, and those of which only the volume is measured.
 NO_KERNEL, VOLUME_ONLY = "spdk_workers", "volume_workers"
+# The back end's conditions that bring traffic of their own.
+_MOVE_DATA = {"recovering", "scrubbing"}
 _VOLUME = "The figures are those of the volume, with any cache behind it"
 
 
@@ -84,8 +86,12 @@ def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
         bypassed = all(share.estimate < 1 - BYPASSED for share in arrival.shares)
         detail = f"{saw} {_advice(step, short[0])}"
         return CheckResult("fail", detail, figures, limit if bypassed else None)
-    if other := other_traffic.find(step, arrival):
+    other = other_traffic.find(step, arrival)
+    if other:
         figures["other_traffic_pct"] = 100 * other.share
+    if other and _MOVE_DATA.intersection(step.evidence.plan.conditions):
+        saw += f" {other.words}, as the test's conditions allow."
+    elif other:
         detail = f"{other.words}; stop it, or let it end. {saw}"
         limit = f"other traffic on the drives, which came to {pct(other.share)} of the load"
         return CheckResult("warn", detail, figures, limit)
@@ -115,10 +121,9 @@ def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
 
 def _drive_is_missing(step: MeasuredStep) -> bool:
     """A back end says so itself, and knows of the drives that belong to other pools."""
-    asked = any(machine.facts and machine.facts.back_end for machine in step.machines)
     spread = step.distributed or (not step.plain and step.stored_rates.write_ios)
     ios = sum(load.total.ios for load in step.stored if load.scattered)
-    if asked or not spread or not step.listed or ios < FEWEST_IOS * len(step.drives):
+    if step.back_ends or not spread or not step.listed or ios < FEWEST_IOS * len(step.drives):
         return False
     # Copies that nobody declared show as more bytes written than asked for.
     if not step.distributed and step.arrival and step.arrival.shares[-1].estimate < 2 * ENOUGH:

@@ -104,10 +104,10 @@ class Check:
 class Derived:
     """Figures that follow from a step's results, the hosts' counters and the declarations."""
 
-    # What the load comes to behind the storage software: reads once, writes once for each copy.
+    # What the physical drives did.
     backend_iops: float | None = None
     backend_bytes_per_s: float | None = None
-    # What the drives' own counters show.
+    # What the devices that were watched did, physical or not.
     drive_iops: float | None = None
     drive_bytes_per_s: float | None = None
     iops_per_worker: float | None = None
