@@ -15,6 +15,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from iofleet_agent.contract.actions import ActionFacts, ActionOrder, ActionResult
 from iofleet_agent.contract.capabilities import Driver
 from iofleet_agent.contract.drivers import driver_for
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
@@ -170,6 +171,7 @@ class Registration:
     transient: bool = False
     # HOST:PORT or [IPV6]:PORT, for Prometheus to discover.
     node_exporter: Optional[str] = None
+    actions: list[ActionFacts] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -215,6 +217,8 @@ class Assignment:
     # For a driver that times its own window. Each of `jobs` is then one process.
     warmup_s: int = 0
     duration_s: int = 0
+    # A load goes on after I/O errors, and its samples count them.
+    count_errors: bool = False
 
 
 @dataclass(frozen=True)
@@ -228,6 +232,9 @@ class Poll:
     # The host's wall clock less the orchestrator's, and how exactly the agent knows the latter.
     clock_ahead_s: Optional[float] = None
     clock_error_s: Optional[float] = None
+    # The ids of the last Orders' actions, and of those among them that were called off.
+    actions: list[str] = field(default_factory=list)
+    called_off: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -243,6 +250,7 @@ class Orders:
     # While this is set the agent records its host under that id: a snapshot "before", a sample
     # each second and, once it changes, a snapshot "after".
     recording: Optional[int] = None
+    actions: list[ActionOrder] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -276,6 +284,8 @@ class Sample:
     write: Optional[Flow]
     # Some of the load's jobs may not have begun by `start_at`, so it must not be measured.
     ramping: bool = False
+    # I/Os that ended in an error. They are in neither flow.
+    errors: int = 0
 
 
 @dataclass(frozen=True)
@@ -332,6 +342,7 @@ class Report:
     facts: list[WorkerFacts] = field(default_factory=list)
     host_samples: list[HostSample] = field(default_factory=list)
     snapshots: list[HostSnapshot] = field(default_factory=list)
+    actions: list[ActionResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from iofleet.model.spec import Group
+from iofleet.model.spec import Fault, Group
 from iofleet.model.summary import ROUNDS, Summary
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.options import MIXED_PATTERNS, Value
@@ -44,6 +44,10 @@ class StepPlan:
     files: list[str] = field(default_factory=list)
     # The back end's conditions that its test is meant to run in.
     conditions: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    # Its hooks, in their order.
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
 
     @property
     def self_timed(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from iofleet.model.actions import Role
 from iofleet.model.campaign import CampaignStatus, Imported
 from iofleet.model.comparison import Comparison, Outcome
 from iofleet.model.figures import Figures, LatencyKind, Rate
@@ -122,6 +123,24 @@ class EventDocument(BaseModel):
     text: str
 
 
+class CommandDocument(BaseModel):
+    start_at: Time
+    end_at: Time | None = Field(description="Null while it runs.")
+    error: str | None
+    output: str
+
+
+class ActionDocument(BaseModel):
+    name: str
+    host: str
+    role: Extensible[Role]
+    refusal: str | None = Field(description="Why it never began.")
+    do: CommandDocument | None
+    undo: CommandDocument | None
+    healed_at: Time | None = Field(description="When the back end had its redundancy again.")
+    settled: bool = Field(description="Nothing is left to put back.")
+
+
 class StepDocument(BaseModel):
     id: str
     number: int
@@ -151,6 +170,8 @@ class StepDocument(BaseModel):
     shape: Shape
     settling: Settling | None = Field(description="How an automatic warm-up went.")
     events: list[Impact]
+    errors: int | None = Field(default=None, description="I/O errors, in a step with faults.")
+    actions: list[ActionDocument] = Field(default=[], description="Its hooks and faults so far.")
     verdict: Extensible[Verdict] | None
     scope: Extensible[Scope] | None = Field(
         default=None,

@@ -50,6 +50,19 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """An action that is run under load."""
+
+    action: str
+    # From the window's start.
+    at_s: float
+    # Until its undo. None for an action that has none.
+    for_s: float | None = None
+    # Once the campaign is admitted, every step's fault has its host.
+    host: str | None = None
+
+
+@dataclass(frozen=True)
 class Search:
     limits: list[Bound]
     probe_s: float
@@ -104,6 +117,10 @@ class Test:
     waive_failures: dict[str, str] = field(default_factory=dict)
     # The back end's conditions that it is meant to run in, such as "degraded".
     conditions: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    # Actions for each host that offers them, around each step.
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
     # By point, where the fleet changed it: the value on its axis, or None if it is left out.
     fitted: dict[int, int | None] = field(default_factory=dict)
     # Its ioengine was written out, so a worker's own engine must not replace it.
@@ -131,6 +148,7 @@ class Spec:
     # Patterns that select among the targets that the workers offer; none means all.
     targets: list[str] = field(default_factory=list)
     allow_writes: bool = False
+    allow_faults: bool = False
     precondition: Precondition = "none"
     # Sweep values that are beyond this fleet are left out, rather than refused.
     fit: bool = False

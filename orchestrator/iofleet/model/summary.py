@@ -22,6 +22,19 @@ class Steadiness:
 
 
 @dataclass(frozen=True)
+class Period:
+    """The load before a fault, until it had recovered, or after that."""
+
+    # From the end of the warm-up.
+    from_s: float
+    to_s: float
+    iops: float
+    # As in a step's figures.
+    latency_us: dict[str, float | None]
+    due_latency_us: dict[str, float | None] | None = None
+
+
+@dataclass(frozen=True)
 class Impact:
     """Figures are null where the step had no whole second of full load before or after it."""
 
@@ -37,6 +50,18 @@ class Impact:
     # Until the IOPS are back at 90% of the baseline and stay there for 3 s: 0 if they never left,
     # and null if they had not returned when the next event came or the window ended.
     recovery_s: float | None = None
+    # The rest is null for an event that was posted. For a fault, `text` is its action's name.
+    host: str | None = None
+    # These two are from its start too: when its undo began, and when the back end had its
+    # redundancy again. That is null if no back end was asked, or it had not healed.
+    undone_s: float | None = None
+    healed_s: float | None = None
+    errors: int | None = None
+    # Those that went missing with a host that it failed.
+    lost_workers: list[str] = field(default_factory=list)
+    before: Period | None = None
+    during: Period | None = None
+    after: Period | None = None
 
 
 StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
@@ -192,6 +217,8 @@ class Summary:
     stalled: list[str] = field(default_factory=list)
     # None if it was not judged from the hosts' evidence, as for an import.
     scope: Scope | None = None
+    # I/Os of the window that ended in an error. None where the first would have failed the step.
+    errors: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,6 +235,7 @@ class WorkerResult(Measurement):
     error: str | None
     counted_s: float | None = None
     longest_pause_s: float | None = None
+    errors: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,32 @@
+"""A run of a host's action, as a step's hook or fault."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from iofleet_agent.contract.actions import ActionResult
+
+Role = Literal["before", "fault", "after"]
+
+
+@dataclass(frozen=True)
+class ActionRun:
+    name: str
+    host: str
+    role: Role
+    # The hosts whose workers it may take away.
+    affects: list[str]
+    # None until its agent has reported on it.
+    result: ActionResult | None = None
+    # For a fault: when the back end had its redundancy again.
+    healed_at: float | None = None
+
+    @property
+    def began_at(self) -> float | None:
+        return self.result.do.start_at if self.result and self.result.do else None
+
+    @property
+    def undone_at(self) -> float | None:
+        """When its undo began."""
+        return self.result.undo.start_at if self.result and self.result.undo else None
