@@ -34,6 +34,11 @@ def _complaint(state: TargetState, seen: Observations, advanced: bool) -> str | 
     # The guard has just accounted for the sectors that it sampled.
     if (at := first_foreign_byte(seen, _offered_end(state), state.unexplained)) is not None:
         return foreign_data(path, at)
+    if (at := seen.number("unjudged")) is not None:
+        return (
+            f"{path} holds data (at byte {at:,}), and telling whether it is fio's needs perl or "
+            f"python3 on the worker; install one of them, or {DESTROY}"
+        )
     if advanced and not seen.text("complaint"):
         return None
     why = seen.text("complaint") or "no reason was given"

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import random
-import struct
 import tarfile
 import threading
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from iofleet_agent.guard.exclusive import ExclusiveOpens
-from iofleet_agent.guard.existing_data import _is_from_fio, was_written_since
+from iofleet_agent.guard.existing_data import was_written_since
 from iofleet_agent.setup.volume import blank
 from tests.support.bench import (
     MIB,
@@ -23,12 +22,13 @@ from tests.support.bench import (
     digest,
     doomed,
     forget_time,
+    guest_without,
     held_open,
     offered,
     plant,
 )
 from tests.support.disks import loop_disk, mounted, run
-from tests.support.fio import new_fio, require
+from tests.support.fio import require
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
 wire_is_long = pytest.mark.parametrize(
@@ -148,31 +148,6 @@ def test_data_unlike_fios_is_known_by_the_ledger(bench, disk, tmp_path):
     assert Bench(tmp_path / "new-state").inspect_one(offered(disk.path)).write_refusal
 
 
-@pytest.mark.parametrize("new", [False, True], ids=["the system's fio", "fio 3.41"])
-def test_fios_data_is_recognised_in_every_sector(tmp_path, new):
-    kinds = [
-        (),
-        ("--bs=1001", "--size=65065"),
-        ("--verify=crc32c", "--verify_interval=512", "--do_verify=0", "--verify_state_save=0"),
-        ("--buffer_compress_percentage=90", "--dedupe_percentage=50"),
-    ]
-    for number, options in enumerate(kinds):
-        path = tmp_path / str(number)
-        fill_with_fio(new_fio() if new else require("fio"), path, "--size=64k", *options)
-        data = path.read_bytes()
-        assert all(_is_from_fio(data[at : at + 512]) for at in range(0, 63 * 1024, 512)), options
-
-
-def test_only_fios_sequences_are_recognised():
-    words = [0x0123456789ABCDEF]
-    while len(words) < 64:
-        words.append(words[-1] * 0x9E37FFFFFFFC0001 % 2**64 >> 3)
-    assert _is_from_fio(struct.pack("<64Q", *words))
-    tables = [struct.pack("<64Q", *range(0, 64 * step, step)) for step in (1, 4096, 2**32 + 1)]
-    others = [NOISE[at : at + 512] for at in range(0, 65536, 512)]
-    assert not any(map(_is_from_fio, [*tables, *others, archive()[:512], b"x" * 512]))
-
-
 def test_a_drive_that_a_stack_blanked_is_free(bench, disk):
     run("mkfs.ext4", "-q", "-F", disk.path)
     blank(disk.path)
@@ -235,6 +210,42 @@ def test_data_between_the_samples_is_kept_from_every_kind_of_write(bench, large)
         assert f"(at byte {BETWEEN_SAMPLES:,})" in outcome.error
     assert large.counters().written_bytes == before
     assert large.image.read_bytes()[BETWEEN_SAMPLES:].startswith(b"precious" * 512)
+
+
+AMID_FIOS_DATA = 5 * MIB + 70_144
+
+
+def assert_one_sector_is_kept(bench, disk):
+    fill_with_fio(require("fio"), disk.path, "--bs=1M")
+    plant(disk.path, NOISE[:512], AMID_FIOS_DATA)
+    assert_kept(bench, disk.path, f"is not iofleet's (at byte {AMID_FIOS_DATA:,})")
+
+
+@both_drivers
+def test_one_sector_amid_fios_data_is_kept(bench, disk):
+    assert_one_sector_is_kept(bench, disk)
+
+
+@pytest.mark.long
+def test_python_finds_that_sector_where_there_is_no_perl(disk, tmp_path):
+    with guest_without(tmp_path, "perl") as bench:
+        assert_one_sector_is_kept(bench, disk)
+
+
+def test_without_perl_and_python_a_scan_vouches_for_no_data(disk, tmp_path):
+    fill_with_fio(require("fio"), disk.path, "--bs=1M", "--offset=2M")
+    with guest_without(tmp_path, "perl", "python3") as bench:
+        reason = f"(at byte {2 * MIB:,}), and telling whether it is fio's needs perl or python3"
+        assert_kept(bench, disk.path, reason)
+
+
+def test_a_scan_goes_on_after_a_sector_that_the_ledger_vouches_for(bench, disk):
+    plant(disk.path, NOISE[:512], 4 * MIB)
+    assert bench.load(doomed(disk.path), options=WRITE | {"rate_iops": 10}).status == "finished"
+    fill_with_fio(require("fio"), disk.path, "--bs=1M", "--offset=5M")
+    assert scan(bench, offered(disk.path)).status == "finished"
+    plant(disk.path, NOISE[:512], AMID_FIOS_DATA)
+    assert f"(at byte {AMID_FIOS_DATA:,})" in scan(bench, offered(disk.path)).error
 
 
 @pytest.mark.long

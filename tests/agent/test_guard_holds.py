@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import time
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.guard.exclusive import ExclusiveOpens
-from tests.support.bench import MIB, bench_on, offered, wrapped_fio
+from tests.support.bench import MIB, bench_on, guest_without, offered
 from tests.support.disks import loop_disk, mounted
 from tests.support.fio import new_fio
 
@@ -19,13 +18,6 @@ from tests.support.fio import new_fio
 def disk(tmp_path):
     with loop_disk(tmp_path, 8 * MIB) as made:
         yield made
-
-
-def guest(directory, *lacks):
-    hidden = [os.path.realpath(shutil.which(name, path="/usr/bin")) for name in lacks]
-    mounts = " && ".join(f"mount --bind /dev/null {each}" for each in hidden)
-    fio = wrapped_fio(directory, "env PATH=/usr/bin", mounts=mounts)
-    return bench_on("wire", directory, fio=fio)
 
 
 def is_held(path):
@@ -46,7 +38,7 @@ def wait_until_free(path):
 @pytest.mark.parametrize("lacks", [(), ("perl",)])
 def test_a_hold_and_a_mount_keep_each_other_out(tmp_path, disk, lacks):
     opens, facts = ExclusiveOpens(), [TargetFacts(disk.path, True, kind="block")]
-    with guest(tmp_path, *lacks) as bench:
+    with guest_without(tmp_path, *lacks) as bench:
         with mounted(disk, tmp_path / "mnt") as root:
             (root / "kept").write_text("precious")
             with pytest.raises(IofleetError, match=r"exclusively \(.*busy\)"):
@@ -80,7 +72,7 @@ def test_writes_follow_each_other_and_are_held_where_the_guest_can(tmp_path, dis
         def append(self, sample):
             held.append(is_held(disk.path))
 
-    with guest(tmp_path, *lacks) as bench:
+    with guest_without(tmp_path, *lacks) as bench:
         bench.samples = Watching()
         for write in (bench.fill, bench.load):
             held.clear()

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -70,6 +71,14 @@ def wrapped_fio(directory, prefix="", *, mounts=""):
     script.write_text(f"#!/bin/sh\nexec unshare --mount sh -c '{start}' sh \"$@\"\n")
     script.chmod(0o755)
     return script
+
+
+def guest_without(directory, *lacks):
+    """A bench whose fio server can't run these programs."""
+    hidden = [os.path.realpath(shutil.which(name, path="/usr/bin")) for name in lacks]
+    mounts = " && ".join(f"mount --bind /dev/null {each}" for each in hidden)
+    fio = wrapped_fio(directory, "env PATH=/usr/bin", mounts=mounts)
+    return bench_on("wire", directory, fio=fio)
 
 
 def offered(path, size_bytes=None, **more):

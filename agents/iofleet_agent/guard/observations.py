@@ -117,9 +117,14 @@ def sample_devices(worker: Worker, offered_bytes: Mapping[str, int]) -> list[Obs
 
 @functools.cache
 def _source(name: str) -> str:
-    text = (resources.files("iofleet_agent.guard") / name).read_text(encoding="utf-8")
-    lines = (line.strip() for line in text.splitlines())
-    return "\n".join(line for line in lines if line and not line.startswith("#"))
+    """The script, where @NAME@ becomes the text of that file as one word."""
+    lines = (line.strip() for line in _file(name).splitlines())
+    script = "\n".join(line for line in lines if line and not line.startswith("#"))
+    return re.sub(r"@(\w+\.\w+)@", lambda found: shlex.quote(_file(found[1])), script)
+
+
+def _file(name: str) -> str:
+    return (resources.files("iofleet_agent.guard") / name).read_text(encoding="utf-8")
 
 
 def _parse(output: bytes) -> dict[str, Observations]:

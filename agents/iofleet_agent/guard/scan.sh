@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Reading a range of a device for whatever isn't blank. Needs inspect.sh.
+# Reading a range of a device for whatever is neither blank nor fio's. Needs inspect.sh.
 
 # Arguments: a first byte, and a number of sectors.
 sectors() { dd if="$path" bs=512 skip=$(($1 / 512)) count="$2" | base64; }
@@ -24,14 +24,36 @@ pass_over() {
     [ "$run" -gt 512 ] && at=$((at + (run - 1) / 512 * 512))
 }
 
-# Only the agent can tell fio's data from somebody's, and not all of it can be sent there. So it
-# gets one sector of each MiB, or of each piece if there is data a piece further on too.
-report_data() {
-    say sector_at "$at" "$(sectors "$at" 4)"
-    at=$((at - at % mib))
-    case $(sectors $((at + piece)) 1) in
-    "$zeros" | "$ones" | '') at=$((at + mib)) ;;
-    *) at=$((at + piece)) ;;
+# Arguments: as for `scan` in sectors.py. Fails with 127 if the worker can't run either program.
+judge() {
+    # The trials fail with a Perl that has no 64-bit integers, and with a Python before 3.6.
+    if perl -e 'use strict; use integer; pack "q<", 0'; then
+        perl -e @sectors.pl@ "$@"
+    elif python=$(command -v python3 || command -v /usr/libexec/platform-python) &&
+        "$python" -I -c 'f""'; then
+        "$python" -I -c @sectors.py@ "$@"
+    else
+        return 127
+    fi
+}
+
+# Arguments: the end. Moves $at over the sectors that are blank or fio's. The round ends with the
+# first other one, which goes to the agent, as its ledger may vouch for it.
+pass_over_data() {
+    # A sector is judged with those before it.
+    first=$((at < 2048 ? 0 : (at - 2048) / mib))
+    verdict=$(dd if="$path" bs="$mib" skip="$first" ${direct:+"$direct"} |
+        judge $((first * mib)) "$at" "$1" "$deadline")
+    case $?:$verdict in
+    127:*) say unjudged "$at" && deadline=0 ;;
+    0:*' unknown')
+        at=${verdict% *}
+        text=$(sectors "$at" 1) && [ -n "$text" ] || return
+        say sector_at "$at" "$text"
+        at=$((at + 512)) deadline=0
+        ;;
+    0:*) [ "$verdict" -gt "$at" ] && at=$verdict ;;
+    *) false ;;
     esac
 }
 
@@ -48,7 +70,7 @@ scan() {
         '') false ;;
         "$zeros") pass_over '\000' ;;
         "$ones") pass_over '\377' ;;
-        *) report_data ;;
+        *) pass_over_data "$5" ;;
         esac || {
             say complaint "a read at byte $at failed"
             break
