@@ -48,6 +48,8 @@ class StepPlan:
     # Its hooks, in their order.
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
+    # By hook, the hosts that offered it when the campaign was admitted. It runs on no other.
+    hook_hosts: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def self_timed(self) -> bool:
