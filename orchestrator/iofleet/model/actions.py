@@ -5,9 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from iofleet_agent.contract.actions import ActionResult
+from iofleet_agent.contract.actions import ActionFacts, ActionResult
 
 Role = Literal["before", "fault", "after"]
+
+
+@dataclass(frozen=True)
+class HostActions:
+    """What one host offers."""
+
+    host: str
+    online: bool
+    actions: list[ActionFacts]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
+from iofleet.model.actions import HostActions
 from iofleet.model.members import FleetHost, FleetWorker, Member
 from iofleet.store.database.pool import Connection, exists, from_json, insert, one, to_json
+from iofleet_agent.contract.actions import ActionFacts
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
 
 OFFLINE_AFTER_S = 3 * POLL_S
@@ -41,6 +43,7 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
     _check_claim(db, token_id, registration)
     told = ("cluster", "instance", "version", "transient", "node_exporter")
     row = {key: getattr(registration, key) for key in told} | {"name": name, "token_id": token_id}
+    row["actions"] = to_json(registration.actions, list[ActionFacts])
     renewed = ", ".join(f"{key} = excluded.{key}" for key in (*row, "seen_at", "retired_at"))
     known = f"ON CONFLICT (name) DO UPDATE SET {renewed} RETURNING id"
     host_id: int = one(insert(db, "hosts", row, known))["id"]
@@ -185,6 +188,18 @@ def list_hosts(db: Connection) -> list[FleetHost]:
         """
     )
     return [FleetHost(**row) for row in rows]
+
+
+def actions_of(db: Connection, clusters: Sequence[str]) -> list[HostActions]:
+    """Every host of the clusters by name, with or without workers or actions."""
+    rows = db.execute(
+        f"""
+        SELECT name AS host, {ONLINE} AS online, actions FROM hosts h
+        WHERE cluster = ANY(%s) AND retired_at IS NULL AND ({ONLINE} OR NOT transient) ORDER BY name
+        """,
+        (list(clusters),),
+    )
+    return [from_json(HostActions, row) for row in rows]
 
 
 def count_workers(db: Connection) -> dict[tuple[str, str], int]:
