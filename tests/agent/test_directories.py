@@ -54,7 +54,7 @@ def test_a_faulty_entry_is_refused(tmp_path, text, more, error):
         offer(tmp_path, text, more=more)
 
 
-@pytest.mark.parametrize("driver", ["local", "wire"])
+@pytest.mark.parametrize("driver", ["local", pytest.param("wire", marks=pytest.mark.long)])
 def test_the_file_is_a_scratch_file_like_any_other(tmp_path, driver):
     mount = tmp_path / "mount"
     target = offer(tmp_path, entry(mount))
