@@ -32,6 +32,19 @@ from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import Value
 
 
+class PointFault(BaseModel):
+    """One fault over a point's repeats. Each figure is their mean, and null if any lacks it."""
+
+    text: str
+    host: str | None
+    dip_pct: float | None
+    longest_pause_s: float | None = Field(description="A repeat in which none was seen counts 0.")
+    recovery_s: float | None
+    healed_s: float | None
+    errors: float | None
+    ci95: dict[str, tuple[float, float] | None] = Field(description="For each of those figures.")
+
+
 class Point(BaseModel):
     x: Value
     iops: float = Field(description="The mean of the repeats.")
@@ -51,6 +64,7 @@ class Point(BaseModel):
     ci95: dict[str, tuple[float, float] | None] | None = Field(
         description="From the spread of the repeats: iops, bytes_per_s, mean_us and p99_us."
     )
+    faults: list[PointFault] = []
     total_iops: int | None = Field(description="The rate limit that a search set.")
     within_limit: bool | None = None
     verdict: Extensible[Verdict] | None = Field(description="The worst of its steps'.")
@@ -94,7 +108,13 @@ class Expectation(BaseModel):
     test: str
     bound: str = Field(description="As it stands in the spec.")
     metric: str
-    measured: float | None = Field(description="In IOPS, bytes per second, µs or, for a pause, s.")
+    measured: float | None = Field(
+        description="In IOPS, bytes per second or µs; a pause, a recovery or a healing in s, and a "
+        "dip in percent."
+    )
+    at_least: float | None = Field(
+        default=None, description="Of a recovery or a healing whose end was not seen."
+    )
     from_due: bool = Field(default=False, description="It is of due_latency_us.")
     outcome: Extensible[Outcome]
 
@@ -184,6 +204,10 @@ class StepDocument(BaseModel):
     files: list[str] = Field(description="The result files of an imported step.")
     per_host: list[HostResult] | None
     per_worker: list[WorkerResult] | None
+
+    @property
+    def faults(self) -> list[Impact]:
+        return [each for each in self.events if each.is_fault]
 
 
 class HostEnvironment(BaseModel):

@@ -17,6 +17,8 @@ Selector = dict[str, list[str]]
 # The value of worker_count, target_count or cores that stands for as many as there are.
 ALL = "all"
 WAIT_FOR_CLEAN_S = 300.0
+# The figures that only a step with faults has.
+FAULT_METRICS = ("recovery", "healed", "errors", "dip")
 # More of these is more load, so IOPS could rise in proportion.
 SCALING_AXES = (
     *("concurrency", "iodepth", "numjobs", "cores", "worker_count", "target_count"),
@@ -32,6 +34,7 @@ class Bound:
     text: str
     direction: Direction
     # iops, bytes_per_s, longest_pause in seconds, or a latency in µs: mean, max, p99.9 and so on.
+    # Or one of FAULT_METRICS: recovery and healed in seconds, errors, or dip in percent.
     metric: str
     comparison: Comparison
     limit: float

@@ -62,6 +62,15 @@ class Impact:
     before: Period | None = None
     during: Period | None = None
     after: Period | None = None
+    # From its start: each stretch in which the load was not as before. A fault's recovery is the
+    # end of the last, so that a second dip at the undo counts.
+    disturbed_s: list[tuple[float, float]] = field(default_factory=list)
+    # Without `healed_s`: until when the back end was seen to lack its redundancy.
+    unhealed_s: float | None = None
+
+    @property
+    def is_fault(self) -> bool:
+        return self.host is not None
 
 
 StepStatus = Literal["running", "completed", "incomplete", "failed", "cancelled"]
@@ -219,6 +228,10 @@ class Summary:
     scope: Scope | None = None
     # I/Os of the window that ended in an error. None where the first would have failed the step.
     errors: int | None = None
+
+    @property
+    def faults(self) -> list[Impact]:
+        return [each for each in self.events if each.is_fault]
 
 
 @dataclass(frozen=True, kw_only=True)

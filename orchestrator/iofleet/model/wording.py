@@ -5,12 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from iofleet.model.spec import CLUSTER_OPTIONS, plain
+from iofleet.model.spec import CLUSTER_OPTIONS, FAULT_METRICS, plain
 from iofleet_agent.contract.options import Value
 from iofleet_agent.contract.units import format_size
 
 NOTHING = "–"
 DUE = "from when due"
+_METRIC_NAMES = {
+    "iops": "IOPS",
+    "bytes_per_s": "bandwidth",
+    "mean": "mean latency",
+    "longest_pause": "longest pause",
+    "healed": "time to heal",
+    "errors": "I/O errors",
+}
 
 
 def _three_digits(value: float) -> str:
@@ -62,7 +70,7 @@ def some(names: Sequence[str], most: int = 6) -> str:
 
 
 def metric_name(name: str, group: str | None) -> str:
-    words = {"iops": "IOPS", "bytes_per_s": "bandwidth", "mean": "mean latency"}.get(name, name)
+    words = _METRIC_NAMES.get(name, name)
     return f"{group} {words}" if group else words
 
 
@@ -70,6 +78,10 @@ def metric(name: str, value: float | None) -> str:
     """A figure that a bound is about."""
     if name == "longest_pause":
         return NOTHING if value is None else f"{value:.1f} s" if value >= 0.05 else "none seen"
+    if value is not None and name in FAULT_METRICS:
+        if name == "errors":
+            return f"{value:,.1f}".removesuffix(".0")
+        return f"{value:.0f}%" if name == "dip" else f"{value:,.1f}".removesuffix(".0") + " s"
     return {"iops": iops, "bytes_per_s": bandwidth}.get(name, latency)(value)
 
 

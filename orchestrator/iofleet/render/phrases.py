@@ -27,6 +27,7 @@ from iofleet.model.wording import (
     settings,
     some,
 )
+from iofleet.render import faults
 from iofleet_agent.contract.options import Value
 
 DUE_NOTE = (
@@ -182,6 +183,8 @@ def settling(found: Settling, warmup_s: float | None) -> str:
 
 
 def event(impact: Impact) -> str:
+    if impact.is_fault:
+        return faults.sentence(impact)
     heading = f'"{impact.text}" at {impact.offset_s:z.0f} s'
     if impact.dip_pct is None:
         return f"{heading}: too near a start, an end or another event to measure"
