@@ -34,6 +34,10 @@ CREATE TABLE action_runs (
 );
 CREATE INDEX action_runs_campaign ON action_runs (campaign_id);
 CREATE INDEX action_runs_open ON action_runs (host_id) WHERE NOT settled;
+
+-- I/Os that failed. A series has them only if its step has faults.
+ALTER TABLE samples ADD errors bigint NOT NULL DEFAULT 0;
+ALTER TABLE series ADD errors real[];
 """
 
 

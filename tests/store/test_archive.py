@@ -178,7 +178,7 @@ def test_raw_samples_and_unknown_fields_are_taken(elsewhere, take_in, archive):
     take_in(edited(archive, changes, "raw"))
     assert elsewhere.get("campaigns/raw/steps/1/series")["cluster"]["iops"] == [6]
     assert elsewhere.get("campaigns/raw")["tags"] == {"build": "7"}
-    assert first(exported(elsewhere, "raw"), "samples.jsonl") == sample(archive)
+    assert first(exported(elsewhere, "raw"), "samples.jsonl") == sample(archive) | {"errors": 0}
 
 
 def test_another_campaign_under_the_id_is_a_conflict(take_in, original, archive):

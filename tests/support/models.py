@@ -37,9 +37,9 @@ def traffic(ios, latency_us=100, block=4096):
     return Traffic(ios, ios * block, float(ios * latency_ns), (packed,))
 
 
-def interval(start_at, end_at, ios, latency_us=100, own_s=None):
+def interval(start_at, end_at, ios, latency_us=100, own_s=None, errors=0):
     own_s = end_at - start_at if own_s is None else own_s
-    return Interval(start_at, end_at, own_s, 0, traffic(ios, latency_us), Traffic())
+    return Interval(start_at, end_at, own_s, 0, traffic(ios, latency_us), Traffic(), errors)
 
 
 def steady(start_at, seconds, iops, latency_us=100):
@@ -80,6 +80,7 @@ class Interval:
     cpu_ms: int
     read: Traffic
     write: Traffic
+    errors: int = 0
 
     @property
     def length_s(self) -> float:
@@ -99,6 +100,7 @@ def table(intervals):
         own = [(row, h) for row, i in enumerate(listed) for h in getattr(i, way).histograms]
         sides.append(Latencies([h for _, h in own], np.array([row for row, _ in own], np.intp)))
     rows = [
-        (i.start_at, i.end_at, i.own_s, i.cpu_ms, *i.read.numbers, *i.write.numbers) for i in listed
+        (i.start_at, i.end_at, i.own_s, i.cpu_ms, *i.read.numbers, *i.write.numbers, i.errors)
+        for i in listed
     ]
     return Intervals(np.array(rows, np.float64).reshape(-1, COLUMNS), *sides)

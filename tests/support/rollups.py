@@ -9,5 +9,6 @@ from iofleet.analysis.table import Intervals
 
 
 def unpack_intervals(packed: bytes) -> Intervals:
-    planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(8 * table.COLUMNS, -1)
-    return Intervals(np.ascontiguousarray(planes.T).view("<f8"))
+    planes = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(8 * table.ERRORS, -1)
+    numbers = np.ascontiguousarray(planes.T).view("<f8")
+    return Intervals(np.pad(numbers, ((0, 0), (0, table.COLUMNS - table.ERRORS))))

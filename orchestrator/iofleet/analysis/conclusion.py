@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from iofleet.analysis import due, figures, histograms
-from iofleet.analysis.intervals import counted
+from iofleet.analysis.intervals import LATE_S, counted
 from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s, visible_pause_s
 from iofleet.analysis.table import Intervals
+from iofleet.model.actions import ActionRun
 from iofleet.model.figures import Rate
 from iofleet.model.members import Member, listing
 from iofleet.model.plan import StepPlan
@@ -26,6 +27,8 @@ from iofleet.model.summary import (
 from iofleet_agent.contract.messages import Outcome
 
 _CUT_SHORT = "it was stopped before the step's end"
+# An agent that dies with its host takes the samples that it had not yet sent with it.
+_UNSENT_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class WorkerRun:
     def tallies(self, counted: Intervals) -> figures.Tallies:
         own = figures.of_worker(counted)
         return due.with_due(own, self.stalls, counted.span) if self.stalls else own
+
+    def absent_s(self, window: Window) -> float:
+        """The rest of the window after its last sample."""
+        return min(max(window.end_at - self.intervals.span.end_at, 0.0), window.length_s)
 
     def longest_pause_s(self, span: Window) -> float | None:
         return longest_pause_s(self.intervals, self.stalls, span)
@@ -72,35 +79,57 @@ def measure(
     return own or run.intervals, figures.of_processes(run.outcome.totals, timed.params["rw"])
 
 
+def hosts_failed_by(actions: Iterable[ActionRun]) -> dict[str, float]:
+    """For each host whose workers a fault may have taken away, when the first such fault began."""
+    since: dict[str, float] = {}
+    for action in actions:
+        if action.role == "fault" and action.began_at is not None:
+            for host in action.affects:
+                since[host] = min(action.began_at, since.get(host, action.began_at))
+    return since
+
+
 def conclude_load(
     runs: Sequence[WorkerRun],
     window: Window | None,
     *,
     cancelled: bool,
     timed: StepPlan | None = None,
+    failed_hosts: Mapping[str, float] | None = None,
 ) -> Conclusion:
-    """Only workers that were measured through the whole window count."""
+    """Only workers that were measured through the whole window count, and those that a fault took.
+
+    `failed_hosts` is None for a step without faults; see `hosts_failed_by`.
+    """
     results = []
     hosts: dict[str, figures.Tallies] = {}
     present = []
     for run in runs:
         error = _absence_of_totals(run, window) if timed else _absence(run, window)
-        if error or window is None:
+        taken = bool(error) and not timed and _taken_by_fault(run, failed_hosts or {})
+        if (error and not taken) or window is None:
             results.append(_result(run, error))
             continue
         intervals, tallies = measure(run, window, timed)
         span = intervals.span if intervals else window
         if run.stalls:
             tallies = due.with_due(tallies, run.stalls, span)
+        counted_s = intervals.whole_s
+        if taken:
+            error = f"it went missing with the fault: {error}"
+            counted_s += run.absent_s(window)
+            tallies = tallies.thinned(intervals.whole_s / counted_s)
         present.append((run, span, tallies.read.iops + tallies.write.iops))
         host = run.member.host
         hosts[host] = figures.merge([hosts[host], tallies]) if host in hosts else tallies
         results.append(
             replace(
-                _result(run, None),
+                _result(run, error),
                 **vars(tallies.measurement()),
-                counted_s=intervals.whole_s,
+                counted_s=counted_s,
                 longest_pause_s=run.longest_pause_s(span),
+                errors=None if failed_hosts is None or timed else int(intervals.errors.sum()),
+                lost=taken,
             )
         )
     summary = Summary(Attendance.of(results))
@@ -116,6 +145,7 @@ def conclude_load(
             due_histograms=packed_due(cluster),
             visible_pause_s=visible_pause_s(run.stalls for run, _, _ in present),
             stalled=[run.member.name for run, span, _ in present if _ends_stalled(run, span)],
+            errors=figures.known_sum(each.errors for each in results if each.counts),
         )
         if starts := [each.start_at for run in runs for each in run.outcome.totals]:
             summary = replace(summary, start_skew_s=round(max(starts) - min(starts), 3))
@@ -176,6 +206,17 @@ def _absence(run: WorkerRun, window: Window | None) -> str | None:
     return None
 
 
+def _taken_by_fault(run: WorkerRun, failed_hosts: Mapping[str, float]) -> bool:
+    """Whether its load broke off, and was still running when its host was failed."""
+    failed_at, outcome = failed_hosts.get(run.member.host), run.outcome
+    whole = bool(run.intervals) and run.contiguous and run.stored >= outcome.samples
+    if failed_at is None or not whole or outcome.status not in ("lost", "failed"):
+        return False
+    # An outcome that was only presumed names no samples.
+    unheard_s = LATE_S if outcome.samples else LATE_S + _UNSENT_S
+    return run.intervals.span.end_at >= failed_at - unheard_s
+
+
 def _absence_of_totals(run: WorkerRun, window: Window | None) -> str | None:
     if run.outcome.status != "finished" or not run.outcome.totals or window is None:
         return _fault(run) or _CUT_SHORT
@@ -197,7 +238,7 @@ def _conclusion(
     summary: Summary,
     hosts: list[HostResult],
 ) -> Conclusion:
-    absent = [result for result in results if result.error]
+    absent = [result for result in results if not result.counts]
     # A worker that was only stopped because of another is not the cause.
     causes = [result for result in absent if result.error != _CUT_SHORT] or absent
     error = listing((f"{result.worker}: {result.error}" for result in causes), separator="\n")
@@ -206,5 +247,6 @@ def _conclusion(
         return Conclusion("completed", None, summary, breakdown)
     if cancelled:
         return Conclusion("cancelled", None, summary, breakdown)
-    failed = any(run.outcome.status in ("failed", "refused") for run in runs)
+    names = {result.worker for result in absent}
+    failed = any(r.outcome.status in ("failed", "refused") for r in runs if r.member.name in names)
     return Conclusion("failed" if failed else "incomplete", error, summary, breakdown)

@@ -63,6 +63,15 @@ class Tallies:
     def without_counts(self) -> Tallies:
         return Tallies(*(replace(tally, counts=_NO_COUNTS) for tally in vars(self).values()))
 
+    def thinned(self, share: float) -> Tallies:
+        """The same I/Os, as the work of a longer time of which they took that share."""
+        return Tallies(
+            *(
+                replace(each, iops=each.iops * share, bytes_per_s=each.bytes_per_s * share)
+                for each in vars(self).values()
+            )
+        )
+
     def measurement(self) -> Measurement:
         return Measurement(
             self.total.figures(),

@@ -25,8 +25,11 @@ def group_results(
         if not own:
             results[group.name] = GroupResult(workers=names, start_s=group.start_s)
             continue
-        parts = [(run, counted(run.intervals, window)) for run in own]
-        whole = merge(run.tallies(part) for run, part in parts)
+        parts = [(run, part) for run in own if (part := counted(run.intervals, window))]
+        whole = merge(
+            run.tallies(part).thinned(part.whole_s / (part.whole_s + run.absent_s(window)))
+            for run, part in parts
+        )
         phases = [
             _phase(running, span, warmed_at, _before_the_next(own, span))
             for running, span in earlier

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
-from iofleet.analysis.table import END_AT, OWN_S, START_AT, Intervals, Latencies, Rows
+from iofleet.analysis.table import END_AT, ERRORS, OWN_S, START_AT, Intervals, Latencies, Rows
 from iofleet.model.step import Window
 
 # Snapshots come each second. An interval longer than this holds a stall.
@@ -100,18 +100,20 @@ def pauses_apart(whole: Intervals, around: Intervals) -> Intervals:
     late = whole.length_s > LATE_S
     if not late.any():
         return whole
-    usual = _usual_iops(around)
+    usual = usual_iops(around)
     busy_s = whole.ios / usual if usual else np.ones(len(whole))
     split = late & (whole.ios > 0) & (whole.length_s - busy_s > LATE_S - 1)
     table = whole.table.repeat(1 + split, axis=0)
     places = np.arange(len(whole)) + split.cumsum() - split
     stalled_at, busy = (whole.start_at + busy_s)[split], places[split]
     table[busy, END_AT] = table[busy + 1, START_AT] = stalled_at
-    table[busy + 1, OWN_S:] = 0
+    table[busy + 1, OWN_S:ERRORS] = 0
+    # What was stuck and then timed out failed in the pause.
+    table[busy, ERRORS] = 0
     return whole.rearranged(table, places)
 
 
-def _usual_iops(intervals: Intervals) -> float | None:
+def usual_iops(intervals: Intervals) -> float | None:
     ios, length_s = intervals.ios, intervals.length_s
-    usual = (ios > 0) & (length_s > 0.5) & (length_s <= LATE_S)
+    usual = (ios > 0) & (intervals.errors == 0) & (length_s > 0.5) & (length_s <= LATE_S)
     return float(np.median(ios[usual] / length_s[usual])) if usual.any() else None

@@ -23,9 +23,9 @@ from iofleet_agent.contract.histogram import BUCKETS
 Column = list[float | None]
 # A histogram for each second.
 Counts = NDArray[np.float32]
-# For each second: the time covered, reads, writes, bytes and summed latency.
+# For each second: the time covered, reads, writes, bytes, summed latency and errors.
 Sums = NDArray[np.float64]
-_SUMS = 5
+_SUMS = 6
 _BATCH_ROWS = 4096
 
 
@@ -42,6 +42,8 @@ class Series:
     mean_us: Column
     p50_us: Column
     p99_us: Column
+    # I/Os that failed. A step's are null unless it has faults, since the first would fail it.
+    errors: Column
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ def levels_of(
     grid: range,
     *,
     undirected: bool = False,
+    count_errors: bool = False,
 ) -> Iterator[ScopedSeries]:
     """Holds one worker at a time, so those of a host have to come together.
 
@@ -94,6 +97,7 @@ def levels_of(
     def series(sums: Sums, counts: Counts | None) -> Series:
         whole = _series(sums, counts)
         unknown: Column = [None] * len(grid)
+        whole = whole if count_errors else replace(whole, errors=unknown)
         return replace(whole, read_iops=unknown, write_iops=unknown) if undirected else whole
 
     all_sums, all_counts = np.zeros((_SUMS, len(grid))), _no_counts(grid)
@@ -160,9 +164,8 @@ def _spread(intervals: Intervals, grid: range, counts: Counts | None) -> Sums:
     if counts is not None:
         for latencies in (intervals.read, intervals.write):
             _spread_counts(intervals, latencies, grid, counts)
-    return np.array(
-        [np.bincount(seconds, each[rows] * shares, len(grid)) for each in values], float
-    )
+    sums = (np.bincount(seconds, v[rows] * shares, len(grid)) for v in (*values, intervals.errors))
+    return np.array(list(sums), float)
 
 
 def _spread_counts(intervals: Intervals, latencies: Latencies, grid: range, counts: Counts) -> None:
@@ -182,7 +185,7 @@ def _spread_counts(intervals: Intervals, latencies: Latencies, grid: range, coun
 
 
 def _series(sums: Sums, counts: Counts | None) -> Series:
-    covered, reads, writes, moved, latency = sums
+    covered, reads, writes, moved, latency, errors = sums
     ios = reads + writes
     unknown: Column = [None] * len(covered)
     p50_us, p99_us = (
@@ -198,6 +201,7 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
         mean_us=column_of(latency / np.where(ios, ios, 1) / 1000, ios * latency, 3),
         p50_us=p50_us,
         p99_us=p99_us,
+        errors=column_of(errors, covered),
     )
 
 

@@ -13,11 +13,13 @@ from iofleet.model.step import Window
 
 Numbers = NDArray[np.float64]
 Rows = NDArray[np.intp]
-# The columns. A roll-up stores them in this order.
+# The columns. A roll-up stores those before ERRORS, in this order.
 START_AT, END_AT, OWN_S, CPU_MS = range(4)
 # Each is the I/Os, their bytes and their summed latency.
 READ, WRITE = slice(4, 7), slice(7, 10)
-COLUMNS = 10
+# I/Os that failed. They are in neither direction.
+ERRORS = 10
+COLUMNS = 11
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ class Intervals:
     @property
     def ios(self) -> Numbers:
         return self.table[:, READ.start] + self.table[:, WRITE.start]
+
+    @property
+    def errors(self) -> Numbers:
+        return self.table[:, ERRORS]
 
     @property
     def whole_s(self) -> float:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iofleet.analysis.figures import Tallies
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.table import Intervals
+from iofleet.model.actions import ActionRun
 from iofleet.model.members import Member
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import System
@@ -48,10 +49,11 @@ class Evidence:
     plan: StepPlan
     conclusion: Conclusion
     window: Window
-    # Those that were measured through the whole window: at least one.
+    # Those that were measured through the whole window, or until a fault took them: at least one.
     workers: list[WorkerEvidence]
     hosts: list[HostEvidence]
     system: System
     # Up to five seconds before its first I/O, in which no load of ours ran. It is often under a
     # second long, and a first step has none. Before a write, the guard reads a little in it.
     quiet: Window | None
+    actions: list[ActionRun] = field(default_factory=list)

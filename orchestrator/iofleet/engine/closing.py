@@ -7,22 +7,29 @@ from dataclasses import replace
 
 from iofleet import checks
 from iofleet.analysis import histograms, steadiness
-from iofleet.analysis.conclusion import WorkerRun, conclude_fill, conclude_load, measure
+from iofleet.analysis.conclusion import (
+    WorkerRun,
+    conclude_fill,
+    conclude_load,
+    hosts_failed_by,
+    measure,
+)
 from iofleet.analysis.events import impacts
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import condensed
+from iofleet.analysis.intervals import LATE_S, condensed
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Intervals
 from iofleet.checks import arrival
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.checks.waivers import Waivers
+from iofleet.model.actions import first_fault_at
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import StepPlan
 from iofleet.model.step import Step, Window
 from iofleet.model.summary import Breakdown, Conclusion, Settling, Summary
 from iofleet.planning.preparation import measured_key
 from iofleet.planning.rates import demand_of
-from iofleet.store import assignments, campaigns, host_samples, samples, steps
+from iofleet.store import actions, assignments, campaigns, host_samples, samples, steps
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.messages import Job
 
@@ -34,21 +41,27 @@ _START_MARGIN_S = 0.1
 def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     """Call it once every assignment of the step has an outcome."""
     jobs = assignments.jobs_of_step(db, step.id)
-    runs = _runs(db, campaign, step, jobs)
+    acted = actions.of_step(db, step.id)
+    fault_at = first_fault_at(acted)
+    runs = _runs(db, campaign, step, jobs, fault_at)
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
         conclusion = conclude_fill(runs, cancelled=cancelled)
         if step.plan.action == "verify":
             _apply_read_back(db, campaign, step, runs)
         return checks.judge_unmeasured(conclusion)
-    conclusion = conclude_load(runs, step.window, cancelled=cancelled, timed=_timed(step))
+    failed_hosts = hosts_failed_by(acted) if step.plan.faults else None
+    conclusion = conclude_load(
+        runs, step.window, cancelled=cancelled, timed=_timed(step), failed_hosts=failed_hosts
+    )
     summary = replace(conclusion.summary, settling=_settling(step))
     if step.plan.kind == "prepare":
         bare = Summary(summary.workers, settling=summary.settling)
         return checks.judge_unmeasured(
             replace(conclusion, summary=bare, breakdown=Breakdown([], []))
         )
-    present = [run for run in runs if run.member.name not in summary.workers.missing]
+    counting = {result.worker for result in conclusion.breakdown.workers if result.counts}
+    present = [run for run in runs if run.member.name in counting]
     window = step.window
     if window is None or step.warmed_at is None:
         return checks.judge_unmeasured(replace(conclusion, summary=summary))
@@ -59,12 +72,12 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
             summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
         )
     conclusion = replace(conclusion, summary=summary)
-    if not present:
+    workers = _workers(step, present, jobs, window)
+    if not workers:
         return checks.judge_unmeasured(conclusion)
     quiet = _quiet(step, runs)
-    workers = _workers(step, present, jobs, window)
     since_at = quiet.start_at if quiet else step.started_at
-    coarse = _coarse(workers, quiet.end_at if quiet else since_at)
+    coarse = _coarse(workers, quiet.end_at if quiet else since_at, fault_at)
     recorded = host_samples.of_campaign(db, campaign.id, since_at, *coarse)
     evidence = Evidence(
         step.plan,
@@ -74,6 +87,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
         [HostEvidence(*host) for host in recorded],
         campaign.spec.system,
         quiet,
+        acted,
     )
     return checks.judge(evidence, _waivers(campaign, step.plan.test))
 
@@ -84,13 +98,17 @@ def _waivers(campaign: Campaign, name: str) -> Waivers:
 
 
 def _runs(
-    db: Connection, campaign: Campaign, step: Step, jobs: Mapping[int, list[Job]]
+    db: Connection,
+    campaign: Campaign,
+    step: Step,
+    jobs: Mapping[int, list[Job]],
+    fault_at: float | None,
 ) -> list[WorkerRun]:
     members = {member.id: member for member in campaign.members}
     # In a mixed load, a phase begins or ends with a worker's first interval.
     joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
     window = [step.window.start_at, step.window.end_at] if step.window else []
-    edges = sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
+    edges = sorted(at for at in (step.warmed_at, *window, *joins, fault_at) if at is not None)
     read: dict[int, tuple[Intervals, int, bool]] = {}
     stalls = {}
     for own in samples.stream(db, step.id, campaign.members):
@@ -133,15 +151,20 @@ def _workers(
     ]
 
 
-def _coarse(workers: Sequence[WorkerEvidence], loaded_at: float) -> list[Window]:
-    """The warm-up, and the time in which every worker is counted.
+def _coarse(
+    workers: Sequence[WorkerEvidence], loaded_at: float, fault_at: float | None
+) -> list[Window]:
+    """The warm-up, and the time in which every worker is counted, short of the first fault.
 
     Every span over which a check reads the hosts' counters holds all of either, or none.
     """
     starts = [worker.counted.span.start_at for worker in workers]
+    ends = [worker.counted.span.end_at for worker in workers]
+    if fault_at is not None:
+        ends.append(fault_at - LATE_S)
     return [
         Window(loaded_at, min(starts) - arrival.MARGIN_S),
-        Window(max(starts), min(worker.counted.span.end_at for worker in workers)),
+        Window(max(starts), min(ends)),
     ]
 
 

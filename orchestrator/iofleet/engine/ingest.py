@@ -54,6 +54,8 @@ def ingest(db: Connection, sent: Sequence[tuple[int, Report]]) -> list[None]:
 def _row(sample: Sample) -> tuple[object, ...]:
     if not math.isfinite(sample.own_s) or min(sample.sequence, sample.cpu_ms) < 0:
         raise _malformed(sample, "a number is negative or not finite")
+    if not 0 <= sample.errors < 2**63:
+        raise _malformed(sample, "a count is out of range")
     row: list[object] = [sample.assignment, sample.sequence]
     row += [float(sample.start_at), float(sample.end_at), float(sample.own_s), sample.cpu_ms]
     row.append(sample.ramping)
@@ -63,7 +65,7 @@ def _row(sample: Sample) -> tuple[object, ...]:
         except ValueError as problem:
             raise _malformed(sample, str(problem)) from None
         row += [flow.ios, flow.bytes, float(flow.latency_sum_ns), packed]
-    return tuple(row)
+    return (*row, sample.errors)
 
 
 def _check_totals(outcome: Outcome) -> None:

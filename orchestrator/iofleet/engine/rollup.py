@@ -41,7 +41,8 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
                     kept.append((*_kept(own.intervals, step.window), step_id, own.worker_id))
                 yield names[own.worker_id], own.intervals
 
-        for level in levels_of(workers(), hosts, grid, undirected=step.plan.undirected):
+        undirected, faulted = step.plan.undirected, bool(step.plan.faults)
+        for level in levels_of(workers(), hosts, grid, undirected=undirected, count_errors=faulted):
             rollups.add_series(db, step_id, grid, level, hosts)
         if kept:
             rollups.replace_samples(db, step_id, kept)

@@ -96,7 +96,8 @@ def _from_samples(
     stream = samples.stream(db, step.id, members) if grid else ()
     workers = ((names[own.worker_id], own.intervals) for own in stream)
     hosts = {member.name: member.host for member in members}
-    return grid, list(levels_of(workers, hosts, grid, undirected=step.plan.undirected))
+    undirected, faulted = step.plan.undirected, bool(step.plan.faults)
+    return grid, list(levels_of(workers, hosts, grid, undirected=undirected, count_errors=faulted))
 
 
 def spans(step: Step, origin_at: float) -> dict[str, object]:

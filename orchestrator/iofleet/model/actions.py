@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,3 +40,9 @@ class ActionRun:
     def undone_at(self) -> float | None:
         """When its undo began."""
         return self.result.undo.start_at if self.result and self.result.undo else None
+
+
+def first_fault_at(actions: Iterable[ActionRun]) -> float | None:
+    """None if none of them began."""
+    starts = (action.began_at for action in actions if action.role == "fault")
+    return min((at for at in starts if at is not None), default=None)

@@ -244,11 +244,18 @@ class WorkerResult(Measurement):
     worker: str
     host: str
     fio_version: str | None
-    # Why it is missing from the step's figures.
+    # Why it is missing from the step's figures or, if it is `lost`, from their last part.
     error: str | None
     counted_s: float | None = None
     longest_pause_s: float | None = None
     errors: int | None = None
+    # It went missing with a host that a fault failed. Its rates are over the whole window.
+    lost: bool = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether what it did is in the step's figures."""
+        return self.lost or not self.error
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from iofleet.analysis.series import ScopedSeries, Series
-from iofleet.analysis.table import Intervals
+from iofleet.analysis.table import ERRORS, Intervals
 from iofleet.store.database.pool import Connection
 
 COLUMNS = tuple(Series.__annotations__)
@@ -22,7 +22,9 @@ def add_series(
 ) -> None:
     host = hosts[level.name] if level.scope == "worker" else level.name or None
     seconds = None if level.histograms is None else pack_histograms(level.histograms)
-    unmeasured = ("p50_us", "p99_us") if level.scope == "worker" else ()
+    unmeasured = ["p50_us", "p99_us"] if level.scope == "worker" else []
+    if all(count is None for count in level.series.errors):
+        unmeasured.append("errors")
     arrays = [None if name in unmeasured else getattr(level.series, name) for name in COLUMNS]
     db.execute(
         f"""
@@ -80,8 +82,8 @@ def stored_series(
 # An interval is ten doubles: start, end, fio's own length, CPU ms, and then I/Os, bytes and summed
 # latency for reads and for writes. All first bytes come first, and so on, which deflates better.
 def pack_intervals(intervals: Intervals) -> bytes:
-    """Without their histograms."""
-    numbers = np.ascontiguousarray(intervals.table, "<f8")
+    """Without their histograms, and without their errors, which the worker's series keeps."""
+    numbers = np.ascontiguousarray(intervals.table[:, :ERRORS], "<f8")
     return zlib.compress(numbers.view(np.uint8).T.tobytes())
 
 

@@ -35,10 +35,11 @@ _COLUMNS = {
     "write_bytes": "bigint",
     "write_latency_ns": "float8",
     "write_histogram": "bytea",
+    "errors": "bigint",
 }
 # The numbers come as one value in the order of a table's columns, which spares an object for each.
 _NUMBERS = """start_at end_at own_s cpu_ms read_ios read_bytes read_latency_ns
-    write_ios write_bytes write_latency_ns"""
+    write_ios write_bytes write_latency_ns errors"""
 _ROW = f"""{" || ".join(f"float8send({name})" for name in _NUMBERS.split())},
     read_histogram, write_histogram, sequence"""
 _FETCHED_ROWS = 5000

@@ -163,6 +163,7 @@ class SampleRecord(Record):
     write_bytes: Count
     write_latency_ns: float
     write_histogram: Histogram
+    errors: Count = 0
 
     @model_validator(mode="after")
     def _runs_forwards(self) -> Self:
@@ -185,6 +186,7 @@ class SeriesRecord(Record):
     mean_us: Column
     p50_us: Column | None
     p99_us: Column | None
+    errors: Column | None = None
     histograms: Annotated[Blob, AfterValidator(_histograms)] | None
 
     @model_validator(mode="after")
