@@ -177,6 +177,7 @@ class Agent:
             instance=self._instance,
             workers=self._tasks.facts(),
             transient=self._transient,
+            back_end=self._config.back_end.kind if self._config.back_end else None,
             node_exporter=str(exporter) if exporter else None,
         )
         self._may_be_registered = True

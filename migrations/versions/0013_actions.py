@@ -7,6 +7,7 @@ down_revision = "0012"
 
 SCHEMA = """
 ALTER TABLE hosts ADD actions json NOT NULL DEFAULT '[]';
+ALTER TABLE hosts ADD back_end text;  -- the kind that its workers file names
 
 CREATE TABLE action_runs (
     id           text PRIMARY KEY,  -- random, since an agent's records outlive a database

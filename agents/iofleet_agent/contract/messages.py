@@ -172,6 +172,8 @@ class Registration:
     # HOST:PORT or [IPV6]:PORT, for Prometheus to discover.
     node_exporter: Optional[str] = None
     actions: list[ActionFacts] = field(default_factory=list)
+    # The kind of back end that its workers file names.
+    back_end: Optional[str] = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,9 @@ def _local(time: str | None) -> str:
 
 
 def show_preview(preview: JsonObject) -> None:
+    # The lists below start faster without the planner.
+    from iofleet.planning.preview import PlannedAction
+
     show(f"{preview['name']} (dry run: nothing was started)", "bold")
     show_table(
         (">#", "test", "load", ">warm-up", ">duration"),
@@ -40,6 +43,15 @@ def show_preview(preview: JsonObject) -> None:
             for t in preview["targets"]
         ),
     )
+    if actions := [PlannedAction(**each) for each in preview.get("actions", [])]:
+        show()
+        show_table(
+            ("action", "host", "runs", "undone", "steps"),
+            (
+                [text(a.name, "bold red"), a.where, a.when, a.until, wording.step_numbers(a.steps)]
+                for a in actions
+            ),
+        )
     fill = (
         f", including {format_size(preview['fill_bytes'])} of fills"
         if preview["fill_bytes"]

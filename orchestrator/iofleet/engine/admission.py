@@ -9,14 +9,14 @@ from iofleet.engine import comparing, inspection
 from iofleet.errors import PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.model.members import Member, listing, select
 from iofleet.model.spec import Spec
-from iofleet.planning import drivers, preflight
+from iofleet.planning import actions, drivers, preflight
 from iofleet.planning.fitting import fit, fit_and_check
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.preview import Admitted, preview_of
 from iofleet.planning.steps import check_size
 from iofleet.store import campaigns, earlier_steps, leases
 from iofleet.store.database.pool import Connection, Pool
-from iofleet.store.fleet import list_workers
+from iofleet.store.fleet import actions_of, list_workers
 
 
 def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitted:
@@ -26,8 +26,14 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
     """
     check_size(spec)
     spec, notes = preflight.apply_consent(spec)
+    actions.check_consent(spec)
     with pool.connection() as db:
         members = _online_members(db, spec, min_workers)
+        hosts = actions_of(db, sorted({member.cluster for member in members}))
+        spec = actions.resolve(spec, hosts)
+        # `host: each` has become a list.
+        check_size(spec)
+        notes = [*notes, *actions.notes_on(spec, hosts)]
         if spec.baseline is not None:
             baseline = comparing.completed_baseline(db, spec.baseline, [m.cluster for m in members])
             spec = replace(spec, baseline=baseline.id)
@@ -48,7 +54,7 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
     if inspect and not in_use:
         members = inspection.inspect_now(pool, members)
         fitted, fit_notes = fit_and_check(spec, members)
-    return Admitted(fitted, members, notes + fit_notes, pace)
+    return Admitted(fitted, members, notes + fit_notes, pace, hosts)
 
 
 def submit(

@@ -18,6 +18,8 @@ class HostActions:
     host: str
     online: bool
     actions: list[ActionFacts]
+    # The kind of back end that its workers file names.
+    back_end: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from iofleet_agent.contract.options import MIXED_PATTERNS, Parser, Value, within
@@ -17,6 +17,12 @@ Selector = dict[str, list[str]]
 # The value of worker_count, target_count or cores that stands for as many as there are.
 ALL = "all"
 WAIT_FOR_CLEAN_S = 300.0
+# As a fault's host, every host that offers its action.
+EACH = "each"
+# These sweeps tell steps apart in their params, and never reach fio.
+ACTION_SWEEPS = BEFORE, FAULT_HOST = "before", "fault_host"
+# No action has such a name.
+_NO_HOOKS = "(none)"
 # The figures that only a step with faults has.
 FAULT_METRICS = ("recovery", "healed", "errors", "dip")
 # More of these is more load, so IOPS could rise in proportion.
@@ -63,6 +69,8 @@ class Fault:
     for_s: float | None = None
     # Once the campaign is admitted, every step's fault has its host.
     host: str | None = None
+    # Its host is its step's value of the sweep FAULT_HOST.
+    swept: bool = False
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,8 @@ class Test:
     # Actions for each host that offers them, around each step.
     before: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
+    # By hook, the hosts that offered it when the campaign was admitted.
+    hook_hosts: dict[str, list[str]] = field(default_factory=dict)
     # By point, where the fleet changed it: the value on its axis, or None if it is left out.
     fitted: dict[int, int | None] = field(default_factory=dict)
     # Its ioengine was written out, so a worker's own engine must not replace it.
@@ -135,6 +145,20 @@ class Test:
         names = list(self.sweeps or self.options)
         scaling = [name for axis in SCALING_AXES for name in names if plain(name) == axis]
         return self.axis or (scaling[0] if scaling else names[-1])
+
+    @property
+    def hooks(self) -> list[str]:
+        """Those of any of its steps."""
+        swept = (name for label in self.sweeps.get(BEFORE, []) for name in hooks_in(label))
+        return list(dict.fromkeys([*self.before, *swept, *self.after]))
+
+    @property
+    def actions(self) -> list[str]:
+        return list(dict.fromkeys([*(fault.action for fault in self.faults), *self.hooks]))
+
+    def faults_on(self, swept_host: Value | None) -> list[Fault]:
+        """Those of a step with that value of FAULT_HOST."""
+        return [replace(each, host=str(swept_host)) if each.swept else each for each in self.faults]
 
     def values(self, option: str) -> list[Value]:
         """Every value that the option takes in this test, in any of its groups."""
@@ -172,6 +196,15 @@ class Spec:
 def plain(name: str) -> str:
     """An option's name without its group's."""
     return name.rpartition(".")[2]
+
+
+def hooks_label(names: Sequence[str]) -> str:
+    """One value of the sweep BEFORE."""
+    return "+".join(names) or _NO_HOOKS
+
+
+def hooks_in(label: Value) -> list[str]:
+    return [] if label == _NO_HOOKS else str(label).split("+")
 
 
 def load_of(params: Mapping[str, Value], group: str | None = None) -> dict[str, Value]:

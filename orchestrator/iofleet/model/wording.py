@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from iofleet.model.spec import CLUSTER_OPTIONS, FAULT_METRICS, plain
+from iofleet.model.spec import ACTION_SWEEPS, CLUSTER_OPTIONS, FAULT_METRICS, plain
 from iofleet_agent.contract.options import Value
 from iofleet_agent.contract.units import format_size
 
@@ -110,7 +110,7 @@ def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     if params.get("numjobs", 1) != 1 or "numjobs" in swept:
         words.append(f"×{params['numjobs']}")
     shown = ("rw", "rwmixread", "bs", "iodepth", "numjobs")
-    notable = (*swept, "rate_iops", "rate", *CLUSTER_OPTIONS)
+    notable = (*swept, "rate_iops", "rate", *CLUSTER_OPTIONS, *ACTION_SWEEPS)
     rest = {name: value for name, value in params.items() if name in notable and name not in shown}
     return " ".join(words + settings(rest))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member, listing
-from iofleet.model.spec import CLUSTER_OPTIONS, Spec, Test, plain
+from iofleet.model.spec import ACTION_SWEEPS, CLUSTER_OPTIONS, Spec, Test, plain
 from iofleet_agent.contract.capabilities import Driver
 from iofleet_agent.contract.drivers import driver_for
 from iofleet_agent.contract.options import MIXED_PATTERNS, Value
@@ -69,6 +69,8 @@ def _lacking(test: Test, driver: Driver) -> Iterator[str]:
     given = [(plain(name), value) for name, value in test.options.items()]
     given += [(plain(name), value) for name, values in test.sweeps.items() for value in values]
     for name, value in given:
+        if name in ACTION_SWEEPS:
+            continue
         if name in driver.lacks or name not in (_PLACING if driver.self_timed else CLUSTER_OPTIONS):
             yield from driver.unsupported({name: value})
     if test.verify and "verify" not in driver.actions:
@@ -78,6 +80,8 @@ def _lacking(test: Test, driver: Driver) -> Iterator[str]:
             yield "groups"
         if test.search:
             yield "latency_limit"
+        if test.faults:
+            yield "faults"
         if test.round_s is not None:
             yield "warmup: auto"
         elif test.warmup_s % 1 or test.duration_s % 1:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from iofleet.errors import RefusedError
 from iofleet.model.members import Member, explain_no_match, matches
 from iofleet.model.plan import Shape, StepPlan
-from iofleet.model.spec import CLUSTER_OPTIONS, Group, Spec, load_of
+from iofleet.model.spec import ACTION_SWEEPS, CLUSTER_OPTIONS, Group, Spec, load_of
 from iofleet.planning import fio_limits, sharing
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
 from iofleet.planning.preparation import targets_of
@@ -46,7 +46,7 @@ def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int,
     try:
         return {
             member.id: Work(
-                replace(blank, worker=member.facts.name, jobs=jobs),
+                replace(blank, worker=member.facts.name, jobs=jobs, count_errors=bool(plan.faults)),
                 group.name or None,
                 group.start_s,
             )
@@ -90,6 +90,7 @@ def claims(
 ) -> Iterator[tuple[Group, dict[str, Value], list[Member]]]:
     """A worker belongs to the first group that takes it."""
     free = list(members)
+    params = {name: value for name, value in plan.params.items() if name not in ACTION_SWEEPS}
     for group in plan.groups or [Group("", {}, 0.0)]:
         matching = [member for member in free if matches(member, group.workers)]
         if not any(matches(member, group.workers) for member in members):
@@ -99,7 +100,7 @@ def claims(
                 f"the groups before {group.name} leave it no worker; add workers, or narrow those "
                 "groups with workers or worker_count"
             )
-        load = load_of(plan.params, group.name)
+        load = load_of(params, group.name)
         workers = choose_workers(load, matching)
         taken = {member.id for member in workers}
         free = [member for member in free if member.id not in taken]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from iofleet.errors import InputError
 from iofleet.model.members import Member
 from iofleet.model.plan import History, StepPlan
-from iofleet.model.spec import Spec, Test, load_of
+from iofleet.model.spec import BEFORE, FAULT_HOST, Spec, Test, hooks_in, load_of
 from iofleet.planning import preparation
 from iofleet.planning.search_steps import Searcher
 
@@ -44,6 +44,8 @@ def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
         if (identity := tuple(params.items())) in seen:
             continue
         seen.add(identity)
+        before = hooks_in(params[BEFORE]) if BEFORE in params else test.before
+        hooks = {*before, *test.after}
         yield StepPlan(
             key=f"{point}/{repeat}/{test.name}",
             kind="measure",
@@ -57,6 +59,10 @@ def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
             groups=test.groups,
             point=point,
             checksums=test.verify,
+            faults=test.faults_on(params.get(FAULT_HOST)),
+            before=before,
+            after=test.after,
+            hook_hosts={name: hosts for name, hosts in test.hook_hosts.items() if name in hooks},
         )
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from iofleet.model.spec import Selector
 from iofleet_agent.contract.document import Node
-from iofleet_agent.contract.units import parse_seconds
+from iofleet_agent.contract.units import parse_number, parse_seconds
 
 T = TypeVar("T")
 
@@ -31,6 +31,17 @@ def seconds_from(shortest_s: int) -> Callable[[str], float]:
         if not shortest_s <= seconds <= LONGEST_S:
             raise ValueError(f"is out of range; use {shortest_s}s to {LONGEST_S // 3600}h")
         return seconds
+
+    return parse
+
+
+def time_within(whole_s: float) -> Callable[[str], float]:
+    """A time, or a percentage of the whole."""
+
+    def parse(text: str) -> float:
+        if text.strip().endswith("%"):
+            return parse_number(text.strip()[:-1]) * whole_s / 100
+        return seconds_from(0)(text)
 
     return parse
 

@@ -17,7 +17,6 @@ from iofleet_agent.contract.options import (
     SYNCHRONOUS_ENGINES,
     Value,
 )
-from iofleet_agent.contract.units import parse_number
 
 LOAD_PARSERS = {**SPEC_OPTIONS, **CLUSTER_OPTIONS}
 LOAD_KEYS = (*LOAD_PARSERS, "rwmixwrite")
@@ -203,12 +202,7 @@ def parse_mix(test: Mapping[str, Node], duration_s: float) -> Mix:
 
 
 def _start_s(node: Node, duration_s: float) -> float:
-    def parse(text: str) -> float:
-        if text.strip().endswith("%"):
-            return parse_number(text.strip()[:-1]) / 100 * duration_s
-        return fields.seconds_from(0)(text)
-
-    start_s = node.parse(parse)
+    start_s = node.parse(fields.time_within(duration_s))
     if start_s > duration_s - 1:
         raise node.error(
             f'start "{node.text()}" leaves less than 1s of the duration, {duration_s:g}s; '

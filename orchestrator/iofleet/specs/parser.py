@@ -10,6 +10,7 @@ from typing import cast, get_args
 
 from iofleet.model.spec import WAIT_FOR_CLEAN_S, Precondition, Search, Spec, Test
 from iofleet.specs import fields, presets
+from iofleet.specs.actions import ACTION_KEYS, NO_COMMANDS, FaultFlags, with_actions
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
 from iofleet.specs.commas import check_commas
 from iofleet.specs.loads import LOAD_KEYS, Mix, is_synchronous, parse_load, parse_mix
@@ -29,6 +30,7 @@ _SPEC_KEYS = (
     "workers",
     "targets",
     "allow_writes",
+    "allow_faults",
     "precondition",
     "fit",
     "system",
@@ -39,7 +41,7 @@ _SPEC_KEYS = (
     "wait_for_clean",
 )
 # These may stand on the spec or on a test.
-_SHARED_KEYS = ("verify", "conditions", "waive", "waive_failures", *TIMING_KEYS)
+_SHARED_KEYS = ("verify", "conditions", "waive", "waive_failures", *ACTION_KEYS, *TIMING_KEYS)
 _SEARCH_KEYS = ("latency_limit", "probe_duration", "max_depth")
 _TEST_KEYS = ("name", "expect", "optional", "axis", "groups", *_SEARCH_KEYS, *LOAD_KEYS)
 # fio options that people reach for, and what stands in their place.
@@ -73,6 +75,11 @@ class Overrides:
     baseline: str | None = None
     tag: Sequence[str] = ()
     tolerance: Sequence[str] = ()
+    allow_faults: bool = False
+    # The action, host and `for` of every fault.
+    fault: str | None = None
+    fault_host: str | None = None
+    fault_for: str | None = None
 
 
 def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> Spec:
@@ -87,6 +94,8 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')
     check_commas(text, source)
+    if "actions" in root.value:
+        raise root.value["actions"].error(NO_COMMANDS)
     own = root.mapping((*_SPEC_KEYS, "tests", *_SHARED_KEYS))
     entries = _preset(own["preset"]) | own if "preset" in own else own
     if not ("tests" in entries and entries["tests"].items()):
@@ -101,10 +110,12 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     flags = {k: from_flag(k, v) for k, v in vars(overrides).items() if k in TIMING_KEYS and v}
     # Beside a preset, the spec's own timing outranks the tests' as flags do.
     forced = (own if "preset" in own and "tests" not in own else {}) | flags
+    fault_flags = FaultFlags(overrides.fault, overrides.fault_host, overrides.fault_for)
     tests: dict[str, Test] = {}
     for node in entries["tests"].items():
-        test = _test(node, entries, forced, tests)
+        test = _test(node, entries, forced, fault_flags, tests)
         tests[test.name] = test
+    fault_flags.check(list(tests.values()))
     spec = Spec(
         name=fields.optional(entries, "name", fields.parse_name, PurePath(source).stem[:200]),
         tests=list(tests.values()),
@@ -112,6 +123,8 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
         targets=fields.target_patterns(entries),
         allow_writes=fields.optional(entries, "allow_writes", parse_flag, False)
         or overrides.allow_writes,
+        allow_faults=fields.optional(entries, "allow_faults", parse_flag, False)
+        or overrides.allow_faults,
         precondition=fields.optional(entries, "precondition", _parse_precondition, "none"),
         fit=fields.optional(entries, "fit", parse_flag, False),
         system=parse_system(entries),
@@ -149,7 +162,11 @@ def _parse_precondition(text: str) -> Precondition:
 
 
 def _test(
-    node: Node, spec: Mapping[str, Node], forced: Mapping[str, Node], earlier: Mapping[str, Test]
+    node: Node,
+    spec: Mapping[str, Node],
+    forced: Mapping[str, Node],
+    fault_flags: FaultFlags,
+    earlier: Mapping[str, Test],
 ) -> Test:
     for key, child in node.mapping().items():
         if key in _REPLACED:
@@ -164,8 +181,6 @@ def _test(
     if name in earlier:
         raise entries.get("name", node).error(f'two tests are named "{name}"; rename one')
     axis = entries["axis"].text() if "axis" in entries else None
-    if axis is not None and axis not in mix.sweeps:
-        raise entries["axis"].error(f'axis "{axis[:80]}" is not swept; name an option with a list')
     test = Test(
         name=name,
         options=mix.options,
@@ -182,6 +197,9 @@ def _test(
         conditions=_conditions({**spec, **entries}),
         names_engine=_names_engine(node),
     )
+    test = with_actions(test, {**spec, **entries}, fault_flags)
+    if axis is not None and axis not in test.sweeps:
+        raise entries["axis"].error(f'axis "{axis[:80]}" is not swept; name an option with a list')
     fixed_data = test.values("buffer_compress_percentage") + test.values("dedupe_percentage")
     if test.verify and fixed_data:
         raise node.error("checksums would undo the data's compress or dedupe percentage; keep one")

@@ -41,7 +41,7 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
         _check_address(registration.node_exporter)
     db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (name,))
     _check_claim(db, token_id, registration)
-    told = ("cluster", "instance", "version", "transient", "node_exporter")
+    told = ("cluster", "instance", "version", "transient", "node_exporter", "back_end")
     row = {key: getattr(registration, key) for key in told} | {"name": name, "token_id": token_id}
     row["actions"] = to_json(registration.actions, list[ActionFacts])
     renewed = ", ".join(f"{key} = excluded.{key}" for key in (*row, "seen_at", "retired_at"))
@@ -194,7 +194,7 @@ def actions_of(db: Connection, clusters: Sequence[str]) -> list[HostActions]:
     """Every host of the clusters by name, with or without workers or actions."""
     rows = db.execute(
         f"""
-        SELECT name AS host, {ONLINE} AS online, actions FROM hosts h
+        SELECT name AS host, {ONLINE} AS online, actions, back_end FROM hosts h
         WHERE cluster = ANY(%s) AND retired_at IS NULL AND ({ONLINE} OR NOT transient) ORDER BY name
         """,
         (list(clusters),),

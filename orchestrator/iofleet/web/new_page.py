@@ -20,6 +20,7 @@ from iofleet.errors import ConflictError, InputError, IofleetError, NotFoundErro
 from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES
 from iofleet.model.members import Member, listing
 from iofleet.model.values import PRINTABLE
+from iofleet.planning import actions
 from iofleet.planning.preview import preview_of
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
@@ -68,7 +69,7 @@ class PlanAnswer(BaseModel):
     digest: str | None = None
     workers: list[int] = []
     confirmation_html: str | None = Field(
-        default=None, description="What it overwrites, if anything."
+        default=None, description="What it overwrites and the actions that it runs, if any."
     )
     problem: Mistake | None = None
 
@@ -153,12 +154,14 @@ def plan(request: PlanRequest, services: Services) -> PlanAnswer:
         "overwritten": [target for target in written if target.use == "overwrite"],
     }
     destroys = preview.writes or context["overwritten"]
+    unwatched = actions.NO_BACK_END if actions.NO_BACK_END in preview.notes else None
+    confirmation = templates.get_template("new_confirm.html")
     return PlanAnswer(
         html=templates.get_template("new_plan.html").render(context),
         digest=preview.digest,
         workers=[member.id for member in admitted.members],
-        confirmation_html=templates.get_template("new_writes.html").render(context)
-        if destroys
+        confirmation_html=confirmation.render(context, destroys=destroys, unwatched=unwatched)
+        if destroys or preview.actions
         else None,
     )
 
@@ -172,4 +175,5 @@ def _mistake(error: IofleetError) -> Mistake:
 
 
 def _in_page_words(message: str) -> str:
+    message = message.replace(actions.CONSENT, 'tick "Allow faults"')
     return message.replace("add --allow-writes, or allow_writes: true", 'tick "Allow writes"')

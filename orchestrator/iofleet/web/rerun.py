@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from iofleet.errors import ConflictError, InputError
 from iofleet.model.campaign import Campaign
-from iofleet.model.spec import Spec, Test
+from iofleet.model.spec import FAULT_HOST, Spec, Test
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
 from iofleet.specs.timing import TIMING_KEYS
@@ -27,7 +27,7 @@ def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, Campaign]:
 
 
 def repeatable(source: str, ran: Spec) -> str:
-    """The text as it was sent, with what flags changed in it, and without consent to write.
+    """The text as it was sent, with what flags changed in it, and without its consents.
 
     The baseline is the very campaign that it was held to, since a name may have moved on.
     """
@@ -38,7 +38,7 @@ def repeatable(source: str, ran: Spec) -> str:
         for key, value in own.items():
             forced = key in TIMING_KEYS and "tests" not in own
             text = _for_all_tests(text, key, value) if forced else edited(text, [key], value)
-    text = edited(text, ["allow_writes"], None)
+    text = edited(edited(text, ["allow_writes"], None), ["allow_faults"], None)
     # Before the timings are compared, since a baseline changes the usual repeats.
     text = edited(text, ["baseline"], ran.baseline)
     try:
@@ -68,7 +68,37 @@ def repeatable(source: str, ran: Spec) -> str:
     }
     for key, value in changed.items():
         text = _for_all_tests(text, key, value)
+    return _with_faults(text, ran)
+
+
+def _with_faults(text: str, ran: Spec) -> str:
+    """The faults as they ran, on the same hosts, though more may offer their actions by now."""
+    faults = {test.name: _faults(test) for test in ran.tests}
+    try:
+        stated = parse_spec(text.encode(), SOURCE).tests if any(faults.values()) else []
+    except InputError:
+        return text
+    if all(faults.get(test.name) in (None, _faults(test)) for test in stated):
+        return text
+    text = _with_test_list(edited(text, ["faults"], None))
+    for index, test in enumerate(stated):
+        text = edited(
+            text, ["tests", index, "faults"], faults.get(test.name, _faults(test)) or None
+        )
     return text
+
+
+def _faults(test: Test) -> list[dict[str, object]]:
+    listed = (
+        {
+            "at": f"{fault.at_s:.10g}s",
+            "action": fault.action,
+            "host": test.sweeps[FAULT_HOST] if fault.swept else fault.host,
+            "for": fault.for_s and f"{fault.for_s:.10g}s",
+        }
+        for fault in test.faults
+    )
+    return [{key: value for key, value in each.items() if value} for each in listed]
 
 
 def _percent(value: float) -> str:
@@ -83,11 +113,14 @@ def _timing(test: Test) -> dict[str, str]:
     }
 
 
-def _for_all_tests(text: str, key: str, value: str) -> str:
+def _with_test_list(text: str) -> str:
     tests = values_of(text)["tests"]
-    if not isinstance(tests, list):
-        text, tests = edited(text, ["tests"], [tests]), [tests]
-    for index, test in enumerate(tests):
+    return text if isinstance(tests, list) else edited(text, ["tests"], [tests])
+
+
+def _for_all_tests(text: str, key: str, value: str) -> str:
+    text = _with_test_list(text)
+    for index, test in enumerate(values_of(text)["tests"]):
         if key in test:
             text = edited(text, ["tests", index, key], None)
     return edited(text, [key], value)

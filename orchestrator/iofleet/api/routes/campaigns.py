@@ -49,6 +49,10 @@ class Submission:
 async def _submission(
     request: Request,
     allow_writes: Annotated[bool, Query(description="Consent to overwrite targets.")] = False,
+    allow_faults: Annotated[bool, Query(description="Consent to run the hosts' actions.")] = False,
+    fault: _Text = None,
+    fault_host: _Text = None,
+    fault_for: _Text = None,
     host: _Text = None,
     warmup: _Text = None,
     duration: _Text = None,
@@ -61,7 +65,19 @@ async def _submission(
     min_workers: Annotated[int, Query(description="Refuse with fewer workers than this.")] = 0,
 ) -> Submission:
     overrides = Overrides(
-        allow_writes, host, warmup, duration, repeats, name, baseline, tag or (), tolerance or ()
+        allow_writes,
+        host,
+        warmup,
+        duration,
+        repeats,
+        name,
+        baseline,
+        tag or (),
+        tolerance or (),
+        allow_faults,
+        fault,
+        fault_host,
+        fault_for,
     )
     return Submission(await request.body(), filename or "spec", overrides, min_workers)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,6 +27,9 @@ from iofleet.cli.endpoint import Endpoint
 from iofleet.errors import InputError
 from iofleet_agent.contract.errors import suggestion
 
+if TYPE_CHECKING:
+    from iofleet.cli.client import Client
+
 app = Commands()
 
 
@@ -44,8 +47,18 @@ def run(
         bool, typer.Option("--allow-writes", help="Consent to overwrite writable targets.")
     ] = False,
     destroy_existing_data: DestroyExistingData = False,
+    allow_faults: Annotated[
+        bool, typer.Option("--allow-faults", help="Consent to run the hosts' actions.")
+    ] = False,
+    fault: Annotated[str | None, option("Override each fault's action.", "ACTION")] = None,
+    fault_host: Annotated[
+        str | None, option("Override each fault's host; several are a sweep.", "HOST,...|each")
+    ] = None,
+    fault_for: Annotated[
+        str | None, option("Override how long each fault lasts.", "TIME|none")
+    ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show steps, targets and time; start nothing.")
+        bool, typer.Option("--dry-run", help="Show steps, targets, actions and time only.")
     ] = False,
     warmup: Annotated[str | None, option("Override each test's warm-up.", "TIME|auto")] = None,
     duration: Annotated[str | None, option("Override each test's duration.", "TIME")] = None,
@@ -77,7 +90,19 @@ def run(
     from iofleet.specs.parser import Overrides
 
     overrides = Overrides(
-        allow_writes, None, warmup, duration, repeats, name, baseline, tag or [], tolerance or []
+        allow_writes,
+        None,
+        warmup,
+        duration,
+        repeats,
+        name,
+        baseline,
+        tag or [],
+        tolerance or [],
+        allow_faults,
+        fault,
+        fault_host,
+        fault_for,
     )
     request = RunRequest(
         spec,
@@ -131,11 +156,31 @@ def resume(
 @app.client_command()
 def event(
     endpoint: Endpoint,
-    campaign_id: CampaignId,
-    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    words: Annotated[list[str], typer.Argument(metavar="[ID] TEXT")],
 ) -> None:
-    """Mark this moment in a running campaign, such as "node 3 powered off"."""
-    endpoint.request("POST", "campaigns", campaign_id, "events", json={"text": text})
+    """Mark this moment in a running campaign, such as "node 3 powered off".
+
+    ID may be left out while only one campaign is running.
+    """
+    *named, text = words
+    if len(named) > 1:
+        raise InputError('put the text in quotes: iofleet event [ID] "node 3 powered off"')
+    with endpoint.connect() as client:
+        campaign_id = named[0] if named else _only_running(client, text)
+        client.request("POST", "campaigns", campaign_id, "events", json={"text": text})
+
+
+def _only_running(client: Client, text: str) -> str:
+    listed = client.get("campaigns", status="running", limit=1000)
+    running: dict[str, str] = {c["id"]: c["name"] for c in listed if not c["interrupted"]}
+    if text in running:
+        raise InputError(f'the event has no text; write iofleet event {text} "what happened"')
+    if not running:
+        raise InputError("no campaign is running; only a running one takes events")
+    if len(running) > 1:
+        names = ", ".join(f"{campaign_id} ({name})" for campaign_id, name in running.items())
+        raise InputError(f"{len(running)} campaigns are running; give the id of one: {names}")
+    return next(iter(running))
 
 
 @app.command("presets")

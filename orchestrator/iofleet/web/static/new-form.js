@@ -75,7 +75,8 @@ function createSelector(section, fleet, edit) {
 
 export function createForm(form, fleet, edit) {
   const showSelector = createSelector(form.querySelector("#workers"), fleet, edit);
-  const [list, consent, add] = ["#tests", "#allow-writes", "#add-test"].map((id) => form.querySelector(id));
+  const [list, add] = ["#tests", "#add-test"].map((id) => form.querySelector(id));
+  const consents = [...form.querySelectorAll(".consent")].map((each) => [each.dataset.field, each.querySelector("input")]);
   const rows = () => [...list.children];
 
   function number() {
@@ -93,7 +94,7 @@ export function createForm(form, fleet, edit) {
     const field = target.closest("[data-path]");
     if (field) edit(pathOf(field), valueOf(target), { typing: true });
   });
-  consent.addEventListener("change", () => edit(["allow_writes"], consent.checked ? "true" : null));
+  for (const [key, box] of consents) box.addEventListener("change", () => edit([key], box.checked ? "true" : null));
   add.addEventListener("click", () => {
     edit(["tests", list.children.length], NEW_TEST);
     addRow();
@@ -119,7 +120,7 @@ export function createForm(form, fleet, edit) {
     number();
     rows().forEach((row, index) => describe(row, tests[index]));
     for (const field of form.querySelectorAll("[data-path]")) fill(field, values);
-    consent.checked = /^(true|yes|on|1)$/i.test(asText(values.allow_writes).trim());
+    for (const [key, box] of consents) box.checked = /^(true|yes|on|1)$/i.test(asText(values[key]).trim());
     showSelector(values);
   };
 }

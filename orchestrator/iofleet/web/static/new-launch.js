@@ -1,4 +1,4 @@
-// Starts a campaign, once whoever asked has seen its plan and confirmed all that it overwrites.
+// Starts a campaign, once whoever asked has seen its plan and confirmed its writes and actions.
 import { api, request } from "./api.js";
 
 const unanswered = new Map();
@@ -9,8 +9,7 @@ export async function planOf(text, inspect) {
 
 function confirmed(html) {
   const dialog = document.querySelector("#confirm");
-  dialog.querySelector("#confirm-targets").innerHTML = html;
-  dialog.querySelector("form").reset();
+  dialog.querySelector("form").innerHTML = html;
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
@@ -41,7 +40,7 @@ export async function launch(text, shown, onChanged) {
     if (plan.problem) throw plan.problem;
     if (plan.digest !== shown.digest) {
       onChanged(plan);
-      // A changed list of writes is asked about in the dialog; any other change takes a new click.
+      // A changed list of writes or actions is asked about in the dialog; any other change takes a new click.
       if (!plan.confirmation_html || plan.confirmation_html === shown.confirmation_html) return null;
     }
     if (plan.confirmation_html && !(await confirmed(plan.confirmation_html))) return null;
