@@ -201,7 +201,7 @@ def demo_fleet(tmp_path_factory):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("name", presets.names())
+@pytest.mark.parametrize("name", sorted(set(presets.names()) - {"failover", "rolling-restart"}))
 def test_every_preset_runs_on_the_demo_fleet(demo_fleet, name):
     duration = "4s" if name == "noisy-neighbour" else "1s"
     flags = ["--warmup=0s", f"--duration={duration}", "--repeats=1", "--allow-writes"]

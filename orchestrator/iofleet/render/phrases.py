@@ -11,7 +11,7 @@ from iofleet.model.campaign import Imported
 from iofleet.model.figures import Figures
 from iofleet.model.plan import Shape
 from iofleet.model.result import Curve, Point, StepDocument
-from iofleet.model.spec import plain
+from iofleet.model.spec import ACTION_SWEEPS, plain
 from iofleet.model.summary import Derived, Impact, Settling
 from iofleet.model.wording import (
     NOTHING,
@@ -74,7 +74,8 @@ def plain_load(params: Mapping[str, Value]) -> str:
     order = "random" if pattern.startswith("rand") else "sequential"
     mix = f" ({params['rwmixread']}% reads)" if "rwmixread" in params else ""
     depth = f" at queue depth {params['iodepth']}" if "iodepth" in params else ""
-    return f"{size}{order} {kind}{mix}{depth}"
+    named = ", ".join(settings({name: params[name] for name in ACTION_SWEEPS if name in params}))
+    return f"{size}{order} {kind}{mix}{depth}" + (f" ({named})" if named else "")
 
 
 def missed_rate(steps: Sequence[StepDocument]) -> str | None:
