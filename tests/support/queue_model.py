@@ -26,6 +26,12 @@ class Disk:
     stalls: tuple = ()
     # A flush after each I/O takes this long, and the stalls fall on the flushes.
     flush_s: float = 0.0
+    # When each begins, how long it lasts, and the IOPS meanwhile.
+    slowdowns: tuple = ()
+
+    def iops_at(self, at):
+        slower = (iops for start_at, s, iops in self.slowdowns if start_at <= at < start_at + s)
+        return next(slower, self.iops)
 
     def after_stalls(self, at):
         for start_at, length_s in self.stalls:
@@ -51,9 +57,11 @@ def run_job(disk, rng, seconds, rate, depth, poisson):
             reap(len(flying))
             now = max(now, due_at)
         start_at = max(now, free_at)
-        free_at = (start_at if disk.flush_s else disk.after_stalls(start_at)) + 1 / disk.iops
+        start_at = start_at if disk.flush_s else disk.after_stalls(start_at)
+        free_at = start_at + 1 / disk.iops_at(start_at)
         heapq.heappush(flying, (free_at + disk.latency_s * rng.lognormal(0, 0.2), due_at, now))
-        due_at += rng.exponential(1 / rate) if poisson else 1 / rate
+        if rate:
+            due_at += rng.exponential(1 / rate) if poisson else 1 / rate
         if len(flying) == depth:
             reap(1)
         if disk.flush_s:
@@ -71,8 +79,11 @@ def snapshots(jobs, rng, seconds):
         asked_at = math.floor(taken_at + 0.1) + 0.9
 
 
-def simulate(disk, rate, *, window, depth=4, jobs=1, poisson=False, seed=0):
-    """A worker's run, and the true latencies in µs of its counted I/Os from when they were due."""
+def simulate(disk, rate, *, window, depth=4, jobs=1, poisson=False, seed=0, edges=()):
+    """A worker's run, and the true latencies in µs of its counted I/Os from when they were due.
+
+    Without a `rate` it runs as fast as it can.
+    """
     rng, seconds = np.random.default_rng(seed), window.end_at + 3
     ran = [run_job(disk, rng, seconds, rate, depth, poisson) for _ in range(jobs)]
     due_at, issued_at, done_at = np.concatenate([ios for ios, _ in ran]).T
@@ -85,16 +96,17 @@ def simulate(disk, rate, *, window, depth=4, jobs=1, poisson=False, seed=0):
         packed = histograms.pack(np.bincount(buckets, minlength=BUCKETS).astype(np.uint64))
         read = Traffic(own.sum(), own.sum() * 4096, latencies_us.sum() * 1000, (packed,))
         samples.append(Interval(before[2], after[2], after[0] - before[0], 0, read, Traffic()))
-    options = {"rw": "randread", "bs": 4096, "iodepth": depth, "numjobs": jobs, "rate_iops": rate}
+    options = {"rw": "randread", "bs": 4096, "iodepth": depth, "numjobs": jobs}
+    options |= {"rate_iops": rate} if rate else {}
     options |= {"rate_process": "poisson"} if poisson else {}
     options |= {"rw": "write", "fdatasync": 1} if disk.flush_s else {}
-    run = run_of(samples, options, window)
+    run = run_of(samples, options, window, edges)
     rows = run.stalls.rows(counted(run.intervals, window).span)
     return run, (done_at - due_at)[(owners >= rows.start) & (owners < rows.stop)] * 1e6
 
 
-def run_of(samples, options, window):
-    samples, edges = table(samples), [window.start_at, window.end_at]
+def run_of(samples, options, window, edges=()):
+    samples, edges = table(samples), sorted([window.start_at, window.end_at, *edges])
     joined = join_bunched(samples)
     stalls = stalls_of(samples, joined, demand_of([Job(["/dev/x"], options)]), edges)
     return replace(worker_run(member(), condensed(joined, edges)), stalls=stalls)

@@ -17,14 +17,19 @@ BASELINE_S = 30
 RECOVERED_PCT = 90
 RECOVERED_FOR_S = 3
 # A pause that seems to begin this long before the next event belongs to that one.
-_PAUSE_START_ERROR_S = 0.25
+PAUSE_START_ERROR_S = 0.25
 
 
-def impacts(events: Sequence[Event], runs: Sequence[WorkerRun], span: Window) -> list[Impact]:
-    """`span` is from the end of the warm-up to the end of the window."""
+def impacts(
+    events: Sequence[Event],
+    runs: Sequence[WorkerRun],
+    span: Window,
+    faults_at: Sequence[float] = (),
+) -> list[Impact]:
+    """Of posted events. `span` is from the end of the warm-up to the end of the window."""
     begun = [(run, run.intervals.span.start_at) for run in runs if run.intervals]
-    # A later event, or a group that joins, is a change of its own.
-    changes = [at for _, at in begun] + [event.at for event in events]
+    # A later event or fault, or a group that joins, is a change of its own.
+    changes = [at for _, at in begun] + [event.at for event in events] + list(faults_at)
     found = []
     for event in events:
         running = [run for run, at in begun if at <= event.at]
@@ -42,7 +47,7 @@ def _impact(event: Event, runs: Sequence[WorkerRun], span: Window, warmed_at: fl
     series = series_of([run.intervals for run in runs], grid, percentiles=False)
     iops = [value or 0.0 for value in series.iops]
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
-    own_span = Window(event.at, span.end_at - _PAUSE_START_ERROR_S)
+    own_span = Window(event.at, span.end_at - PAUSE_START_ERROR_S)
     pause_s = longest_of(run.longest_pause_s(own_span) for run in runs)
     recovered = _recovered(after, baseline * RECOVERED_PCT / 100)
     return Impact(

@@ -7,8 +7,8 @@ import operator
 
 from iofleet.analysis import histograms
 from iofleet.model.figures import Figures
-from iofleet.model.spec import Bound
-from iofleet.model.summary import Summary
+from iofleet.model.spec import FAULT_METRICS, Bound
+from iofleet.model.summary import Impact, Summary
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
@@ -18,6 +18,9 @@ def measured(summary: Summary, bound: Bound) -> float | None:
 
     With a rate limit, a latency is that from when each I/O was due.
     """
+    if bound.metric in FAULT_METRICS:
+        least, most = fault_range(summary, bound.metric)
+        return least if least == most else None
     group = (summary.groups or {}).get(bound.group or "")
     if bound.group and group is None:
         return None
@@ -36,8 +39,43 @@ def measured(summary: Summary, bound: Bound) -> float | None:
     return histograms.percentile_us(counts, float(bound.metric[1:]))
 
 
+def fault_range(summary: Summary, metric: str) -> tuple[float, float]:
+    """The least and the most that the figure can be for the worst of a step's faults."""
+    ranges = [_range(fault, metric) for fault in summary.faults] or [(0.0, math.inf)]
+    least, most = (max(ends) for ends in zip(*ranges, strict=True))
+    if metric == "errors":
+        # The window's errors are those of all its faults, and any from before them.
+        least, most = (max(end, summary.errors or 0) for end in (least, most))
+    return least, math.inf if metric == "longest_pause" and summary.stalled else most
+
+
+def _range(fault: Impact, metric: str) -> tuple[float, float]:
+    value, least = {
+        "recovery": (fault.recovery_s, fault.disturbed_s[-1][1] if fault.disturbed_s else 0),
+        "healed": (fault.healed_s, fault.unhealed_s or 0),
+        "errors": (fault.errors, 0),
+        "dip": (fault.dip_pct, 0),
+        "longest_pause": (fault.longest_pause_s or 0, 0),
+    }[metric]
+    return (least, math.inf) if value is None else (value, value)
+
+
+def at_least(summary: Summary, bound: Bound) -> float | None:
+    """What is known of a fault's figure that was not measured to its end."""
+    if bound.metric not in FAULT_METRICS:
+        return None
+    least, most = fault_range(summary, bound.metric)
+    return least if 0 < least < most else None
+
+
 def meets(summary: Summary, bound: Bound) -> bool | None:
     """None if the step can't tell."""
+    holds = _COMPARISONS[bound.comparison]
+    if bound.metric in FAULT_METRICS:
+        ends = fault_range(summary, bound.metric)
+        if not any(holds(end, bound.limit) for end in ends):
+            return False
+        return True if ends[0] == ends[1] else None
     value = measured(summary, bound)
     most = value
     if bound.metric == "longest_pause" and summary.visible_pause_s:
@@ -48,6 +86,5 @@ def meets(summary: Summary, bound: Bound) -> bool | None:
     if summary.stalled and bound.metric not in ("iops", "bytes_per_s"):
         # The I/Os that are still stuck may take any time.
         most = math.inf
-    holds = _COMPARISONS[bound.comparison]
     met = bool(holds(value, bound.limit))
     return met if met == holds(most, bound.limit) else None

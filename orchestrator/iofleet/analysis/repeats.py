@@ -11,7 +11,8 @@ import numpy as np
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import known_max, known_sum, latency_us, weighted_mean
 from iofleet.model.figures import Figures, Measurement
-from iofleet.model.summary import GroupResult, Summary
+from iofleet.model.result import PointFault
+from iofleet.model.summary import GroupResult, Impact, Summary
 
 Repeat = Summary | GroupResult
 # The figures of one direction, with the run that they are of.
@@ -59,6 +60,32 @@ def _pooled_due(found: _Found, way: str) -> dict[str, float | None] | None:
     each = [histograms.of_direction(run.due_histograms, way) for _, run in busy]
     mean_us = weighted_mean(means, [float(counts.sum()) for counts in each])
     return latency_us(mean_us, np.sum(each, axis=0))
+
+
+def pooled_faults(runs: Sequence[Summary]) -> list[PointFault]:
+    """Faults that begin together may do so in any order, so they are matched by name."""
+    alike: dict[tuple[str, str | None, int], list[Impact]] = {}
+    for run in runs:
+        names = [(fault.text, fault.host) for fault in run.faults]
+        for index, (name, fault) in enumerate(zip(names, run.faults, strict=True)):
+            alike.setdefault((*name, names[:index].count(name)), []).append(fault)
+    return list(map(_pooled_fault, alike.values()))
+
+
+def _pooled_fault(repeats: Sequence[Impact]) -> PointFault:
+    """A mean of only the repeats that recovered would flatter."""
+    means: dict[str, float | None] = {}
+    ci95 = {}
+    for name in ("dip_pct", "longest_pause_s", "recovery_s", "healed_s", "errors"):
+        values = [getattr(each, name) for each in repeats]
+        if name == "longest_pause_s" and any(values):
+            values = [value or 0.0 for value in values]
+        known = None not in values
+        means[name] = statistics.fmean(values) if known else None
+        interval = interval_95(values) if known else None
+        most = 100.0 if name == "dip_pct" else math.inf
+        ci95[name] = interval and (interval[0], min(interval[1], most))
+    return PointFault(text=repeats[0].text, host=repeats[0].host, **means, ci95=ci95)
 
 
 def interval_95(values: Sequence[float]) -> tuple[float, float] | None:

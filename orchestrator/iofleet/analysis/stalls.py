@@ -121,6 +121,8 @@ def stalls_of(
     slow = _slow_ios(samples, slow_s)
     # With a rate limit, fio waits for all that a job has in flight before it lets the job sleep.
     stall_s = _nth_slowest_s(slow, 1 if demand.iops else demand.least_depth, len(samples))
+    if not demand.iops:
+        stall_s = np.maximum(stall_s, _split_stalls_s(samples, slow, demand))
     held_s = _held_s(samples, stall_s, demand)
     span_s = np.maximum(samples.table[:, OWN_S] + np.diff(held_s, prepend=0), 0)
     lag_s, catch_up, holdups = np.zeros(len(samples)), 1.0, Holdups(*np.zeros((3, 0)))
@@ -186,6 +188,18 @@ def _nth_slowest_s(slow: _Cells, nth: float, samples: int) -> Numbers:
     longest_s = np.zeros(samples)
     np.maximum.at(longest_s, rows[reached], slow.length_s[order][reached])
     return longest_s
+
+
+def _split_stalls_s(samples: Intervals, slow: _Cells, demand: Demand) -> Numbers:
+    """A snapshot that waited for a job comes as its stuck I/Os come back, and may part them."""
+    slowest_s, later = _nth_slowest_s(slow, 1, len(samples)), slow.rows > 0
+    with_next = _Cells(
+        np.append(slow.rows, slow.rows[later] - 1),
+        np.append(slow.buckets, slow.buckets[later]),
+        np.append(slow.counts, slow.counts[later]),
+    )
+    both_s = np.minimum(slowest_s, _nth_slowest_s(with_next, demand.least_depth, len(samples)))
+    return np.where(_held_s(samples, slowest_s, demand) > 0, both_s, 0.0)
 
 
 def _held_s(samples: Intervals, stall_s: Numbers, demand: Demand) -> Numbers:

@@ -13,7 +13,7 @@ from iofleet.model.figures import Figures, due_differs
 from iofleet.model.result import CampaignDocument, Curve, Gate, Point, StepDocument
 from iofleet.model.summary import Check
 from iofleet.model.values import JsonObject
-from iofleet.render import comparisons, findings, phrases, scopes, speeds
+from iofleet.render import comparisons, faults, findings, phrases, scopes, speeds
 from iofleet_agent.contract.drivers import driver_of
 
 _LATENCIES = ("mean", "p99", "p99.9")
@@ -72,7 +72,9 @@ def show_campaign(campaign: CampaignDocument) -> None:
     due = [_show_figures((">#", "test", "load", *_FIGURES, "verdict"), rows)] if rows else []
     due += [_show_curve(curve, campaign.by_id) for curve in campaign.curves]
     due += [_show_groups(step) for step in steps if step.groups]
-    if any(due):
+    for step in steps:
+        _show_faults(step, f"#{step.number} ")
+    if any(due) or any(f.during and f.during.due_latency_us for s in steps for f in s.faults):
         show(f"\n{phrases.DUE_NOTE}", "dim")
     if said := scopes.sentences(campaign.loads):
         show("\n" + "\n".join(said))
@@ -90,12 +92,26 @@ def show_campaign(campaign: CampaignDocument) -> None:
 
 
 def _remarks(step: StepDocument) -> list[tuple[str, str]]:
-    remarks = [(phrases.event(event), "") for event in step.events]
+    remarks = [(phrases.event(event), "") for event in step.events if not event.is_fault]
     if missed := phrases.missed_rate([step]):
         remarks.append((f"IOPS: {missed}", "yellow"))
     if step.settling and not step.settling.steady:
         remarks.append((phrases.settling(step.settling, step.warmup_s), "yellow"))
     return remarks
+
+
+def _show_faults(step: StepDocument, prefix: str = "") -> None:
+    for fault in step.faults:
+        show(f"\n{prefix}{faults.heading(fault)}", "bold")
+        for clause in faults.clauses(fault):
+            show(f"  {clause}")
+        headings, rows = faults.period_table(fault)
+        if rows:
+            show_table(headings, rows, (">max", f">mean {wording.DUE}", ">mean"))
+    for mishap in faults.mishaps(step.actions):
+        show(f"\n{prefix}{mishap.sentence}", "red")
+        for line in mishap.output:
+            show(f"  {line}", "dim")
 
 
 def _show_limits(campaign: CampaignDocument) -> None:
@@ -137,6 +153,10 @@ def _show_curve(curve: Curve, by_id: dict[str, StepDocument]) -> bool:
         for way, figures in phrases.parts(point).items():
             rows += _rows(["", f"  {way}"], figures, [""] * len(rest))
     due = _show_figures((">#", f">{axis}", *_FIGURES, *extras, "verdict", ""), rows)
+    felt = [[phrases.point_load(curve, p), *row] for p in points for row in faults.point_rows(p)]
+    if felt:
+        show()
+        show_table((f">{axis}", "fault", *faults.FIGURE_HEADINGS), felt, [f">{axis}"])
     if curve.answer:
         show(curve.answer, "bold")
     return due
@@ -166,7 +186,9 @@ def show_step(step: StepDocument, logs: list[JsonObject]) -> None:
     if step.settling:
         show(phrases.settling(step.settling, step.warmup_s))
     for event in step.events:
-        show(phrases.event(event))
+        if not event.is_fault:
+            show(phrases.event(event))
+    _show_faults(step)
     for sentence in scopes.sentences([step]):
         show(sentence)
     for check in findings.ordered(step.checks):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 
+from iofleet.compare.fault_times import time_change
 from iofleet.compare.speed import TELLING, speed_of
 from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, noise_of, range_pct
 from iofleet.compare.subjects import Subject, counterpart, unlikeness
 from iofleet.model import wording
 from iofleet.model.comparison import Change, Obstacle, Outcome, Runs, StepComparison
-from iofleet.specs.tolerances import DECIDING, tolerance_of
+from iofleet.specs.tolerances import DECIDING, FAULT_TIMES, tolerance_of
 
 _SHOWN = ("iops", "bytes_per_s", "mean", "p50", "p95", "p99", "p99.9")
 
@@ -23,11 +24,16 @@ def compare_subjects(
 ) -> list[StepComparison]:
     """`earlier` holds other campaigns, which show the noise where there are no repeats."""
     pairs = [(counterpart(subject, base), subject) for subject in new]
-    count = sum(len(_deciding(n, tolerances)) * len(n.groups) for b, n in pairs if b is not None)
+    faulty = any(subject.has_faults for subject in new)
+    count = sum(
+        len(_deciding(n, tolerances)) * len(n.groups) + len(_deciding_times(n, tolerances, faulty))
+        for b, n in pairs
+        if b is not None
+    )
     telling = len(TELLING) * sum(len(n.groups) for b, n in pairs if b is not None)
     left = [subject for subject in base if not any(subject is old for old, _ in pairs)]
     steps = [
-        _compared(old, subject, earlier, tolerances, count, telling)
+        _compared(old, subject, earlier, tolerances, count, telling, faulty)
         if old
         else _step(None, subject, "unmatched", _unmatched(subject, left))
         for old, subject in pairs
@@ -38,8 +44,13 @@ def compare_subjects(
 
 def _deciding(subject: Subject, tolerances: Mapping[str, float]) -> list[str]:
     """A search holds its latency at the limit, so only its IOPS can tell."""
-    named = [metric for metric in tolerances if metric != "all"]
+    named = [metric for metric in tolerances if metric not in ("all", *FAULT_TIMES)]
     return ["iops"] if subject.searched else list(dict.fromkeys([*DECIDING, *named]))
+
+
+def _deciding_times(subject: Subject, tolerances: Mapping[str, float], faulty: bool) -> list[str]:
+    """They are for the loads with faults. If there are none, a tolerance must not go unheeded."""
+    return [m for m in FAULT_TIMES if m in tolerances] if subject.has_faults or not faulty else []
 
 
 def _unmatched(subject: Subject, left: Sequence[Subject]) -> str:
@@ -67,8 +78,12 @@ def _compared(
     tolerances: Mapping[str, float],
     count: int,
     telling: int,
+    faulty: bool,
 ) -> StepComparison:
-    """Over all loads, `count` figures decide the gate, and `telling` ones the speeds."""
+    """Over all loads, `count` figures decide the gate, and `telling` ones the speeds.
+
+    `faulty` says whether any of them has faults.
+    """
     for side, subject in (("baseline", base), ("new campaign", new)):
         if subject.fault:
             detail = f"In the {side}, {subject.fault}; mend that, and run it again."
@@ -104,6 +119,13 @@ def _compared(
                     decides=metric in deciding,
                 )
             )
+    for metric in FAULT_TIMES:
+        tolerance = tolerance_of(metric, tolerances)
+        decides = metric in _deciding_times(new, tolerances, faulty)
+        if change := time_change(metric, base, new, history, tolerance, count):
+            changes.append(change.model_copy(update={"decides": decides}))
+        elif decides:
+            unmeasured.append(wording.metric_name(metric, None))
     if unlike := unlikeness(base, new):
         unknown = {"outcome": "inconclusive", "interval_pct": None, "range_pct": None}
         unjudged = [each.model_copy(update=unknown) for each in changes]
@@ -124,8 +146,8 @@ def _hides_waits(base: Subject, new: Subject, metric: str, group: str | None) ->
 def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[Outcome, str]:
     def said(changes: Sequence[Change]) -> str:
         return "; ".join(
-            f"{each.figure_name} {each.change_pct:+.1f}% "
-            f"({each.interval_text}, tolerance {each.tolerance_pct:g}%)"
+            f"{each.figure_name} {each.change_text} "
+            f"({each.interval_text}, tolerance {each.tolerance_text})"
             for each in changes
         )
 
@@ -133,6 +155,10 @@ def _conclusion(deciding: Sequence[Change], unmeasured: Sequence[str]) -> tuple[
         return "fail", f"Worse than the tolerance allows: {said(failed)}."
     if unmeasured:
         return "inconclusive", f"One of the two has no like figure for {', '.join(unmeasured)}."
+    if unended := [each for each in deciding if each.seconds and each.seconds.at_least]:
+        return "inconclusive", (
+            f"A new run ended before this did: {said(unended)}. Leave more time after the fault."
+        )
     if any(each.interval_pct is None for each in deciding):
         return "inconclusive", (
             "One run on each side shows nothing of the noise between runs; add `--repeats 3`, or "

@@ -89,7 +89,7 @@ def judge(
         return Judgement(_pct(change), None, "inconclusive")
     gain = 1 if metric in ("iops", "bytes_per_s") else -1
     worst, best = (
-        _pct(change + side * (_margin(noise, risk) + slack))
+        _pct(change + side * (margin_of(noise, risk) + slack))
         for side, risk, slack in (
             (-gain, RISK, 0.0),
             (gain, RISK / comparisons, -math.log1p(-shortfall)),
@@ -110,11 +110,11 @@ def range_pct(
     if noise is None:
         return None
     change = math.log1p(change_pct / 100)
-    margin = _margin(noise, RISK / comparisons) - math.log1p(-shortfall)
+    margin = margin_of(noise, RISK / comparisons) - math.log1p(-shortfall)
     return _pct(change - margin), _pct(change + margin)
 
 
-def _margin(noise: Noise, risk: float) -> float:
+def margin_of(noise: Noise, risk: float) -> float:
     # Imported here: it takes longer to load than a warm start does.
     from scipy.special import stdtrit
 

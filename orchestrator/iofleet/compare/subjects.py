@@ -11,7 +11,7 @@ from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures, due_differs
 from iofleet.model.grouping import grouped
-from iofleet.model.spec import Bound
+from iofleet.model.spec import FAULT_METRICS, Bound, Fault
 from iofleet.model.step import Step
 from iofleet.model.summary import Scope, Summary, Verdict, narrowest_scope, worst_verdict
 from iofleet.planning.curves import curves_of
@@ -33,6 +33,10 @@ class Subject:
     @property
     def groups(self) -> list[str | None]:
         return [group.name for step in self.steps[:1] for group in step.plan.groups] or [None]
+
+    @property
+    def has_faults(self) -> bool:
+        return any(step.plan.faults for step in self.steps)
 
     @property
     def fault(self) -> str | None:
@@ -91,7 +95,7 @@ def _total(summary: Summary, group: str | None) -> Figures | None:
 def is_from_due(summary: Summary, metric: str, group: str | None) -> bool:
     """Whether `measured` gives a latency from when each I/O was due."""
     total = _total(summary, group)
-    is_latency = metric not in ("iops", "bytes_per_s", "longest_pause")
+    is_latency = metric not in ("iops", "bytes_per_s", "longest_pause", *FAULT_METRICS)
     return bool(is_latency and total and total.due_latency_us)
 
 
@@ -148,11 +152,17 @@ def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
         "the job count": str(step.shape.jobs or "unknown") if step.plan.files else "as planned",
         "the target size": ", ".join(named) or "unknown",
         "verify": "on" if step.plan.checksums else "off",
+        "the list of faults": ", ".join(map(_scheduled, step.plan.faults)) or "empty",
         "the groups": ", ".join(
             f"{name} of {len(group.workers)} from {group.start_s:g} s"
             for name, group in (groups or {}).items()
         ),
     }
+
+
+def _scheduled(fault: Fault) -> str:
+    lasting = "" if fault.for_s is None else f" for {fault.for_s:g} s"
+    return f"{fault.action} at {fault.at_s:g} s{lasting}"
 
 
 def counterpart(subject: Subject, others: Sequence[Subject]) -> Subject | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from iofleet.analysis.conclusion import (
     measure,
 )
 from iofleet.analysis.events import impacts
+from iofleet.analysis.faults import FaultTimes, fault_impacts, period_edges, times_of, with_periods
 from iofleet.analysis.groups import group_results
 from iofleet.analysis.intervals import LATE_S, condensed
 from iofleet.analysis.stalls import stalls_of
@@ -31,6 +33,7 @@ from iofleet.planning.preparation import measured_key
 from iofleet.planning.rates import demand_of
 from iofleet.store import actions, assignments, campaigns, host_samples, samples, steps
 from iofleet.store.database.pool import Connection
+from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.messages import Job
 
 _QUIET_S = 5
@@ -43,7 +46,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     jobs = assignments.jobs_of_step(db, step.id)
     acted = actions.of_step(db, step.id)
     fault_at = first_fault_at(acted)
-    runs = _runs(db, campaign, step, jobs, fault_at)
+    runs = _runs(db, campaign, step, jobs, [fault_at])
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
         conclusion = conclude_fill(runs, cancelled=cancelled)
@@ -66,7 +69,20 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     if window is None or step.warmed_at is None:
         return checks.judge_unmeasured(replace(conclusion, summary=summary))
     posted = campaigns.events_of(db, campaign.id, step.started_at)
-    summary = replace(summary, events=impacts(posted, runs, Window(step.warmed_at, window.end_at)))
+    faults = times_of(acted, window)
+    faults_at = [fault.span.start_at for fault in faults]
+    events = impacts(posted, runs, Window(step.warmed_at, window.end_at), faults_at)
+    if faults:
+        lost = {result.worker for result in conclusion.breakdown.workers if result.lost}
+        readings = _readings(db, campaign, faults)
+        felt = fault_impacts(faults, present, lost, step.warmed_at, readings)
+        # Only now are the periods known. Reading again is cheaper than holding every histogram.
+        again = _runs(db, campaign, step, jobs, period_edges(faults, felt))
+        again = [run for run in again if run.member.name in counting]
+        felt = with_periods(faults, felt, again, step.warmed_at, window)
+        # A self-timed driver counts no errors.
+        events += [replace(each, errors=None) for each in felt] if _timed(step) else felt
+    summary = replace(summary, events=sorted(events, key=lambda event: event.offset_s))
     if step.plan.groups:
         summary = replace(
             summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
@@ -92,6 +108,17 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     return checks.judge(evidence, _waivers(campaign, step.plan.test))
 
 
+def _readings(
+    db: Connection, campaign: Campaign, faults: Sequence[FaultTimes]
+) -> list[BackEndState]:
+    """The back ends' since the first fault that was not seen to heal."""
+    since = [fault.span.start_at for fault in faults if fault.action.healed_at is None]
+    if not since:
+        return []
+    hosts = host_samples.of_campaign(db, campaign.id, since[0], Window(since[0], math.inf))
+    return [reading for _, _, own in hosts for sample in own for reading in sample.back_end]
+
+
 def _waivers(campaign: Campaign, name: str) -> Waivers:
     test = next(test for test in campaign.spec.tests if test.name == name)
     return Waivers(test.waive, test.waive_failures)
@@ -102,13 +129,14 @@ def _runs(
     campaign: Campaign,
     step: Step,
     jobs: Mapping[int, list[Job]],
-    fault_at: float | None,
+    cuts: Sequence[float | None],
 ) -> list[WorkerRun]:
+    """Their latencies can be told apart at the `cuts` too."""
     members = {member.id: member for member in campaign.members}
     # In a mixed load, a phase begins or ends with a worker's first interval.
     joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
     window = [step.window.start_at, step.window.end_at] if step.window else []
-    edges = sorted(at for at in (step.warmed_at, *window, *joins, fault_at) if at is not None)
+    edges = sorted(at for at in (step.warmed_at, *window, *joins, *cuts) if at is not None)
     read: dict[int, tuple[Intervals, int, bool]] = {}
     stalls = {}
     for own in samples.stream(db, step.id, campaign.members):

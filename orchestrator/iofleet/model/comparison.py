@@ -17,11 +17,24 @@ Obstacle = Literal["unmatched", "unlike", "invalid"]
 Speed = Literal["faster", "slower", "mixed", "same", "unclear"]
 
 
+class Seconds(BaseModel):
+    """A time after a fault is judged by these. Its percentages are of the baseline's mean, or of
+    the figure's resolution if that is more."""
+
+    change: float
+    interval: tuple[float, float] | None
+    tolerance: float = Field(description="That share of the baseline, and the figure's resolution.")
+    at_least: bool = Field(description="In a new run its end was not seen, so it may be longer.")
+
+
 class Change(BaseModel):
-    metric: str = Field(description="iops, bytes_per_s, or a latency in µs: mean, p99 and so on.")
+    metric: str = Field(
+        description="iops, bytes_per_s, or a latency in µs: mean, p99 and so on. Of a load with "
+        "faults also longest_pause, recovery and healed, in seconds."
+    )
     group: str | None = Field(description="Of a mixed load.")
     from_due: bool = Field(default=False, description="The new figure is of due_latency_us.")
-    base: float = Field(description="The geometric mean of the runs.")
+    base: float = Field(description="The geometric mean of the runs; with `seconds`, their mean.")
     new: float
     change_pct: float
     interval_pct: tuple[float, float] | None = Field(description="Null if the noise is unknown.")
@@ -33,6 +46,17 @@ class Change(BaseModel):
     tolerance_pct: float
     decides: bool = Field(description="Whether its outcome counts towards the step's.")
     outcome: Extensible[Outcome]
+    seconds: Seconds | None = None
+
+    @property
+    def change_text(self) -> str:
+        if self.seconds is None:
+            return f"{self.change_pct:+.1f}%"
+        return f"{self.seconds.change:+z.1f} s{' or more' * self.seconds.at_least}"
+
+    @property
+    def tolerance_text(self) -> str:
+        return f"{self.seconds.tolerance:.1f} s" if self.seconds else f"{self.tolerance_pct:g}%"
 
     @property
     def figure_name(self) -> str:
@@ -41,6 +65,9 @@ class Change(BaseModel):
 
     @property
     def interval_text(self) -> str:
+        if self.seconds and self.seconds.interval and self.interval_pct:
+            best, worst = (f"{end:+z.1f} s" for end in self.seconds.interval)
+            return f"{best} or more" if self.seconds.at_least else f"{best} to {worst}"
         ends = (f"{end:+.1f}%" if end < 1000 else "far more" for end in self.interval_pct or ())
         return " to ".join(ends) or wording.NOTHING
 

@@ -128,6 +128,7 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         iops_per_core=total.iops / shape.cores if shape.cores else None,
         repeats=len(steps),
         ci95=ci95 if len(steps) > 1 else None,
+        faults=repeats.pooled_faults(summaries),
         total_iops=level.total_iops if level else None,
         verdict=worst_verdict(each.verdict for each in summaries) or "invalid",
         scope=narrowest_scope(each.scope for each in summaries),

@@ -9,7 +9,7 @@ from iofleet.compare.outcome import Case
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Difference, StepComparison
 from iofleet.model.result import CampaignDocument, Expectation, Gate, StepDocument
-from iofleet.render import findings, scopes, speeds
+from iofleet.render import faults, findings, scopes, speeds
 from iofleet.render.phrases import DUE_NOTE, step_label
 
 CHANGE_HEADINGS = (
@@ -18,6 +18,10 @@ CHANGE_HEADINGS = (
 _OF_REPEATS = (
     "A comparison counts each run once: its figures are the geometric means of the repeats, where "
     "a result pools their I/Os."
+)
+_OF_FAULTS = (
+    "A pause, a recovery or a time to heal is the plain mean of each run's worst fault. Its "
+    "tolerance is a share of the baseline's, plus the figure's resolution."
 )
 
 
@@ -29,9 +33,9 @@ def change_rows(steps: Sequence[StepComparison]) -> list[list[str]]:
             [
                 each.figure_name,
                 *(wording.metric(each.metric, value) for value in (each.base, each.new)),
-                f"{each.change_pct:+.1f}%",
+                each.change_text,
                 each.interval_text,
-                f"{each.tolerance_pct:g}%",
+                each.tolerance_text,
                 each.outcome if each.decides else f"({each.outcome})",
             ]
             for each in step.changes
@@ -49,12 +53,15 @@ def notes(comparison: Comparison) -> list[str]:
     steps = comparison.steps
     repeated = any(step.base_step_ids[1:] or step.new_step_ids[1:] for step in steps)
     due = any(each.from_due for step in steps for each in step.changes)
-    return [_OF_REPEATS] * repeated + [DUE_NOTE] * due
+    timed = any(each.seconds for step in steps for each in step.changes)
+    return [_OF_REPEATS] * repeated + [_OF_FAULTS] * timed + [DUE_NOTE] * due
 
 
 def measured(found: Expectation) -> str:
     if (found.metric, found.measured) == ("longest_pause", None):
         return "none seen" + (", but not ruled out" if found.outcome == "inconclusive" else "")
+    if found.at_least is not None:
+        return f"at least {wording.metric(found.metric, found.at_least)}, with no end seen"
     value = wording.metric(found.metric, found.measured)
     return f"{value} {wording.DUE}" if found.from_due else value
 
@@ -105,4 +112,5 @@ def _said_of(step: StepDocument) -> str:
     iops = wording.iops(step.total.iops if step.total else None)
     reasons = [check.detail for check in findings.causes(step.checks)]
     figures = f"{iops} IOPS; {scopes.judged(step.verdict, step.scope) or step.status}."
-    return " ".join([figures, *(reasons or filter(None, [step.error]))])
+    felt = [f"{faults.sentence(fault)}." for fault in step.faults]
+    return " ".join([figures, *felt, *(reasons or filter(None, [step.error]))])

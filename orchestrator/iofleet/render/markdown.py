@@ -10,7 +10,7 @@ from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Side
 from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
-from iofleet.render import comparisons, findings, phrases, scopes, speeds
+from iofleet.render import comparisons, faults, findings, phrases, scopes, speeds
 
 MEDIA_TYPE = "text/markdown"
 _LATENCIES = ("mean", "p99")
@@ -26,6 +26,13 @@ def of_campaign(campaign: CampaignDocument, outcome: ResultOutcome) -> str:
     if any(due_differs(step.total, name) for step in steps for name in _LATENCIES):
         blocks.append(phrases.DUE_NOTE)
     blocks += scopes.sentences(steps)
+    felt = [
+        (phrases.step_label(step), faults.heading(fault), *faults.cells(fault))
+        for step in steps
+        for fault in step.faults
+    ]
+    blocks += [_table(("step", "fault", *faults.FIGURE_HEADINGS), felt)] if felt else []
+    blocks.append(_items(m.sentence for step in steps for m in faults.mishaps(step.actions)))
     checks = [group.check for group in findings.grouped(campaign.last_attempts)]
     blocks.append(
         _items(f"{c.outcome}, {c.name}: {findings.detail(c)}" for c in checks if c.notable)

@@ -14,6 +14,10 @@ MEDIA_TYPE = "text/csv"
 _LATENCIES = ("mean", "p50", "p95", "p99", "p99.9", "p99.99", "max")
 _RATE = ("asked_iops", "delivered_pct", "max_lag_s")
 _STEP = ("number", "kind", "test", "repeat", "attempt", "status", "verdict", "window_s")
+_FAULT = (
+    *("text", "host", "dip_pct", "longest_pause_s"),
+    *("recovery_s", "undone_s", "healed_s", "errors"),
+)
 _CHANGE = ("group", "metric", "base", "new", "change_pct", "tolerance_pct", "decides", "outcome")
 
 
@@ -32,6 +36,8 @@ def of_campaign(campaign: CampaignDocument, _outcome: ResultOutcome) -> str:
             paced |= {f"{prefix}due_{name}_us": due.get(name) for name in _LATENCIES}
         tags = {f"tag.{name}": value for name, value in campaign.tags.items()}
         rows.append({**row, **step.params, **tags, "error": step.error, **paced})
+        for number, fault in enumerate(step.faults, 1):
+            rows[-1] |= _fields(fault, _FAULT, f"fault{number}_")
         rows[-1] |= {"scope": step.scope} | _fields(step.derived, ["write_amplification"])
     return _written(rows, ("campaign", "name", *_STEP), ("scope", "write_amplification"))
 
@@ -51,6 +57,11 @@ def of_comparison(comparison: Comparison) -> str:
                 | _fields(step.base_runs, ("verdict", "scope"), "base_")
                 | _fields(step.new_runs, ("verdict", "scope"), "new_")
             )
+            if change and change.seconds:
+                low_s, high_s = (change.interval_pct and change.seconds.interval) or (None, None)
+                rows[-1] |= {"change_s": change.seconds.change, "low_s": low_s, "high_s": high_s}
+                rows[-1] |= {"tolerance_s": change.seconds.tolerance}
+                rows[-1] |= _fields(change.seconds, ["at_least"])
     return _written(rows, ("test", "load", *_CHANGE))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast, get_args
 
-from iofleet.model.spec import WAIT_FOR_CLEAN_S, Precondition, Search, Spec, Test
+from iofleet.model.spec import WAIT_FOR_CLEAN_S, Bound, Precondition, Search, Spec, Test
 from iofleet.specs import fields, presets
 from iofleet.specs.actions import ACTION_KEYS, NO_COMMANDS, FaultFlags, with_actions
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
@@ -186,7 +186,7 @@ def _test(
         options=mix.options,
         sweeps=mix.sweeps,
         **vars(timing),
-        expect=(parse_expectations(entries["expect"]) if "expect" in entries else []) + mix.expect,
+        expect=_expectations(entries) + mix.expect,
         optional=fields.optional(entries, "optional", parse_flag, False),
         axis=axis,
         groups=mix.groups,
@@ -206,6 +206,11 @@ def _test(
     if test.verify and any(test.values("zero_buffers")):
         raise node.error("checksums would replace the zeros of zero_buffers; keep one")
     return replace(test, search=_search(entries, test))
+
+
+def _expectations(entries: Mapping[str, Node]) -> list[Bound]:
+    faults = "faults" in entries and bool(entries["faults"].items())
+    return parse_expectations(entries["expect"], faults=faults) if "expect" in entries else []
 
 
 def _conditions(entries: Mapping[str, Node]) -> list[str]:

@@ -11,6 +11,9 @@ from iofleet_agent.contract.errors import InputError, suggestion
 
 # These decide always; any other figure does once it is given a tolerance.
 DECIDING = ("iops", "mean")
+# These are compared in seconds, and only for loads with faults.
+FAULT_TIMES = ("longest_pause", "recovery", "healed")
+_FAULT_FACTOR = 4
 # The key of a tolerance that was given without a figure.
 _ALL = "all"
 _USUAL_PCT = 5.0
@@ -22,6 +25,7 @@ _METRIC = re.compile(r"iops|bytes_per_s|mean|p[1-9][0-9]?(\.[0-9]{1,6})?")
 def tolerance_of(metric: str, given: Mapping[str, float]) -> float:
     percentile = float(metric[1:]) if metric.startswith("p") else 0.0
     factor = next((factor for lowest, factor in _TAILS if percentile >= lowest), 1)
+    factor = _FAULT_FACTOR if metric in FAULT_TIMES else factor
     return given.get(metric, given.get(_ALL, _USUAL_PCT) * factor)
 
 
@@ -52,8 +56,8 @@ def tolerances_from_flags(texts: Sequence[str]) -> dict[str, float]:
 
 def _parse_metric(text: str) -> str:
     name = FIGURE_ALIASES.get(text.strip().lower(), text.strip().lower())
-    if name != _ALL and not _METRIC.fullmatch(name):
-        known = ("iops", "bandwidth", "mean", "p50", "p95", "p99", "p99.9")
+    if name not in (_ALL, *FAULT_TIMES) and not _METRIC.fullmatch(name):
+        known = ("iops", "bandwidth", "mean", "p50", "p95", "p99", "p99.9", *FAULT_TIMES)
         raise ValueError(f"names no figure; {suggestion(name, known)}")
     return name
 
