@@ -64,3 +64,17 @@ tests:
             exp_annotations:
               summary: Prometheus can't scrape the orchestrator at orchestrator:8080.
               action: Check the orchestrator, its database and Prometheus's token.
+
+  - name: a held cluster alerts at once, until it is released
+    interval: 5s
+    input_series:
+      - {series: 'iofleet_cluster_held{cluster="lab", campaign="4a90"}', values: 1x3 stale}
+    alert_rule_test:
+      - alertname: IofleetClusterHeld
+        eval_time: 5s
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: lab, campaign: 4a90}
+            exp_annotations:
+              summary: An action of campaign 4a90 was not undone, so lab may still be broken.
+              action: The Fleet page names it. Put it back, and run `iofleet release 4a90`.
+      - {alertname: IofleetClusterHeld, eval_time: 25s, exp_alerts: []}

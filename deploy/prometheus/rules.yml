@@ -29,6 +29,14 @@ groups:
           summary: No data from {{ $value }} of the workers of {{ $labels.host }} in {{ $labels.cluster }}.
           action: The campaign's page names them. Look at their storage, their machines and the agent.
 
+      - alert: IofleetClusterHeld
+        expr: iofleet_cluster_held == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: An action of campaign {{ $labels.campaign }} was not undone, so {{ $labels.cluster }} may still be broken.
+          action: The Fleet page names it. Put it back, and run `iofleet release {{ $labels.campaign }}`.
+
       # Without a scrape the others are silent.
       - alert: IofleetOrchestratorDown
         expr: up{job="iofleet"} == 0

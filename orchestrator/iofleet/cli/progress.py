@@ -118,7 +118,9 @@ def _heading(progress: JsonObject) -> str:
         return f"waiting: {reason}" if reason else str(progress["phase"])
     place = f"[{progress['steps_done'] + 1}/{progress['steps_total']}]"
     load = wording.load(step["params"], step["swept"])
-    return f"{place} {step['test']} ({load}): {progress['phase']}"
+    reason = progress.get("waiting_for")
+    doing = f"waiting for {reason}" if reason else progress["phase"]
+    return f"{place} {step['test']} ({load}): {doing}"
 
 
 def _figures(progress: JsonObject) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import ConflictError
-from iofleet.store import assignments, fleet, recordings
+from iofleet.store import actions, assignments, fleet, recordings
 from iofleet.store.database.pool import Connection
 from iofleet.store.database.signals import host_topic, notify
 from iofleet_agent.contract.messages import Farewell, Orders, Poll, Registration
@@ -55,4 +55,8 @@ def orders_for(db: Connection, requests: Sequence[OrdersRequest]) -> list[Orders
         fleet.record_heartbeats(db, heard)
     orders = assignments.take_orders(db, hosts)
     running = recordings.current(db, [host.id for host in hosts])
-    return [replace(own, recording=running.get(h.id)) for h, own in zip(hosts, orders, strict=True)]
+    ordered = actions.take_orders(db, hosts)
+    return [
+        replace(own, recording=running.get(host.id), actions=ordered.get(host.id, []))
+        for host, own in zip(hosts, orders, strict=True)
+    ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 
-from iofleet.engine import back_end_waits, inspection
+from iofleet.engine import back_end_waits, holds, inspection, lost_workers
 from iofleet.engine.comparing import hold_to_baseline
 from iofleet.engine.step_lifecycle import advance_step
 from iofleet.engine.step_timing import SILENCE_S
@@ -13,11 +13,13 @@ from iofleet.engine.webhooks import announce
 from iofleet.errors import ConflictError, RefusedError
 from iofleet.model.campaign import Campaign, CampaignStatus
 from iofleet.model.plan import START_TIMEOUT_S
+from iofleet.model.step import Step
 from iofleet.model.summary import Conclusion
 from iofleet.planning import fitting, preflight, preparation
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.steps import next_step
-from iofleet.store import assignments, campaigns, fleet, leases, recordings, steps
+from iofleet.store import actions, assignments, campaigns, fleet, leases, recordings, steps
+from iofleet.store.actions import Hold
 from iofleet.store.database.pool import Connection, now
 
 log = logging.getLogger(__name__)
@@ -38,10 +40,13 @@ def advance_campaign(db: Connection, campaign_id: str, since_at: float, up_since
     leased = not (waiting or cancelled) and leases.hold(db, campaign.id, campaign.clusters)
     step = steps.running_step(db, campaign.id)
     if step is not None:
-        conclusion = advance_step(db, campaign, step, now_at, up_since_at)
+        conclusion = advance_step(db, campaign, step, now_at, up_since_at, leased=leased)
         if conclusion is None:
             return
         _log_step(campaign.id, step.id, conclusion)
+        if step.plan.has_actions and (held := actions.holds(db, campaign.id)):
+            _end_held(db, campaign.id, step, conclusion, held)
+            return
         retried = conclusion.status == "incomplete" and step.attempt <= campaign.spec.retries
         if conclusion.status == "completed" and step.plan.action in ("scan", "fill", "purge"):
             members = [preparation.after(step.plan, campaign.spec, m) for m in campaign.members]
@@ -91,6 +96,19 @@ def end_campaign(
     )
 
 
+def _end_held(
+    db: Connection, campaign_id: str, step: Step, conclusion: Conclusion, held: list[Hold]
+) -> None:
+    """Even if it was cancelled, or has retries left."""
+    why = holds.explain(held)
+    first = f"{conclusion.error}; " if conclusion.error and conclusion.error not in why else ""
+    log.error(
+        "campaign %s holds its cluster: %r", campaign_id, why, extra={"campaign": campaign_id}
+    )
+    error = f"step {step.number} ({step.plan.test}) failed: {first}{why}"
+    end_campaign(db, campaign_id, "failed", error)
+
+
 def cancel(db: Connection, campaign_id: str) -> None:
     """Only asks for it: the campaign ends once its load has been stopped."""
     campaigns.request_cancel(db, campaign_id)
@@ -108,9 +126,12 @@ def resume(db: Connection, campaign_id: str, since_at: float) -> None:
 
 
 def release(db: Connection, campaign_id: str, since_at: float) -> None:
-    """Frees its clusters, on a user's word that its lost jobs have ended."""
+    """Frees its clusters, on a user's word that its lost jobs have ended and all is put back."""
     if campaigns.get(db, campaign_id).queued_at >= since_at and steps.running_step(db, campaign_id):
         raise ConflictError(f"campaign {campaign_id} is in a step; cancel it first")
+    if count := actions.release(db, campaign_id):
+        about = {"campaign": campaign_id}
+        log.warning("campaign %s is released from %d undos", campaign_id, count, extra=about)
     leases.mark_jobs_ended(db, campaign_id)
 
 
@@ -124,7 +145,15 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: flo
     """With the lease in hand and no step running: inspect the fleet, then begin the next step."""
     spec, members = campaign.spec, campaign.members
     history = steps.history_of(db, campaign.id)
-    if leases.own_jobs_may_run(db, campaign.id) and next_step(spec, members, history):
+    # It was resumed before all had been put back.
+    if campaign.status == "queued" and actions.holds(db, campaign.id):
+        return
+    lost = lost_workers.of_last_step(db, campaign, history)
+    # Workers that a fault took away are waited for further down.
+    busy = leases.workers_that_may_run(db, campaign.id)
+    if busy - {each.id for each in (lost.members if lost else ())} and next_step(
+        spec, members, history
+    ):
         return
     uninspected = campaign.status == "queued" or not campaign.inspected
     if uninspected and _awaits_agents(db, campaign, now_at, up_since_at):
@@ -159,10 +188,15 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: flo
     campaign = replace(campaign, spec=spec, members=members)
     if back_end_waits.before_step(db, campaign, plan, now_at):
         return
+    if lost:
+        if (present := lost_workers.members_for(db, campaign, lost, plan, now_at)) is None:
+            return
+        members = present
     plan = replace(plan, conditions=back_end_waits.conditions_of(spec, plan))
     work = work_for(plan, spec, members)
     step_id = steps.add_step(db, campaign.id, plan, shape_of(work, members), now_at)
-    assignments.assign(db, work, now_at + START_TIMEOUT_S, campaign_id=campaign.id, step_id=step_id)
+    start_by_at = None if plan.has_actions else now_at + START_TIMEOUT_S
+    assignments.assign(db, work, start_by_at, campaign_id=campaign.id, step_id=step_id)
 
 
 def _awaits_agents(db: Connection, campaign: Campaign, now_at: float, up_since_at: float) -> bool:

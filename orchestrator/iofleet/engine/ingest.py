@@ -6,6 +6,7 @@ import base64
 import math
 from collections.abc import Sequence
 
+from iofleet.engine import action_results
 from iofleet.errors import ForbiddenError, InputError
 from iofleet.store import assignments, fleet, recordings
 from iofleet.store.database.pool import Connection
@@ -48,6 +49,7 @@ def ingest(db: Connection, sent: Sequence[tuple[int, Report]]) -> list[None]:
         inspected = (outcome.facts for outcome in report.outcomes if outcome.facts)
         fleet.record_facts(db, host.id, [*report.facts, *inspected])
     recordings.add_reports(db, reports)
+    action_results.add_reports(db, reports)
     return [None] * len(sent)
 
 

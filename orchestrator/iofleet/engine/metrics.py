@@ -16,6 +16,7 @@ from prometheus_client.core import (
     Metric,
 )
 
+from iofleet.engine import holds
 from iofleet.engine.live.running_step import RunningStep, observe, reporting
 from iofleet.model.campaign import CampaignStatus
 from iofleet.store import campaigns, running_totals, samples, steps
@@ -97,7 +98,14 @@ def _state_metrics(db: Connection) -> list[Metric]:
     by_status = count_by_status(db)
     for status in get_args(CampaignStatus):
         campaigns.add_metric((status,), by_status.get(status, 0))
-    return [agents, workers, campaigns]
+    held = GaugeMetricFamily(
+        "iofleet_cluster_held",
+        "1 while an undo that failed or is unconfirmed holds the cluster.",
+        labels=("cluster", "campaign"),
+    )
+    for key in sorted({(name, h.campaign_id) for h in holds.stuck(db) for name in h.clusters}):
+        held.add_metric(key, 1)
+    return [agents, workers, campaigns, held]
 
 
 def load_metrics(db: Connection) -> list[Metric]:

@@ -7,9 +7,12 @@ from dataclasses import replace
 from iofleet.checks.limit import throttling
 from iofleet.compare.gate import gate_of
 from iofleet.compare.outcome import campaign_outcome
+from iofleet.model.actions import ActionRun
 from iofleet.model.campaign import ACTIVE, Campaign
 from iofleet.model.result import (
+    ActionDocument,
     CampaignDocument,
+    CommandDocument,
     Environment,
     EventDocument,
     HostEnvironment,
@@ -19,10 +22,11 @@ from iofleet.model.result import (
 from iofleet.model.step import Step
 from iofleet.model.summary import Attendance, Summary, Verdict
 from iofleet.planning.curves import curves_of
-from iofleet.store import assignments, campaigns, recordings
+from iofleet.store import actions, assignments, campaigns, recordings
 from iofleet.store import steps as step_store
 from iofleet.store.campaigns import stored_comparison
 from iofleet.store.database.pool import Connection
+from iofleet_agent.contract.actions import ActionResult
 
 
 def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) -> CampaignDocument:
@@ -56,10 +60,23 @@ def step_document(db: Connection, step: Step) -> StepDocument:
         fields |= {"started_at": step.loaded_at, "warmup_s": None}
     if summary.groups is not None:
         fields["groups"] = {name: vars(group) for name, group in summary.groups.items()}
+    if step.plan.has_actions:
+        fields["actions"] = [_action_document(run) for run in actions.of_step(db, step.id)]
     return StepDocument(
         **fields,
         per_host=step.breakdown.hosts if step.breakdown else None,
         per_worker=step.breakdown.workers if step.breakdown else None,
+    )
+
+
+def _action_document(run: ActionRun) -> ActionDocument:
+    result = run.result or ActionResult("", 0)
+    return ActionDocument(
+        **vars(run),
+        refusal=result.refusal,
+        do=CommandDocument(**vars(result.do)) if result.do else None,
+        undo=CommandDocument(**vars(result.undo)) if result.undo else None,
+        settled=result.settled,
     )
 
 

@@ -9,7 +9,7 @@ import time
 import psycopg
 
 from iofleet.engine.campaign_lifecycle import advance_campaign, end_campaign
-from iofleet.store import assignments, campaigns, steps
+from iofleet.store import actions, assignments, campaigns, steps
 from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.pool import Pool, now
 from iofleet.store.database.signals import SCHEDULER, Signals
@@ -66,4 +66,6 @@ def _advance_one(pool: Pool, campaign_id: str, since_at: float, up_since_at: flo
             step_id = steps.fail_running_step(db, campaign_id, reason)
             running = assignments.progress_of_step(db, step_id) if step_id else []
             assignments.stop(db, [each.id for each in running])
+            if step_id:
+                actions.close_step(db, step_id)
             end_campaign(db, campaign_id, "failed", reason)

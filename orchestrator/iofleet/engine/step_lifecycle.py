@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from iofleet.engine import back_end_waits, step_timing
 from iofleet.engine.closing import conclude_step
+from iofleet.engine.step_actions import StepActions
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import START_TIMEOUT_S
 from iofleet.model.step import Step
@@ -19,7 +20,13 @@ HOSTS_WAIT_S = 4
 
 
 def advance_step(
-    db: Connection, campaign: Campaign, step: Step, now_at: float, up_since_at: float
+    db: Connection,
+    campaign: Campaign,
+    step: Step,
+    now_at: float,
+    up_since_at: float,
+    *,
+    leased: bool,
 ) -> Conclusion | None:
     """None while the step goes on."""
     cancelled = campaign.cancelled_at is not None
@@ -30,10 +37,20 @@ def advance_step(
         due = step_timing.should_stop_load(step, progress, now_at)
     else:
         due = step_timing.should_stop_fill(progress, now_at, up_since_at)
+    acting = None
+    if step.plan.has_actions:
+        acting = StepActions(db, campaign, step, progress, now_at, up_since_at, leased)
+        acting.during_load()
+        due = due or acting.stops_load
     if all(each.outcome is not None for each in progress):
         if not cancelled and _awaits_hosts(db, campaign, step, now_at):
             return None
-        conclusion = conclude_step(db, campaign, step)
+        if acting is None:
+            conclusion = conclude_step(db, campaign, step)
+        elif acting.after_load():
+            conclusion = acting.close(conclude_step(db, campaign, acting.measured_step()))
+        else:
+            return None
         steps.close_step(db, step.id, conclusion)
         defer(db, "roll_up", campaign_id=campaign.id, step_id=step.id)
         return conclusion

@@ -15,10 +15,11 @@ import psycopg
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.results import campaign_document
 from iofleet.model.exit_codes import NO_ANSWER
+from iofleet.model.members import listing
 from iofleet.model.result import CampaignDocument
 from iofleet.model.summary import narrowest_scope, worst_verdict
 from iofleet.render.scopes import VOLUME_ONLY
-from iofleet.store import campaigns, webhooks
+from iofleet.store import actions, campaigns, webhooks
 from iofleet.store.database.pool import Connection, Pool
 from iofleet.store.jobs import defer
 from iofleet_agent.contract import VERSION
@@ -30,6 +31,8 @@ TIMEOUT_S = 5
 WAITS_S = (1, 4, 16, 64, 256, 1024, 4096)
 _WORTH_RETRYING = (408, 425, 429)
 EVENT = "campaign.ended"
+# Chat services take <...> for a mention or a link.
+_PLAIN = str.maketrans("<>", "()")
 _COPIED = {"id", "name", "status", "error", "tags", "clusters", "finished_at"}
 
 
@@ -39,9 +42,14 @@ def announce(db: Connection, campaign_id: str) -> None:
     if not webhook_ids:
         return
     fields = _fields(db, campaign_id)
+    text = _line(fields)
+    if held := actions.holds(db, campaign_id):
+        text += f"; an action was not undone, so {listing(held[0].clusters)} is held".translate(
+            _PLAIN
+        )
     for webhook_id in webhook_ids:
         delivery_id = str(uuid.uuid4())
-        body = {"event": EVENT, "delivery_id": delivery_id, **fields, "text": _line(fields)}
+        body = {"event": EVENT, "delivery_id": delivery_id, **fields, "text": text}
         webhooks.add_delivery(db, delivery_id, webhook_id, campaign_id, json.dumps(body))
         defer(db, "deliver", delivery_id=delivery_id)
 
@@ -75,8 +83,7 @@ def webhook_fields(result: CampaignDocument) -> dict[str, object]:
 def _line(fields: dict[str, object]) -> str:
     judged = "".join(f", {name} {fields[name]}" for name in ("gate", "verdict") if fields[name])
     judged += f", {VOLUME_ONLY}" if fields["scope"] == "volume" else ""
-    # Chat services take <...> for a mention or a link.
-    name = str(fields["name"]).replace("<", "(").replace(">", ")")
+    name = str(fields["name"]).translate(_PLAIN)
     ending = f"{fields['status']}{judged}, exit code {fields['exit_code']}"
     return f"iofleet: {name} ({fields['id']}) {ending}"
 

@@ -52,6 +52,10 @@ class StepPlan:
     hook_hosts: dict[str, list[str]] = field(default_factory=dict)
 
     @property
+    def has_actions(self) -> bool:
+        return bool(self.faults or self.before or self.after)
+
+    @property
     def self_timed(self) -> bool:
         """Its generators time their own windows, and hand their figures in at the end."""
         return driver_of(self.params).self_timed

@@ -42,12 +42,12 @@ class AssignmentState(NamedTuple):
 def assign(
     db: Connection,
     work: Mapping[int, Work],
-    start_by_at: float,
+    start_by_at: float | None,
     *,
     campaign_id: str | None = None,
     step_id: str | None = None,
 ) -> list[int]:
-    """Queues work for each worker id. What has a delay waits for `release`."""
+    """Queues work for each worker id. What has a delay or no time waits for `release`."""
     ids = {}
     for worker_id, each in work.items():
         inserted = db.execute(
@@ -67,7 +67,8 @@ def assign(
             ),
         )
         ids[one(inserted)["id"]] = each
-    release(db, [key for key, each in ids.items() if not each.delay_s], start_by_at)
+    if start_by_at is not None:
+        release(db, [key for key, each in ids.items() if not each.delay_s], start_by_at)
     return list(ids)
 
 

@@ -26,13 +26,16 @@ def timing_of(db: Connection, campaign: Campaign) -> CampaignTiming:
     if campaign.imported or campaign.started_at is None or campaign.finished_at is None:
         return CampaignTiming()
     # A step that lost its orchestrator is only closed when the campaign goes on, so it counts
-    # until its lease would have lapsed after its last sample. Some steps complete without any.
+    # until its lease would have lapsed after its last sample. Some steps complete without any,
+    # and one with actions goes on after its load.
     own = one(
         db.execute(
             """
             WITH spans AS (
                 SELECT started_at, lead(started_at) OVER (ORDER BY number) AS next_at,
                        least(finished_at, %(lease_s)s + coalesce(
+                           (SELECT finished_at FROM action_runs
+                            WHERE step_id = steps.id AND status = 'completed' LIMIT 1),
                            (SELECT max(last_at) FROM assignments
                             WHERE campaign_id = %(id)s AND step_id = steps.id AND action = 'load'),
                            CASE WHEN status <> 'completed' THEN started_at END)) AS end_at

@@ -39,6 +39,9 @@ def register(db: Connection, token_id: int, registration: Registration) -> int:
         )
     if registration.node_exporter is not None:
         _check_address(registration.node_exporter)
+    for action in registration.actions:
+        if not 0 < action.timeout_s < math.inf:
+            raise InputError(f"the timeout of the action {action.name!r} is not a length of time")
     db.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", (name,))
     _check_claim(db, token_id, registration)
     told = ("cluster", "instance", "version", "transient", "node_exporter", "back_end")

@@ -1,7 +1,7 @@
 """One campaign at a time in a cluster, since neighbours spoil each other's numbers.
 
-A lease is in force while its campaign keeps renewing it, and for as long as any of that
-campaign's jobs may still be running.
+A lease is in force while its campaign keeps renewing it, for as long as any of that campaign's
+jobs may still be running, and until every action that it ran has been undone.
 """
 
 from __future__ import annotations
@@ -9,12 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from iofleet.store.database.pool import Connection, exists
+from iofleet.store.actions import OPEN
+from iofleet.store.database.pool import Connection, column, exists
 
 RENEWAL_S = 10
-_BUSY_UNTIL = """(
-    SELECT max(busy_until) FROM assignments
-    WHERE campaign_id = leases.campaign_id AND busy_until IS NOT NULL)"""
+_BUSY_UNTIL = f"""greatest(
+    (SELECT max(busy_until) FROM assignments
+     WHERE campaign_id = leases.campaign_id AND busy_until IS NOT NULL),
+    (SELECT max(CASE WHEN has_undo THEN 'infinity' ELSE start_by_at + timeout_s END)
+     FROM action_runs WHERE campaign_id = leases.campaign_id AND {OPEN}))"""
 _UNTIL = f"greatest(leases.held_until, {_BUSY_UNTIL})"
 
 
@@ -22,8 +25,9 @@ _UNTIL = f"greatest(leases.held_until, {_BUSY_UNTIL})"
 class Lease:
     cluster: str
     campaign_id: str
+    # Infinite while an action has yet to be undone.
     until_at: float
-    # Whether its campaign is being advanced. If not, only a job that may still run holds it.
+    # Whether its campaign is being advanced. If not, only what it left behind holds it.
     renewed: bool
 
 
@@ -62,6 +66,11 @@ def mark_jobs_ended(db: Connection, campaign_id: str) -> None:
 def own_jobs_may_run(db: Connection, campaign_id: str) -> bool:
     query = "SELECT FROM assignments WHERE campaign_id = %s AND busy_until > epoch_now()"
     return exists(db, query, campaign_id)
+
+
+def workers_that_may_run(db: Connection, campaign_id: str) -> set[int]:
+    query = "SELECT worker_id FROM assignments WHERE campaign_id = %s AND busy_until > epoch_now()"
+    return set(column(db, query, campaign_id))
 
 
 def in_force(db: Connection) -> list[Lease]:

@@ -129,8 +129,10 @@ def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
     return exists(db, query, campaign_id, until_at, until_at)
 
 
-def back_end_news(db: Connection, campaign_id: str, since_at: float) -> list[BackEndNews]:
-    """With the readings that came in from that time on."""
+def back_end_news(
+    db: Connection, campaign_id: str, since_at: float, *, silent_too: bool = False
+) -> list[BackEndNews]:
+    """With the readings from that time on. `silent_too` adds hosts that named one and are gone."""
     rows = db.execute(
         f"""
         SELECT h.name, before->'back_end'->>'id' AS system,
@@ -143,11 +145,12 @@ def back_end_news(db: Connection, campaign_id: str, since_at: float) -> list[Bac
             ARRAY(SELECT body->>'back_end' FROM host_samples
                   WHERE recording_id = r.id AND end_at > %(since_at)s ORDER BY end_at) AS readings
         FROM recordings r JOIN hosts h ON h.id = r.host_id
-        WHERE campaign_id = %(id)s AND stopped_at IS NULL AND {ONLINE}
+        WHERE campaign_id = %(id)s AND stopped_at IS NULL
+          AND ({ONLINE} OR %(silent_too)s AND before IS NOT NULL)
           AND (before IS NULL OR before->>'back_end' IS NOT NULL)
         ORDER BY h.name
         """,
-        {"id": campaign_id, "since_at": since_at},
+        {"id": campaign_id, "since_at": since_at, "silent_too": silent_too},
     )
     news = []
     for row in rows:

@@ -7,7 +7,7 @@ import logging
 
 from iofleet.errors import ConflictError, NotFoundError
 from iofleet.model.campaign import ACTIVE, Campaign
-from iofleet.store import campaigns
+from iofleet.store import actions, campaigns
 from iofleet.store.database.pool import Connection, Pool, column, one
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,11 @@ def _reason_to_keep(db: Connection, campaign: Campaign) -> str | None:
         return f'is the baseline "{uses["baseline"]}"; `iofleet baseline remove` that first'
     if uses["gated"]:
         return f"is the baseline of campaign {uses['gated']}; wait until that has ended"
+    if held := actions.holds(db, campaign.id):
+        return (
+            f"holds its cluster, since {held[0].name} on {held[0].host} has not been undone; "
+            f"put that back, and then `iofleet release {campaign.id}`"
+        )
     if uses["busy"]:
         # Its lease would go with it.
         return f"has a job that may still run; wait, or `iofleet release {campaign.id}`"

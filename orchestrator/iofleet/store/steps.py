@@ -34,6 +34,11 @@ def running_steps(db: Connection) -> dict[str, Step]:
     return {row["campaign_id"]: from_json(Step, row) for row in rows}
 
 
+def completed_step(db: Connection, campaign_id: str, key: str) -> Step:
+    named = "campaign_id = %s AND plan->>'key' = %s AND status = 'completed'"
+    return _select(db, named, campaign_id, key)[-1]
+
+
 def get_step(db: Connection, campaign_id: str, step: str) -> Step:
     """By its id or its number."""
     named = "campaign_id = %s AND %s IN (id, number::text)"
@@ -57,6 +62,11 @@ def add_step(db: Connection, campaign_id: str, plan: StepPlan, shape: Shape, now
 def save_times(db: Connection, step: Step) -> None:
     times = ("loaded_at", "rounds", "warmed_at", "window_start_at", "stopped_at")
     update(db, "steps", step.id, **{name: getattr(step, name) for name in times})
+
+
+def save_error(db: Connection, step_id: str, error: str) -> None:
+    """Of a step that is bound to fail, but has yet to wind down."""
+    update(db, "steps", step_id, error=error)
 
 
 def history_of(db: Connection, campaign_id: str) -> History:

@@ -8,11 +8,13 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from iofleet.api.context import VIEWER, Services
+from iofleet.engine import holds
 from iofleet.model.grouping import grouped
 from iofleet.model.members import FleetHost
 from iofleet.store import campaigns, leases
 from iofleet.store import fleet as store
 from iofleet.web.rendering import page
+from iofleet_agent.contract.actions import ActionFacts
 from iofleet_agent.contract.messages import WorkerFacts
 
 # With more workers than this, only the hosts that need attention start unfolded.
@@ -25,6 +27,7 @@ router = APIRouter(dependencies=[VIEWER])
 class HostView:
     host: FleetHost
     workers: list[WorkerFacts]
+    actions: list[ActionFacts]
 
     @property
     def troubled(self) -> list[WorkerFacts]:
@@ -43,13 +46,23 @@ def fleet(request: Request, services: Services) -> HTMLResponse:
         holders = {
             lease.cluster: campaigns.get(db, lease.campaign_id) for lease in leases.in_force(db)
         }
+        offers = store.actions_of(db, [host.cluster for host in hosts])
+        stuck = holds.stuck(db)
+    offered = {each.host: each.actions for each in offers}
     by_host = grouped((worker.member for worker in workers), lambda member: member.host)
-    views = [HostView(host, [m.facts for m in by_host.get(host.name, [])]) for host in hosts]
+    views = [
+        HostView(host, [m.facts for m in by_host.get(host.name, [])], offered.get(host.name, []))
+        for host in hosts
+    ]
     return page(
         request,
         "fleet.html",
         clusters=grouped(views, lambda view: view.host.cluster),
         holders=holders,
+        holds={
+            key: holds.explain(own) for key, own in grouped(stuck, lambda h: h.campaign_id).items()
+        },
+        held={cluster for hold in stuck for cluster in hold.clusters},
         hosts=hosts,
         workers=workers,
         ready=sum(len(view.workers) - len(view.troubled) for view in views if view.host.online),

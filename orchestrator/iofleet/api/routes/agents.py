@@ -106,7 +106,9 @@ def _takes_turns(work: Assignment) -> bool:
 
 def _is_news(orders: Orders, poll: Poll) -> bool:
     wanted = ({each.id for each in orders.assignments}, set(orders.stopped), orders.recording)
-    return wanted != (set(poll.assignments), set(poll.stopped), poll.recording)
+    actions = {each.id: each.called_off for each in orders.actions}
+    known = {key: key in poll.called_off for key in poll.actions}
+    return wanted != (set(poll.assignments), set(poll.stopped), poll.recording) or actions != known
 
 
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])

@@ -159,7 +159,7 @@ def resume(campaign_id: Name, services: Services) -> CampaignDocument:
 @router.post(
     "/{campaign_id}/release",
     status_code=204,
-    summary="Vouch that the lost jobs of a campaign have ended, which frees its cluster",
+    summary="Vouch that its lost jobs have ended and its actions are undone; frees its cluster",
     dependencies=[ADMIN],
 )
 def release(campaign_id: Name, services: Services) -> None:

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Name, Services
-from iofleet.engine import inspection
+from iofleet.engine import holds, inspection
 from iofleet.engine.inspection import Diagnosis
 from iofleet.model.values import PRINTABLE, Time
 from iofleet.store import fleet, leases
+from iofleet_agent.contract.actions import ActionFacts
 from iofleet_agent.contract.messages import TargetFacts
 
 router = APIRouter(tags=["fleet"])
@@ -66,11 +67,34 @@ class HostDocument(BaseModel):
     online: bool
     agent_version: str
     seen_at: Time
+    actions: list[ActionFacts] = Field(description="Those that its workers file offers.")
 
 
 @router.get("/hosts", summary="List the hosts, storage nodes included", dependencies=[VIEWER])
 def list_hosts(services: Services) -> list[HostDocument]:
-    return [HostDocument(**vars(host)) for host in services.run(fleet.list_hosts)]
+    with services.pool.connection() as db:
+        hosts = fleet.list_hosts(db)
+        offers = fleet.actions_of(db, [host.cluster for host in hosts])
+    offered = {each.host: each.actions for each in offers}
+    return [HostDocument(**vars(host), actions=offered.get(host.name, [])) for host in hosts]
+
+
+class HoldDocument(BaseModel):
+    campaign_id: str
+    clusters: list[str]
+    action: str
+    host: str
+    problem: str
+
+
+@router.get(
+    "/holds", summary="List the undos that failed or are unconfirmed", dependencies=[VIEWER]
+)
+def list_holds(services: Services) -> list[HoldDocument]:
+    return [
+        HoldDocument(**vars(hold), action=hold.name, problem=holds.problem(hold))
+        for hold in services.run(holds.stuck)
+    ]
 
 
 @router.delete(

@@ -133,7 +133,7 @@ def cancel(endpoint: Endpoint, campaign_id: CampaignId, as_json: AsJson = False)
 
 @app.client_command()
 def release(endpoint: Endpoint, campaign_id: CampaignId) -> None:
-    """Vouch that the lost jobs of a campaign have ended, which frees its cluster."""
+    """Free a cluster: vouch that a campaign's lost jobs have ended and its actions are undone."""
     endpoint.request("POST", "campaigns", campaign_id, "release")
 
 

@@ -29,7 +29,9 @@ def status_of(progress: Progress) -> dict[str, object]:
     if step is not None:
         heading = f"Step {progress.steps_done + 1} of {progress.steps_total}: {step.test}"
         detail = wording.load(step.params, step.swept) if step.params else ""
-        if step.done_pct is not None:
+        if progress.waiting_for:
+            detail = f"waiting for {progress.waiting_for}"
+        elif step.done_pct is not None:
             detail = f"{step.done_pct:.0f}% done"
         elif phase == "settling":
             detail += f", round {step.rounds + 1}"

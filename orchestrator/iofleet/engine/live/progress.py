@@ -6,16 +6,17 @@ import math
 
 from pydantic import BaseModel, Field
 
-from iofleet.engine import back_end_waits
+from iofleet.engine import back_end_waits, holds, lost_workers
 from iofleet.engine.live.running_step import Phase, observe, phase_of
 from iofleet.engine.live.seconds import Live, latest_second
+from iofleet.engine.step_actions import StepActions
 from iofleet.model.campaign import ACTIVE, Campaign, CampaignStatus
 from iofleet.model.step import Step
 from iofleet.model.summary import ROUNDS
 from iofleet.model.values import Time
 from iofleet.planning.jobs import targets_covered
 from iofleet.planning.steps import remaining_steps
-from iofleet.store import campaigns, fleet, leases, samples, steps
+from iofleet.store import actions, campaigns, fleet, leases, samples, steps
 from iofleet.store.database.pool import Connection, now
 from iofleet_agent.contract.options import Value
 
@@ -74,6 +75,8 @@ def progress_of(db: Connection, campaign_id: str, trouble: str | None = None) ->
         _add_step(db, progress, campaign, step, now_at)
     elif progress.phase == "waiting":
         progress.waiting_for = _waiting_for(db, campaign, now_at)
+        if ahead and (lost := lost_workers.of_last_step(db, campaign, history)):
+            progress.waiting_for = lost_workers.reason(campaign, lost, ahead[0])
         if ahead and campaign.status == "running" and not progress.waiting_for:
             progress.waiting_for = back_end_waits.before_step(db, campaign, ahead[0], now_at)
     return progress
@@ -85,6 +88,10 @@ def _waiting_for(db: Connection, campaign: Campaign, now_at: float) -> str | Non
             continue
         if lease.campaign_id != campaign.id and lease.renewed:
             return f"campaign {lease.campaign_id} is using the cluster {lease.cluster}"
+        if held := actions.holds(db, lease.campaign_id):
+            return f"in campaign {lease.campaign_id}, {holds.explain(held)}"
+        if math.isinf(lease.until_at):
+            continue
         if lease.campaign_id != campaign.id or leases.own_jobs_may_run(db, campaign.id):
             left_s = math.ceil((lease.until_at - now_at) / 10) * 10
             return (
@@ -127,6 +134,10 @@ def _add_step(
         ],
     )
     progress.phase = running.phase
+    if step.plan.has_actions and (
+        wait := StepActions(db, campaign, step, workers, now_at).waiting()
+    ):
+        progress.phase, progress.waiting_for = wait
     progress.live = latest_second(db, step.id, workers, now_at)
     left_s: float | None
     plan = step.plan

@@ -32,6 +32,9 @@ Phase = Literal[
     "measuring",
     "stalled",
     "stopping",
+    "hooks",
+    "undoing",
+    "healing",
     "done",
 ]
 _PASSES: dict[str, Phase] = {

@@ -12,6 +12,7 @@ from psycopg.types.json import Json
 from pydantic import ValidationError
 
 from iofleet.errors import ConflictError
+from iofleet.store import actions
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader, first_fault
 from iofleet.store.archive.writing import select
@@ -118,6 +119,13 @@ def _add_steps(db: Connection, archive: Reader, campaign_id: str) -> None:
     _add(db, "samples", samples)
     series = archive.lines(records.SERIES, records.SeriesRecord)
     _add(db, "series", (_row(each, "step", step_id=steps[each.step]) for each in series))
+    if records.ACTIONS in archive.manifest.sha256:
+        # No agent here has taken them, so none is run and none holds a cluster.
+        runs = (
+            _row(run, "step", id=actions.new_id(), step_id=steps[run.step], campaign_id=campaign_id)
+            for run in archive.lines(records.ACTIONS, records.ActionRecord)
+        )
+        _add(db, "action_runs", runs)
 
 
 def _add_recordings(db: Connection, archive: Reader, campaign_id: str) -> None:

@@ -32,6 +32,8 @@ SERIES = "data/series.jsonl"
 RECORDINGS = "data/recordings.jsonl"
 HOST_SAMPLES = "data/host-samples.jsonl"
 EVENTS = "data/events.jsonl"
+# Only where a step had any.
+ACTIONS = "data/actions.jsonl"
 
 _YEAR_3000 = 32_503_680_000
 _MOST_INFLATED_BYTES = 256 * 2**20
@@ -208,6 +210,25 @@ class HostSampleRecord(Record):
     recording: Number
     end_at: Moment
     body: Object
+
+
+class ActionRecord(Record):
+    step: Number
+    role: Literal["before", "fault", "after"]
+    turn: Number
+    name: str
+    host: str
+    affects: list[str]
+    has_undo: bool
+    timeout_s: float
+    start_at: Moment
+    start_by_at: Moment
+    hold_s: float
+    called_off_at: Moment | None
+    result: Object | None
+    settled: bool
+    released_at: Moment | None
+    healed_at: Moment | None
 
 
 class EventRecord(Record):

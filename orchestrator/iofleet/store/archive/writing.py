@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TypeVar
 
-from iofleet.store import host_samples
+from iofleet.store import actions, host_samples
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Writer
 from iofleet.store.database.pool import Connection
@@ -26,6 +26,8 @@ _SOURCES: dict[type[records.Record], str] = {
         JOIN samples ON assignment_id = a.id ORDER BY step, a.id, sequence""",
     records.SeriesRecord: f"{_STEPS} JOIN series USING (step_id) ORDER BY step, scope, name",
     records.RecordingRecord: f"{_RECORDINGS} ORDER BY recording",
+    records.ActionRecord: f"""
+        {_STEPS} JOIN action_runs USING (step_id) ORDER BY step, {actions.ORDER}""",
     records.EventRecord: "events WHERE campaign_id = %s ORDER BY at, id",
 }
 
@@ -39,6 +41,8 @@ def write_records(db: Connection, archive: Writer, campaign_id: str) -> None:
     archive.lines(records.SERIES, select(db, records.SeriesRecord, campaign_id))
     archive.lines(records.RECORDINGS, select(db, records.RecordingRecord, campaign_id))
     archive.lines(records.EVENTS, select(db, records.EventRecord, campaign_id))
+    if runs := list(select(db, records.ActionRecord, campaign_id)):
+        archive.lines(records.ACTIONS, runs)
     archive.lines(records.HOST_SAMPLES, _host_samples(db, campaign_id))
     archive.text("spec.yaml", [campaign.source])
 
