@@ -98,6 +98,18 @@ class Worker:
 
 
 @dataclass(frozen=True)
+class Action:
+    name: str
+    # Each begins with its program's full path.
+    do: tuple[str, ...]
+    undo: tuple[str, ...] | None
+    timeout_s: float
+    affects: tuple[str, ...]
+    # Where its commands run.
+    directory: str
+
+
+@dataclass(frozen=True)
 class HostConfig:
     host: str
     cluster: str
@@ -111,6 +123,7 @@ class HostConfig:
     # As Prometheus reaches it; the agent never connects to it.
     node_exporter: Address | None = None
     back_end: BackEndSettings | None = None
+    actions: tuple[Action, ...] = ()
 
     def __post_init__(self) -> None:
         def named(worker: Worker, target: Target) -> Target:

@@ -14,8 +14,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from iofleet_agent import clock
+from iofleet_agent.actions.pool import ActionPool
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
+from iofleet_agent.contract.actions import ActionOrder
 from iofleet_agent.contract.errors import InputError, IofleetError
 from iofleet_agent.contract.messages import (
     FILL_CHUNK_S,
@@ -42,7 +44,7 @@ CLOCK_EVERY_S = 30.0
 PAUSE_S = 0.25
 # For how long an idle host is recorded while the orchestrator is away.
 RECORD_ALONE_S = 600.0
-# These four bound a shutdown.
+# These four bound a shutdown, but for the undo of actions.
 STOP_TIMEOUT_S = 3.0
 RECORDER_TIMEOUT_S = 1.0
 FLUSH_TIMEOUT_S = 1.2
@@ -60,12 +62,14 @@ class Agent:
         client: HttpClient,
         spool: Spool,
         executor: Executor,
+        actions: ActionPool,
         *,
         transient: bool = False,
         on_registered: Callable[[], None] = lambda: None,
     ) -> None:
         self._config = config
         self._client = client
+        self._actions = actions
         self._transient = transient
         self._on_registered = on_registered
         self._instance = secrets.token_hex(8)
@@ -90,9 +94,11 @@ class Agent:
         self._spawn(self._serve)
         problem = self._wait_for_ending()
         self._leaving.set()
+        undoing = spawn(self._actions.shut_down)
         reason = f"the agent on {self._config.host} was shut down"
         self._tasks.shut_down(f"{reason} ({problem})" if problem else reason, STOP_TIMEOUT_S)
         self._recorder.close(RECORDER_TIMEOUT_S)
+        undoing.join()
         if self._may_be_registered:
             farewell = dataclasses.asdict(Farewell(self._config.host, self._instance))
             _try_for(FLUSH_TIMEOUT_S, self._uploader.flush)
@@ -162,6 +168,7 @@ class Agent:
                 self._leaving.wait(0.5)
             else:
                 log.info("%s is registered with %s", self._config.host, self._client.url)
+                self._actions.report_again()
                 break
         return waited
 
@@ -179,6 +186,7 @@ class Agent:
             transient=self._transient,
             back_end=self._config.back_end.kind if self._config.back_end else None,
             node_exporter=str(exporter) if exporter else None,
+            actions=self._actions.facts(),
         )
         self._may_be_registered = True
         self._client.call("/register", dataclasses.asdict(registration))
@@ -191,10 +199,16 @@ class Agent:
             news = False
             if orders is not None:
                 self._set_clock(orders.recording, last.recording)
+                self._actions.obey(orders.actions, self._clock.now)
                 self._recorder.follow(orders.recording, self._clock.now)
                 self._tasks.obey(orders, self._clock.now)
                 ids = [assignment.id for assignment in orders.assignments]
                 poll = Poll(last.host, last.instance, ids, orders.stopped, orders.recording)
+                poll = dataclasses.replace(
+                    poll,
+                    actions=[order.id for order in orders.actions],
+                    called_off=[order.id for order in orders.actions if order.called_off],
+                )
                 news, last = poll != last, poll
             else:
                 last = dataclasses.replace(last, recording=None)
@@ -214,6 +228,7 @@ class Agent:
         except RejectedError as refusal:
             if refusal.status != 404:
                 raise
+        self._actions.obey([], self._offset.now)
         self._tasks.start_afresh()
         self._recorder.follow(None, self._offset.now)
         self._offset = self._client.persist(self._measure_offset)
@@ -281,7 +296,8 @@ def _orders(document: Any) -> Orders:
             _build(Assignment, {**entry, "jobs": [_build(Job, j) for j in entry.get("jobs", [])]})
             for entry in document["assignments"]
         ]
-        return Orders(assignments, list(document["stopped"]), document.get("recording"))
+        actions = [_build(ActionOrder, entry) for entry in document.get("actions", [])]
+        return Orders(assignments, list(document["stopped"]), document.get("recording"), actions)
     except (AttributeError, KeyError, TypeError) as problem:
         raise UnansweredError(f"its orders can't be read: {problem!r}") from None
 

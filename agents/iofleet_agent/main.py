@@ -15,6 +15,8 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from iofleet_agent.actions.leftovers import undo_abandoned
+from iofleet_agent.actions.pool import ActionPool
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE, default_data_dir
@@ -87,13 +89,18 @@ def _parser() -> Parser:
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.transient:
+        logging.basicConfig(level=logging.WARNING, format=f"{PROGRAM}: %(message)s")
+    else:
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    data_dir = (options.data_dir or default_data_dir()).absolute()
+    undone = undo_abandoned(data_dir)
     config = load_workers(
         options.workers,
         targets=options.target or (),
         allow_writes=options.allow_writes,
         destroy_existing_data=options.destroy_existing_data,
     )
-    data_dir = (options.data_dir or default_data_dir()).absolute()
     given = options.url if any(options.url or ()) else [os.environ.get("IOFLEET_URL", "")]
     urls = check_urls([each for each in given if each])
     locate = (lambda: urls[0]) if urls else _locator(data_dir)
@@ -101,17 +108,17 @@ def _run(options: argparse.Namespace) -> None:
     _on_signals(signal.default_int_handler)
     if options.transient:
         spawn(_end_with_input)
-        logging.basicConfig(level=logging.WARNING, format=f"{PROGRAM}: %(message)s")
-    else:
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with hold_state(data_dir, config.host, transient=options.transient) as state:
         with os_errors(f"can't keep state in {state}"):
             spool, executor = Spool(state / "spool"), Executor(state)
+        actions = ActionPool(config.actions, state, spool.add)
+        actions.take_leftovers(undone)
         agent = Agent(
             config,
             client,
             spool,
             executor,
+            actions,
             transient=options.transient,
             on_registered=lambda: _announce(config) if options.transient else None,
         )

@@ -19,6 +19,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from iofleet_agent.contract.actions import ActionResult
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.hosts import HostSample, HostSnapshot
 from iofleet_agent.contract.messages import Outcome, Sample, WorkerFacts
@@ -39,6 +40,7 @@ _KINDS = {
     WorkerFacts: "facts",
     HostSample: "host_samples",
     HostSnapshot: "snapshots",
+    ActionResult: "actions",
 }
 _HEADER = b'{"iofleet_spool":%d}\n' % FORMAT
 
@@ -93,7 +95,7 @@ class Spool:
                 self._due = True
                 self._changed.notify_all()
 
-    def add(self, message: Outcome | WorkerFacts | HostSnapshot) -> None:
+    def add(self, message: Outcome | WorkerFacts | HostSnapshot | ActionResult) -> None:
         """These are few, and may be the news of a full disk: then they wait in memory."""
         record = _KINDS[type(message)], asdict(message)
         with self._changed:

@@ -44,6 +44,15 @@ def hold_state(data_dir: Path, host: str, *, transient: bool) -> Iterator[Path]:
         yield folder
 
 
+def is_held(folder: Path) -> bool:
+    try:
+        with (folder / "lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as problem:
+        return not isinstance(problem, FileNotFoundError)
+    return False
+
+
 def _acquire(lock: int, folder: Path, transient: bool) -> None:
     tries, waiting = TRIES, False
     while True:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from iofleet_agent.actions.settings import read_actions
 from iofleet_agent.addresses import DEFAULT_PORT, parse_address
 from iofleet_agent.back_ends.table import BACK_ENDS
 from iofleet_agent.config import Address, BackEndSettings, HostConfig, Target, Worker
@@ -103,9 +104,9 @@ def _from_host_list(
 def _from_document(document: Node, folder: Path) -> HostConfig:
     if not isinstance(document.value, dict):
         raise document.error('a workers file is a mapping; put the list under "workers:"')
-    entries = document.mapping(
-        ("host", "cluster", "drives", "processes", "nics", "node_exporter", "back_end", "workers")
-    )
+    watched = ("drives", "processes", "nics", "node_exporter", "back_end")
+    entries = document.mapping(("host", "cluster", *watched, "actions", "workers"))
+    actions = entries.get("actions")
     exporter = entries.get("node_exporter")
     host = entries["host"].parse(_name) if "host" in entries else _machine_name()
     cluster = entries["cluster"].parse(_name) if "cluster" in entries else DEFAULT_CLUSTER
@@ -121,6 +122,7 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
         nics=_optional_list(entries, "nics", _interface),
         node_exporter=None if exporter is None else exporter.parse(_node_exporter),
         back_end=back_end,
+        actions=() if actions is None else read_actions(actions, host, folder, _name),
     )
 
 

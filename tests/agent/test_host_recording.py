@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from iofleet_agent import lifecycle
+from iofleet_agent.actions.pool import ActionPool
 from iofleet_agent.config import HostConfig, Target, Worker
 from iofleet_agent.contract.messages import Assignment, Outcome, TargetFacts, WorkerFacts
 from iofleet_agent.host import recorder
@@ -74,7 +75,8 @@ def start(mock, tools, tmp_path, monkeypatch):
             spool = stack.enter_context(contextlib.closing(Spool(tmp_path / "spool")))
             link = stack.enter_context(contextlib.closing(DiscreetLink(lambda: mock.url, TOKEN)))
             stack.callback(setattr, link, "closed", True)
-            agent = lifecycle.Agent(config, link, spool, tools)
+            actions = ActionPool((), spool.folder, spool.add)
+            agent = lifecycle.Agent(config, link, spool, tools, actions)
             stack.enter_context(ThreadPoolExecutor(1)).submit(agent.run)
             stack.callback(agent.ask_to_end)
             mock.record(7)

@@ -11,6 +11,7 @@ from itertools import pairwise
 import pytest
 
 from iofleet_agent import clock, lifecycle
+from iofleet_agent.actions.pool import ActionPool
 from iofleet_agent.config import HostConfig, Target, Worker
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.contract.messages import Assignment, Outcome, Sample, WorkerFacts
@@ -67,7 +68,8 @@ class Bench:
         self.link = DiscreetLink(lambda: mock.url, TOKEN)
 
     def start(self, **options):
-        self.agent = lifecycle.Agent(CONFIG, self.link, self.spool, self.tools, **options)
+        actions = ActionPool((), self.spool.folder, self.spool.add)
+        self.agent = lifecycle.Agent(CONFIG, self.link, self.spool, self.tools, actions, **options)
         self.running = self.pool.submit(self.agent.run)
 
     def start_load(self, number=1):

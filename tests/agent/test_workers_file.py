@@ -217,3 +217,37 @@ def test_what_to_record_may_be_listed_or_left_out(load):
 def test_what_cannot_be_recorded_is_refused_with_its_line(load, line, complaint):
     with pytest.raises(InputError, match=f"w:2: .*{complaint}"):
         load(f"host: a\n{line}")
+
+
+def test_actions(load, tmp_path):
+    (tmp_path / "mend").touch(0o755)
+    text = "host: h\nactions:\n  a: {do: [sh, '', 010], undo: [./mend], timeout: 2m, affects: x}"
+    (action,) = load(text).actions
+    assert re.fullmatch("/.*/sh", action.do[0])
+    assert (action.do[1:], action.undo) == (("", "010"), (str(tmp_path / "mend"),))
+    assert (action.timeout_s, action.affects) == (120, ("x",))
+
+
+@pytest.mark.parametrize(
+    ("actions", "message"),
+    [
+        ("[a]", "actions must be a mapping"),
+        ("{a b: {do: [sh]}}", 'action "a b" is not a plain name'),
+        ("{a: [sh]}", 'action "a" lacks "do"'),
+        ("{a: {undo: [sh]}}", 'action "a" lacks "do"'),
+        ("{a: {do: sh -c true}}", 'do of action "a" is one string'),
+        ("{a: {do: [sh -c true]}}", "put commas between the words"),
+        ("{a: {do: []}}", 'do of action "a" names no program'),
+        ("{a: {do: [sh], undo: }}", 'undo of action "a" names no program'),
+        ("{a: {do: [sh, null]}}", "quote it"),
+        ("{a: {do: [sh], undo: [no-such]}}", 'undo "no-such" is not a program on the agent'),
+        ("{a: {do: [./w]}}", "is not a file that the agent may execute"),
+        ("{a: {do: [sh], timeout: 0}}", "is out of range"),
+        ("{a: {do: [sh], affects: [a/b]}}", 'affects "a/b" is not a plain name'),
+        ("{a: {do: [sh], affects: }}", "affects has no value"),
+        ("{a: {do: [sh], und: [sh]}}", 'did you mean "undo"?'),
+    ],
+)
+def test_bad_actions(load, actions, message):
+    with pytest.raises(InputError, match=f"w:2: .*{re.escape(message)}"):
+        load(f"host: h\nactions: {actions}")

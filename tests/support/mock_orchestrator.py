@@ -36,6 +36,10 @@ class MockOrchestrator:
         self.faults = {}
         # Whether an assignment leaves the orders once its outcome is in.
         self.retires = True
+        # The latest result of each action's order, and the orders that the last poll knew of.
+        self.results = {}
+        self.polled_actions = ([], [])
+        self._actions = {}
         self._assignments = {}
         self._stopped = set()
         self._changed = threading.Condition()
@@ -68,6 +72,25 @@ class MockOrchestrator:
         with self._changed:
             self._assignments.pop(assignment_id, None)
             self._stopped.add(assignment_id)
+            self._changed.notify_all()
+
+    def order(self, order_id, name, *, in_s=0.0, hold_s=600.0, **fields):
+        """Returns when it is to begin."""
+        start_at = self.now() + in_s
+        order = {"id": order_id, "name": name, "start_at": start_at, "hold_s": hold_s}
+        with self._changed:
+            self._actions[order_id] = order | {"start_by_at": start_at + 60} | fields
+            self._changed.notify_all()
+        return start_at
+
+    def call_off(self, order_id):
+        with self._changed:
+            self._actions[order_id]["called_off"] = True
+            self._changed.notify_all()
+
+    def withdraw(self, order_id):
+        with self._changed:
+            del self._actions[order_id]
             self._changed.notify_all()
 
     def record(self, recording):
@@ -112,12 +135,17 @@ class MockOrchestrator:
             if path == "/poll":
                 known = (set(body["assignments"]), set(body["stopped"]), body["recording"])
                 self.polled_recording = body["recording"]
+                self.polled_actions = actions = (body["actions"], body["called_off"])
                 self._changed.wait_for(
-                    lambda: known != (set(self._assignments), self._stopped, self._recording),
+                    lambda: (
+                        known != (set(self._assignments), self._stopped, self._recording)
+                        or actions != self._action_ids()
+                    ),
                     timeout=0.1,
                 )
                 orders = {"assignments": [*self._assignments.values()], "stopped": [*self._stopped]}
-                return 200, orders | {"recording": self._recording}
+                ordered = [dict(order) for order in self._actions.values()]
+                return 200, orders | {"recording": self._recording, "actions": ordered}
             if path == "/register":
                 self.registrations.append(body)
             elif path == "/report":
@@ -126,7 +154,13 @@ class MockOrchestrator:
                 return 404, {"detail": "Not Found"}
             return 204, None
 
+    def _action_ids(self):
+        return [*self._actions], [i for i, o in self._actions.items() if o.get("called_off")]
+
     def _take(self, report):
+        for result in report.get("actions", []):
+            if result["revision"] > self.results.get(result["id"], {"revision": -1})["revision"]:
+                self.results[result["id"]] = result
         for sample in report["samples"]:
             self.samples.setdefault((sample["assignment"], sample["sequence"]), sample)
         for outcome in report["outcomes"]:
