@@ -162,11 +162,10 @@ def test_one_action_may_run_again_once_it_is_undone_or_on_another_host():
 
 
 @pytest.mark.parametrize("more", ["after: [drop]", "faults: [{at: 1s, action: drop, host: each}]"])
-def test_an_offline_host_is_refused_and_one_that_joins_later_runs_nothing(more):
+def test_an_offline_host_is_refused_and_one_that_joins_changes_the_plan(more):
     with pytest.raises(WorkersNotReadyError, match="h1, which is offline"):
         actions.resolve(load(more), [replace(HOSTS[0], online=False), *HOSTS[1:]])
-    admitted, grown = actions.resolve(load(more), HOSTS), [*HOSTS, HostActions("h4", True, [DROP])]
-    assert actions.resolve(admitted, grown) == admitted
+    grown = [*HOSTS, HostActions("h4", True, [DROP])]
     assert preview(load(more), grown).digest != preview(load(more)).digest
 
 
@@ -240,3 +239,8 @@ def test_run_again_has_the_same_faults_on_the_same_hosts_but_no_consent(source, 
     ran = actions.resolve(spec(source, allow_faults=True, **flags), HOSTS)
     again = spec(repeatable(source, ran))
     assert (again.tests, again.allow_faults) == (ran.tests, False)
+
+
+def test_a_test_may_bound_the_faults_that_it_has_from_its_spec():
+    text = 'faults: [{at: 1s, action: drop}]\ntests: [{rw: read, expect: {recovery: "<= 5s"}}]'
+    assert [bound.metric for bound in spec(text).tests[0].expect] == ["recovery"]

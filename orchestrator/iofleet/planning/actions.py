@@ -33,7 +33,7 @@ def check_consent(spec: Spec) -> None:
 def resolve(spec: Spec, hosts: Sequence[HostActions]) -> Spec:
     """The spec with the hosts of every action, among those of the campaign's clusters.
 
-    One that has been resolved is only checked, so a host that has joined since runs nothing.
+    The campaign stores it, so a host that joins later runs nothing.
     """
     offers, tests = Offers(hosts), []
     for test in spec.tests:
@@ -92,7 +92,7 @@ def _resolved(test: Test, offers: Offers) -> Test:
         test,
         sweeps=sweeps,
         faults=[_with_host(fault, offers) for fault in test.faults],
-        hook_hosts=test.hook_hosts or {name: offers.hosts_of(name) for name in test.hooks},
+        hook_hosts={name: offers.hosts_of(name) for name in test.hooks},
     )
     for name, hosts in test.hook_hosts.items():
         for host in hosts:

@@ -186,7 +186,7 @@ def _test(
         options=mix.options,
         sweeps=mix.sweeps,
         **vars(timing),
-        expect=_expectations(entries) + mix.expect,
+        expect=_expectations({**spec, **entries}) + mix.expect,
         optional=fields.optional(entries, "optional", parse_flag, False),
         axis=axis,
         groups=mix.groups,
