@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import shutil
+import struct
 import subprocess
 import tempfile
 import time
@@ -16,6 +17,7 @@ import pytest
 
 CGROUPS = Path("/sys/fs/cgroup")
 FIFREEZE, FITHAW = 0xC0045877, 0xC0045878
+LOOP_SET_STATUS64, LOOP_GET_STATUS64 = 0x4C04, 0x4C05
 
 
 def unavailable(reason):
@@ -73,6 +75,22 @@ class Disk:
         """Completed I/Os. They carry over from the device's last user, so take differences."""
         fields = [int(field) for field in (self.sysfs / "stat").read_text().split()]
         return Counters(fields[0], fields[2] * 512, fields[4], fields[6] * 512)
+
+    @contextmanager
+    def vanished(self):
+        """It has no sectors meanwhile, like a drive that was pulled. Its data stays."""
+        self._limit_size(1)
+        try:
+            yield
+        finally:
+            self._limit_size(0)
+
+    def _limit_size(self, size_bytes):
+        with Path(self.path).open("rb") as device:
+            status = bytearray(232)
+            fcntl.ioctl(device, LOOP_GET_STATUS64, status)
+            struct.pack_into("Q", status, 32, size_bytes)
+            fcntl.ioctl(device, LOOP_SET_STATUS64, status)
 
 
 @contextmanager

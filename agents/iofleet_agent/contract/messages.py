@@ -333,6 +333,8 @@ class Outcome:
     totals: list[ProcessTotals] = field(default_factory=list)
     # A load was stopped while fio, though alive, waited for its storage. That is its last sample.
     stalled: bool = False
+    # A load failed, and its last samples hold I/Os that moved no data.
+    unsound: bool = False
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class JobStats:
 
     name: str
     description: str = ""
-    # An errno, or 0.
+    # An errno, or 0. With `errors`, it may be that of the first of them.
     error: int = 0
     error_text: str = ""
     # Of a group's jobs, the longest runtime and the sum of all.
@@ -85,6 +85,8 @@ class JobStats:
     cpu_ms: int = 0
     read: Totals = Totals()
     write: Totals = Totals()
+    # I/Os that failed, in a job that goes on after them. They are in neither direction.
+    errors: int = 0
 
     @property
     def ios(self) -> int:

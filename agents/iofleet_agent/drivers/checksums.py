@@ -68,6 +68,17 @@ def load_lines(options: Mapping[str, str], *, alone: bool) -> list[str]:
     return lines
 
 
+def in_one_pass(options: Mapping[str, str]) -> dict[str, str]:
+    """For a job that writes and goes on after errors, since fio ends it after a pass of only those.
+
+    Only a random job without a map has passes of any length. It may take no offset at random.
+    """
+    changed = {**options, "norandommap": "1"}
+    if options["rw"].startswith("rand"):
+        return changed
+    return {**changed, "rw": f"rand{options['rw']}", "percentage_random": "0"}
+
+
 def require_whole_units(what: str, length: int) -> None:
     if length % UNIT_BYTES:
         raise InputError(

@@ -146,6 +146,7 @@ class EmptyIos:
     def __init__(self, smallest_block_bytes: int) -> None:
         self._block_bytes = smallest_block_bytes
         self._earlier_ios = 0
+        self.found = False
 
     def __call__(self, jobs: Sequence[JobStats]) -> str | None:
         ios, self._earlier_ios = self._earlier_ios, sum(job.ios for job in jobs)
@@ -158,6 +159,7 @@ class EmptyIos:
     def _judge(self, jobs: Sequence[JobStats], ios: int) -> str | None:
         if sum(job.read.bytes + job.write.bytes for job in jobs) >= ios * self._block_bytes:
             return None
+        self.found = True
         return f"its I/Os moved less data than they asked for; {SHRUNK}"
 
 
@@ -166,17 +168,26 @@ def clean(text: str, limit: int = MAX_MESSAGE_CHARACTERS) -> str:
 
 
 def has_failed(jobs: Sequence[JobStats], log: Log) -> bool:
-    return log.fatal is not None or any(job.error for job in jobs) or bool(_short_ios(jobs))
+    return log.fatal is not None or any(map(_is_broken, jobs)) or bool(_short_ios(jobs))
+
+
+def _is_broken(job: JobStats) -> bool:
+    """A job that counts errors shows the first as its own. If one ends it, fio's log says so."""
+    return bool(job.error) and not job.errors
 
 
 def _short_ios(jobs: Sequence[JobStats]) -> int:
-    """fio counts each fdatasync as a short read, so beside writes it is `EmptyIos` that tells."""
-    return sum(job.write.short if job.write.issued else job.read.short for job in jobs)
+    """fio counts each fdatasync as a short read, so beside writes it is `EmptyIos` that tells.
+
+    An I/O that fails halfway is a short one, and then its rest is an error.
+    """
+    sound = (job for job in jobs if not job.errors)
+    return sum(job.write.short if job.write.issued else job.read.short for job in sound)
 
 
 def diagnose(name: str, jobs: Sequence[JobStats], log: Log, end: Exit | None) -> str | None:
     """The fault that fio reported, if it reported any."""
-    broken = next((job for job in jobs if job.error), None)
+    broken = next((job for job in jobs if _is_broken(job)), None)
     if log.fatal is not None:
         parts = _JOB_ERROR.search(log.fatal)
         cause = f"{parts[2]}: {os.strerror(int(parts[1]))}" if parts else log.fatal

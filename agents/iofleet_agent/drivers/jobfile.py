@@ -21,7 +21,8 @@ from iofleet_agent.contract.options import (
     mean_block_bytes,
     writes,
 )
-from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, load_lines
+from iofleet_agent.drivers import io_errors
+from iofleet_agent.drivers.checksums import READ_LINES, WRITE_LINES, in_one_pass, load_lines
 
 # fio's limit on the threads of one run.
 MAX_THREADS = 4096
@@ -90,7 +91,12 @@ class Plugin:
 
 
 def load_job_file(
-    jobs: Sequence[Job], runtime_s: int, *, checksums: bool = False, plugin: Plugin | None = None
+    jobs: Sequence[Job],
+    runtime_s: int,
+    *,
+    checksums: bool = False,
+    count_errors: bool = False,
+    plugin: Plugin | None = None,
 ) -> str:
     """Raises InputError if the jobs hold anything that must not reach fio."""
     if not jobs or runtime_s < 1:
@@ -107,6 +113,8 @@ def load_job_file(
                 f"ioengine {driver.engine} needs a worker with `{driver.key or driver.engine}` in "
                 "the workers file"
             )
+        if count_errors and checksums and writes(options):
+            options = in_one_pass(options)
         lines = [f"[job{number}]", *_filename(job.targets, plugin)]
         if "size" in options:
             size = _usable_bytes(options)
@@ -132,6 +140,7 @@ def load_job_file(
         if checksums and writes(options):
             writers = [each for each in jobs if writes(_checked(each))]
             lines += load_lines(options, alone=thread_count(writers) == 1)
+        lines += io_errors.LINES if count_errors else ()
         sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
     if threads >= MANY_THREADS:
         sections.append([*_snapshot_delay(), *last_wait])

@@ -62,6 +62,7 @@ def job_stats(job: Mapping[str, Any]) -> JobStats:
         cpu_ms=round((job["usr_cpu"] + job["sys_cpu"]) * job["job_runtime"] / 100),
         read=_totals(job["read"]),
         write=_totals(job["write"]),
+        errors=_count(job.get("total_err", 0)),
     )
 
 

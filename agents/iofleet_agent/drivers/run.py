@@ -10,8 +10,17 @@ from typing import Literal
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Outcome, ReadBack, Sample
-from iofleet_agent.drivers import checksums, faults, fill, jobfile, supervisor
-from iofleet_agent.drivers.base import DriverError, Extent, Filled, Hooks, Launch, Runner
+from iofleet_agent.drivers import checksums, faults, fill, io_errors, jobfile, supervisor
+from iofleet_agent.drivers.base import (
+    DriverError,
+    Extent,
+    Filled,
+    Hooks,
+    JobStats,
+    Launch,
+    Runner,
+    Snapshot,
+)
 from iofleet_agent.drivers.jobfile import Plugin
 from iofleet_agent.drivers.sampling import Sampler
 from iofleet_agent.drivers.supervisor import Ending
@@ -32,13 +41,26 @@ def run_load(
     work = _Work(worker, assignment, hooks, plugin)
     try:
         job_file = jobfile.load_job_file(
-            assignment.jobs, assignment.runtime_s, checksums=assignment.checksums, plugin=plugin
+            assignment.jobs,
+            assignment.runtime_s,
+            checksums=assignment.checksums,
+            count_errors=assignment.count_errors,
+            plugin=plugin,
         )
     except InputError as problem:
         return work.outcome("refused", str(problem))
     threads = jobfile.thread_count(assignment.jobs)
     ended_jobs = faults.EndedJobs(threads, assignment.runtime_s)
     empty_ios = faults.EmptyIos(jobfile.smallest_block_size(assignment.jobs))
+    block_sizes = jobfile.fixed_block_sizes(assignment.jobs)
+    empty_reads = None
+    if assignment.count_errors and block_sizes[0]:
+        empty_reads = io_errors.EmptyReads(block_sizes[0], threads)
+
+    def audit(jobs: Sequence[JobStats]) -> str | None:
+        empty = None if empty_reads else empty_ios(jobs)
+        return empty or io_errors.never_worked(jobs) or ended_jobs(jobs)
+
     ending = work.run(
         Launch(
             job_file,
@@ -48,17 +70,18 @@ def run_load(
         runtime_s=assignment.runtime_s,
         overrun_s=supervisor.OVERRUN_S,
         may_start=lambda: hooks.now() <= assignment.start_by_at,
-        audit=lambda jobs: empty_ios(jobs) or ended_jobs(jobs),
+        audit=audit,
         threads=threads,
-        block_sizes=jobfile.fixed_block_sizes(assignment.jobs),
+        block_sizes=block_sizes,
+        empty_reads=empty_reads,
     )
     if ending.kind == "stalled" and work.samples:
         return replace(work.outcome("stopped"), stalled=True)
     has_totals = ending.kind in ("ended", "overran", "stopped") and not ending.aborted
-    if has_totals and (fault := empty_ios.at_the_end(ending.jobs)):
-        return work.outcome("failed", f"{work.name} failed: {fault}")
+    if has_totals and not empty_reads and (fault := empty_ios.at_the_end(ending.jobs)):
+        return replace(work.outcome("failed", f"{work.name} failed: {fault}"), unsound=True)
     if ending.kind not in ("ended", "overran"):
-        return work.cut_short(ending)
+        return replace(work.cut_short(ending), unsound=empty_ios.found)
     # fio's exit status is 0 after a signal from someone else, and after a job that it skipped.
     if not any(job.ios for job in ending.jobs):
         return work.outcome("failed", f"{work.name} ended without any I/O; see fio's messages")
@@ -214,11 +237,18 @@ class _Work:
         audit: supervisor.Audit = lambda jobs: None,
         block_sizes: tuple[int | None, int | None] = (None, None),
         threads: int = 1,
+        empty_reads: io_errors.EmptyReads | None = None,
     ) -> Ending:
         session = supervisor.session_for(self._worker, self._hooks.ended_late)
         sampler = Sampler(self._assignment.id, block_sizes, self.samples, threads)
         self.name, self._job_file = session.name, launch.job_file
         self.log.fatal = None
+
+        def on_snapshot(snapshot: Snapshot) -> None:
+            arrived = snapshot, self._hooks.now()
+            for ready in empty_reads.add(*arrived) if empty_reads else [arrived]:
+                self._pass_on(sampler.add(*ready))
+
         ending = supervisor.supervise(
             session,
             replace(launch, environment=self.plugin.environment if self.plugin else {}),
@@ -226,10 +256,18 @@ class _Work:
             overrun_s=overrun_s,
             may_start=may_start,
             stopped=self._hooks.stop.is_set,
-            on_snapshot=lambda snapshot: self._pass_on(sampler.add(snapshot, self._hooks.now())),
+            on_snapshot=on_snapshot,
             log=self.log,
             audit=audit,
         )
+        if empty_reads:
+            exact = ending.kind in ("ended", "overran", "stopped") and not ending.aborted
+            for ready in empty_reads.finish(exact=exact):
+                self._pass_on(sampler.add(*ready))
+            if empty_reads.count:
+                self.log.add(f"{empty_reads.count:,} reads moved no data, and count as errors\n")
+        if said := io_errors.summary(ending.jobs):
+            self.log.add(f"{said}\n")
         self._pass_on(sampler.finish())
         if ending.kind == "stalled":
             self._pass_on(sampler.stall(self._hooks.now()))

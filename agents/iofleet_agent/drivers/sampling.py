@@ -86,7 +86,7 @@ class Sampler:
         self._jobs: Sequence[JobStats] = ()
         self._arrived_at = 0.0
         self._end_at: float | None = None
-        self._runtime_ms = self._cpu_ms = 0
+        self._runtime_ms = self._cpu_ms = self._errors = 0
 
     def add(self, snapshot: Snapshot, arrived_at: float) -> Sample | None:
         self._jobs, self._arrived_at = snapshot.jobs, arrived_at
@@ -116,12 +116,14 @@ class Sampler:
         write = self._write.advance([job.write for job in jobs], final=final)
         own_ms = max([0, *(job.runtime_ms - self._runtime_ms for job in jobs)])
         cpu_ms = max(sum(job.cpu_ms for job in jobs) - self._cpu_ms, 0)
-        if not (read or write or own_ms or (final and cpu_ms)):
+        errors = max(sum(job.errors for job in jobs) - self._errors, 0)
+        if not (read or write or errors or own_ms or (final and cpu_ms)):
             return None
         start_at = self._arrived_at - own_ms / 1000 if self._end_at is None else self._end_at
         self._end_at = max(self._arrived_at, start_at + _SHORTEST_S)
         self._runtime_ms += own_ms
         self._cpu_ms += cpu_ms
+        self._errors += errors
         return Sample(
             assignment=self._assignment,
             sequence=next(self._numbers),
@@ -132,6 +134,7 @@ class Sampler:
             read=read,
             write=write,
             ramping=self._ramp.ramping,
+            errors=errors,
         )
 
 

@@ -28,7 +28,7 @@ from iofleet_agent.contract.messages import Outcome
 
 _CUT_SHORT = "it was stopped before the step's end"
 # An agent that dies with its host takes the samples that it had not yet sent with it.
-_UNSENT_S = 2.0
+UNHEARD_S = LATE_S + 2
 
 
 @dataclass(frozen=True)
@@ -210,10 +210,15 @@ def _taken_by_fault(run: WorkerRun, failed_hosts: Mapping[str, float]) -> bool:
     """Whether its load broke off, and was still running when its host was failed."""
     failed_at, outcome = failed_hosts.get(run.member.host), run.outcome
     whole = bool(run.intervals) and run.contiguous and run.stored >= outcome.samples
-    if failed_at is None or not whole or outcome.status not in ("lost", "failed"):
+    if (
+        failed_at is None
+        or not whole
+        or outcome.unsound
+        or outcome.status not in ("lost", "failed")
+    ):
         return False
     # An outcome that was only presumed names no samples.
-    unheard_s = LATE_S if outcome.samples else LATE_S + _UNSENT_S
+    unheard_s = LATE_S if outcome.samples else UNHEARD_S
     return run.intervals.span.end_at >= failed_at - unheard_s
 
 

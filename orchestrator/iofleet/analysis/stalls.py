@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import LATE_S, pauses_apart, stretches, touching
+from iofleet.analysis.intervals import LATE_S, pauses_apart, stretches, touching, usual_iops
 from iofleet.analysis.table import OWN_S, READ, WRITE, Intervals, Numbers, Rows
 from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import BUCKETS
@@ -131,7 +131,7 @@ def stalls_of(
     stall_s = np.minimum(stall_s, np.maximum(span_s - SHORTEST_PAUSE_S / 2, held_s))
     if demand.iops:
         latency_s = (samples.table[:, READ.stop - 1] + samples.table[:, WRITE.stop - 1]) / 1e9
-        lag_s = _lag_s(span_s - samples.ios / demand.iops, span_s, latency_s, demand)
+        lag_s = _lag_s(span_s - samples.ended / demand.iops, span_s, latency_s, demand)
         busy = float(np.median(latency_s / np.maximum(span_s, 1e-3))) / demand.jobs / demand.depth
         untimed_s = _untimed_s(span_s, held_s, lag_s, stall_s, demand)
         stall_s = np.maximum(stall_s, untimed_s)
@@ -141,6 +141,9 @@ def stalls_of(
         catch_up = _catch_up(slow, stops, samples.ios, latency_s, lag_s, usual_s, demand)
     blind = demand.flushes or not counts.any()
     visible_s = max(LATE_S if blind else SHORTEST_PAUSE_S, slow_s)
+    if samples.errors.any():
+        # A spell of nothing but errors is sure to show only if a whole sample lies in it.
+        visible_s = max(visible_s, 2 * _SNAPSHOT_S)
     start_at, ios = samples.start_at.copy(), samples.ios
     return Stalls(
         demand, usual_s, visible_s, start_at, ios, span_s, stall_s, lag_s, holdups, catch_up, busy
@@ -218,7 +221,7 @@ def _held_s(samples: Intervals, stall_s: Numbers, demand: Demand) -> Numbers:
     held_s = np.clip(delay_s - usual_s, 0, next_s)
     signs = (next_s > LATE_S) | (stall_s > 0.8 * held_s)
     if demand.iops:
-        signs |= own_s - samples.ios / demand.iops > demand.noise_s(own_s)
+        signs |= own_s - samples.ended / demand.iops > demand.noise_s(own_s)
     return np.where(signs & (held_s > SHORTEST_PAUSE_S / 2), held_s, 0.0)
 
 
@@ -339,7 +342,10 @@ def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -
     own = touching(intervals, span)
     parts = touching(pauses_apart(own, intervals), span)
     busy = parts.ios > 0
-    idle_s = np.bincount(busy.cumsum(), parts.length_s * ~busy).max(initial=0)
+    spells_s = np.bincount(busy.cumsum(), parts.length_s * ~busy).astype(np.float64)
+    if parts.errors.any() and (usual := usual_iops(intervals)):
+        spells_s += _failing_edges_s(parts, usual, len(spells_s))
+    idle_s = spells_s.max(initial=0)
     if stalls is not None and len(own):
         # At a low rate, a job sleeps through its snapshots.
         idle_s *= idle_s > stalls.demand.longest_gap_s
@@ -349,6 +355,22 @@ def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -
         stall_s = stalls.stall_s[rows]
         idle_s = stall_s[end_at - stall_s < span.end_at].max(initial=idle_s)
     return float(idle_s) if idle_s >= SHORTEST_PAUSE_S else None
+
+
+def _failing_edges_s(parts: Intervals, usual: float, spells: int) -> Numbers:
+    """For each run of idle intervals, how far a spell of errors reached into the busy ones by it.
+
+    That is the time which their I/Os would not have taken at the usual rate.
+    """
+    busy, added_s = parts.ios > 0, np.zeros(spells)
+    failing = np.pad(~busy & (parts.errors > 0), 1)
+    spell = busy.cumsum()
+    spare_s = np.maximum(parts.length_s - parts.ios / usual, 0) * busy * (parts.errors > 0)
+    ends, begins = failing[:-2], failing[2:]
+    spare_s /= 1 + (ends & begins)
+    np.add.at(added_s, spell[ends] - 1, spare_s[ends])
+    np.add.at(added_s, spell[begins], spare_s[begins])
+    return added_s
 
 
 def longest_of(pauses_s: Iterable[float | None]) -> float | None:

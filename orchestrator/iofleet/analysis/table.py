@@ -85,6 +85,11 @@ class Intervals:
         return self.table[:, ERRORS]
 
     @property
+    def ended(self) -> Numbers:
+        """With those that failed, which have had their turn in a rate limit's schedule too."""
+        return self.ios + self.errors
+
+    @property
     def whole_s(self) -> float:
         return float(self.length_s.sum())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from iofleet.checks.check_result import CheckResult
 from iofleet.checks.measured_step import MeasuredStep
+from iofleet.model import wording
 from iofleet.model.members import listing
 from iofleet.model.summary import Conclusion
 
@@ -16,6 +17,40 @@ def check(step: MeasuredStep) -> CheckResult:
     return of_conclusion(step.evidence.conclusion)
 
 
+def with_faults(step: Conclusion, before: Conclusion | None) -> CheckResult:
+    """`before` is its part before the first fault. Later pauses, errors and losses are results."""
+    workers = step.summary.workers
+    lost = [worker.worker for worker in step.breakdown.workers if worker.lost]
+    if len(lost) < len(workers.missing):
+        return of_conclusion(step)
+    figures: dict[str, float] = {"expected": workers.expected, "reported": workers.reported}
+    reported = f"{workers.reported} of {workers.expected} workers reported throughout"
+    if before and (errors := before.summary.errors):
+        return CheckResult(
+            "fail",
+            f"{reported}, but {wording.count(errors, 'I/O')} failed before the first fault. Check "
+            "the targets and the workers' kernel logs.",
+            figures | {"errors_before": errors},
+        )
+    if before and (pause_s := before.summary.longest_pause_s or 0.0) >= PAUSE_S:
+        paused = max(before.breakdown.workers, key=lambda worker: worker.longest_pause_s or 0.0)
+        return CheckResult(
+            "warn",
+            f"{reported}, but {paused.worker} paused for {pause_s:.1f} s before the first fault. "
+            "Look for the cause in the logs of its host and of the storage.",
+            figures | {"longest_pause_s": pause_s},
+        )
+    detail = f"{reported}; {listing(lost)} went missing with the fault." if lost else f"{reported}."
+    if stalled := step.summary.stalled:
+        detail += (
+            f" The storage of {listing(stalled)} had not answered again when the step ended, so "
+            "the latencies lack the I/Os that were stuck."
+        )
+    return CheckResult(
+        "pass", f"{detail} The other checks judge the time before the fault.", figures
+    )
+
+
 def of_conclusion(step: Conclusion) -> CheckResult:
     workers = step.summary.workers
     reported = f"{workers.reported} of {workers.expected} workers reported throughout"
@@ -23,6 +58,9 @@ def of_conclusion(step: Conclusion) -> CheckResult:
     if workers.missing:
         missing = f"missing: {listing(workers.missing)}. See the step's error, and run it again."
         return CheckResult("fail", f"{reported}; {missing}", figures)
+    if errors := step.summary.errors:
+        detail = f"{reported}, but {wording.count(errors, 'I/O')} failed without a fault."
+        return CheckResult("fail", f"{detail} Check the targets and the kernel logs.", figures)
     if skew_s := step.summary.start_skew_s:
         figures["start_skew_s"] = skew_s
         reported += f", in windows that opened up to {skew_s:.2f} s apart"

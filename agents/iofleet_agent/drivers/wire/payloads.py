@@ -64,6 +64,7 @@ class PayloadLayout:
     io_bytes: int
     runtime: int
     total_run_time: int
+    total_err_count: int
 
 
 @functools.cache
@@ -115,6 +116,7 @@ def read_stats(layout: PayloadLayout, payload: bytes) -> JobStats:
         cpu_ms=_number(payload, layout.usr_time) + _number(payload, layout.sys_time),
         read=_totals(layout, payload, 0),
         write=_totals(layout, payload, 1),
+        errors=_number(payload, layout.total_err_count),
     )
 
 
