@@ -243,6 +243,17 @@ def test_an_agent_that_ends_undoes_the_latest_first_and_reports_it(host, ending)
     assert [host.mock.results[each]["settled"] for each in "abc"] == [True] * 3
 
 
+def test_an_agent_that_is_killed_as_it_ends_leaves_no_fault_waiting_for_its_turn(host):
+    host.offer(ACTIONS | {"second": noting("2", undo=sh(f"echo undo2 >>log; {AWAIT_GO}"))})
+    host.start()
+    host.begin()
+    host.begin("second", "b")
+    host.agent.terminate()
+    eventually(lambda: "undo2" in host.log())
+    host.kill_agent()
+    eventually(lambda: host.log() == ["do", "do2", "undo2", "undo"])
+
+
 def test_the_next_agent_undoes_what_a_killed_one_began(host):
     host.start()
     host.begin()
@@ -376,6 +387,7 @@ def test_an_undo_that_fails_once_is_no_failure(host):
     assert (host.folder / "once").exists()
 
 
+@pytest.mark.long
 def test_a_failed_undo_is_reported_and_tried_again_at_the_next_start(host):
     host.start()
     host.begin("stubborn", hold_s=0)

@@ -2,7 +2,7 @@
 
 It has a session of its own and needs nothing of the agent, so it works the same whether or not the
 agent lives. It writes each new result to the record, and as a line to standard output. A byte on
-standard input, or SIGTERM, calls the order off. It uses only the standard library.
+standard input, or SIGTERM, calls the order off. It needs only the standard library.
 """
 
 from __future__ import annotations
@@ -36,6 +36,8 @@ UNDO_PAUSES_S = (0.0, 0.5, 2.0)
 RECORD_AHEAD_S = 0.5
 # A dead keeper may have told of revisions that never reached its record.
 REVISION_GAP = 100
+# The one byte that calls it off only if the agent dies: its turn to be undone is still to come.
+SOON = b"?"
 CALLED_OFF = "it was called off before it began"
 TOO_LATE = "it could not be begun in time"
 _TELL_TIMEOUT_S = 5.0
@@ -48,15 +50,19 @@ class Calls:
         self._sources = list(sources)
         # With no source, nobody could call it off later.
         self.called_off = not sources
-        self.orphaned = False
+        self.orphaned = self._soon = False
 
     def listen(self, wait_s: float) -> None:
         # A long wait is less exact, and doesn't count the time for which the host is suspended.
         for source in select.select(self._sources, [], [], max(0, min(wait_s, 0.5)))[0]:
-            if os.read(source, 64):
+            data = os.read(source, 1)
+            if data == SOON:
+                self._soon = True
+            elif data:
                 self.called_off = True
             else:
                 self.orphaned = True
+                self.called_off |= self._soon
                 self._sources.remove(source)
 
 

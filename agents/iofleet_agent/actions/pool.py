@@ -87,6 +87,7 @@ def _call_off(runs: dict[Run, threading.Thread]) -> None:
     for run in runs:
         if (do := run.result.do) is not None and do.succeeded:
             in_force[run] = do.start_at
+            run.call_off_soon()
         else:
             run.call_off()
     for run in sorted(in_force, key=in_force.__getitem__, reverse=True):

@@ -53,6 +53,10 @@ class Run:
                 self._called_off.set()
                 self._tell_keeper()
 
+    def call_off_soon(self) -> None:
+        with self._lock:
+            self._tell_keeper(keeper.SOON)
+
     def perform(self, order: ActionOrder, action: Action | None, now: Callable[[], float]) -> None:
         while (left_s := order.start_at - LEAD_S - now()) > 0 and action is not None:
             if self._called_off.wait(min(left_s, 1.0)):
@@ -139,10 +143,10 @@ class Run:
                     self._keeper = None
         return child.returncode
 
-    def _tell_keeper(self) -> None:
+    def _tell_keeper(self, byte: bytes = b"!") -> None:
         if self._keeper is not None and self._keeper.stdin is not None:
             with contextlib.suppress(OSError):
-                os.write(self._keeper.stdin.fileno(), b"\n")
+                os.write(self._keeper.stdin.fileno(), byte)
 
     def _give_up(self, reason: str, now_at: float) -> None:
         failed = CommandResult(now_at, now_at, f"{reason}; see {self.folder}")
