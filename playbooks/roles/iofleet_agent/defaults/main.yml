@@ -9,6 +9,8 @@ iofleet_agent_host: "{{ inventory_hostname }}"
 iofleet_agent_cluster: default
 iofleet_agent_workers: []
 iofleet_agent_settings: {}
+iofleet_agent_actions: {}
+iofleet_agent_stop_s: "{{ 300 if iofleet_agent_actions or 'actions' in iofleet_agent_settings else 30 }}"
 iofleet_agent_node_exporter: ""
 iofleet_agent_node_exporter_managed: true
 iofleet_agent_node_exporter_rpm: golang-github-prometheus-node-exporter

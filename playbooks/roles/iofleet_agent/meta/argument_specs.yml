@@ -33,6 +33,12 @@ argument_specs:
       iofleet_agent_settings:
         type: dict
         description: The workers file's other keys, such as drives, processes and nics.
+      iofleet_agent_actions:
+        type: dict
+        description: The workers file's actions. One may name an example and its args in place of do and undo.
+      iofleet_agent_stop_s:
+        type: int
+        description: How long systemd lets the agent take to stop, and so to undo its actions.
       iofleet_agent_node_exporter:
         type: str
         description: ADDRESS:PORT for node_exporter to listen on. If empty, there is none.

@@ -50,6 +50,9 @@
 - name: Install the agent
   ansible.builtin.import_tasks: install.yml
 
+- name: Install the example actions
+  ansible.builtin.import_tasks: actions.yml
+
 - name: Make the folder for its settings
   ansible.builtin.file:
     path: /etc/iofleet

@@ -19,3 +19,13 @@ iofleet_agent_check_workers: >-
   sys.path.insert(0, "/usr/local/lib/iofleet/iofleet-agent.pyz");
   from iofleet_agent.workers_file import load_workers;
   load_workers(pathlib.Path(sys.argv[1]))
+iofleet_agent_examples_folder: /usr/local/lib/iofleet/actions
+iofleet_agent_examples:
+  ceph-stop-osd: {args: ID, counts: [1, 2], has_undo: true}
+  ceph-kill-osd: {args: ID, counts: [1, 2], has_undo: true}
+  md-fail-member: {args: "ARRAY, MEMBER", counts: [2], has_undo: true}
+  link-down: {args: INTERFACE, counts: [1], has_undo: true}
+  ipmi-power-off: {args: "BMC, USER, PASSWORD_FILE", counts: [3], has_undo: true}
+  drop-caches: {args: "", counts: [0], has_undo: false}
+iofleet_agent_example_actions: >-
+  {{ iofleet_agent_actions | dict2items | selectattr('value.example', 'defined') | list }}
