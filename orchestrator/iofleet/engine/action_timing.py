@@ -84,6 +84,9 @@ def is_overdue(run: ActionState, now_at: float, up_since_at: float) -> bool:
         if run.role != "fault":
             undo_at = min(undo_at, run.called_off_at or math.inf)
         due_at = max(undo_at, start_at if is_done(run) else due_at) + run.timeout_s
+    if run.result and run.result.undo:
+        # An agent tries more than once.
+        due_at = max(due_at, run.result.undo.start_at + run.timeout_s)
     return now_at > max(due_at, up_since_at) + SILENCE_S
 
 

@@ -31,6 +31,14 @@ def explain(holds: Sequence[Hold]) -> str:
     return f"{problems}. {_remedy(holds[0])}"
 
 
+def reason_to_wait(holds: Sequence[Hold]) -> str:
+    """For a campaign in the queue."""
+    first = holds[0]
+    if troubled := [hold for hold in holds if hold.stuck]:
+        return f"in campaign {first.campaign_id}, {explain(troubled)}"
+    return f"campaign {first.campaign_id} has yet to undo {first.name} on {first.host}"
+
+
 def _remedy(hold: Hold) -> str:
     held = "cluster {} is" if len(hold.clusters) == 1 else "clusters {} are"
     return (

@@ -89,7 +89,7 @@ def _waiting_for(db: Connection, campaign: Campaign, now_at: float) -> str | Non
         if lease.campaign_id != campaign.id and lease.renewed:
             return f"campaign {lease.campaign_id} is using the cluster {lease.cluster}"
         if held := actions.holds(db, lease.campaign_id):
-            return f"in campaign {lease.campaign_id}, {holds.explain(held)}"
+            return holds.reason_to_wait(held)
         if math.isinf(lease.until_at):
             continue
         if lease.campaign_id != campaign.id or leases.own_jobs_may_run(db, campaign.id):
