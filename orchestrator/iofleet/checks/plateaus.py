@@ -9,15 +9,16 @@ from iofleet.analysis.table import Numbers
 from iofleet.checks.arrival import mean_latency_s
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
+from iofleet.model.summary import ROUNDS
 
 FEWEST_SECONDS = 3
-# Half of the seconds lie this near to their median. A throttle is exact; the level that is left
+# Half of the parts lie this near to their median. A throttle is exact; the level that is left
 # after a burst need only be steady.
 FLAT, LEVEL = 0.005, 0.05
 # A burst is this much above what follows it.
 BURST = 1.4
-# At a depth of one, a throttle makes a few I/Os wait and lets the others through.
-THROTTLED_MEAN = 3
+# The mean latency over the median: a throttle makes a few I/Os wait, and lets the others through.
+THROTTLED_MEAN, SURELY_THROTTLED = 3, 20
 
 
 def burst_ended(step: MeasuredStep) -> str | None:
@@ -43,20 +44,26 @@ def burst_ended(step: MeasuredStep) -> str | None:
 
 def cap(step: MeasuredStep) -> str | None:
     iops = _seconds(step, step.span.start_at)
-    if len(iops) < FEWEST_SECONDS or _spread(iops) > FLAT:
+    if len(iops) < FEWEST_SECONDS:
         return None
+    # A throttle hands out I/Os in slices, which even out over several seconds.
+    rounds = np.array_split(iops, min(len(iops), ROUNDS))
+    spread = _spread(np.array([each.mean() for each in rounds]))
     level = f"{wording.iops(step.rates.ios)} IOPS ({wording.bandwidth(step.rates.bytes)})"
     mean_us = 1e6 * mean_latency_s(step.loads)
     counts = histograms.merged([load.worker.histogram for load in step.loads])
     median_us = histograms.percentile_us(counts, 50)
-    if median_us and mean_us > THROTTLED_MEAN * median_us:
+    waits = mean_us / median_us if median_us else 0.0
+    if (spread <= FLAT and waits > THROTTLED_MEAN) or (
+        spread <= LEVEL and waits > SURELY_THROTTLED
+    ):
         return (
-            f"a cap; every second had {level}, though most I/Os took {wording.latency(median_us)} "
-            f"and the mean was {wording.latency(mean_us)}"
+            f"a cap; the load stayed at {level}, though most I/Os took "
+            f"{wording.latency(median_us)} and the mean was {wording.latency(mean_us)}"
         )
-    if step.queued:
+    if spread <= FLAT and step.queued:
         return (
-            f"a cap, or the most that the storage can do; every second had {level}, with "
+            f"a cap, or the most that the storage can do; the load stayed at {level}, with "
             f"{sum(load.depth for load in step.loads):,} I/Os waiting"
         )
     return None
