@@ -349,7 +349,7 @@ def assert_valid_envelope(finished):
 @pytest.mark.long
 @pytest.mark.timeout(1200)
 def test_the_envelope_is_valid_on_capped_disks(lab):
-    workers = [lab.capped_worker(name, read_iops=300, write_iops=200)[0] for name in "ab"]
+    workers = [lab.capped_worker(name, read_iops=100, write_iops=50)[0] for name in "ab"]
     file = lab.workers_file(workers, drives=[disk.path for disk in lab.disks.values()])
     spec = lab.spec_file({"preset": "envelope", "allow_writes": True})
     finished = lab.start("run", spec, f"--workers={file}", "--json").finish(1100)
