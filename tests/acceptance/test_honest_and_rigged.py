@@ -402,7 +402,7 @@ def test_of_a_hundred_honest_short_runs_at_least_95_are_valid(lab):
     loads = [
         {"rw": "randread", "iodepth": 16, "rate_iops": 500},
         {"rw": "randwrite", "sync": True, "rate_iops": 50},
-        {"rw": "randrw", "rwmixread": 70, "iodepth": 4, "rate_iops": 200},
+        {"rw": "randrw", "rwmixread": 70, "iodepth": 4, "total_iops": 600},
         {"rw": "read", "bs": "1M", "iodepth": 4, "rate_iops": 20},
         {"rw": "randread", "ioengine": "psync", "rate_iops": 50},
     ]
