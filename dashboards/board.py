@@ -28,6 +28,9 @@ _TITLES = {
     "hosts": "Hosts",
 }
 _TIMED = ("campaign", "hosts")
+_UNDO = "CASE WHEN undo_error IS NULL THEN 'undo of' ELSE 'failed undo of' END"
+# A back end may make new copies while the fault still lasts.
+_HEALING_FROM = "least(coalesce(undo_done_at, done_at), healed_at)"
 
 
 def board(name: str, about: str) -> dashboard.Dashboard:
@@ -105,7 +108,7 @@ def annotation(name: str, colour: str, sql: str) -> dashboard.AnnotationQuery:
 
 
 def annotate(target: dashboard.Dashboard, chosen: str) -> None:
-    """Shades the windows of the `chosen` campaigns' steps by verdict, and marks their events."""
+    """Shades the `chosen` campaigns' windows by verdict, and marks their events and faults."""
     for name, colour, verdicts in (
         ("Valid steps", "green", "verdict = 'valid'"),
         ("Suspect steps", "orange", "verdict = 'suspect'"),
@@ -122,3 +125,19 @@ def annotate(target: dashboard.Dashboard, chosen: str) -> None:
         target.annotation(annotation(name, colour, sql))
     events = f"SELECT time, text FROM reporting.events WHERE {chosen} ORDER BY 1"
     target.annotation(annotation("Events", "purple", events))
+    # One whose undo failed, or was never reported, lasts until somebody releases it.
+    fault_end = """CASE WHEN undo_began_at IS NOT NULL AND undo_error IS NULL THEN undo_began_at
+                    WHEN settled THEN done_at ELSE coalesce(released_at, now()) END"""
+    for name, colour, start, end, prefix in (
+        ("Faults", "dark-red", "began_at", fault_end, "'fault'"),
+        ("Undo", "dark-purple", "undo_began_at", "coalesce(undo_done_at, now())", _UNDO),
+        ("Healing", "dark-yellow", _HEALING_FROM, "healed_at", "'healing after'"),
+    ):
+        sql = f"""
+        SELECT * FROM (
+            SELECT {start} AS time, {end} AS timeend,
+                   concat_ws(' ', {prefix}, action, 'on', host) AS text
+            FROM reporting.actions WHERE {chosen} AND role = 'fault') spans
+        WHERE time IS NOT NULL AND timeend IS NOT NULL ORDER BY 1
+        """
+        target.annotation(annotation(name, colour, sql))

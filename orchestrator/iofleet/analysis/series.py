@@ -44,6 +44,8 @@ class Series:
     p99_us: Column
     # I/Os that failed. A step's are null unless it has faults, since the first would fail it.
     errors: Column
+    # The furthest that a worker was behind its set rate. Only the cluster's, in a step with faults.
+    lag_s: Column
 
 
 @dataclass(frozen=True)
@@ -202,6 +204,7 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
         p50_us=p50_us,
         p99_us=p99_us,
         errors=column_of(errors, covered),
+        lag_s=unknown,
     )
 
 

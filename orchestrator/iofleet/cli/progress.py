@@ -56,6 +56,8 @@ class ProgressDisplay:
         step = progress["step"] or {}
         for fault in step.get("faults", []):
             self.say_once(f"#{step['number']} {fault}", "red")
+        for line in step.get("fault_log", []):
+            self.say_once(f"#{step['number']} {line}", "yellow")
         with self._lock:
             self._heard_s, self._heard_at = time.monotonic(), datetime.now(UTC)
             if progress["phase"] == "done":
@@ -120,6 +122,8 @@ def _heading(progress: JsonObject) -> str:
     load = wording.load(step["params"], step["swept"])
     reason = progress.get("waiting_for")
     doing = f"waiting for {reason}" if reason else progress["phase"]
+    if not reason and step.get("faults_in_force"):
+        doing += f" under {wording.some(step['faults_in_force'])}"
     return f"{place} {step['test']} ({load}): {doing}"
 
 

@@ -112,8 +112,12 @@ def healed_at(
     return max(moments, default=None)
 
 
+def lacks_copies(state: BackEndState) -> bool:
+    return any(name in state.conditions for name in _LACKING)
+
+
 def _whole_at_the_end(states: Sequence[BackEndState]) -> list[BackEndState]:
-    whole = takewhile(lambda s: not any(name in s.conditions for name in _LACKING), states[::-1])
+    whole = takewhile(lambda state: not lacks_copies(state), states[::-1])
     return [*whole][::-1]
 
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from iofleet.analysis import figures, histograms
 from iofleet.analysis.intervals import counted
-from iofleet.analysis.series import grid_of, levels_of
+from iofleet.analysis.series import grid_of
 from iofleet.analysis.table import Intervals
+from iofleet.engine.series import step_levels
 from iofleet.errors import NotFoundError
 from iofleet.model.step import Window
 from iofleet.store import assignments, campaigns, rollups, samples, steps
@@ -31,18 +32,16 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
         if not grid:
             return
         allow_long_pauses(db)
-        names = {member.id: member.name for member in members}
         hosts = {member.name: member.host for member in members}
         kept = []
 
-        def workers() -> Iterator[tuple[str, Intervals]]:
+        def workers() -> Iterator[samples.WorkerSamples]:
             for own in samples.stream(db, step_id, members):
                 if not unended:
                     kept.append((*_kept(own.intervals, step.window), step_id, own.worker_id))
-                yield names[own.worker_id], own.intervals
+                yield own
 
-        undirected, faulted = step.plan.undirected, bool(step.plan.faults)
-        for level in levels_of(workers(), hosts, grid, undirected=undirected, count_errors=faulted):
+        for level in step_levels(db, step, members, workers(), grid):
             rollups.add_series(db, step_id, grid, level, hosts)
         if kept:
             rollups.replace_samples(db, step_id, kept)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.back_end_series import (
@@ -15,11 +17,15 @@ from iofleet.analysis.back_end_series import (
     counted_drives,
     drive_series,
 )
-from iofleet.analysis.series import Column, ScopedSeries, Series, grid_of, levels_of
+from iofleet.analysis.lag_series import lag_by_second
+from iofleet.analysis.series import Column, ScopedSeries, Series, column_of, grid_of, levels_of
+from iofleet.analysis.stalls import stalls_of
+from iofleet.analysis.table import Intervals
 from iofleet.model.members import Member
 from iofleet.model.step import Step, Window
 from iofleet.model.values import Time
-from iofleet.store import campaigns, host_samples, samples, steps
+from iofleet.planning.rates import demand_of
+from iofleet.store import assignments, campaigns, host_samples, samples, steps
 from iofleet.store.database.pool import Connection
 from iofleet.store.rollups import COLUMNS, stored_series
 from iofleet_agent.contract.drivers import driver_of
@@ -92,12 +98,37 @@ def _from_samples(
     db: Connection, step: Step, members: Sequence[Member]
 ) -> tuple[range, list[ScopedSeries]]:
     grid = grid_of(samples.spans_of(db, step.id))
-    names = {member.id: member.name for member in members}
     stream = samples.stream(db, step.id, members) if grid else ()
-    workers = ((names[own.worker_id], own.intervals) for own in stream)
+    return grid, list(step_levels(db, step, members, stream, grid))
+
+
+def step_levels(
+    db: Connection,
+    step: Step,
+    members: Sequence[Member],
+    stream: Iterable[samples.WorkerSamples],
+    grid: range,
+) -> Iterator[ScopedSeries]:
+    """The series of each worker and host, and last the cluster's."""
+    names = {member.id: member.name for member in members}
     hosts = {member.name: member.host for member in members}
     undirected, faulted = step.plan.undirected, bool(step.plan.faults)
-    return grid, list(levels_of(workers, hosts, grid, undirected=undirected, count_errors=faulted))
+    jobs = assignments.jobs_of_step(db, step.id) if faulted else {}
+    lag_s = np.full(len(grid), np.nan)
+
+    def workers() -> Iterator[tuple[str, Intervals]]:
+        for own in stream:
+            if jobs.get(own.worker_id) and (demand := demand_of(jobs[own.worker_id])).iops:
+                stalls = stalls_of(own.samples, own.intervals, demand, [])
+                np.fmax(lag_s, lag_by_second(own.samples, stalls, grid), out=lag_s)
+            yield names[own.worker_id], own.intervals
+
+    for level in levels_of(workers(), hosts, grid, undirected=undirected, count_errors=faulted):
+        if level.scope == "cluster":
+            column = column_of(lag_s, np.where(np.isnan(lag_s), 0.0, 1.0))
+            yield replace(level, series=replace(level.series, lag_s=column))
+        else:
+            yield level
 
 
 def spans(step: Step, origin_at: float) -> dict[str, object]:
@@ -112,6 +143,5 @@ def spans(step: Step, origin_at: float) -> dict[str, object]:
 
 
 def columns(series: Series, part: slice = slice(None)) -> dict[str, Column]:
-    return {
-        name: getattr(series, name)[part] for name in ("iops", "bytes_per_s", "p50_us", "p99_us")
-    }
+    names = ("iops", "bytes_per_s", "p50_us", "p99_us", "errors")
+    return {name: getattr(series, name)[part] for name in names}

@@ -23,8 +23,9 @@ def add_series(
     host = hosts[level.name] if level.scope == "worker" else level.name or None
     seconds = None if level.histograms is None else pack_histograms(level.histograms)
     unmeasured = ["p50_us", "p99_us"] if level.scope == "worker" else []
-    if all(count is None for count in level.series.errors):
-        unmeasured.append("errors")
+    for name in ("errors", "lag_s"):
+        if all(value is None for value in getattr(level.series, name)):
+            unmeasured.append(name)
     arrays = [None if name in unmeasured else getattr(level.series, name) for name in COLUMNS]
     db.execute(
         f"""

@@ -10,12 +10,14 @@ from iofleet.analysis.back_end_series import FIGURES
 from iofleet.analysis.series import Column
 from iofleet.engine.series import StepSeries, columns, spans
 from iofleet.model import wording
+from iofleet.model.actions import ActionRun
 from iofleet.model.figures import due_differs
 from iofleet.model.result import Curve
 from iofleet.model.spec import plain
 from iofleet.model.step import Step
 from iofleet.model.values import JsonObject
 from iofleet.render import phrases
+from iofleet.render.fault_bands import bands_of
 
 # Evenly spaced in nines, which is how the chart's axis runs.
 _PERCENTS = sorted(
@@ -25,6 +27,8 @@ _LINES = {"read": "reads", "write": "writes", "undirected": "all I/Os"}
 _HEAT_COLUMNS = 300
 # The share of a worker's second that may go unmeasured through rounding.
 _WHOLE = 0.01
+# Healing may take far longer than the load. It gets at most this share of the load's width more.
+_OVERHANG = 0.5
 
 
 def distributions(name: str, own: Iterable[str], due: Iterable[str]) -> list[JsonObject]:
@@ -72,25 +76,54 @@ def curve(found: Curve) -> JsonObject:
     return {"axis": found.axis, "limit": found.latency_limit or {}, "points": points}
 
 
-def timeline(step: Step, series: StepSeries) -> JsonObject | None:
+def timeline(
+    step: Step, series: StepSeries, actions: Sequence[ActionRun] = ()
+) -> JsonObject | None:
+    """With faults, time counts from the end of the warm-up, as it does in their figures."""
     if series.start_at is None:
         return None
     part = _whole_seconds(step, series.start_at, series.cluster.workers)
     if part.start >= part.stop:
         return None
     width = math.ceil((part.stop - part.start) / _HEAT_COLUMNS)
+    zero_s: float = part.start
+    if step.plan.faults and step.warmed_at is not None:
+        zero_s = step.warmed_at - series.start_at
+    first, origin_at = part.start - zero_s, series.start_at + zero_s
+    shaded: JsonObject = {}
+    if step.plan.faults:
+        shaded = _faults(step, actions, origin_at, first, part.stop - zero_s)
+        shaded["lag_s"] = series.cluster.lag_s[part]
     return {
         **columns(series.cluster, part),
-        **spans(step, series.start_at + part.start),
-        "events": [[at - part.start, text] for at, text in series.events if at >= part.start],
+        **spans(step, origin_at),
+        **shaded,
+        "events": [[at - zero_s, text] for at, text in series.events if at >= part.start],
         "names": list(series.workers),
         "heat": [_binned(own.iops[part], width) for own in series.workers.values()],
         "heat_s": width,
-        "back_end": _back_end(series, part) if series.back_ends else None,
+        "back_end": _back_end(series, part, zero_s) if series.back_ends else None,
     }
 
 
-def _back_end(series: StepSeries, part: slice) -> JsonObject:
+def _faults(
+    step: Step, actions: Sequence[ActionRun], origin_at: float, first: float, last: float
+) -> JsonObject:
+    impacts = step.summary.faults if step.summary else []
+    lacking_at = [origin_at + f.offset_s + f.unhealed_s for f in impacts if f.unhealed_s]
+    bands = bands_of(actions, origin_at, lacking_at)
+    # If a fault took every worker, the seconds end before it does.
+    needed = max([last, *(band["from_s"] + 1 for band in bands)])
+    wanted = max([needed, *(band["to_s"] + 1 for band in bands if band["to_s"] is not None)])
+    return {
+        "first": first,
+        "until": min(wanted, needed + _OVERHANG * (needed - first)),
+        "warmup": [first, 0],
+        "faults": bands,
+    }
+
+
+def _back_end(series: StepSeries, part: slice, zero_s: float) -> JsonObject:
     """Several systems, such as an array on each host, are added up."""
     systems, drives = series.back_ends, series.drives
     figures = {name: _sum([getattr(each, name)[part] for each in systems]) for name in FIGURES}
@@ -98,8 +131,8 @@ def _back_end(series: StepSeries, part: slice) -> JsonObject:
     conditions = [
         {
             "name": span.condition,
-            "from_s": max(span.from_s, part.start) - part.start,
-            "to_s": min(span.to_s, part.stop) - part.start,
+            "from_s": round(max(span.from_s, part.start) - zero_s),
+            "to_s": round(min(span.to_s, part.stop) - zero_s),
             "detail": span.detail,
             "where": wording.some(each.hosts) if len(systems) > 1 else None,
         }

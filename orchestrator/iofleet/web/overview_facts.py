@@ -9,7 +9,7 @@ from iofleet.model import wording
 from iofleet.model.grouping import grouped
 from iofleet.model.result import CampaignDocument, Environment, StepDocument
 from iofleet.model.spec import Spec
-from iofleet.render import findings, phrases
+from iofleet.render import faults, findings, phrases
 from iofleet_agent.contract.back_ends import BackEndFacts, Pool
 from iofleet_agent.contract.hosts import DriveFacts, HostFacts
 from iofleet_agent.contract.units import format_size
@@ -27,8 +27,10 @@ def conditions_of(campaign: CampaignDocument, spec: Spec) -> Facts:
     waivers = (
         f"{c.name} (“{c.waived}”)" for s in steps for c in s.checks if c.waived and c.notable
     )
-    events = [f"#{step.number} {phrases.event(each)}" for step in steps for each in step.events]
+    events = [f"#{s.number} {phrases.event(e)}" for s in steps for e in s.events if not e.is_fault]
     facts = {
+        "Faults": _faults(steps),
+        "Hooks": _hooks(steps),
         "Back end": _finding(steps, "back_end") or "Not asked, so its state is not known.",
         "Meant to be": wording.some(expected, _MOST),
         "Other traffic": _other_traffic(steps),
@@ -38,6 +40,19 @@ def conditions_of(campaign: CampaignDocument, spec: Spec) -> Facts:
         "Events": wording.some(events or [each.text for each in campaign.events], _MOST) or "None.",
     }
     return {name: words for name, words in facts.items() if words}
+
+
+def _faults(steps: Sequence[StepDocument]) -> str:
+    names = list(dict.fromkeys(faults.name(fault) for step in steps for fault in step.faults))
+    if not names:
+        return ""
+    where = wording.step_numbers([step.number for step in steps if step.faults])
+    return f"Injected on purpose, in {where}: {wording.some(names, _MOST)}."
+
+
+def _hooks(steps: Sequence[StepDocument]) -> str:
+    ran = (a for step in steps for a in step.actions if a.role != "fault" and a.do)
+    return wording.some(list(dict.fromkeys(f"{a.name} {a.role} the load" for a in ran)), _MOST)
 
 
 def _finding(steps: Sequence[StepDocument], name: str) -> str:

@@ -15,8 +15,8 @@ from markupsafe import Markup
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
-from iofleet.render import comparisons, findings, phrases, scopes, speeds
-from iofleet.web import chart_data
+from iofleet.render import comparisons, faults, findings, phrases, scopes, speeds
+from iofleet.web import chart_data, fault_view
 from iofleet_agent.contract import VERSION
 
 # The other dashboards follow the clock, or have no time range.
@@ -59,6 +59,8 @@ templates.globals.update(
     wording=wording,
     phrases=phrases,
     comparisons=comparisons,
+    faults=faults,
+    fault_view=fault_view,
     findings=findings,
     scopes=scopes,
     speeds=speeds,

@@ -21,7 +21,7 @@ from iofleet.web.result_view import ResultView, result_view, step_view
 # How many steps get charts and a table of workers, which for 96 workers come to 0.2 MB a step.
 MOST_IN_FULL = 24
 # Each after those that it imports: a file has no others to import from, so they become one.
-_MODULES = ("chart_kit.js", "charts.js", "printing.js")
+_MODULES = ("chart_kit.js", "fault_bands.js", "charts.js", "printing.js")
 _STYLES = ("app.css", "result.css", "report.css")
 
 

@@ -15,13 +15,14 @@ from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.figures import due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
+from iofleet.model.step import Step
 from iofleet.model.summary import VERDICTS
 from iofleet.model.values import JsonObject
 from iofleet.render import findings
-from iofleet.store import assignments, campaigns, steps
+from iofleet.store import actions, assignments, campaigns, steps
 from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
-from iofleet.web import chart_data, result_environment
+from iofleet.web import chart_data, fault_view, result_environment
 from iofleet.web.result_headline import Highlight, highlights
 from iofleet_agent.contract.messages import Outcome
 
@@ -40,12 +41,18 @@ class ResultView:
     environment: result_environment.EnvironmentView
     source: str
     resolved: str
+    # Of the steps with faults, the one that the result opens with.
+    worst_run: StepDocument | None = None
+    worst_timeline: JsonObject | None = None
 
 
 def result_view(db: Connection, stored: Campaign) -> ResultView:
     campaign = campaign_document(db, stored.id, detail=False)
     notable = findings.notable_steps(campaign)
     counted = Counter(step.verdict for step in campaign.loads)
+    worst, timeline = fault_view.worst_step(campaign), None
+    if worst:
+        timeline = _timeline(db, stored.id, steps.get_step(db, stored.id, worst.id))
     return ResultView(
         campaign=campaign,
         timing=timing_of(db, stored),
@@ -61,7 +68,14 @@ def result_view(db: Connection, stored: Campaign) -> ResultView:
             allow_unicode=True,
             default_flow_style=None,
         ),
+        worst_run=worst,
+        worst_timeline=timeline and timeline | {"names": [], "heat": []},
     )
+
+
+def _timeline(db: Connection, campaign_id: str, step: Step) -> JsonObject | None:
+    series = step_series(db, campaign_id, step.id, of_workers=["iops"])
+    return chart_data.timeline(step, series, actions.of_step(db, step.id))
 
 
 def _distributions(
@@ -119,12 +133,11 @@ def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = 
     for name, outcome in outcomes.items():
         for message in dict.fromkeys(filter(None, [outcome.error, *outcome.messages])):
             messages.setdefault(message, []).append(name)
-    series = step_series(db, campaign.id, found.id, of_workers=["iops"]) if charts else None
     document = step_document(db, found)
     document.checks = findings.ordered(document.checks)
     return StepView(
         document,
-        chart_data.timeline(found, series) if series else None,
+        _timeline(db, campaign.id, found) if charts else None,
         chart_data.step_distributions(found) if charts else [],
         job_files(outcomes.items()),
         messages,

@@ -27,7 +27,7 @@ _LONGEST_S = 600
 _EVENT = {
     "type": "object",
     "properties": {
-        "event": {"type": "string", "examples": ["status", "seconds", "done"]},
+        "event": {"type": "string", "examples": ["status", "seconds", "faults", "done"]},
         "data": {"type": "string", "contentMediaType": "application/json"},
     },
 }
@@ -45,7 +45,7 @@ class EventStream(StreamingResponse):
     responses={200: {"content": {EventStream.media_type: {"schema": _EVENT}}}},
 )
 def follow(campaign_id: Name, services: Services) -> EventStream:
-    """`status` comes each second, `seconds` with new figures, and `done` last."""
+    """`status` and any `faults` come each second, `seconds` with new figures, and `done` last."""
     services.run(campaigns.get, campaign_id)
     # Without the second header, nginx holds events back until its buffer is full.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -68,6 +68,8 @@ async def _stream(services: AppServices, campaign_id: str) -> AsyncIterator[str]
                     yield _event("done", found)
                     return
                 yield _event("status", found)
+                if shaded := await run_in_threadpool(services.run, feed.faults):
+                    yield _event("faults", shaded)
             if fresh := await run_in_threadpool(services.run, feed.seconds):
                 yield _event("seconds", fresh)
         except (psycopg.OperationalError, NotFoundError):

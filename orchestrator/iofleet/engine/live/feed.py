@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 
 from iofleet.analysis.series import iops_of_each, series_of
 from iofleet.analysis.table import Intervals
+from iofleet.engine.live.faults import Shading
 from iofleet.engine.live.progress import Progress
 from iofleet.engine.live.running_step import fresh_s
 from iofleet.engine.live.seconds import intervals_for, reached_at, whole_until_at
 from iofleet.engine.series import columns, spans
 from iofleet.model import wording
 from iofleet.model.step import Step
+from iofleet.planning.rates import demand_of
 from iofleet.render import phrases
 from iofleet.store import assignments, campaigns, steps
-from iofleet.store.database.pool import Connection
+from iofleet.store.database.pool import Connection, now
 
 # How far back the charts reach, which bounds what a reload has to read.
 SHOWN_S = 300
@@ -48,6 +50,8 @@ def status_of(progress: Progress) -> dict[str, object]:
         "done": progress.elapsed_s / whole_s if left_s is not None and whole_s else None,
         "steps_done": progress.steps_done,
         "faults": [*filter(None, [progress.trouble]), *(step.faults if step else [])],
+        "fault_log": step.fault_log if step else [],
+        "in_force": wording.some(step.faults_in_force) if step else "",
         "live": told["live"],
         "coverage": phrases.coverage(told["live"], told["step"]),
         "silence": phrases.silence(told["step"] or {}),
@@ -85,6 +89,22 @@ class Feed:
         self._campaign_id = campaign_id
         self._cursor: Cursor | None = None
         self._names: dict[int, str] = {}
+        self._shading: Shading | None = None
+        self._set_rate = False
+
+    def faults(self, db: Connection) -> dict[str, object] | None:
+        """Apart from the seconds, since none come while the load is stalled or has ended."""
+        if self._shading is None:
+            return None
+        step, now_at = steps.running_step(db, self._campaign_id), now(db)
+        if step is None or step.id != self._shading.step_id:
+            return None
+        return {
+            "step": step.id,
+            "now": now_at - self._shading.origin_at,
+            "faults": self._shading.bands(db, now_at),
+            "set_rate": self._set_rate,
+        }
 
     def seconds(self, db: Connection) -> dict[str, object] | None:
         """The running step's seconds from `first` on, which replace any that were sent before."""
@@ -125,4 +145,9 @@ class Feed:
         members = campaigns.get(db, self._campaign_id).members
         self._names = {member.id: member.name for member in members if member.id in taking_part}
         self._cursor = Cursor(step.id, math.ceil(loaded_at), math.ceil(loaded_at))
+        self._shading = None
+        if step.plan.faults:
+            self._shading = Shading(self._campaign_id, step.id, self._cursor.origin_at)
+            jobs = assignments.jobs_of_step(db, step.id).values()
+            self._set_rate = any(demand_of(own).iops for own in jobs if own)
         return self._cursor

@@ -7,6 +7,7 @@ import math
 from pydantic import BaseModel, Field
 
 from iofleet.engine import back_end_waits, holds, lost_workers
+from iofleet.engine.live.faults import fault_log, in_force
 from iofleet.engine.live.running_step import Phase, observe, phase_of
 from iofleet.engine.live.seconds import Live, latest_second
 from iofleet.engine.step_actions import StepActions
@@ -40,6 +41,8 @@ class CurrentStep(BaseModel):
     silent: list[SilentWorker] = Field(description="Those whose samples are overdue, oldest first.")
     rounds: int = Field(description="How many rounds an automatic warm-up has had.")
     done_pct: float | None = Field(default=None, description="Of a fill, purge or read-back.")
+    fault_log: list[str] = Field(default=[], description="When each fault began and was undone.")
+    faults_in_force: list[str] = Field(default=[], description="Those begun and not yet undone.")
 
 
 class Progress(BaseModel):
@@ -133,6 +136,9 @@ def _add_step(
             for each in running.silent
         ],
     )
+    if step.plan.faults:
+        runs = actions.of_step(db, step.id)
+        progress.step.fault_log, progress.step.faults_in_force = fault_log(runs), in_force(runs)
     progress.phase = running.phase
     if step.plan.has_actions and (
         wait := StepActions(db, campaign, step, workers, now_at).waiting()

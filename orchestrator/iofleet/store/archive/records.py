@@ -189,6 +189,7 @@ class SeriesRecord(Record):
     p50_us: Column | None
     p99_us: Column | None
     errors: Column | None = None
+    lag_s: Column | None = None
     histograms: Annotated[Blob, AfterValidator(_histograms)] | None
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 // The charts of a campaign, by the name in their data-chart attribute. The report embeds this file.
 import { asText, axisTitle, bandwidthUnit, clipped, clippedWithin, draw, latencyAxis, words } from "./chart_kit.js";
+import { bandShapes, withBandLabels } from "./fault_bands.js";
 
 const HOVER = "%{text}<extra></extra>";
 const DUE = "from when due";
@@ -8,14 +9,14 @@ const largest = (values) => values.reduce((most, value) => Math.max(most, value 
 export const iopsAxis = (values) => (largest(values) >= 1e5 ? { ...IOPS_AXIS, tickformat: "~s" } : IOPS_AXIS);
 
 // Shades that overlap can't be told apart, so each condition has a stripe of its own at the foot too.
-function conditionShapes(conditions, theme) {
+function conditionShapes(conditions, theme, stripesOnly) {
   const colors = { degraded: theme.bad, recovering: theme.warn, scrubbing: theme.palette[3] };
   const names = [...new Set(conditions.map(({ name }) => name))];
   return names.flatMap((name, lane) =>
     joined(conditions.filter((span) => span.name === name)).flatMap(([x0, x1], index) => {
       const shape = { type: "rect", yref: "paper", x0, x1, fillcolor: colors[name] ?? theme.muted, layer: "below", line: { width: 0 } };
       const stripe = { y0: 0.025 * lane, y1: 0.025 * lane + 0.02, ...(index === 0 && { name: clipped(name, 20) }) };
-      return [{ ...shape, y0: 0, y1: 1, opacity: 0.08 }, { ...shape, ...stripe, opacity: 0.7 }];
+      return [{ ...shape, y0: 0, y1: 1, opacity: 0.08 }, { ...shape, ...stripe, opacity: 0.7 }].slice(stripesOnly ? 1 : 0);
     }),
   );
 }
@@ -36,15 +37,17 @@ function timeLayout(timeline, theme, width, shaded = true) {
   const last = first + timeline.iops.length;
   const end = timeline.until ?? last;
   const layout = { shapes: [], annotations: [], hovermode: "x unified", uirevision: `${timeline.step} ${end}` };
+  // Under a fault's bands, other shades would only blur them.
+  const faulted = timeline.faults?.length > 0;
   const note = { yref: "paper", xanchor: "left", showarrow: false, font: { size: 10 } };
   for (const [text, span, fillcolor] of [["warm-up", warmup, theme.muted], ["window", counted, theme.accent]]) {
     const [x0, x1] = [Math.max(first, span?.[0]), Math.min(end, span?.[1] ?? end)];
-    if (!shaded || !(x0 < x1)) continue;
+    if (!shaded || !(x0 < x1) || (faulted && text === "window")) continue;
     const opacity = text === "window" ? 0.07 : 0.14;
     layout.shapes.push({ type: "rect", yref: "paper", x0, x1, y0: 0, y1: 1, fillcolor, opacity, layer: "below", line: { width: 0 } });
     if ((x1 - x0) / (end - first) > 55 / (width - 70)) layout.annotations.push({ ...note, text, x: x0, y: 1, yanchor: "top" });
   }
-  if (shaded) layout.shapes.push(...conditionShapes(timeline.back_end?.conditions ?? [], theme));
+  if (shaded) layout.shapes.push(...conditionShapes(timeline.back_end?.conditions ?? [], theme, faulted), ...bandShapes(timeline, theme, first, end));
   events.filter(([x]) => x >= first && x <= end).forEach(([x, text], index) => {
     layout.shapes.push({ type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1, line: { color: theme.warn, width: 1.5, dash: "dot" } });
     const place = { x, y: 0, yanchor: "bottom", yshift: 16 * (index % 4), xanchor: x > (first + end) / 2 ? "right" : "left" };
@@ -77,7 +80,7 @@ export const fromZero = (values, scale = 1) => ({ range: [0, (1.2 * largest(valu
 
 function iops({ timeline }, theme, width) {
   const traces = secondsLine(timeline, timeline.iops, "IOPS", theme.palette[0], words.iops);
-  const layout = timeLayout(timeline, theme, width);
+  const layout = withBandLabels(timeLayout(timeline, theme, width), timeline, theme, width);
   // The first chart has the legend of the conditions for them all.
   for (const shape of layout.shapes.filter(({ name }) => name)) shape.showlegend = layout.showlegend = true;
   return { ...layout, traces, yaxis: { ...iopsAxis(timeline.iops), ...fromZero(timeline.iops) } };
@@ -119,6 +122,48 @@ function latency({ timeline }, theme, width) {
     secondsLine(timeline, timeline[`${name}_us`], name, theme.palette[index], words.latency),
   );
   return { ...timeLayout(timeline, theme, width), traces, yaxis: latencyAxis([...timeline.p50_us, ...timeline.p99_us]) };
+}
+
+function errors({ timeline }, theme, width) {
+  const { errors: y, first = 0 } = timeline;
+  // A sample's errors are shared between the seconds that it spans.
+  const hovertext = y.map((count) => `I/O errors ${count % 1 ? words.iops(count) : words.count(count)}`);
+  const bars = { type: "bar", name: "I/O errors", x: y.map((_, index) => first + index + 0.5), y, width: 1, marker: { color: theme.bad } };
+  const traces = [{ ...bars, hovertext, hovertemplate: "%{hovertext}<extra></extra>", showlegend: false }];
+  return { ...timeLayout(timeline, theme, width), traces, yaxis: { ...iopsAxis(y), ...fromZero(y), nticks: 3 } };
+}
+
+function latencyAndLag({ timeline }, theme) {
+  const lag = timeline.lag_s.map((seconds) => seconds * 1e6 || null);
+  const own = timeline.lag_s.some((seconds) => seconds != null) ? ", fio's own" : "";
+  const traces = ["p50", "p99"].flatMap((name, index) =>
+    secondsLine(timeline, timeline[`${name}_us`], name + own, theme.palette[2 - index], words.latency),
+  );
+  const [behindRate] = secondsLine(timeline, lag, "behind the rate", theme.text, words.latency);
+  if (lag.some(Boolean)) traces.push({ ...behindRate, mode: "lines+markers" });
+  return { traces, yaxis: latencyAxis(traces.flatMap(({ y }) => y)) };
+}
+
+// IOPS, latency and any errors, one above the other on one axis of time.
+function fault(data, theme, width) {
+  const { p99_us: p99, errors: counts } = data.timeline;
+  const top = iops(data, theme, width);
+  const rows = [["IOPS", 170, top]];
+  if (p99.some(Boolean)) rows.push(["latency", 170, latencyAndLag(data, theme)]);
+  if (counts.some(Boolean)) rows.push(["errors", 70, errors(data, theme, width)]);
+  const whole = rows.reduce((sum, [, px]) => sum + px, 0);
+  const layout = { ...top, traces: [], showlegend: true, hoversubplots: "axis", height: whole + (width < 500 ? 150 : 90) };
+  let left = whole;
+  rows.forEach(([title, px, { traces, yaxis }], row) => {
+    const number = row ? row + 1 : "";
+    const domain = [(left - px) / whole, (left - (row ? 16 : 0)) / whole];
+    const style = { gridcolor: theme.border, zeroline: false, automargin: true, ticklabelstandoff: 4 };
+    layout[`yaxis${number}`] = { ...style, ...yaxis, domain, title: axisTitle(title) };
+    layout.traces.push(...traces.map((trace) => ({ ...trace, yaxis: `y${number}` })));
+    layout.xaxis.anchor = `y${number}`;
+    left -= px;
+  });
+  return layout;
 }
 
 function heat({ timeline }, theme, width) {
@@ -275,7 +320,7 @@ function scaling({ axis, points: all }, theme) {
   };
 }
 
-const KINDS = { iops, bandwidth, latency, behind, objects, recovery, scrubbing, heat, distribution, latencyCurve, scaling };
+const KINDS = { iops, bandwidth, latency, errors, fault, behind, objects, recovery, scrubbing, heat, distribution, latencyCurve, scaling };
 const kindsOf = new WeakMap();
 
 /** Without `data`, it draws the JSON that its .charts holds. */

@@ -11,6 +11,8 @@ const RETRY_MS = 2000;
 const HANG_UP_MS = 30000;
 
 let timeline = null;
+// The bands of a step with faults, and the present on its axis.
+let shading = null;
 let stepsShown = 0;
 let drawing = false;
 let heardAt = new Date();
@@ -22,7 +24,7 @@ function merged(old, fresh) {
   const last = fresh.first + fresh.iops.length;
   const first = Math.max(joins ? old.first : fresh.first, last - fresh.shown_s);
   const join = (before, after) => (joins ? [...before.slice(first - old.first, fresh.first - old.first), ...after] : after);
-  const columns = Object.keys(FIGURES).map((name) => [name, join(old?.[name], fresh[name])]);
+  const columns = [...Object.keys(FIGURES), "errors"].map((name) => [name, join(old?.[name], fresh[name])]);
   const heat = fresh.heat.map((row, index) => join(old?.heat[index], row));
   // The axis reaches to the window's end, so that it stands still while the line grows.
   const planned = fresh.window?.[1] ?? last + 10 - (last % 10);
@@ -35,14 +37,23 @@ function showFigures(live) {
   }
 }
 
-function showSeconds(fresh) {
-  timeline = merged(timeline, fresh);
-  if (drawing) return;
+/** The axis grows with a band that outlasts the load. */
+function shaded() {
+  if (shading?.step !== timeline.step) return timeline;
+  const ends = shading.faults.map(({ to_s: to }) => to ?? shading.now).filter((end) => end > timeline.until);
+  return { ...timeline, ...shading, until: Math.max(timeline.until, ...ends.map((end) => 10 * Math.ceil(end / 10))) };
+}
+
+function showCharts() {
+  if (drawing || !timeline) return;
   drawing = true;
   // A hidden tab gets no frames, and so draws nothing until it is looked at.
   requestAnimationFrame(() => {
     drawing = false;
-    for (const node of part("charts").querySelectorAll(".chart")) drawChart(node, { timeline });
+    const shown = shaded();
+    part("errors").hidden = !shown.errors.some(Boolean);
+    part("set-rate").hidden = !shown.set_rate;
+    for (const node of part("charts").querySelectorAll(".chart")) drawChart(node, { timeline: shown });
   });
 }
 
@@ -63,7 +74,7 @@ function showPhase(phase) {
 function showOffline() {
   showPhase("no data");
   showFigures(null);
-  for (const name of ["silence", "coverage"]) setNotice(name, "");
+  for (const name of ["silence", "coverage", "in-force"]) setNotice(name, "");
   setText("left", "");
   setText("heard", `${heardAt.toISOString().slice(11, 19)} UTC`);
   part("offline").hidden = false;
@@ -84,6 +95,8 @@ function showStatus(status) {
   setNotice("coverage", status.coverage && `These figures are ${status.coverage}.`);
   setNotice("silence", status.silence);
   setNotice("faults", status.faults.join("\n"));
+  setNotice("in-force", status.in_force && `fault: ${status.in_force}`);
+  setNotice("fault-log", status.fault_log.join("\n"));
   part("offline").hidden = true;
   if (status.done == null) part("progress").removeAttribute("value");
   else part("progress").value = status.done;
@@ -113,7 +126,14 @@ function follow() {
     hangUpTimer = setTimeout(startOver, HANG_UP_MS);
     showStatus(JSON.parse(data));
   });
-  source.addEventListener("seconds", ({ data }) => showSeconds(JSON.parse(data)));
+  source.addEventListener("seconds", ({ data }) => {
+    timeline = merged(timeline, JSON.parse(data));
+    showCharts();
+  });
+  source.addEventListener("faults", ({ data }) => {
+    shading = JSON.parse(data);
+    showCharts();
+  });
   source.addEventListener("done", () => {
     clearTimeout(staleTimer);
     source.close();
