@@ -305,3 +305,23 @@ def test_an_attached_image_is_known_to_be_thin_and_to_be_attached_twice(run, bed
     ]
     assert "is the same target as" in refusal(run(*offers))
     assert Path(one).read_bytes().startswith(PRECIOUS)
+
+
+_BLOCKLIST = """
+import json, subprocess, sys
+conf, image = sys.argv[1:]
+status = subprocess.check_output(["rbd", "-c", conf, "status", "--format=json", image])
+for watcher in json.loads(status)["watchers"]:
+    subprocess.check_call(["ceph", "-c", conf, "osd", "blocklist", "add", watcher["address"]])
+"""
+
+
+def test_a_client_that_is_shut_out_goes_on_and_counts_its_errors(run, bed, image):
+    shut_out = {"do": [sys.executable, "-c", _BLOCKLIST, bed.back_end["conf"], image]}
+    host = {"back_end": bed.back_end, "actions": {"shut-out": shut_out}}
+    test = WRITE | {"rate_iops": 50, "faults": [{"at": "3s", "action": "shut-out"}]}
+    finished = run([offer(image)], tests=[test], host=host, duration="16s", allow_faults=True)
+    (step,) = measured(json.loads(finished.stdout))
+    assert (step["status"], step["workers"]["missing"]) == ("completed", []), step["error"]
+    assert step["errors"] > 50
+    assert step["errors"] + step["total"]["ios"] == pytest.approx(50 * 16, rel=0.15)
