@@ -36,7 +36,7 @@ function describe(row, test) {
   const keys = [...row.querySelectorAll("[data-key]")].map((field) => field.dataset.key);
   const onlyP99 = String(Object.keys(test.latency_limit ?? {})) === "p99";
   const rest = Object.keys(test).filter((key) => !keys.includes(key) && !(key === "latency_limit" && onlyP99));
-  const words = rest.map((key) => (isMapping(test[key]) ? key : `${key}: ${asText(test[key])}`));
+  const words = rest.map((key) => ([test[key]].flat().some((each) => each instanceof Object) ? key : `${key}: ${asText(test[key])}`));
   row.querySelector("[data-rest]").textContent = words.length ? `Also in the YAML: ${words.join(" · ")}` : "";
   for (const field of row.querySelectorAll("[data-key]:not([data-key=name])")) {
     field.hidden = "groups" in test && !(field.dataset.key in test);
