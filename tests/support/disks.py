@@ -158,6 +158,7 @@ class StallingDisk:
     path: str
     # The file system that holds its image.
     mount: Path
+    number: str
     stalls_s: list = field(default_factory=list)
 
     @contextmanager
@@ -180,7 +181,7 @@ def stalling_disk(directory):
         mounted(lower, tempfile.mkdtemp(dir=directory)) as mount,
         loop_disk(mount, 4 * 2**20) as disk,
     ):
-        yield StallingDisk(disk.path, mount)
+        yield StallingDisk(disk.path, mount, disk.number)
 
 
 @dataclass(frozen=True)
@@ -192,13 +193,15 @@ class Cap:
 
     def set(self, *, read_iops=None, write_iops=None):
         """Replace both limits. None is no limit."""
-        if (self.cgroup / "io.max").exists():
-            limits = f"riops={read_iops or 'max'} wiops={write_iops or 'max'}"
-            (self.cgroup / "io.max").write_text(f"{self.number} {limits}")
-            return
         for direction, iops in (("read", read_iops), ("write", write_iops)):
-            limit = self.cgroup / f"blkio.throttle.{direction}_iops_device"
-            limit.write_text(f"{self.number} {iops or 0}")
+            file, text = self.setting(direction, iops)
+            file.write_text(text)
+
+    def setting(self, direction, iops):
+        """The file that holds one limit, and what to write to it."""
+        if (self.cgroup / "io.max").exists():
+            return self.cgroup / "io.max", f"{self.number} {direction[0]}iops={iops or 'max'}"
+        return self.cgroup / f"blkio.throttle.{direction}_iops_device", f"{self.number} {iops or 0}"
 
 
 @contextmanager
