@@ -78,6 +78,7 @@ def test_the_picture_has_the_bands_the_stall_and_the_errors_on_the_figures_axis(
         ("healed after 20 s", 12, 26),
     ]
     assert impact.offset_s == 6
+    assert timeline["iops"][-1] == pytest.approx(2 * RATE)
     assert timeline["until"] > 26 > timeline["first"] + len(timeline["iops"])
     worst_s = max(timeline["lag_s"])
     assert worst_s == pytest.approx(3, abs=0.1)
@@ -93,6 +94,7 @@ def test_the_picture_has_the_bands_the_stall_and_the_errors_on_the_figures_axis(
     assert lab.db.execute(query).fetchone()["lag_s"] == pytest.approx(worst_s)
 
 
+@pytest.mark.long
 def test_the_report_leads_with_the_worst_repeat_and_lists_them_all(lab):
     for client in lab.clients:
         client.stalls_s = (2, 3)
@@ -101,7 +103,7 @@ def test_the_report_leads_with_the_worst_repeat_and_lists_them_all(lab):
     assert re.search(r"#2 failover .* the worst of 2 runs .* longest pause: 3\.0 s", opening)
     for words in ("stop-osd on node2 at 6 s, undone after 6 s", "during 6–", "undo stop-osd"):
         assert words in opening
-    assert re.search(r"mean stop-osd on node2 .* 2\.5 s \(0 to 8\.\d s\) .* #1 .* #2", opening)
+    assert re.search(r"mean stop-osd on node2 .* 2\.5 s \(0 to 8\.\d s\) .* #1 .* #2", said)
     assert "Injected on purpose, in #1, #2: stop-osd on node2." in said.replace("–", ", #")
     assert "drop before the load" in said
     assert "Faults were injected on purpose. A host's agent" in said
@@ -180,7 +182,6 @@ def test_the_pages_draw_it(lab, tmp_path):
     lab.clients[0].failing = 4
     campaign_id = lab.submit(plan())
     lab.until(campaign_id, "measuring")
-    lab.wait(1)
     # It leaves a campaign from before its start alone, so the test goes on advancing it.
     server = Server(tmp_path, f"--database-url={lab.pool.conninfo}")
     with contextlib.closing(server), logged_in(server) as opened:

@@ -112,7 +112,9 @@ def _faults(
     impacts = step.summary.faults if step.summary else []
     lacking_at = [origin_at + f.offset_s + f.unhealed_s for f in impacts if f.unhealed_s]
     bands = bands_of(actions, origin_at, lacking_at)
-    # If a fault took every worker, the seconds end before it does.
+    # If a fault took every worker, the seconds end before the window does.
+    if step.window:
+        last = max(last, min(step.window.end_at, step.stopped_at or math.inf) - origin_at)
     needed = max([last, *(band["from_s"] + 1 for band in bands)])
     wanted = max([needed, *(band["to_s"] + 1 for band in bands if band["to_s"] is not None)])
     return {
@@ -167,7 +169,7 @@ def _whole_seconds(step: Step, start_at: float, covered: Sequence[float]) -> sli
             stop = min(stop, math.ceil(end_at - start_at))
 
     def ragged(index: int) -> bool:
-        return abs(covered[index] - round(covered[index])) > _WHOLE
+        return abs(covered[index] - max(1, round(covered[index]))) > _WHOLE
 
     while first < stop and ragged(first):
         first += 1

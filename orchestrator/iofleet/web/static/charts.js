@@ -151,16 +151,18 @@ function fault(data, theme, width) {
   const rows = [["IOPS", 170, top]];
   if (p99.some(Boolean)) rows.push(["latency", 170, latencyAndLag(data, theme)]);
   if (counts.some(Boolean)) rows.push(["errors", 70, errors(data, theme, width)]);
-  const whole = rows.reduce((sum, [, px]) => sum + px, 0);
+  // The stripes of the back end's conditions need a foot of their own.
+  const stripes = top.shapes.filter(({ name }) => name).length;
+  const whole = rows.reduce((sum, [, px]) => sum + px, 0) / (1 - (stripes && 0.025 * stripes + 0.015));
   const layout = { ...top, traces: [], showlegend: true, hoversubplots: "axis", height: whole + (width < 500 ? 150 : 90) };
+  Object.assign(layout.xaxis, { anchor: "free", position: 0 });
   let left = whole;
   rows.forEach(([title, px, { traces, yaxis }], row) => {
     const number = row ? row + 1 : "";
-    const domain = [(left - px) / whole, (left - (row ? 16 : 0)) / whole];
+    const domain = [Math.max(0, left - px) / whole, (left - (row ? 22 : 0)) / whole];
     const style = { gridcolor: theme.border, zeroline: false, automargin: true, ticklabelstandoff: 4 };
     layout[`yaxis${number}`] = { ...style, ...yaxis, domain, title: axisTitle(title) };
-    layout.traces.push(...traces.map((trace) => ({ ...trace, yaxis: `y${number}` })));
-    layout.xaxis.anchor = `y${number}`;
+    layout.traces.push(...traces.map((trace) => ({ showlegend: row > 0, ...trace, yaxis: `y${number}` })));
     left -= px;
   });
   return layout;

@@ -28,15 +28,18 @@ export function withBandLabels(layout, timeline, theme, width) {
   const [first, end] = layout.xaxis.range;
   const plotPx = width - 72;
   const lanes = [];
-  const labels = visibleBands(timeline, first, end).map(({ kind, label, x0, to_s: to }) => {
+  const labels = visibleBands(timeline, first, end).map(({ kind, label, x0, x1, to_s: to }) => {
     const words = to > end ? `${label} →` : label;
     const most = Math.floor(plotPx / LETTER_PX);
-    const [atPx, widePx] = [(plotPx * (x0 - first)) / (end - first), LETTER_PX * Math.min(words.length, most)];
-    const leftPx = Math.min(atPx, plotPx - widePx);
+    // What there is to say of the healing is when it ended.
+    const [x, xanchor] = kind === "healing" ? [x1, "right"] : [x0, "left"];
+    const widePx = LETTER_PX * Math.min(words.length, most);
+    const atPx = (plotPx * (x - first)) / (end - first) - (xanchor === "right" ? widePx : 0);
+    const leftPx = Math.max(0, Math.min(atPx, plotPx - widePx));
     let lane = lanes.findIndex((usedPx) => usedPx <= leftPx);
     if (lane < 0) lane = lanes.length;
     lanes[lane] = leftPx + widePx + 6;
-    const place = { x: x0, xshift: leftPx - atPx, xanchor: "left", yref: "paper", y: 1, yanchor: "bottom", yshift: LANE_PX * lane };
+    const place = { x, xanchor, xshift: leftPx - atPx, yref: "paper", y: 1, yanchor: "bottom", yshift: LANE_PX * lane };
     return { ...place, text: clipped(words, most), hovertext: asText(words), showarrow: false, font: { size: 11, color: bandColor(kind, theme) } };
   });
   if (!labels.length) return layout;
