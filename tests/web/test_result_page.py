@@ -10,6 +10,7 @@ from iofleet.model.figures import Figures, Measurement
 from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.step import Step
 from iofleet.model.summary import Attendance, Summary
+from iofleet.render import scopes
 from iofleet.web.rendering import templates
 from iofleet.web.result_view import StepView, job_files
 from iofleet_agent.contract.messages import Outcome
@@ -50,7 +51,8 @@ def test_the_page_shows_the_result_and_keeps_names_as_text(server, campaign):
         expect(page.locator("h1")).to_have_text(HOSTILE)
         row = page.locator("#envelope tbody tr").first
         skipped = sum(check["outcome"] == "skipped" for check in single["checks"])
-        for words in (wording.iops(single["total"]["iops"]), single["verdict"], f"{skipped} skip"):
+        remark = scopes.mark(single["verdict"], single["scope"]) or f"{skipped} skip"
+        for words in (wording.iops(single["total"]["iops"]), single["verdict"], remark):
             expect(row).to_contain_text(words)
         expect(page.locator("#expectations")).to_contain_text("0 of 1 held")
         expect(page.locator("#checks")).to_contain_text(f"Waived: {HOSTILE}")
