@@ -406,3 +406,41 @@ def test_a_poll_is_answered_when_an_action_comes_goes_or_is_called_off():
     assert _is_news(Orders([], []), knowing)
     assert not _is_news(ordered, knowing)
     assert not _is_news(called_off, replace(knowing, called_off=["x"]))
+
+
+def test_no_fault_begins_if_the_host_that_names_the_back_end_was_never_heard(lab):
+    monitor = Acting(lab.db, "monitor", lab.log, [], workers=False)
+    monitor.kind = "ceph"
+    monitor.register(lab.db, monitor.instance)
+    lab.db.execute("UPDATE hosts SET seen_at = seen_at - 3600 WHERE name = 'monitor'")
+    campaign, _ = lab.finish(lab.submit(plan(FAULT, "wait_for_clean: 0,")))
+    assert (campaign.status, ran(lab)) == ("failed", [])
+    assert "the back end of monitor has not answered" in campaign.error
+
+
+@pytest.mark.parametrize(
+    ("test", "changed", "why"),
+    [
+        (POWER, action("power", affects=["a", "b"]), "its `affects` has changed"),
+        (FAULT, action("stop", undo=False), "its undo was added or removed"),
+        ("before: tune", action("tune", undo=False), "its undo was added or removed"),
+    ],
+)
+def test_an_action_that_is_no_longer_as_the_plan_showed_it_is_refused(lab, test, changed, why):
+    campaign_id = lab.submit(plan(test))
+    lab.node.offers[changed.name] = changed
+    lab.node.restart(lab.db, lab.now_at)
+    campaign, _ = lab.finish(campaign_id)
+    assert (campaign.status, ran(lab)) == ("failed", [])
+    assert why in campaign.error
+
+
+def test_an_action_that_affects_no_host_excuses_no_lost_worker(lab):
+    lab.b.offers["stop"] = lab.node.offers.pop("stop")
+    for agent in (lab.b, lab.node):
+        agent.restart(lab.db, lab.now_at)
+    campaign_id = begin(lab, plan("faults: [{at: 3s, action: stop, for: 1s}]"))
+    lab.wait(3)
+    lab.b.heard = False
+    _, done = lab.finish(campaign_id)
+    assert done[0].status == "incomplete"

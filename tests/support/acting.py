@@ -26,13 +26,15 @@ class Acting(Agent):
         self.records = {}
         # From the time, the conditions that its back end had then; or None if it names none.
         self.back_end, self.lag_s, self.sequence = None, 0, 0
+        self.kind = None
         super().__init__(db, host, 100)
 
     def register(self, db, instance):
         self.instance = instance
         facts = [self.facts] * self.workers
         told = Registration(PROTOCOL, "0", self.host, "lab", instance, facts)
-        agents.register(db, self.token_id, replace(told, actions=list(self.offers.values())))
+        offers = list(self.offers.values())
+        agents.register(db, self.token_id, replace(told, actions=offers, back_end=self.kind))
 
     def restart(self, db, now_at):
         self.register(db, f"restarted at {now_at}")

@@ -13,9 +13,10 @@ from itertools import takewhile
 
 from iofleet.checks.back_end import LONGEST_GAP_S, allowed, ongoing
 from iofleet.engine.back_end_waits import FRESH_S
+from iofleet.model.campaign import Campaign
 from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
-from iofleet.store import recordings
+from iofleet.store import fleet, recordings
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.back_ends import BackEndState
 
@@ -45,6 +46,15 @@ def systems_of(db: Connection, campaign_id: str, since_at: float) -> list[System
         answered = [state for state in states if not state.problem]
         systems.append(System([each.host for each in own], answered, problem))
     return systems
+
+
+def named_systems(db: Connection, campaign: Campaign, since_at: float) -> list[System]:
+    """Also those of a kind that only hosts name which this campaign has never heard from."""
+    systems = systems_of(db, campaign.id, since_at)
+    heard = {host for system in systems for host in system.hosts}
+    naming = [each for each in fleet.actions_of(db, campaign.clusters) if each.back_end]
+    kinds = ([each.host for each in own] for own in grouped(naming, lambda h: h.back_end).values())
+    return [*systems, *(System(hosts, []) for hosts in kinds if heard.isdisjoint(hosts))]
 
 
 def unknown(systems: Sequence[System], since_at: float, now_at: float) -> str | None:

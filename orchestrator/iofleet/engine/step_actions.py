@@ -213,7 +213,7 @@ class StepActions:
         waited_s = self.now_at - max(hooked_at, self.step.started_at, self.up_since_at)
         if not (plan.before or plan.faults) or waited_s >= self._wait_s():
             return None
-        systems = health.systems_of(self.db, self.campaign.id, self.now_at - FRESH_S)
+        systems = health.named_systems(self.db, self.campaign, self.now_at - FRESH_S)
         if waited_s < _READING_S and health.unknown(systems, hooked_at, self.now_at):
             return "a fresh reading of the back end"
         # Without hooks, that was waited for before the step.
@@ -257,8 +257,6 @@ class StepActions:
             refusal: str | None
             if self.now_at > start_at + timing.LATE_S:
                 refusal = "its time had passed before it could be ordered"
-            elif facts and facts.has_undo != (fault.for_s is not None):
-                refusal = "its undo was added or removed since the campaign was admitted"
             else:
                 refusal = self._unsafe(start_at)
             times = start_at, start_at + timing.LATE_S, fault.for_s or 0.0
@@ -270,7 +268,7 @@ class StepActions:
         """Why a fault must not begin at that time."""
         if all(each.outcome for each in self.workers):
             return "the load had ended"
-        systems = health.systems_of(self.db, self.campaign.id, self.now_at - FRESH_S)
+        systems = health.named_systems(self.db, self.campaign, self.now_at - FRESH_S)
         begun = [run for run in self._faults() if run.start_at <= self.now_at]
         lasting = [r for r in begun if r.start_at + max(r.hold_s, timing.LEAD_S) > start_at]
         if not lasting:
@@ -297,12 +295,14 @@ class StepActions:
         """Whether it goes to its agent."""
         if facts is None:
             facts, refusal = ActionFacts(name, False, 0.0), "the host no longer offers it"
+        elif change := self._change_since_admission(host, facts):
+            refusal = f"{change} since the campaign was admitted; submit it again"
         order = Order(
             role=role,
             turn=turn,
             name=name,
             host=host,
-            affects=facts.affects or [host],
+            affects=facts.affects,
             has_undo=facts.has_undo,
             timeout_s=facts.timeout_s,
             start_at=times[0],
@@ -312,6 +312,13 @@ class StepActions:
         actions.add(self.db, self.campaign.id, self.step.id, order, refusal)
         self._read()
         return refusal is None
+
+    def _change_since_admission(self, host: str, facts: ActionFacts) -> str | None:
+        """The consent was given to the action as the plan showed it."""
+        shown = self.campaign.spec.admitted_actions.get(host, {}).get(facts.name)
+        if shown is None or shown.has_undo != facts.has_undo:
+            return "its undo was added or removed"
+        return "its `affects` has changed" if set(shown.affects) != set(facts.affects) else None
 
     def _faults_left(self) -> bool:
         faults = self._faults()
@@ -328,12 +335,12 @@ class StepActions:
         since_at = max(undone_at, self.step.window.end_at if self.step.window else 0.0)
         if self.now_at >= max(since_at, self.up_since_at) + self._wait_s():
             return False
-        systems = health.systems_of(self.db, self.campaign.id, self.now_at - health.RECENT_S)
+        systems = health.named_systems(self.db, self.campaign, self.now_at - health.RECENT_S)
         return not health.has_healed(systems, since_at, self.now_at)
 
     def _record_healing(self) -> None:
         if spans := timing.healing_spans(self._faults()):
-            systems = health.systems_of(self.db, self.campaign.id, min(spans.values())[0])
+            systems = health.named_systems(self.db, self.campaign, min(spans.values())[0])
             for run_id, span in spans.items():
                 actions.record_healing(self.db, run_id, health.healed_at(systems, *span))
 

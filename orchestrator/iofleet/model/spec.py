@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from iofleet_agent.contract.actions import ActionFacts
 from iofleet_agent.contract.options import MIXED_PATTERNS, Parser, Value, within
 from iofleet_agent.contract.units import parse_count
 
@@ -176,6 +177,8 @@ class Spec:
     targets: list[str] = field(default_factory=list)
     allow_writes: bool = False
     allow_faults: bool = False
+    # By host and name, its actions as they were offered when the campaign was admitted.
+    admitted_actions: dict[str, dict[str, ActionFacts]] = field(default_factory=dict)
     precondition: Precondition = "none"
     # Sweep values that are beyond this fleet are left out, rather than refused.
     fit: bool = False

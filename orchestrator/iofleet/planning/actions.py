@@ -42,7 +42,13 @@ def resolve(spec: Spec, hosts: Sequence[HostActions]) -> Spec:
         except RefusedError as refusal:
             refusal.args = (f'test "{test.name}": {refusal}',)
             raise
-    return replace(spec, tests=tests)
+    used = {name for test in tests for name in test.actions}
+    admitted = {
+        each.host: own
+        for each in hosts
+        if (own := {facts.name: facts for facts in each.actions if facts.name in used})
+    }
+    return replace(spec, tests=tests, admitted_actions=admitted)
 
 
 def notes_on(spec: Spec, hosts: Sequence[HostActions]) -> list[str]:

@@ -173,7 +173,7 @@ def _actions(plans: Sequence[StepPlan], offers: Offers) -> list[PlannedAction]:
             at_s=at_s,
             for_s=for_s,
             has_undo=offers.facts(name, host).has_undo,
-            affects=offers.facts(name, host).affects or [host],
+            affects=offers.facts(name, host).affects,
             steps=numbers,
         )
         for (name, host, role, at_s, for_s), numbers in steps.items()
