@@ -174,6 +174,7 @@ def test_the_read_back_decides_a_verified_step():
     summary = judged(checksums=True)
     assert summary.verdict == with_read_back(summary, {}, Waivers()).verdict == "suspect"
     assert with_read_back(summary, {"w1": ReadBack(GIB, [])}, Waivers()).verdict == "valid"
+    assert with_read_back(summary, {"w1": ReadBack(GIB, [])}, Waivers(), 1).verdict == "suspect"
     assert (
         with_read_back(summary, {"w1": ReadBack(GIB, ["at byte 0"])}, Waivers()).verdict
         == "invalid"

@@ -361,6 +361,8 @@ def test_the_read_back_goes_on_without_a_host_that_a_fault_took_away(lab):
     assert step.finished_at < step.window.end_at + 15
     assert len(assignments.progress_of_step(lab.db, read_back.id)) == 1
     assert "not read back on every worker (b/w1: its agent" in campaign.notes[-1]
+    (integrity,) = (check for check in step.summary.checks if check.name == "integrity")
+    assert integrity.notable and "1 target went unread" in integrity.detail
 
 
 @pytest.mark.parametrize("returns", [True, False])

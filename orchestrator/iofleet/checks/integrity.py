@@ -27,7 +27,7 @@ def check(step: MeasuredStep) -> CheckResult:
     )
 
 
-def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> CheckResult:
+def after_read_back(before: Check, found: Mapping[str, ReadBack], unread_targets: int) -> CheckResult:
     owed = int(before.figures.get(OWED, 1))
     checked = [each.checked_bytes for each in found.values() if each.checked_bytes]
     figures: dict[str, float] = {"checked_bytes": sum(checked)}
@@ -37,6 +37,14 @@ def after_read_back(before: Check, found: Mapping[str, ReadBack]) -> CheckResult
             f"Data read back wrong: {listing(wrong, 3, '; ')}. The storage lost or changed it, or "
             "something else wrote there; keep the targets as they are, and find out which.",
             figures,
+        )
+    if unread_targets:
+        return CheckResult(
+            "skipped",
+            f"A fault took workers away, so {wording.count(unread_targets, 'target')} went unread; "
+            f"the other {format_size(sum(checked))} read back right. Have their fio and agent "
+            "start with their host, and run the test again.",
+            figures | {OWED: owed, "unread_targets": unread_targets},
         )
     if len(checked) < owed:
         return CheckResult(

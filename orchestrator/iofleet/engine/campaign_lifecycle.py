@@ -192,6 +192,7 @@ def _proceed(db: Connection, campaign: Campaign, now_at: float, up_since_at: flo
         if (present := lost_workers.members_for(db, campaign, lost, plan, now_at)) is None:
             return
         members = present
+        plan = replace(plan, unread_targets=lost_workers.unread_targets(campaign, plan, present))
     plan = replace(plan, conditions=back_end_waits.conditions_of(spec, plan))
     work = work_for(plan, spec, members)
     step_id = steps.add_step(db, campaign.id, plan, shape_of(work, members), now_at)

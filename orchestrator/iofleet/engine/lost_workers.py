@@ -16,6 +16,7 @@ from iofleet.model.campaign import Campaign
 from iofleet.model.members import Member, listing
 from iofleet.model.plan import GRACE_S, History, StepPlan
 from iofleet.planning import preflight
+from iofleet.planning.jobs import targets_covered
 from iofleet.store import assignments, campaigns, leases, steps
 from iofleet.store.database.pool import Connection
 
@@ -81,6 +82,13 @@ def members_for(
     campaigns.save_spec(db, campaign.id, campaign.spec, [*campaign.notes, note])
     present = [member for member in campaign.members if member.name not in absent]
     return _without_shared(present) if busy else present
+
+
+def unread_targets(campaign: Campaign, plan: StepPlan, present: Sequence[Member]) -> int:
+    if plan.action != "verify":
+        return 0
+    owed, read = (targets_covered(plan, campaign.spec, own) for own in (campaign.members, present))
+    return sum(map(len, owed.values())) - sum(map(len, read.values()))
 
 
 def _absence(old: Member, new: Member, busy: bool) -> str | None:

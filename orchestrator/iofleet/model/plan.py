@@ -50,6 +50,8 @@ class StepPlan:
     after: list[str] = field(default_factory=list)
     # By hook, the hosts that offered it when the campaign was admitted. It runs on no other.
     hook_hosts: dict[str, list[str]] = field(default_factory=dict)
+    # Of a read-back: the targets that it leaves out, since a fault took their workers away.
+    unread_targets: int = 0
 
     @property
     def has_actions(self) -> bool:
