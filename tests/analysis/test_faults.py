@@ -202,3 +202,5 @@ def test_healing_is_timed_from_the_fault_and_so_is_its_absence():
     (unhealed,) = felt([run], fault(15, 5), readings=readings)
     assert (healed.healed_s, healed.unhealed_s) == (70, None)
     assert (unhealed.healed_s, unhealed.unhealed_s) == (None, 65)
+    harmless, second = felt([run], fault(15, 5), fault(35, 5), readings=readings)
+    assert (harmless.unhealed_s, second.unhealed_s) == (None, 45)

@@ -9,11 +9,13 @@ import pytest
 
 from iofleet.analysis.expectations import at_least, measured, meets
 from iofleet.analysis.repeats import pooled_faults
+from iofleet.compare.fault_times import time_change
 from iofleet.compare.loads import compare_subjects
 from iofleet.errors import InputError
 from iofleet.model.comparison import Comparison, Side
 from iofleet.model.spec import Fault
 from iofleet.model.summary import Attendance, Impact, Summary
+from iofleet.render import faults as fault_words
 from iofleet.render import junit, markdown, spreadsheet
 from iofleet.specs.bounds import parse_expectations
 from iofleet.specs.tolerances import tolerances_from_flags
@@ -47,6 +49,8 @@ NEVER = {"recovery_s": None, "disturbed_s": [(0, 40)]}
         ("recovery: '>= 5s'", [NEVER], None),
         ("recovery: <= 30s", [{"recovery_s": 31}, {}], False),
         ("recovery: <= 30s", [], None),
+        ("recovery: <= 30s", [{"recovery_s": 5, "lost_workers": ["vm"]}], None),
+        ("recovery: <= 30s", [{"recovery_s": 31, "lost_workers": ["vm"]}], False),
         ("healed: <= 60s", [{"healed_s": 59}], True),
         ("healed: <= 60s", [{"unhealed_s": 300}], False),
         ("healed: <= 60s", [{}], None),
@@ -94,14 +98,14 @@ def test_repeats_give_intervals_unless_one_lacks_the_figure():
     assert (pooled.ci95["dip_pct"][1], pooled.ci95["healed_s"]) == (100, None)
 
 
-def recovering(times_s, figure="recovery_s"):
+def recovering(times_s, figure="recovery_s", **more):
     """None stands for a run that had not recovered after 40 s."""
     plain = subject([1000] * len(times_s))
     steps = [
         replace(
             step,
             plan=replace(step.plan, faults=[Fault("stop", 10, 5, "h1")]),
-            summary=replace(step.summary, events=[impact(**NEVER | {figure: s})]),
+            summary=replace(step.summary, events=[impact(**NEVER | {figure: s} | more)]),
         )
         for step, s in zip(plain.steps, times_s, strict=True)
     ]
@@ -169,3 +173,13 @@ def test_every_output_gives_the_change_in_seconds():
     rows = csv.DictReader(io.StringIO(spreadsheet.of_comparison(whole)))
     row = next(row for row in rows if row["metric"] == "recovery")
     assert (row["change_s"], row["tolerance_s"], row["outcome"]) == ("6.0", "3.0", "fail")
+
+
+def test_a_time_of_the_survivors_says_so_and_is_held_only_to_its_like():
+    whole, halved = recovering([5, 5, 5]), recovering([5, 5, 5], lost_workers=["vm"])
+    assert time_change("recovery", whole, halved, [], 20, 1) is None
+    assert time_change("recovery", halved, halved, [], 20, 1).outcome == "pass"
+    lossy = summary(impact(recovery_s=5, lost_workers=["vm"]), longest_pause_s=1)
+    assert meets(lossy, bound("longest_pause: <= 5s")) is None
+    assert fault_words.cells(lossy.faults[0])[2].endswith("without 1 lost worker")
+    assert pooled_faults([lossy, summary(impact(recovery_s=5))])[0].lost_workers == 1

@@ -362,7 +362,8 @@ def test_the_read_back_goes_on_without_a_host_that_a_fault_took_away(lab):
     assert len(assignments.progress_of_step(lab.db, read_back.id)) == 1
     assert "not read back on every worker (b/w1: its agent" in campaign.notes[-1]
     (integrity,) = (check for check in step.summary.checks if check.name == "integrity")
-    assert integrity.notable and "1 target went unread" in integrity.detail
+    assert integrity.notable
+    assert "1 target went unread" in integrity.detail
 
 
 @pytest.mark.parametrize("returns", [True, False])
@@ -442,7 +443,7 @@ def test_an_action_that_affects_no_host_excuses_no_lost_worker(lab):
     for agent in (lab.b, lab.node):
         agent.restart(lab.db, lab.now_at)
     campaign_id = begin(lab, plan("faults: [{at: 3s, action: stop, for: 1s}]"))
-    lab.wait(3)
+    run_until(lab, lambda: "undo stop" in ran(lab))
     lab.b.heard = False
     _, done = lab.finish(campaign_id)
     assert done[0].status == "incomplete"

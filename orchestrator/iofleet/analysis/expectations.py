@@ -11,6 +11,7 @@ from iofleet.model.spec import FAULT_METRICS, Bound
 from iofleet.model.summary import Impact, Summary
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_OF_SURVIVORS = ("recovery", "longest_pause")
 
 
 def measured(summary: Summary, bound: Bound) -> float | None:
@@ -68,8 +69,18 @@ def at_least(summary: Summary, bound: Bound) -> float | None:
     return least if 0 < least < most else None
 
 
+def unspoken_for(summary: Summary, metric: str) -> int:
+    """How many workers a fault took away whose wait the figure leaves out."""
+    return sum(len(f.lost_workers) for f in summary.faults) if metric in _OF_SURVIVORS else 0
+
+
 def meets(summary: Summary, bound: Bound) -> bool | None:
-    """None if the step can't tell."""
+    """None if the step can't tell. A lost worker never came back, so the others can only fail."""
+    met = _meets(summary, bound)
+    return None if met and unspoken_for(summary, bound.metric) else met
+
+
+def _meets(summary: Summary, bound: Bound) -> bool | None:
     holds = _COMPARISONS[bound.comparison]
     if bound.metric in FAULT_METRICS:
         ends = fault_range(summary, bound.metric)

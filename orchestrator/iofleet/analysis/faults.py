@@ -77,7 +77,7 @@ def fault_impacts(
             host=action.host,
             undone_s=_since(span, action.undone_at),
             healed_s=_since(span, action.healed_at),
-            unhealed_s=_since(span, _last_unhealed_at(fault, readings)),
+            unhealed_s=_since(span, _last_unhealed_at(fault, faults, readings)),
             lost_workers=[name for name, culprit in culprits.items() if culprit is fault],
         )
         gone = {name for name, by in culprits.items() if by.span.end_at <= span.start_at}
@@ -101,11 +101,16 @@ def _since(span: Window, at: float | None) -> float | None:
     return None if at is None else round(max(0.0, at - span.start_at), 3)
 
 
-def _last_unhealed_at(fault: FaultTimes, readings: Sequence[BackEndState]) -> float | None:
+def _last_unhealed_at(
+    fault: FaultTimes, faults: Sequence[FaultTimes], readings: Sequence[BackEndState]
+) -> float | None:
+    """What a later fault did to the back end is not this one's."""
     if fault.action.healed_at is not None:
         return None
     seen = (r.at for r in readings if any(name in r.conditions for name in _UNHEALED))
-    return max((at for at in seen if at > fault.span.start_at), default=None)
+    starts = (each.span.start_at for each in faults if each is not fault)
+    until_at = min((at for at in starts if at >= fault.span.end_at), default=math.inf)
+    return max((at for at in seen if fault.span.start_at < at <= until_at), default=None)
 
 
 def _calm(runs: Sequence[WorkerRun], warmed_at: float, fault_at: float) -> Window | None:

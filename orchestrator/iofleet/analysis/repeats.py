@@ -85,7 +85,8 @@ def _pooled_fault(repeats: Sequence[Impact]) -> PointFault:
         interval = interval_95(values) if known else None
         most = 100.0 if name == "dip_pct" else math.inf
         ci95[name] = interval and (interval[0], min(interval[1], most))
-    return PointFault(text=repeats[0].text, host=repeats[0].host, **means, ci95=ci95)
+    first, lost = repeats[0], max(len(each.lost_workers) for each in repeats)
+    return PointFault(text=first.text, host=first.host, **means, lost_workers=lost, ci95=ci95)
 
 
 def interval_95(values: Sequence[float]) -> tuple[float, float] | None:

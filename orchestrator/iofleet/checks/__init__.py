@@ -61,7 +61,9 @@ def judge_unmeasured(conclusion: Conclusion) -> Conclusion:
     return replace(conclusion, summary=_with_checks(conclusion.summary, checks))
 
 
-def with_read_back(summary: Summary, found: Mapping[str, ReadBack], waivers: Waivers, unread_targets: int = 0) -> Summary:
+def with_read_back(
+    summary: Summary, found: Mapping[str, ReadBack], waivers: Waivers, unread_targets: int = 0
+) -> Summary:
     """`found` is by worker name."""
     checks = [
         waivers.applied(integrity.after_read_back(check, found, unread_targets).named(check.name))

@@ -27,7 +27,9 @@ def check(step: MeasuredStep) -> CheckResult:
     )
 
 
-def after_read_back(before: Check, found: Mapping[str, ReadBack], unread_targets: int) -> CheckResult:
+def after_read_back(
+    before: Check, found: Mapping[str, ReadBack], unread_targets: int
+) -> CheckResult:
     owed = int(before.figures.get(OWED, 1))
     checked = [each.checked_bytes for each in found.values() if each.checked_bytes]
     figures: dict[str, float] = {"checked_bytes": sum(checked)}

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from iofleet.analysis.expectations import fault_range
+from iofleet.analysis.expectations import fault_range, unspoken_for
 from iofleet.compare.statistics import RISK, Noise, margin_of, noise_of
 from iofleet.compare.subjects import Subject
 from iofleet.model.comparison import Change, Outcome, Seconds
@@ -26,12 +26,12 @@ def time_change(
     tolerance_pct: float,
     comparisons: int,
 ) -> Change | None:
-    """None if the baseline lacks the figure, or nothing is known of the new one.
+    """None if the baseline lacks the figure, or the new one is unknown or of fewer workers.
 
     A time whose end was not seen counts with the least that it was: that can fail, but not pass.
     """
     (before, base_ended), (after, new_ended) = _times(base, metric), _times(new, metric)
-    if not base_ended or not (new_ended or any(after)):
+    if not base_ended or not (new_ended or any(after)) or _lost(new, metric) > _lost(base, metric):
         return None
     past = [
         s for times, ended in (_times(each, metric) for each in history) if ended for s in times
@@ -72,6 +72,10 @@ def _times(subject: Subject, metric: str) -> tuple[list[float], bool]:
     """For each run the least that it was, and whether all of them are known to have ended."""
     ranges = [fault_range(step.summary, metric) for step in subject.steps if step.summary]
     return [least for least, _ in ranges], all(least == most for least, most in ranges)
+
+
+def _lost(subject: Subject, metric: str) -> int:
+    return max((unspoken_for(s.summary, metric) for s in subject.steps if s.summary), default=0)
 
 
 def _resolution_s(metric: str, *sides: Subject) -> float:

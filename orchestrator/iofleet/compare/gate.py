@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from iofleet.analysis.expectations import at_least, measured, meets
+from iofleet.analysis.expectations import at_least, measured, meets, unspoken_for
 from iofleet.compare.subjects import is_from_due
 from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Comparison, Outcome
@@ -43,6 +43,7 @@ def gate_of(
                     metric=bound.metric,
                     measured=value,
                     at_least=at_least(step.summary, bound),
+                    lost_workers=unspoken_for(step.summary, bound.metric),
                     from_due=is_from_due(step.summary, bound.metric, bound.group),
                     outcome=outcome,
                 )

@@ -227,5 +227,7 @@ def _apply_read_back(
         db,
         campaign.id,
         measured_key(step.plan),
-        lambda old, test: checks.with_read_back(old, found, _waivers(campaign, test), step.plan.unread_targets),
+        lambda old, test: checks.with_read_back(
+            old, found, _waivers(campaign, test), step.plan.unread_targets
+        ),
     )

@@ -42,6 +42,7 @@ class PointFault(BaseModel):
     recovery_s: float | None
     healed_s: float | None
     errors: float | None
+    lost_workers: int = Field(default=0, description="The most that a repeat lost.")
     ci95: dict[str, tuple[float, float] | None] = Field(description="For each of those figures.")
 
 
@@ -114,6 +115,9 @@ class Expectation(BaseModel):
     )
     at_least: float | None = Field(
         default=None, description="Of a recovery or a healing whose end was not seen."
+    )
+    lost_workers: int = Field(
+        default=0, description="A recovery or a pause leaves out so many, and then can't pass."
     )
     from_due: bool = Field(default=False, description="It is of due_latency_us.")
     outcome: Extensible[Outcome]

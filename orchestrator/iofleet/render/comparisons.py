@@ -58,6 +58,11 @@ def notes(comparison: Comparison) -> list[str]:
 
 
 def measured(found: Expectation) -> str:
+    lost = f", without {wording.count(found.lost_workers, 'lost worker')}"
+    return _measured(found) + lost * bool(found.lost_workers)
+
+
+def _measured(found: Expectation) -> str:
     if (found.metric, found.measured) == ("longest_pause", None):
         return "none seen" + (", but not ruled out" if found.outcome == "inconclusive" else "")
     if found.at_least is not None:

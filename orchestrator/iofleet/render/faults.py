@@ -40,9 +40,15 @@ def cells(fault: Impact) -> list[str]:
         said["longest_pause"] = "none seen"
     if fault.recovery_s is None and fault.disturbed_s:
         said["recovery"] = "not recovered"
+    if fault.recovery_s is not None:
+        said["recovery"] += _without(len(fault.lost_workers))
     if fault.unhealed_s is not None:
         said["healed"] = "not healed"
     return list(said.values())
+
+
+def _without(lost: int) -> str:
+    return f" without {wording.count(lost, 'lost worker')}" if lost else ""
 
 
 def sentence(fault: Impact) -> str:
@@ -124,7 +130,9 @@ def point_rows(point: Point) -> list[list[str]]:
         low, high = (
             wording.metric(metric, end) if end >= 0.05 else "0" for end in interval or (0, 0)
         )
-        return mean if low == high else f"{mean} ({low} to {high})"
+        said = mean if low == high else f"{mean} ({low} to {high})"
+        of_survivors = metric == "recovery" and fault.recovery_s is not None
+        return said + _without(fault.lost_workers) * of_survivors
 
     return [[name(f), *(cell(f, *each) for each in _FIELDS.items())] for f in point.faults]
 

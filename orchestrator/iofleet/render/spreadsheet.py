@@ -38,6 +38,7 @@ def of_campaign(campaign: CampaignDocument, _outcome: ResultOutcome) -> str:
         rows.append({**row, **step.params, **tags, "error": step.error, **paced})
         for number, fault in enumerate(step.faults, 1):
             rows[-1] |= _fields(fault, _FAULT, f"fault{number}_")
+            rows[-1][f"fault{number}_lost_workers"] = len(fault.lost_workers)
         rows[-1] |= {"scope": step.scope} | _fields(step.derived, ["write_amplification"])
     return _written(rows, ("campaign", "name", *_STEP), ("scope", "write_amplification"))
 
