@@ -127,7 +127,7 @@ def test_a_host_without_workers_offers_names_and_runs_them_at_their_time(host):
     result = host.result()
     assert start_at <= result["do"]["start_at"] <= result["undo"]["start_at"] - 0.3
     assert result["undo"]["end_at"] <= host.mock.now() + 1
-    host.mock.order("../b", "hook")
+    host.mock.order("../b", "hook", hold_s=0)
     hook = host.result("../b")
     assert (hook["do"]["output"], hook["undo"]) == ("said\ncomplained\n", None)
     assert host.log() == ["do", "undo", "hook"]
@@ -160,6 +160,7 @@ def test_refusals_run_nothing(host):
     host.mock.order("late", "fault", start_by_at=host.mock.now() - 1)
     host.mock.order("off", "fault", called_off=True)
     host.mock.order("lame", "lame")
+    host.mock.order("final", "hook")
     host.mock.order("later", "fault", in_s=600)
     eventually(lambda: "later" in host.mock.polled_actions[0])
     host.mock.call_off("later")
@@ -168,6 +169,7 @@ def test_refusals_run_nothing(host):
         "late": "in time",
         "off": "called off",
         "lame": "true has gone",
+        "final": "ordered with an undo",
         "later": "called off",
     }.items():
         assert reason in host.result(order_id)["refusal"]
@@ -204,7 +206,9 @@ def test_commands_get_no_shell_and_no_token_and_their_output_is_bounded(host):
         }
     )
     host.start()
-    done = {name: host.begin(name, name)["do"] for name in ("words", "env", "noisy", "daemon")}
+    done = {
+        name: host.begin(name, name, hold_s=0)["do"] for name in ("words", "env", "noisy", "daemon")
+    }
     assert done["words"]["output"] == "$HOME; *\n"
     assert "PATH=" in (variables := (host.folder / "env").read_text())
     assert TOKEN not in variables
@@ -419,6 +423,6 @@ def test_old_records_are_removed_once_settled(host):
     for order_id in ("old", "new"):
         host.result(order_id)
         os.utime(host.record(order_id), (0, 0))
-    host.begin("hook")
+    host.begin("hook", hold_s=0)
     eventually(lambda: not host.record("old").parent.exists())
     assert host.record("new").exists()

@@ -97,6 +97,8 @@ class Run:
             return keeper.CALLED_OFF
         if action is None:
             return f'the workers file has no action "{order.name}"'
+        if order.hold_s and action.undo is None:
+            return "it was ordered with an undo, but the workers file no longer gives it one"
         for argv in (action.do, action.undo):
             if argv and not os.access(argv[0], os.X_OK):
                 return f"{argv[0]} has gone, or may no longer be executed"
