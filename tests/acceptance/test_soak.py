@@ -15,7 +15,7 @@ from tests.support.soak import Soak
 from tests.support.soak_leftovers import leftovers
 from tests.support.soak_oracle import readings
 from tests.support.soak_plan import FAULTS, trials
-from tests.support.soak_summary import ending, summary
+from tests.support.soak_summary import blames_itself, ending, summary
 
 SEED = int(os.environ.get("IOFLEET_SOAK_SEED", "1"))
 CAMPAIGNS = int(os.environ.get("IOFLEET_SOAK_CAMPAIGNS", "200"))
@@ -31,7 +31,7 @@ def test_no_campaign_sticks_nothing_is_left_and_no_wrong_number_is_valid(tmp_pat
     with contextlib.ExitStack() as stack:
         soak = Soak(stack, tmp_path, CLUSTERS)
         runs = soak.run(trials(SEED, CAMPAIGNS))
-        left = leftovers(soak)
+        left = leftovers(soak.service, soak.agents, [each.fio for each in soak.clusters])
         valid = readings(soak, runs)
         (stored,) = soak.service.query("SELECT count(*) FROM campaigns")
         died = [each.host for each in soak.agents if each.process.poll() is not None]
@@ -45,7 +45,7 @@ def test_no_campaign_sticks_nothing_is_left_and_no_wrong_number_is_valid(tmp_pat
         "two loads at once": soak.witness.doubled,
         "left over": left,
         "agents that died": died,
-        "faults of iofleet's own": [str(run) for run in runs if _blames_itself(run)],
+        "faults of iofleet's own": [str(run) for run in runs if blames_itself(run.campaign)],
         "faults that met no load": set(FAULTS) - {run.trial.fault for run in runs if run.struck},
     }
     assert not any(found.values()), "\n".join(f"{k}: {v}" for k, v in found.items() if v)
@@ -53,8 +53,3 @@ def test_no_campaign_sticks_nothing_is_left_and_no_wrong_number_is_valid(tmp_pat
     # Without these, the checks above could pass for having seen nothing.
     assert sum(ending(run) == "valid" for run in runs) >= VALID_SHARE * CAMPAIGNS
     assert len(soak.witness.loads_seen) >= 0.9 * len(valid)
-
-
-def _blames_itself(run):
-    errors = " ".join(each["error"] or "" for each in (run.campaign, *run.campaign["steps"]))
-    return any(words in errors for words in ("of its own", "fault in the agent", "report this"))

@@ -6,8 +6,6 @@ import signal
 import time
 from dataclasses import dataclass
 
-import psutil
-
 from tests.support.soak_cluster import Cluster
 from tests.support.soak_service import Service
 from tests.support.witness import Witness
@@ -50,11 +48,7 @@ def one_orchestrator_killed(scene):
 
 def _kill_orchestrators(scene, victims):
     with scene.service_to_itself() as struck:
-        for victim in victims:
-            victim.kill()
-        scene.pause(1, 10)
-        for victim in victims:
-            victim.start()
+        scene.service.kill_orchestrators(victims, scene.dice.uniform(1, 10))
     return struck
 
 
@@ -72,15 +66,7 @@ def one_orchestrator_frozen(scene):
 
 def postgres_killed(scene):
     with scene.service_to_itself() as struck:
-        postmaster = scene.service.postmaster()
-        postmaster.suspend()
-        for process in postmaster.children():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
-        # The postmaster last, since another is started as soon as it has died.
-        scene.pause(0, 10)
-        postmaster.kill()
-        scene.service.query("SELECT")
+        scene.service.kill_postgres(scene.dice.uniform(0, 10))
     return struck
 
 

@@ -14,36 +14,43 @@ _ROWS = """
     UNION ALL SELECT 'campaign ' || id FROM campaigns WHERE status IN ('queued', 'running')
     UNION ALL SELECT 'step ' || id FROM steps WHERE status = 'running'
     UNION ALL SELECT 'assignment ' || id FROM assignments WHERE outcome IS NULL
+    UNION ALL SELECT 'action ' || id FROM action_runs WHERE NOT settled AND released_at IS NULL
     UNION ALL SELECT 'a recording of ' || campaign_id FROM recordings WHERE stopped_at IS NULL
     UNION ALL SELECT 'the roll-up of ' || (args->>'step_id') || ', ' || status
         FROM procrastinate_jobs WHERE task_name = 'roll_up' AND status <> 'succeeded'
 """
 
 
-def leftovers(soak):
+def leftovers(service, agents, fio_servers=()):
     """With all that serves still running: ending it would hide what it had left."""
     deadline = time.monotonic() + _SETTLING_S
-    while found := [*_rows(soak), *_processes(soak), *_unsent(soak)]:
+    while found := _rows(service) or [*_processes(service, agents, fio_servers), *_unsent(agents)]:
         if time.monotonic() > deadline:
             break
         time.sleep(1)
     return found
 
 
-def _rows(soak):
-    return [row["what"] for row in soak.service.query(_ROWS)]
+def _rows(service):
+    return [row["what"] for row in service.query(_ROWS)]
 
 
-def _processes(soak):
-    owners = [*soak.agents, *soak.service.orchestrators]
-    serving = {each.process.pid for each in owners} | {c.fio.listener.pid for c in soak.clusters}
+def _processes(service, agents, fio_servers):
+    owners = [*agents, *service.orchestrators]
+    serving = {each.process.pid for each in owners} | {each.listener.pid for each in fio_servers}
     found = {p for owner in owners for command in owner.commands for p in command.family()}
-    found |= {p for cluster in soak.clusters for p in cluster.fio.processes()}
+    found |= {p for server in fio_servers for p in server.processes()}
+    # A keeper has lost its agent's mark, but names a record in its folder.
+    folders = tuple(f"{agent.data_dir}/" for agent in agents)
+    for process in psutil.process_iter(["cmdline"]):
+        if any(word.startswith(folders) for word in process.info["cmdline"] or ()):
+            found.add(process)
     for process in found:
         with contextlib.suppress(psutil.NoSuchProcess):
             if process.pid not in serving:
                 yield f"process {process.pid}: {' '.join(process.cmdline())[:200]}"
 
 
-def _unsent(soak):
-    return [str(path) for agent in soak.agents for path in agent.data_dir.glob("*/*/spool/*")]
+def _unsent(agents):
+    living = [agent for agent in agents if agent.process.poll() is None]
+    return [str(path) for agent in living for path in agent.data_dir.glob("*/*/spool/*")]

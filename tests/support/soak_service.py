@@ -3,6 +3,7 @@
 import contextlib
 import random
 import threading
+import time
 from urllib.parse import urlsplit
 
 import httpx
@@ -87,7 +88,25 @@ class Service:
 
         return wait_for(attempt, "the database", OUTAGE_S)[0]
 
-    def postmaster(self):
+    def kill_orchestrators(self, victims, down_s):
+        for victim in victims:
+            victim.kill()
+        time.sleep(down_s)
+        for victim in victims:
+            victim.start()
+
+    def kill_postgres(self, down_s):
+        postmaster = self._postmaster()
+        postmaster.suspend()
+        for process in postmaster.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        # The postmaster last, since another is started as soon as it has died.
+        time.sleep(down_s)
+        postmaster.kill()
+        self.query("SELECT")
+
+    def _postmaster(self):
         pid = int((self._data / "postmaster.pid").read_text().split()[0])
         (found,) = (child for child in psutil.Process().children() if child.pid == pid)
         return found

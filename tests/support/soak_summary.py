@@ -8,15 +8,15 @@ from tests.support.soak_plan import FAULTS
 def summary(runs, readings, took_s):
     steps = [step for run in runs for step in run.campaign["steps"]]
     lines = [
-        f"{len(runs)} campaigns in {took_s:.0f} s: {_tally(map(ending, runs))}",
+        f"{len(runs)} campaigns in {took_s:.0f} s: {tally(map(ending, runs))}",
         f"{len(steps)} steps, {sum(step['attempt'] > 1 for step in steps)} of them retries: "
-        + _tally(f"{step['status']}/{step['verdict']}" for step in steps),
+        + tally(f"{step['status']}/{step['verdict']}" for step in steps),
         f"{'fault':24}{'dealt':>6}{'struck':>7}  campaigns",
     ]
     for fault in (None, *FAULTS):
         its = [run for run in runs if run.trial.fault == fault]
         struck = sum(run.struck for run in its)
-        lines.append(f"{fault or 'none':24}{len(its):6}{struck:7}  {_tally(map(ending, its))}")
+        lines.append(f"{fault or 'none':24}{len(its):6}{struck:7}  {tally(map(ending, its))}")
     for name, truth in (("off_kernel", "the kernel's count"), ("off_rate", "the rate set")):
         if errors := sorted((getattr(each, name), each.where) for each in readings):
             lines.append(
@@ -34,5 +34,10 @@ def ending(run):
     return next(worst for worst in ("invalid", "suspect", "valid") if worst in verdicts)
 
 
-def _tally(words):
+def blames_itself(campaign):
+    errors = " ".join(each["error"] or "" for each in (campaign, *campaign["steps"]))
+    return any(words in errors for words in ("of its own", "fault in the agent", "report this"))
+
+
+def tally(words):
     return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())
