@@ -33,10 +33,10 @@ def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
         _pinned_cores(step),
         _storage_host(step),
         found["balance"].limit,
+        missed,
         plateaus.burst_ended(step) if arrived else None,
         plateaus.cap(step) if arrived and free else None,
         _depth(step) if full and not step.queued else None,
-        missed,
         _storage(step) if full and arrived and found["generator_cpu"].outcome == "pass" else None,
     ]
     if limit := next(filter(None, candidates), None):
