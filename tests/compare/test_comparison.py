@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from iofleet.cli.outputs import Files
 from iofleet.compare.loads import compare_subjects
 from iofleet.compare.statistics import judge, noise_of
-from iofleet.compare.subjects import Subject
+from iofleet.compare.subjects import Subject, subjects_of
 from iofleet.errors import InputError
 from iofleet.model.comparison import Comparison
 from iofleet.model.figures import Figures, Measurement
@@ -53,6 +54,16 @@ def test_a_latency_with_waits_is_not_held_to_one_that_was_measured_without():
     unlike = compared(subject(STEADY), subject(STEADY, waits=2))
     assert (unlike.outcome, "no like figure" in unlike.detail) == ("inconclusive", True)
     assert compared(subject(STEADY, waits=1), subject(STEADY, waits=2)).outcome == "fail"
+
+
+def test_a_run_after_a_hook_is_unlike_one_without():
+    def after(hooks):
+        steps = [replace(s, plan=replace(s.plan, before=hooks)) for s in subject([1000]).steps]
+        campaign = SimpleNamespace(members=[], spec=SimpleNamespace(tests=[]))
+        return subjects_of(campaign, steps)[0]
+
+    assert "unlike" not in compared(after([]), after([])).detail
+    assert "was empty, and is drop-caches" in compared(after([]), after(["drop-caches"])).detail
 
 
 def runs(rng, count):

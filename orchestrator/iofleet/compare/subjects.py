@@ -153,6 +153,7 @@ def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
         "the target size": ", ".join(named) or "unknown",
         "verify": "on" if step.plan.checksums else "off",
         "the list of faults": ", ".join(map(_scheduled, step.plan.faults)) or "empty",
+        "the list of hooks before it": ", ".join(step.plan.before) or "empty",
         "the groups": ", ".join(
             f"{name} of {len(group.workers)} from {group.start_s:g} s"
             for name, group in (groups or {}).items()
