@@ -8,6 +8,7 @@ from harness.product import paced, wait_for
 from tests.support.lab import scratch_worker
 
 
+@pytest.mark.long
 def test_a_campaign_waits_for_an_agent_that_has_only_just_fallen_silent(lab):
     agent = lab.agent([scratch_worker(lab.directory, "w")])
     spec = paced(warmup="0s", duration="1s") | {"workers": {"cluster": lab.cluster}}

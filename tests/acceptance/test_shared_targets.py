@@ -89,6 +89,7 @@ def test_a_host_list_overwrites_data_only_with_its_flag(lab):
     assert digest(disk.path) != before
 
 
+@pytest.mark.long
 def test_data_between_one_devices_samples_keeps_all_from_being_written(lab):
     blank, used = (lab.stack.enter_context(disks.loop_disk(lab.directory, 128 * MIB)) for _ in "ab")
     plant(used.path, offset=(at := 77 * MIB))

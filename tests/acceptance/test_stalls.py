@@ -108,6 +108,7 @@ def test_a_rate_beyond_the_disk_is_named_and_does_not_pass(lab):
         assert own_us < 500_000 < due_us
 
 
+@pytest.mark.long
 def test_a_stall_that_outlasts_the_window_is_a_result_and_holds_no_lease(lab):
     workers, disks = stalling_workers(lab)
     lab.agent(workers)

@@ -62,6 +62,7 @@ def test_a_warm_page_cache_is_invalid_unless_that_is_waived(lab):
     assert "Waived: the cache is the subject" in finished.stdout
 
 
+@pytest.mark.long
 def test_a_fallocated_file_is_invalid(lab):
     mount = lab.stack.enter_context(disks.mounted(written_disk(lab), lab.directory / "mnt"))
     with (mount / "unwritten").open("wb") as file:
