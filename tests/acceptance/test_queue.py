@@ -3,6 +3,7 @@
 import signal
 
 import psycopg
+import pytest
 
 from harness.product import paced, wait_for
 from tests.support.lab import scratch_worker
