@@ -22,14 +22,13 @@ def test_it_has_a_tick_for_each_second_however_often_it_is_summed():
     assert stretch_of([stretch_of(seconds[:3]), seconds[3], stretch_of(seconds[4:])]) == whole
 
 
-def test_it_keeps_the_readings_that_are_not_clean_and_those_around_them():
+def test_it_keeps_every_reading_since_a_gap_means_a_silent_back_end():
     readings = [BackEndState(n, figures={"read_iops": n}) for n in range(14)]
     readings[4:6] = [BackEndState(n, {"degraded": "3 objects"}) for n in (4, 5)]
     readings[10] = BackEndState(10, problem="no answer")
     seconds = [second(n, reading) for n, reading in enumerate(readings)]
-    kept = [readings[n] for n in (0, 3, 4, 5, 6, 9, 10, 11, 13)]
-    assert stretch_of(seconds).back_end == kept
-    assert stretch_of([stretch_of(seconds[:8]), stretch_of(seconds[8:])]).back_end == kept
+    assert stretch_of(seconds).back_end == readings
+    assert stretch_of([stretch_of(seconds[:8]), stretch_of(seconds[8:])]).back_end == readings
 
 
 def test_one_that_was_stored_without_ticks_or_readings_counts_as_one_tick():

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.hosts import DriveFlow, DriveTick, HostSample, NicFlow, ProcessUse
 
 _DRIVE_RATES = {
@@ -28,8 +27,7 @@ _SEAM_S = 1e-5
 class Stretch(HostSample):
     """Samples taken together. Its CPUs' shares are means.
 
-    It has a tick for each sample, or none if it was stored at revision 0010. Of a run of clean
-    readings of the back end it has only the first and the last.
+    It has a tick for each sample, or none if it was stored at revision 0010.
     """
 
     busy_pct: list[float]  # type: ignore[assignment]
@@ -64,7 +62,7 @@ def stretch_of(samples: Sequence[HostSample]) -> Stretch | None:
         np.average([s.steal_pct for s in samples], 0, seconds).tolist() if first.steal_pct else [],
         last.available_memory_bytes,
         processes,
-        _telling([reading for sample in samples for reading in sample.back_end]),
+        [reading for sample in samples for reading in sample.back_end],
     )
 
 
@@ -74,12 +72,6 @@ def _ticks(sample: HostSample) -> list[DriveTick]:
     flows = sample.drives.values()
     read, written = sum(f.read_bytes for f in flows), sum(f.write_bytes for f in flows)
     return [DriveTick(sample.end_at, read, written)]
-
-
-def _telling(readings: Sequence[BackEndState]) -> list[BackEndState]:
-    """Without the clean ones that lie between two clean ones."""
-    clean = [False, *(not (each.conditions or each.problem) for each in readings), False]
-    return [each for index, each in enumerate(readings) if not all(clean[index : index + 3])]
 
 
 def _shape(sample: HostSample) -> tuple[object, ...]:
