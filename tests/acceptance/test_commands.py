@@ -71,6 +71,7 @@ def test_a_dry_run_shows_what_would_be_overwritten_and_touches_nothing(lab):
     assert not list(lab.directory.glob("w.dat*"))
 
 
+@pytest.mark.long
 def test_a_plain_fio_host_list_reads_a_target_without_changing_it(lab):
     servers = [lab.stack.enter_context(fio_server(lab.directory)) for _ in range(2)]
     hosts = lab.directory / "hosts"

@@ -57,7 +57,7 @@ def test_the_demo_measures_the_envelope_and_serves_until_ctrl_c(tmp_path):
     assert not list(tmp_path.rglob("*.scratch"))
 
 
-@pytest.mark.alone
+@pytest.mark.long
 def test_ctrl_c_in_the_middle_of_the_demo_leaves_no_process(tmp_path):
     with start_demo(tmp_path) as demo:
         demo.await_text("measuring")

@@ -49,6 +49,7 @@ def test_a_search_finds_the_cap_within_the_limit(lab):
     )
 
 
+@pytest.mark.long
 def test_a_limit_that_nothing_meets_says_so_and_exits_1(lab):
     test = {"rw": "randread", "latency_limit": {"p99": "10ns"}}
     spec = {"warmup": "0s", "duration": "1s", "tests": [test]}
@@ -88,11 +89,8 @@ def test_an_automatic_warm_up_says_when_it_hit_its_bound(lab):
     assert "hit its bound of 5 s and was not steady" in run.finish().stdout
 
 
-@pytest.mark.parametrize(
-    "how",
-    [pytest.param(signal.SIGINT, marks=pytest.mark.long), signal.SIGKILL],
-    ids=["ctrl-c", "killed"],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_a_resumed_sweep_repeats_no_finished_step(lab, how):
     # Long enough for a whole second, without which a step gets no line in a log.
     spec = paced(iodepth=[1, 2, 3], warmup="0s", duration="4s")

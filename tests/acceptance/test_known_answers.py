@@ -65,6 +65,7 @@ def test_capped_disks_measure_what_the_kernel_counts_and_the_slow_one_is_named(l
     assert "slow" in checks["balance"]["detail"]
 
 
+@pytest.mark.long
 def test_two_fio_releases_and_local_fio_serve_one_campaign_from_two_hosts(lab):
     enter = lab.stack.enter_context
     disks = {

@@ -91,6 +91,7 @@ class Scene:
         expect(self.iops).to_have_text("–")
 
 
+@pytest.mark.long
 def test_frozen_workers_are_named_and_have_no_figures(lab):
     scene = Scene(lab)
     with frozen(*scene.fio.processes()):

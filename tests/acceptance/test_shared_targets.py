@@ -36,6 +36,7 @@ def test_a_read_only_offer_of_another_host_is_kept_though_it_is_not_selected(lab
     assert digest(disk.path) == before
 
 
+@pytest.mark.long
 def test_one_file_takes_two_writers_only_if_both_say_shared_and_counts_once(lab):
     target = {"path": lab.directory / "one.dat", "size": "8MiB", "writable": True}
     workers = local_and_wire(lab, target | {"shared": True}, target)

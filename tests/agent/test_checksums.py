@@ -52,8 +52,7 @@ def moved(bench, direction, unit):
     "bench",
     [
         "local-new",
-        "wire",
-        *(pytest.param(each, marks=pytest.mark.long) for each in ("local", "wire-new")),
+        *(pytest.param(each, marks=pytest.mark.long) for each in ("local", "wire", "wire-new")),
     ],
     indirect=True,
 )

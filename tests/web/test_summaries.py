@@ -113,7 +113,8 @@ def test_a_break_is_no_part_of_the_duration_and_those_who_ran_in_it_are_named(la
     assert re.search(r"took \d[^h,]*, and was interrupted for (59 min|1 h 00 min)", resumed)
 
 
-@pytest.mark.parametrize("repeats", [1, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("repeats", [1, 2])
 def test_a_missed_rate_and_its_due_latency_are_shown_everywhere(lab, db, repeats):
     two_workers(lab)
     # No machine comes near this rate, so the load falls further behind all the time.
