@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from iofleet_agent.back_ends import ceph, watcher
-from iofleet_agent.back_ends.ceph import Ceph, CephError, state_of
+from iofleet_agent.back_ends import ceph, ceph_commands, watcher
+from iofleet_agent.back_ends.ceph import Ceph, state_of
+from iofleet_agent.back_ends.ceph_commands import CephError
 from iofleet_agent.config import BackEndSettings, HostConfig, Target, Worker
 from iofleet_agent.contract.back_ends import Pool
 from iofleet_agent.contract.errors import InputError
@@ -230,7 +231,7 @@ def test_a_failure_names_its_fix_and_the_next_try_starts_afresh(cluster, error, 
 
 
 def test_silence_has_a_bound(cluster, monkeypatch):
-    monkeypatch.setattr(ceph, "TIMEOUT_S", 0.1)
+    monkeypatch.setattr(ceph_commands, "TIMEOUT_S", 0.1)
     cluster.answers["status"] = None
     with pytest.raises(CephError, match="`ceph status` gave no answer"):
         cluster.open().read(after_load=False)
@@ -254,7 +255,7 @@ def test_no_key_reaches_the_orchestrator(cluster, start, mock):  # noqa: F811
 
 
 def test_a_load_runs_while_ceph_is_silent(cluster, start, mock, tools, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(ceph, "TIMEOUT_S", 600)
+    monkeypatch.setattr(ceph_commands, "TIMEOUT_S", 600)
     cluster.answers["osd dump"] = None
     cluster.publish()
     start(CLIENT)

@@ -7,7 +7,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from iofleet_agent.back_ends.ceph import CephError
+from iofleet_agent.back_ends.ceph_commands import CephError
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
 from iofleet_agent.host.files import text

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from iofleet_agent.back_ends.ceph import TIMEOUT_S, CephError, ask
+from iofleet_agent.back_ends.ceph_commands import TIMEOUT_S, CephError, ask
 from iofleet_agent.config import BackEndSettings
 from iofleet_agent.contract.messages import Place
 from iofleet_agent.programs import run_program

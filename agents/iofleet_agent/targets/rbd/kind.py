@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from time import sleep
 
-from iofleet_agent.back_ends.ceph import CephError, run
+from iofleet_agent.back_ends.ceph_commands import CephError, run
 from iofleet_agent.clock import steady_s
 from iofleet_agent.config import Target, Worker
 from iofleet_agent.contract.document import Node
