@@ -286,8 +286,11 @@ class Sample:
     write: Optional[Flow]
     # Some of the load's jobs may not have begun by `start_at`, so it must not be measured.
     ramping: bool = False
-    # I/Os that ended in an error. They are in neither flow.
+    # I/Os that ended in an error. They are in no flow.
     errors: int = 0
+    trim: Optional[Flow] = None
+    # Calls of fsync or fdatasync. They move no bytes.
+    flush: Optional[Flow] = None
 
 
 @dataclass(frozen=True)

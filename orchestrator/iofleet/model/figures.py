@@ -44,6 +44,9 @@ class Measurement:
     total: Figures | None = None
     read: Figures | None = None
     write: Figures | None = None
+    # These two are no part of `total`.
+    flush: Figures | None = None
+    trim: Figures | None = None
 
 
 @dataclass(frozen=True)
