@@ -41,6 +41,7 @@ REGISTRATION = {
 NEVER_SUCCEED = {
     "POST /api/v1/campaigns",
     "POST /api/v1/campaigns/preview",
+    "POST /api/v1/specs/{name}/runs",
     "POST /api/v1/campaigns/{campaign_id}/cancel",
     "POST /api/v1/campaigns/{campaign_id}/resume",
     "POST /api/v1/campaigns/{campaign_id}/events",
@@ -95,6 +96,11 @@ class Subject:
             api.put("baselines/w", json={"campaign_id": campaign["id"]})
             if case.method == "PUT":
                 case.body = {"campaign_id": campaign["id"]}
+        elif "/specs" in path:
+            unscheduled = {"text": "tests: [{rw: read}]"}
+            api.put("specs/w", json=unscheduled)
+            if case.method == "PUT":
+                case.body = unscheduled
         elif "/comparisons" in path:
             other = (self.imported, self.restored)[turn % 2]
             case.query = {"base": campaign["id"], "new": other["id"]}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Depends, Header, Path, Request, Response
 from fastapi.security import HTTPBearer
 
 from iofleet.errors import ForbiddenError
@@ -21,6 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 RowId = Annotated[int, Path(ge=0, lt=2**63)]
 Name = Annotated[str, Path(pattern=PRINTABLE, max_length=200)]
+IdempotencyKey = Annotated[str | None, Header(pattern=PRINTABLE, max_length=255)]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,16 @@ from typing import Annotated, NoReturn
 import typer
 
 from iofleet.cli import interrupts
-from iofleet.cli.commands import admin, campaigns, comparing, fleet, importing, results, services
+from iofleet.cli.commands import (
+    admin,
+    campaigns,
+    comparing,
+    fleet,
+    importing,
+    results,
+    saved_specs,
+    services,
+)
 from iofleet.errors import IofleetError, NoAnswerError
 from iofleet.model import exit_codes
 from iofleet.server import logs
@@ -21,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (services, campaigns, results, comparing, importing, fleet, admin):
+for group in (services, campaigns, results, comparing, saved_specs, importing, fleet, admin):
     app.add_typer(group.app)
 
 

@@ -66,7 +66,7 @@ def _run(endpoint: Endpoint, request: RunRequest) -> int:
             "--destroy-existing-data is for a host list, with --target and --allow-writes; in a "
             "workers file, set destroy_existing_data: true on the target"
         )
-    body, filename = _read_spec(request.spec)
+    body, filename = read_spec(request.spec)
     body = as_spec(body, filename, request.choices)
     overrides = request.overrides
     # Mistakes in the spec are found before anything is started.
@@ -117,7 +117,7 @@ def resume(
         return report(result, as_json=as_json, strict=strict)
 
 
-def _read_spec(argument: str) -> tuple[bytes, str]:
+def read_spec(argument: str) -> tuple[bytes, str]:
     path = Path(argument)
     if argument in presets.names() and not path.is_file():
         return json.dumps({"preset": argument}).encode(), argument

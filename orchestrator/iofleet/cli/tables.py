@@ -103,6 +103,43 @@ def show_campaigns(campaigns: list[JsonObject]) -> None:
         show("An interrupted campaign goes on under `iofleet resume ID` or `iofleet serve`.")
 
 
+def show_saved_specs(specs: list[JsonObject]) -> None:
+    if not specs:
+        show("No saved specs yet; keep one with `iofleet spec save NAME FILE`.")
+        return
+    show_table(
+        ("name", "schedule", "next", "latest run", "status"),
+        (
+            [each["name"], _schedule(each), _local(each["next_at"]), *_latest_run(each["runs"])]
+            for each in specs
+        ),
+    )
+
+
+def _schedule(saved: JsonObject) -> str:
+    return "{cron} ({time_zone})".format(**saved["schedule"]) if saved["schedule"] else "none"
+
+
+def _latest_run(runs: list[JsonObject]) -> list[str | Text]:
+    if not runs:
+        return ["", ""]
+    return [runs[0]["id"], marked("refused" if runs[0]["refused"] else runs[0]["status"])]
+
+
+def show_saved_spec(saved: JsonObject) -> None:
+    show(f"Saved {saved['name']}.")
+    if saved["schedule"]:
+        show(
+            f"Under `iofleet serve` it runs at {_schedule(saved)}, "
+            f"next on {_local(saved['next_at'])} by this machine's clock."
+        )
+    allowed = [f"overwrite {t['path']} of {t['host']}/{t['worker']}" for t in saved["targets"]]
+    allowed += [f"run {each['name']} on {each['host']}" for each in saved["actions"]]
+    if allowed:
+        show("Each run may do this, and no more:")
+        show("\n".join(f"  {each}" for each in allowed), "bold red")
+
+
 def show_workers(workers: list[JsonObject]) -> None:
     if not workers:
         show("No workers yet; start `iofleet agent --workers FILE` on each host.")

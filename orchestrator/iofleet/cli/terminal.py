@@ -17,7 +17,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES = {
     **dict.fromkeys(("valid", "pass", "completed", "ready"), "green"),
     **dict.fromkeys(("suspect", "warn", "inconclusive", "cancelled", "interrupted"), "yellow"),
-    **dict.fromkeys(("invalid", "fail", "failed", "incomplete", "offline"), "red"),
+    **dict.fromkeys(("invalid", "fail", "failed", "refused", "incomplete", "offline"), "red"),
 }
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

@@ -120,6 +120,8 @@ def resume(db: Connection, campaign_id: str, since_at: float) -> None:
     campaign = campaigns.get(db, campaign_id)
     if campaign.imported:
         raise ConflictError(f"campaign {campaign_id} was imported from files; it can't be resumed")
+    if not campaign.members:
+        raise ConflictError(f"campaign {campaign_id} never began; run its spec again")
     if campaign.status == "completed":
         raise ConflictError(f"campaign {campaign_id} has completed; nothing to resume")
     campaigns.requeue(db, campaign_id, since_at)

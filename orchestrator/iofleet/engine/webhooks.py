@@ -14,7 +14,7 @@ import psycopg
 
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.engine.results import campaign_document
-from iofleet.model.exit_codes import NO_ANSWER
+from iofleet.model.exit_codes import NO_ANSWER, REFUSED
 from iofleet.model.members import listing
 from iofleet.model.result import CampaignDocument
 from iofleet.model.summary import narrowest_scope, worst_verdict
@@ -85,6 +85,8 @@ def _line(fields: dict[str, object]) -> str:
     judged += f", {VOLUME_ONLY}" if fields["scope"] == "volume" else ""
     name = str(fields["name"]).translate(_PLAIN)
     ending = f"{fields['status']}{judged}, exit code {fields['exit_code']}"
+    if fields["exit_code"] == REFUSED:
+        ending += f"; {fields['error']}".translate(_PLAIN)
     return f"iofleet: {name} ({fields['id']}) {ending}"
 
 

@@ -100,7 +100,7 @@ def check_as_planned(spec: Spec, planned: Sequence[Member], now: Sequence[Member
         + ("created" if target.kind == "missing" else "overwritten")
         for member in now
         for target in written[member.id]
-        if not any(_same_write(was, target) for was in shown[member.id])
+        if not any(same_write(was, target) for was in shown[member.id])
     ]
     if changes:
         raise PlanChangedError(
@@ -109,7 +109,7 @@ def check_as_planned(spec: Spec, planned: Sequence[Member], now: Sequence[Member
         )
 
 
-def _same_write(was: TargetFacts, now: TargetFacts) -> bool:
+def same_write(was: TargetFacts, now: TargetFacts) -> bool:
     if (was.path, was.size_bytes) != (now.path, now.size_bytes):
         return False
     # A campaign that was ahead in the queue may have made the file.

@@ -19,12 +19,21 @@ from iofleet.api.routes import (
     live,
     metrics,
     results,
+    saved_specs,
     tokens,
     webhooks,
     workloads,
 )
 from iofleet.store.database.pool import now
-from iofleet.web import assets, campaign_pages, compare_page, fleet_page, login, new_page
+from iofleet.web import (
+    assets,
+    campaign_pages,
+    compare_page,
+    fleet_page,
+    login,
+    new_page,
+    saved_page,
+)
 from iofleet.web.archive_check import check_readable
 from iofleet.web.rendering import error_page
 from iofleet.web.report import report_of
@@ -76,11 +85,12 @@ def create_app(services: AppServices) -> FastAPI:
         comparisons,
         imports,
         workloads,
+        saved_specs,
         webhooks,
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (assets, login, fleet_page, new_page, compare_page, campaign_pages):
+    for site in (assets, login, fleet_page, new_page, saved_page, compare_page, campaign_pages):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

@@ -14,6 +14,7 @@ from fastapi import FastAPI
 
 from iofleet.api.context import AppServices
 from iofleet.engine.background import run_worker
+from iofleet.engine.saved_specs import run_schedules
 from iofleet.engine.scheduler import run_scheduler
 from iofleet.errors import UnavailableError
 from iofleet.server import interpreter
@@ -49,6 +50,8 @@ def orchestrator(
         _start(stack, signals.listen)
         _start(stack, lambda: run_scheduler(pool, signals, since, disk_space))
         _start(stack, lambda: run_worker(database_url, pool, signals.closing, settings.retain_s))
+        if settings.continue_old:
+            _start(stack, lambda: run_schedules(pool, signals.closing))
         url = local_url = _serve(stack, app, listener, settings.tls, signals)
         if settings.tls:
             loopback = stack.enter_context(socket.create_server(("127.0.0.1", 0)))

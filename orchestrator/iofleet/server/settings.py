@@ -35,7 +35,8 @@ def identity(certificate: Path | None, key: Path | None) -> Identity | None:
 
 @dataclass(frozen=True)
 class Settings:
-    # Without it, campaigns that were queued before the start are left as they are.
+    # Without it, campaigns that were queued before the start are left as they are, and no
+    # schedule is followed.
     continue_old: bool = True
     grafana_url: str | None = None
     tls: Identity | None = None

@@ -183,6 +183,10 @@ def save_members(db: Connection, campaign_id: str, members: Sequence[Member]) ->
     update(db, "campaigns", campaign_id, inspected=True, members=to_json(members, list[Member]))
 
 
+def set_clusters(db: Connection, campaign_id: str, clusters: list[str]) -> None:
+    update(db, "campaigns", campaign_id, clusters=clusters)
+
+
 def save_spec(db: Connection, campaign_id: str, spec: Spec, notes: list[str]) -> None:
     update(db, "campaigns", campaign_id, spec=to_json(spec), notes=to_json(notes))
 

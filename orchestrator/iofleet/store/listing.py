@@ -21,6 +21,7 @@ _MATCHING = """
     AND created_at >= coalesce(%(since_at)s::float8, '-infinity')
     AND created_at < coalesce(%(until_at)s::float8, 'infinity')
     AND (imported IS NOT NULL) = coalesce(%(imported)s, imported IS NOT NULL)
+    AND (%(saved_spec)s::text IS NULL OR saved_spec = %(saved_spec)s)
     AND NOT EXISTS (
         SELECT FROM unnest(%(words)s::text[]) AS word
         WHERE strpos(lower(concat_ws(' ', id, name, array_to_string(clusters, ' '),
@@ -47,6 +48,7 @@ class Filter:
     since_at: float | None = None
     until_at: float | None = None
     imported: bool | None = None
+    saved_spec: str | None = None
 
     @property
     def params(self) -> dict[str, object]:

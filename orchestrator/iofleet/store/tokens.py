@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from iofleet.errors import NotFoundError
 from iofleet.model.values import Time
-from iofleet.store.database.pool import Connection, insert, one
+from iofleet.store.database.pool import Connection, exists, insert, one
 
 Role = Literal["viewer", "operator", "admin", "agent"]
 COLUMNS = "id, role, name, created_at, revoked_at"
@@ -51,6 +51,10 @@ def find_tokens(db: Connection, given: Sequence[str]) -> list[Token | None]:
 
 def list_tokens(db: Connection) -> list[Token]:
     return [Token(**row) for row in db.execute(f"SELECT {COLUMNS} FROM tokens ORDER BY id")]
+
+
+def is_revoked(db: Connection, token_id: int) -> bool:
+    return exists(db, "SELECT FROM tokens WHERE id = %s AND revoked_at IS NOT NULL", token_id)
 
 
 def revoke_token(db: Connection, token_id: int) -> None:

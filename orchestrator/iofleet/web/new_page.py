@@ -24,11 +24,11 @@ from iofleet.planning import actions
 from iofleet.planning.preview import preview_of
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
-from iofleet.store import leases
+from iofleet.store import leases, saved_specs
 from iofleet.store.fleet import list_workers
 from iofleet.web import spec_text
 from iofleet.web.rendering import page, templates
-from iofleet.web.rerun import spec_to_repeat
+from iofleet.web.rerun import spec_to_edit, spec_to_repeat
 
 FIRST_PRESET = "quick"
 
@@ -62,6 +62,8 @@ class Draft(BaseModel):
 class PlanRequest(BaseModel):
     text: str
     inspect: bool = False
+    # The confirmation is for a saved spec, not a launch.
+    saving: bool = False
 
 
 class PlanAnswer(BaseModel):
@@ -84,6 +86,7 @@ def new_campaign(
     request: Request,
     services: Services,
     earlier_id: Annotated[str, Query(alias="from", pattern=PRINTABLE, max_length=200)] = "",
+    saved_name: Annotated[str, Query(alias="saved", pattern=PRINTABLE, max_length=200)] = "",
     preset: str = FIRST_PRESET,
 ) -> HTMLResponse:
     names = sorted(presets.names(), key=lambda name: (name != FIRST_PRESET, name != "envelope"))
@@ -93,12 +96,14 @@ def new_campaign(
     with services.pool.connection() as db:
         members = [worker.member for worker in list_workers(db)]
         text, earlier = spec_to_repeat(db, earlier_id) if earlier_id else (sources[preset], None)
+        saved = saved_specs.get(db, saved_name) if saved_name else None
     return page(
         request,
         "new.html",
-        text=text,
+        text=spec_to_edit(saved) if saved else text,
         earlier=earlier,
-        chosen=None if earlier else preset,
+        saved=saved,
+        chosen=None if earlier or saved else preset,
         summaries={name: presets.summary(name) for name in names},
         labels=_label_counts(members),
         data={"presets": sources, "workers": [member.labels for member in members]},
@@ -150,6 +155,7 @@ def plan(request: PlanRequest, services: Services) -> PlanAnswer:
         "workers": len(admitted.members),
         "hosts": listing(dict.fromkeys(member.host for member in admitted.members), 40),
         "busy": busy,
+        "saving": request.saving,
         "written": written,
         "overwritten": [target for target in written if target.use == "overwrite"],
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from iofleet.engine.saved_specs import spec_of
 from iofleet.errors import ConflictError, InputError
 from iofleet.model.campaign import Campaign
 from iofleet.model.spec import FAULT_HOST, Spec, Test
@@ -12,6 +13,7 @@ from iofleet.specs.parser import parse_spec
 from iofleet.specs.timing import TIMING_KEYS
 from iofleet.store import campaigns
 from iofleet.store.database.pool import Connection
+from iofleet.store.saved_specs import SavedSpec
 from iofleet.web.spec_text import SOURCE, edited, values_of, written
 
 
@@ -24,6 +26,14 @@ def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, Campaign]:
         )
     source = campaigns.source_of(db, campaign_id)
     return repeatable(source, replace(campaign.spec, tags=campaign.tags)), campaign
+
+
+def spec_to_edit(saved: SavedSpec) -> str:
+    try:
+        return repeatable(saved.text, spec_of(saved, saved.name))
+    except InputError:
+        # It is refused now, and the page says why.
+        return saved.text
 
 
 def repeatable(source: str, ran: Spec) -> str:

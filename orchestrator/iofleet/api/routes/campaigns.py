@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, Name, Services
+from iofleet.api.context import ADMIN, OPERATOR, VIEWER, Caller, IdempotencyKey, Name, Services
 from iofleet.engine import admission, campaign_lifecycle
 from iofleet.engine.live.progress import Progress, progress_of
 from iofleet.engine.results import campaign_document
@@ -97,7 +97,7 @@ def submit(
     caller: Caller,
     services: Services,
     response: Response,
-    idempotency_key: Annotated[str | None, Header(pattern=PRINTABLE, max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
     plan: Annotated[
         str | None, Query(description="A preview's `digest`: refuse to do anything else.")
     ] = None,

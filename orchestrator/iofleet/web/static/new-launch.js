@@ -3,11 +3,11 @@ import { api, request } from "./api.js";
 
 const unanswered = new Map();
 
-export async function planOf(text, inspect) {
-  return request("POST", "/new/plan", { json: { text, inspect } }).catch((problem) => ({ problem }));
+export async function planOf(text, inspect, saving = false) {
+  return request("POST", "/new/plan", { json: { text, inspect, saving } }).catch((problem) => ({ problem }));
 }
 
-function confirmed(html) {
+export function confirmed(html) {
   const dialog = document.querySelector("#confirm");
   dialog.querySelector("form").innerHTML = html;
   dialog.returnValue = "";

@@ -4,6 +4,7 @@ import { createDraft } from "./new-draft.js";
 import { createForm, showProblem } from "./new-form.js";
 import { offerJobFiles } from "./new-job.js";
 import { launch, offerCurl, planOf } from "./new-launch.js";
+import { offerSaving } from "./new-save.js";
 
 const { presets, workers } = JSON.parse(byId("new-data").textContent);
 const cards = [...document.querySelectorAll("[data-preset]")];
@@ -55,6 +56,7 @@ function replaceSpec(text, card) {
 
 for (const card of cards) card.addEventListener("click", () => replaceSpec(presets[card.dataset.preset], card));
 offerJobFiles(replaceSpec);
+offerSaving(draft.settle);
 
 byId("copy-curl").addEventListener("click", async () => offerCurl(byId("curl"), (await draft.settle()).text));
 
