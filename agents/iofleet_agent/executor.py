@@ -18,7 +18,9 @@ from iofleet_agent.contract.options import writes
 from iofleet_agent.drivers.base import Extent, Hooks
 from iofleet_agent.drivers.checksums import require_whole_units
 from iofleet_agent.drivers.fill import block_size
+from iofleet_agent.drivers.jobfile import trimmed_paths
 from iofleet_agent.drivers.table import runner_of
+from iofleet_agent.guard.clearances import Clearances
 from iofleet_agent.guard.consents import (
     RefusalError,
     refuse,
@@ -57,6 +59,10 @@ class Executor:
         ledger = Ledger(data_dir / "ledger.json")
         self._kinds = {name: kind(ledger, data_dir_of(data_dir)) for name, kind in KINDS.items()}
         self.read_only = ReadOnlyOffers(self._inspect_alone)
+        self._clearances: dict[str, Clearances] = {}
+
+    def clearances(self, worker: Worker) -> Clearances:
+        return self._clearances.setdefault(worker.name, Clearances())
 
     def by_kind(self, targets: Sequence[Target]) -> list[tuple[TargetKind, list[Target]]]:
         names = dict.fromkeys(target.kind for target in targets) or ["path"]
@@ -142,21 +148,44 @@ class _Execution:
         used = select(worker, (path for job in assignment.jobs for path in job.targets))
         for kind, some in self._executor.by_kind(used):
             kind.check_load(worker, assignment, some)
-        written = [(job, p) for job in assignment.jobs if writes(job.options) for p in job.targets]
+        clearances = self._executor.clearances(worker)
+        outcome = Outcome(assignment.id, "lost")
+        try:
+            with clearances.lock:
+                self._clear(clearances, [target.path for target in used])
+            self.begun = True
+            outcome = runner_of(worker).load(worker, assignment, self._hooks)
+            return outcome
+        finally:
+            with clearances.lock:
+                settled = _settled(outcome) or not self.begun
+                over = clearances.leave(assignment.id, settled=settled)
+                self._end_write(over, outcome)
+
+    def _clear(self, clearances: Clearances, used: Sequence[str]) -> None:
+        """Guards and holds those of its targets that it, or a load beside it, writes to."""
+        worker, assignment = self._worker, self._assignment
+        jobs = (*assignment.jobs, *assignment.beside)
+        written = [(j, p) for j in jobs if writes(j.options) for p in j.targets if p in used]
         targets = select_writable(worker, (path for _, path in written))
         require_consent(assignment, [target.path for target in targets])
-        states = self._guard(targets, thorough=False) if targets else []
+        joined = clearances.join(assignment.id, (target.path for target in targets))
+        by_path = {each.facts.path: each for each in joined}
+        new = [target for target in targets if target.path not in by_path]
+        states = self._guard(new, thorough=False) if new else []
+        by_path |= {each.facts.path: each for each in states}
         # A driver that goes over whole targets is offered only whole ones.
         if not worker.driver.self_timed:
-            by_path = {each.facts.path: each for each in states}
             for job, path in written:
                 require_within(job, by_path[path])
         self._begin_write(states)
+        for kind, some in self._by_kind([by_path[p] for p in trimmed_paths(assignment.jobs)]):
+            self._unless_stopped(partial(kind.forget_fill, worker, some))
         self._hold(states)
-        self.begun = True
-        outcome = runner_of(worker).load(worker, assignment, self._hooks)
-        self._end_write(states, outcome)
-        return outcome
+        if self._hooks.stop.is_set():
+            raise _StoppedError
+        clearances.add(assignment.id, states, self.opens)
+        self.opens = ExclusiveOpens()
 
     def _fill(self) -> Outcome:
         worker, assignment = self._worker, self._assignment
@@ -297,7 +326,7 @@ class _Execution:
                     kind.end_write(self._worker, some)
 
         self.opens.release()
-        if states and not (outcome.may_still_run or outcome.stalled or outcome.status == "lost"):
+        if states and _settled(outcome):
             spawn(record).join(_RECORD_S)
 
     def _with_facts(self, outcome: Outcome) -> Outcome:
@@ -322,6 +351,11 @@ class _Execution:
             if wait([result], _TICK_S).done:
                 return result.result()
         raise _StoppedError
+
+
+def _settled(outcome: Outcome) -> bool:
+    """Whether its I/O is known to be over."""
+    return not (outcome.may_still_run or outcome.stalled or outcome.status == "lost")
 
 
 def _require_whole_units(states: Iterable[TargetState]) -> None:

@@ -32,6 +32,13 @@ class _Task:
     shutdown: str | None = None
 
 
+def _go_together(running: _Task, new: Assignment) -> bool:
+    """Whether they are loads of one step, whose groups share a worker."""
+    old = running.assignment
+    expected = bool(new.jobs) and all(job in old.beside for job in new.jobs)
+    return expected and old.action == new.action == "load" and not running.stop.is_set()
+
+
 class TaskPool:
     def __init__(
         self,
@@ -129,6 +136,7 @@ class TaskPool:
             error = f'this agent doesn\'t know the action "{assignment.action}"; upgrade it'
         else:
             earlier = [t for t in self._tasks.values() if t.assignment.worker == assignment.worker]
+            earlier = [other for other in earlier if not _go_together(other, assignment)]
             task = self._tasks[assignment.id] = _Task(assignment)
             spawn(self._work, task, earlier, now)
             return
@@ -141,14 +149,13 @@ class TaskPool:
                 pass
         busy = self._busy[assignment.worker]
         while not task.stop.is_set():
+            # A probe that began before this task may still be looking at the worker.
             if busy.acquire(timeout=0.05):
-                try:
-                    outcome = self._perform(task, now)
-                    if assignment.action == "load":
-                        self._after_load()
-                    self._end(task, outcome)
-                finally:
-                    busy.release()
+                busy.release()
+                outcome = self._perform(task, now)
+                if assignment.action == "load":
+                    self._after_load()
+                self._end(task, outcome)
                 return
         self._end(task, Outcome(assignment.id, "stopped"))
 

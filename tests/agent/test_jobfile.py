@@ -81,10 +81,11 @@ def test_a_load_that_fio_must_not_see_is_refused(jobs, complaint):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ([{"rw": "randrw"}], (4096, 4096)),
-        ([{"rw": "read", "bs": 512}, {"rw": "write", "bs": 8192}], (512, 8192)),
-        ([{"rw": "rw", "bs": 512}, {"rw": "write", "bs": 8192}], (512, None)),
-        ([{"rw": "read", "bs": 512, "bssplit": "4k/50:8k/50"}], (None, None)),
+        ([{"rw": "randrw"}], {"read": 4096, "write": 4096}),
+        ([{"rw": "read", "bs": 512}, {"rw": "write", "bs": 8192}], {"read": 512, "write": 8192}),
+        ([{"rw": "rw", "bs": 512}, {"rw": "write", "bs": 8192}], {"read": 512}),
+        ([{"rw": "read", "bs": 512, "bssplit": "4k/50:8k/50"}], {}),
+        ([{"rw": "trimwrite", "bs": ",512,8192"}], {"write": 512, "trim": 8192}),
     ],
 )
 def test_a_block_size_is_fixed_only_if_every_job_of_the_direction_has_it(options, expected):

@@ -64,7 +64,7 @@ def planned(options, path, size):
     words = ", ".join(f'{name}: "{value}"' for name, value in options.items())
     wanted = spec(f"allow_writes: true\ntests: [{{{words}}}]")
     fleet = [member(targets=[replace(target(), path=str(path), size_bytes=size)])]
-    return work_for(next_step(wanted, fleet, {}), wanted, fleet)[1].assignment.jobs
+    return work_for(next_step(wanted, fleet, {}), wanted, fleet)[0].assignment.jobs
 
 
 @pytest.fixture

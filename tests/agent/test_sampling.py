@@ -82,7 +82,9 @@ def test_a_repeated_final_snapshot_adds_nothing():
 
 @pytest.mark.parametrize(("block_bytes", "expected"), [(4096, 40_960), (None, 8192)])
 def test_bytes_follow_the_ios_where_the_block_size_is_fixed(block_bytes, expected):
-    sample = Sampler(7, (block_bytes, None)).add(snapshot(1000, 10, size=8192), 1.0)
+    sample = Sampler(7, {"read": block_bytes} if block_bytes else {}).add(
+        snapshot(1000, 10, size=8192), 1.0
+    )
     assert sample.read.bytes == expected
 
 

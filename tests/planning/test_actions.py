@@ -56,7 +56,7 @@ def test_only_a_load_with_faults_goes_on_after_errors():
         "faults: [{at: 5s, action: power, for: 5s}]\n"
         "tests: [{rw: read, verify: true}, {rw: read, faults: [], before: [drop]}]"
     )
-    counted = [work_for(plan, wanted, MEMBERS)[1].assignment.count_errors for plan in steps(wanted)]
+    counted = [work_for(plan, wanted, MEMBERS)[0].assignment.count_errors for plan in steps(wanted)]
     assert counted == [False, True, False, False]
 
 
@@ -70,8 +70,8 @@ def test_swept_actions_tell_steps_apart_and_never_reach_fio(more):
     ]
     assert wording.load(plans[-1].params, plans[-1].swept).endswith("before=two+drop fault_host=h2")
     (plain,) = steps(load(more))
-    jobs = work_for(plain, wanted, MEMBERS)[1].assignment.jobs
-    assert all(work_for(plan, wanted, MEMBERS)[1].assignment.jobs == jobs for plan in plans)
+    jobs = work_for(plain, wanted, MEMBERS)[0].assignment.jobs
+    assert all(work_for(plan, wanted, MEMBERS)[0].assignment.jobs == jobs for plan in plans)
 
 
 def test_each_configuration_gets_a_curve_along_the_load_unless_the_axis_says_otherwise():

@@ -74,7 +74,7 @@ def test_workers_of_one_name_are_told_apart_by_host():
 
 def test_sequential_jobs_get_disjoint_regions_and_end_by_themselves():
     wanted = spec("warmup: 5s\nduration: 20s\ntests: [{rw: read, bs: 1M, numjobs: 4}]")
-    (work,) = work_for(next_step(wanted, [member()], {}), wanted, [member()]).values()
+    (work,) = work_for(next_step(wanted, [member()], {}), wanted, [member()])
     (job,) = work.assignment.jobs
     assert job.options["size"] == job.options["offset_increment"] == GIB // 4
     assert work.assignment.runtime_s == 60 + 5 + 20 + 10

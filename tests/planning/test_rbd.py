@@ -14,7 +14,7 @@ def jobs_for(load, **facts):
     images = [target(f"rbd:rbd/{name}", kind="rbd", **facts) for name in "abc"]
     members = [member(targets=images, spdk="rbd", fio_version="3.33")]
     fitted, _ = fit_and_check(spec(f"{{allow_writes: true, tests: [{{{load}}}]}}"), members)
-    (work,) = work_for(next(iter(points(fitted.tests[0]))), fitted, members).values()
+    (work,) = work_for(next(iter(points(fitted.tests[0]))), fitted, members)
     return work.assignment.jobs
 
 

@@ -76,7 +76,7 @@ def test_the_cores_preset_keeps_every_drive_at_its_depth(engine):
 )
 def test_each_numa_node_gets_a_process_with_its_own_drives(nodes, options, processes):
     ((_, work),) = planned(one_test(**options), [server(nodes)])
-    jobs = work[1].assignment.jobs
+    jobs = work[0].assignment.jobs
     found = [(" ".join(j.targets), j.options["cpus_allowed"], j.options["numjobs"]) for j in jobs]
     assert found == processes
 
@@ -118,7 +118,7 @@ def test_what_perf_cannot_do_is_refused_by_name(source, words):
 )
 def test_targets_are_filled_once_and_only_with_consent(engine, spec, filled, actions):
     steps = planned(one_test(spec), [server(engine=engine, filled=filled)])
-    assert [work[1].assignment.action for _, work in steps] == actions
+    assert [work[0].assignment.action for _, work in steps] == actions
 
 
 def test_an_engine_needs_its_own_kind_of_worker():

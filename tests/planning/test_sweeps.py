@@ -28,7 +28,7 @@ def fleet(hosts=3, workers=4, targets=2, **facts):
 def jobs(load, members):
     wanted = spec(f"tests: [{{{load}}}]")
     work = work_for(next_step(wanted, members, {}), wanted, members)
-    return {worker_id: each.assignment.jobs for worker_id, each in work.items()}
+    return {each.worker_id: each.assignment.jobs for each in work}
 
 
 def test_lists_make_a_matrix_and_repeats_go_round_all_of_it():
@@ -106,7 +106,7 @@ def test_one_core_serves_every_drive_from_the_node_that_has_most():
     members = two_sockets([0, 1, 1])
     wanted = spec("tests: [{rw: randread, cores: 1}]")
     work = work_for(next_step(wanted, members, {}), wanted, members)
-    (job,) = work[1].assignment.jobs
+    (job,) = work[0].assignment.jobs
     assert (job.options["cpus_allowed"], len(job.targets)) == ("4", 3)
     assert shape_of(work, members).cores == 1
 
@@ -122,7 +122,7 @@ def test_a_worker_belongs_to_the_first_group_that_takes_it():
     wanted = spec("preset: noisy-neighbour", duration="20s")
     plan = next_step(wanted, fleet(), {})
     work = work_for(plan, wanted, fleet())
-    assert Counter((each.group, each.delay_s) for each in work.values()) == {
+    assert Counter((each.group, each.delay_s) for each in work) == {
         ("victim", 0): 1,
         ("neighbours", 10): 11,
     }
@@ -179,7 +179,7 @@ def test_every_preset_fits_a_small_fleet_and_makes_only_allowed_options(name):
     )
     assert [
         job_line(*option)
-        for each in work.values()
+        for each in work
         for job in each.assignment.jobs
         for option in job.options.items()
     ]

@@ -17,7 +17,7 @@ def parsed(options):
 
 def jobs(options, fio="3.33", kind="file"):
     wanted, fleet = parsed(options), [member(targets=[target(kind=kind)], fio_version=fio)]
-    return work_for(next_step(wanted, fleet, {}), wanted, fleet)[1].assignment.jobs
+    return work_for(next_step(wanted, fleet, {}), wanted, fleet)[0].assignment.jobs
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_job_that_fio_cannot_keep_to_is_refused(options, words):
         ("rw: write, fsync: 1, rate_iops: 9, rate_process: poisson", "3.41", "3.42", "crashes"),
         ("rw: randrw, fsync: 8", "3.37-12-gabc", "3.38", "repeats fsync after reads"),
         ("rw: write, fdatasync: 8, ioengine: io_uring, iodepth: 2", "3.19", "3.38", "copies"),
-        ("rw: write, fdatasync: 1", "3.41", "3.40", "fsync in place of fdatasync"),
+        ("rw: write, fdatasync: 1, iodepth: 2", "3.41", "3.40", "fsync in place of fdatasync"),
     ],
 )
 def test_flushes_are_refused_only_on_a_fio_that_gets_them_wrong(options, wrong, right, words):

@@ -221,6 +221,8 @@ class Assignment:
     duration_s: int = 0
     # A load goes on after I/O errors, and its samples count them.
     count_errors: bool = False
+    # The jobs of the other loads that the worker runs at the same time, each in its own assignment.
+    beside: list[Job] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,17 @@ Parser = Callable[[str], Value]
 READ_PATTERNS = ("read", "randread")
 WRITE_PATTERNS = ("write", "randwrite")
 MIXED_PATTERNS = ("rw", "randrw")
+TRIM_PATTERNS = ("trim", "randtrim")
+# Each block is trimmed, and then written.
+TRIM_WRITE_PATTERNS = ("trimwrite", "randtrimwrite")
+PATTERNS = (*READ_PATTERNS, *WRITE_PATTERNS, *MIXED_PATTERNS, *TRIM_PATTERNS, *TRIM_WRITE_PATTERNS)
+# In fio's order.
+DIRECTIONS = ("read", "write", "trim")
+# These may differ by direction. The value is then READ,WRITE,TRIM, with gaps for those not set.
+DIRECTED_OPTIONS = ("bs", "bssplit", "blockalign", "rate", "rate_iops")
+# In a spec, these may be a percentage of a target. The planner turns that into bytes.
+RANGE_OPTIONS: Mapping[str, int] = {"size": 512, "offset": 0, "offset_increment": 0}
+FLUSH_OPTIONS = ("fdatasync", "fsync")
 # The C library serves posixaio's requests for one file in turn.
 SYNCHRONOUS_ENGINES = ("sync", "psync", "pvsync", "pvsync2", "posixaio", "mmap", "null")
 ASYNCHRONOUS_ENGINES = ("libaio", "io_uring")
@@ -76,14 +87,61 @@ def block_split(text: str) -> list[tuple[int, int]]:
     return split
 
 
-def _iops_by_direction(text: str) -> Value:
-    """One rate for each direction alike, or READS,WRITES."""
-    reads, comma, writes = text.partition(",")
-    if not comma:
-        return _iops(text)
-    if not re.fullmatch(r"[0-9]+,[0-9]+", text):
-        raise ValueError("is not a rate of reads and one of writes; write 700,300")
-    return f"{_iops(reads)},{_iops(writes)}"
+def _pattern(text: str) -> Value:
+    """A stride may follow: the bytes to skip after each I/O, or the I/Os from a random offset."""
+    name, colon, stride = text.strip().partition(":")
+    pattern = str(_choice(*PATTERNS, readwrite="rw")(name))
+    if not colon:
+        return pattern
+    try:
+        if pattern.startswith("rand"):
+            run = within(parse_count, 1, 2**31 - 1)(stride)
+            return pattern if run == 1 else f"{pattern}:{run}"
+        sign = "-" if stride.startswith("-") else ""
+        skip = within(parse_size, 0, 2**50)(stride.removeprefix(sign))
+    except ValueError:
+        raise ValueError(
+            "has no stride after its colon; write read:4k to skip 4k after each read, or "
+            "randread:8 for 8 reads from each random offset"
+        ) from None
+    return f"{pattern}:{sign}{skip}" if skip else pattern
+
+
+def _bytes_or_percent(least_bytes: int) -> Parser:
+    def parse(text: str) -> Value:
+        if not text.strip().endswith("%"):
+            return within(parse_size, least_bytes, 2**62)(text)
+        low, high = (1, 100) if least_bytes else (0, 99)
+        share = text.strip()[:-1].strip()
+        if not re.fullmatch("[0-9]{1,3}", share) or not low <= int(share) <= high:
+            raise ValueError(f"is not a whole percentage from {low}% to {high}%; write one")
+        return f"{int(share)}%" if int(share) else 0
+
+    return parse
+
+
+def by_direction(value: Value) -> dict[str, str]:
+    """Of one of DIRECTED_OPTIONS. A single value holds for all directions."""
+    parts = str(value).split(",")
+    parts *= len(DIRECTIONS) if len(parts) == 1 else 1
+    return {direction: part for direction, part in zip(DIRECTIONS, parts) if part}
+
+
+def directed(values: Mapping[str, Value]) -> str:
+    """The reverse of `by_direction`."""
+    parts = [str(values.get(direction, "")) for direction in DIRECTIONS]
+    return ",".join(parts if parts[-1] else parts[:-1])
+
+
+def _directed(parser: Parser) -> Parser:
+    def parse(text: str) -> Value:
+        if "," not in text:
+            return parser(text)
+        if text.count(",") >= len(DIRECTIONS) or not by_direction(text):
+            raise ValueError("is not a value for each of reads, writes and trims")
+        return directed({way: parser(part) for way, part in by_direction(text).items()})
+
+    return parse
 
 
 def _pause_us(text: str) -> int:
@@ -91,9 +149,11 @@ def _pause_us(text: str) -> int:
     return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else round(parse_microseconds(text))
 
 
-# What a spec may set. Each parser returns plain bytes and numbers, and accepts its own output.
+# What a spec may set, for all directions or for one. Each parser returns plain bytes and numbers,
+# and accepts its own output.
 SPEC_OPTIONS: Mapping[str, Parser] = {
-    "rw": _choice(*READ_PATTERNS, *WRITE_PATTERNS, *MIXED_PATTERNS, readwrite="rw"),
+    "rw": _pattern,
+    "rw_sequencer": _choice("sequential", "identical"),
     "bs": _block_size,
     "bssplit": lambda text: ":".join(f"{size}/{share}" for size, share in block_split(text)),
     "blockalign": _block_size,
@@ -120,8 +180,7 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
     "rate_iops": _iops,
     "rate": within(parse_size, 512, 2**40),
     "rate_process": _choice("linear", "poisson"),
-    "offset": within(parse_size, 0, 2**62),
-    "size": within(parse_size, 512, 2**62),
+    **{name: _bytes_or_percent(least) for name, least in RANGE_OPTIONS.items()},
     "refill_buffers": parse_flag,
     "buffer_compress_percentage": _percent,
     "dedupe_percentage": _percent,
@@ -139,11 +198,13 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
     **dict.fromkeys(ENGINE_OPTIONS, parse_flag),
 }
 
-# What the orchestrator's planner may add.
+# What the orchestrator's planner may send.
 JOB_OPTIONS: Mapping[str, Parser] = {
     **SPEC_OPTIONS,
-    "rate_iops": _iops_by_direction,
-    "offset_increment": within(parse_size, 0, 2**62),
+    **{name: _directed(SPEC_OPTIONS[name]) for name in DIRECTED_OPTIONS},
+    **{name: within(parse_size, least, 2**62) for name, least in RANGE_OPTIONS.items()},
+    # It keeps fio from timing flushes. No other completion latency is used.
+    "disable_clat": parse_flag,
 }
 
 
@@ -158,41 +219,79 @@ def job_line(name: str, value: Value) -> str:
     return f"{name}={int(checked) if isinstance(checked, bool) else checked}"
 
 
+def pattern_of(rw: object) -> str:
+    """A value of `rw` without its stride."""
+    return str(rw).partition(":")[0]
+
+
+def skipped_bytes(options: Mapping[str, Value]) -> int:
+    """After each I/O of a sequential job. It is negative for one that goes back."""
+    pattern, _, stride = str(options["rw"]).partition(":")
+    return 0 if pattern.startswith("rand") else int(stride or 0)
+
+
 def writes(options: Mapping[str, Value]) -> bool:
-    """Whether fio would open the target for writing. A mix with 100% reads still does."""
-    return options.get("rw") not in READ_PATTERNS
+    """Whether fio would open the target for writing. Trims do, as does a mix with 100% reads."""
+    return pattern_of(options.get("rw")) not in READ_PATTERNS
 
 
-def block_shares(options: Mapping[str, Value]) -> list[tuple[int, float]]:
-    """Each block size in bytes, with its share of the I/Os."""
-    if "bssplit" in options:
-        return [(size, share / 100) for size, share in block_split(str(options["bssplit"]))]
-    return [(int(options.get("bs", DEFAULT_BLOCK_BYTES)), 1.0)]
+def trims(options: Mapping[str, Value]) -> bool:
+    return "trim" in directions(options)
 
 
-def block_sizes(options: Mapping[str, Value]) -> set[int]:
-    return {size for size, _ in block_shares(options)}
+def flush_option(options: Mapping[str, Value]) -> str | None:
+    """The one that makes the load flush, if it does."""
+    given = (name for name in FLUSH_OPTIONS if int(options.get(name, 0)))
+    return next(given, None) if "write" in directions(options) else None
 
 
-def mean_block_bytes(options: Mapping[str, Value]) -> float:
-    return sum(size * share for size, share in block_shares(options))
+def directions(options: Mapping[str, Value]) -> list[str]:
+    """Those in which the load does I/O."""
+    extra = ["trim"] if pattern_of(options.get("rw")) in TRIM_WRITE_PATTERNS else []
+    return [*direction_shares(options), *extra]
 
 
-def direction_shares(options: Mapping[str, Value]) -> list[float]:
-    """The share of the I/Os that each direction in use has, reads first."""
-    reads = int(options.get("rwmixread", 50)) / 100 if options["rw"] in MIXED_PATTERNS else 1.0
-    return [share for share in (reads, 1 - reads) if share]
+def direction_shares(options: Mapping[str, Value]) -> dict[str, float]:
+    """The share of the I/Os that each direction has. Trims that go before writes are left out."""
+    pattern = pattern_of(options.get("rw", "read"))
+    if pattern in TRIM_PATTERNS:
+        return {"trim": 1.0}
+    reads = float(pattern in READ_PATTERNS)
+    if pattern in MIXED_PATTERNS:
+        reads = int(options.get("rwmixread", 50)) / 100
+    return {way: share for way, share in (("read", reads), ("write", 1 - reads)) if share}
 
 
-def direction_iops(options: Mapping[str, Value]) -> list[float]:
-    """What one job is asked for in each direction in use, reads first. Empty without a rate.
+def block_shares(options: Mapping[str, Value], direction: str) -> list[tuple[int, float]]:
+    """Each block size in bytes, with its share of the direction's I/Os."""
+    name = "bssplit" if "bssplit" in options else "bs"
+    value = by_direction(options.get(name, DEFAULT_BLOCK_BYTES)).get(direction)
+    if value is None:
+        raise InputError(f"{name} has no value for {direction}s; give it one")
+    if name == "bssplit":
+        return [(size, share / 100) for size, share in block_split(value)]
+    return [(int(value), 1.0)]
+
+
+def block_sizes(options: Mapping[str, Value], direction: str | None = None) -> set[int]:
+    """Of one direction, or of all that are in use."""
+    ways = [direction] if direction else directions(options)
+    return {size for way in ways for size, _ in block_shares(options, way)}
+
+
+def mean_block_bytes(options: Mapping[str, Value], direction: str) -> float:
+    return sum(size * share for size, share in block_shares(options, direction))
+
+
+def direction_iops(options: Mapping[str, Value]) -> dict[str, float]:
+    """What one job is held to, in each of `direction_shares` that has a rate limit.
 
     Each direction keeps to its own rate whatever `rwmixread` says, so a mix does their sum.
     """
-    if "rate" in options:
-        rates = [int(options["rate"]) / mean_block_bytes(options)]
-    elif "rate_iops" in options:
-        rates = [float(rate) for rate in str(options["rate_iops"]).split(",")]
-    else:
-        return []
-    return rates if len(rates) > 1 else rates * len(direction_shares(options))
+    name = "rate" if "rate" in options else "rate_iops"
+    rates = by_direction(options.get(name, ""))
+    return {
+        way: int(rates[way]) / (mean_block_bytes(options, way) if name == "rate" else 1)
+        for way in direction_shares(options)
+        if way in rates
+    }

@@ -87,10 +87,17 @@ class JobStats:
     write: Totals = Totals()
     # I/Os that failed, in a job that goes on after them. They are in neither direction.
     errors: int = 0
+    trim: Totals = Totals()
+    # Calls of fsync or fdatasync that were timed. They are not among the I/Os.
+    flush: Totals = Totals()
+
+    @property
+    def directions(self) -> tuple[Totals, ...]:
+        return self.read, self.write, self.trim
 
     @property
     def ios(self) -> int:
-        return self.read.ios + self.write.ios
+        return sum(each.ios for each in self.directions)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.contract.options import block_split
+from iofleet_agent.contract.options import (
+    block_sizes,
+    by_direction,
+    pattern_of,
+    skipped_bytes,
+    trims,
+)
 from iofleet_agent.drivers.base import DriverError, JobStats
 
 # No device tears a write within 512 bytes, so writes that overlap leave only whole units. Being
@@ -35,13 +41,16 @@ _OTHER_FORMAT = re.compile(r"unsupported header version 5,|bad header crc 0,")
 
 def load_lines(options: Mapping[str, str], *, alone: bool) -> list[str]:
     """For a job that writes, `alone` if no other does. Raises InputError if it can't have them."""
-    lengths = [
-        (name, int(options[name]))
-        for name in ("bs", "blockalign", "offset", "offset_increment")
-        if name in options
+    if trims(options):
+        raise InputError("trims would erase the checksums; leave out verify")
+    blocks = "bssplit" if "bssplit" in options else "bs"
+    lengths = [(blocks, size) for size in block_sizes(options)]
+    lengths += [
+        (name, int(length))
+        for name in ("blockalign", "offset", "offset_increment")
+        for length in by_direction(options.get(name, "")).values()
     ]
-    if "bssplit" in options:
-        lengths += [("bssplit", size) for size, _ in block_split(options["bssplit"])]
+    lengths.append(("the stride", skipped_bytes(options)))
     for name, length in lengths:
         require_whole_units(name, length)
     for name in ("dedupe_percentage", "buffer_compress_percentage"):
@@ -56,7 +65,7 @@ def load_lines(options: Mapping[str, str], *, alone: bool) -> list[str]:
         )
     # With checksums, fio drains its queue and starts over each time it has moved `size` bytes.
     lines = list(WRITE_LINES)
-    if options["rw"] == "rw":
+    if pattern_of(options["rw"]) == "rw":
         # Reads and writes both count, so neither would reach the end. A backlog doubles the pass,
         # and without do_verify it stays empty.
         lines.append(f"verify_backlog={_NEVER}")
@@ -76,6 +85,8 @@ def in_one_pass(options: Mapping[str, str]) -> dict[str, str]:
     changed = {**options, "norandommap": "1"}
     if options["rw"].startswith("rand"):
         return changed
+    if skipped_bytes(options):
+        raise InputError("a sequential stride can't have both verify and faults; leave one out")
     return {**changed, "rw": f"rand{options['rw']}", "percentage_random": "0"}
 
 

@@ -157,7 +157,7 @@ class EmptyIos:
         return self._judge(jobs, sum(job.ios for job in jobs))
 
     def _judge(self, jobs: Sequence[JobStats], ios: int) -> str | None:
-        if sum(job.read.bytes + job.write.bytes for job in jobs) >= ios * self._block_bytes:
+        if sum(way.bytes for job in jobs for way in job.directions) >= ios * self._block_bytes:
             return None
         self.found = True
         return f"its I/Os moved less data than they asked for; {SHRUNK}"

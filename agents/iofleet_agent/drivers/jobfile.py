@@ -11,14 +11,20 @@ from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import (
+    DIRECTED_OPTIONS,
+    DIRECTIONS,
     MIXED_PATTERNS,
-    READ_PATTERNS,
-    WRITE_PATTERNS,
     Value,
     block_sizes,
+    by_direction,
     direction_iops,
+    direction_shares,
+    directions,
     job_line,
     mean_block_bytes,
+    pattern_of,
+    skipped_bytes,
+    trims,
     writes,
 )
 from iofleet_agent.drivers import io_errors
@@ -97,8 +103,12 @@ def load_job_file(
     checksums: bool = False,
     count_errors: bool = False,
     plugin: Plugin | None = None,
+    beside: Sequence[Job] = (),
 ) -> str:
-    """Raises InputError if the jobs hold anything that must not reach fio."""
+    """Raises InputError if the jobs hold anything that must not reach fio.
+
+    `beside` are the jobs of the worker's other loads.
+    """
     if not jobs or runtime_s < 1:
         raise InputError("the load has no jobs or no runtime; give it both")
     # In a load that writes, the readers wait for a check too, so that all begin together.
@@ -129,7 +139,9 @@ def load_job_file(
         if threads >= MANY_THREADS:
             lines.append(f"startdelay={_DELAY_LEAD_MS}ms")
         lines += [
-            job_line(name, value) for name, value in options.items() if name not in _RATE_OPTIONS
+            job_line(name, _for_all_directions(options, name))
+            for name in options
+            if name not in _RATE_OPTIONS
         ]
         lines += _rate_lines(options)
         blocks = block_sizes(options)
@@ -138,7 +150,7 @@ def load_job_file(
             lines.append("bs_unaligned=1")
         lines += plugin.lines_for(job.targets) if plugin else []
         if checksums and writes(options):
-            writers = [each for each in jobs if writes(_checked(each))]
+            writers = [each for each in (*jobs, *beside) if writes(_checked(each))]
             lines += load_lines(options, alone=thread_count(writers) == 1)
         lines += io_errors.LINES if count_errors else ()
         sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
@@ -216,11 +228,15 @@ def is_writing(jobs: Sequence[Job]) -> bool:
     return any(writes(_checked(job)) for job in jobs)
 
 
+def trimmed_paths(jobs: Sequence[Job]) -> set[str]:
+    return {path for job in jobs if trims(_checked(job)) for path in job.targets}
+
+
 def aborts_at_its_end(jobs: Sequence[Job]) -> bool:
     """A mixed job that ends while it waits for its rate goes on to its next file, and aborts."""
     return any(
         len(job.targets) > 1
-        and _checked(job)["rw"] in MIXED_PATTERNS
+        and pattern_of(_checked(job)["rw"]) in MIXED_PATTERNS
         and ("rate" in job.options or "rate_iops" in job.options)
         for job in jobs
     )
@@ -230,20 +246,13 @@ def thread_count(jobs: Sequence[Job]) -> int:
     return sum(int(_checked(job).get("numjobs", 1)) for job in jobs)
 
 
-def fixed_block_sizes(jobs: Sequence[Job]) -> tuple[int | None, int | None]:
-    """The size of every read and of every write, or None where it varies."""
-    checked = [_checked(job) for job in jobs]
-
-    def common(patterns: Sequence[str]) -> int | None:
-        sizes = {
-            size
-            for options in checked
-            if options["rw"] in (*patterns, *MIXED_PATTERNS)
-            for size in block_sizes(options)
-        }
-        return sizes.pop() if len(sizes) == 1 else None
-
-    return common(READ_PATTERNS), common(WRITE_PATTERNS)
+def fixed_block_sizes(jobs: Sequence[Job]) -> dict[str, int]:
+    """For each direction in which all I/Os have one size, that size."""
+    sizes: dict[str, set[int]] = {}
+    for options in map(_checked, jobs):
+        for way in directions(options):
+            sizes.setdefault(way, set()).update(block_sizes(options, way))
+    return {way: min(own) for way, own in sizes.items() if len(own) == 1}
 
 
 def smallest_block_size(jobs: Sequence[Job]) -> int:
@@ -253,21 +262,38 @@ def smallest_block_size(jobs: Sequence[Job]) -> int:
 def _usable_bytes(options: Mapping[str, str]) -> int:
     """The `size` with which no I/O reaches beyond the size that was asked for.
 
-    Where all blocks are alike, fio only makes sure that each one begins within its range.
+    Where all blocks of a direction are alike, fio only makes sure that each begins within its
+    range. That is enough if they all begin at multiples of their size, and the range ends at one.
     """
-    size, blocks = int(options["size"]), block_sizes(options)
-    block = max(blocks)
-    usable = size
-    if len(blocks) == 1:
-        usable -= size % block
-        if int(options.get("blockalign", block)) % block:
-            usable -= block
+    size = usable = int(options["size"])
+    sizes = {way: block_sizes(options, way) for way in directions(options)}
+    if fixed := {way: min(own) for way, own in sizes.items() if len(own) == 1}:
+        largest = max(fixed.values())
+        usable -= size % largest
+        steps = [largest]
+        if skip := skipped_bytes(options):
+            # As a stride wraps round, fio takes the range's start for a place within it.
+            steps += [skip, *(int(options.get(name, 0)) for name in ("offset", "offset_increment"))]
+        aligns = by_direction(options.get("blockalign", ""))
+        if any(n % own for way, own in fixed.items() for n in (*steps, int(aligns.get(way, 0)))):
+            usable -= largest
+    block = max(block_sizes(options))
     if usable < block:
         raise InputError(
             f"{size:,} bytes of each target are too few for blocks of {block:,}; use a smaller "
             "bs, or a larger size"
         )
     return usable
+
+
+def _for_all_directions(options: Mapping[str, str], name: str) -> str:
+    """fio would fill a gap with its default, and it reckons with the sizes of unused directions."""
+    if name not in DIRECTED_OPTIONS or "," not in options[name]:
+        return options[name]
+    given, used = by_direction(options[name]), directions(options)
+    if lacking := [way for way in used if way not in given]:
+        raise InputError(f"{name} has no value for {lacking[0]}s; give it one")
+    return ",".join(given[way if way in used else used[0]] for way in DIRECTIONS)
 
 
 def _checked(job: Job) -> dict[str, str]:
@@ -350,16 +376,20 @@ def _rate_lines(options: Mapping[str, Value]) -> list[str]:
     asked = direction_iops(options)
     if not asked:
         return []
+    paced = direction_shares(options)
     if options.get("rate_process") == "poisson":
+        if len(asked) < len(paced):
+            raise InputError("fio crashes on a Poisson rate for one side of a mix; give both one")
         # These gaps go by count. fio would turn a rate in bytes into one by the smallest block.
-        name, rates = "rate_iops", [_poisson_iops(iops) for iops in asked]
+        name, rates = "rate_iops", {way: _poisson_iops(iops) for way, iops in asked.items()}
     elif "bssplit" in options or "rate" in options:
         # With mixed sizes, `rate_iops` is that many of the smallest block before 3.42, and has gaps
         # of whole microseconds from then on. Bytes mean the same to all.
-        name, rates = "rate", [round(iops * mean_block_bytes(options)) for iops in asked]
+        name = "rate"
+        rates = {way: round(iops * mean_block_bytes(options, way)) for way, iops in asked.items()}
     else:
-        name, rates = "rate_iops", [round(iops) for iops in asked]
-    return [f"{name}={','.join(map(str, rates))}"]
+        name, rates = "rate_iops", {way: round(iops) for way, iops in asked.items()}
+    return [f"{name}={','.join(str(rates.get(way, 0)) for way in paced)}"]
 
 
 def _poisson_iops(asked: float) -> int:

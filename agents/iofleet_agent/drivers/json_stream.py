@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
@@ -56,13 +57,15 @@ def job_stats(job: Mapping[str, Any]) -> JobStats:
         name=job["jobname"],
         description=job.get("desc", ""),
         error=_count(job["error"]),
-        runtime_ms=max(_count(job["read"]["runtime"]), _count(job["write"]["runtime"])),
+        runtime_ms=max(_count(job[way]["runtime"]) for way in ("read", "write", "trim")),
         thread_ms=_count(job["job_runtime"]),
         # The percentages are of the sum of the jobs' runtimes.
         cpu_ms=round((job["usr_cpu"] + job["sys_cpu"]) * job["job_runtime"] / 100),
         read=_totals(job["read"]),
         write=_totals(job["write"]),
         errors=_count(job.get("total_err", 0)),
+        trim=_totals(job["trim"]),
+        flush=_timed(job["sync"]["lat_ns"]),
     )
 
 
@@ -73,17 +76,18 @@ def _count(value: object) -> int:
 
 
 def _totals(direction: Mapping[str, Any]) -> Totals:
-    latency = direction["lat_ns"]
-    ios = _count(latency["N"])
-    counts = [0] * BUCKETS if ios else []
-    if ios:
-        for midpoint, count in latency["bins"].items():
-            counts[_BUCKETS[midpoint]] = _count(count)
-    return Totals(
-        ios=ios,
+    return replace(
+        _timed(direction["lat_ns"]),
         issued=_count(direction["total_ios"]),
         short=_count(direction["short_ios"]),
         bytes=_count(direction["io_bytes"]),
-        latency_sum_ns=round(latency["mean"] * ios),
-        histogram=counts,
     )
+
+
+def _timed(latency: Mapping[str, Any]) -> Totals:
+    if not (ios := _count(latency["N"])):
+        return Totals()
+    counts = [0] * BUCKETS
+    for midpoint, count in latency["bins"].items():
+        counts[_BUCKETS[midpoint]] = _count(count)
+    return Totals(ios, latency_sum_ns=round(latency["mean"] * ios), histogram=counts)

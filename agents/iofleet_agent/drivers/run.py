@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -46,6 +46,7 @@ def run_load(
             checksums=assignment.checksums,
             count_errors=assignment.count_errors,
             plugin=plugin,
+            beside=assignment.beside,
         )
     except InputError as problem:
         return work.outcome("refused", str(problem))
@@ -54,8 +55,8 @@ def run_load(
     empty_ios = faults.EmptyIos(jobfile.smallest_block_size(assignment.jobs))
     block_sizes = jobfile.fixed_block_sizes(assignment.jobs)
     empty_reads = None
-    if assignment.count_errors and block_sizes[0]:
-        empty_reads = io_errors.EmptyReads(block_sizes[0], threads)
+    if assignment.count_errors and "read" in block_sizes:
+        empty_reads = io_errors.EmptyReads(block_sizes["read"], threads)
 
     def audit(jobs: Sequence[JobStats]) -> str | None:
         empty = None if empty_reads else empty_ios(jobs)
@@ -235,7 +236,7 @@ class _Work:
         overrun_s: float,
         may_start: Callable[[], bool],
         audit: supervisor.Audit = lambda jobs: None,
-        block_sizes: tuple[int | None, int | None] = (None, None),
+        block_sizes: Mapping[str, int] | None = None,
         threads: int = 1,
         empty_reads: io_errors.EmptyReads | None = None,
     ) -> Ending:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import Flow, Sample
@@ -17,6 +17,8 @@ _SHORTEST_S = 1e-6
 _RAMP_INTERVAL_MS = 500
 # Each job's runtime is rounded, and so is the longest.
 _ROUNDING_MS = 2
+# The fields that JobStats and Sample have in common.
+_FLOWS = ("read", "write", "trim", "flush")
 
 
 class _Sampled:
@@ -75,12 +77,12 @@ class Sampler:
     def __init__(
         self,
         assignment: int,
-        block_sizes: tuple[int | None, int | None] = (None, None),
+        block_sizes: Mapping[str, int] | None = None,
         sequence: int = 0,
         threads: int = 1,
     ) -> None:
         self._assignment = assignment
-        self._read, self._write = map(_Sampled, block_sizes)
+        self._flows = {name: _Sampled((block_sizes or {}).get(name)) for name in _FLOWS}
         self._numbers = itertools.count(sequence)
         self._ramp = Ramp(threads)
         self._jobs: Sequence[JobStats] = ()
@@ -112,12 +114,14 @@ class Sampler:
 
     def _sample(self, *, final: bool) -> Sample | None:
         jobs = self._jobs
-        read = self._read.advance([job.read for job in jobs], final=final)
-        write = self._write.advance([job.write for job in jobs], final=final)
+        flows = {
+            name: sampled.advance([getattr(job, name) for job in jobs], final=final)
+            for name, sampled in self._flows.items()
+        }
         own_ms = max([0, *(job.runtime_ms - self._runtime_ms for job in jobs)])
         cpu_ms = max(sum(job.cpu_ms for job in jobs) - self._cpu_ms, 0)
         errors = max(sum(job.errors for job in jobs) - self._errors, 0)
-        if not (read or write or errors or own_ms or (final and cpu_ms)):
+        if not (any(flows.values()) or errors or own_ms or (final and cpu_ms)):
             return None
         start_at = self._arrived_at - own_ms / 1000 if self._end_at is None else self._end_at
         self._end_at = max(self._arrived_at, start_at + _SHORTEST_S)
@@ -131,10 +135,9 @@ class Sampler:
             end_at=self._end_at,
             own_s=own_ms / 1000,
             cpu_ms=cpu_ms,
-            read=read,
-            write=write,
             ramping=self._ramp.ramping,
             errors=errors,
+            **flows,
         )
 
 
@@ -159,4 +162,5 @@ class Ramp:
         if last is None or (passed_ms := group.runtime_ms - last.runtime_ms) < _RAMP_INTERVAL_MS:
             return
         kept_pace = group.thread_ms - last.thread_ms >= self._threads * (passed_ms - _ROUNDING_MS)
-        self.ramping = not (kept_pace and last.read.issued + last.write.issued >= self._threads)
+        issued = sum(way.issued for way in last.directions)
+        self.ramping = not (kept_pace and issued >= self._threads)

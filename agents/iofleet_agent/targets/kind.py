@@ -76,8 +76,12 @@ class TargetKind(ABC):
     def begin_write(self, worker: Worker, states: Sequence[TargetState], action: str) -> None:
         """Makes what is missing. A target counts as unfilled from before a fill or purge."""
         if action != "load":
-            for each in states:
-                self.ledger.update(worker.name, each.facts.path, filled_bytes=0)
+            self.forget_fill(worker, states)
+
+    def forget_fill(self, worker: Worker, states: Sequence[TargetState]) -> None:
+        """Also before a load that trims."""
+        for each in states:
+            self.ledger.update(worker.name, each.facts.path, filled_bytes=0)
 
     def record_fill(
         self, worker: Worker, states: Sequence[TargetState], filled_bytes: Mapping[str, int]

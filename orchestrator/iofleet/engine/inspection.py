@@ -37,11 +37,11 @@ def begin(
         for worker in list_workers(db)
         if not worker.online or (worker.inspected_at > now_at - FRESH_S and not before_writing)
     }
-    work = {
-        member.id: Work(Assignment(0, member.facts.name, "inspect"))
+    work = [
+        Work(member.id, Assignment(0, member.facts.name, "inspect"))
         for member in members
         if member.id not in skipped
-    }
+    ]
     return assignments.assign(db, work, now_at + TIMEOUT_S, campaign_id=campaign_id)
 
 

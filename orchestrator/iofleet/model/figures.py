@@ -48,6 +48,11 @@ class Measurement:
     flush: Figures | None = None
     trim: Figures | None = None
 
+    @property
+    def main(self) -> Figures | None:
+        """What stands for the load in a table or on a curve: `total`, unless it only trims."""
+        return self.trim if self.trim and not (self.total and self.total.iops) else self.total
+
 
 @dataclass(frozen=True)
 class Rate:

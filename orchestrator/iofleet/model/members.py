@@ -46,7 +46,7 @@ def select(spec: Spec, fleet: Sequence[Member]) -> list[Member]:
         replace(
             member,
             name=f"{member.host}/{member.name}" if uses[member.name] > 1 else member.name,
-            facts=replace(member.facts, targets=_selected_targets(spec, member)),
+            facts=replace(member.facts, targets=_selected_targets(spec.targets, member)),
         )
         for member in chosen
     ]
@@ -61,16 +61,23 @@ def explain_no_match(selector: dict[str, list[str]], fleet: Sequence[Member]) ->
     return f"the selector {{{asked}}} matches no worker; among the workers, {'; '.join(hints)}"
 
 
-def _selected_targets(spec: Spec, member: Member) -> list[TargetFacts]:
+def with_targets(member: Member, patterns: Sequence[str]) -> Member:
+    """With only those of its targets that match. Without patterns, all do."""
+    if not patterns:
+        return member
+    return replace(member, facts=replace(member.facts, targets=_selected_targets(patterns, member)))
+
+
+def _selected_targets(patterns: Sequence[str], member: Member) -> list[TargetFacts]:
     offered = member.facts.targets
     selected = [
         target
         for target in offered
-        if not spec.targets or any(fnmatchcase(target.path, each) for each in spec.targets)
+        if not patterns or any(fnmatchcase(target.path, each) for each in patterns)
     ]
     if not selected:
         raise RefusedError(
-            f"targets: {listing(spec.targets)} matches no target of {member.name}, which offers "
+            f"targets: {listing(patterns)} matches no target of {member.name}, which offers "
             f"{listing(target.path for target in offered)}; change the pattern or the selector"
         )
     return selected

@@ -52,6 +52,8 @@ class StepPlan:
     hook_hosts: dict[str, list[str]] = field(default_factory=dict)
     # Of a read-back: the targets that it leaves out, since a fault took their workers away.
     unread_targets: int = 0
+    # Of a fill after trims: the paths that it covers, by worker.
+    trimmed: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def has_actions(self) -> bool:

@@ -7,10 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from iofleet_agent.contract.actions import ActionFacts
-from iofleet_agent.contract.options import MIXED_PATTERNS, Parser, Value, within
+from iofleet_agent.contract.options import (
+    FLUSH_OPTIONS,
+    MIXED_PATTERNS,
+    Parser,
+    Value,
+    directions,
+    pattern_of,
+    within,
+)
 from iofleet_agent.contract.units import parse_count
 
-Direction = Literal["total", "read", "write"]
+Direction = Literal["total", "read", "write", "trim", "flush"]
 Comparison = Literal[">=", "<=", ">", "<"]
 Precondition = Literal["none", "fill", "snia"]
 Selector = dict[str, list[str]]
@@ -57,6 +65,10 @@ class Group:
     workers: Selector
     # After the warm-up.
     start_s: float
+    # It leaves its workers to the later groups too.
+    shares_workers: bool = False
+    # Patterns that select among the campaign's targets; none means all.
+    targets: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -161,6 +173,18 @@ class Test:
         """Those of a step with that value of FAULT_HOST."""
         return [replace(each, host=str(swept_host)) if each.swept else each for each in self.faults]
 
+    def directions(self, group: str | None = None) -> set[str]:
+        """Those of any of its steps, with "flush" if it flushes. Without `group`, of any group."""
+        given = {name: [value] for name, value in self.options.items()} | self.sweeps
+        found: set[str] = set()
+        for name in [group] if group else [each.name for each in self.groups] or [""]:
+            own = {k: v for k, v in given.items() if "." not in k}
+            own |= {plain(k): v for k, v in given.items() if k.startswith(f"{name}.")}
+            ways = directions_among(own)
+            flushes = "write" in ways and any(v for k in FLUSH_OPTIONS for v in own.get(k, []))
+            found |= ways | ({"flush"} if flushes else set())
+        return found
+
     def values(self, option: str) -> list[Value]:
         """Every value that the option takes in this test, in any of its groups."""
         given = {name: [value] for name, value in self.options.items()} | self.sweeps
@@ -201,6 +225,16 @@ def plain(name: str) -> str:
     return name.rpartition(".")[2]
 
 
+def directions_among(values: Mapping[str, Sequence[Value]]) -> set[str]:
+    """Those that any combination of the options' values uses."""
+    return {
+        way
+        for rw in values["rw"]
+        for reads in values.get("rwmixread", [50])
+        for way in directions({"rw": rw, "rwmixread": reads})
+    }
+
+
 def hooks_label(names: Sequence[str]) -> str:
     """One value of the sweep BEFORE."""
     return "+".join(names) or _NO_HOOKS
@@ -214,7 +248,7 @@ def load_of(params: Mapping[str, Value], group: str | None = None) -> dict[str, 
     """The options of one group, or of a test that has none."""
     load = {name: value for name, value in params.items() if "." not in name}
     load |= {plain(name): value for name, value in params.items() if name.startswith(f"{group}.")}
-    if "rw" in load and load["rw"] not in MIXED_PATTERNS:
+    if "rw" in load and pattern_of(load["rw"]) not in MIXED_PATTERNS:
         load.pop("rwmixread", None)
     return load
 

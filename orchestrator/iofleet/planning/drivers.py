@@ -73,11 +73,20 @@ def _lacking(test: Test, driver: Driver) -> Iterator[str]:
             continue
         if name in driver.lacks or name not in (_PLACING if driver.self_timed else CLUSTER_OPTIONS):
             yield from driver.unsupported({name: value})
+    if "trim" in test.directions() and "purge" not in driver.actions:
+        yield "trims"
     if test.verify and "verify" not in driver.actions:
         yield "verify"
+    # Each load is a process of its own, and only one of them can have an SPDK device.
+    if driver.key == "spdk" and any(group.shares_workers for group in test.groups):
+        yield "share_workers"
     if driver.self_timed:
         if test.groups:
             yield "groups"
+        if any(":" in str(rw) for rw in test.values("rw")):
+            yield "strides"
+        if any("," in str(bs) for bs in test.values("bs")):
+            yield "bs by direction"
         if test.search:
             yield "latency_limit"
         if test.faults:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from iofleet.model import wording
+from iofleet.model.grouping import grouped
 from iofleet.model.members import Member, listing
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import ALL, Spec, Test, plain
@@ -68,11 +69,12 @@ def _beyond(
     return next(((name, most) for name in test.sweeps if plain(name) in culprits), None)
 
 
-def _crowded(work: Mapping[int, Work], members: Sequence[Member]) -> bool:
+def _crowded(work: Sequence[Work], members: Sequence[Member]) -> bool:
     jobs: dict[str, int] = {}
+    by_worker = grouped(work, lambda each: each.worker_id)
     for member in members:
         machine = member.facts.machine or member.name
-        own = work[member.id].assignment.jobs if member.id in work else []
+        own = [job for each in by_worker.get(member.id, []) for job in each.assignment.jobs]
         jobs[machine] = jobs.get(machine, 0) + sum(int(job.options["numjobs"]) for job in own)
         if member.facts.cpus and jobs[machine] > JOBS_PER_CPU * member.facts.cpus:
             return True

@@ -6,28 +6,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.errors import RefusedError
-from iofleet.model.members import Member, explain_no_match, matches
+from iofleet.model.grouping import grouped
+from iofleet.model.members import Member, explain_no_match, matches, with_targets
 from iofleet.model.plan import Shape, StepPlan
 from iofleet.model.spec import ACTION_SWEEPS, CLUSTER_OPTIONS, Group, Spec, load_of
-from iofleet.planning import fio_limits, sharing
+from iofleet.planning import fio_limits, ranges, sharing
 from iofleet.planning.placement import BeyondFleetError, Lane, choose_workers, place
 from iofleet.planning.preparation import targets_of
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Assignment, Job, TargetFacts
-from iofleet_agent.contract.options import Value, block_shares, block_sizes, direction_shares
-from iofleet_agent.contract.units import format_size
+from iofleet_agent.contract.options import Value, directed, direction_shares, writes
 
 
 @dataclass(frozen=True)
 class Work:
+    worker_id: int
     assignment: Assignment
     group: str | None = None
     # How long after the warm-up it is to begin; at 0 it runs from the first.
     delay_s: float = 0.0
 
 
-def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int, Work]:
-    """By worker id. Raises RefusedError if the load doesn't fit the fleet."""
+def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> list[Work]:
+    """A worker has one for each of its loads. Raises RefusedError if they don't fit the fleet."""
     blank = Assignment(
         0, "", plan.action, spec.allow_writes, runtime_s=plan.runtime_s, checksums=plan.checksums
     )
@@ -36,26 +37,52 @@ def work_for(plan: StepPlan, spec: Spec, members: Sequence[Member]) -> dict[int,
     if plan.action != "load":
         block_bytes = int(plan.params["bs"]) if "bs" in plan.params else None
         covered = targets_covered(plan, spec, members)
-        return {
-            member.id: Work(
-                replace(blank, worker=member.facts.name, targets=paths, block_bytes=block_bytes)
+        return [
+            Work(
+                member.id,
+                replace(blank, worker=member.facts.name, targets=paths, block_bytes=block_bytes),
             )
             for member in members
             if (paths := [target.path for target in covered[member.id]])
-        }
+        ]
+    pinned: dict[str, list[int]] = {}
     try:
-        return {
-            member.id: Work(
+        work = [
+            Work(
+                member.id,
                 replace(blank, worker=member.facts.name, jobs=jobs, count_errors=bool(plan.faults)),
                 group.name or None,
                 group.start_s,
             )
             for group, load, workers in claims(plan, members)
-            for member, jobs in _jobs(load, workers, exact=plan.level is None)
-        }
+            for member, jobs in _jobs(
+                load, workers, pinned if group.shares_workers else {}, exact=plan.level is None
+            )
+        ]
+        return _side_by_side(work, members)
     except RefusedError as refusal:
         refusal.args = (f'test "{plan.test}": {refusal}',)
         raise
+
+
+def _side_by_side(work: Sequence[Work], members: Sequence[Member]) -> list[Work]:
+    """Tells each load of the others on its worker, so that the agent guards for them all."""
+    by_worker = grouped(work, lambda each: each.worker_id)
+    for member in members:
+        jobs = [job for each in by_worker.get(member.id, []) for job in each.assignment.jobs]
+        for target in (each for each in member.facts.targets if each.one_writer):
+            if sum(target.path in job.targets and writes(job.options) for job in jobs) > 1:
+                raise RefusedError(
+                    f"{member.name} {target.path}: its feature exclusive-lock would make the "
+                    "groups take turns to write; disable it, or let iofleet make the image"
+                )
+
+    def told(own: Work) -> Work:
+        others = [each for each in by_worker[own.worker_id] if each is not own]
+        beside = [job for each in others for job in each.assignment.jobs]
+        return replace(own, assignment=replace(own.assignment, beside=beside)) if beside else own
+
+    return [told(each) for each in work]
 
 
 def targets_covered(
@@ -65,9 +92,9 @@ def targets_covered(
     return sharing.once_each(members, {m.id: targets_of(plan, spec, m) for m in members})
 
 
-def shape_of(work: Mapping[int, Work], members: Sequence[Member]) -> Shape:
+def shape_of(work: Sequence[Work], members: Sequence[Member]) -> Shape:
     machines = {member.id: member.facts.machine or member.name for member in members}
-    jobs = [(worker_id, job) for worker_id, each in work.items() for job in each.assignment.jobs]
+    jobs = [(each.worker_id, job) for each in work for job in each.assignment.jobs]
     pinned = {
         (machines[worker_id], cpu)
         for worker_id, job in jobs
@@ -76,9 +103,9 @@ def shape_of(work: Mapping[int, Work], members: Sequence[Member]) -> Shape:
     }
     all_pinned = bool(jobs) and all("cpus_allowed" in job.options for _, job in jobs)
     return Shape(
-        workers=len(work),
-        targets=sum(len(job.targets) for _, job in jobs)
-        + sum(len(each.assignment.targets) for each in work.values()),
+        workers=len({each.worker_id for each in work}),
+        targets=len({(worker_id, path) for worker_id, job in jobs for path in job.targets})
+        + sum(len(each.assignment.targets) for each in work),
         jobs=sum(int(job.options["numjobs"]) for _, job in jobs),
         in_flight=sum(int(job.options["numjobs"]) * int(job.options["iodepth"]) for _, job in jobs),
         cores=len(pinned) if all_pinned else None,
@@ -88,7 +115,7 @@ def shape_of(work: Mapping[int, Work], members: Sequence[Member]) -> Shape:
 def claims(
     plan: StepPlan, members: Sequence[Member]
 ) -> Iterator[tuple[Group, dict[str, Value], list[Member]]]:
-    """A worker belongs to the first group that takes it."""
+    """Unless the groups share them, a worker belongs to the first group that takes it."""
     free = list(members)
     params = {name: value for name, value in plan.params.items() if name not in ACTION_SWEEPS}
     for group in plan.groups or [Group("", {}, 0.0)]:
@@ -98,19 +125,25 @@ def claims(
         if not matching:
             raise RefusedError(
                 f"the groups before {group.name} leave it no worker; add workers, or narrow those "
-                "groups with workers or worker_count"
+                "groups with workers or worker_count. To run them all at once on the same "
+                "workers, set share_workers: true"
             )
         load = load_of(params, group.name)
         workers = choose_workers(load, matching)
-        taken = {member.id for member in workers}
+        workers = [with_targets(member, group.targets) for member in workers]
+        taken = set() if group.shares_workers else {member.id for member in workers}
         free = [member for member in free if member.id not in taken]
         yield group, load, workers
 
 
 def _jobs(
-    load: Mapping[str, Value], workers: Sequence[Member], *, exact: bool
+    load: Mapping[str, Value],
+    workers: Sequence[Member],
+    pinned: dict[str, list[int]],
+    *,
+    exact: bool,
 ) -> Iterator[tuple[Member, list[Job]]]:
-    lanes = place(load, workers)
+    lanes = place(load, workers, pinned)
     options = {name: value for name, value in load.items() if name not in CLUSTER_OPTIONS}
     placed = [member for member in workers if member.id in lanes]
     rates = iter(_rates(load, [lane.jobs for m in placed for lane in lanes[m.id]], exact=exact))
@@ -133,8 +166,8 @@ def _rates(
     """
     if "total_iops" not in load:
         return [{}] * len(jobs)
-    directions = []
-    for share in direction_shares(load):
+    directions = {}
+    for way, share in direction_shares(load).items():
         left = wanted = int(load["total_iops"]) * share
         rates, jobs_left = [], sum(jobs)
         for count in jobs:
@@ -147,62 +180,39 @@ def _rates(
                 "fewer jobs",
                 "total_iops",
             )
-        directions.append(rates)
+        directions[way] = rates
     return [
-        {"rate_iops": each[0] if len(each) == 1 else f"{each[0]},{each[1]}"}
-        for each in zip(*directions, strict=True)
+        {
+            "rate_iops": each[0]
+            if len(each) == 1
+            else directed(dict(zip(directions, each, strict=True)))
+        }
+        for each in zip(*directions.values(), strict=True)
     ]
 
 
 def _process(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
     """One self-timed process. It always goes over whole namespaces."""
     for target in lane.targets:
-        _check_alignment(shared, target, f"{member.name} {target.path}")
+        ranges.check_alignment(shared, target, f"{member.name} {target.path}")
     own: dict[str, Value] = {"numjobs": lane.jobs, "cpus_allowed": ",".join(map(str, lane.cpus))}
     return Job([target.path for target in lane.targets], dict(shared) | own)
 
 
 def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
     options = dict(shared) | {"numjobs": lane.jobs, "iodepth": lane.depth}
+    options |= fio_limits.for_timed_flushes(options, member)
     fio_limits.check_flushes(options, lane, member)
+    fio_limits.check_trims(options, lane, member)
     fio_limits.check_thinktime(options, lane)
     if lane.cpus:
         options["cpus_allowed"] = ",".join(map(str, lane.cpus))
         options["cpus_allowed_policy"] = "shared" if lane.jobs % len(lane.cpus) else "split"
     for target in lane.targets:
-        _check_alignment(options, target, f"{member.name} {target.path}")
+        ranges.check_alignment(options, target, f"{member.name} {target.path}")
     # fio gives all the targets of a job one size.
     smallest = min(lane.targets, key=lambda target: target.size_bytes or 0)
-    where, offered = f"{member.name} {smallest.path}", smallest.size_bytes or 0
-    block, offset = max(block_sizes(options)), int(options.get("offset", 0))
-    span = int(options.get("size", offered - offset))
-    if offset + max(span, block) > offered:
-        raise RefusedError(
-            f"{where}: the load reaches {format_size(offset + max(span, block))}, but the target "
-            f"has {format_size(offered)}; lower size, offset or bs"
-        )
-    # Sequential jobs on the same blocks would serve one another from any cache on the way.
-    regions = 1 if str(options["rw"]).startswith("rand") else lane.jobs
-    options["size"] = span // regions // block * block
-    if not options["size"]:
-        raise RefusedError(
-            f"{where}: {format_size(span)} is too small for {regions} job(s) with blocks of "
-            f"{format_size(block)}; lower bs or numjobs"
-        )
+    where = f"{member.name} {smallest.path}"
+    options |= ranges.in_bytes(options, smallest.size_bytes or 0, where)
     fio_limits.check_range(options, where)
-    if regions > 1:
-        options["offset_increment"] = options["size"]
     return Job([target.path for target in lane.targets], options)
-
-
-def _check_alignment(options: Mapping[str, Value], target: TargetFacts, where: str) -> None:
-    sector = target.sector_bytes or 512
-    sizes = [("bs", size) for size, _ in block_shares(options)]
-    sizes += [(name, int(options[name])) for name in ("offset", "blockalign") if name in options]
-    for name, size in sizes:
-        if options["direct"] and size % sector:
-            raise BeyondFleetError(
-                f"{where}: direct I/O needs whole sectors of {sector} bytes, and {name} is {size}; "
-                f"use a multiple of {sector}",
-                name,
-            )

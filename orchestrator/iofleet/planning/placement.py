@@ -11,7 +11,7 @@ from iofleet.errors import RefusedError
 from iofleet.model.grouping import grouped
 from iofleet.model.members import Member
 from iofleet.model.spec import ALL
-from iofleet.specs.loads import is_synchronous
+from iofleet.specs.loads import one_at_a_time
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import Core, TargetFacts
 from iofleet_agent.contract.options import Value, writes
@@ -65,8 +65,13 @@ def choose_workers(load: Mapping[str, Value], members: Sequence[Member]) -> list
     return _first(_interleaved(_by_host(members)), load, "worker_count", "workers")
 
 
-def place(load: Mapping[str, Value], workers: Sequence[Member]) -> dict[int, list[Lane]]:
-    """By worker id; a worker that gets no share is left out. `workers` are in the order chosen."""
+def place(
+    load: Mapping[str, Value], workers: Sequence[Member], taken: dict[str, list[int]] | None = None
+) -> dict[int, list[Lane]]:
+    """By worker id; a worker that gets no share is left out. `workers` are in the order chosen.
+
+    `taken` has, by machine, the CPUs that other loads were pinned to. It gains those of this one.
+    """
     slots = _interleaved(
         _interleaved([(member, target) for target in member.facts.targets] for member in host)
         for host in _by_host(workers)
@@ -84,7 +89,7 @@ def place(load: Mapping[str, Value], workers: Sequence[Member]) -> dict[int, lis
         for worker_id, share in zip(list(lanes), split(in_flight, len(lanes)), strict=True):
             targets = [target for member, target in slots if member.id == worker_id]
             lanes[worker_id] = [_lane(load, targets, share)] if share else []
-    taken: dict[str | None, list[int]] = {}
+    taken = {} if taken is None else taken
     for member in workers:
         if lanes.get(member.id):
             busy = taken.setdefault(member.facts.machine or member.name, [])
@@ -102,7 +107,7 @@ def split(whole: int, parts: int) -> list[int]:
 
 
 def _lane(load: Mapping[str, Value], targets: list[TargetFacts], in_flight: int) -> Lane:
-    if is_synchronous(load["ioengine"], load["direct"]):
+    if one_at_a_time(load):
         return Lane(targets, in_flight, 1)
     return Lane(targets, 1, in_flight)
 
@@ -145,7 +150,7 @@ def _pinned(
     # core, since jobs that take turns on it would waste it.
     pinned: dict[object, Lane] = {}
     for index, (lane, own) in enumerate(zip(lanes, cpus, strict=True)):
-        shared = len(own) == 1 and not is_synchronous(load["ioengine"], load["direct"])
+        shared = len(own) == 1 and not one_at_a_time(load)
         if shared and own in pinned:
             other = pinned[own]
             pinned[own] = Lane(

@@ -10,7 +10,7 @@ from iofleet.errors import InputError, PlanChangedError, RefusedError, WorkersNo
 from iofleet.model.members import Member, listing
 from iofleet.model.spec import Spec, Test
 from iofleet.planning import drivers, sharing
-from iofleet.planning.jobs import claims, work_for
+from iofleet.planning.jobs import Work, claims, work_for
 from iofleet.planning.preparation import targets_to_fill
 from iofleet.planning.steps import points
 from iofleet_agent.contract.messages import TargetFacts
@@ -47,18 +47,16 @@ def apply_consent(spec: Spec) -> tuple[Spec, list[str]]:
 def targets_written(spec: Spec, members: Sequence[Member]) -> dict[int, list[TargetFacts]]:
     """By worker id. A worker that only ever reads in a mixed load need not offer its targets."""
     writing = [test for test in spec.tests if test_writes(test)]
-    writers = {member.id for member in members}
-    if spec.precondition == "none" and all(test.groups and not test.verify for test in writing):
-        writers = set()
-        for plan in (plan for test in writing for plan in points(test)):
-            # A point that the fleet can't run is refused, or left out, elsewhere.
-            with contextlib.suppress(RefusedError):
-                for _, load, workers in claims(plan, members):
-                    writers |= {worker.id for worker in workers if writes(load)}
-    return {
-        member.id: member.facts.targets if member.id in writers else targets_to_fill(spec, member)
-        for member in members
-    }
+    if spec.precondition != "none" or any(test.verify or not test.groups for test in writing):
+        return {member.id: member.facts.targets for member in members}
+    paths = {member.id: {t.path for t in targets_to_fill(spec, member)} for member in members}
+    for plan in (plan for test in writing for plan in points(test)):
+        # A point that the fleet can't run is refused, or left out, elsewhere.
+        with contextlib.suppress(RefusedError):
+            for _, load, workers in claims(plan, members):
+                for worker in workers if writes(load) else ():
+                    paths[worker.id] |= {target.path for target in worker.facts.targets}
+    return {m.id: [t for t in m.facts.targets if t.path in paths[m.id]] for m in members}
 
 
 def check_workers(spec: Spec, members: Sequence[Member]) -> None:
@@ -76,7 +74,19 @@ def check_fleet(spec: Spec, members: Sequence[Member]) -> None:
     check_workers(spec, members)
     for test in spec.tests:
         for plan in points(test):
-            work_for(plan, spec, members)
+            _check_flush_bounds(test, work_for(plan, spec, members))
+
+
+def _check_flush_bounds(test: Test, work: Sequence[Work]) -> None:
+    bounds = [*test.expect, *(test.search.limits if test.search else [])]
+    groups = {bound.group for bound in bounds if bound.direction == "flush"}
+    for each in (each for each in work if groups & {None, each.group}):
+        if any(job.options.get("disable_clat") for job in each.assignment.jobs):
+            raise RefusedError(
+                f'test "{test.name}" bounds its flushes, but the fio of {each.assignment.worker} '
+                "can't time them with libaio at a depth above 1; use numjobs with iodepth 1, or "
+                "fio 3.41"
+            )
 
 
 def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:

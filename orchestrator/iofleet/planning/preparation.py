@@ -44,6 +44,8 @@ def targets_of(plan: StepPlan, spec: Spec, member: Member) -> list[TargetFacts]:
     """What a scan, fill or purge covers."""
     if plan.action == "scan":
         return [target for target in member.facts.targets if target.needs_scan]
+    if plan.trimmed:
+        return [t for t in member.facts.targets if t.path in plan.trimmed.get(member.name, ())]
     return targets_to_fill(spec, member) if plan.key == FILL.key else member.facts.targets
 
 

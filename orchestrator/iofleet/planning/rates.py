@@ -8,19 +8,22 @@ from collections.abc import Mapping, Sequence
 from iofleet.analysis.stalls import Demand
 from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import (
-    MIXED_PATTERNS,
-    WRITE_PATTERNS,
     Value,
     block_shares,
     direction_iops,
+    direction_shares,
+    flush_option,
     mean_block_bytes,
-    writes,
 )
 
 
 def asked_iops(options: Mapping[str, Value]) -> float | None:
-    """The I/Os per second of one job on a disk that keeps up, or None without a rate limit."""
-    return sum(direction_iops(options)) or None
+    """The I/Os per second of one job on a disk that keeps up, or None without a rate limit.
+
+    A mix with a limit on one side has none: whenever that side waits, the other fills the queue.
+    """
+    rates = direction_iops(options)
+    return sum(rates.values()) if len(rates) == len(direction_shares(options)) else None
 
 
 def gap_variation(options: Mapping[str, Value]) -> float:
@@ -32,14 +35,16 @@ def gap_variation(options: Mapping[str, Value]) -> float:
     """
     if options.get("rate_process") == "poisson":
         return 1.0
-    mean = mean_block_bytes(options)
-    return (
-        math.sqrt(sum(share * (size - mean) ** 2 for size, share in block_shares(options))) / mean
-    )
+    return max(_size_variation(options, way) for way in direction_shares(options))
+
+
+def _size_variation(options: Mapping[str, Value], direction: str) -> float:
+    mean, sizes = mean_block_bytes(options, direction), block_shares(options, direction)
+    return math.sqrt(sum(share * (size - mean) ** 2 for size, share in sizes)) / mean
 
 
 def demand_of(sections: Sequence[Job]) -> Demand:
-    """Of one worker. Its jobs differ only in their number, depth, rate, size and CPUs."""
+    """Of one assignment. Its jobs differ only in their number, depth, rate, size and CPUs."""
     options = sections[0].options
     counts = [(int(each.options.get("numjobs", 1)), each.options) for each in sections]
     jobs = sum(count for count, _ in counts)
@@ -49,10 +54,10 @@ def demand_of(sections: Sequence[Job]) -> Demand:
     least_depth = min(depth, int(options.get("iodepth_low", depth)))
     if iops or options.get("thinktime"):
         # At one steady rate, a read and a write fall due together.
-        rates = direction_iops(options)
+        rates = direction_iops(options).values()
         least_depth = min(depth, len(rates) if len(set(rates)) == 1 and not variation else 1)
-    flushes = writes(options) and any(options.get(name) for name in ("fsync", "fdatasync"))
-    reads = 0.0 if options["rw"] in WRITE_PATTERNS else 1.0
-    if options["rw"] in MIXED_PATTERNS:
-        reads = int(options.get("rwmixread", 50)) / 100
+    flushes = flush_option(options) is not None
+    reads = direction_shares(options).get("read", 0.0)
+    if iops:
+        reads = direction_iops(options).get("read", 0.0) / sum(direction_iops(options).values())
     return Demand(jobs, depth, least_depth, iops, variation, flushes, reads)

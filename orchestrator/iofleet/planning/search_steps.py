@@ -13,7 +13,7 @@ from iofleet.model.spec import Search, Test
 from iofleet.model.summary import Summary
 from iofleet.planning import search_algorithm
 from iofleet.planning.placement import MAX_DEPTH, MAX_JOBS, choose_workers, place
-from iofleet.specs.loads import is_synchronous
+from iofleet.specs.loads import one_at_a_time
 from iofleet_agent.contract.options import Value, direction_shares
 
 # fio takes whole rates for each job and direction; much below this they would be too coarse.
@@ -21,7 +21,7 @@ _LEAST_RATE = 5
 
 
 def depth_option(params: dict[str, Value]) -> str:
-    return "numjobs" if is_synchronous(params["ioengine"], params["direct"]) else "iodepth"
+    return "numjobs" if one_at_a_time(params) else "iodepth"
 
 
 def strain(summary: Summary, wanted: Search) -> float:
@@ -48,7 +48,7 @@ class Searcher:
             search_algorithm.Trial(
                 each.plan.level,
                 each.plan.kind == "measure",
-                total.iops if (total := each.summary.measurement.total) else 0.0,
+                main.iops if (main := each.summary.measurement.main) else 0.0,
                 strain(each.summary, wanted),
             )
             for each in finished
@@ -62,7 +62,9 @@ class Searcher:
         most = MAX_JOBS // max(jobs) if depth_option(load) == "numjobs" else MAX_DEPTH // deepest
         self.bounds = search_algorithm.Bounds(
             max_depth=min(wanted.max_depth, most),
-            min_total_iops=math.ceil(_LEAST_RATE * sum(jobs) / min(direction_shares(load))),
+            min_total_iops=math.ceil(
+                _LEAST_RATE * sum(jobs) / min(direction_shares(load).values())
+            ),
             repeats=test.repeats,
         )
 

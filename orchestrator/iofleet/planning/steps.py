@@ -11,6 +11,7 @@ from iofleet.model.members import Member
 from iofleet.model.plan import History, StepPlan
 from iofleet.model.spec import BEFORE, FAULT_HOST, Spec, Test, hooks_in, load_of
 from iofleet.planning import preparation
+from iofleet.planning.refills import with_refills
 from iofleet.planning.search_steps import Searcher
 
 MAX_STEPS = 10_000
@@ -68,7 +69,8 @@ def points(test: Test, repeat: int = 1) -> Iterator[StepPlan]:
 
 def remaining_steps(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:
     """The steps still to run, in order. Repeats go round all points, so drift favours none."""
-    return preparation.with_verification(_remaining(spec, members, history), history)
+    plans = with_refills(_remaining(spec, members, history), members, history)
+    return preparation.with_verification(plans, history)
 
 
 def _remaining(spec: Spec, members: Sequence[Member], history: History) -> Iterator[StepPlan]:

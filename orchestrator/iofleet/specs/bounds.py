@@ -12,7 +12,7 @@ from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.errors import suggestion
 from iofleet_agent.contract.units import parse_microseconds, parse_number, parse_seconds, parse_size
 
-_KEY = re.compile(r"(?:(read|write)[._])?(.*)", re.DOTALL)
+_KEY = re.compile(r"(?:(read|write|trim|flush)[._])?(.*)", re.DOTALL)
 _PERCENTILE = re.compile(r"p[0-9]{1,2}(\.[0-9]{1,6})?")
 _LIMIT = re.compile(r"\s*(>=|<=|>|<|≥|≤)(.*)", re.DOTALL)
 _NO_LATENCIES = ("iops", "bytes_per_s", "longest_pause", *FAULT_METRICS)
@@ -89,6 +89,10 @@ def _bound(key: str, node: Node, group: str | None = None) -> Bound:
     if parser is None:
         known = [*_PARSERS, "bandwidth", "p50", "p95", "p99", "p99.9", "p99.99"]
         raise node.error(f'unknown figure "{key[:80]}"; {suggestion(metric, known)}')
+    if way in ("trim", "flush") and metric == "longest_pause":
+        raise node.error(f"a pause is the whole load's; write longest_pause, or {way}.max")
+    if (way, metric) == ("flush", "bytes_per_s"):
+        raise node.error("a flush moves no bytes; bound flush.iops, or a latency such as flush.p99")
     text = node.text().strip()
     match = _LIMIT.fullmatch(text)
     if match is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from iofleet.specs.directions import as_mapping
 from iofleet.specs.loads import LOAD_PARSERS
 from iofleet_agent.contract.document import Node
 
@@ -41,12 +42,17 @@ def _check(node: Any, text: str, place: Node) -> None:
             cut = text[start : end - 1] + rest[0]
             raise here.error(
                 f'{key.value} "{cut[:80]}" ends at its comma; write a number without one, '
-                "and other text in quotes"
+                f"and other text in quotes{_or_by_direction(key.value, cut)}"
             )
-        if key.value in LOAD_PARSERS and not isinstance(value, yaml.MappingNode):
+        if key.value in LOAD_PARSERS and not _has_mapping(value):
             _check_option(value, text[start:end], here)
         else:
             _check(value, text, here)
+
+
+def _has_mapping(value: Any) -> bool:
+    items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+    return any(isinstance(item, yaml.MappingNode) for item in items)
 
 
 def _check_option(value: Any, written: str, place: Node) -> None:
@@ -62,7 +68,12 @@ def _check_option(value: Any, written: str, place: Node) -> None:
             raise place.error(
                 f'{place.key} "{word[:80]}" could be one value or a list; write {whole[:80]} for '
                 f"one, or a list with spaces for a sweep: {word[:80].replace(',', ', ')}"
+                + _or_by_direction(place.key, word)
             )
+
+
+def _or_by_direction(option: str, text: str) -> str:
+    return f"; {advice}" if (advice := as_mapping(option, text)) else ""
 
 
 def _reads(option: str, text: str) -> bool:

@@ -8,7 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import cast, get_args
 
-from iofleet.model.spec import WAIT_FOR_CLEAN_S, Bound, Precondition, Search, Spec, Test
+from iofleet.model.spec import (
+    FAULT_METRICS,
+    WAIT_FOR_CLEAN_S,
+    Bound,
+    Precondition,
+    Search,
+    Spec,
+    Test,
+)
 from iofleet.specs import fields, presets
 from iofleet.specs.actions import ACTION_KEYS, NO_COMMANDS, FaultFlags, with_actions
 from iofleet.specs.bounds import parse_expectations, parse_latency_limits
@@ -21,7 +29,14 @@ from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
 from iofleet_agent.contract.back_ends import CONDITIONS
 from iofleet_agent.contract.document import Node, decode_text, read_document
 from iofleet_agent.contract.errors import InputError, suggestion
-from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, within
+from iofleet_agent.contract.options import (
+    READ_PATTERNS,
+    TRIM_PATTERNS,
+    WRITE_PATTERNS,
+    pattern_of,
+    skipped_bytes,
+    within,
+)
 from iofleet_agent.contract.units import parse_count, parse_flag
 
 _SPEC_KEYS = (
@@ -43,7 +58,7 @@ _SPEC_KEYS = (
 # These may stand on the spec or on a test.
 _SHARED_KEYS = ("verify", "conditions", "waive", "waive_failures", *ACTION_KEYS, *TIMING_KEYS)
 _SEARCH_KEYS = ("latency_limit", "probe_duration", "max_depth")
-_TEST_KEYS = ("name", "expect", "optional", "axis", "groups", *_SEARCH_KEYS, *LOAD_KEYS)
+_TEST_KEYS = ("name", "expect", "optional", "axis", "groups", "share_workers")
 # fio options that people reach for, and what stands in their place.
 _REPLACED = {
     "runtime": "use duration",
@@ -58,6 +73,7 @@ _REPLACED = {
 # A job file sets values with "=", and has no such key.
 _YAML_KEY = re.compile(r"""^[-\t {"']*[a-z_]+["']? *:""", re.MULTILINE)
 _REPEATS_FOR_BASELINE = "3"
+_OF_ANY_LOAD = ("longest_pause", *FAULT_METRICS)
 _SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops", "thinktime")
 
 
@@ -172,10 +188,13 @@ def _test(
         if key in _REPLACED:
             raise child.error(f'"{key}" can\'t be set in a spec; {_REPLACED[key]}')
     mixed = "groups" in node.mapping()
-    entries = node.mapping((*_TEST_KEYS, *_SHARED_KEYS), required=[] if mixed else ["rw"])
+    known = (*_TEST_KEYS, *_SEARCH_KEYS, *LOAD_KEYS, *_SHARED_KEYS)
+    entries = node.mapping(known, required=[] if mixed else ["rw"])
+    if "share_workers" in entries and not mixed:
+        raise entries["share_workers"].error("share_workers has no effect without groups; add them")
     timing = parse_timing([spec, entries, forced])
     mix = parse_mix(entries, timing.duration_s) if mixed else Mix([], *parse_load(entries))
-    unnamed = str(mix.options.get("rw", "test"))
+    unnamed = pattern_of(mix.options.get("rw", "test"))
     unnamed = f"{unnamed}-{len(earlier) + 1}" if unnamed in earlier else unnamed
     name = fields.optional(entries, "name", fields.parse_name, unnamed)
     if name in earlier:
@@ -205,7 +224,27 @@ def _test(
         raise node.error("checksums would undo the data's compress or dedupe percentage; keep one")
     if test.verify and any(test.values("zero_buffers")):
         raise node.error("checksums would replace the zeros of zero_buffers; keep one")
-    return replace(test, search=_search(entries, test))
+    if test.verify and "trim" in test.directions():
+        raise node.error("trims would erase the checksums; set verify: false on this test")
+    if test.verify and test.faults and any(skipped_bytes({"rw": rw}) for rw in test.values("rw")):
+        raise node.error("a sequential stride can't have both verify and faults; leave one out")
+    test = replace(test, search=_search(entries, test))
+    for bound in [*test.expect, *(test.search.limits if test.search else [])]:
+        _check_figure(bound, test, node)
+    return test
+
+
+def _check_figure(bound: Bound, test: Test, node: Node) -> None:
+    ways = test.directions(bound.group)
+    if bound.direction == "flush" and "flush" not in ways:
+        why = "this load has no flushes; give it writes, and fsync or fdatasync"
+    elif bound.direction == "trim" and "trim" not in ways:
+        why = "this load has no trims; change rw"
+    elif ways == {"trim"} and bound.direction == "total" and bound.metric not in _OF_ANY_LOAD:
+        why = f"trims are no part of the total; write trim.{bound.text}"
+    else:
+        return
+    raise node.error(f'"{bound.text[:80]}" can\'t be judged: {why}')
 
 
 def _expectations(entries: Mapping[str, Node]) -> list[Bound]:
@@ -237,7 +276,8 @@ def _search(entries: Mapping[str, Node], test: Test) -> Search | None:
         for key in set(_SEARCH_KEYS) & set(entries):
             raise entries[key].error(f"{key} has no effect without latency_limit; remove it")
         return None
-    synchronous = any(
+    patterns = set(map(pattern_of, test.values("rw")))
+    synchronous = not patterns.isdisjoint(TRIM_PATTERNS) or any(
         is_synchronous(e, all(test.values("direct"))) for e in test.values("ioengine")
     )
     for key in (*_SEARCHED, *(["numjobs"] if synchronous else []), "groups", "axis"):
@@ -249,7 +289,7 @@ def _search(entries: Mapping[str, Node], test: Test) -> Search | None:
     limits = parse_latency_limits(entries["latency_limit"])
     for limit in limits:
         lacking = {"read": WRITE_PATTERNS, "write": READ_PATTERNS}.get(limit.direction, ())
-        if set(lacking) & set(test.values("rw")):
+        if set(lacking) & patterns:
             raise entries["latency_limit"].error(
                 f"this load has no {limit.direction}s to limit; leave out the direction"
             )

@@ -6,7 +6,7 @@ an agent takes the work and cleared only when the agent has seen it end.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,15 +41,15 @@ class AssignmentState(NamedTuple):
 
 def assign(
     db: Connection,
-    work: Mapping[int, Work],
+    work: Sequence[Work],
     start_by_at: float | None,
     *,
     campaign_id: str | None = None,
     step_id: str | None = None,
 ) -> list[int]:
-    """Queues work for each worker id. What has a delay or no time waits for `release`."""
+    """Queues the work. What has a delay or no time waits for `release`."""
     ids = {}
-    for worker_id, each in work.items():
+    for each in work:
         inserted = db.execute(
             """
             INSERT INTO assignments
@@ -63,7 +63,7 @@ def assign(
                 to_json(each.assignment),
                 each.group,
                 each.delay_s,
-                worker_id,
+                each.worker_id,
             ),
         )
         ids[one(inserted)["id"]] = each

@@ -13,7 +13,7 @@ import math
 import pkgutil
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from iofleet_agent.contract.histogram import BUCKETS
 from iofleet_agent.drivers.base import Exit, JobStats, Text, Totals
@@ -66,6 +66,16 @@ class PayloadLayout:
     total_run_time: int
     total_err_count: int
 
+    @property
+    def sync_stat(self) -> int:
+        """In every release, three clat and three slat statistics lie between the two."""
+        return self.lat_stat - 7 * _LATENCY.size
+
+    @property
+    def io_u_sync_plat(self) -> int:
+        """It follows the nine histograms of `io_u_plat`."""
+        return self.io_u_plat + 9 * _HISTOGRAM.size
+
 
 @functools.cache
 def layouts() -> dict[int, PayloadLayout]:
@@ -111,28 +121,35 @@ def read_stats(layout: PayloadLayout, payload: bytes) -> JobStats:
         description=_string(payload[layout.description : layout.description + 256]),
         error=_U32.unpack_from(payload, layout.error)[0],
         error_text=_string(payload[layout.verror : layout.verror + 128]),
-        runtime_ms=max(_number(payload, layout.runtime, 0), _number(payload, layout.runtime, 1)),
+        runtime_ms=max(_number(payload, layout.runtime, direction) for direction in range(3)),
         thread_ms=_number(payload, layout.total_run_time),
         cpu_ms=_number(payload, layout.usr_time) + _number(payload, layout.sys_time),
         read=_totals(layout, payload, 0),
         write=_totals(layout, payload, 1),
         errors=_number(payload, layout.total_err_count),
+        trim=_totals(layout, payload, 2),
+        flush=_timed(payload, layout.sync_stat, layout.io_u_sync_plat),
     )
 
 
 def _totals(layout: PayloadLayout, payload: bytes, direction: int) -> Totals:
-    ios, mean_ns = _LATENCY.unpack_from(payload, layout.lat_stat + direction * _LATENCY.size)
-    if ios and not (mean_ns >= 0 and math.isfinite(mean_ns * ios)):
-        raise WireError(f"sent a mean latency of {mean_ns} ns")
     buckets = layout.io_u_plat + (_FIRST_TOTAL_HISTOGRAM + direction) * _HISTOGRAM.size
-    return Totals(
-        ios=ios,
+    return replace(
+        _timed(payload, layout.lat_stat + direction * _LATENCY.size, buckets),
         issued=_number(payload, layout.total_io_u, direction),
         short=_number(payload, layout.short_io_u, direction),
         bytes=_number(payload, layout.io_bytes, direction),
-        latency_sum_ns=round(mean_ns * ios) if ios else 0,
-        histogram=_HISTOGRAM.unpack_from(payload, buckets) if ios else (),
     )
+
+
+def _timed(payload: bytes, statistic: int, buckets: int) -> Totals:
+    ios, mean_ns = _LATENCY.unpack_from(payload, statistic)
+    if not ios:
+        return Totals()
+    if not (mean_ns >= 0 and math.isfinite(mean_ns * ios)):
+        raise WireError(f"sent a mean latency of {mean_ns} ns")
+    histogram = _HISTOGRAM.unpack_from(payload, buckets)
+    return Totals(ios, latency_sum_ns=round(mean_ns * ios), histogram=histogram)
 
 
 def _number(payload: bytes, offset: int, index: int = 0) -> int:

@@ -133,6 +133,15 @@ class RbdKind(TargetKind):
 
         map_at_once(begin, states)
 
+    def forget_fill(self, worker: Worker, states: Sequence[TargetState]) -> None:
+        def forget(state: TargetState) -> None:
+            image = _image_at(worker, state.facts.path)
+            with self._marking[image]:
+                if marker := _marker(image):
+                    _mark(image, replace(marker, filled_bytes=0))
+
+        map_at_once(forget, states)
+
     def record_fill(
         self, worker: Worker, states: Sequence[TargetState], filled_bytes: Mapping[str, int]
     ) -> None:
