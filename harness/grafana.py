@@ -236,15 +236,15 @@ def clone_campaign(
         "recordings": (own, {"id": recording}),
         "host_samples": (
             f"recording_id IN (SELECT id FROM recordings WHERE {own})",
-            {
-                "recording_id": recording,
-                "body": "jsonb_set(body::jsonb, '{{start_at}}', "
-                f"to_jsonb((body->>'start_at')::float8 {back}))::json",
-            },
+            {"recording_id": recording},
         ),
         "host_blocks": (
             f"recording_id IN (SELECT id FROM recordings WHERE {own})",
-            {"recording_id": recording, "ends_at": f"ARRAY(SELECT unnest({{}}) {back})"},
+            {
+                "recording_id": recording,
+                "ends_at": f"ARRAY(SELECT unnest({{}}) {back})",
+                "back_end_ends_at": "{}",
+            },
         ),
     }
     for table, (where, changes) in tables.items():

@@ -1,13 +1,26 @@
 """What a simulated host records about itself: as large and as noisy as a real server's."""
 
+import json
 import random
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import mul
+from typing import NamedTuple
 
+from iofleet_agent.contract import counters
 from iofleet_agent.contract import hosts as h
-from iofleet_agent.contract.messages import Sample
+from iofleet_agent.contract.back_ends import BackEndState
 
 _CPUS = 64
 _PORTS = ("ens1f0", "ens1f1")
+_TICKS = 10
+_BUSY = bytes(random.choices(range(15, 40), k=2**16))
+
+
+class Second(NamedTuple):
+    sequence: int
+    end_at: float
 
 
 def facts(name: str, drives: int) -> h.HostFacts:
@@ -20,32 +33,60 @@ def facts(name: str, drives: int) -> h.HostFacts:
     )
 
 
-def moved(samples: Sequence[Sample], seconds: int) -> list[float]:
-    """In each of the seconds, as the fields of a DriveFlow."""
-    ways = ([s.read for s in samples if s.read], [s.write for s in samples if s.write])
-    return [sum(getattr(f, n) for f in way) / seconds for way in ways for n in ("ios", "bytes")]
+class Recorder:
+    """Packs its samples itself: by way of a HostSample, that would take five times as long."""
+
+    def __init__(self, recording: int, start_at: float, drives: int) -> None:
+        self.recording, self.end_at, self._drives, self._sequence = recording, start_at, drives, 0
+        names = [f"nvme{n}n1" for n in range(drives)], _PORTS if drives else (), ()
+        self._layout = json.dumps([*names, _CPUS, _CPUS], separators=(",", ":")).encode()
+
+    def until(
+        self,
+        now_at: float,
+        moved: Sequence[float],
+        reading_of: Callable[[Second], BackEndState | None] | None = None,
+    ) -> bytes:
+        """The block since the last. `moved` is the workers' I/O in it, as a DriveFlow's fields."""
+        if now_at <= self.end_at:
+            return b""
+        count = max(1, round(now_at - self.end_at))
+        length_s, load = (now_at - self.end_at) / count, [each / count for each in moved]
+        parts: list[bytes] = []
+        for left in reversed(range(count)):
+            end_at = now_at - length_s * left
+            body = self._body(end_at, load)
+            reading = reading_of and reading_of(Second(self._sequence, end_at))
+            readings = json.dumps([reading], default=vars).encode() if reading else b""
+            parts += counters.FRAME.pack(self.recording, len(body), len(readings)), body, readings
+            self._sequence, self.end_at = self._sequence + 1, end_at
+        return b"".join(parts)
+
+    def _body(self, end_at: float, load: list[float]) -> bytes:
+        noise, times = random.getrandbits(15), (self.end_at, end_at)
+        cpus = _BUSY[noise : noise + _CPUS] + bytes(_CPUS)
+        if not self._drives:
+            head = counters.HEAD.pack(self._sequence, *times, -1, len(self._layout), 0)
+            return head + self._layout + cpus
+        memory, moved_bytes = 200 * 2**30 + 1024 * noise, load[1::2]
+        counts = _shared(load, self._drives, noise) + _shared(moved_bytes, len(_PORTS), noise)
+        tick_s, ticks = (end_at - self.end_at) / _TICKS, [0.0] * (3 * _TICKS)
+        ticks[::3] = [self.end_at + n * tick_s for n in range(1, _TICKS + 1)]
+        shared = _shared(moved_bytes, _TICKS, noise)
+        ticks[1::3], ticks[2::3] = shared[::2], shared[1::2]
+        head = counters.HEAD.pack(self._sequence, *times, memory, len(self._layout), _TICKS)
+        return head + self._layout + _doubles(counts) + cpus + _doubles(ticks)
 
 
-def after(last: h.HostSample, end_at: float, drives: int, load: Sequence[float]) -> h.HostSample:
-    """The next sample. `load` is what the host's workers moved in it."""
-    head = last.recording, last.sequence + 1, last.end_at, end_at
-    if not drives:
-        return h.HostSample(*head, {}, [], {}, [20] * _CPUS, [0] * _CPUS, None, {})
-    flows, ticks = _shared(load, drives), _shared(load[1::2], 10)
-    ports = _shared(load[1::2], len(_PORTS))
-    tick_s = (end_at - last.end_at) / 10
-    return h.HostSample(
-        *head,
-        {f"nvme{n}n1": h.DriveFlow(*flow) for n, flow in enumerate(flows)},
-        [h.DriveTick(last.end_at + (n + 1) * tick_s, *tick) for n, tick in enumerate(ticks)],
-        {port: h.NicFlow(*flow) for port, flow in zip(_PORTS, ports, strict=True)},
-        random.choices(range(15, 40), k=_CPUS),
-        [0] * _CPUS,
-        200 * 2**30 + 1024 * random.randrange(10**5),
-        {},
-    )
+def _shared(counts: list[float], parts: int, noise: int) -> list[float]:
+    return [*map(round, map(mul, counts * parts, _shares(len(counts), parts, noise % 251)))]
 
 
-def _shared(counts: Sequence[float], parts: int) -> list[list[int]]:
+@cache
+def _shares(fields: int, parts: int, _variant: int) -> list[float]:
     shares = [(0.95 + 0.1 * random.random()) / parts for _ in range(parts)]
-    return [[int(share * count) for count in counts] for share in shares]
+    return [share for share in shares for _ in range(fields)]
+
+
+def _doubles(numbers: Sequence[float]) -> bytes:
+    return struct.pack(f"<{len(numbers)}d", *numbers)

@@ -24,7 +24,7 @@ from harness import simulated_counters
 from harness.bare_http import BareLink
 from iofleet_agent.contract import VERSION, histogram
 from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState
-from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
+from iofleet_agent.contract.hosts import HostFacts, HostSnapshot
 from iofleet_agent.contract.messages import (
     PROTOCOL,
     Farewell,
@@ -159,7 +159,7 @@ class Host:
         self.report_s: list[float] = []
         # What it says of its back end, and the reading that comes with a sample, if any.
         self.back_end: BackEndFacts | None = None
-        self.reading_of: Callable[[HostSample], BackEndState | None] = lambda _sample: None
+        self.reading_of: Callable[[simulated_counters.Second], BackEndState | None] | None = None
         self._held = False
         self._behind_s = 0.0
         self._drives = drives
@@ -172,7 +172,7 @@ class Host:
         self._orders: dict[str, Any] = {"assignments": [], "stopped": []}
         self._loads: dict[int, _Load] = {}
         self._ended: set[int] = set()
-        self._recorded: HostSample | None = None
+        self._recorded: simulated_counters.Recorder | None = None
         self._left = threading.Event()
         workers = list(self._facts.values())
         self._call(
@@ -255,16 +255,12 @@ class Host:
             last = None
         if recording is not None and last is None:
             report.snapshots.append(HostSnapshot(recording, "before", self._host_facts()))
-            last = HostSample(recording, -1, now_at, now_at, {}, [], {}, [], [], None, {})
-        elif last and now_at > last.end_at:
-            count = max(1, round(now_at - last.end_at))
-            moved = simulated_counters.moved(report.samples, count)
-            length_s = (now_at - last.end_at) / count
-            for end_at in (now_at - length_s * left for left in reversed(range(count))):
-                last = simulated_counters.after(last, end_at, self._drives, moved)
-                if reading := self.reading_of(last):
-                    last.back_end.append(reading)
-                report.host_samples.append(last)
+            last = simulated_counters.Recorder(recording, now_at, self._drives)
+        elif last:
+            ways = [[s.read for s in report.samples], [s.write for s in report.samples]]
+            moved = [sum(getattr(f, n) for f in way if f) for way in ways for n in ("ios", "bytes")]
+            block = last.until(now_at, moved, self.reading_of)
+            object.__setattr__(report, "host_counters", base64.b64encode(block).decode())
         self._recorded = last
 
     def _host_facts(self) -> HostFacts:

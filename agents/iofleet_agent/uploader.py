@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
+import contextlib
 import logging
 import threading
 from typing import Any
 
+from iofleet_agent.contract import counters
 from iofleet_agent.http_client import HttpClient, RejectedError, UnansweredError
 from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
@@ -91,4 +94,8 @@ class Uploader:
                 error = f"the orchestrator rejected some of its samples: {reason}"
                 message = {**message, "status": "failed", "error": error}
             report.setdefault(kind, []).append(message)
-        return report
+        block = b""
+        for sample in report.pop("host_samples", []):
+            with contextlib.suppress(ValueError):
+                block += counters.pack_json(sample)
+        return report | {"host_counters": base64.b64encode(block).decode()} if block else report

@@ -8,9 +8,11 @@ import pytest
 from pydantic import TypeAdapter
 
 from iofleet_agent import spool as spool_module
+from iofleet_agent.contract.counters import pack_json
 from iofleet_agent.contract.hosts import HostSample
 from iofleet_agent.contract.messages import Flow, Outcome, Report, Sample
 from iofleet_agent.spool import Spool, SpoolError
+from tests.support.counters import unpacked
 
 # One record of each kind, as the released agent wrote them. Every later release must read it.
 RELEASED = Path(__file__).parents[1] / "data/spool-format-2.jsonl"
@@ -81,7 +83,7 @@ def test_the_released_spool_is_read_whole_and_makes_a_report(tmp_path):
     assert report.samples == [Sample(7, 0, 1.5, 2.5, 1.0, 3, Flow(1, 4096, 100, "ZAABAQ=="), None)]
     assert report.outcomes == [Outcome(7, "stopped", samples=1)]
     assert report.facts[0].targets[0].size_bytes == 2**30
-    assert report.host_samples[0].drives["nvme0n1"].read_bytes == 4096
+    assert unpacked(pack_json(*fields["host_samples"]))[0].drives["nvme0n1"].read_bytes == 4096
     assert report.snapshots[0].facts.drives[0].name == "nvme0n1"
 
 

@@ -9,6 +9,7 @@ from iofleet.checks import judge
 from iofleet.checks.waivers import Waivers
 from iofleet.model.spec import System
 from iofleet_agent.contract.hosts import DriveFlow, NicFacts, ProcessUse
+from tests.support.counters import changed as changed_counters
 from tests.support.evidence import evidence, judged, named
 from tests.support.models import GIB
 
@@ -32,7 +33,7 @@ def says(summary, name, outcome, text=""):
 
 
 def with_samples(host, change):
-    return replace(host, samples=[replace(each, **change(each)) for each in host.samples])
+    return replace(host, samples=[changed_counters(each, **change(each)) for each in host.samples])
 
 
 def renamed(host, name):

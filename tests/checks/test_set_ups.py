@@ -11,6 +11,7 @@ from iofleet.render.findings import causes
 from iofleet_agent.contract.back_ends import BackEndFacts, Pool
 from iofleet_agent.contract.hosts import DriveFlow, NicFacts
 from tests.checks.test_back_end import CEPH, DOWN, REBUILD, during, told
+from tests.support.counters import changed
 from tests.support.evidence import evidence
 from tests.support.models import GIB
 
@@ -41,7 +42,7 @@ def with_reads(found, ios, sizes=None):
         }
 
     hosts = [
-        replace(host, samples=[replace(s, drives=scaled(s.drives)) for s in host.samples])
+        replace(host, samples=[changed(s, drives=scaled(s.drives)) for s in host.samples])
         for host in found.hosts
     ]
     return replace(found, hosts=hosts)

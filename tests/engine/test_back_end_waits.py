@@ -14,6 +14,7 @@ from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState, Scrub
 from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
 from iofleet_agent.contract.messages import Report
 from tests.engine.test_lifecycle import Agent, cluster, pool  # noqa: F401
+from tests.support.counters import carried
 from tests.support.evidence import named
 from tests.support.models import spec
 
@@ -44,7 +45,7 @@ class Asking(Agent):
             )
             facts = HostFacts(back_end=BackEndFacts("ceph", "fsid"))
             snapshots = [HostSnapshot(recording, "before", facts)]
-            report = Report(self.host, host_samples=[sample], snapshots=snapshots)
+            report = Report(self.host, host_counters=carried(sample), snapshots=snapshots)
             ingest(db, [(self.token_id, report)])
 
 

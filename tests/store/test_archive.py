@@ -202,7 +202,7 @@ def test_another_campaign_under_the_id_is_a_conflict(take_in, original, archive)
         ("assignments.jsonl", {"intervals": "AAAA"}, "not deflated"),
         ("series.jsonl", {"iops": []}, "differ in length"),
         ("series.jsonl", {"start_at": float("nan")}, "start_at"),
-        ("host-samples.jsonl", {"body": {"busy_pct": "x"}}, "host_counters"),
+        ("host-samples.jsonl", {"body": {"busy_pct": "x"}}, "host's counters"),
     ],
 )
 def test_an_edited_record_is_refused_and_nothing_is_stored(

@@ -1,7 +1,6 @@
 """Hosts' samples are packed by the minute, and nothing that reads them may notice."""
 
 import contextlib
-import dataclasses
 
 import psycopg
 import pytest
@@ -11,9 +10,12 @@ from harness.product import Server, measured
 from harness.replay import replayed
 from harness.simulated_fleet import simulated_fleet
 from iofleet.checks.usage import usage_of
-from iofleet.errors import InputError
 from iofleet.model.step import Window
-from iofleet.store import host_samples
+from iofleet.store import host_samples, recordings
+from iofleet.store.database.pool import now
+from iofleet_agent.contract.back_ends import BackEndState
+from iofleet_agent.contract.hosts import DriveFlow, HostSample, NicFlow
+from tests.support.counters import as_counters, rows
 
 pytestmark = pytest.mark.xdist_group("host_blocks")
 SECONDS = 240
@@ -57,7 +59,7 @@ def test_a_long_step_is_judged_on_its_blocks(finished):
 
 def test_a_sum_gives_the_same_usage_as_its_seconds(finished, db):
     each, summed = samples_of(db, finished[1]), samples_of(db, finished[1], EVERYTHING)
-    assert len(each) > SECONDS > 3 * len(summed)
+    assert len(each) > SECONDS > len(summed) == 1
     span = Window(each[0].start_at, each[-1].end_at)
     exact, quick = usage_of(each, span), usage_of(summed, span)
     assert vars(quick.cpu) == pytest.approx(vars(exact.cpu))
@@ -75,43 +77,77 @@ def test_no_sum_reaches_from_one_span_into_the_next(finished, db):
         assert usage_of(summed, span).drives == usage_of(each, span).drives
 
 
-def test_a_sample_that_is_sent_again_after_its_packing_counts_once(finished, db):
-    before = samples_of(db, finished[1])
-    host_samples.add(db, before)
-    assert samples_of(db, finished[1]) == before
+@pytest.fixture
+def fresh(finished, db):
+    """Makes samples for the first host's recording, which is emptied. Their time 0 is long past."""
+    db.execute("DELETE FROM host_samples; DELETE FROM host_blocks")
+    first = "SELECT r.id FROM recordings r JOIN hosts h ON h.id = host_id ORDER BY name"
+    recording, origin_at = db.execute(first).fetchone()["id"], now(db) // 1 - 1000
+
+    def sample(second, *readings):
+        at, drives = (
+            origin_at + second,
+            {"a": DriveFlow(1, 4096, 2, 512), "b": DriveFlow(3, 9, 0, 0)},
+        )
+        rest = {"n": NicFlow(7, 8)}, [10, 30], [0, 4], 2**40, {}, list(readings)
+        return HostSample(recording, second, at, at + 1, drives, [], *rest)
+
+    return sample
 
 
-def test_a_block_with_a_gap_is_not_summed(finished, db):
-    last = samples_of(db, finished[1])[-1]
-    host_samples.pack(db, last.recording)
-    later = [
-        dataclasses.replace(last, start_at=last.end_at + n, end_at=last.end_at + n + 1)
-        for n in (0, 1, 3)
-    ]
-    host_samples.add(db, later)
-    host_samples.pack(db, last.recording)
-    assert samples_of(db, finished[1], EVERYTHING)[-3:] == later
+def test_a_sample_that_is_sent_again_counts_once(finished, db, fresh):
+    sent = [fresh(second) for second in range(100)]
+    for _ in range(2):
+        host_samples.add(db, rows(*sent, sent[-1]))
+        host_samples.add(db, rows(sent[-1]))
+        assert samples_of(db, finished[1]) == [*map(as_counters_read, sent)]
+        host_samples.pack(db, [sent[0].recording])
 
 
-def test_packing_passes_over_the_rows_that_it_deleted_before(finished, db):
+def as_counters_read(sample):
+    own = as_counters(sample)
+    own.back_end = own.back_end or ()
+    return own
+
+
+def test_no_sum_hides_a_gap(finished, db, fresh):
+    host_samples.add(db, rows(*map(fresh, (0, 1, 3))))
+    host_samples.pack(db, [fresh(0).recording])
+    summed = samples_of(db, finished[1], EVERYTHING)
+    assert [each.end_at - each.start_at for each in summed] == [2, 1]
+
+
+def test_rows_and_blocks_give_the_same_figures_and_readings(finished, db, fresh):
+    readings = [BackEndState(n, {"degraded": "\0"}) for n in range(3)]
+    sent = [fresh(0, readings[0]), fresh(1), fresh(2, *readings[1:])]
+    host_samples.insert(db, rows(*sent))
+    db.execute("""UPDATE recordings SET before = '{"back_end": {"kind": "md"}}'""")
+    for _ in range(2):
+        found = db.execute("SELECT * FROM reporting.host_counters").fetchall()
+        figures = [20, 30, 2, 2**40, 4, 2, 4105, 512, 7, 8]
+        assert [[*row.values()][3:] for row in found] == [figures] * 3
+        assert db.execute("SELECT FROM reporting.back_end_readings").rowcount == 3
+        assert samples_of(db, finished[1]) == [*map(as_counters_read, sent)]
+        news = recordings.back_end_news(db, finished[1]["id"], sent[0].end_at, silent_too=True)[0]
+        assert (news.first_at, news.states) == (sent[0].start_at, readings[1:])
+        host_samples.pack(db, [sent[0].recording])
+
+
+def test_a_sample_dated_in_the_future_swallows_none_that_follow(finished, db, fresh, caplog):
+    host_samples.add(db, rows(fresh(0), fresh(10**6)))
+    host_samples.pack(db, [fresh(0).recording])
+    host_samples.add(db, rows(fresh(1)))
+    assert samples_of(db, finished[1]) == [as_counters_read(fresh(n)) for n in (0, 1)]
+    assert "dated in the future" in caplog.text
+
+
+def test_packing_passes_over_the_rows_that_it_deleted_before(db, fresh):
     """They stay in the index for as long as an older transaction is open, such as a backup's."""
-    last = samples_of(db, finished[1])[-1]
     entries_read = "SELECT pg_stat_get_xact_tuples_returned('host_samples_pkey'::regclass) AS n"
     db.execute("SET LOCAL enable_seqscan = off")
     for minute in range(10):
-        starts = [last.end_at + 60 * minute + second for second in range(60)]
-        host_samples.add(db, [dataclasses.replace(last, start_at=s, end_at=s + 1) for s in starts])
         before = db.execute(entries_read).fetchone()["n"]
-        host_samples.pack(db, last.recording)
-    assert db.execute(entries_read).fetchone()["n"] - before <= 2 * 60
+        host_samples.add(db, rows(*map(fresh, range(60 * minute, 60 * minute + 60))))
+    # Packing reads each row to sum it and to delete it, and the rest is the planner's.
+    assert db.execute(entries_read).fetchone()["n"] - before <= 4 * 60
     assert not db.execute("SELECT FROM host_samples").rowcount
-
-
-def test_a_sample_that_no_block_can_hold_stops_nothing(finished, db):
-    last = samples_of(db, finished[1])[-1]
-    with pytest.raises(InputError, match="not finite"):
-        host_samples.add(db, [dataclasses.replace(last, end_at=float("nan"))])
-    odd = dataclasses.replace(last, end_at=last.end_at + 1, available_memory_bytes=2**70)
-    host_samples.add(db, [odd])
-    host_samples.pack(db, last.recording)
-    assert samples_of(db, finished[1])[-1] == odd

@@ -9,6 +9,7 @@ from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState
 from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
 from iofleet_agent.contract.messages import PROTOCOL, Poll, Registration, Report
 from tests.engine.test_lifecycle import Agent
+from tests.support.counters import carried
 
 
 def action(name, *, undo=True, affects=()):
@@ -97,4 +98,12 @@ class Acting(Agent):
             recording, self.sequence, end_at - 1, end_at, {}, [], {}, [], [], None, {}, states
         )
         snapshots = [HostSnapshot(recording, "before", facts)]
-        ingest(db, [(self.token_id, Report(self.host, host_samples=[sample], snapshots=snapshots))])
+        ingest(
+            db,
+            [
+                (
+                    self.token_id,
+                    Report(self.host, host_counters=carried(sample), snapshots=snapshots),
+                )
+            ],
+        )

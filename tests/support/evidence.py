@@ -16,6 +16,7 @@ from iofleet.model.step import Window
 from iofleet.planning.rates import demand_of
 from iofleet_agent.contract import hosts as h
 from iofleet_agent.contract.messages import Job
+from tests.support.counters import as_counters
 from tests.support.models import GIB, Interval, Traffic, member, table, target, traffic, worker_run
 
 
@@ -80,7 +81,7 @@ def evidence(
     recorded = []
     for n in range(hosts):
         first_at = 98 + rng.random()
-        samples = [sample(first_at + second) for second in range(seconds + 7)]
+        samples = [as_counters(sample(first_at + second)) for second in range(seconds + 7)]
         recorded.append(HostEvidence(f"h{n + 1}", replace(facts, machine=f"m{n}"), samples))
     runs = [replace(worker_run(w.member, w.intervals), stalls=w.stalls) for w in found]
     plan = StepPlan("k", "measure", "t", 1, params or {}, checksums=checksums)

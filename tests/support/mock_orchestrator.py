@@ -1,10 +1,13 @@
 """The orchestrator's side of the agent protocol, on loopback, with faults to order."""
 
+import base64
 import dataclasses
 import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.counters import as_json
 
 TOKEN = "agent-token"
 # Far from this machine's wall clock, which an agent must not use.
@@ -169,6 +172,8 @@ class MockOrchestrator:
                 self._assignments.pop(outcome["assignment"], None)
                 self._stopped.discard(outcome["assignment"])
         self.facts += report["facts"]
+        if block := base64.b64decode(report.get("host_counters", "")):
+            report["host_samples"] = as_json(block)
         for sample in report.get("host_samples", []):
             self.host_samples.setdefault((sample["recording"], sample["sequence"]), sample)
         self.snapshots += report.get("snapshots", [])

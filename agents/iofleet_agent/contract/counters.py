@@ -28,8 +28,8 @@ TICK_BYTES = 24
 
 def pack(sample: HostSample) -> bytes:
     """Raises ValueError if a number doesn't fit."""
-    flows = sample.drives, sample.nics, sample.processes
-    layout = _layout(*map(tuple, flows), len(sample.busy_pct), len(sample.steal_pct))
+    flows: tuple[Mapping[str, object], ...] = sample.drives, sample.nics, sample.processes
+    layout = _layout(*[(*named,) for named in flows], len(sample.busy_pct), len(sample.steal_pct))
     counts = [n for named in flows for flow in named.values() for n in vars(flow).values()]
     ticks = [n for tick in sample.ticks for n in (tick.end_at, tick.read_bytes, tick.write_bytes)]
     memory = -1 if sample.available_memory_bytes is None else sample.available_memory_bytes

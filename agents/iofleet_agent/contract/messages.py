@@ -18,7 +18,7 @@ from typing import Literal, Optional
 from iofleet_agent.contract.actions import ActionFacts, ActionOrder, ActionResult
 from iofleet_agent.contract.capabilities import Driver
 from iofleet_agent.contract.drivers import driver_for
-from iofleet_agent.contract.hosts import HostSample, HostSnapshot
+from iofleet_agent.contract.hosts import HostSnapshot
 from iofleet_agent.contract.options import Value
 
 PROTOCOL = 1
@@ -349,7 +349,8 @@ class Report:
     outcomes: list[Outcome] = field(default_factory=list)
     # Workers whose facts changed between assignments.
     facts: list[WorkerFacts] = field(default_factory=list)
-    host_samples: list[HostSample] = field(default_factory=list)
+    # A block of the host's samples (see counters.py), in base64.
+    host_counters: str = ""
     snapshots: list[HostSnapshot] = field(default_factory=list)
     actions: list[ActionResult] = field(default_factory=list)
 

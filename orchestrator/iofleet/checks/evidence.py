@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from iofleet.analysis.figures import Tallies
+from iofleet.analysis.host_counters import Counters
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.table import Intervals
 from iofleet.model.actions import ActionRun
@@ -13,7 +14,7 @@ from iofleet.model.plan import StepPlan
 from iofleet.model.spec import System
 from iofleet.model.step import Window
 from iofleet.model.summary import Conclusion
-from iofleet_agent.contract.hosts import HostFacts, HostSample
+from iofleet_agent.contract.hosts import HostFacts
 from iofleet_agent.contract.messages import Job
 
 
@@ -40,8 +41,8 @@ class HostEvidence:
     # None if its agent is offline, or sent nothing.
     facts: HostFacts | None
     # In order, from the start of `Evidence.quiet` to the step's end. Some may be missing.
-    # In the warm-up and where all workers are counted, one may stand for a minute, without ticks.
-    samples: list[HostSample]
+    # In the warm-up and where all workers are counted, one stands for many seconds.
+    samples: list[Counters]
 
 
 @dataclass(frozen=True)

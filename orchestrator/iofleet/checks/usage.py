@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from iofleet.analysis.host_counters import Counters
 from iofleet.analysis.table import Numbers
 from iofleet.model.step import Window
-from iofleet_agent.contract.hosts import DriveTick, HostSample
 
 # An agent's clock is corrected as it runs, so neighbouring samples may not meet exactly.
 _SEAM_S = 0.05
@@ -69,11 +69,11 @@ def share_within(start_at: float, end_at: float, span: Window) -> float:
     return overlap / (end_at - start_at) if overlap > 0 else 0.0
 
 
-def _touching(samples: Sequence[HostSample], span: Window) -> list[HostSample]:
+def _touching(samples: Sequence[Counters], span: Window) -> list[Counters]:
     return [s for s in samples if s.end_at > span.start_at and s.start_at < span.end_at]
 
 
-def covers(samples: Sequence[HostSample], span: Window) -> bool:
+def covers(samples: Sequence[Counters], span: Window) -> bool:
     reached_at = span.start_at
     touching = _touching(samples, span)
     for sample in touching:
@@ -83,24 +83,29 @@ def covers(samples: Sequence[HostSample], span: Window) -> bool:
     return bool(touching) and reached_at >= span.end_at - _SEAM_S
 
 
-def _ticks(sample: HostSample) -> Iterable[tuple[float, DriveTick]]:
-    """Each with its start."""
-    return zip([sample.start_at, *(t.end_at for t in sample.ticks)], sample.ticks, strict=False)
+def _ticks(sample: Counters) -> tuple[Numbers, Numbers, Numbers]:
+    """Their starts, their ends, and for each a row of the bytes read and written."""
+    table = sample.tick_table
+    return np.append(sample.start_at, table[:, 0])[:-1], table[:, 0], table[:, 1:]
 
 
-def _drive_shares(sample: HostSample, share: float, span: Window) -> tuple[float, float]:
+def _tick_shares(sample: Counters, span: Window) -> tuple[Numbers, Numbers]:
+    """The share of each that falls into the span, and its bytes."""
+    start_at, end_at, moved = _ticks(sample)
+    times = zip(start_at.tolist(), end_at.tolist(), strict=True)
+    return np.array([share_within(*each, span) for each in times]), moved
+
+
+def _drive_shares(sample: Counters, share: float, span: Window) -> tuple[float, float]:
     """The shares of its reads and of its writes that fall into the span."""
     if share == 1.0:
         return share, share
-    ticks = [(share_within(at, tick.end_at, span), tick) for at, tick in _ticks(sample)]
-    read, written = sum(t.read_bytes for _, t in ticks), sum(t.write_bytes for _, t in ticks)
-    return (
-        sum(part * t.read_bytes for part, t in ticks) / read if read else share,
-        sum(part * t.write_bytes for part, t in ticks) / written if written else share,
-    )
+    shares, moved = _tick_shares(sample, span)
+    (reads, writes), (read, written) = (shares @ moved).tolist(), moved.sum(axis=0).tolist()
+    return reads / read if read else share, writes / written if written else share
 
 
-def usage_of(samples: Sequence[HostSample], span: Window) -> Usage | None:
+def usage_of(samples: Sequence[Counters], span: Window) -> Usage | None:
     """None if the samples have a gap in the span."""
     if not covers(samples, span):
         return None
@@ -114,18 +119,19 @@ def usage_of(samples: Sequence[HostSample], span: Window) -> Usage | None:
             sum(flow[name].write_ios * writes for flow, _, writes in flows) / seconds,
             sum(flow[name].write_bytes * writes for flow, _, writes in flows) / seconds,
         )
-        for name in _in_all(s.drives for s, _ in parts)
+        for name in _in_all(s.layout.drives for s, _ in parts)
     }
+    ports = [(s.nics, share) for s, share in parts]
     nics = {
         name: (
-            sum(s.nics[name].received_bytes * share for s, share in parts) / seconds,
-            sum(s.nics[name].sent_bytes * share for s, share in parts) / seconds,
+            sum(flow[name].received_bytes * share for flow, share in ports) / seconds,
+            sum(flow[name].sent_bytes * share for flow, share in ports) / seconds,
         )
-        for name in _in_all(s.nics for s, _ in parts)
+        for name in _in_all(flow for flow, _ in ports)
     }
     processes = {}
-    for name in {name for s, _ in parts for name in s.processes}:
-        uses = [(s.processes[name], s, share) for s, share in parts if name in s.processes]
+    for name in {name for s, _ in parts for name in s.layout.processes}:
+        uses = [(s.processes[name], s, share) for s, share in parts if name in s.layout.processes]
         if any(use.count for use, _, _ in uses):
             cpus = sum(use.cpu_ms * share for use, _, share in uses) / 1000 / seconds
             memory = [use.memory_bytes for use, _, _ in uses]
@@ -139,77 +145,61 @@ def _in_all(names: Iterable[Collection[str]]) -> set[str]:
     return set(first).intersection(*rest)
 
 
-def _cpu(parts: Sequence[tuple[HostSample, float]]) -> Cpu | None:
+def _cpu(parts: Sequence[tuple[Counters, float]]) -> Cpu | None:
     timed = [(s, share * (s.end_at - s.start_at)) for s, share in parts if s.busy_pct]
     whole = sum(100 * len(s.busy_pct) * seconds for s, seconds in timed)
     if not whole:
         return None
-    stolen: dict[int, float] = {}
+    stolen = np.zeros(max(len(s.steal_pct) for s, _ in timed))
     for sample, seconds in timed:
-        for cpu, steal_pct in enumerate(sample.steal_pct):
-            stolen[cpu] = stolen.get(cpu, 0.0) + steal_pct / 100 * seconds
+        stolen[: len(sample.steal_pct)] += np.fromiter(sample.steal_pct, float) / 100 * seconds
     return Cpu(
         len(timed[0][0].busy_pct),
         sum(sum(s.busy_pct) * seconds for s, seconds in timed) / whole,
         sum(sum(s.steal_pct) * seconds for s, seconds in timed) / whole,
-        max(stolen.values(), default=0.0) / sum(seconds for _, seconds in timed),
+        float(stolen.max(initial=0)) / sum(seconds for _, seconds in timed),
     )
 
 
 def most_bytes(
-    samples: Sequence[HostSample], drives: Collection[str], span: Window
-) -> tuple[int, int]:
+    samples: Sequence[Counters], drives: Collection[str], span: Window
+) -> tuple[float, float]:
     """The most that the drives can have read and written: a tick that touches counts in full."""
-    read = written = 0
+    read = written = 0.0
     for sample in _touching(samples, span):
-        flows = [flow for name, flow in sample.drives.items() if name in drives]
-        reads, writes = sum(f.read_bytes for f in flows), sum(f.write_bytes for f in flows)
-        if sample.ticks and share_within(sample.start_at, sample.end_at, span) < 1:
-            ticks = [t for at, t in _ticks(sample) if share_within(at, t.end_at, span)]
-            reads = min(reads, sum(tick.read_bytes for tick in ticks))
-            writes = min(writes, sum(tick.write_bytes for tick in ticks))
+        _, reads, _, writes = sample.moved_by(drives)
+        if sample.packed_ticks and share_within(sample.start_at, sample.end_at, span) < 1:
+            shares, moved = _tick_shares(sample, span)
+            reads, writes = np.minimum((reads, writes), moved[shares > 0].sum(axis=0)).tolist()
         read, written = read + reads, written + writes
     return read, written
 
 
-def bytes_between(
-    samples: Sequence[HostSample], drives: Collection[str], edges: Numbers
-) -> Numbers:
+def bytes_between(samples: Sequence[Counters], drives: Collection[str], edges: Numbers) -> Numbers:
     """A row of what the drives read, and one of what they wrote, from each edge to the next."""
     touching = _touching(samples, Window(edges[0], edges[-1]))
-    ticks = [(touching[0].start_at, 0.0, 0.0)]
+    ticks = [np.array([[touching[0].start_at, 0, 0]])]
     for sample in touching:
-        read, written = _parts(sample, drives)
-        flows = sample.drives.values()
-        whole = DriveTick(
-            sample.end_at, sum(f.read_bytes for f in flows), sum(f.write_bytes for f in flows)
-        )
-        ticks += [
-            (tick.end_at, read * tick.read_bytes, written * tick.write_bytes)
-            for tick in sample.ticks or [whole]
-        ]
-    at, *moved = np.array(ticks).T
+        if sample.packed_ticks:
+            ticks.append(sample.tick_table * (1, *_parts(sample, drives)))
+        else:
+            ticks.append(np.array([[sample.end_at, *sample.moved_by(drives)[1::2]]]))
+    at, *moved = np.concatenate(ticks).T
     return np.array([np.diff(np.interp(edges, at, way.cumsum())) for way in moved])
 
 
-def _parts(sample: HostSample, drives: Collection[str]) -> tuple[float, float]:
+def _parts(sample: Counters, drives: Collection[str]) -> tuple[float, float]:
     """Ticks are of all of a host's drives. These are the parts of the reads and of the writes."""
-    flows = sample.drives.values()
-    own = [flow for name, flow in sample.drives.items() if name in drives]
-    return (
-        sum(f.read_bytes for f in own) / (sum(f.read_bytes for f in flows) or 1),
-        sum(f.write_bytes for f in own) / (sum(f.write_bytes for f in flows) or 1),
-    )
+    own, whole = sample.moved_by(drives), sample.moved_by(sample.layout.drives)
+    return own[1] / (whole[1] or 1), own[3] / (whole[3] or 1)
 
 
-def background_writes(
-    samples: Sequence[HostSample], drives: Collection[str], quiet: Window
-) -> float:
+def background_writes(samples: Sequence[Counters], drives: Collection[str], quiet: Window) -> float:
     """The bytes per second of the median tick; 0 if too few ticks lie in `quiet`."""
-    rates = [
-        _parts(sample, drives)[1] * tick.write_bytes / (tick.end_at - at)
-        for sample in _touching(samples, quiet)
-        for at, tick in _ticks(sample)
-        if quiet.start_at <= at < tick.end_at <= quiet.end_at
-    ]
+    rates: list[float] = []
+    for sample in _touching(samples, quiet):
+        start_at, end_at, moved = _ticks(sample)
+        within = (quiet.start_at <= start_at) & (start_at < end_at) & (end_at <= quiet.end_at)
+        written = _parts(sample, drives)[1] * moved[within, 1]
+        rates += (written / (end_at - start_at)[within]).tolist()
     return statistics.median_low(rates) if len(rates) >= _QUIET_TICKS else 0.0

@@ -1,41 +1,43 @@
-"""The hosts' samples in the database: a row for each at first, and then a block for each minute.
-
-A block keeps its samples whole, as deflated lines of JSON. Beside them are the figures that
-dashboards read and the sum that the checks do, so neither has to parse a long step's every second.
-"""
+"""The hosts' samples in the database: a row for each at first, and then a block for each minute."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 import logging
-import math
-import zlib
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-import psycopg
-from psycopg.types.json import Json
-from pydantic import TypeAdapter
+from psycopg.rows import tuple_row
 
-from iofleet.analysis.host_counters import Stretch, figures_of, stretch_of
+from iofleet.analysis.host_counters import FIGURES, Counters, condensed, sample_of
 from iofleet.analysis.table import Numbers
-from iofleet.errors import InputError
 from iofleet.model.step import Window
-from iofleet.store.database.pool import Connection, from_json
+from iofleet.store import host_blocks
+from iofleet.store.database.pool import Connection, from_json, to_json
+from iofleet.store.host_blocks import BLOCK_SAMPLES, ROW_COLUMNS, Row
 from iofleet_agent.contract.back_ends import BackEndState
-from iofleet_agent.contract.hosts import HostFacts, HostSample
+from iofleet_agent.contract.hosts import HostFacts
 
 log = logging.getLogger(__name__)
 
-BLOCK_SAMPLES = 60
-# Reports wait for it, and the default takes several times as long to save a few percent.
-_DEFLATE_LEVEL = 3
-_SAMPLE, _STRETCH = TypeAdapter(HostSample), TypeAdapter(Stretch)
-_READINGS = TypeAdapter(list[BackEndState])
+# Samples are timed on the database's clock, which an agent knows far better than this.
+AHEAD_S = 5
+# The end of the newest sample of the recording `r`. An older release may have stored one that is
+# dated in the future. The inner bound passes over deleted rows, which stay in the index while an
+# older transaction is open.
+REACHED_AT = f"""(
+    SELECT coalesce((SELECT max(end_at) FROM host_samples WHERE recording_id = r.id
+                     AND end_at > b.end_at AND end_at <= latest.at), b.end_at)
+    FROM (SELECT epoch_now() + {AHEAD_S} AS at OFFSET 0) latest,
+         LATERAL (SELECT coalesce(max(end_at), '-infinity') AS end_at FROM host_blocks
+                  WHERE recording_id = r.id AND end_at <= latest.at) b)"""
+# In binary, JSON is its text.
+_ROW_TYPES = ["int8", "float8", "float8", "bytea", "text"]
+_ROW_TYPES += ["int8" if name == "available_memory_bytes" else "float8" for name in FIGURES]
+_BLOCK = "bodies, NULL::bytea AS body, back_end::text, back_end_ends_at"
+_SINGLE = "NULL, body, back_end::text, NULL"
 
 
 @dataclass(frozen=True)
@@ -44,102 +46,99 @@ class Recorded:
     facts: HostFacts | None
 
 
-def add(db: Connection, samples: Sequence[HostSample]) -> None:
-    """The caller has locked their recordings. What a block reaches past was sent before."""
-    db.execute(
-        """
-        INSERT INTO host_samples SELECT recording, at, body::json
-        FROM unnest(%b::bigint[], %b::float8[], %b::text[]) new (recording, at, body)
-        WHERE NOT EXISTS (SELECT FROM host_blocks WHERE recording_id = recording AND end_at >= at)
-        ON CONFLICT DO NOTHING
-        """,
-        (
-            [s.recording for s in samples],
-            [float(s.end_at) for s in samples],
-            [*map(_body, samples)],
-        ),
-    )
-    # By the recording's id too, so that a cluster's hosts don't all pack in the same second.
-    due = {s.recording for s in samples if (s.sequence + s.recording) % BLOCK_SAMPLES == 0}
-    for recording in due:
-        pack(db, recording)
+def add(db: Connection, rows: Sequence[Row]) -> None:
+    """The caller has locked their recordings. What a recording has reached past was sent before.
 
-
-def _body(sample: HostSample) -> str:
-    numbers = [sample.start_at, sample.end_at, *(tick.end_at for tick in sample.ticks)]
-    numbers += [n for reading in sample.back_end for n in (reading.at, *reading.figures.values())]
-    with contextlib.suppress(ValueError):
-        if all(map(math.isfinite, numbers)):
-            return _SAMPLE.dump_json(sample).decode()
-    raise InputError(
-        f"host sample {sample.sequence}: a number is not finite, or a name is not text"
-    )
-
-
-def pack(db: Connection, recording: int) -> None:
-    """Moves a locked recording's rows into blocks. Rows that can't be packed are still read."""
-    try:
-        with db.transaction():
-            _pack(db, recording)
-    except (ValueError, OverflowError, psycopg.DataError) as problem:
-        log.warning("the samples of recording %d stay unpacked: %s", recording, problem)
-
-
-def _pack(db: Connection, recording: int) -> None:
-    # The planner takes this table for empty, and would run the subquery of an IN for each row.
-    # The bound passes over deleted rows, which stay while an older transaction is open.
-    while rows := db.execute(
-        """
-        DELETE FROM host_samples WHERE ctid = ANY(ARRAY(
-            SELECT ctid FROM host_samples WHERE recording_id = %(recording)s AND end_at > (
-                SELECT coalesce(max(end_at), '-infinity') FROM host_blocks
-                WHERE recording_id = %(recording)s)
-            ORDER BY end_at LIMIT %(most)s))
-        RETURNING end_at, body::text
-        """,
-        {"recording": recording, "most": BLOCK_SAMPLES},
-    ).fetchall():
-        _add_block(db, recording, [row["body"] for row in sorted(rows, key=lambda r: r["end_at"])])
-
-
-def _add_block(db: Connection, recording: int, bodies: Sequence[str]) -> None:
-    samples = [_SAMPLE.validate_json(body) for body in bodies]
-    stretch, figures = stretch_of(samples), [figures_of(sample) for sample in samples]
-    readings = [reading for sample in samples for reading in sample.back_end]
-    row = {
-        "recording_id": recording,
-        "start_at": samples[0].start_at,
-        "end_at": samples[-1].end_at,
-        "bodies": zlib.compress("\n".join(bodies).encode(), _DEFLATE_LEVEL),
-        "stretch": stretch and zlib.compress(_STRETCH.dump_json(stretch)),
-        "back_end": Json(_READINGS.dump_python(readings)) if readings else None,
-        "ends_at": [sample.end_at for sample in samples],
-    } | {name: [own[name] for own in figures] for name in figures[0]}
-    values = ", ".join(f"%({name})b" for name in row)
-    db.execute(f"INSERT INTO host_blocks ({', '.join(row)}) VALUES ({values})", row)
-
-
-def _lines(bodies: bytes) -> list[bytes]:
-    return zlib.decompress(bodies).split(b"\n")
-
-
-def bodies_of(db: Connection, recording: int) -> Iterator[tuple[float, dict[str, Any]]]:
-    """All of a recording's samples in order: each one's end, and its JSON as it was stored."""
-    query = """
-        SELECT end_at, bodies, NULL AS body FROM host_blocks WHERE recording_id = %(id)s UNION ALL
-        SELECT end_at, NULL, body FROM host_samples WHERE recording_id = %(id)s ORDER BY end_at
+    So a sample that is dated in the future is dropped: all that followed would seem old.
     """
-    with db.cursor(f"host_samples_{recording}") as rows:
+    if not rows:
+        return
+    found = db.cursor(row_factory=tuple_row, binary=True).execute(
+        f"SELECT id, {REACHED_AT}, epoch_now() FROM unnest(%s::bigint[]) r (id)",
+        (array_of({row.values[0] for row in rows}),),
+    )
+    known = found.fetchall()
+    reached_at, latest_at = {key: at for key, at, _ in known}, known[0][2] + AHEAD_S
+    new, due, ahead = [], set(), set()
+    for row in rows:
+        recording = row.values[0]
+        if row.end_at > latest_at:
+            ahead.add(recording)
+        elif row.end_at > reached_at[recording]:
+            reached_at[recording] = row.end_at
+            new.append(row)
+            # By the recording's id too, so that a cluster's hosts don't all pack in one second.
+            if (row.sequence + recording) % BLOCK_SAMPLES == 0:
+                due.add(recording)
+    for recording in ahead:
+        log.warning("recording %d: dropped samples that are dated in the future", recording)
+    insert(db, new)
+    pack(db, due)
+
+
+def array_of(ids: Iterable[int]) -> str:
+    """As SQL writes it, which is several times quicker than having a list adapted."""
+    return f"{{{','.join(map(str, ids))}}}"
+
+
+def insert(db: Connection, rows: Iterable[Row]) -> None:
+    statement = f"COPY host_samples ({', '.join(ROW_COLUMNS)}) FROM STDIN (FORMAT BINARY)"
+    with db.cursor().copy(statement) as copy:
+        copy.set_types(_ROW_TYPES)
+        for row in rows:
+            copy.write_row(row.values)
+
+
+def pack(db: Connection, recordings: Collection[int]) -> None:
+    """Moves the rows of locked recordings into blocks."""
+    for recording in recordings:
+        while _pack_oldest(db, recording) > BLOCK_SAMPLES:
+            pass
+
+
+_UNPACKED = """recording_id = %(id)s AND end_at > (
+    SELECT coalesce(max(end_at), '-infinity') FROM host_blocks WHERE recording_id = %(id)s)"""
+_MOVE = f"""
+    WITH moved AS (DELETE FROM host_samples WHERE recording_id = %(id)s
+                   AND end_at BETWEEN %(first_end_at)s AND %(end_at)s RETURNING *)
+    INSERT INTO host_blocks (recording_id, start_at, end_at, bodies, stretch, back_end,
+                             back_end_ends_at, ends_at, {", ".join(FIGURES)})
+    SELECT %(id)s, %(start_at)s, %(end_at)s, %(bodies)b, %(stretch)b, %(back_end)s::json,
+           %(back_end_ends_at)s::float8[],
+           {", ".join(f"array_agg({name})" for name in ("end_at", *FIGURES))}
+    FROM (SELECT * FROM moved ORDER BY end_at) ordered
+"""
+
+
+def _pack_oldest(db: Connection, recording: int) -> int:
+    """How many rows it saw, which is more than it packed if some are left."""
+    query = f"""
+        SELECT end_at, body, back_end::text FROM host_samples WHERE {_UNPACKED}
+        ORDER BY end_at LIMIT {BLOCK_SAMPLES + 1}
+    """
+    cursor = db.cursor(row_factory=tuple_row, binary=True)
+    if rows := cursor.execute(query, {"id": recording}).fetchall():
+        ends_at, bodies, readings = zip(*rows[:BLOCK_SAMPLES], strict=True)
+        block = host_blocks.block_of(bodies, readings)
+        cursor.execute(_MOVE, block | {"id": recording, "first_end_at": ends_at[0]})
+    return len(rows)
+
+
+def bodies_of(db: Connection, recording: int, number: int) -> Iterator[dict[str, Any]]:
+    """All of a recording's samples in order, as the JSON of the recording with that number."""
+    query = f"""
+        SELECT end_at, {_BLOCK} FROM host_blocks WHERE recording_id = %(id)s UNION ALL
+        SELECT end_at, {_SINGLE} FROM host_samples WHERE recording_id = %(id)s ORDER BY end_at
+    """
+    with db.cursor(f"host_samples_{recording}", binary=True) as rows:
         for row in rows.execute(query, {"id": recording}):
-            if row["bodies"] is None:
-                yield row["end_at"], row["body"]
-            else:
-                yield from ((b["end_at"], b) for b in map(json.loads, _lines(row["bodies"])))
+            for body, sample in zip(*host_blocks.samples_of(row), strict=True):
+                yield to_json(sample_of(number, body, sample.back_end)).obj
 
 
 def of_campaign(
     db: Connection, campaign_id: str, since_at: float, *coarse: Window
-) -> list[tuple[str, HostFacts | None, list[HostSample]]]:
+) -> list[tuple[str, HostFacts | None, list[Counters]]]:
     """Each host's name, facts and samples from that time on. Within a `coarse` span, summed."""
     hosts = db.execute(
         """
@@ -152,7 +151,7 @@ def of_campaign(
         (
             row["name"],
             row["before"] and from_json(HostFacts, row["before"]),
-            list(_since(db, row["id"], since_at, coarse)),
+            _since(db, row["id"], since_at, coarse),
         )
         for row in hosts.fetchall()
     ]
@@ -160,16 +159,17 @@ def of_campaign(
 
 def _since(
     db: Connection, recording: int, since_at: float, coarse: Sequence[Window]
-) -> Iterator[HostSample]:
+) -> list[Counters]:
     rows = db.execute(
-        """
-        SELECT end_at, summed, CASE WHEN summed THEN stretch ELSE bodies END AS packed, NULL AS body
+        f"""
+        SELECT end_at, CASE WHEN summed THEN stretch END AS stretch,
+               CASE WHEN NOT summed THEN bodies END AS {_BLOCK}
         FROM host_blocks, LATERAL (SELECT stretch IS NOT NULL AND EXISTS (
             SELECT FROM unnest(%(starts)s::float8[], %(ends)s::float8[]) span (from_at, to_at)
             WHERE start_at >= from_at AND end_at <= to_at) AS summed) s
         WHERE recording_id = %(id)s AND end_at > %(since_at)s
         UNION ALL
-        SELECT end_at, false, NULL, body::text FROM host_samples
+        SELECT end_at, NULL, {_SINGLE} FROM host_samples
         WHERE recording_id = %(id)s AND end_at > %(since_at)s ORDER BY end_at
         """,
         {
@@ -180,17 +180,17 @@ def _since(
         },
         binary=True,
     )
+    samples: list[Counters] = []
     for row in rows:
-        lines = _lines(row["packed"]) if row["packed"] else [row["body"]]
-        parsed = map((_STRETCH if row["summed"] else _SAMPLE).validate_json, lines)
-        wanted = (sample for sample in parsed if sample.end_at > since_at)
-        for within, group in groupby(wanted, lambda sample: _around(sample, coarse)):
-            samples = list(group)
-            stretch = stretch_of(samples) if within and len(samples) > 1 else None
-            yield from [stretch] if stretch else samples
+        if row["stretch"]:
+            samples.append(host_blocks.sum_of(row["stretch"], row["back_end"]))
+        else:
+            samples += [s for s in host_blocks.samples_of(row)[1] if s.end_at > since_at]
+    groups = groupby(samples, lambda sample: _around(sample, coarse))
+    return [each for within, own in groups for each in (condensed([*own]) if within else own)]
 
 
-def _around(sample: HostSample, spans: Sequence[Window]) -> list[Window]:
+def _around(sample: Counters, spans: Sequence[Window]) -> list[Window]:
     return [s for s in spans if s.start_at <= sample.start_at and sample.end_at <= s.end_at]
 
 
@@ -218,12 +218,11 @@ def behind_load(
     A row is the sample's start and end, and those drives' read and write IOPS.
     """
     rows = db.execute(
-        """
-        SELECT start_at, ends_at, drive_read_iops, drive_write_iops, back_end::text, stretch,
-               bodies, NULL AS body
+        f"""
+        SELECT start_at, end_at, ends_at, drive_read_iops, drive_write_iops, stretch, {_BLOCK}
         FROM host_blocks WHERE recording_id = %(id)s AND end_at > %(from)s AND start_at < %(to)s
         UNION ALL
-        SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, body::text FROM host_samples
+        SELECT start_at, end_at, NULL, NULL, NULL, NULL, {_SINGLE} FROM host_samples
         WHERE recording_id = %(id)s AND end_at > %(from)s AND end_at < %(to)s
         """,
         {"id": recording, "from": span.start_at, "to": span.end_at},
@@ -232,26 +231,22 @@ def behind_load(
     readings: list[BackEndState] = []
     rates: list[tuple[float, ...]] = []
     for row in rows:
-        if row["bodies"] and not drives:
-            readings += _READINGS.validate_json(row["back_end"] or "[]")
-        elif row["stretch"] and _counted(row["stretch"]) == drives:
-            readings += _READINGS.validate_json(row["back_end"] or "[]")
+        readings += host_blocks.readings_of(row["back_end"])
+        if not drives:
+            continue
+        if row["stretch"] and {*host_blocks.sum_of(row["stretch"], None).layout.drives} == drives:
             times = [row["start_at"], *row["ends_at"][:-1]], row["ends_at"]
             rates += zip(*times, row["drive_read_iops"], row["drive_write_iops"], strict=True)
         else:
-            for line in _lines(row["bodies"]) if row["bodies"] else [row["body"]]:
-                sample = _SAMPLE.validate_json(line)
-                readings += sample.back_end
-                if sample.drives.keys() >= drives and sample.end_at > sample.start_at:
-                    rates.append(_rates(sample, drives))
+            rates += [
+                _rates(sample, drives)
+                for sample in host_blocks.samples_of(row)[1]
+                if {*sample.layout.drives} >= drives and sample.end_at > sample.start_at
+            ]
     return readings, np.array(rates, float).reshape(-1, 4)
 
 
-def _counted(stretch: bytes) -> set[str]:
-    return set(json.loads(zlib.decompress(stretch))["drives"])
-
-
-def _rates(sample: HostSample, drives: Set[str]) -> tuple[float, ...]:
-    flows, seconds = [sample.drives[name] for name in drives], sample.end_at - sample.start_at
-    reads, writes = sum(f.read_ios for f in flows), sum(f.write_ios for f in flows)
+def _rates(sample: Counters, drives: Set[str]) -> tuple[float, ...]:
+    reads, _, writes, _ = sample.moved_by(drives)
+    seconds = sample.end_at - sample.start_at
     return sample.start_at, sample.end_at, reads / seconds, writes / seconds

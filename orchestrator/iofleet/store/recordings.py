@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import json
-import zlib
+import base64
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
-from iofleet.errors import ForbiddenError
+from psycopg.rows import tuple_row
+
+from iofleet.errors import ForbiddenError, InputError
 from iofleet.store import host_samples
 from iofleet.store.database.pool import (
     Connection,
     column,
     exists,
     from_json,
-    insert,
     one,
     to_json,
     update,
 )
-from iofleet.store.database.signals import host_topic, notify, notify_hosts
+from iofleet.store.database.signals import notify_hosts
 from iofleet.store.fleet import ONLINE, Host
+from iofleet.store.host_blocks import Row, readings_of, row_of
+from iofleet_agent.contract import counters
 from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.hosts import HostFacts
 from iofleet_agent.contract.messages import Report
@@ -71,10 +72,13 @@ def ensure(
                           WHERE host_id = h.id AND campaign_id = %s AND stopped_at IS NULL)
         ORDER BY id
     """
-    for host_id in column(db, unrecorded, list(clusters), list(own_hosts), campaign_id):
-        db.execute(f"{_STOP} AND host_id = %s", (host_id,))
-        insert(db, "recordings", {"campaign_id": campaign_id, "host_id": host_id})
-        notify(db, host_topic(host_id))
+    if host_ids := column(db, unrecorded, list(clusters), list(own_hosts), campaign_id):
+        db.execute(f"{_STOP} AND host_id = ANY(%s)", (host_ids,))
+        db.execute(
+            "INSERT INTO recordings (campaign_id, host_id) SELECT %s, unnest(%s::bigint[])",
+            (campaign_id, host_ids),
+        )
+        notify_hosts(db, host_ids)
 
 
 def stop(db: Connection, campaign_id: str) -> None:
@@ -92,29 +96,44 @@ def current(db: Connection, host_ids: Sequence[int]) -> dict[int, int]:
 
 def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
     """A restarted agent numbers its samples anew, so they are told apart by their times."""
-    samples = [sample for _, report in reports for sample in report.host_samples]
-    snapshots = [snapshot for _, report in reports for snapshot in report.snapshots]
-    ids = {each.recording for each in samples} | {each.recording for each in snapshots}
-    if not ids:
+    rows: list[Row] = []
+    claims: set[tuple[int, int]] = set()
+    for host, report in reports:
+        own = _rows_of(report)
+        rows += own
+        claims.update([(row.values[0], host.id) for row in own])
+        claims.update([(snapshot.recording, host.id) for snapshot in report.snapshots])
+    if not claims:
         return
-    rows = db.execute(
+    found = db.cursor(row_factory=tuple_row).execute(
         """
         SELECT id, host_id FROM recordings WHERE id = ANY(%s::bigint[])
         ORDER BY id FOR NO KEY UPDATE
         """,
-        (list(ids),),
+        (host_samples.array_of(key for key, _ in claims),),
     )
-    owners = {row["id"]: row["host_id"] for row in rows}
-    for host, report in reports:
-        own = {s.recording for s in report.host_samples} | {s.recording for s in report.snapshots}
-        if any(owners.get(key, host.id) != host.id for key in own):
-            raise ForbiddenError(f"the report holds a recording that is not one of {host.name}'s")
-    host_samples.add(db, [sample for sample in samples if sample.recording in owners])
-    for snapshot in snapshots:
+    owners: dict[int, int] = dict(found.fetchall())
+    for key, host_id in claims:
+        if owners.get(key, host_id) != host_id:
+            name = next(host.name for host, _ in reports if host.id == host_id)
+            raise ForbiddenError(f"the report holds a recording that is not one of {name}'s")
+    host_samples.add(db, [row for row in rows if row.values[0] in owners])
+    for snapshot in (snapshot for _, report in reports for snapshot in report.snapshots):
         moment = "before" if snapshot.moment == "before" else "after"
         update(db, "recordings", snapshot.recording, **{moment: to_json(snapshot.facts)})
         if snapshot.moment == "after":
-            host_samples.pack(db, snapshot.recording)
+            host_samples.pack(db, [snapshot.recording])
+
+
+def _block_of(report: Report) -> bytes:
+    return base64.b64decode(report.host_counters)
+
+
+def _rows_of(report: Report) -> list[Row]:
+    try:
+        return [row_of(*sample) for sample in counters.split(_block_of(report))]
+    except ValueError as problem:
+        raise InputError(f"a sample of the host's counters: {problem}") from None
 
 
 def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
@@ -122,11 +141,9 @@ def lag_behind(db: Connection, campaign_id: str, until_at: float) -> bool:
     query = f"""
         SELECT FROM recordings r JOIN hosts h ON h.id = r.host_id
         WHERE campaign_id = %s AND stopped_at IS NULL AND {ONLINE}
-          AND (before IS NULL OR NOT EXISTS (
-              SELECT FROM host_samples WHERE recording_id = r.id AND end_at >= %s
-              UNION ALL SELECT FROM host_blocks WHERE recording_id = r.id AND end_at >= %s))
+          AND (before IS NULL OR {host_samples.REACHED_AT} < %s)
     """
-    return exists(db, query, campaign_id, until_at, until_at)
+    return exists(db, query, campaign_id, until_at)
 
 
 def back_end_news(
@@ -136,14 +153,18 @@ def back_end_news(
     rows = db.execute(
         f"""
         SELECT h.name, before->'back_end'->>'id' AS system,
-            least((SELECT (body->>'start_at')::float8 FROM host_samples WHERE recording_id = r.id
+            least((SELECT start_at FROM host_samples WHERE recording_id = r.id
                    ORDER BY end_at LIMIT 1),
                   (SELECT start_at FROM host_blocks WHERE recording_id = r.id
                    ORDER BY end_at LIMIT 1)) AS first_at,
-            ARRAY(SELECT bodies FROM host_blocks
-                  WHERE recording_id = r.id AND end_at > %(since_at)s ORDER BY end_at) AS blocks,
-            ARRAY(SELECT body->>'back_end' FROM host_samples
-                  WHERE recording_id = r.id AND end_at > %(since_at)s ORDER BY end_at) AS readings
+            ARRAY(SELECT reading::text FROM host_blocks, ROWS FROM (
+                      json_array_elements(back_end), unnest(back_end_ends_at))
+                      WITH ORDINALITY own (reading, came_at, number)
+                  WHERE recording_id = r.id AND end_at > %(since_at)s AND came_at > %(since_at)s
+                  ORDER BY end_at, number) AS packed,
+            ARRAY(SELECT back_end::text FROM host_samples
+                  WHERE recording_id = r.id AND end_at > %(since_at)s AND back_end IS NOT NULL
+                  ORDER BY end_at) AS readings
         FROM recordings r JOIN hosts h ON h.id = r.host_id
         WHERE campaign_id = %(id)s AND stopped_at IS NULL
           AND ({ONLINE} OR %(silent_too)s AND before IS NOT NULL)
@@ -154,12 +175,8 @@ def back_end_news(
     )
     news = []
     for row in rows:
-        lines = [line for block in row["blocks"] for line in zlib.decompress(block).split(b"\n")]
-        # Most of a block is older than is asked for.
-        packed = takewhile(lambda body: body["end_at"] > since_at, map(json.loads, reversed(lines)))
-        found = [state for body in reversed([*packed]) for state in body.get("back_end", [])]
-        found += [state for own in row["readings"] for state in json.loads(own or "[]")]
-        states = [from_json(BackEndState, state) for state in found]
+        lists = [f"[{','.join(row['packed'])}]", *row["readings"]]
+        states = [state for own in lists for state in readings_of(own)]
         news.append(BackEndNews(row["name"], row["system"], row["first_at"], states))
     return news
 

@@ -142,7 +142,7 @@ def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
     @routes.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
     async def report(request: Request, body: Report) -> None:
         # It is committed before the answer goes out.
-        backlog = len(body.samples) + len(body.host_samples) > _MOST_SHARED_SAMPLES
+        backlog = len(body.samples) + len(body.host_counters) // 1000 > _MOST_SHARED_SAMPLES
         await (store.alone if backlog else store)((request.state.token.id, body))
         signals.wake(SCHEDULER)
 

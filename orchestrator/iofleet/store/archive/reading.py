@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import psycopg
 from psycopg.types.json import Json
 from pydantic import ValidationError
 
 from iofleet.errors import ConflictError
-from iofleet.store import actions
+from iofleet.store import actions, host_samples
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader, first_fault
 from iofleet.store.archive.writing import select
 from iofleet.store.database.pool import Connection, allow_long_pauses, column, insert, now, one
+from iofleet.store.host_blocks import Row, row_of
+from iofleet_agent.contract import counters
 
 # Reads a campaign that is not yet committed, and refuses the archive if that fails.
 ReadCheck = Callable[[Connection, Reader, str], None]
@@ -135,7 +137,16 @@ def _add_recordings(db: Connection, archive: Reader, campaign_id: str) -> None:
         row = _row(each, "recording", campaign_id=campaign_id, stopped_at=stopped_at)
         ids[each.recording] = _add_one(db, "recordings", row)
     found = archive.lines(records.HOST_SAMPLES, records.HostSampleRecord)
-    _add(db, "host_samples", (_row(s, "recording", recording_id=ids[s.recording]) for s in found))
+    host_samples.insert(db, (_host_sample(archive, ids[s.recording], s.body) for s in found))
+    host_samples.pack(db, [cast(int, recording) for recording in ids.values()])
+
+
+def _host_sample(archive: Reader, recording: object, body: Mapping[str, Any]) -> Row:
+    try:
+        (sample,) = counters.split(counters.pack_json({**body, "recording": recording}))
+        return row_of(*sample)
+    except ValueError as problem:
+        archive.refuse(f"a sample of a host's counters can't be read: {problem}")
 
 
 class _Ids(dict[object, object]):

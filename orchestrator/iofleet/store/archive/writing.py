@@ -58,7 +58,7 @@ def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
 def _host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSampleRecord]:
     rows = db.execute(f"SELECT id, recording FROM {_RECORDINGS} ORDER BY id", (campaign_id,))
     for row in rows.fetchall():
-        for end_at, body in host_samples.bodies_of(db, row["id"]):
+        for body in host_samples.bodies_of(db, row["id"], row["recording"]):
             yield records.HostSampleRecord.model_construct(
-                recording=row["recording"], end_at=end_at, body=body
+                recording=row["recording"], end_at=body["end_at"], body=body
             )
