@@ -106,6 +106,13 @@ install_test_tools() {
     return "$status"
 }
 
+install_long_tools() {
+    # The pods of these tests need root. The package has a kubelet too, which is never started.
+    [ "$(uname)" = Linux ] && [ "$(id -u)" = 0 ] || return 0
+    conda_install kubernetes kube-apiserver kubectl etcd bwrap -- \
+        kubernetes-server=1.34 kubernetes-client=1.34 etcd bubblewrap </dev/null
+}
+
 install_lab_tools() {
     local need missing=()
     [ "$(id -u)" = 0 ] && have apt-get || die "--lab needs root on Debian"

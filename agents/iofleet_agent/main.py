@@ -25,6 +25,7 @@ from iofleet_agent.contract.errors import InputError, IofleetError, os_errors
 from iofleet_agent.executor import Executor
 from iofleet_agent.http_client import HttpClient, check_url, check_urls
 from iofleet_agent.lifecycle import Agent
+from iofleet_agent.pod import command as pod
 from iofleet_agent.setup.commands import COMMANDS, PROGRAM, Parser
 from iofleet_agent.spool import Spool
 from iofleet_agent.state_folder import hold_state
@@ -40,6 +41,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")
+        if arguments[:1] == ["pod"]:
+            return pod.run(arguments[1:], main)
         if arguments and arguments[0] in COMMANDS:
             return COMMANDS[arguments[0]](arguments[1:])
         _run(_parser().parse_args(arguments))

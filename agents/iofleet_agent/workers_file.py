@@ -183,7 +183,7 @@ def _drive(text: str, folder: Path) -> str:
         mode = Path(path).stat().st_mode
     except OSError as problem:
         raise ValueError(f"can't be found ({problem.strerror}); {fix}") from None
-    if not stat.S_ISBLK(mode):
+    if not stat.S_ISBLK(mode) and Path(path).parent != Path("/sys/block"):
         raise ValueError(f"is not a block device; {fix}")
     return path
 

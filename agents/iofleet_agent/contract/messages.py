@@ -26,6 +26,8 @@ POLL_S = 5.0
 # No fill job runs for longer than this, and an agent begins none unless the orchestrator has
 # answered within as long. So a fill ends at most twice this after the agent was last heard.
 FILL_CHUNK_S = 30
+# A pod's worker has this label, with the name of the machine that it runs on.
+NODE_LABEL = "node"
 # Only such an identity shows by itself that two machines have the same device.
 WORLD_WIDE = ("naa.", "eui.", "uuid.")
 
@@ -359,3 +361,5 @@ class Report:
 class Farewell:
     host: str
     instance: str
+    # The host will not come back, so it leaves the fleet, whichever instance says so.
+    for_good: bool = False

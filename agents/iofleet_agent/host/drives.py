@@ -45,6 +45,9 @@ class DriveChoice:
 
 def block_number(path: str) -> str | None:
     """MAJOR:MINOR, if the path leads to a block device. It is not opened."""
+    # A container has a drive's folder there, but not its node.
+    if Path(path).parent == Path("/sys/block"):
+        return text(Path(path, "dev"))
     try:
         status = Path(path).stat()
     except OSError:

@@ -85,7 +85,7 @@ def _iops(loads: Sequence[WorkerLoad]) -> dict[str, float]:
 
 
 def _among_workers(loads: Sequence[WorkerLoad]) -> Iterator[_Outlier]:
-    hosts = grouped(loads, lambda load: f"host {load.host}")
+    hosts = grouped(loads, lambda load: f"host {load.worker.member.node}")
     # Workers on a crowded host are slower for a reason.
     sizes = {len(own) for own in hosts.values()}
     if len(hosts) > 1 and len(sizes) == 1 and sizes != {1}:

@@ -15,6 +15,7 @@ from iofleet.cli.commands import (
     comparing,
     fleet,
     importing,
+    kubernetes,
     results,
     saved_specs,
     services,
@@ -30,7 +31,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (services, campaigns, results, comparing, saved_specs, importing, fleet, admin):
+for group in (
+    services,
+    campaigns,
+    results,
+    comparing,
+    saved_specs,
+    importing,
+    fleet,
+    kubernetes,
+    admin,
+):
     app.add_typer(group.app)
 
 

@@ -20,7 +20,7 @@ from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.terminal import say
 from iofleet.errors import ConflictError, InputError, UnavailableError
 from iofleet.server import interpreter
-from iofleet.server.settings import Settings
+from iofleet.server.settings import AGENT_TOKEN_VARIABLE, Settings
 from iofleet_agent.contract.data_dir import ADDRESS_FILE, AGENT_TOKEN_FILE
 from iofleet_agent.contract.errors import os_errors
 
@@ -178,8 +178,11 @@ def _await_webhooks(running: Orchestrator) -> None:
 
 def _provide_tokens(running: Orchestrator, folder: Path) -> None:
     """Whoever can read the folder can read its database, so a token there gives nothing away."""
-    from iofleet.store.tokens import Role, create_token, find_token
+    from iofleet.store.tokens import Role, adopt_agent_token, create_token, find_token
 
+    if given := os.environ.get(AGENT_TOKEN_VARIABLE, "").strip():
+        with running.pool.connection() as db:
+            adopt_agent_token(db, given, AGENT_TOKEN_VARIABLE)
     files: dict[Role, str] = {"admin": ADMIN_TOKEN_FILE, "agent": AGENT_TOKEN_FILE}
     for role, name in files.items():
         path = folder / name

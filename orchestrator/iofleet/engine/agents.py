@@ -34,7 +34,9 @@ def register(db: Connection, token_id: int, registration: Registration) -> None:
 
 def leave(db: Connection, token_id: int, farewell: Farewell) -> None:
     (host,) = fleet.own_hosts(db, [(token_id, farewell.host)])
-    if host.instance == farewell.instance:
+    if farewell.for_good:
+        fleet.retire_host(db, host.name)
+    if farewell.for_good or host.instance == farewell.instance:
         fleet.record_departure(db, host.id)
         reason = f"its agent on {host.name} was shut down"
         assignments.abandon(db, host.id, unless_taken_by="", reason=reason)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from iofleet.errors import RefusedError, WorkersNotReadyError
 from iofleet.model.spec import Spec
-from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
+from iofleet_agent.contract.messages import NODE_LABEL, TargetFacts, WorkerFacts
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,12 @@ class Member:
     def labels(self) -> dict[str, str]:
         given = {"host": self.host, "cluster": self.cluster, "name": self.facts.name}
         return self.facts.labels | given
+
+    @property
+    def node(self) -> str:
+        """Its host, unless that is a pod: one worker of the same name, labelled with its node."""
+        is_pod = self.facts.server is None and self.facts.name == self.host
+        return self.facts.labels.get(NODE_LABEL, self.host) if is_pod else self.host
 
 
 def matches(member: Member, selector: dict[str, list[str]]) -> bool:

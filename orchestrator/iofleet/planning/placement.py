@@ -46,7 +46,7 @@ def _interleaved(rows: Iterable[Sequence[T]]) -> list[T]:
 
 
 def _by_host(members: Sequence[Member]) -> list[list[Member]]:
-    return list(grouped(members, lambda member: member.host).values())
+    return list(grouped(members, lambda member: member.node).values())
 
 
 def _first(items: Sequence[T], load: Mapping[str, Value], option: str, noun: str) -> list[T]:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from iofleet.errors import InputError
 
+# An agents' token that was made before the orchestrator, as one in a Kubernetes Secret is.
+AGENT_TOKEN_VARIABLE = "IOFLEET_AGENT_TOKEN"
+
 
 @dataclass(frozen=True)
 class Identity:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import secrets
 from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
 
-from iofleet.errors import NotFoundError
+from iofleet.errors import InputError, NotFoundError
 from iofleet.model.values import Time
 from iofleet.store.database.pool import Connection, exists, insert, one
 
@@ -33,6 +34,23 @@ def create_token(db: Connection, role: Role, name: str) -> tuple[Token, str]:
     secret = f"iof_{secrets.token_hex(32)}"
     row = {"digest": digest_of(secret), "role": role, "name": name}
     return Token(**one(insert(db, "tokens", row, f"RETURNING {COLUMNS}"))), secret
+
+
+def adopt_agent_token(db: Connection, secret: str, name: str) -> None:
+    """A new secret replaces the last of that name and keeps its hosts. A revoked one stays so."""
+    if not re.fullmatch(r"iof_[0-9a-f]{64}", secret):
+        raise InputError(f"{name} is not a token; write iof_ and 64 random hexadecimal digits")
+    row = {"digest": digest_of(secret), "role": "agent", "name": name}
+    db.execute(
+        """
+        UPDATE tokens SET digest = %(digest)s
+        WHERE id = (SELECT max(id) FROM tokens
+                    WHERE name = %(name)s AND role = %(role)s AND revoked_at IS NULL)
+          AND NOT EXISTS (SELECT FROM tokens WHERE digest = %(digest)s)
+        """,
+        row,
+    )
+    insert(db, "tokens", row, "ON CONFLICT (digest) DO NOTHING")
 
 
 def find_token(db: Connection, secret: str) -> Token | None:

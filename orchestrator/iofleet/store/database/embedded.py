@@ -44,6 +44,9 @@ def embedded_postgres(data: Path) -> Iterator[str]:
     """Yields a connection string. Call it from the main thread: the server dies with its caller."""
     address, port = _address_for_readers()
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Kubernetes may open a volume's folders to a group, and PostgreSQL would refuse to start.
+    if data.stat().st_mode & 0o027:
+        data.chmod(0o700)
     private_id = account.private_id(data)
     binaries = _binaries(for_another_user=os.geteuid() == 0)
     log_path = data.with_name(f"{data.name}.log")

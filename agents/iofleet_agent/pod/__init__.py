@@ -1,0 +1,1 @@
+"""The agent in a Kubernetes pod."""

@@ -1,0 +1,1 @@
+"""The manifests that `iofleet k8s` prints."""
