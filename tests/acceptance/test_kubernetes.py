@@ -150,6 +150,7 @@ def test_a_campaign_in_restricted_pods_catches_the_storages_cache(cluster, tmp_p
     done = campaign()
     (honest,) = json.loads(done.stdout)["steps"]
     assert honest["workers"]["reported"] == 2
+    assert honest["scope"] == "drives"
     assert drives_check(honest)["outcome"] == "pass", drives_check(honest)
     assert drives_check(honest)["figures"]["read_pct"] == pytest.approx(100, abs=10)
 
