@@ -29,6 +29,7 @@ from iofleet_agent.contract.messages import (
     Orders,
     Poll,
     Registration,
+    WorkerFacts,
 )
 from iofleet_agent.executor import Executor
 from iofleet_agent.host.recorder import Recorder, RecorderSettings
@@ -66,18 +67,18 @@ class Agent:
         *,
         transient: bool = False,
         on_registered: Callable[[], None] = lambda: None,
+        changes: Callable[[], tuple[HostConfig, Executor] | None] = lambda: None,
     ) -> None:
         self._config = config
         self._client = client
         self._actions = actions
         self._transient = transient
         self._on_registered = on_registered
+        self._changes = changes
+        self._spool = spool
         self._instance = secrets.token_hex(8)
         self._uploader = Uploader(config.host, spool, client)
-        self._tasks = TaskPool(config.workers, executor, spool, self._in_touch, self._cut_sample)
-        self._recorder = Recorder(
-            RecorderSettings(config, spool, self._tasks.facts, self._worth_recording)
-        )
+        self._tasks, self._recorder = self._equip(config, executor)
         self._offset: clock.Offset
         self._clock: clock.SlewedClock
         self._heard_s = -math.inf
@@ -88,6 +89,9 @@ class Agent:
     def ask_to_end(self) -> None:
         """Safe in a signal handler, as setting an Event is not."""
         self._endings.put(None)
+
+    def facts(self) -> list[WorkerFacts]:
+        return self._tasks.facts()
 
     def run(self) -> None:
         """Work until asked to end. Raises the reason if it ends for any other."""
@@ -106,6 +110,25 @@ class Agent:
                 _try_for(LEAVE_TIMEOUT_S, lambda: self._client.call("/leave", farewell))
         if problem is not None:
             raise problem
+
+    def _equip(self, config: HostConfig, executor: Executor) -> tuple[TaskPool, Recorder]:
+        tasks = TaskPool(config.workers, executor, self._spool, self._in_touch, self._cut_sample)
+        settings = RecorderSettings(config, self._spool, tasks.facts, self._worth_recording)
+        return tasks, Recorder(settings)
+
+    def _take_up_changes(self) -> None:
+        """Of the workers file. Call it only between campaigns."""
+        if self._tasks.has_work() or (changed := self._changes()) is None:
+            return
+        self._recorder.follow(None, self._offset.now)
+        tasks, recorder = self._equip(*changed)
+        tasks.follow(self._tasks)
+        tasks.inspect_all()
+        if not self._leaving.is_set():
+            self._config, self._tasks, self._recorder = changed[0], tasks, recorder
+            self._actions.offer(self._config.actions)
+            log.info("the workers file has changed, and is taken up")
+            self._register()
 
     def _wait_for_ending(self) -> Exception | None:
         # A signal that lands on another thread is handled only once this one wakes.
@@ -198,6 +221,9 @@ class Agent:
             orders = self._next_orders(last)
             news = False
             if orders is not None:
+                # Also as a campaign begins: a consent that was withdrawn just before it must count.
+                if orders.recording is None or orders.recording != last.recording:
+                    self._take_up_changes()
                 self._set_clock(orders.recording, last.recording)
                 self._actions.obey(orders.actions, self._clock.now)
                 self._recorder.follow(orders.recording, self._clock.now)

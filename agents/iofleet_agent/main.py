@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import logging
@@ -26,6 +27,7 @@ from iofleet_agent.executor import Executor
 from iofleet_agent.http_client import HttpClient, check_url, check_urls
 from iofleet_agent.lifecycle import Agent
 from iofleet_agent.pod import command as pod
+from iofleet_agent.reloading import WorkersFile
 from iofleet_agent.setup.commands import COMMANDS, PROGRAM, Parser
 from iofleet_agent.spool import Spool
 from iofleet_agent.state_folder import hold_state
@@ -98,12 +100,15 @@ def _run(options: argparse.Namespace) -> None:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     data_dir = (options.data_dir or default_data_dir()).absolute()
     undone = undo_abandoned(data_dir)
-    config = load_workers(
+    load = functools.partial(
+        load_workers,
         options.workers,
         targets=options.target or (),
         allow_writes=options.allow_writes,
         destroy_existing_data=options.destroy_existing_data,
     )
+    workers_file = WorkersFile(options.workers, load)
+    config = workers_file.config
     given = options.url if any(options.url or ()) else [os.environ.get("IOFLEET_URL", "")]
     urls = check_urls([each for each in given if each])
     locate = (lambda: urls[0]) if urls else _locator(data_dir)
@@ -116,6 +121,11 @@ def _run(options: argparse.Namespace) -> None:
             spool, executor = Spool(state / "spool"), Executor(state)
         actions = ActionPool(config.actions, state, spool.add)
         actions.take_leftovers(undone)
+
+        def changes() -> tuple[HostConfig, Executor] | None:
+            changed = None if options.transient else workers_file.changed()
+            return (changed, Executor(state)) if changed else None
+
         agent = Agent(
             config,
             client,
@@ -124,6 +134,7 @@ def _run(options: argparse.Namespace) -> None:
             actions,
             transient=options.transient,
             on_registered=lambda: _announce(config) if options.transient else None,
+            changes=changes,
         )
         _on_signals(lambda *_: agent.ask_to_end())
         with contextlib.closing(client), contextlib.closing(spool):

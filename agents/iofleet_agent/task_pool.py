@@ -95,6 +95,10 @@ class TaskPool:
                 if assignment.id in wanted and self._is_new(assignment):
                     self._start(assignment, now)
 
+    def follow(self, earlier: TaskPool) -> None:
+        """Take the place of one that has no work, and never repeat what that took up."""
+        self._seen, self._seen_before = earlier._seen, earlier._seen_before
+
     def start_afresh(self) -> None:
         """The orchestrator has forgotten this host. With a new database it uses old ids again."""
         with self._lock:

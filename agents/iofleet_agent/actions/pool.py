@@ -17,7 +17,7 @@ class ActionPool:
     def __init__(
         self, actions: Sequence[Action], state: Path, report: Callable[[ActionResult], None]
     ) -> None:
-        self._actions = {action.name: action for action in actions}
+        self.offer(actions)
         self._folder = state / records.FOLDER
         self._report = report
         self._lock = threading.Lock()
@@ -26,6 +26,10 @@ class ActionPool:
         self._results: dict[Path, ActionResult] = {}
         self._ordered: set[str] = set()
         self._closed = False
+
+    def offer(self, actions: Sequence[Action]) -> None:
+        """In place of the old ones. What has begun keeps the undo that it had."""
+        self._actions = {action.name: action for action in actions}
 
     def facts(self) -> list[ActionFacts]:
         return [
