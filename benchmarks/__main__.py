@@ -6,7 +6,7 @@ import signal
 
 import typer
 
-from benchmarks import bare_fio, dashboards, fleet, ingest, long_step, startup, step_time
+from benchmarks import bare_fio, dashboards, fleet, ingest, long_step, ssh, startup, step_time
 
 app = typer.Typer(
     add_completion=False,
@@ -14,7 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (fleet, step_time, bare_fio, ingest, long_step, dashboards, startup):
+for module in (fleet, step_time, bare_fio, ingest, long_step, dashboards, startup, ssh):
     app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.run)
 
 if __name__ == "__main__":

@@ -32,7 +32,12 @@ system_needs() {
     case $manager in
         apt-get) echo ceph:ceph-common ceph-mon:ceph-mon ceph-mgr:ceph-mgr ceph-osd:ceph-osd rbd-fuse:rbd-fuse ;;
     esac
-    echo mkfs.ext4:e2fsprogs busybox:busybox nft:nftables
+    echo mkfs.ext4:e2fsprogs busybox:busybox nft:nftables sudo:sudo tcsh:tcsh
+    case $manager in
+        apt-get) echo ssh:openssh-client sshd:openssh-server ;;
+        dnf | yum) echo ssh:openssh-clients sshd:openssh-server ;;
+        *) echo sshd:openssh ;;
+    esac
 }
 
 # Debian's packages start these as services, now and at each boot. The tests run their own.
@@ -41,7 +46,14 @@ disable_services() {
     [ "$(package_manager)" = apt-get ] || return 0
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     for package in "$@"; do
-        [[ $package = prometheus* || $package = pgbouncer ]] && PATH=$PATH:/usr/sbin have "$package" || continue
+        case $package in
+            prometheus* | pgbouncer) PATH=$PATH:/usr/sbin have "$package" || continue ;;
+            # Only if it was missing, so nobody logs in through it.
+            openssh-server) PATH=$PATH:/usr/sbin have sshd && package=ssh || continue ;;
+            *) continue ;;
+        esac
+        # Ubuntu starts sshd from a socket.
+        [ ! -d /run/systemd/system ] || "${as_root[@]}" systemctl -q disable --now "$package.socket" 2>/dev/null || true
         if [ -d /run/systemd/system ] && "${as_root[@]}" systemctl -q disable --now "$package"; then
             say "stopped and disabled the service $package, which came with its package"
         else

@@ -32,11 +32,8 @@ def hold_state(data_dir: Path, host: str, *, transient: bool) -> Iterator[Path]:
     folder = data_dir / "agents" / host
     with contextlib.ExitStack() as stack:
         with os_errors(f"can't keep state in {folder}", "use another --data-dir"):
-            for level in (data_dir, folder.parent, folder):
-                level.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-            stack.callback(os.close, lock)
-            _acquire(lock, folder, transient)
+            lock = _lock(folder, transient)
+        stack.callback(os.close, lock)
         # The note only improves a message, so a full disk doesn't matter here.
         with contextlib.suppress(OSError):
             os.ftruncate(lock, 0)
@@ -51,6 +48,21 @@ def is_held(folder: Path) -> bool:
     except OSError as problem:
         return not isinstance(problem, FileNotFoundError)
     return False
+
+
+def _lock(folder: Path, transient: bool) -> int:
+    while True:
+        for level in (folder.parents[1], folder.parent, folder):
+            level.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            stack.callback(os.close, lock)
+            _acquire(lock, folder, transient)
+            # An agent that came over ssh removes the file as it leaves.
+            with contextlib.suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(lock), (folder / "lock").stat()):
+                    stack.pop_all()
+                    return lock
 
 
 def _acquire(lock: int, folder: Path, transient: bool) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import re
 import socket
@@ -20,15 +19,13 @@ from iofleet_agent.contract.back_ends import LABEL
 from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
 from iofleet_agent.contract.drivers import DRIVERS
 from iofleet_agent.contract.errors import InputError, os_errors, suggestion
+from iofleet_agent.contract.names import as_name, parse_name
 from iofleet_agent.targets.path import parse_path
 from iofleet_agent.targets.table import KINDS
 
 DEFAULT_CLUSTER = "default"
-MAX_NAME = 63
 RESERVED_LABELS = ("host", "cluster", "name")
 
-# A host's name becomes a folder's, so it can't be "." or "..".
-_NAME = re.compile(rf"[A-Za-z0-9_:][A-Za-z0-9_.:-]{{0,{MAX_NAME - 1}}}")
 _YAML_LINE = re.compile(r"[{]|-(\s|--|$)|.*:\s|[^:]*:$")
 # The line of each worker's name and each target so far.
 _Listed = dict[Hashable, int]
@@ -62,7 +59,7 @@ def load_workers(
         raise InputError(
             f"{source} names its own targets; leave out --target, which is for a plain host list"
         )
-    return _from_document(document, path.parent.resolve())
+    return from_document(document, path.parent.resolve())
 
 
 def _host_list(text: str, source: str) -> list[Node]:
@@ -101,15 +98,20 @@ def _from_host_list(
     return HostConfig(_machine_name(), DEFAULT_CLUSTER, tuple(workers))
 
 
-def _from_document(document: Node, folder: Path) -> HostConfig:
+def from_document(document: Node, folder: Path) -> HostConfig:
     if not isinstance(document.value, dict):
         raise document.error('a workers file is a mapping; put the list under "workers:"')
+    if key := next((key for key in ("ssh", "hosts") if key in document.value), None):
+        raise document.value[key].error(
+            f'"{key}" is for a file that `iofleet run --workers` reads; an agent offers only its '
+            "own host"
+        )
     watched = ("drives", "processes", "nics", "node_exporter", "back_end")
     entries = document.mapping(("host", "cluster", *watched, "actions", "workers"))
     actions = entries.get("actions")
     exporter = entries.get("node_exporter")
-    host = entries["host"].parse(_name) if "host" in entries else _machine_name()
-    cluster = entries["cluster"].parse(_name) if "cluster" in entries else DEFAULT_CLUSTER
+    host = entries["host"].parse(parse_name) if "host" in entries else _machine_name()
+    cluster = entries["cluster"].parse(parse_name) if "cluster" in entries else DEFAULT_CLUSTER
     listed: _Listed = {}
     back_end = _back_end(entries["back_end"], folder) if "back_end" in entries else None
     workers = [_worker(n, host, back_end, folder, listed) for n in _items(entries, "workers")]
@@ -122,7 +124,7 @@ def _from_document(document: Node, folder: Path) -> HostConfig:
         nics=_optional_list(entries, "nics", _interface),
         node_exporter=None if exporter is None else exporter.parse(_node_exporter),
         back_end=back_end,
-        actions=() if actions is None else read_actions(actions, host, folder, _name),
+        actions=() if actions is None else read_actions(actions, host, folder, parse_name),
     )
 
 
@@ -223,7 +225,7 @@ def _worker(
     own_kind = next((key for key in driver_keys if key in entries), None)
     settings = KINDS[own_kind].read_settings(entries[own_kind], server) if own_kind else None
     if "name" in entries:
-        name = entries["name"].parse(_name)
+        name = entries["name"].parse(parse_name)
     else:
         name = _server_name(server) if server else host
     _list_name(listed, name, entries.get("name", node))
@@ -250,30 +252,14 @@ def _labels(node: Node) -> dict[str, str]:
     return labels
 
 
-def _name(text: str) -> str:
-    if not _NAME.fullmatch(text):
-        raise ValueError(
-            f"is not a plain name; use up to {MAX_NAME} letters, digits and _ . : -, "
-            "starting with a letter or digit"
-        )
-    return text
-
-
-def _as_name(text: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_.:-]", "-", text).lstrip(".-") or "localhost"
-    if len(name) > MAX_NAME:
-        return f"{name[: MAX_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    return name
-
-
 def _machine_name() -> str:
-    return _as_name(socket.gethostname())
+    return as_name(socket.gethostname())
 
 
 def _server_name(server: Address) -> str:
     if server.is_socket or server.port == DEFAULT_PORT:
-        return _as_name(server.host)
-    return _as_name(f"{server.host}{'-' if ':' in server.host else ':'}{server.port}")
+        return as_name(server.host)
+    return as_name(f"{server.host}{'-' if ':' in server.host else ':'}{server.port}")
 
 
 def _list_name(listed: _Listed, name: str, node: Node) -> None:

@@ -30,6 +30,16 @@ class Node:
     line: int
     field: str
 
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Node:
+        """Of what `asdict` made of one."""
+        value = fields["value"]
+        if isinstance(value, list):
+            value = [cls.from_json(each) for each in value]
+        elif isinstance(value, dict):
+            value = {key: cls.from_json(each) for key, each in value.items()}
+        return cls(**{**fields, "value": value})
+
     @property
     def key(self) -> str:
         return self.field.rsplit(".", 1)[-1].split("[")[0] or "the document"

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from iofleet_agent.contract.errors import IofleetError, os_errors
 from iofleet_agent.contract.messages import NODE_LABEL, Farewell
+from iofleet_agent.contract.names import MAX_NAME
 from iofleet_agent.guard.ledger import Ledger
 from iofleet_agent.http_client import HttpClient, check_urls
 from iofleet_agent.pod.node_drives import matching_drives
 from iofleet_agent.pod.owner import is_unwanted
 from iofleet_agent.setup.commands import PROGRAM, ROOT, Parser
 from iofleet_agent.state_folder import write_record
-from iofleet_agent.workers_file import MAX_NAME
 
 LEAVE_TIMEOUT_S = 5.0
 

@@ -38,17 +38,12 @@ def builtin_agent(
 
     It is a process of its own, so that our work never delays the timing of its samples.
     """
-    request = {"role": "agent", "name": "built-in agent"}
-    try:
-        token = client.request("POST", "tokens", json=request)
-    except RefusedError as problem:
-        raise RefusedError(f"--workers needs to make a token for its agent: {problem}") from None
     command = [sys.executable, "-P", "-m", "iofleet_agent", "--transient", *arguments]
     with contextlib.ExitStack() as stack:
-        stack.callback(_revoke, client, token["id"])
+        token = stack.enter_context(agent_token(client, "built-in agent", "--workers"))
         agent = subprocess.Popen(
             [*command, f"--url={client.url}", f"--data-dir={data_dir}"],
-            env=os.environ | {"IOFLEET_TOKEN": token["token"]},
+            env=os.environ | {"IOFLEET_TOKEN": token},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # A buffer would hide a line from select.
@@ -72,6 +67,18 @@ def builtin_agent(
                 raise
             kind = NoAnswerError if isinstance(problem, NoAnswerError) else RefusedError
             raise kind(f"{problem}; {_why_it_ended(agent)}") from None
+
+
+@contextlib.contextmanager
+def agent_token(client: Client, name: str, flag: str) -> Iterator[str]:
+    try:
+        token = client.request("POST", "tokens", json={"role": "agent", "name": name})
+    except RefusedError as problem:
+        raise RefusedError(f"{flag} needs to make a token for its agent: {problem}") from None
+    try:
+        yield token["token"]
+    finally:
+        _revoke(client, token["id"])
 
 
 def _why_it_ended(agent: subprocess.Popen[bytes]) -> str:

@@ -67,6 +67,12 @@ class Client:
     def request(self, method: str, *path: str, **options: Any) -> Any:
         return self._document(self._send(method, *path, **options))
 
+    def forward(self, route: str, body: bytes, timeout_s: float) -> tuple[int, bytes]:
+        """Another program's request, and its answer as it is. Without a body it is a GET."""
+        method, headers = "POST" if body else "GET", {"Content-Type": "application/json"}
+        answer = self._http.request(method, route, content=body, headers=headers, timeout=timeout_s)
+        return answer.status_code, answer.content
+
     def _send(self, method: str, *path: str, **options: Any) -> httpx.Response:
         options["params"] = {k: v for k, v in options.get("params", {}).items() if v is not None}
         route = "/".join(quote(part, safe="") for part in path)

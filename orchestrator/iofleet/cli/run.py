@@ -10,12 +10,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from iofleet.cli import interrupts
-from iofleet.cli.builtin_agent import BuiltinAgent, builtin_agent
 from iofleet.cli.client import Client, parsed
 from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.following import follow, launch, report, submit
 from iofleet.cli.job_files import as_spec, read_capped
 from iofleet.cli.outputs import Files
+from iofleet.cli.own_agents import OwnAgents, Running
+from iofleet.cli.ssh.hosts import SshFlags
 from iofleet.cli.tables import show_preview
 from iofleet.cli.terminal import say, show_json
 from iofleet.errors import InputError
@@ -45,6 +46,7 @@ class RunRequest:
     files: Files
     choices: Choices
     destroy_existing_data: bool
+    ssh: SshFlags
 
 
 def run(endpoint: Endpoint, request: RunRequest) -> int:
@@ -59,13 +61,14 @@ def _run(endpoint: Endpoint, request: RunRequest) -> int:
     started = time.monotonic()
     deadline = started + _seconds("--timeout", request.timeout) if request.timeout else math.inf
     min_workers, patience_s = _patience(request.wait_for_workers)
-    if request.targets and not request.workers:
-        raise InputError("--target names the target of a host list; give one with --workers")
-    if request.destroy_existing_data and not (request.targets and request.overrides.allow_writes):
-        raise InputError(
-            "--destroy-existing-data is for a host list, with --target and --allow-writes; in a "
-            "workers file, set destroy_existing_data: true on the target"
-        )
+    own = OwnAgents(
+        str(request.workers.absolute()) if request.workers else None,
+        request.targets,
+        bool(request.targets) and request.overrides.allow_writes,
+        request.destroy_existing_data,
+        request.ssh,
+    )
+    own.check()
     body, filename = read_spec(request.spec)
     body = as_spec(body, filename, request.choices)
     overrides = request.overrides
@@ -73,16 +76,9 @@ def _run(endpoint: Endpoint, request: RunRequest) -> int:
     parse_spec(body, filename, overrides)
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(endpoint.connect())
-        arguments, agent = [], None
-        if request.workers:
-            arguments = [
-                f"--workers={request.workers.absolute()}",
-                *(f"--target={t}" for t in request.targets),
-            ]
-            arguments += ["--allow-writes"] if request.targets and overrides.allow_writes else []
-            # It is not remembered: by the time of a resume, the data may be another's.
-            once = [*arguments, *["--destroy-existing-data"] * request.destroy_existing_data]
-            agent = stack.enter_context(builtin_agent(client, endpoint.data_dir, once, deadline))
+        agent = None
+        if own.wanted:
+            agent = stack.enter_context(own.start(client, endpoint.data_dir, deadline))
             overrides = replace(overrides, host=agent.host)
         params = asdict(overrides) | {"filename": filename[-255:], "min_workers": min_workers}
         stack.enter_context(interrupts.deferred())
@@ -92,8 +88,8 @@ def _run(endpoint: Endpoint, request: RunRequest) -> int:
         if request.dry_run:
             (show_json if request.as_json else show_preview)(answer)
             return exit_codes.PASSED
-        if arguments:
-            _remember_agent(endpoint, answer["id"], arguments)
+        if own.wanted:
+            _remember_agents(endpoint, answer["id"], own)
         result = _await_result(endpoint, client, answer["id"], agent, deadline)
         return report(result, as_json=request.as_json, strict=request.strict, files=request.files)
 
@@ -102,14 +98,14 @@ def resume(
     endpoint: Endpoint, campaign_id: str, workers: Path | None, *, as_json: bool, strict: bool
 ) -> int:
     path = _record(endpoint, campaign_id)
-    arguments: list[str] = json.loads(path.read_text()) if path.exists() else []
+    own = OwnAgents.from_record(path.read_text()) if path.exists() else OwnAgents()
     if workers is not None:
-        arguments = [f"--workers={workers.absolute()}", *arguments[1:]]
+        own = own.with_workers(workers)
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(endpoint.connect())
         agent = None
-        if arguments:
-            agent = stack.enter_context(builtin_agent(client, endpoint.data_dir, arguments))
+        if own.wanted:
+            agent = stack.enter_context(own.start(client, endpoint.data_dir))
         stack.enter_context(interrupts.deferred())
         campaign = launch(lambda: client.request("POST", "campaigns", campaign_id, "resume"))
         say(f"Campaign {campaign_id} ({campaign['name']}) goes on")
@@ -146,19 +142,19 @@ def _record(endpoint: Endpoint, campaign_id: str) -> Path:
     return endpoint.data_dir / "unfinished" / f"{Path(campaign_id).name}.json"
 
 
-def _remember_agent(endpoint: Endpoint, campaign_id: str, arguments: list[str]) -> None:
+def _remember_agents(endpoint: Endpoint, campaign_id: str, own: OwnAgents) -> None:
     path = _record(endpoint, campaign_id)
     # The campaign is under way, and a full disk here is no reason to abandon it.
     with contextlib.suppress(OSError):
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(arguments))
+        path.write_text(own.to_record())
 
 
 def _await_result(
     endpoint: Endpoint,
     client: Client,
     campaign_id: str,
-    agent: BuiltinAgent | None,
+    agent: Running | None,
     deadline: float = math.inf,
 ) -> JsonObject:
     answer = follow(client, campaign_id, deadline)

@@ -82,7 +82,7 @@ class Overrides:
     """What a command line or a query string changes in a spec."""
 
     allow_writes: bool = False
-    # Only the workers of this host.
+    # Only the workers of these hosts, with commas between.
     host: str | None = None
     warmup: str | None = None
     duration: str | None = None
@@ -158,9 +158,10 @@ def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> 
     )
     if overrides.host is None:
         return spec
-    if overrides.host not in spec.workers.get("host", [overrides.host]):
+    given = overrides.host.split(",")
+    if not (hosts := [host for host in given if host in spec.workers.get("host", given)]):
         raise entries["workers"].error(f"the selector leaves out {overrides.host}; change its host")
-    return replace(spec, workers=spec.workers | {"host": [overrides.host]})
+    return replace(spec, workers=spec.workers | {"host": hosts})
 
 
 def _preset(node: Node) -> dict[str, Node]:

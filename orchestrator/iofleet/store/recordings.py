@@ -64,10 +64,15 @@ class LastCheck:
 def ensure(
     db: Connection, campaign_id: str, clusters: Sequence[str], own_hosts: Collection[str]
 ) -> None:
-    """An offline host gets a recording too: its silence shows that the counters are incomplete."""
+    """An offline host gets a recording too: its silence shows that the counters are incomplete.
+
+    Of the transient hosts, those count that came with `own_hosts`: storage nodes have no workers.
+    """
     unrecorded = """
         SELECT id FROM hosts h
-        WHERE cluster = ANY(%s) AND retired_at IS NULL AND (NOT transient OR name = ANY(%s))
+        WHERE cluster = ANY(%s) AND retired_at IS NULL
+          AND (NOT transient
+               OR token_id IN (SELECT token_id FROM hosts WHERE transient AND name = ANY(%s)))
           AND NOT EXISTS (SELECT FROM recordings
                           WHERE host_id = h.id AND campaign_id = %s AND stopped_at IS NULL)
         ORDER BY id

@@ -53,7 +53,9 @@ async def _submission(
     fault: _Text = None,
     fault_host: _Text = None,
     fault_for: _Text = None,
-    host: _Text = None,
+    host: Annotated[
+        str | None, Query(pattern=PRINTABLE, max_length=65_000, description="Commas part several.")
+    ] = None,
     warmup: _Text = None,
     duration: _Text = None,
     repeats: _Text = None,

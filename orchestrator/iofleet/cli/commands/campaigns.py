@@ -40,8 +40,21 @@ def run(
     workers: Annotated[
         Path | None, option("A workers file or fio host list, for a built-in agent.", "FILE")
     ] = None,
+    ssh: Annotated[
+        list[str] | None, option("Start an agent on each, over ssh.", "HOST,...|@FILE")
+    ] = None,
+    ssh_config: Annotated[Path | None, option("In place of ~/.ssh/config.", "FILE")] = None,
+    inventory: Annotated[
+        Path | None, option("An Ansible inventory, whose groups --ssh names.", "FILE")
+    ] = None,
+    sudo: Annotated[
+        bool, typer.Option("--sudo", help="Run the agents over ssh through `sudo -n`.")
+    ] = False,
     target: Annotated[
-        list[str] | None, option("The target of a host list; may be repeated.", "PATH")
+        list[str] | None, option("The target of a host list or --ssh; may be repeated.", "PATH")
+    ] = None,
+    target_size: Annotated[
+        str | None, option("With --ssh: the size of a file to make, or how much to use.", "SIZE")
     ] = None,
     allow_writes: Annotated[
         bool, typer.Option("--allow-writes", help="Consent to overwrite writable targets.")
@@ -87,6 +100,7 @@ def run(
     from iofleet.cli.job_files import choices_of
     from iofleet.cli.outputs import Files
     from iofleet.cli.run import RunRequest, run
+    from iofleet.cli.ssh.hosts import SshFlags
     from iofleet.specs.parser import Overrides
 
     overrides = Overrides(
@@ -117,6 +131,7 @@ def run(
         Files(junit, markdown, csv),
         choices_of(variables, sections, ignored),
         destroy_existing_data,
+        SshFlags.given(ssh or [], ssh_config, inventory, sudo=sudo, target_size=target_size),
     )
     raise typer.Exit(run(endpoint, request))
 

@@ -1,0 +1,1 @@
+"""The agent that `iofleet run` starts over ssh, for the length of one command."""
