@@ -16,6 +16,8 @@ from iofleet.engine.results import campaign_document
 from iofleet.errors import ConflictError, ForbiddenError, InputError
 from iofleet.store import actions, assignments, campaigns, fleet, leases, removal, steps
 from iofleet.store.archive.reading import import_archive
+from iofleet.store.database.disk_space import DiskSpace
+from iofleet.store.database.signals import Signals
 from iofleet_agent.contract.actions import ActionOrder, ActionResult, CommandResult
 from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.messages import Orders, Poll
@@ -345,8 +347,9 @@ def test_a_fault_of_the_orchestrator_s_own_calls_everything_off(lab, monkeypatch
     campaign_id = begin(lab, plan(FAULT))
     lab.wait(0)
     with monkeypatch.context() as patched:
-        patched.setattr(scheduler, "advance_campaign", lambda *_: 1 / 0)
-        scheduler._advance_one(lab.pool, campaign_id, 0, 0)
+        patched.setattr(scheduler, "tick", lambda *_: 1 / 0)
+        scheduler.Scheduler(lab.pool, Signals(""), 0, DiskSpace()).round()
+    assert "ZeroDivisionError" in campaigns.get(lab.db, campaign_id).error
     assert holds.stuck(lab.db)
     lab.second()
     assert (ran(lab), holds.stuck(lab.db)) == (["do stop", "undo stop"], [])

@@ -6,6 +6,7 @@ import pytest
 
 from iofleet.engine import admission, agents
 from iofleet.engine import campaign_lifecycle as lifecycle
+from iofleet.engine.campaign_jobs import Runner, run_jobs
 from iofleet.engine.ingest import ingest
 from iofleet.engine.live.feed import Feed
 from iofleet.engine.live.progress import progress_of
@@ -41,6 +42,8 @@ STOPPED_CLOCK = """
 class Agent:
     """One host with one worker, which does `iops` while it has a load."""
 
+    cluster = "lab"
+
     def __init__(self, db, host, iops):
         self.host, self.iops, self.heard = host, iops, True
         # How it answers a load in place of running it.
@@ -53,7 +56,7 @@ class Agent:
 
     def register(self, db, instance):
         self.instance = instance
-        told = Registration(PROTOCOL, "0", self.host, "lab", instance, [self.facts])
+        told = Registration(PROTOCOL, "0", self.host, self.cluster, instance, [self.facts])
         agents.register(db, self.token_id, told)
 
     def work_a_second(self, db, end_at):
@@ -96,14 +99,18 @@ class Cluster:
         receipt = campaigns.Receipt(self.token_id, text, text.encode(), key)
         return admission.submit(self.pool, spec(text), receipt, min_workers=0, plan=None)
 
-    def second(self):
-        """The agents report, and then the scheduler has its round."""
+    def report(self):
         self.wait(1)
         for agent in self.agents:
             if agent.heard:
                 agent.work_a_second(self.db, self.now_at)
+
+    def second(self):
+        """The agents report, and then the scheduler has its round."""
+        self.report()
         for campaign_id in campaigns.active_ids(self.db, 0):
-            lifecycle.advance_campaign(self.db, campaign_id, 0, 0)
+            if lifecycle.tick(self.db, campaign_id, 0, 0) == "job":
+                run_jobs(self.db, campaign_id, Runner("test"))
 
     def until(self, campaign_id, phase="done"):
         """The phases on the way, one for each second."""

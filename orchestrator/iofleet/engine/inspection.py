@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel, Field
@@ -13,9 +14,8 @@ from iofleet.planning import sharing
 from iofleet.planning.diagnosis import Fault, faults_of
 from iofleet.planning.jobs import Work
 from iofleet.store import assignments, leases
-from iofleet.store.assignments import AssignmentState
-from iofleet.store.database.pool import Connection, Pool, now
-from iofleet.store.fleet import list_hosts, list_workers
+from iofleet.store.database.pool import Connection, Pool, allow_long_pauses, now
+from iofleet.store.fleet import list_hosts, list_workers, workers_not_to_ask
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.messages import Assignment
 
@@ -32,11 +32,7 @@ def begin(
     *,
     before_writing: bool = False,
 ) -> list[int]:
-    skipped = {
-        worker.member.id
-        for worker in list_workers(db)
-        if not worker.online or (worker.inspected_at > now_at - FRESH_S and not before_writing)
-    }
+    skipped = workers_not_to_ask(db, math.inf if before_writing else now_at - FRESH_S)
     work = [
         Work(member.id, Assignment(0, member.facts.name, "inspect"))
         for member in members
@@ -45,21 +41,18 @@ def begin(
     return assignments.assign(db, work, now_at + TIMEOUT_S, campaign_id=campaign_id)
 
 
-def is_over(progress: Sequence[AssignmentState], now_at: float) -> bool:
-    return all(each.outcome is not None or now_at > (each.start_by_at or 0) for each in progress)
+def goes_on(db: Connection, campaign_id: str, up_since_at: float) -> bool:
+    """Whether an answer may still come. Only the time in which we could have heard it counts."""
+    if now(db) < up_since_at + TIMEOUT_S:
+        assignments.prolong_inspection(db, campaign_id, up_since_at + TIMEOUT_S)
+    return assignments.awaits_inspections(db, campaign_id)
 
 
 def conclude(
-    db: Connection, members: Sequence[Member], progress: Sequence[AssignmentState]
+    db: Connection, members: Sequence[Member], unanswered: Mapping[int, str | None]
 ) -> list[Member]:
     """The members with their newest facts. One that gave no answer has that as its problem."""
     fleet = {worker.member.id: worker for worker in list_workers(db)}
-    unanswered = {
-        each.worker_id: each.outcome and each.outcome.error
-        for each in progress
-        if each.outcome is None or each.outcome.status != "finished"
-    }
-    assignments.forget(db, [each.id for each in progress])
     fresh = []
     for member in members:
         worker = fleet.get(member.id)
@@ -85,10 +78,14 @@ def inspect_now(pool: Pool, members: list[Member]) -> list[Member]:
         ids = begin(db, members, now(db))
     while True:
         with pool.connection() as db:
-            progress = assignments.progress_of(db, ids)
-            if is_over(progress, now(db)):
-                return conclude(db, members, progress)
+            if not assignments.awaits_inspections(db, ids):
+                unanswered = assignments.unanswered_inspections(db, ids)
+                assignments.forget_inspection(db, ids)
+                break
         time.sleep(0.1)
+    with pool.connection() as db:
+        allow_long_pauses(db)
+        return conclude(db, members, unanswered)
 
 
 class Diagnosis(BaseModel):

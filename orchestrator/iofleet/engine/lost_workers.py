@@ -57,14 +57,14 @@ def members_for(
     db: Connection, campaign: Campaign, lost: Lost, plan: StepPlan, now_at: float
 ) -> list[Member] | None:
     """Those that the step is to run on. None while it waits."""
-    progress = assignments.progress_of_inspection(db, campaign.id)
-    if not progress:
+    if not assignments.has_inspection(db, campaign.id):
         inspection.begin(db, lost.members, now_at, campaign.id)
-        progress = assignments.progress_of_inspection(db, campaign.id)
-    if not inspection.is_over(progress, now_at):
+    if assignments.awaits_inspections(db, campaign.id):
         return None
     busy = leases.workers_that_may_run(db, campaign.id)
-    found = zip(lost.members, inspection.conclude(db, lost.members, progress), strict=True)
+    unanswered = assignments.unanswered_inspections(db, campaign.id)
+    assignments.forget_inspection(db, campaign.id)
+    found = zip(lost.members, inspection.conclude(db, lost.members, unanswered), strict=True)
     absent = {old.name: why for old, new in found if (why := _absence(old, new, old.id in busy))}
     if not absent:
         return campaign.members

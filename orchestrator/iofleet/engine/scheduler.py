@@ -1,71 +1,134 @@
-"""Advances every active campaign: when woken, and twice a second."""
+"""Ticks every active campaign, when woken and twice a second, and gives each job a thread."""
 
 from __future__ import annotations
 
 import logging
+import secrets
 import threading
 import time
 
 import psycopg
 
-from iofleet.engine.campaign_lifecycle import advance_campaign, end_campaign
-from iofleet.store import actions, assignments, campaigns, steps
+from iofleet.engine.campaign_jobs import Runner, run_jobs
+from iofleet.engine.campaign_lifecycle import fail_campaign, tick
+from iofleet.engine.step_lifecycle import Need
+from iofleet.store import campaigns, claims
 from iofleet.store.database.disk_space import DiskSpace
-from iofleet.store.database.pool import Pool, now
-from iofleet.store.database.signals import SCHEDULER, Signals
+from iofleet.store.database.pool import Pool, is_outage, now
+from iofleet.store.database.signals import REPORTS, SCHEDULER, Signals
 
 log = logging.getLogger(__name__)
 
 TICK_S = 0.5
-# Reports from many agents share one round.
-_REST_S = 0.05
+# Each takes one of the pool's connections.
+MOST_JOBS = 6
 # With thousands of workers, rounds would otherwise take the CPU that their reports need.
-_REST_FACTOR, _LONGEST_REST_S = 20, 1
+_REST_FACTOR, _LONGEST_REST_S = 8, 1
 # After a longer gap between rounds, agents may have been silent because we were down.
 _OUTAGE_S = 10
 
 
-def run_scheduler(pool: Pool, signals: Signals, since_at: float, disk_space: DiskSpace) -> None:
-    woken = threading.Event()
-    up_since_at = last_round_at = 0.0
-    with signals.calling(SCHEDULER, woken.set):
-        while not signals.closing.is_set():
-            woken.clear()
-            began_s = time.thread_time()
+class Scheduler:
+    def __init__(
+        self, pool: Pool, signals: Signals, since_at: float, disk_space: DiskSpace
+    ) -> None:
+        self._pool, self._signals, self._disk_space = pool, signals, disk_space
+        self._name = secrets.token_hex(8)
+        self._since_at = since_at
+        self._up_since_at = self._last_round_at = 0.0
+        self._woken = threading.Event()
+        self._awaits_reports = True
+        # By campaign id.
+        self._jobs: dict[str, threading.Thread] = {}
+
+    def run(self) -> None:
+        signals = self._signals
+        with signals.calling(SCHEDULER, self._woken.set), signals.calling(REPORTS, self._reported):
+            while not signals.closing.is_set():
+                self._woken.clear()
+                began_s = time.monotonic(), time.thread_time()
+                try:
+                    self.round()
+                except psycopg.Error as error:
+                    self._wait_out(error)
+                self._rest(*began_s)
+                self._woken.wait(TICK_S)
+        self.await_jobs()
+
+    def round(self) -> None:
+        self._awaits_reports = True
+        self._jobs = {key: thread for key, thread in self._jobs.items() if thread.is_alive()}
+        with self._pool.connection() as db:
+            now_at, active = now(db), campaigns.active_ids(db, self._since_at)
+            if self._jobs:
+                claims.renew(db, list(self._jobs), self._name)
+        # An agent whose reports can't be stored is not silent.
+        full = bool(self._disk_space.warning)
+        if now_at - self._last_round_at > _OUTAGE_S or full:
+            self._up_since_at = now_at
+        self._last_round_at = now_at
+        runner = Runner(self._name, self._since_at, self._up_since_at, full)
+        needs = set()
+        for campaign_id in active:
+            needs.add(need := self._tick(campaign_id))
+            if need == "job" and campaign_id not in self._jobs and len(self._jobs) < MOST_JOBS:
+                thread = threading.Thread(
+                    target=self._work, args=(campaign_id, runner), daemon=True
+                )
+                thread.start()
+                self._jobs[campaign_id] = thread
+        self._awaits_reports = bool(needs - {"time"})
+
+    def await_jobs(self) -> None:
+        for thread in self._jobs.values():
+            thread.join()
+
+    def _reported(self) -> None:
+        if self._awaits_reports:
+            self._woken.set()
+
+    def _tick(self, campaign_id: str) -> Need:
+        try:
+            with self._pool.connection() as db:
+                return tick(db, campaign_id, self._since_at, self._up_since_at)
+        except Exception as error:
+            self._fail(campaign_id, error)
+            return "time"
+
+    def _work(self, campaign_id: str, runner: Runner) -> None:
+        began_s = time.monotonic(), time.thread_time()
+        try:
             try:
-                with pool.connection() as db:
-                    now_at, active = now(db), campaigns.active_ids(db, since_at)
-                # An agent whose reports can't be stored is not silent.
-                if now_at - last_round_at > _OUTAGE_S or disk_space.warning:
-                    up_since_at = now_at
-                last_round_at = now_at
-                for campaign_id in active:
-                    _advance_one(pool, campaign_id, since_at, up_since_at)
-            except psycopg.Error as error:
-                if not disk_space.explain(error):
-                    log.warning(
-                        "the scheduler can't use the database, and will try again: %s", error
-                    )
-                signals.closing.wait(1)
-            spent_s = time.thread_time() - began_s
-            signals.closing.wait(min(max(_REST_S, _REST_FACTOR * spent_s), _LONGEST_REST_S))
-            woken.wait(TICK_S)
+                with self._pool.connection() as db:
+                    moved = run_jobs(db, campaign_id, runner)
+            except Exception as error:
+                self._fail(campaign_id, error)
+                return
+        except psycopg.Error as error:
+            self._wait_out(error)
+            return
+        if moved:
+            self._woken.set()
+        else:
+            self._rest(*began_s)
 
-
-def _advance_one(pool: Pool, campaign_id: str, since_at: float, up_since_at: float) -> None:
-    try:
-        with pool.connection() as db:
-            advance_campaign(db, campaign_id, since_at, up_since_at)
-    except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout):
-        raise
-    except Exception as error:
-        # The same fault would come each round, and hold the cluster for ever.
-        log.exception("campaign %s can't be advanced", campaign_id)
+    def _fail(self, campaign_id: str, error: Exception) -> None:
+        """The same fault would come each round, and hold the cluster for ever."""
+        if is_outage(error):
+            raise error
+        log.error("campaign %s can't be advanced", campaign_id, exc_info=error)
         reason = f"iofleet hit a fault of its own ({type(error).__name__}); see its log"
-        with pool.connection() as db:
-            step_id = steps.fail_running_step(db, campaign_id, reason)
-            running = assignments.progress_of_step(db, step_id) if step_id else []
-            assignments.stop(db, [each.id for each in running])
-            if step_id:
-                actions.close_step(db, step_id)
-            end_campaign(db, campaign_id, "failed", reason)
+        with self._pool.connection() as db:
+            if campaigns.lock_active(db, campaign_id, wait=True):
+                fail_campaign(db, campaign_id, reason)
+
+    def _wait_out(self, error: psycopg.Error) -> None:
+        if not self._disk_space.explain(error):
+            log.warning("the scheduler can't use the database, and will try again: %s", error)
+        self._signals.closing.wait(1)
+
+    def _rest(self, began_s: float, cpu_began_s: float) -> None:
+        """The database's work counts, but not all of a wait for a busy machine."""
+        cpu_s = time.thread_time() - cpu_began_s
+        spent_s = max(cpu_s, (time.monotonic() - began_s) / 4)
+        self._signals.closing.wait(min(_REST_FACTOR * spent_s, _LONGEST_REST_S))

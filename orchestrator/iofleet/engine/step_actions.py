@@ -204,8 +204,7 @@ class StepActions:
 
     def _before_load(self) -> None:
         if self._run_hooks("before", self.step.plan.before) and not self._unready():
-            ids = [each.id for each in leading(self.workers)]
-            assignments.release(self.db, ids, self.now_at + START_TIMEOUT_S)
+            assignments.release(self.db, self.step.id, 0.0, self.now_at + START_TIMEOUT_S)
 
     def _unready(self) -> str | None:
         """A hook may have set off a recovery, and a fault needs a reading to go by."""

@@ -1,22 +1,25 @@
-"""Sees a running step through: opens its window, stops its load and closes it, each in its time."""
+"""Sees a running step through: opens its window, stops its load, and says when it can close."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Literal
 
 from iofleet.engine import back_end_waits, step_timing
-from iofleet.engine.closing import conclude_step
 from iofleet.engine.step_actions import StepActions
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import START_TIMEOUT_S
 from iofleet.model.step import Step
-from iofleet.model.summary import Conclusion
 from iofleet.store import assignments, recordings, samples, steps
 from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
-from iofleet.store.jobs import defer
 
 HOSTS_WAIT_S = 4
+# This long before the window's end, each report may be the one that stops the load.
+_ENDING_S = 1.5
+
+# What takes a campaign further.
+Need = Literal["time", "reports", "job"]
 
 
 def advance_step(
@@ -27,11 +30,10 @@ def advance_step(
     up_since_at: float,
     *,
     leased: bool,
-) -> Conclusion | None:
-    """None while the step goes on."""
+) -> Need:
+    """A job is needed once the step can be closed."""
     cancelled = campaign.cancelled_at is not None
-    progress = assignments.progress_of_step(db, step.id)
-    ids = [each.id for each in progress]
+    progress = assignments.cohorts_of_step(db, step.id)
     if step.plan.action == "load":
         step = _with_times(db, step, progress, now_at)
         due = step_timing.should_stop_load(step, progress, now_at)
@@ -44,24 +46,20 @@ def advance_step(
         due = due or acting.stops_load
     if all(each.outcome is not None for each in progress):
         if not cancelled and _awaits_hosts(db, campaign, step, now_at):
-            return None
-        if acting is None:
-            conclusion = conclude_step(db, campaign, step)
-        elif acting.after_load():
-            conclusion = acting.close(conclude_step(db, campaign, acting.measured_step()))
-        else:
-            return None
-        steps.close_step(db, step.id, conclusion)
-        defer(db, "roll_up", campaign_id=campaign.id, step_id=step.id)
-        return conclusion
+            return "reports"
+        return "job" if acting is None or acting.after_load() else "reports"
     if step.stopped_at is None and (due or cancelled):
-        assignments.stop(db, ids)
+        assignments.stop(db, assignments.unended_of_step(db, step.id))
         steps.save_times(db, replace(step, stopped_at=now_at))
     elif step_timing.should_give_up(step, now_at, up_since_at, cancelled=cancelled):
-        assignments.presume_lost(db, ids, "its agent went silent; check the host and the network")
+        reason = "its agent went silent; check the host and the network"
+        assignments.presume_lost(db, assignments.unended_of_step(db, step.id), reason)
     elif joining := step_timing.due_to_join(step, progress, now_at):
-        assignments.release(db, [each.id for each in joining], now_at + START_TIMEOUT_S)
-    return None
+        delay_s = max(each.delay_s for each in joining)
+        assignments.release(db, step.id, delay_s, now_at + START_TIMEOUT_S)
+    elif step.window and not (acting or step.stopped_at):
+        return "time" if now_at < step.window.end_at - _ENDING_S else "reports"
+    return "reports"
 
 
 def _awaits_hosts(db: Connection, campaign: Campaign, step: Step, now_at: float) -> bool:

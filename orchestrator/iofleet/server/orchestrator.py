@@ -15,7 +15,7 @@ from fastapi import FastAPI
 from iofleet.api.context import AppServices
 from iofleet.engine.background import run_worker
 from iofleet.engine.saved_specs import run_schedules
-from iofleet.engine.scheduler import run_scheduler
+from iofleet.engine.scheduler import Scheduler
 from iofleet.errors import UnavailableError
 from iofleet.server import interpreter
 from iofleet.server.app import PAGES, create_app
@@ -48,7 +48,7 @@ def orchestrator(
         signals = Signals(database_url)
         app = create_app(AppServices(pool, signals, PAGES, since, settings.grafana_url, disk_space))
         _start(stack, signals.listen)
-        _start(stack, lambda: run_scheduler(pool, signals, since, disk_space))
+        _start(stack, Scheduler(pool, signals, since, disk_space).run)
         _start(stack, lambda: run_worker(database_url, pool, signals.closing, settings.retain_s))
         if settings.continue_old:
             _start(stack, lambda: run_schedules(pool, signals.closing))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from psycopg.rows import DictRow, tuple_row
 
 from iofleet.planning.jobs import Work
-from iofleet.store.database.pool import Connection, column, exists, from_json, one, to_json
+from iofleet.store.database.pool import Connection, column, exists, from_json, json_text, to_json
 from iofleet.store.database.signals import SCHEDULER, notify, notify_hosts
 from iofleet.store.fleet import Host
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Orders, Outcome
@@ -48,33 +48,39 @@ def assign(
     step_id: str | None = None,
 ) -> list[int]:
     """Queues the work. What has a delay or no time waits for `release`."""
-    ids = {}
-    for each in work:
-        inserted = db.execute(
-            """
-            INSERT INTO assignments
-                (campaign_id, step_id, worker_id, host_id, action, body, group_name, delay_s)
-            SELECT %s, %s, id, host_id, %s, %s, %s, %s FROM workers WHERE id = %s RETURNING id
-            """,
-            (
-                campaign_id,
-                step_id,
-                each.assignment.action,
-                to_json(each.assignment),
-                each.group,
-                each.delay_s,
-                each.worker_id,
-            ),
-        )
-        ids[one(inserted)["id"]] = each
-    if start_by_at is not None:
-        release(db, [key for key, each in ids.items() if not each.delay_s], start_by_at)
-    return list(ids)
+    rows = db.execute(
+        """
+        INSERT INTO assignments (campaign_id, step_id, worker_id, host_id, action, body,
+                                 group_name, delay_s, start_by_at)
+        SELECT %s, %s, worker, host_id, action, body::json, group_name, delay_s,
+               CASE WHEN delay_s = 0 THEN %s::float8 END
+        FROM unnest(%b::bigint[], %b::text[], %b::text[], %b::text[], %b::float8[])
+             WITH ORDINALITY work (worker, action, body, group_name, delay_s, turn)
+        JOIN workers ON id = worker ORDER BY turn RETURNING id, host_id, start_by_at
+        """,
+        (
+            campaign_id,
+            step_id,
+            start_by_at,
+            [each.worker_id for each in work],
+            [each.assignment.action for each in work],
+            [json_text(each.assignment) for each in work],
+            [each.group for each in work],
+            [float(each.delay_s) for each in work],
+        ),
+    ).fetchall()
+    notify_hosts(db, (row["host_id"] for row in rows if row["start_by_at"] is not None))
+    return [row["id"] for row in rows]
 
 
-def release(db: Connection, ids: Sequence[int], start_by_at: float) -> None:
-    query = "UPDATE assignments SET start_by_at = %s WHERE id = ANY(%s) RETURNING host_id"
-    notify_hosts(db, column(db, query, start_by_at, list(ids)))
+def release(db: Connection, step_id: str, delay_s: float, start_by_at: float) -> None:
+    """Lets the step's work begin that was held back by no more than `delay_s`."""
+    query = """
+        UPDATE assignments SET start_by_at = %s
+        WHERE step_id = %s AND delay_s <= %s AND start_by_at IS NULL AND outcome IS NULL
+        RETURNING host_id
+    """
+    notify_hosts(db, column(db, query, start_by_at, step_id, delay_s))
 
 
 def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
@@ -182,16 +188,49 @@ def progress_of_step(db: Connection, step_id: str) -> list[AssignmentState]:
     return _progress(db, "a.step_id = %s", step_id)
 
 
-def progress_of_inspection(db: Connection, campaign_id: str) -> list[AssignmentState]:
-    return _progress(db, "a.campaign_id = %s AND a.step_id IS NULL", campaign_id)
+def cohorts_of_step(db: Connection, step_id: str) -> list[AssignmentState]:
+    """A few states that stand for all: of those at the same stage, the hindmost and the foremost.
+
+    They have the id 0, and of an outcome only its status. The assignments on hosts that one of
+    the step's faults can affect stand for themselves.
+    """
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(
+        """
+        SELECT CASE WHEN apart THEN a.id ELSE 0 END, CASE WHEN apart THEN worker_id ELSE 0 END,
+               start_by_at, outcome->>'status', taken_by IS NOT NULL, group_name, delay_s,
+               min(first_at), min(last_at), min(seen), max(first_at), max(last_at), max(seen)
+        FROM assignments a LEFT JOIN (
+            SELECT id, coalesce(seen_at, 0) AS seen, name = ANY(ARRAY(
+                SELECT unnest(affects) FROM action_runs WHERE step_id = %(step)s)) AS apart
+            FROM hosts) h ON h.id = a.host_id
+        WHERE step_id = %(step)s GROUP BY 1, 2, 3, 4, 5, 6, 7, first_at IS NULL, last_at IS NULL
+        """,
+        {"step": step_id},
+    )
+    return [
+        AssignmentState(
+            key,
+            worker,
+            first_at,
+            last_at,
+            seen_at or 0.0,
+            by_at,
+            status and Outcome(key, status),
+            taken,
+            group,
+            delay_s,
+        )
+        for key, worker, by_at, status, taken, group, delay_s, *times in rows.fetchall()
+        for first_at, last_at, seen_at in dict.fromkeys([tuple(times[:3]), tuple(times[3:])])
+    ]
 
 
-def progress_of(db: Connection, ids: Sequence[int]) -> list[AssignmentState]:
-    return _progress(db, "a.id = ANY(%s)", list(ids))
+def unended_of_step(db: Connection, step_id: str) -> list[int]:
+    return column(db, "SELECT id FROM assignments WHERE step_id = %s AND outcome IS NULL", step_id)
 
 
 def _progress(db: Connection, condition: str, value: object) -> list[AssignmentState]:
-    """Thousands are read several times a second, so only their outcomes are validated."""
+    """There may be thousands, so only their outcomes are validated."""
     rows = db.cursor(binary=True, row_factory=tuple_row).execute(
         f"""
         SELECT a.id, a.worker_id, a.first_at, a.last_at, coalesce(h.seen_at, 0), a.start_by_at,
@@ -228,6 +267,46 @@ def any_io(db: Connection, campaign_id: str) -> bool:
     return exists(db, query, campaign_id)
 
 
-def forget(db: Connection, ids: Sequence[int]) -> None:
-    """Deletes inspections that have served their purpose."""
-    db.execute("DELETE FROM assignments WHERE id = ANY(%s)", (list(ids),))
+def _inspections(which: str | list[int]) -> str:
+    """Those of a campaign, or those with the ids."""
+    return "campaign_id = %s AND step_id IS NULL" if isinstance(which, str) else "id = ANY(%s)"
+
+
+def has_inspection(db: Connection, campaign_id: str) -> bool:
+    return exists(db, f"SELECT FROM assignments WHERE {_inspections(campaign_id)}", campaign_id)
+
+
+def awaits_inspections(db: Connection, which: str | list[int]) -> bool:
+    pending = "outcome IS NULL AND start_by_at >= (SELECT epoch_now())"
+    return exists(db, f"SELECT FROM assignments WHERE {_inspections(which)} AND {pending}", which)
+
+
+def prolong_inspection(db: Connection, campaign_id: str, until_at: float) -> None:
+    query = f"""
+        UPDATE assignments SET start_by_at = %s WHERE id IN (
+            SELECT id FROM assignments WHERE {_inspections(campaign_id)}
+            AND outcome IS NULL AND start_by_at < %s ORDER BY id FOR NO KEY UPDATE)
+        RETURNING host_id
+    """
+    notify_hosts(db, column(db, query, until_at, campaign_id, until_at))
+
+
+def unanswered_inspections(db: Connection, which: str | list[int]) -> dict[int, str | None]:
+    """By worker id, with the agent's reason if it gave one."""
+    query = f"""
+        SELECT worker_id, outcome->>'error' AS error FROM assignments
+        WHERE {_inspections(which)} AND outcome->>'status' IS DISTINCT FROM 'finished'
+    """
+    return {row["worker_id"]: row["error"] for row in db.execute(query, (which,))}
+
+
+def forget_inspection(db: Connection, which: str | list[int]) -> None:
+    """It has served its purpose. The agents stop what they still run of it."""
+    query = f"""
+        WITH gone AS (
+            DELETE FROM assignments WHERE id IN (
+                SELECT id FROM assignments WHERE {_inspections(which)} ORDER BY id FOR UPDATE)
+            RETURNING host_id, outcome IS NULL AS running)
+        SELECT DISTINCT host_id FROM gone WHERE running
+    """
+    notify_hosts(db, column(db, query, which))

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
-from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
 from iofleet.errors import ConflictError, NotFoundError
@@ -22,6 +19,7 @@ from iofleet.store.database.pool import (
     column,
     exists,
     from_json,
+    from_json_text,
     insert,
     now,
     one,
@@ -43,18 +41,33 @@ class Receipt:
 
 
 _KEY_TAKEN = "that Idempotency-Key was used for another request; send a new one"
-_CAMPAIGN = ", ".join(Campaign.__annotations__).replace("members", "members::text")
+_CAMPAIGN = ", ".join(name for name in Campaign.__annotations__ if name != "members")
+# A running campaign is read many times a second, and may have thousands of members. The lists
+# that were read last are kept by their hashes, up to this many lists and members.
+_KEPT_LISTS, _KEPT_MEMBERS = 32, 15_000
+_kept: dict[int, list[Member]] = {}
 
 
-def _campaign(row: DictRow) -> Campaign:
-    campaign = from_json(Campaign, row | {"members": []})
-    return replace(campaign, members=list(_members(row["members"])))
+@dataclass(frozen=True)
+class Standing:
+    """All that a tick needs of a campaign which has no step running."""
+
+    status: CampaignStatus
+    clusters: list[str]
+    queued_at: float
+    cancelled_at: float | None
 
 
-@lru_cache(maxsize=4)
-def _members(text: str) -> list[Member]:
-    """A running campaign is read many times a second, and may have thousands."""
-    return from_json(list[Member], json.loads(text))
+def _members(kept: dict[int, list[Member]], key: int, text: str | None) -> list[Member]:
+    """Threads only ever swap `_kept` whole."""
+    global _kept
+    members = kept[key] if text is None else from_json_text(list[Member], text)
+    newest, room = {key: members}, _KEPT_MEMBERS - len(members)
+    for other, some in kept.items():
+        if other != key and len(some) <= room and len(newest) < _KEPT_LISTS:
+            newest[other], room = some, room - len(some)
+    _kept = newest
+    return list(members)
 
 
 def new_row(spec: Spec, notes: list[str]) -> dict[str, object]:
@@ -94,10 +107,19 @@ def find_by_key(db: Connection, receipt: Receipt) -> str | None:
 
 
 def get(db: Connection, campaign_id: str) -> Campaign:
-    row = db.execute(f"SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s", (campaign_id,)).fetchone()
+    kept = _kept
+    row = db.execute(
+        f"""
+        SELECT {_CAMPAIGN}, members_hash,
+               CASE WHEN members_hash <> ALL(%s::bigint[]) THEN members::text END AS members
+        FROM campaigns WHERE id = %s
+        """,
+        (list(kept), campaign_id),
+    ).fetchone()
     if row is None:
         raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
-    return _campaign(row)
+    members = _members(kept, row["members_hash"], row["members"])
+    return replace(from_json(Campaign, row | {"members": []}), members=members)
 
 
 def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -> None:
@@ -123,19 +145,20 @@ def is_active(db: Connection, campaign_id: str) -> bool:
     return exists(db, query, campaign_id)
 
 
-def lock_active(db: Connection, campaign_id: str) -> Campaign | None:
-    """None if it has ended, or another orchestrator is advancing it."""
+def lock_active(db: Connection, campaign_id: str, *, wait: bool = False) -> Standing | None:
+    """None if it has ended or, unless we `wait`, if someone else is advancing it."""
     row = db.execute(
         f"""
-        SELECT {_CAMPAIGN} FROM campaigns WHERE id = %s AND status IN ('queued', 'running')
-        FOR NO KEY UPDATE SKIP LOCKED
+        SELECT status, clusters, queued_at, cancelled_at FROM campaigns
+        WHERE id = %s AND status IN ('queued', 'running')
+        FOR NO KEY UPDATE {"" if wait else "SKIP LOCKED"}
         """,
         (campaign_id,),
     ).fetchone()
-    return _campaign(row) if row else None
+    return Standing(**row) if row else None
 
 
-def queued_ahead(db: Connection, campaign: Campaign, since_at: float) -> bool:
+def queued_ahead(db: Connection, campaign: Standing, since_at: float) -> bool:
     query = """
         SELECT FROM campaigns
         WHERE status = 'queued' AND queued_at >= %s AND queued_at < %s AND clusters && %s

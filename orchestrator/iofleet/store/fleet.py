@@ -10,7 +10,16 @@ from dataclasses import dataclass
 from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
 from iofleet.model.actions import HostActions
 from iofleet.model.members import FleetHost, FleetWorker, Member
-from iofleet.store.database.pool import Connection, exists, from_json, insert, one, to_json
+from iofleet.store.database.pool import (
+    Connection,
+    column,
+    exists,
+    from_json,
+    insert,
+    json_text,
+    one,
+    to_json,
+)
 from iofleet_agent.contract.actions import ActionFacts
 from iofleet_agent.contract.messages import POLL_S, PROTOCOL, Poll, Registration, WorkerFacts
 
@@ -130,14 +139,21 @@ def record_departure(db: Connection, host_id: int) -> None:
 
 
 def record_facts(db: Connection, host_id: int, workers: Iterable[WorkerFacts]) -> None:
-    for facts in workers:
+    if newest := {facts.name: json_text(facts) for facts in workers}:
         db.execute(
             """
-            UPDATE workers SET facts = %s, inspected_at = epoch_now()
-            WHERE host_id = %s AND name = %s
+            UPDATE workers SET facts = told.facts::jsonb, inspected_at = epoch_now()
+            FROM unnest(%b::text[], %b::text[]) told (name, facts)
+            WHERE host_id = %s AND workers.name = told.name
             """,
-            (to_json(facts), host_id, facts.name),
+            (list(newest), list(newest.values()), host_id),
         )
+
+
+def workers_not_to_ask(db: Connection, inspected_since_at: float) -> set[int]:
+    """Those that are offline, or were inspected since then."""
+    query = f"SELECT w.id {_WORKERS} AND (NOT {ONLINE} OR w.inspected_at > %s)"
+    return set(column(db, query, inspected_since_at))
 
 
 def list_workers(db: Connection) -> list[FleetWorker]:

@@ -50,6 +50,11 @@ def hold(db: Connection, campaign_id: str, clusters: Sequence[str]) -> bool:
     return held
 
 
+def is_renewed(db: Connection, campaign_id: str) -> bool:
+    query = "SELECT FROM leases WHERE campaign_id = %s AND held_until > epoch_now()"
+    return exists(db, query, campaign_id)
+
+
 def release(db: Connection, campaign_id: str) -> None:
     db.execute(
         f"DELETE FROM leases WHERE campaign_id = %s AND coalesce({_BUSY_UNTIL}, 0) < epoch_now()",

@@ -22,7 +22,7 @@ from iofleet.api.context import AGENT, Caller, Services
 from iofleet.engine import agents
 from iofleet.engine.ingest import ingest
 from iofleet.store.database.pool import Pool, now
-from iofleet.store.database.signals import SCHEDULER, Signals, host_topic
+from iofleet.store.database.signals import REPORTS, Signals, host_topic
 from iofleet_agent.contract import messages
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll, Report
@@ -144,6 +144,6 @@ def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
         # It is committed before the answer goes out.
         backlog = len(body.samples) + len(body.host_counters) // 1000 > _MOST_SHARED_SAMPLES
         await (store.alone if backlog else store)((request.state.token.id, body))
-        signals.wake(SCHEDULER)
+        signals.wake(REPORTS)
 
     return routes

@@ -61,6 +61,17 @@ def allow_long_pauses(db: Connection) -> None:
     db.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'")
 
 
+def forbid_long_pauses(db: Connection) -> None:
+    """From when such a transaction takes a lock that others need."""
+    db.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION}'")
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the same work may succeed when it is tried again."""
+    idled = psycopg.errors.IdleInTransactionSessionTimeout
+    return isinstance(error, psycopg.OperationalError | idled)
+
+
 def shorten_timeouts(db: Connection) -> None:
     """For a batch of requests, which gives way before PostgreSQL would look for a deadlock.
 
@@ -111,6 +122,15 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 def to_json(value: object, shape: Any = None) -> Json:
     return Json(_adapter(shape or type(value)).dump_python(value, mode="json"))
+
+
+def json_text(value: object, shape: Any = None) -> str:
+    return _adapter(shape or type(value)).dump_json(value).decode()
+
+
+def from_json_text(shape: type[T], text: str) -> T:
+    value: T = _adapter(shape).validate_json(text)
+    return value
 
 
 def from_json(shape: type[T], data: object) -> T:

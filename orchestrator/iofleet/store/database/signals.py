@@ -14,6 +14,8 @@ import psycopg
 from iofleet.store.database.pool import Connection
 
 SCHEDULER = "scheduler"
+# An agent has reported. Only while a campaign waits for that does it wake the scheduler.
+REPORTS = "reports"
 
 
 def host_topic(host_id: int) -> str:
@@ -21,8 +23,8 @@ def host_topic(host_id: int) -> str:
 
 
 def notify_hosts(db: Connection, host_ids: Iterable[int]) -> None:
-    for host_id in set(host_ids):
-        notify(db, host_topic(host_id))
+    if topics := [host_topic(host_id) for host_id in set(host_ids)]:
+        db.execute("SELECT count(pg_notify('iofleet', t)) FROM unnest(%s::text[]) t", (topics,))
 
 
 def notify(db: Connection, topic: str) -> None:
