@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from iofleet.errors import RefusedError
 from iofleet.planning.jobs import work_for
 from iofleet.planning.steps import next_step
 from iofleet_agent.config import Worker
@@ -52,6 +53,13 @@ RUNS = [
     {"cpus_allowed": min(os.sched_getaffinity(0)), "cpus_allowed_policy": "split"},
     {"ioengine": "io_uring", "fixedbufs": True, "registerfiles": True, "sqthread_poll": True},
     {"ioengine": "pvsync2", "hipri": True},
+    {"rw": "randwrite:4", "rw_sequencer": "identical", "numjobs": 2, "offset_increment": "25%"},
+    # Few disks take atomic writes.
+    {"atomic": False, "numa_cpu_nodes": "all", "numa_mem_policy": "local"},
+    {"prioclass": 2, "prio": 7, "cmdprio_percentage": 50, "cmdprio_class": 2, "cmdprio": 1},
+    {"cmdprio_bssplit": "4096/50/2/1"},
+    {"dedupe_percentage": 50, "dedupe_mode": "working_set", "dedupe_working_set_percentage": 10},
+    {"dedupe_percentage": 50, "dedupe_mode": "working_set", "dedupe_global": True},
 ]
 
 
@@ -108,6 +116,14 @@ def total(samples, figure):
 
 def test_no_option_is_without_a_run():
     assert {name for options in RUNS for name in options} == set(SPEC_OPTIONS)
+
+
+def test_atomic_writes_need_a_fio_that_sends_them():
+    wanted = spec("allow_writes: true\ntests: [{rw: write, atomic: true}]")
+    old, new = ([member(fio_version=release)] for release in ("3.37", "3.38"))
+    assert work_for(next_step(wanted, new, {}), wanted, new)[0].assignment.jobs[0].options["atomic"]
+    with pytest.raises(RefusedError, match="ordinary writes"):
+        work_for(next_step(wanted, old, {}), wanted, old)
 
 
 @everywhere

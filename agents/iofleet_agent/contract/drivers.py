@@ -16,7 +16,7 @@ RBD = Driver(
     # librbd's cache is off, and the engine fails on an fdatasync.
     always={"direct": True, "fdatasync": 0},
     # fio would pin its jobs, but not librbd's threads, which do most of the work.
-    lacks=("cores", "cpus_allowed", "cpus_allowed_policy"),
+    lacks=("cores", "cpus_allowed", "cpus_allowed_policy", "numa_cpu_nodes", "prio", "prioclass"),
 )
 # By the ioengine that selects it. Any other ioengine is one of stock fio's.
 DRIVERS = {str(driver.engine): driver for driver in (RBD, *spdk_options.DRIVERS)}

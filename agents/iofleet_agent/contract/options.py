@@ -37,6 +37,10 @@ ENGINE_OPTIONS = {
     "fixedbufs": ("io_uring",),
     "registerfiles": ("io_uring",),
     "sqthread_poll": ("io_uring",),
+    "atomic": (*ASYNCHRONOUS_ENGINES, "pvsync2"),
+    **dict.fromkeys(
+        ("cmdprio", "cmdprio_class", "cmdprio_percentage", "cmdprio_bssplit"), ASYNCHRONOUS_ENGINES
+    ),
 }
 
 
@@ -73,6 +77,9 @@ _percent = within(lambda text: parse_count(text.strip().removesuffix("%")), 0, 1
 _block_size = within(parse_size, 512, 2**30)
 _iops = within(parse_count, 1, 10**9)
 _depth = within(parse_count, 1, 65536)
+_NODES = r"(all|[0-9]{1,3}([-,][0-9]{1,3}){0,63})"
+# For one direction: each size in bytes with its percentage, and perhaps its class, level and hint.
+_PRIORITIES = r"[0-9]{3,10}(/[0-9]{1,4}){1,4}(:[0-9]{3,10}(/[0-9]{1,4}){1,4}){0,63}"
 
 
 def block_split(text: str) -> list[tuple[int, int]]:
@@ -195,7 +202,16 @@ SPEC_OPTIONS: Mapping[str, Parser] = {
     "thinktime_blocks": within(parse_count, 1, 10**9),
     "cpus_allowed": _matching(r"[0-9]{1,4}(,[0-9]{1,4})*", "0,1,2"),
     "cpus_allowed_policy": _choice("shared", "split"),
-    **dict.fromkeys(ENGINE_OPTIONS, parse_flag),
+    **dict.fromkeys(("hipri", "fixedbufs", "registerfiles", "sqthread_poll", "atomic"), parse_flag),
+    "numa_cpu_nodes": _matching(_NODES, "0 or 0-1"),
+    "numa_mem_policy": _matching(rf"default|local|(prefer|bind|interleave):{_NODES}", "bind:0"),
+    **dict.fromkeys(("prioclass", "cmdprio_class"), within(parse_count, 1, 3)),
+    **dict.fromkeys(("prio", "cmdprio"), within(parse_count, 0, 7)),
+    "cmdprio_percentage": _percent,
+    "cmdprio_bssplit": _matching(rf"{_PRIORITIES}(,{_PRIORITIES})?", "65536/100:1048576/0"),
+    "dedupe_mode": _choice("repeat", "working_set"),
+    "dedupe_working_set_percentage": _percent,
+    "dedupe_global": parse_flag,
 }
 
 # What the orchestrator's planner may send.

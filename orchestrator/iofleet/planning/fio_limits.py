@@ -10,6 +10,7 @@ from iofleet.errors import RefusedError
 from iofleet.model.members import Member
 from iofleet.planning.placement import BeyondFleetError, Lane
 from iofleet_agent.contract.options import (
+    ENGINE_OPTIONS,
     Value,
     block_shares,
     block_sizes,
@@ -64,7 +65,7 @@ def for_timed_flushes(options: Mapping[str, Value], member: Member) -> dict[str,
     """
     if not flush_option(options) or options["ioengine"] != "libaio":
         return {}
-    if options["iodepth"] == 1:
+    if options["iodepth"] == 1 and options.keys().isdisjoint(ENGINE_OPTIONS):
         return {"ioengine": "psync"}
     return {"disable_clat": True} if _release(member) < (3, 41) else {}
 
@@ -85,6 +86,14 @@ def check_trims(options: Mapping[str, Value], lane: Lane, member: Member) -> Non
         else:
             continue
         raise RefusedError(f"{member.name} {target.path} {why}; select other targets")
+
+
+def check_atomic(options: Mapping[str, Value], member: Member) -> None:
+    if options.get("atomic") and () < _release(member) < (3, 38):
+        raise RefusedError(
+            f"{member.name}: fio {member.facts.fio_version} takes atomic, but sends ordinary "
+            "writes; use fio 3.38"
+        )
 
 
 def check_flushes(options: Mapping[str, Value], lane: Lane, member: Member) -> None:

@@ -204,6 +204,7 @@ def _job(shared: Mapping[str, Value], lane: Lane, member: Member) -> Job:
     options |= fio_limits.for_timed_flushes(options, member)
     fio_limits.check_flushes(options, lane, member)
     fio_limits.check_trims(options, lane, member)
+    fio_limits.check_atomic(options, member)
     fio_limits.check_thinktime(options, lane)
     if lane.cpus:
         options["cpus_allowed"] = ",".join(map(str, lane.cpus))

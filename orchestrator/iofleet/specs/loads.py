@@ -41,6 +41,9 @@ NEEDS = {
     "thinktime_blocks": ("thinktime",),
     "buffer_compress_chunk": _DATA_SHARES,
     "cpus_allowed_policy": ("cpus_allowed",),
+    **dict.fromkeys(("cmdprio", "cmdprio_class"), ("cmdprio_percentage", "cmdprio_bssplit")),
+    "dedupe_mode": ("dedupe_percentage",),
+    **dict.fromkeys(("dedupe_working_set_percentage", "dedupe_global"), ("dedupe_mode",)),
 }
 _EXCLUSIVE = (
     ("bs", "bssplit"),
@@ -52,6 +55,8 @@ _EXCLUSIVE = (
     ("numjobs", "concurrency"),
     ("cpus_allowed", "cores"),
     ("cpus_allowed_policy", "cores"),
+    ("numa_cpu_nodes", "cores"),
+    ("numa_cpu_nodes", "cpus_allowed"),
 )
 
 

@@ -31,6 +31,7 @@ _TEXT = struct.Struct("<4xI16x")
 # Of a latency statistic: the number of samples and their mean.
 _LATENCY = struct.Struct("<16xQd24x")
 _HISTOGRAM = struct.Struct(f"<{BUCKETS}Q")
+_PRIORITY_BYTES = _HISTOGRAM.size + _LATENCY.size + _U64.size
 # Histograms run [slat, clat, lat][read, write, trim].
 _FIRST_TOTAL_HISTOGRAM = 2 * 3
 
@@ -114,8 +115,9 @@ def read_text(payload: bytes) -> Text:
 
 
 def read_stats(layout: PayloadLayout, payload: bytes) -> JobStats:
-    # fio appends data only for options that we never set, such as `steadystate`.
-    _expect_size("statistics", payload, layout.size)
+    # Of what fio may append, our options bring only the figures by priority, which go unread.
+    priorities = max(0, len(payload) - layout.size) // _PRIORITY_BYTES
+    _expect_size("statistics", payload, layout.size + priorities * _PRIORITY_BYTES)
     return JobStats(
         name=_string(payload[layout.name : layout.name + 128]),
         description=_string(payload[layout.description : layout.description + 256]),
