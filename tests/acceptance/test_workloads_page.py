@@ -1,10 +1,16 @@
-"""A job file is loaded into the New campaign page, in real Chromium."""
+"""A job file is loaded, and a command pasted, into the New campaign page, in real Chromium."""
 
 import re
 
 from playwright.sync_api import expect
 
 from harness.browser import visit
+
+PASTE = """(box, text) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+}"""
 
 
 def test_a_job_file_becomes_the_draft_without_consent_to_write(lab):
@@ -25,3 +31,6 @@ def test_a_job_file_becomes_the_draft_without_consent_to_write(lab):
         expect(page.get_by_label("Spec as YAML")).to_have_value(re.compile("bs: 64k"))
         expect(page.locator("#job-notes")).to_contain_text("fleet")
         expect(page.get_by_label("Allow writes")).not_to_be_checked()
+        page.get_by_label("Spec as YAML").evaluate(PASTE, "$ sudo fio --name=pasted \\\n --bs 16k")
+        expect(page.get_by_label("Test name")).to_have_value("pasted")
+        expect(page.get_by_label("Spec as YAML")).to_have_value(re.compile("bs: 16k"))

@@ -59,12 +59,41 @@ def test_fios_defaults_are_written_out_and_no_consent_is_given():
         ("rw=randrw|random_distribution=zoned:9/5:91/", {"random_distribution": "zoned:9/5:91/95"}),
         ("iodepth=32", {"iodepth": 1}),
         ("ioengine=null|iodepth=4", {"ioengine": "null", "iodepth": 4}),
-        ("filename=/a:/b|size=2g", {"size": 2**30}),
+        ("filename=/a:/b|size=2g", {"size": 2**31, "numjobs": 1}),
+        ("filename=/a|filename=/b|size=2g|numjobs=4", {"size": 2**30, "numjobs": 2}),
+        (
+            "filename=/a:/b|ioengine=io_uring|iodepth=8|rate=2m",
+            {"iodepth": 4, "rate": 2**20, "numjobs": 1},
+        ),
+        ("directory=a:b|numjobs=4|rate_iops=100", {"numjobs": 2, "rate_iops": 100}),
+        ("directory=a:b|numjobs=3|size=1m", {"numjobs": 3, "size": 3 * 2**20}),
+        ("directory=a:b|numjobs=4|filename=f", {"numjobs": 4}),
+        ("numjobs=2|size=1m|filename_format=one.$filenum", {"size": 2**20, "offset_increment": 0}),
+        (
+            "rw=randread|random_distribution=zipf:1.1|numjobs=2|size=1m",
+            {"size": 2**20, "offset_increment": 2**20},
+        ),
+        ("rw=rw|bs=4k,64k", {"bs": "4096,65536"}),
+        ("rw=trimwrite|bs=4k,8k,64k", {"bs": ",8192,65536"}),
+        ("rw=randrw|rwmixread=80|rate_iops=400,100", {"rate_iops": "400,100"}),
+        ("rw=randrw|rwmixread=80|rate_iops=500", {"rate_iops": "500,500"}),
+        ("rw=rw|rate=,1m", {"rate": ",1048576"}),
+        ("rw=randtrim|ioengine=libaio|direct=1|iodepth=8", {"rw": "randtrim", "iodepth": 1}),
+        ("rw=read:-8k", {"rw": "read:-8192"}),
+        ("rw=randread:8|rw_sequencer=identical", {"rw": "randread:8", "rw_sequencer": "identical"}),
+        ("filename=a|offset=10%|size=50%", {"offset": "10%", "size": "50%"}),
+        ("bssplit=4k/50:6k/30:9k/20", {"bssplit": "4096/80:8192/20"}),
+        ("bssplit=4k/50:6k/50|bs_unaligned", {"bssplit": "4096/50:6144/50"}),
+        ("bsrange=4k-12k", {"bssplit": "4096/33:8192/34:12288/33"}),
+        ("ioengine=null|iodepth=8|thinktime=5|thinktime_blocks=2", {"iodepth": 2}),
+        ("ioengine=rbd|pool=p|rbdname=i|iodepth=32", {"ioengine": "rbd", "iodepth": 32}),
+        ("ioengine=libaio|cmdprio_bssplit=4k/10,1m/0", {"cmdprio_bssplit": "4096/10,1048576/0"}),
         ("filename=C:\\a.dat|size=2g|ioengine=windowsaio", {"size": 2**31, "ioengine": "libaio"}),
         ("numjobs=4|size=1g", {"size": 2**32}),
-        ("numjobs=4|size=1g|filename=a", {"size": 2**30}),
+        ("numjobs=4|size=1g|filename=a", {"size": 2**30, "offset_increment": 0}),
+        ("numjobs=4|size=8m|filename=a|offset_increment=2m", {"offset_increment": 2 * 2**20}),
         ("numjobs=4|size=1g|filename=a|offset_increment=1g", {"size": 2**32}),
-        ("numjobs=4|size=25%|filename=a|offset_increment=25%", {"size": None}),
+        ("numjobs=4|size=25%|filename=a|offset_increment=25%", {"offset_increment": "25%"}),
         ("filesize=8g|size=1g|filename=a", {"size": 2**33}),
         ("cpus_allowed=0-2,5|thinktime=2ms", {"cpus_allowed": "0,1,2,5", "thinktime": 2000}),
         ("rw=write|buffer_compress_percentage=50", {"refill_buffers": True}),
@@ -73,7 +102,7 @@ def test_fios_defaults_are_written_out_and_no_consent_is_given():
 def test_values_mean_what_they_do_to_fio(lines, expected):
     [test] = loads(f"[job]|{lines}")
     assert {name: test.options.get(name) for name in expected} == expected
-    assert all(job_line(name, value) for name, value in test.options.items())
+    assert all(job_line(name, v) for name, v in test.options.items() if "%" not in str(v))
 
 
 def test_globals_reach_only_later_sections():
@@ -95,6 +124,67 @@ def test_like_sections_that_run_at_once_are_one_test(second, jobs):
     assert test.options["numjobs"] == jobs
 
 
+def test_unlike_jobs_that_run_at_once_are_groups_with_a_region_for_each_file():
+    text = "[global]|size=8m|runtime=20|[lookups]|rw=randread|rate_iops=300|numjobs=2"
+    text += "|[the log]|rw=write|rate_iops=50|startdelay=5"
+    [test] = loads(text)
+    assert [(g.name, g.shares_workers, g.start_s) for g in test.groups] == [
+        ("lookups", True, 0),
+        ("the_log", True, 5),
+    ]
+    assert (test.values("rate_iops"), test.duration_s) == ([300, 50], 25)
+    assert (test.options["lookups.size"], test.options["the_log.offset"]) == (2**24, 2**24)
+    notes = " ".join(converted(text).notes)
+    assert "2 jobs make 600 for reads" in notes
+    assert "lookups would end before the others" in notes
+
+
+def test_groups_on_one_file_share_its_blocks_but_not_their_random_offsets():
+    [test] = loads("[global]|filename=f|size=8m|rw=randread|[a]|[b]|rate_iops=9|[c]|rate_iops=7")
+    assert not test.values("offset")
+    assert len(set(test.values("randseed"))) == 2
+
+
+def test_jobs_that_wait_for_one_another_are_tests_in_turn():
+    tests = loads("[a]|[b]|wait_for=a|rw=write|[c]|wait_for=a|rw=randread|[d]|stonewall")
+    assert [test.name for test in tests] == ["a", "b+c", "d"]
+
+
+def test_verify_becomes_checksums_but_never_makes_a_reader_write():
+    writer, reader = loads("[global]|verify=md5|verify_fatal=1|[w]|rw=write|[r]|stonewall")
+    assert (writer.verify, reader.verify) == (True, False)
+
+
+def test_steadystate_becomes_an_automatic_warmup():
+    [test] = loads("[a]|runtime=10m|ss=iops_slope:0.1%|ss_dur=100|ss_ramp=5")
+    assert (test.round_s, test.warmup_s, test.duration_s) == (20, 600, 100)
+
+
+def test_latency_target_becomes_a_search_where_fio_has_a_depth_to_search():
+    text = "[a]|iodepth=64|latency_target=2000|latency_window=5s|latency_percentile=99.90"
+    [test] = loads(f"{text}|ioengine=libaio|direct=1")
+    [limit] = test.search.limits
+    assert (limit.metric, limit.limit, test.search.max_depth) == ("p99.9", 2000, 64)
+    [test] = loads(text)
+    assert (test.search, test.expect[0].limit) == (None, 2000)
+
+
+@pytest.mark.parametrize(
+    ("lines", "note"),
+    [
+        ("write_iops_log=trace|log_avg_msec=9", "Left out write_iops_log, log_avg_msec"),
+        ("filename=a|numjobs=4|size=8m|offset_increment=2m", "4 regions of 8M, 2M apart"),
+        ("directory=a:b|numjobs=4", "2 targets give fio's total"),
+        ("directory=a:b|numjobs=3", "One target stands for all of a, b"),
+        ("filename=a:b", "2 targets get 2 times the load"),
+        ("rw=randrw|rwmixread=80|rate_iops=400,100", "reads to 400 and writes to 100"),
+        ("filename=a|numjobs=2|offset_increment=1g", "stop short of the end"),
+    ],
+)
+def test_a_note_says_where_the_load_may_surprise(lines, note):
+    assert note in " ".join(converted(f"[a]|{lines}").notes)
+
+
 def test_variables_come_from_set_alone(monkeypatch):
     monkeypatch.setenv("RW", "write")
     text = "[a]|rw=${RW}|numjobs=$ncpus*2|filename=${DISK}"
@@ -111,23 +201,24 @@ def test_variables_come_from_set_alone(monkeypatch):
         ("[a]|include command.fio", "command.fio:2: exec_postrun"),
         ("[a]|read_iolog=log", "read_iolog=log names a path"),
         ("[a]|ioengine=external:x.so", "loads code"),
-        ("[a]|verify=md5", "--ignore verify"),
+        ("[a]|zonemode=zbd", "walk zones.*--ignore zonemode"),
         ("[a]|iodpeth=4", 'is it "iodepth"'),
         ("[a]|size=1.5G", "not a number that fio reads in full"),
         ("[a]|runtime=10min", "not a time"),
-        ("[a]|size=50%", "share of the device"),
         ("[a]|size=(9^9^9^9)", "out of range"),
         ("[a]|size=(1/0)", "divides by zero"),
-        ("[a]|rw=randtrim", "no trims"),
-        ("[a]|rw=rw|bs=4k,8k", "differs between reads and writes"),
+        ("[a]|rw=random", "not a pattern"),
+        ("[a]|rw=randrw|percentage_random=10,20", "differs between reads and writes"),
         ("[a]|bs=1", 'a.fio:1: "a" can\'t become a test: bs'),
-        ("[a]|[b]|new_group|rw=write", "--section NAME"),
-        ("[a]|[b]|stonewall=0|startdelay=5", "another startdelay"),
+        ("[a]|[b]|[c]|wait_for=a", "while b may still run"),
+        ("[a]|[b]|startdelay=1-5", "random times"),
+        ("[a]|latency_target=1ms|rate_iops=5", "needs a search"),
+        ("[a]|io_submit_mode=offload|iodepth=8|rate_iops=5", "a thread"),
         ("[a]|include circle.fio", "includes itself"),
         ("[a]|include /etc/fio", "not a relative path"),
         ("bs=4k", "before any"),
         ("[global]|bs=4k", "no job"),
-        ("tests: []", "neither a fio job file"),
+        ("tests: []", "not a known format"),
     ],
 )
 def test_refusals_name_the_cause(text, message):
@@ -199,5 +290,5 @@ def test_a_job_file_opens_however_it_was_saved(encoding):
 
 
 def test_a_file_that_is_not_text_is_refused():
-    with pytest.raises(InputError, match="neither a fio job file"):
+    with pytest.raises(InputError, match="not a known format"):
         convert(random.Random(1).randbytes(4096), "a.fio", Choices(), included)

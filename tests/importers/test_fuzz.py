@@ -70,6 +70,14 @@ bsrange=4k-16k
 rate_iops=100
 cpus_allowed=0-1
 """
+SCRIPT = b"""\
+OPTS=(--ioengine=libaio -direct=1)
+one() { sudo fio --name "$1" "${OPTS[@]}" --size=$((2*4))m \\
+  --rw=randrw --rate_iops=40,10 --bs=${BS:-4k} --name=log --rw=write:4k | tee out; }
+for depth in 1 4; do one "d$depth"; done
+$ fio --name=b --numjobs=4 --directory=a:b --verify=md5 --rw=write --ss=iops:1% --ss_dur=9 &
+X=$(fio --name=c --filename=a:b --offset=10% --size=20% --numjobs=2 2>&1)
+"""
 
 
 def recorded(*names):
@@ -83,8 +91,8 @@ def test_specs():
 
 @pytest.mark.parametrize(
     "sample",
-    [JOB_FILE, icf(kind="CYCLE_OUTSTANDING_IOS").encode()],
-    ids=["fio", "icf"],
+    [JOB_FILE, SCRIPT, icf(kind="CYCLE_OUTSTANDING_IOS").encode()],
+    ids=["fio", "commands", "icf"],
 )
 def test_job_files(sample):
     def read(data):

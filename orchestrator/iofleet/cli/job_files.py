@@ -1,14 +1,15 @@
-"""Job files on this machine, for `convert` and `run`."""
+"""Job files on this machine and fio commands, for `convert` and `run`."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError
-from iofleet.importers.job_files.conversion import Conversion, convert, format_of
-from iofleet.importers.job_files.model import Choices
+from iofleet.importers.job_files.conversion import TYPED, Conversion, convert, format_of
+from iofleet.importers.job_files.model import Choices, printable
 from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.errors import os_errors
 
@@ -32,8 +33,33 @@ def read_capped(path: Path) -> bytes:
         return file.read(MAX_BYTES + 1)
 
 
-def convert_file(path: Path, choices: Choices) -> Conversion:
-    with os_errors(path, "give a fio or Iometer job file"):
+def names_a_file(word: str) -> bool:
+    try:
+        return Path(word).exists()
+    except OSError:
+        # A command may be too long for a name.
+        return False
+
+
+def typed_command(words: Sequence[str]) -> tuple[bytes, str] | None:
+    """The text and source of a fio command among iofleet's arguments. None for a file's name."""
+    if len(words) == 1 and (" -" not in words[0] or names_a_file(words[0])):
+        return None
+    text = words[0] if len(words) == 1 else shlex.join(map(printable, words))
+    data = text.encode(errors="replace")
+    if format_of(data) is None:
+        raise InputError(
+            f'"{printable(text)[:80]}" is neither one file nor a fio command; put iofleet\'s '
+            "flags first, and then -- fio --rw=randread ..."
+        )
+    return data, TYPED
+
+
+def convert_arguments(words: Sequence[str], choices: Choices) -> Conversion:
+    if command := typed_command(words):
+        return convert(*command, choices, _included)
+    path = Path(words[0])
+    with os_errors(path, "give a job file, a file of fio commands, or -- fio OPTIONS"):
         data = read_capped(path)
     return convert(data, str(path), choices, _included)
 

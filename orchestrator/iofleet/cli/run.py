@@ -13,7 +13,7 @@ from iofleet.cli import interrupts
 from iofleet.cli.client import Client, parsed
 from iofleet.cli.endpoint import Endpoint
 from iofleet.cli.following import follow, launch, report, submit
-from iofleet.cli.job_files import as_spec, read_capped
+from iofleet.cli.job_files import as_spec, read_capped, typed_command
 from iofleet.cli.outputs import Files
 from iofleet.cli.own_agents import OwnAgents, Running
 from iofleet.cli.ssh.hosts import SshFlags
@@ -34,7 +34,8 @@ _WAIT_FOR_COUNT_S = 300
 
 @dataclass(frozen=True)
 class RunRequest:
-    spec: str
+    # A file, a preset, or the words of a fio command.
+    spec: list[str]
     overrides: Overrides
     workers: Path | None
     targets: list[str]
@@ -69,7 +70,7 @@ def _run(endpoint: Endpoint, request: RunRequest) -> int:
         request.ssh,
     )
     own.check()
-    body, filename = read_spec(request.spec)
+    body, filename = typed_command(request.spec) or read_spec(request.spec[0])
     body = as_spec(body, filename, request.choices)
     overrides = request.overrides
     # Mistakes in the spec are found before anything is started.

@@ -11,10 +11,12 @@ from __future__ import annotations
 import ast
 import operator
 import re
+from collections import Counter
 
 ALIASES = {
     "readwrite": "rw",
     "blocksize": "bs",
+    "allrandrepeat": "randrepeat",
     "blocksize_range": "bsrange",
     "blocksize_unaligned": "bs_unaligned",
     "ba": "blockalign",
@@ -126,14 +128,39 @@ def block_split(text: str, kb_base: int) -> list[tuple[int, int]]:
 
 
 def block_range(text: str, kb_base: int) -> list[tuple[int, int]]:
-    """fio draws evenly among the multiples of the smaller size."""
+    """fio draws evenly among the multiples of the smaller size. Up to 50 stand for them here."""
     ends = sorted(number(end, kb_base) for end in re.split(r"[-:]", text))
     if len(ends) != 2 or not ends[0]:
         raise ValueError("is not a range of sizes; write 4k-16k")
-    count, rest = divmod(ends[1], ends[0])
-    if rest or 100 % count or count > 50:
-        raise ValueError("can't be said in whole percents for each size; write it as a bssplit")
-    return [(ends[0] * step, 100 // count) for step in range(1, count + 1)]
+    least, most = ends
+    draws = 100 if most <= 50 * least else 50
+    middles = (most * (2 * draw + 1) // (2 * draws) for draw in range(draws))
+    sizes = Counter(min(most, least + middle // least * least) for middle in middles)
+    return [(size, count * 100 // draws) for size, count in sizes.items()]
+
+
+def sizes_in_bytes(text: str) -> str:
+    """Of a list such as 64k/100:1m/0."""
+    return re.sub(r"(^|(?<=[:,]))[^/:,]+", lambda size: str(number(size[0])), text)
+
+
+def pattern(text: str, kb_base: int) -> tuple[str, int]:
+    """A value of `rw`, and the number after its colon."""
+    name, colon, stride = text.partition(":")
+    amount = number(stride.removeprefix("-"), kb_base) if colon else 0
+    return "rw" if name == "readwrite" else name, -amount if stride[:1] == "-" else amount
+
+
+def share(text: str) -> int:
+    if (percent := number(text.removesuffix("%"))) > 100:
+        raise ValueError("is more than 100 percent; lower it")
+    return percent
+
+
+def percentile(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,6})?", text) or not 0 < float(text) <= 100:
+        raise ValueError("is not a percentile; write 99 or 99.9")
+    return f"{float(text):.8g}"
 
 
 def arithmetic(text: str) -> int:

@@ -18,7 +18,7 @@ _Word = Annotated[str, Field(pattern=PRINTABLE, max_length=1000)]
 
 class Workload(BaseModel):
     text: str = Field(
-        description="A fio job file or an Iometer .icf file.",
+        description="fio commands, a fio job file or an Iometer .icf file.",
         examples=["[read]\nrw=randread\nbs=${BS}\nioengine=libaio\niodepth=16\nruntime=60\n"],
     )
     filename: str = Field("job", pattern=PRINTABLE, min_length=1, max_length=255)
@@ -28,16 +28,16 @@ class Workload(BaseModel):
     sections: list[_Word] = Field([], max_length=200, description="As `--section`.")
     ignore: list[_Word] = Field([], max_length=200, description="As `--ignore`.")
     includes: dict[_Word, str] = Field(
-        {}, max_length=200, description="The text of each included file, by its relative path."
+        {}, max_length=200, description="By relative path, the files that the text names."
     )
 
 
-@router.post("", summary="Turn a fio or Iometer job file into a spec", dependencies=[VIEWER])
+@router.post("", summary="Turn fio commands or a job file into a spec", dependencies=[VIEWER])
 def convert_workload(workload: Workload) -> Conversion:
     def included(path: str) -> bytes:
         text = workload.includes.get(posixpath.normpath(path))
         if text is None:
-            raise ValueError("was not sent with the job file; send it too, or paste it in")
+            raise ValueError("was not sent with the text; send it too, or paste it in")
         return text.encode(errors="replace")
 
     choices = Choices(workload.variables, workload.sections, workload.ignore)

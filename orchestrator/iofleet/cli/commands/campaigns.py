@@ -36,7 +36,7 @@ app = Commands()
 @app.client_command()
 def run(
     endpoint: Endpoint,
-    spec: Annotated[str, typer.Argument(metavar="SPEC|PRESET")],
+    spec: Annotated[list[str], typer.Argument(metavar="SPEC|PRESET | -- fio OPTIONS...")],
     workers: Annotated[
         Path | None, option("A workers file or fio host list, for a built-in agent.", "FILE")
     ] = None,
@@ -96,7 +96,7 @@ def run(
     strict: Strict = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a campaign and print its result. SPEC may be a fio or Iometer job file."""
+    """Run a campaign and print its result. SPEC may be a job file, or hold fio commands."""
     from iofleet.cli.job_files import choices_of
     from iofleet.cli.outputs import Files
     from iofleet.cli.run import RunRequest, run

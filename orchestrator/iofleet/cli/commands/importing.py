@@ -47,20 +47,21 @@ def import_files(
 
 @app.command()
 def convert(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    words: Annotated[list[str], typer.Argument(metavar="FILE | -- fio OPTIONS...")],
     variables: Variables = None,
     sections: Sections = None,
     ignored: Ignored = None,
     output: Annotated[Path | None, option("Write the spec here.", "FILE", "-o", "--output")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Turn a fio job file or an Iometer .icf file into a spec."""
+    """Turn fio commands, a fio job file or an Iometer .icf file into a spec."""
     from iofleet.cli import job_files, outputs
     from iofleet.cli.terminal import show_json
 
-    conversion = job_files.convert_file(file, job_files.choices_of(variables, sections, ignored))
+    choices = job_files.choices_of(variables, sections, ignored)
+    conversion = job_files.convert_arguments(words, choices)
     if output:
-        if output.exists() and output.samefile(file):
+        if output.exists() and any(map(output.samefile, filter(job_files.names_a_file, words))):
             raise InputError(f"{output} is the job file itself; give -o another name")
         outputs.save(output, conversion.spec.encode())
         job_files.show_notes(conversion)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from iofleet.importers.job_files import fio_stages, iometer_icf
+from iofleet.importers.job_files import fio_commands, fio_stages, iometer_icf
 from iofleet.importers.job_files.model import (
     Choices,
     DraftTest,
@@ -18,12 +18,15 @@ from iofleet.importers.job_files.model import (
     lines_of,
     printable,
 )
+from iofleet.model.members import listing
 from iofleet.specs.parser import parse_spec
 from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.contract.options import READ_PATTERNS
+from iofleet_agent.contract.options import writes
 
-FORMATS = (fio_stages.FORMAT, iometer_icf.FORMAT)
+FORMATS = (fio_commands.FORMAT, fio_stages.FORMAT, iometer_icf.FORMAT)
+# The source of text that was typed or pasted. Its first test names the spec.
+TYPED = "command"
 _PLAIN = re.compile(r"(?!null$)[A-Za-z0-9_]([\w./:-]*\w)?", re.ASCII)
 
 
@@ -36,8 +39,8 @@ class Conversion:
 
 
 def format_of(data: bytes) -> JobFormat | None:
-    lines = [line for line in lines_of(data[:MAX_BYTES], "") if line and line[0] not in ";#"]
-    return next((form for form in FORMATS if lines and form.recognises(lines)), None)
+    lines = [line for line in lines_of(data[:MAX_BYTES], "") if line]
+    return next((form for form in FORMATS if form.recognises(lines)), None)
 
 
 def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> Conversion:
@@ -46,18 +49,23 @@ def convert(data: bytes, source: str, choices: Choices, includes: Includes) -> C
     if not any(lines):
         raise InputError(f"{source}: the file is empty")
     if form is None:
-        titles = " nor ".join(each.title for each in FORMATS)
-        raise InputError(f"{source}: neither a {titles}; a spec needs no converting")
+        titles = listing(each.title for each in FORMATS)
+        raise InputError(f"{source}: not a known format ({titles}); a spec needs no converting")
     loads, notes = form.read(lines, source, choices, includes)
     _name_apart(loads)
     for load in loads:
+        _name_apart(load.groups)
         _check(load)
-        if load.values["rw"] not in READ_PATTERNS:
+        load.notes += _gathered_notes(load.groups)
+        if any(writes({"rw": str(each.values["rw"])}) for each in load.groups or [load]):
             load.notes.append("Writing needs --allow-writes, which a conversion never gives.")
     notes = [printable(note) for note in (*notes, *_gathered_notes(loads))]
     path = PurePath(source)
-    heading = f"Converted from the {form.title} {path.name}."
-    spec = _spec_text(path.stem.strip()[:200] or form.name, heading, notes, loads)
+    if source == TYPED:
+        name, heading = loads[0].name, f"Converted from a {form.title}."
+    else:
+        name, heading = path.stem.strip()[:200], f"Converted from the {form.title} {path.name}."
+    spec = _spec_text(name or form.name, heading, notes, loads)
     parse_spec(spec.encode(), f"{source}, as a spec")
     return Conversion(form.name, spec, notes)
 
@@ -89,7 +97,7 @@ def _gathered_notes(loads: Sequence[DraftTest]) -> list[str]:
         for note in dict.fromkeys(load.notes):
             owners.setdefault(note, []).append(load.name)
     return [
-        note if len(names) == len(loads) else f"{', '.join(names)}: {note}"
+        note if len(names) == len(loads) else f"{listing(names)}: {note}"
         for note, names in owners.items()
     ]
 
@@ -104,6 +112,10 @@ def _spec_text(name: str, heading: str, notes: Sequence[str], loads: Sequence[Dr
     for load in loads:
         lines.append(f"  - name: {_scalar(load.name)}")
         lines += [_line(load, key, "    ") for key in load.values if key not in shared]
+        lines += ["    groups:"] if load.groups else []
+        for group in load.groups:
+            lines.append(f"      {_scalar(group.name)}:")
+            lines += [_line(group, key, "        ") for key in group.values]
     return "\n".join(lines) + "\n"
 
 
@@ -121,4 +133,6 @@ def _comment(text: str, first: str, rest: str) -> list[str]:
 def _scalar(value: object) -> str:
     if isinstance(value, str) and _PLAIN.fullmatch(value):
         return value
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_scalar(each)}' for key, each in value.items())}}}"
     return json.dumps(value, ensure_ascii=False)

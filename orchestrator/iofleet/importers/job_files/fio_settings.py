@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -22,9 +22,11 @@ T = TypeVar("T")
 _VARIABLE = re.compile(r"\$\{([^}$]{0,200})\}")
 _KEYWORD = re.compile(r"\$(ncpus|mb_memory|pagesize)")
 _USUAL_PAGE = "4096"
-_FREE_TEXT = ("filename", "directory", "name")
+_TIMES = fio_options.names(
+    "runtime ramp_time startdelay thinktime steadystate_duration latency_target"
+)
 # Their values decide nothing, so their variables need none.
-_NEVER_READ = fio_options.KNOWN - fio_options.CARRIED - fio_options.UNSUPPORTED
+_NEVER_READ = fio_options.KNOWN - fio_options.CARRIED - set(fio_options.UNSUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,9 @@ class FioJob:
 
     section: Section
     settings: list[JobOption]
+    # For its test or group.
+    name: str = ""
+    notes: list[str] = field(default_factory=list)
 
     def last(self, *names: str) -> JobOption | None:
         return next((each for each in reversed(self.settings) if each.name in names), None)
@@ -87,8 +92,13 @@ class Resolver:
     # By reason, the options that were left out.
     dropped: dict[str, dict[str, None]] = field(default_factory=dict)
     decimal: dict[str, None] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
 
-    def jobs(self, sections: Iterable[Section]) -> list[FioJob]:
+    def jobs(
+        self, sections: Iterable[Section], environment: Mapping[str, str] | None = None
+    ) -> list[FioJob]:
+        """`environment` is what a script sets. --set outranks it."""
+        self.environment = environment or {}
         shared: list[JobOption] = []
         jobs = []
         for section in sections:
@@ -102,8 +112,12 @@ class Resolver:
             if section.is_global:
                 shared = shared + own
             else:
-                jobs.append(FioJob(section, shared + own))
+                # A name in [global] would call every test the same.
+                name = FioJob(section, own).text("name") or _VARIABLE.sub(self._known, section.name)
+                jobs.append(FioJob(section, shared + own, name))
         for job in jobs:
+            if "ioengine" in self.ignored:
+                job.settings.append(JobOption("ioengine", "libaio", job.section.place))
             for setting in {each.name: each for each in job.settings}.values():
                 self._sort(setting)
         self.problems.raise_any()
@@ -121,6 +135,10 @@ class Resolver:
 
     def drop(self, reason: str, what: str) -> None:
         self.dropped.setdefault(reason, {})[what] = None
+
+    def _known(self, variable: re.Match[str]) -> str:
+        name = variable[1]
+        return self.choices.variables.get(name, self.environment.get(name, name))[:200]
 
     def _setting(self, line: JobLine) -> JobOption | None:
         written = canonical(line.text.partition("=")[0].strip())
@@ -142,12 +160,13 @@ class Resolver:
     def _expanded(self, line: JobLine, name: str) -> str:
         def value_of(match: re.Match[str]) -> str:
             key, is_keyword = match[1], match.re is _KEYWORD
-            value = self.choices.variables.get(key, _USUAL_PAGE if key == "pagesize" else None)
+            usual = _USUAL_PAGE if key == "pagesize" else self.environment.get(key)
+            value = self.choices.variables.get(key, usual)
             if value is not None:
                 self.used[key] = value
                 return value[: MAX_LINE + 1]
             # A path is replaced anyway, and its variable still tells it from other paths.
-            if name not in ("filename", "directory"):
+            if name not in fio_options.FREE_TEXT:
                 why = "depends on the worker" if is_keyword else "has no value"
                 fix = f"give it with --set {key}={'N' if is_keyword else 'VALUE'}"
                 self.problems.add(line.place.error(f"{match[0]} {why}; {fix}"), f"${key}")
@@ -158,7 +177,11 @@ class Resolver:
         if len(text) > MAX_LINE:
             raise line.place.error(f"its variables make the line longer than {MAX_LINE:,}")
         key, _, value = text.partition("=")
-        if keywords and name not in _FREE_TEXT and re.fullmatch(r"[0-9\s()*/+%^-]+", value):
+        if (
+            keywords
+            and name not in fio_options.FREE_TEXT
+            and re.fullmatch(r"[0-9\s()*/+%^-]+", value)
+        ):
             # What can't be worked out is refused by the option's own parser.
             with contextlib.suppress(ValueError):
                 return f"{key}={fio_values.arithmetic(value)}"
@@ -167,8 +190,6 @@ class Resolver:
     def _sort(self, setting: JobOption) -> None:
         name = setting.name
         harmless = next((why for why, names in fio_options.HARMLESS.items() if name in names), None)
-        if name in fio_options.LOGS and not setting.value:
-            harmless = "iofleet keeps its own series"
         if harmless:
             self.drop(harmless, name)
         elif name in fio_options.UNSUPPORTED and _asks_for_nothing(setting):
@@ -179,8 +200,8 @@ class Resolver:
 
 def _is_swapped(setting: JobOption) -> bool:
     unit = r"[0-9][kmgtp]ib" if setting.kb_base == 1024 else r"[0-9][kmgtp](?!ib)"
-    sized = setting.name in fio_options.CARRIED and setting.name not in _FREE_TEXT
-    timed = setting.name in ("runtime", "ramp_time", "startdelay", "thinktime")
+    sized = setting.name in fio_options.CARRIED and setting.name not in fio_options.FREE_TEXT
+    timed = setting.name in _TIMES
     return sized and not timed and bool(re.search(unit, (setting.value or "").lower()))
 
 
@@ -196,8 +217,7 @@ def _objection(setting: JobOption) -> str | None:
     if name in fio_options.PATHS or (name == "mem" and ":" in (setting.value or "")):
         return "names a path, and only a workers file may"
     if name in fio_options.UNSUPPORTED:
-        instead = f" ({fio_options.INSTEAD[name]})" if name in fio_options.INSTEAD else ""
-        return f"changes the load in a way that can't be carried over{instead}"
+        return fio_options.UNSUPPORTED[name]
     if name == "ioengine" and (setting.value or "") not in fio_options.ENGINES:
         if "$" in (setting.value or ""):
             return None

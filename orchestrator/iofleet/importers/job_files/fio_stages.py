@@ -1,7 +1,4 @@
-"""Makes a test of each stage of a fio job file: the sections between two stonewalls.
-
-The jobs' files, and the parts of them that they load, are mapped onto each of the fleet's targets.
-"""
+"""Makes a test of each stage of a fio job file: the sections that run at once."""
 
 from __future__ import annotations
 
@@ -9,201 +6,149 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iofleet.importers.job_files.fio_load import load_of
-from iofleet.importers.job_files.fio_settings import FioJob, JobOption, Resolver
+from iofleet.importers.job_files import fio_features, fio_timing
+from iofleet.importers.job_files.fio_files import paths_of
+from iofleet.importers.job_files.fio_layout import loads_on_a_target
+from iofleet.importers.job_files.fio_settings import FioJob, Resolver
 from iofleet.importers.job_files.fio_syntax import Section, read_sections
 from iofleet.importers.job_files.model import (
+    MAX_TESTS,
     Choices,
     DraftTest,
     Includes,
     JobFormat,
     Position,
     Problems,
-    size_text,
+    uncommented,
 )
 from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
 from iofleet_agent.contract.errors import InputError
 
 _START = re.compile(r"""\[[^\[\]{"'].*\]\s*([;#].*)?$|[a-z_]+\s*=|include\s+[^\s:]""")
+_SEEDS_APART = 1_000_003
 
 
 def recognises(lines: Sequence[str]) -> bool:
-    return bool(_START.match(lines[0][:1000]))
+    return any(_START.match(line[:1000]) for line in uncommented(lines)[:1])
 
 
 def read(
     lines: Sequence[str], source: str, choices: Choices, includes: Includes
 ) -> tuple[list[DraftTest], list[str]]:
+    sections, top = read_sections(lines, source, includes), Position(source, 1)
+    names = [section.name for section in sections if not section.is_global]
+    if not names:
+        raise top.error("there is no job, only [global]; add a section such as [job]")
+    check_chosen(names, choices.sections, top)
     resolver = Resolver(choices)
-    sections = read_sections(lines, source, includes)
-    stages: list[list[FioJob]] = []
-    for job in resolver.jobs(_chosen(sections, source, choices.sections)):
-        if "ioengine" in resolver.ignored:
-            job.settings.append(JobOption("ioengine", "libaio", job.section.place))
-        if not stages or job.flag("stonewall"):
-            stages.append([])
-        stages[-1].append(job)
-    loads, problems = [], Problems()
+    return tests_of(stages_of(resolver.jobs(chosen(sections, choices.sections))), resolver)
+
+
+def check_chosen(names: Sequence[str], wanted: Sequence[str], place: Position) -> None:
+    for name in wanted:
+        if name not in names:
+            known = listing(dict.fromkeys(names), 30)
+            raise place.error(f'there is no section "{name[:80]}"; use one of {known}')
+
+
+def chosen(sections: Sequence[Section], wanted: Sequence[str]) -> list[Section]:
+    kept = [each for each in sections if each.is_global or not wanted or each.name in wanted]
+    while kept and kept[-1].is_global:
+        kept.pop()
+    return kept
+
+
+def stages_of(jobs: Sequence[FioJob]) -> list[list[FioJob]]:
+    walled: list[list[FioJob]] = []
+    for job in jobs:
+        if not walled or job.flag("stonewall"):
+            walled.append([])
+        walled[-1].append(job)
+    return [stage for together in walled for stage in _in_turns(together)]
+
+
+def _in_turns(jobs: Sequence[FioJob]) -> list[list[FioJob]]:
+    """`wait_for` is a stonewall if nothing but the job that it names is running by then."""
+    turns: dict[str, int] = {}
+    for job in jobs:
+        turns[job.section.name] = turns.get(job.text("wait_for"), -1) + 1
+    stages = grouped(jobs, lambda job: turns[job.section.name])
+    for job in jobs:
+        before = stages.get(turns[job.section.name] - 1, [])
+        others = [each.section.name for each in before if each.section.name != job.text("wait_for")]
+        if others and (setting := job.last("wait_for")):
+            raise setting.refusal(
+                f"starts this job while {listing(others, 4)} may still run, and a test's groups "
+                "start at fixed times"
+            )
+    return [stages[turn] for turn in sorted(stages)]
+
+
+def tests_of(
+    stages: Sequence[list[FioJob]], resolver: Resolver
+) -> tuple[list[DraftTest], list[str]]:
+    resolver.problems.raise_any()
+    first = stages[0][0].section.place
+    if len(stages) > MAX_TESTS:
+        raise first.error(f"more than {MAX_TESTS:,} tests; choose some with --section NAME")
+    tests, problems = [], Problems()
     for stage in stages:
         try:
-            loads.append(_stage(stage))
+            for job in stage:
+                if job.flag("create_only"):
+                    resolver.drop("with create_only, fio only makes the files", job.name)
+            if jobs := [job for job in stage if not job.flag("create_only")]:
+                tests.append(_test(jobs))
         except InputError as error:
             problems.add(error)
     problems.raise_any()
+    if not tests:
+        raise first.error("with create_only, fio only makes the files; remove it")
     notes = [_paths_note(stages), *resolver.notes()]
-    if choices.sections:
-        notes.append(f"Only these sections were taken: {', '.join(choices.sections)}.")
-    if "ioengine" in choices.ignored:
+    if sections := resolver.choices.sections:
+        notes.append(f"Only these sections were taken: {', '.join(sections)}.")
+    if "ioengine" in resolver.ignored:
         notes.append("With ioengine ignored, the tests use libaio.")
-    return loads, notes
+    return tests, notes
 
 
-def _chosen(sections: list[Section], source: str, wanted: Sequence[str]) -> list[Section]:
-    names = [section.name for section in sections if not section.is_global]
-    top = Position(source, 1)
-    if not names:
-        raise top.error("there is no job, only [global]; add a section such as [job]")
-    for name in wanted:
-        if name not in names:
-            raise top.error(f'there is no section "{name[:80]}"; use one of {listing(names, 30)}')
-    chosen = [each for each in sections if each.is_global or not wanted or each.name in wanted]
-    while chosen[-1].is_global:
-        chosen.pop()
-    return chosen
-
-
-def _paths_of(job: FioJob) -> tuple[str, ...]:
-    return (job.text("directory"), *_files_of(job))
-
-
-def _paths_note(stages: list[list[FioJob]]) -> str:
-    paths = dict.fromkeys(path[:80] for s in stages for job in s for path in _paths_of(job) if path)
-    lead = f"The file's paths ({listing(paths, 4)}) are replaced by the fleet's targets"
+def _paths_note(stages: Sequence[list[FioJob]]) -> str:
+    paths = dict.fromkeys(path[:80] for s in stages for job in s for path in paths_of(job))
+    lead = f"The paths ({listing(paths, 4)}) are replaced by the fleet's targets"
     return (
-        f"{lead if paths else 'The file names no path, and the fleet gives the targets'}: each "
-        "test runs on every selected target, and numjobs, iodepth, size and rates are per target."
+        f"{lead if paths else 'No path is named, and the fleet gives the targets'}. Each test "
+        "runs on every selected target, so two targets get twice the load of one."
     )
 
 
-def _stage(jobs: list[FioJob]) -> DraftTest:
-    """Sections that run together are one test if every path gets the same load."""
-    by_paths = grouped(jobs, _paths_of)
-    loads = []
-    for sharing in by_paths.values():
-        for job in sharing:
-            loads.append(load := load_of(job))
-            _place_range(job, load, len(sharing))
-            _check_alike(jobs[0], loads[0], job, load)
-    if len(jobs) == 1:
-        return loads[0]
-    names = listing(job.section.name for job in jobs)
-    how = (
-        f"on {len(by_paths)} paths, so they are one test; as many targets give the same total"
-        if len(by_paths) > 1
-        else "in one place, so they are one test, and numjobs is their sum"
+def _test(jobs: list[FioJob]) -> DraftTest:
+    delays_us = fio_timing.delays_us(jobs)
+    loads, notes = loads_on_a_target(jobs, delays_us)
+    test = loads[0] if len(loads) == 1 else _side_by_side(loads)
+    test.notes += [*notes, *(note for job in jobs for note in job.notes)]
+    fio_timing.add_times(jobs, delays_us, test)
+    fio_features.translate(jobs, test)
+    return test
+
+
+def _side_by_side(loads: Sequence[DraftTest]) -> DraftTest:
+    names = listing(load.name for load in loads)
+    test = DraftTest("+".join(dict.fromkeys(load.name for load in loads))[:60], loads[0].place)
+    test.values["share_workers"] = True
+    test.groups = [
+        replace(load, name=re.sub(r"[^\w-]+", "_", load.name)[:55] or "job") for load in loads
+    ]
+    for number, group in enumerate(test.groups):
+        # Each group is a run of fio, whose first job would begin from the same seed.
+        if number and (group.values["randrepeat"] or "randseed" in group.values):
+            seed = int(str(group.values.get("randseed", 0))) + number * _SEEDS_APART
+            group.values["randseed"] = seed
+            group.remarks = group.remarks | {"randseed": "as in fio, each job has its own"}
+    test.notes.append(
+        f"{names} run at once, as no stonewall parts them. Each is a group with its own figures."
     )
-    notes = [note for load in loads for note in load.notes]
-    return replace(loads[0], notes=[f"{names} run the same load at once {how}.", *notes])
-
-
-def _check_alike(first_job: FioJob, first: DraftTest, job: FioJob, load: DraftTest) -> None:
-    ours = first.values | {"startdelay": first_job.text("startdelay")}
-    theirs = load.values | {"startdelay": job.text("startdelay")}
-    if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
-        one, other = first_job.section.name[:80], job.section.name[:80]
-        raise load.place.error(
-            f"[{other}] runs at the same time as [{one}], with another {listing(differing, 4)}, "
-            "and a spec gives each worker one load at a time; take one with --section NAME, put "
-            "stonewall in each to run them in turn, or give each its own workers with groups"
-        )
-
-
-def _files_of(job: FioJob) -> list[str]:
-    """A drive letter's colon parts nothing, even where it was left unescaped."""
-    names = re.sub(r"(^|:)([A-Za-z]):(?=\\)", r"\1\2\\:", job.text("filename"))
-    return [name.replace("\\:", ":") for name in re.split(r"(?<!\\):", names) if name]
-
-
-def _place_range(job: FioJob, load: DraftTest, sections: int) -> None:
-    """`sections` of this job run at once on the same files, or in the same folder."""
-    files, clones = _files_of(job), job.number("numjobs", 1)
-    jobs = load.values["numjobs"] = clones * sections
-    offset, size = _offset(job), _size(job, load, files, clones)
-    is_random = str(load.values["rw"]).startswith("rand")
-    apart = not files
-    if (increment := job.last("offset_increment")) and clones > 1 and increment.value != "0":
-        if apart or sections > 1 or len(files) > 1 or not _tiles(job, increment, size, clones):
-            raise increment.refusal("doesn't give the jobs adjoining regions of their size")
-        apart = True
-    if jobs > 1 and apart:
-        whole = f"size is their sum, {jobs} × {size_text(size)}" if size else "they share a target"
-        how = "each ranges over all of it" if is_random else "each has a region of it"
-        load.notes.append(f"fio gives {jobs} jobs a file or region each. Here {whole}, and {how}.")
-        size *= jobs
-    elif jobs > 1 and not is_random:
-        load.notes.append(
-            f"In fio the {jobs} sequential jobs go over the same blocks. Here each has a region "
-            "of its own, so that no cache serves one from another's I/O."
-        )
-    if len(files) > 1:
-        depth = load.values["iodepth"]
-        load.notes.append(
-            f"In fio, {jobs} job(s) of depth {depth} go round {len(files)} files and share size "
-            f"among them. Here every target gets that many jobs, and any rate, so {len(files)} "
-            f"targets have {len(files)} times the load. For fio's total, replace iodepth and "
-            f"numjobs with concurrency: {jobs * int(str(depth))}."
-        )
-    elif not files and job.number("nrfiles", 1) > 1:
-        load.notes.append(
-            f"nrfiles={job.number('nrfiles')}: one target stands for all of a job's files, so "
-            "the file system has fewer to open and lock."
-        )
-    load.values |= {"offset": size_text(offset)} if offset else {}
-    load.values |= {"size": size_text(size)} if size else {}
-
-
-def _percent(setting: JobOption | None) -> int | None:
-    match = re.fullmatch(r"([0-9]{1,3})%", setting.value or "") if setting else None
-    return int(match[1]) if match else None
-
-
-def _offset(job: FioJob) -> int:
-    setting = job.last("offset")
-    if setting and _percent(setting):
-        raise setting.refusal("is a share of the device, and a spec takes bytes")
-    return 0 if _percent(setting) == 0 else job.number("offset")
-
-
-def _size(job: FioJob, load: DraftTest, files: list[str], clones: int) -> int:
-    """What one job covers on one target, or 0 for all of it."""
-    size, each_file = job.last("size"), job.last("filesize")
-    if each_file:
-        if re.search(r"[-:]", each_file.value or "") and "(" not in (each_file.value or ""):
-            raise each_file.refusal("gives files random sizes, which targets don't have")
-        if size and size.value != each_file.value:
-            load.notes.append(
-                f"size is taken from {each_file.text}, which is what fio ranges over; "
-                f"{size.text} only bounds the amount of I/O."
-            )
-        span = each_file.number() - _offset(job)
-        if span <= 0:
-            raise each_file.refusal("leaves nothing beyond the offset")
-        return span * (1 if files else job.number("nrfiles", 1))
-    share = _percent(size)
-    if size and share is not None:
-        tiled = share * clones == 100 and _percent(job.last("offset_increment")) == share
-        if share != 100 and not tiled:
-            raise size.refusal("is a share of the device, and a spec takes bytes, or all of it")
-        return 0
-    return job.number("size") // max(1, len(files))
-
-
-def _tiles(job: FioJob, increment: JobOption, size: int, clones: int) -> bool:
-    share = _percent(increment)
-    if share is None:
-        return increment.number() == size
-    return not size and share * clones == 100 and _percent(job.last("size")) == share
+    return test
 
 
 FORMAT = JobFormat("fio", "fio job file", recognises, read)

@@ -71,7 +71,7 @@ class _LineReader:
             )
         for number, whole in enumerate(texts, 1):
             # Quotes don't shield these from fio.
-            text = re.split(r"[;#]", whole, maxsplit=1)[0].strip()
+            text = re.split(r"[;#]|^```", whole, maxsplit=1)[0].strip()
             place = Position(chain[-1], number)
             if len(text) > MAX_LINE:
                 raise place.error(f"the line is longer than fio's {MAX_LINE:,} characters")

@@ -21,6 +21,7 @@ from iofleet.importers.job_files.model import (
     JobFormat,
     Position,
     size_text,
+    uncommented,
 )
 from iofleet.model.members import listing
 
@@ -148,7 +149,7 @@ def _entries(lines: Sequence[str], source: str) -> list[IcfEntry]:
 
 
 def recognises(lines: Sequence[str]) -> bool:
-    return any(_PART.match(line) for line in lines[:5])
+    return any(_PART.match(line) for line in uncommented(lines)[:5])
 
 
 def read(
@@ -197,7 +198,7 @@ def _assigned(found: Configuration, workers: list[IcfWorker], top: Position) -> 
         if [name.lower() for name in worker.specs] != [name.lower() for name in workers[0].specs]:
             raise worker.place.error(
                 "this worker runs other access specifications than the first, at the same time, "
-                "and a spec gives each worker one load at a time; take one with --section NAME"
+                "which is not converted; take one with --section NAME"
             )
     names = workers[0].specs if workers else []
     names = names or [spec.name for spec in found.specs.values() if spec.by_default]

@@ -11,7 +11,8 @@ from iofleet_agent.contract.errors import InputError
 
 # Gives the bytes of an included file, or raises ValueError with the reason why it can't.
 Includes = Callable[[str], bytes]
-Values = dict[str, bool | int | str | list[int]]
+ByDirection = dict[str, int | str]
+Values = dict[str, bool | int | str | list[int] | ByDirection]
 
 MAX_TESTS = 1000
 USUAL_DURATION = "60s"
@@ -49,6 +50,8 @@ class DraftTest:
     # By key, a comment for its line.
     remarks: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # Loads that run at once.
+    groups: list[DraftTest] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class JobFormat:
     # In the API's answer, and in sentences.
     name: str
     title: str
-    # It is given the lines that are neither empty nor comments, of which there is at least one.
+    # It is given the lines that are not empty.
     recognises: Callable[[Sequence[str]], bool]
     # From all lines and the file's name, the tests and the notes on the whole file.
     read: Callable[[Sequence[str], str, Choices, Includes], tuple[list[DraftTest], list[str]]]
@@ -87,6 +90,11 @@ def lines_of(data: bytes, source: str) -> list[str]:
     return [line.strip().strip("\x1a\ufeff") for line in re.split(r"\r*\n|\r", text)]
 
 
+def uncommented(lines: Sequence[str]) -> list[str]:
+    """Of lines that are not empty. A Markdown fence counts as a comment."""
+    return [line for line in lines if not line.startswith((";", "#", "```"))]
+
+
 def printable(text: str) -> str:
     """A line break in a name would end a comment, and let the rest of the name set keys."""
     return "".join(each if each.isprintable() else " " for each in text)
@@ -97,3 +105,7 @@ def size_text(size: int) -> str:
         if size and size % 1024**power == 0:
             return f"{size // 1024**power}{unit}"
     return str(size)
+
+
+def time_text(us: int) -> str:
+    return f"{us}us" if us % 10**6 else f"{us // 10**6}s"

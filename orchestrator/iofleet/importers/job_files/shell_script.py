@@ -1,0 +1,264 @@
+"""Finds the fio commands that a shell script would run, by following its variables and loops."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from iofleet.importers.job_files.model import MAX_TESTS, Position
+from iofleet.importers.job_files.shell_syntax import Statement, statements, words_in
+from iofleet.importers.job_files.shell_words import UNKNOWN, Variables
+
+# Enough to tell a command from a sentence about fio.
+MENTION = re.compile(
+    r"(?<![\w.-])(fio(\.exe)?|\$\{?\w{0,20}fio\w{0,20}\}?)[\"']?\s+"
+    r"(--?[a-z]|- +<<|[\\^`]$|\S{1,200}\.(fio|job|ini)\b|[\"$]|'-)|^(sudo )?fio \S+$",
+    re.IGNORECASE,
+)
+_PROGRAM = re.compile(r"(.*[/\\])?fio(\.exe)?|\$\{fio(_?(bin|cmd|path|exe))?\}", re.IGNORECASE)
+_LOAD_OPTION = re.compile(r"--?(name|rw|readwrite|bs|filename)\b")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
+_DECLARERS = ("export", "local", "readonly", "declare")
+_PRINTERS = ("echo", "printf", "log", "logger", "alias")
+_SHELLS = ("sh", "bash", "ssh", "su", "eval")
+# These run the rest of their line as it is, and change nothing of its load.
+_PLAIN_WRAPPERS = ("sudo", "doas", "time", "nohup", "env", "exec", "command")
+_OPENERS = ("for", "while", "until", "if", "case", "{")
+_CLOSERS = ("done", "fi", "esac", "}")
+_MOST_STATEMENTS = 20_000
+_DEEPEST = 20
+
+
+@dataclass(frozen=True)
+class FioCommand:
+    place: Position
+    arguments: list[str]
+    # What fio would find in its environment.
+    variables: Mapping[str, str]
+    # The values of the loops around it.
+    turn: tuple[str, ...]
+    # The command before it was left running.
+    joins: bool
+    # By name, the files that the script has written so far. Standard input is "-".
+    files: Mapping[str, list[str]]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Scope:
+    depth: int = 0
+    turn: tuple[str, ...] = ()
+    # Only running the script would tell whether, or how often, it gets here.
+    unsure: bool = False
+    background: bool = False
+
+    def inner(self, *turn: str, unsure: bool = False) -> _Scope:
+        return _Scope(self.depth + 1, (*self.turn, *turn), self.unsure or unsure, self.background)
+
+
+@dataclass
+class Script:
+    variables: Variables
+    commands: list[FioCommand] = field(default_factory=list)
+    functions: dict[str, list[Statement]] = field(default_factory=dict)
+    files: dict[str, list[str]] = field(default_factory=dict)
+    called: set[str] = field(default_factory=set)
+    left_running: bool = False
+    followed: int = 0
+
+    def read(self, lines: Sequence[str], source: str) -> list[FioCommand]:
+        self._follow(list(_keywords_apart(statements(lines, source))), _Scope())
+        # They may be called in a way that is not followed here, or from another file.
+        for name, body in list(self.functions.items()):
+            if name not in self.called:
+                self._follow(body, _Scope(unsure=True))
+        return self.commands
+
+    def _follow(self, block: Sequence[Statement], scope: _Scope) -> None:
+        index = 0
+        while index < len(block):
+            statement, end = block[index], index
+            self.followed += 1
+            if self.followed > _MOST_STATEMENTS or scope.depth > _DEEPEST:
+                raise statement.place.error("the script is too long or deep to follow; shorten it")
+            name = _defined(statement.words)
+            start = index + bool(name)
+            if start < len(block) and (last := _block_end(block, start)):
+                end, body = last, list(block[start + 1 : last])
+                if name:
+                    self.functions[name] = body
+                else:
+                    self._compound(statement, body, scope)
+            elif statement.broken and MENTION.search(statement.broken):
+                raise statement.place.error("a quote in this fio command is not closed; close it")
+            else:
+                chained = index > 0 and block[index - 1].end in ("&&", "||")
+                self._simple(statement, scope, chained=chained)
+            index = end + 1
+
+    def _compound(self, head: Statement, body: list[Statement], scope: _Scope) -> None:
+        if head.words[0] != "for" or head.words[2:3] != ["in"]:
+            if head.words[0] == "for":
+                self.variables.own |= dict.fromkeys(head.words[1:2])
+            self._follow(body, scope.inner(unsure=head.words[0] != "{"))
+            return
+        name = head.words[1]
+        values = [each for word in head.words[3:] for each in self._loop_values(word)]
+        for value in values[:1] if name in self.variables.given else values:
+            unknown = bool(UNKNOWN.search(value) or "*" in value)
+            self.variables.own[name] = value
+            self._follow(body, scope.inner(unsure=True) if unknown else scope.inner(value))
+
+    def _loop_values(self, word: str) -> list[str]:
+        if span := re.fullmatch(r"\{([0-9]{1,4})\.\.([0-9]{1,4})\}", word):
+            return [str(number) for number in range(int(span[1]), int(span[2]) + 1)]
+        if choices := re.fullmatch(r"([\w/]*)\{(\w*,[\w,]*)\}(\w*)", word):
+            return [f"{choices[1]}{each}{choices[3]}" for each in choices[2].split(",")]
+        return self.variables.words(word)
+
+    def _simple(self, statement: Statement, scope: _Scope, *, chained: bool) -> None:
+        raw = list(statement.words)
+        declares = bool(raw) and raw[0] in _DECLARERS
+        raw = [word for word in raw[1:] if _ASSIGNMENT.match(word)] if declares else raw
+        assigned: dict[str, str] = {}
+        while raw and (match := _ASSIGNMENT.fullmatch(raw[0])):
+            name, adds, value = match.groups()
+            parts = words_in(value[1:-1]) if value.startswith("(") else [value]
+            before = [self.variables.text(f"${name}")] if adds else []
+            joint = " " if value.startswith("(") else ""
+            assigned[name] = joint.join([*before, *map(self.variables.text, parts)])[:10_000]
+            del raw[0]
+        words = [each for word in raw for each in self.variables.words(word)]
+        inner, self.variables.substituted = self.variables.substituted, []
+        scope = replace(scope, background=scope.background or statement.end == "&")
+        for text in inner:
+            self._nested(text, statement, scope)
+        if words:
+            self._command(words, assigned, statement, scope)
+        for name, value in () if words else assigned.items():
+            # Of two branches that give it different values, either may be the one that counts.
+            differs = self.variables.own.get(name, value) != value
+            doubt = ((scope.unsure or chained) and differs) or (inner and UNKNOWN.search(value))
+            self.variables.own[name] = None if doubt else value
+
+    def _nested(self, text: str, statement: Statement, scope: _Scope) -> None:
+        if MENTION.search(text) or text.partition(" ")[0] in self.functions:
+            found = _keywords_apart(statements([text], statement.place.source))
+            self._follow([replace(each, place=statement.place) for each in found], scope.inner())
+
+    def _command(
+        self, words: list[str], assigned: dict[str, str], statement: Statement, scope: _Scope
+    ) -> None:
+        program = words[0]
+        document = [self.variables.in_quotes(line) for line in statement.document or ()]
+        if program in self.functions and program != "fio":
+            self._call(words, scope)
+        elif program == "wait":
+            self.left_running = False
+        elif program == "read":
+            self.variables.own |= dict.fromkeys(words[1:])
+        elif program == "shift":
+            self.variables.own |= dict.fromkeys("123456789@*")
+        elif document and {"cat", "tee"} & set(words[:2]):
+            self.files[self.variables.text(statement.output) or words[-1]] = document
+        elif program not in _PRINTERS:
+            start = next((n for n in range(len(words)) if _runs_fio(words, n)), None)
+            if start is not None:
+                self._add(words, start, assigned, document, statement, scope)
+            elif set(_SHELLS) & set(words):
+                for text in (*words[1:], *document):
+                    self._nested(text, statement, scope)
+
+    def _call(self, words: list[str], scope: _Scope) -> None:
+        own, rest = self.variables.own, " ".join(words[1:])
+        arguments = dict(zip("123456789", words[1:] + [""] * 9, strict=False))
+        arguments |= {"@": rest, "*": rest}
+        outer = {name: own[name] for name in arguments if name in own}
+        own |= arguments
+        self.called.add(words[0])
+        self._follow(self.functions[words[0]], scope.inner())
+        for name in arguments:
+            own.pop(name, None)
+        own |= outer
+
+    def _add(
+        self,
+        words: list[str],
+        start: int,
+        assigned: dict[str, str],
+        document: list[str],
+        statement: Statement,
+        scope: _Scope,
+    ) -> None:
+        if len(self.commands) == MAX_TESTS:
+            raise statement.place.error(f"more than {MAX_TESTS:,} fio commands; split the file")
+        given = [match for word in words[:start] if (match := _ASSIGNMENT.fullmatch(word))]
+        known = {name: value for name, value in self.variables.own.items() if value is not None}
+        known |= assigned | {match[1]: match[3] for match in given}
+        lead = [word for word in words[:start] if not _ASSIGNMENT.match(word)]
+        notes = []
+        if any(word not in _PLAIN_WRAPPERS and word[:1] != "-" for word in lead):
+            notes.append(f"Left out what stands before fio: {' '.join(lead)[:100]}.")
+        if scope.unsure:
+            notes.append("The script may run this command never or many times. It is taken once.")
+        if statement.wrapped:
+            notes.append("Lines that begin with an option were joined to the command above them.")
+        files = self.files | {"-": document} if document else dict(self.files)
+        arguments, joins = words[start + 1 :], self.left_running
+        self.commands.append(
+            FioCommand(statement.place, arguments, known, scope.turn, joins, files, notes)
+        )
+        self.left_running |= scope.background
+
+
+def _runs_fio(words: Sequence[str], index: int) -> bool:
+    """After other words, fio may be a package, a folder or a container's name."""
+    if not _PROGRAM.fullmatch(words[index]) or index + 1 == len(words):
+        return False
+    first = words[index + 1]
+    if first == "--" or _PROGRAM.fullmatch(first):
+        return False
+    if index == 0 or words[0] in _PLAIN_WRAPPERS:
+        lead = [word for word in words[:index] if word[:1] != "-" and "=" not in word]
+        if set(lead) <= set(_PLAIN_WRAPPERS):
+            return first[:1] in "-$" or index + 2 == len(words) or "." in first or "/" in first
+    rest = words[index + 1 :]
+    return first.endswith(".fio") or (first[:1] in "-$" and any(map(_LOAD_OPTION.match, rest)))
+
+
+def _keywords_apart(found: Iterable[Statement]) -> Iterator[Statement]:
+    """Gives each word that opens a block a statement of its own, and drops `do` and `then`."""
+    for statement in found:
+        words = statement.words
+        while words:
+            heading = 1 + (words[2:3] == ["()"]) + 1 if words[0] == "function" else 2
+            if _defined(words[:heading]):
+                yield replace(statement, words=words[:heading], end="")
+                words = words[heading:]
+                continue
+            if words[0] in ("if", "while", "until", "{"):
+                yield replace(statement, words=words[:1], end="")
+            elif words[0] not in ("do", "then", "else", "elif", "!"):
+                break
+            words = words[1:]
+        if words or statement.broken:
+            yield replace(statement, words=words)
+
+
+def _defined(words: Sequence[str]) -> str:
+    """The name of the function whose definition these words begin."""
+    if len(words) > 1 and words[0] == "function":
+        return words[1]
+    return words[0] if words[1:] == ["()"] else ""
+
+
+def _block_end(block: Sequence[Statement], start: int) -> int:
+    """0 if none begins there, as with a sentence that begins with "for"."""
+    level = 0
+    for index in range(start, min(len(block), start + 2000)):
+        first = "".join(block[index].words[:1])
+        level += (first in _OPENERS) - (first in _CLOSERS)
+        if level <= 0:
+            return index if index > start else 0
+    return 0
