@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iofleet_agent.guard.observations import Observations
+from iofleet_agent.guard.observations import Observations, is_count
 
 # ext4, XFS and tmpfs, by statfs's magic number. These don't compress, and a file's allocated size
 # includes what is still in the page cache.
@@ -24,7 +24,7 @@ def holds_data_throughout(seen: Observations) -> bool:
 def unwritten_bytes(seen: Observations, offered_bytes: int) -> int | None:
     """0 only if all was proven written. Without a whole map, it is the least that there can be."""
     least = 0
-    mapped = [int(each) for each in (seen.text("map") or "").split() if each.isdecimal()]
+    mapped = [int(each) for each in (seen.text("map") or "").split() if is_count(each)]
     if len(mapped) == 2:
         followed, least = mapped
         if followed == offered_bytes:

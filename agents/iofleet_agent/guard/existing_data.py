@@ -6,20 +6,18 @@ import base64
 import hashlib
 from collections.abc import Collection
 
-from iofleet_agent.guard.observations import Observations
+from iofleet_agent.guard.observations import Observations, is_count
 from iofleet_agent.guard.sectors import SECTOR, Judge, with_margins
 
 
 def unexplained(seen: Observations, offered_bytes: int) -> dict[str, int]:
     """The offsets of the sampled sectors that are neither blank nor fio's, by a digest of each."""
     found = {}
-    for each in seen.every("sector_at"):
-        offset, _, text = each.partition(" ")
-        sectors = base64.b64decode(text)
+    for offset, sectors in _samples(seen):
         sector = sectors[:SECTOR]
         ours = len(sector) == SECTOR and Judge().passes(*with_margins(sectors))
-        if int(offset) < offered_bytes and not _is_blank(sector) and not ours:
-            found[hashlib.sha256(f"{offset} ".encode() + sector).hexdigest()[:16]] = int(offset)
+        if offset < offered_bytes and not _is_blank(sector) and not ours:
+            found[hashlib.sha256(f"{offset} ".encode() + sector).hexdigest()[:16]] = offset
     return found
 
 
@@ -31,8 +29,8 @@ def first_foreign_byte(
 
 
 def has_no_blank_sample(seen: Observations) -> bool:
-    texts = [each.partition(" ")[2] for each in seen.every("sector_at")]
-    return bool(texts) and not any(_is_blank(base64.b64decode(text)[:SECTOR]) for text in texts)
+    samples = _samples(seen)
+    return bool(samples) and not any(_is_blank(sectors[:SECTOR]) for _, sectors in samples)
 
 
 def was_written_since(before: str, now: str) -> bool:
@@ -41,6 +39,19 @@ def was_written_since(before: str, now: str) -> bool:
         return False
     (old_start, _, old_count), (start, _, count) = before.rpartition(" "), now.rpartition(" ")
     return count != (old_count if start == old_start else "0")
+
+
+def _samples(seen: Observations) -> list[tuple[int, bytes]]:
+    """Each one's offset and bytes. A garbled one stands for a first sector that can't be read."""
+    samples = []
+    for each in seen.values.get("sector_at", []):
+        offset, _, text = each.partition(" ")
+        try:
+            sectors = base64.b64decode(text.replace(" ", ""), validate=True)
+        except ValueError:
+            sectors = b""
+        samples.append((int(offset), sectors) if is_count(offset) else (0, b""))
+    return samples
 
 
 def _is_blank(sector: bytes) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet_agent.contract.messages import Place
-from iofleet_agent.guard.observations import Observations
+from iofleet_agent.guard.observations import Observations, is_count
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def layers_of(machine: Observations) -> list[Layer]:
     return [
         Layer(row[0], row[1], row[2], row[3], int(row[4]), int(row[5]), row[6])
         for row in rows
-        if len(row) == 7 and row[4].isdecimal() and row[5].isdecimal()
+        if len(row) == 7 and is_count(row[4]) and is_count(row[5])
     ]
 
 

@@ -17,6 +17,11 @@ INSPECTION_TOOLS = ("stat", "readlink", "dirname", "cat", "dd", "tr", "wc", "cut
 GUARD_TOOLS = ("basename", "base64", "head", "wipefs")
 
 
+def is_count(text: str) -> bool:
+    """As the kernel writes one. `isdecimal` takes other scripts' digits, and any length."""
+    return len(text) <= 20 and text.isascii() and text.isdecimal()
+
+
 @dataclass(frozen=True)
 class Observations:
     """What the script said of one subject. A key that it didn't get to is absent."""
@@ -33,7 +38,7 @@ class Observations:
 
     def number(self, key: str) -> int | None:
         text = self.text(key) or ""
-        return int(text) if text.isdecimal() else None
+        return int(text) if is_count(text) else None
 
     def about(self, key: str, node: str) -> list[str]:
         """The rest of each value that starts with `node`."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from iofleet_agent.config import Target
 from iofleet_agent.contract.messages import Place
 from iofleet_agent.guard.layers import beside, descend, layers_of
-from iofleet_agent.guard.observations import GUARD_TOOLS, Observations
+from iofleet_agent.guard.observations import GUARD_TOOLS, Observations, is_count
 
 # These are recognised by two to four bytes, or by none, so random data sometimes passes for them.
 _WEAK_SIGNATURES = frozenset(
@@ -227,4 +227,4 @@ def _signatures(seen: Observations) -> str:
 
 
 def _is_noise(kind: str, zeros: str) -> bool:
-    return kind in _WEAK_SIGNATURES and zeros.isdecimal() and int(zeros) <= _MOST_ZEROS_IN_NOISE
+    return kind in _WEAK_SIGNATURES and is_count(zeros) and int(zeros) <= _MOST_ZEROS_IN_NOISE

@@ -14,6 +14,7 @@ from iofleet_agent.guard.observations import (
     INSPECTION_TOOLS,
     Observations,
     WorkerObservations,
+    is_count,
     is_plain,
 )
 from iofleet_agent.guard.refusals import lacking_tools, write_refusal
@@ -209,7 +210,7 @@ def _space(target: Target, found: WorkerObservations) -> Space | None:
     if seen.text("source") == "rbd-fuse":
         # It reports nothing free, whatever its pool has.
         return None
-    counts = [int(each) for each in (seen.text("space") or "").split() if each.isdecimal()]
+    counts = [int(each) for each in (seen.text("space") or "").split() if is_count(each)]
     name = places.file_system(seen, found.machine)
     # ramfs and some network file systems report no size at all.
     if needed <= 0 or len(counts) != 3 or not counts[0] or not name:

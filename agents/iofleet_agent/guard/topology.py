@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iofleet_agent.contract.messages import Core
-from iofleet_agent.guard.observations import Observations
+from iofleet_agent.guard.observations import Observations, is_count
 
 
 def cores(machine: Observations) -> list[Core]:
@@ -14,7 +14,7 @@ def cores(machine: Observations) -> list[Core]:
     nodes = {
         cpu: int(node)
         for node, _, listed in (each.partition(" ") for each in machine.every("node_cpus"))
-        if node.isdecimal()
+        if is_count(node)
         for cpu in _cpus(listed)
     }
     first_threads: dict[int, int] = {}
