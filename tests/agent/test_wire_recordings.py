@@ -98,7 +98,7 @@ def test_the_json_stream_gives_what_the_wire_gives(step):
     for local, wire in zip(parsed, server_stats("3.41")[:2], strict=True):
         assert (local.runtime_ms, local.cpu_ms) == (wire.runtime_ms, wire.cpu_ms)
         assert (local.write.ios, local.write.bytes) == (wire.write.ios, wire.write.bytes)
-        assert tuple(local.read.histogram) == wire.read.histogram
+        assert tuple(local.read.histogram) == tuple(wire.read.histogram)
 
 
 def test_json_without_latency_bins_is_refused():

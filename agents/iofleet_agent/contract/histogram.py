@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from itertools import compress
 
 BUCKETS = 1856
 HEADER = struct.Struct("<HB")
@@ -29,10 +30,10 @@ def midpoint_ns(bucket: int) -> int:
 
 def pack(counts: Sequence[int], first: int = 0) -> bytes:
     """Pack the counts of consecutive buckets, of which the first is bucket `first`."""
-    low = next((index for index, count in enumerate(counts) if count), None)
+    low = next(compress(range(len(counts)), counts), None)
     if low is None:
         return b""
-    high = next(index for index in range(len(counts), 0, -1) if counts[index - 1])
+    high = next(compress(range(len(counts), 0, -1), reversed(counts)))
     used = counts[low:high]
     top = max(used)
     width = next(width for width in _CODES if top < 256**width)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import itertools
 import operator
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 
 from iofleet_agent.contract import histogram
@@ -17,6 +18,7 @@ _SHORTEST_S = 1e-6
 _RAMP_INTERVAL_MS = 500
 # Each job's runtime is rounded, and so is the longest.
 _ROUNDING_MS = 2
+_ZEROS = bytes(8 * histogram.BUCKETS)
 # The fields that JobStats and Sample have in common.
 _FLOWS = ("read", "write", "trim", "flush")
 
@@ -32,6 +34,7 @@ class _Sampled:
         self._block_bytes = block_bytes
         self._ios = self._bytes = self._latency_ns = 0
         self._counts = [0] * histogram.BUCKETS
+        self._used = slice(0, 0)
 
     def advance(self, parts: Sequence[Totals], *, final: bool) -> Flow | None:
         total_ios = sum(part.ios for part in parts)
@@ -57,14 +60,23 @@ class _Sampled:
         if not parts:
             return b""
         counts = parts[0] if len(parts) == 1 else [sum(bucket) for bucket in zip(*parts)]
-        used = slice(_leading_zeros(counts), len(counts) - _leading_zeros(reversed(counts)))
-        new, old = counts[used], self._counts[used]
+        used = self._used = _in_use(counts, self._used)
+        new, old = list(counts[used]), self._counts[used]
         change = list(map(operator.sub, new, old))
         if min(change, default=0) < 0:
             new = list(map(max, new, old))
             change = list(map(operator.sub, new, old))
         self._counts[used] = new
         return histogram.pack(change, used.start)
+
+
+def _in_use(counts: Sequence[int], before: slice) -> slice:
+    """The range seldom grows, and an array can show quickly that it has not."""
+    if isinstance(counts, array):
+        outside = counts[: before.start] + counts[before.stop :]
+        if _ZEROS.startswith(outside):
+            return before
+    return slice(_leading_zeros(counts), len(counts) - _leading_zeros(reversed(counts)))
 
 
 def _leading_zeros(counts: Iterable[int]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import add, sub
 from pathlib import Path
 from typing import Optional
 
@@ -15,16 +16,16 @@ from iofleet_agent.host.processes import Processes, ProcessReading, use_between
 
 # The kernel counts in these, whatever the drive's own sector is.
 SECTOR_BYTES = 512
+# Where a DriveFlow's fields are in a counter file, and their units.
+_FLOW_FIELDS = ((0, 1), (2, SECTOR_BYTES), (4, 1), (6, SECTOR_BYTES))
 
-# What each of a device's counter files held.
+# What each of some counter files held.
 _Raw = list[Optional[bytes]]
 
 
-@dataclass(frozen=True)
-class _Tick:
-    at: float
-    # By the drive's name and counters.
-    drives: dict[tuple[str, tuple[str, ...]], _Raw]
+# Its time, the drives that were read, and each of their counter files in turn. There are ten a
+# second, so they are read only when the sample is cut.
+_Tick = tuple[float, Sequence[CountedDrive], _Raw]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class HostMeter:
     @property
     def start_at(self) -> float:
         """Of the sample that is under way."""
-        return self._last.tick.at
+        return self._last.tick[0]
 
     def tick(self) -> None:
         self._ticks.append(self._read_drives())
@@ -76,8 +77,8 @@ class HostMeter:
         return HostSample(
             recording=recording,
             sequence=sequence,
-            start_at=old.tick.at,
-            end_at=new.tick.at,
+            start_at=old.tick[0],
+            end_at=new.tick[0],
             drives=drives,
             ticks=drive_ticks,
             nics=_nic_flows(old, new),
@@ -93,13 +94,13 @@ class HostMeter:
     def _read(self) -> _Reading:
         tick = self._read_drives()
         cpus = _cpu_times(content(f"{self._proc}/stat") or b"")
-        return _Reading(tick, self._read_nics(), cpus, self._processes.read(tick.at))
+        return _Reading(tick, self._read_nics(), cpus, self._processes.read(tick[0]))
 
     def _read_drives(self) -> _Tick:
-        read = self._gauges.read
-        raw = {(each.name, each.counters): [*map(read, each.counters)] for each in self.drives}
+        read, drives = self._gauges.read, self.drives
+        raw = [read(path) for each in drives for path in each.counters]
         # Taken last, so that nothing that was counted completed after it.
-        return _Tick(self._now(), raw)
+        return self._now(), drives, raw
 
     def _read_nics(self) -> dict[str, list[int]]:
         nics = {}
@@ -118,33 +119,43 @@ class HostMeter:
 def _drive_flows(ticks: Sequence[_Tick]) -> tuple[dict[str, DriveFlow], list[DriveTick]]:
     flows = {}
     read, written = [0] * (len(ticks) - 1), [0] * (len(ticks) - 1)
-    for drive in ticks[0].drives:
-        steps = _steps([tick.drives.get(drive) for tick in ticks])
+    first = ticks[0][1]
+    for drive in first:
+        place = _place(drive, first)
+        places = [place if drives is first else _place(drive, drives) for _, drives, _ in ticks]
+        steps = _steps([own and tick[2][own] for tick, own in zip(ticks, places)])
         if steps is not None:
-            flows[drive[0]] = DriveFlow(*map(sum, zip(*steps)))
-            for index, (_, read_bytes, _, write_bytes) in enumerate(steps):
-                read[index] += read_bytes
-                written[index] += write_bytes
-    return flows, list(map(DriveTick, (tick.at for tick in ticks[1:]), read, written))
+            flows[drive.name] = DriveFlow(*map(sum, steps))
+            read, written = [*map(add, read, steps[1])], [*map(add, written, steps[3])]
+    return flows, list(map(DriveTick, (tick[0] for tick in ticks[1:]), read, written))
+
+
+def _place(drive: CountedDrive, drives: Sequence[CountedDrive]) -> slice | None:
+    """Of its counter files among theirs."""
+    start = 0
+    for each in drives:
+        if each is drive or (each.counters == drive.counters and each.name == drive.name):
+            return slice(start, start + len(drive.counters))
+        start += len(each.counters)
+    return None
 
 
 def _steps(readings: Sequence[_Raw | None]) -> list[list[int]] | None:
-    """A DriveFlow's fields from each reading to the next; None if any is amiss."""
-    try:
-        counts = [[n for raw in each or [None] for n in _counts(raw)] for each in readings]
-    except (ValueError, IndexError):
+    """Each of a DriveFlow's fields, from each reading to the next; None if any is amiss."""
+    if not all(readings):
         return None
-    steps = [[b - a for a, b in zip(old, new)] for old, new in zip(counts, counts[1:])]
-    if min(map(min, steps)) < 0:
-        return None
-    if len(steps[0]) == 4:
-        return steps
-    return [[sum(step[field::4]) for field in range(4)] for step in steps]
-
-
-def _counts(raw: bytes | None) -> tuple[int, int, int, int]:
-    said = (raw or b"").split(None, 7)
-    return int(said[0]), int(said[2]) * SECTOR_BYTES, int(said[4]), int(said[6]) * SECTOR_BYTES
+    total: list[list[int]] = []
+    for file in zip(*filter(None, readings)):
+        try:
+            said = [(raw or b"").split(None, 7) for raw in file]
+            counts = [[int(fields[n]) * unit for fields in said] for n, unit in _FLOW_FIELDS]
+        except (ValueError, IndexError):
+            return None
+        steps = [[*map(sub, own[1:], own)] for own in counts]
+        if min(map(min, steps)) < 0:
+            return None
+        total = [[*map(add, *both)] for both in zip(total, steps)] if total else steps
+    return total
 
 
 def _nic_flows(old: _Reading, new: _Reading) -> dict[str, NicFlow]:

@@ -71,7 +71,8 @@ class Connection:
         self.version = version
         # The server has closed its end.
         self.ended = False
-        self._decoder = Decoder()
+        # Each snapshot comes with all of the job's options again.
+        self._decoder = Decoder(ignored={Opcode.JOB_OPT.value})
         self._socket = (_connect_unix if address.is_socket else _connect_tcp)(address, deadline)
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)

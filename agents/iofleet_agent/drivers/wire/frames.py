@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 # Version, opcode, flags, tag, payload length; then the CRCs of these and of the payload.
@@ -17,9 +18,8 @@ _MORE = 1
 _MOST_FRAGMENTS = MAX_MESSAGE_BYTES // FRAGMENT_BYTES
 _REMEMBERED_FRAGMENTS = 256
 # Unused histograms make long runs of fragments of zeros, which are taken this many at a time.
-_RUN = 8
+_RUNS = (32, 4)
 _ZEROS = bytes(FRAGMENT_BYTES)
-_ZERO_RUN = [_ZEROS] * _RUN
 
 
 class Opcode(IntEnum):
@@ -34,6 +34,7 @@ class Opcode(IntEnum):
     STOP = 12
     RUN = 16
     SENDFILE = 21
+    JOB_OPT = 22
 
 
 class WireError(ValueError):
@@ -78,38 +79,42 @@ def encode(version: int, opcode: int, payload: bytes = b"") -> bytes:
     return b"".join(parts)
 
 
-class _Fragment(NamedTuple):
-    kind: tuple[int, int]
-    more: bool
-    payload: bytes
-    # If it is all zeros and more follows: the bytes of a run of it, headers and all.
-    run: bytes
+# Its version and opcode, whether more follows, and its payload. If that is all zeros and more
+# follows: runs of it, each as its bytes with their headers and as its payloads.
+_Fragment = tuple[tuple[int, int], bool, bytes, tuple[tuple[bytes, list[bytes]], ...]]
 
 
 class Decoder:
     """Puts messages together from a byte stream that may be cut anywhere."""
 
-    def __init__(self) -> None:
+    def __init__(self, ignored: Container[int] = ()) -> None:
+        """Messages with those opcodes are checked, and dropped."""
+        self._ignored = ignored
         self._unread = b""
         self._parts: list[bytes] = []
         self._kind = (0, 0)
-        # Nine tenths of a snapshot repeat. A fragment that equals a verified one, header and
-        # all, has the right CRCs too.
-        self._verified: dict[bytes, _Fragment] = {}
+        # Nine tenths of a snapshot repeat. A fragment that equals a known one, header and all,
+        # needs no check.
+        self._known: dict[bytes, _Fragment] = {}
+        # Headers without their payload's CRC, and what they say.
+        self._heads: dict[bytes, tuple[tuple[int, int], bool, int]] = {}
+        # The message's new payloads and their CRCs, each XORed together. A CRC is linear, so one
+        # check covers them all. Leading zeros don't change it, so their lengths may differ.
+        self._payloads = self._crcs = 0
 
     def feed(self, data: bytes) -> Iterator[Message]:
-        """Yields the messages that `data` completes. Raises WireError at the first bad byte."""
+        """Yields the messages that `data` completes. Raises WireError, and is then of no use."""
         data = self._unread + data
         position, last_header = 0, len(data) - HEADER_BYTES
-        parts, recall = self._parts, self._verified.get
+        parts, recall, has = self._parts, self._known.get, data.startswith
         while position <= last_header:
             body = position + HEADER_BYTES
             fragment = recall(data[position:body])
-            if fragment is None or not data.startswith(fragment.payload, body):
-                fragment = self._verify(data, position)
+            if fragment is None or not has(fragment[2], body):
+                fragment = self._learn(data, position)
                 if fragment is None:
                     break
-            kind, more, payload, run = fragment
+            kind, more, payload, runs = fragment
             if not parts:
                 self._kind = kind
             elif kind != self._kind:
@@ -118,30 +123,51 @@ class Decoder:
                 raise WireError(f"sent a message of more than {MAX_MESSAGE_BYTES:,} bytes")
             parts.append(payload)
             position = body + len(payload)
-            while run and data.startswith(run, position) and len(parts) + _RUN < _MOST_FRAGMENTS:
-                parts += _ZERO_RUN
-                position += len(run)
+            for run, payloads in runs:
+                while has(run, position) and len(parts) + len(payloads) < _MOST_FRAGMENTS:
+                    parts += payloads
+                    position += len(run)
             if not more:
-                whole = b"".join(parts)
+                if self._payloads or self._crcs:
+                    self._check_payloads()
+                whole = None if kind[1] in self._ignored else b"".join(parts)
                 parts.clear()
-                yield Message(*kind, whole)
+                if whole is not None:
+                    yield Message(*kind, whole)
         self._unread = data[position:]
 
-    def _verify(self, data: bytes, position: int) -> _Fragment | None:
-        header = data[position : position + HEADER_BYTES]
-        version, opcode, flags, _, length = _FIELDS.unpack_from(header)
-        header_crc, payload_crc = _CRCS.unpack_from(header, _FIELDS.size)
-        if header_crc != crc16(header[: _FIELDS.size]) or length > FRAGMENT_BYTES or not version:
-            raise WireError(f"sent {header[:16]!r}, which is not fio's protocol")
-        payload = data[position + HEADER_BYTES : position + HEADER_BYTES + length]
+    def _learn(self, data: bytes, position: int) -> _Fragment | None:
+        body = position + HEADER_BYTES
+        header = data[position:body]
+        kind, more, length = self._heads.get(header[:-2]) or self._read_head(header)
+        payload = data[body : body + length]
         if len(payload) < length:
             return None
-        if payload_crc != crc16(payload):
-            raise WireError("sent data with a wrong checksum")
-        if len(self._verified) >= _REMEMBERED_FRAGMENTS:
-            self._verified.clear()
-        more = bool(flags & _MORE)
-        run = (header + payload) * _RUN if more and payload == _ZEROS else b""
-        fragment = _Fragment((version, opcode), more, payload, run)
-        self._verified[header] = fragment
+        self._payloads ^= int.from_bytes(payload, "big")
+        self._crcs ^= header[-2] | header[-1] << 8
+        if len(self._known) >= _REMEMBERED_FRAGMENTS:
+            self._known.clear()
+        runs = _runs(header) if more and payload == _ZEROS else ()
+        fragment = self._known[header] = kind, more, payload, runs
         return fragment
+
+    def _read_head(self, header: bytes) -> tuple[tuple[int, int], bool, int]:
+        version, opcode, flags, _, length = _FIELDS.unpack_from(header)
+        header_crc, _ = _CRCS.unpack_from(header, _FIELDS.size)
+        if header_crc != crc16(header[: _FIELDS.size]) or length > FRAGMENT_BYTES or not version:
+            raise WireError(f"sent {header[:16]!r}, which is not fio's protocol")
+        if len(self._heads) >= _REMEMBERED_FRAGMENTS:
+            self._heads.clear()
+        head = self._heads[header[:-2]] = (version, opcode), bool(flags & _MORE), length
+        return head
+
+    def _check_payloads(self) -> None:
+        if crc16(self._payloads.to_bytes(FRAGMENT_BYTES, "big")) != self._crcs:
+            raise WireError("sent data with a wrong checksum")
+        self._payloads = self._crcs = 0
+
+
+@lru_cache(maxsize=8)
+def _runs(header: bytes) -> tuple[tuple[bytes, list[bytes]], ...]:
+    """All workers share them, which keeps them in the CPU's cache."""
+    return tuple(((header + _ZEROS) * count, [_ZEROS] * count) for count in _RUNS)

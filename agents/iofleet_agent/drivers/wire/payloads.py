@@ -12,8 +12,10 @@ import json
 import math
 import pkgutil
 import struct
+import sys
+from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from iofleet_agent.contract.histogram import BUCKETS
 from iofleet_agent.drivers.base import Exit, JobStats, Text, Totals
@@ -30,8 +32,9 @@ _STOP = struct.Struct("<II")
 _TEXT = struct.Struct("<4xI16x")
 # Of a latency statistic: the number of samples and their mean.
 _LATENCY = struct.Struct("<16xQd24x")
-_HISTOGRAM = struct.Struct(f"<{BUCKETS}Q")
-_PRIORITY_BYTES = _HISTOGRAM.size + _LATENCY.size + _U64.size
+_HISTOGRAM_BYTES = BUCKETS * _U64.size
+_PRIORITY_BYTES = _HISTOGRAM_BYTES + _LATENCY.size + _U64.size
+_UNUSED = Totals()
 # Histograms run [slat, clat, lat][read, write, trim].
 _FIRST_TOTAL_HISTOGRAM = 2 * 3
 
@@ -75,7 +78,7 @@ class PayloadLayout:
     @property
     def io_u_sync_plat(self) -> int:
         """It follows the nine histograms of `io_u_plat`."""
-        return self.io_u_plat + 9 * _HISTOGRAM.size
+        return self.io_u_plat + 9 * _HISTOGRAM_BYTES
 
 
 @functools.cache
@@ -135,23 +138,28 @@ def read_stats(layout: PayloadLayout, payload: bytes) -> JobStats:
 
 
 def _totals(layout: PayloadLayout, payload: bytes, direction: int) -> Totals:
-    buckets = layout.io_u_plat + (_FIRST_TOTAL_HISTOGRAM + direction) * _HISTOGRAM.size
-    return replace(
-        _timed(payload, layout.lat_stat + direction * _LATENCY.size, buckets),
-        issued=_number(payload, layout.total_io_u, direction),
-        short=_number(payload, layout.short_io_u, direction),
-        bytes=_number(payload, layout.io_bytes, direction),
+    return _timed(
+        payload,
+        layout.lat_stat + direction * _LATENCY.size,
+        layout.io_u_plat + (_FIRST_TOTAL_HISTOGRAM + direction) * _HISTOGRAM_BYTES,
+        _number(payload, layout.total_io_u, direction),
+        _number(payload, layout.short_io_u, direction),
+        _number(payload, layout.io_bytes, direction),
     )
 
 
-def _timed(payload: bytes, statistic: int, buckets: int) -> Totals:
+def _timed(
+    payload: bytes, statistic: int, buckets: int, issued: int = 0, short: int = 0, size: int = 0
+) -> Totals:
     ios, mean_ns = _LATENCY.unpack_from(payload, statistic)
     if not ios:
-        return Totals()
+        return Totals(0, issued, short, size) if issued or short or size else _UNUSED
     if not (mean_ns >= 0 and math.isfinite(mean_ns * ios)):
         raise WireError(f"sent a mean latency of {mean_ns} ns")
-    histogram = _HISTOGRAM.unpack_from(payload, buckets)
-    return Totals(ios, latency_sum_ns=round(mean_ns * ios), histogram=histogram)
+    histogram = array("Q", payload[buckets : buckets + _HISTOGRAM_BYTES])
+    if sys.byteorder == "big":
+        histogram.byteswap()
+    return Totals(ios, issued, short, size, round(mean_ns * ios), histogram)
 
 
 def _number(payload: bytes, offset: int, index: int = 0) -> int:
