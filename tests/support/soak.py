@@ -1,22 +1,26 @@
 """Runs a soak's campaigns on several clusters side by side, each with its fault."""
 
 import contextlib
+import itertools
 import random
 import threading
 import time
-from collections import deque
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from harness.product import wait_for
-from tests.support import soak_faults
-from tests.support.soak_cluster import Cluster
+from tests.support import soak_faults, soak_oracle
+from tests.support.soak_cluster import KINDS, Cluster
 from tests.support.soak_plan import Trial
 from tests.support.soak_service import Service
+from tests.support.soak_summary import blames_itself, ending
 from tests.support.witness import Witness
 
 # A campaign may wait out a lease, and then one more for each attempt that is lost.
 STUCK_S = 600
+# A cluster has got over any fault by then.
+_REFUSING_S = 200
 _LOADING = ("starting", "warming", "measuring")
 
 
@@ -29,65 +33,115 @@ class Run:
     campaign: dict
 
     def __str__(self):
-        trial = self.trial
-        return f"soak-{trial.number} ({self.campaign['id']}, {self.cluster.name}, {trial.fault})"
+        trial, cluster = self.trial, self.cluster
+        traits = self.campaign["id"], cluster.name, cluster.kind, trial.shape, trial.fault
+        return f"soak-{trial.number} ({', '.join(map(str, traits))})"
 
 
 class Soak:
-    def __init__(self, stack, directory, clusters):
+    """It goes on after a bad campaign. Each is judged as it ends, with a line in the `log` file."""
+
+    def __init__(self, stack, directory, clusters, log):
+        self.runs, self.readings, self.problems = [], [], []
+        self._log, self._began_s = stack.enter_context(log.open("w", 1)), time.monotonic()
+        self._lock, self._ending, self._waiting = threading.Lock(), threading.Event(), []
         self.service = Service(stack, directory)
         self.clusters = [
-            Cluster(stack, directory, self.service, f"c{n}", two_hosts=n % 3 == 0)
-            for n in range(clusters)
+            Cluster(stack, directory, self.service, f"c{n}", kind, two_hosts=n % 3 == 0)
+            for n, kind in zip(range(clusters), itertools.cycle(KINDS))
         ]
         self.agents = [agent for cluster in self.clusters for agent in cluster.agents]
         disks = [disk for cluster in self.clusters for disk in cluster.disks.values()]
-        self.witness = stack.enter_context(contextlib.closing(Witness(disks)))
-        wait_for(lambda: len(self.service.get("workers")) == len(disks), "the agents", STUCK_S)
-        self._ending = threading.Event()
+        self.witness = stack.enter_context(contextlib.closing(Witness(disks, every_s=0.02)))
+        workers = sum(len(cluster.disks) or 1 for cluster in self.clusters)
+        wait_for(lambda: len(self.service.get("workers")) == workers, "the agents", STUCK_S)
+
+    def say(self, text):
+        with self._lock:
+            print(f"{time.monotonic() - self._began_s:5.0f} s  {text}", file=self._log)
+
+    def complain(self, text):
+        self.problems.append(text)
+        self.say(f"PROBLEM {text}")
 
     def run(self, trials):
-        waiting = deque(trials)
-        with ThreadPoolExecutor(len(self.clusters)) as pool:
+        self._waiting = list(trials)
+        lanes = len(self.clusters)
+        with ThreadPoolExecutor(2) as self._judges, ThreadPoolExecutor(lanes) as pool:
             try:
-                lanes = pool.map(lambda cluster: self._work(cluster, waiting), self.clusters)
-                runs = [run for lane in lanes for run in lane]
+                list(pool.map(self._work, self.clusters))
             finally:
                 self._ending.set()
-        return sorted(runs, key=lambda run: run.trial.number)
+        for trial in self._waiting:
+            self.complain(f"soak-{trial.number} found no cluster left to run on")
 
-    def _work(self, cluster, waiting):
+    def _work(self, cluster):
+        failures, trial, queued_id = 0, self._take(cluster), None
+        while trial and not self._ending.is_set():
+            campaign_id, queued_id, following = queued_id, None, None
+            try:
+                campaign_id = campaign_id or self._submit(cluster, trial)
+                self._await_moment(cluster, trial, campaign_id)
+                following = self._take(cluster, only_eager=True)
+                queued_id = following and self._offer(cluster, following)[0]
+                struck = self._strike(cluster, trial, campaign_id)
+                self._await(lambda own=campaign_id: self._phase(own) == "done", "its end")
+                run = Run(trial, cluster, struck, self.service.get(f"campaigns/{campaign_id}"))
+                self.runs.append(run)
+                self._judges.submit(self._judge, run, len(self.runs))
+                failures = 0
+            except Exception:
+                failures += 1
+                which = f"soak-{trial.number} ({campaign_id}, {cluster.name}, {trial.fault})"
+                self.complain(f"{which}: {traceback.format_exc(-2)}")
+                with contextlib.suppress(Exception):
+                    self.service.ask("POST", f"campaigns/{campaign_id}/cancel")
+            trial = following or (self._take(cluster) if failures < 2 else None)
+        if failures >= 2:
+            self.complain(f"{cluster.name} is given up")
+
+    def _take(self, cluster, *, only_eager=False):
+        with self._lock:
+            trial = next((each for each in self._waiting if each.suits(cluster)), None)
+            if trial is None or (only_eager and not trial.eager):
+                return None
+            self._waiting.remove(trial)
+            return trial
+
+    def _judge(self, run, count):
         try:
-            return list(self._one_after_another(cluster, waiting))
+            readings = soak_oracle.readings(self, run)
         except Exception:
-            # The other clusters finish what they have begun.
-            waiting.clear()
-            raise
-
-    def _one_after_another(self, cluster, waiting):
-        trial, queued_id = _take(waiting), None
-        while trial:
-            campaign_id = queued_id or self._submit(cluster, trial)
-            self._await_moment(cluster, trial, campaign_id)
-            following = _take(waiting) if waiting and waiting[0].eager else None
-            queued_id = following and self._offer(cluster, following)
-            struck = self._strike(cluster, trial, campaign_id)
-            yield Run(trial, cluster, struck, self._await_end(trial, campaign_id))
-            trial = following or _take(waiting)
+            self.complain(f"{run} can't be judged: {traceback.format_exc(-2)}")
+            return
+        self.readings += readings
+        errors = [each.off_kernel for each in readings if each.off_kernel is not None]
+        checks = (check for step in run.campaign["steps"] for check in step["checks"])
+        notes = sorted({c["name"] for c in checks if c["outcome"] != "pass" and _counts(c)})
+        notes += [f"{max(errors):.1%} off"] if errors else []
+        self.say(f"{count:4} {run} {ending(run)} {' '.join(notes)} {run.campaign['error'] or ''}")
+        for reading in readings:
+            for complaint in reading.complaints:
+                self.complain(complaint)
+            if reading.explanation:
+                self.say(f"EXPLAINED {reading.explanation}")
+        if blames_itself(run.campaign):
+            self.complain(f"{run} met a fault of iofleet's own")
 
     def _offer(self, cluster, trial):
-        """The campaign's id; None while the cluster has yet to get over a fault."""
+        """The campaign's id, or None and why: the cluster may have yet to get over a fault."""
         soak_faults.prepare(trial.fault, cluster, random.Random(trial.seed))
         key = {"Idempotency-Key": f"soak-{trial.number}"}
-        answer = self.service.ask("POST", "campaigns", json=trial.spec(cluster.name), headers=key)
-        if answer.is_success:
-            return answer.json()["id"]
-        print(f"{cluster.name} refuses soak-{trial.number}: {answer.json()['detail']}")
-        return None
+        answer = self.service.ask("POST", "campaigns", json=trial.spec(cluster), headers=key)
+        return answer.json().get("id"), answer.json().get("detail")
 
     def _submit(self, cluster, trial):
-        what = f"{cluster.name} to take soak-{trial.number}"
-        return self._await(lambda: self._offer(cluster, trial), what, every_s=3)
+        deadline = time.monotonic() + _REFUSING_S
+        while not (answer := self._offer(cluster, trial))[0]:
+            assert time.monotonic() < deadline, f"it is still refused: {answer[1]}"
+            self.say(f"{cluster.name} refuses soak-{trial.number}: {answer[1]}")
+            assert not self._ending.wait(5), "the soak was called off"
+        return answer[0]
 
     def _await_moment(self, cluster, trial, campaign_id):
         disks = cluster.disks.values()
@@ -98,8 +152,9 @@ class Soak:
                 return phase != "waiting"
             return phase == "done" or (phase in _LOADING and self.witness.loaded(disks))
 
-        self._await(has_come, f"soak-{trial.number} ({campaign_id}) to begin")
-        time.sleep(trial.delay_s)
+        if trial.fault:
+            self._await(has_come, "its beginning", 0.5)
+            time.sleep(trial.delay_s)
 
     def _strike(self, cluster, trial, campaign_id):
         dice = random.Random(trial.seed)
@@ -108,15 +163,10 @@ class Soak:
         )
         return trial.fault is not None and getattr(soak_faults, trial.fault)(scene)
 
-    def _await_end(self, trial, campaign_id):
-        what = f"soak-{trial.number} ({campaign_id}, {trial.fault}) to end"
-        self._await(lambda: self._phase(campaign_id) == "done", what)
-        return self.service.get(f"campaigns/{campaign_id}")
-
     def _phase(self, campaign_id):
         return self.service.get(f"campaigns/{campaign_id}/progress")["phase"]
 
-    def _await(self, condition, what, every_s=0.5):
+    def _await(self, condition, what, every_s=1.5):
         deadline = time.monotonic() + STUCK_S
         while not (result := condition()):
             assert time.monotonic() < deadline, f"stuck: waited {STUCK_S} s for {what}"
@@ -124,7 +174,5 @@ class Soak:
         return result
 
 
-def _take(waiting):
-    with contextlib.suppress(IndexError):
-        return waiting.popleft()
-    return None
+def _counts(check):
+    return check["outcome"] != "skipped" and not check.get("waived")

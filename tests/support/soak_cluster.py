@@ -1,4 +1,4 @@
-"""One of the soak's clusters: two loop disks, a fio server, and agents that can be got at."""
+"""One of the soak's clusters: its targets, a fio server, and agents that can be got at."""
 
 import contextlib
 import os
@@ -6,11 +6,18 @@ import sys
 from pathlib import Path
 
 from harness.product import Command, write_json
-from tests.support.disks import loop_disk, run, unavailable
+from tests.support.disks import Cap, Disk, attached, capped, loop_disk, mounted, run, unavailable
 from tests.support.fio import fio_server
 from tests.support.soak_relay import Relay
+from tests.support.spdk import WRITABLE, perf_worker, stand_in, tcp_target
 
-DISK_BYTES = 16 * 2**20
+DISK_BYTES = 8 * 2**20
+# Clusters take these in turn.
+KINDS = ("read-only", "device", "directory", "shared", "spdk", "device", "read-only", "directory")
+# Above any set rate. It gives a search something to find, and keeps its probes cheap.
+CAP_IOPS = 400
+# What the stand-in for spdk_nvme_perf says.
+SPDK_IOPS = 400965.08
 # Under libfaketime 0.9.10 with a true monotonic clock, Python 3.11's time.sleep fails with EINVAL;
 # before 3.11 it was this select. Without LD_PRELOAD, fio and the guard keep the true clock.
 _AGENT = """
@@ -30,8 +37,8 @@ def _libfaketime():
 class Agent:
     """It has a clock, a small file system and a way to the service, all of its own."""
 
-    def __init__(self, stack, directory, service, offer):
-        self.host = offer["host"]
+    def __init__(self, stack, directory, service, offer, cgroup=None):
+        self.host, self._cgroup = offer["host"], cgroup
         self._directory = directory / self.host
         self.data_dir = self._directory / "data"
         self.data_dir.mkdir(parents=True)
@@ -59,6 +66,8 @@ class Agent:
         arguments = ["-c", _AGENT, f"--workers={self._offer}", f"--data-dir={self.data_dir}"]
         self.commands.append(Command(self._directory, arguments, env, program=sys.executable))
         self.process = self.commands[-1].process
+        if self._cgroup:
+            (self._cgroup / "cgroup.procs").write_text(str(self.process.pid))
 
     def set_clock(self, ahead_s):
         self.ahead_s = ahead_s
@@ -75,25 +84,81 @@ class Agent:
 
 
 class Cluster:
-    """A worker for each driver, on one host or on two."""
+    """A worker for each of fio's drivers, on one host or on two; or else one for SPDK.
 
-    def __init__(self, stack, directory, service, name, *, two_hosts):
-        self.name, self._directory = name, directory
-        self.disks = {f"{name}-{kind}": _written_disk(stack, directory) for kind in ("wire", "own")}
+    Each fio worker has a disk with counters of its own, even where two are the same bytes.
+    """
+
+    def __init__(self, stack, directory, service, name, kind, *, two_hosts):
+        self.name, self.kind, self.writable = name, kind, kind != "read-only"
+        self._directory = directory / name
+        self._directory.mkdir()
+        # It exists from the hook's beginning to its undo.
+        self.mark = self._directory / "mark"
+        names = [] if kind == "spdk" else [f"{name}-wire", f"{name}-own"]
+        self.disks, workers = {}, []
+        for worker in names:
+            self.disks[worker], target = self._target(stack, worker)
+            workers.append({"name": worker, "targets": [target]})
+        self._writes = [disk.counters().writes for disk in self.disks.values()]
+        self._cgroup = stack.enter_context(capped(self.disks[names[0]])).cgroup if names else None
+        self.caps = [Cap(self._cgroup, disk.number) for disk in self.disks.values()]
+        for cap in self.caps:
+            cap.set(read_iops=CAP_IOPS, write_iops=CAP_IOPS)
         self._servers = stack.enter_context(contextlib.ExitStack())
         self.start_fio()
         relay = Relay(lambda: [self.fio.address.port] * (self.fio.listener.poll() is None))
         self.fio_port = stack.enter_context(contextlib.closing(relay))
-        wire, own = ({"name": name, "targets": [disk.path]} for name, disk in self.disks.items())
-        wire["server"] = self.fio_port.address
-        hosts = {"a": [wire], "b": [own]} if two_hosts else {"a": [wire, own]}
-        self.agents = [
-            Agent(stack, directory, service, {"host": name + h, "cluster": name, "workers": its})
-            for h, its in hosts.items()
+        if names:
+            workers[0]["server"] = self.fio_port.address
+        else:
+            program = stand_in(self._directory, any_pairs=True, paced=True)
+            target = tcp_target(int(name[1:]), **WRITABLE)
+            workers = [perf_worker(program, [target], f"{name}-spdk")]
+        hosts = [workers[:1], workers[1:]] if two_hosts and names else [workers]
+        offers = [
+            {"host": name + letter, "cluster": name, "workers": own}
+            for letter, own in zip("ab", hosts, strict=False)
         ]
+        offers[0]["actions"] = self._actions()
+        self.agents = [Agent(stack, directory, service, each, self._cgroup) for each in offers]
 
     def start_fio(self):
-        self.fio = self._servers.enter_context(fio_server(self._directory))
+        self.fio = self._servers.enter_context(fio_server(self._directory, cgroup=self._cgroup))
+
+    def was_wronged(self):
+        """Whether a disk that is offered read-only has been written."""
+        writes = [disk.counters().writes for disk in self.disks.values()]
+        return not self.writable and writes != self._writes
+
+    def _target(self, stack, worker):
+        if self.kind == "directory":
+            disk = stack.enter_context(loop_disk(self._directory, 4 * DISK_BYTES))
+            # A journal's writes would pass for the load's.
+            run("mkfs.ext4", "-qF", "-b4096", "-O^has_journal", "-Elazy_itable_init=0", disk.path)
+            folder = stack.enter_context(mounted(disk, self._directory / worker, make=False))
+            return disk, {"directory": folder, "size": DISK_BYTES, "writable": True}
+        if self.kind == "shared" and self.disks:
+            (first,) = self.disks.values()
+            disk = Disk(stack.enter_context(attached(first.image)), first.image)
+        else:
+            disk = _written_disk(stack, self._directory)
+        more = WRITABLE | {"shared": self.kind == "shared"} if self.writable else {}
+        return disk, {"path": disk.path, **more}
+
+    def _actions(self):
+        def limit(iops):
+            settings = [cap.setting(way, iops) for cap in self.caps for way in ("read", "write")]
+            return [
+                "sh",
+                "-c",
+                "; ".join(f"echo {text} > {file}" for file, text in settings) or ":",
+            ]
+
+        return {
+            "mark": {"do": ["touch", self.mark], "undo": ["rm", "-f", self.mark]},
+            "throttle": {"do": limit(20), "undo": limit(CAP_IOPS)},
+        }
 
 
 def _written_disk(stack, directory):

@@ -6,7 +6,7 @@ import signal
 import time
 from dataclasses import dataclass
 
-from tests.support.soak_cluster import Cluster
+from tests.support.soak_cluster import CAP_IOPS, Cluster
 from tests.support.soak_service import Service
 from tests.support.witness import Witness
 
@@ -33,9 +33,8 @@ class Scene:
     def service_to_itself(self):
         """Yields whether any cluster is under load. Just after another outage, none may be."""
         with self.service.turn:
-            yield _comes_true(
-                lambda: any(self.witness.loaded(each.disks.values()) for each in self.clusters), 20
-            )
+            disks = [each.disks.values() for each in self.clusters if each.disks]
+            yield _comes_true(lambda: any(map(self.witness.loaded, disks)), 20)
 
 
 def orchestrators_killed(scene):
@@ -153,6 +152,15 @@ def fio_garbage(scene):
     struck = scene.loaded()
     taken = scene.cluster.fio_port.garble(scene.dice.uniform(2, 4), scene.dice.random())
     return struck and taken > 0
+
+
+def disk_stalled(scene):
+    """A load at a set rate falls behind, and then catches up."""
+    cap, struck = scene.dice.choice(scene.cluster.caps), scene.loaded()
+    cap.set(read_iops=1, write_iops=1)
+    time.sleep(scene.dice.choice([0.2, 0.4, 0.8, 1.5, 3, 6]))
+    cap.set(read_iops=CAP_IOPS, write_iops=CAP_IOPS)
+    return struck
 
 
 def cancel(scene):

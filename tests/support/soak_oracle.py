@@ -1,10 +1,18 @@
 """Holds the numbers of a soak's valid steps to the kernel's counters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
+import numpy as np
+
+from harness.product import wait_for
+from iofleet.analysis.table import OWN_S
 from tests.support.rollups import unpack_intervals
-from tests.support.witness import INTERVAL_S, JITTER_S
+from tests.support.soak_cluster import DISK_BYTES, SPDK_IOPS
+from tests.support.witness import INTERVAL_S
+
+TOLERANCE = 0.03
+_ROLLUP_S = 300
 
 
 @dataclass(frozen=True)
@@ -12,84 +20,116 @@ class Reading:
     """One worker's figures in one valid step."""
 
     where: str
-    # How far its IOPS are from the rate that was set, and from the kernel's over the window.
-    off_rate: float
-    off_kernel: float
-    complaints: list[str]
+    # How far its IOPS are from the kernel's, over the very time that it counted.
+    off_kernel: float | None
+    complaints: list[str] = field(default_factory=list)
+    # Why the kernel's count can't show that it is wrong, though it is off by more than TOLERANCE.
+    explanation: str | None = None
 
 
-def readings(soak, runs):
+def readings(soak, run):
+    found = []
+    for step in run.campaign["steps"]:
+        where = f"{run}, step {step['number']}"
+        if step["verdict"] == "valid" and step["total"] and step["kind"] != "prepare":
+            found.append(Reading(where, None, _complaints(where, _of_cluster(run, step))))
+            found += [_of_worker(soak, run, step, worker) for worker in run.cluster.disks]
+        elif step["kind"] == "prepare" and step["status"] == "completed" and run.trial.fills:
+            found.append(Reading(where, None, _complaints(where, _of_fill(soak, run, step))))
+    return found
+
+
+def _at(step, key):
+    return datetime.fromisoformat(step[key]).timestamp()
+
+
+def _complaints(where, claims):
     return [
-        _reading(soak, run, step, worker)
-        for run in runs
-        for step in run.campaign["steps"]
-        if step["verdict"] == "valid"
-        for worker in run.cluster.disks
-    ]
-
-
-def _reading(soak, run, step, worker):
-    trial, witness, disk = run.trial, soak.witness, run.cluster.disks[worker]
-    where = f"{run}, step {step['number']}, {worker}"
-    began, opened, ended = (
-        datetime.fromisoformat(step[key]).timestamp()
-        for key in ("started_at", "window_start_at", "finished_at")
-    )
-    (own,) = (each for each in step["per_worker"] if each["worker"] == worker)
-    figures, counted_s = own["total"], own["counted_s"]
-    slack_s = 2 * JITTER_S + witness.lateness_s(began, opened + counted_s + INTERVAL_S)
-
-    def reads(start_at, end_at):
-        return witness.reads(disk, trial.block_bytes, start_at, end_at)
-
-    fewest, most = witness.counted_reads(disk, trial.block_bytes, opened, counted_s, slack_s)
-    stored, seen_to_end = _stored(soak.service, step["id"], worker)
-    fewest_in_all, most_in_all = reads(began, ended)
-    totals = [each["total"] for each in step["per_worker"]]
-    claims = {
-        "counted I/Os": (figures["ios"], fewest - 1, most + 1),
-        "IOPS": (figures["iops"], (fewest - 1) / counted_s, (most + 1) / counted_s),
-        "counted seconds": (
-            counted_s,
-            trial.duration_s - INTERVAL_S,
-            trial.duration_s + 2 * INTERVAL_S + slack_s,
-        ),
-        "I/Os in all samples": (stored, seen_to_end * fewest_in_all - 1, most_in_all + 1),
-        "bytes per I/O": (figures["bytes_per_s"] / figures["iops"], *_just(trial.block_bytes)),
-        **{
-            f"the cluster's {name}": (step["total"][name], *_just(sum(t[name] for t in totals)))
-            for name in ("ios", "iops", "bytes_per_s")
-        },
-    }
-    complaints = [
         f"{where}: {name} {claimed:.1f}, not {least:.1f} to {greatest:.1f}"
         for name, (claimed, least, greatest) in claims.items()
         if not least <= claimed <= greatest
     ]
-    kernel_iops = sum(reads(opened, opened + trial.duration_s)) / 2 / trial.duration_s
-    return Reading(
-        where,
-        abs(figures["iops"] / trial.rate_iops - 1),
-        abs(figures["iops"] - kernel_iops) / max(kernel_iops, 1),
-        complaints,
-    )
 
 
 def _just(value):
     return value * (1 - 1e-6), value * (1 + 1e-6)
 
 
+def _of_cluster(run, step):
+    totals = [each["total"] for each in step["per_worker"]]
+    claims = {
+        f"the cluster's {name}": (step["total"][name], *_just(sum(t[name] for t in totals)))
+        for name in ("ios", "iops", "bytes_per_s")
+    }
+    if run.cluster.kind == "spdk":
+        claims["the stand-in's IOPS"] = (step["total"]["iops"], *_just(SPDK_IOPS))
+    return claims
+
+
+def _of_fill(soak, run, step):
+    """Of a shared device, one worker's fill is enough."""
+    span = _at(step, "started_at"), _at(step, "finished_at")
+    written = sum(soak.witness.written_bytes(disk, *span) for disk in run.cluster.disks.values())
+    targets = 1 if run.cluster.kind == "shared" else len(run.cluster.disks)
+    return {"bytes that the fill wrote": (written, targets * DISK_BYTES, np.inf)}
+
+
+def _of_worker(soak, run, step, worker):
+    where = f"{run}, step {step['number']}, {worker}"
+    (own,) = (each for each in step["per_worker"] if each["worker"] == worker)
+    figures, counted_s, block_bytes = own["total"], own["counted_s"], step["params"]["bs"]
+    ways = [way for way in ("read", "write") if step[way]]
+    intervals, seen_to_end = _stored(soak.service, step["id"], worker)
+    opened_at = _at(step, "window_start_at")
+    if (rows := _counted_rows(intervals, opened_at, counted_s)) is None:
+        return Reading(where, None, [f"{where}: no run of its samples lasts {counted_s:.3f} s"])
+    start_at, end_at = intervals.start_at[rows][0], intervals.end_at[rows][-1]
+
+    def kernel(start_at, end_at):
+        disk = run.cluster.disks[worker]
+        return np.sum([soak.witness.ios(disk, w, block_bytes, start_at, end_at) for w in ways], 0)
+
+    closed_at = opened_at + step["window_s"]
+    claims = {
+        "IOPS times counted seconds": (figures["iops"] * counted_s, *_just(figures["ios"])),
+        "counted I/Os": (figures["ios"], *_just(intervals.ios[rows].sum())),
+        "window's seconds before its count": (start_at - opened_at, -np.inf, INTERVAL_S),
+        "window's seconds after its count": (closed_at - end_at, -np.inf, 0.001),
+        "bytes per I/O": (figures["bytes_per_s"] / figures["iops"], *_just(block_bytes)),
+    }
+    # Around a load, the guard reads a writable target in blocks of many sizes.
+    if run.cluster.kind == "read-only" or (ways == ["write"] and run.cluster.kind != "directory"):
+        fewest, _, most = kernel(_at(step, "started_at"), _at(step, "finished_at"))
+        claims["I/Os in all samples"] = (intervals.ios.sum(), seen_to_end * fewest - 1, most + 1)
+    complaints, explanation = _complaints(where, claims), None
+    fewest, likely, most = kernel(start_at, end_at)
+    off = abs(figures["ios"] - likely) / max(likely, 1)
+    if off > TOLERANCE:
+        said = f"{where}: {figures['ios']} I/Os in {counted_s:.2f} s, the kernel {likely:.0f}"
+        said += f" ({off:.1%} off); {intervals.table[rows, OWN_S].sum():.2f} s by fio's own clock"
+        if (1 - TOLERANCE) * fewest <= figures["ios"] <= (1 + TOLERANCE) * most:
+            explanation = f"{said}. The witness's readings allow {fewest:.0f} to {most:.0f}"
+        else:
+            complaints.append(said)
+    return Reading(where, off, complaints, explanation)
+
+
+def _counted_rows(intervals, opened_at, counted_s):
+    """The run of its samples that has just that length, and begins nearest to the window."""
+    lengths_s = intervals.end_at[None, :] - intervals.start_at[:, None]
+    runs = np.argwhere(abs(lengths_s - counted_s) < 1e-5).tolist()
+    if not runs:
+        return None
+    first, last = min(runs, key=lambda run: abs(intervals.start_at[run[0]] - opened_at - 0.5))
+    return slice(first, last + 1)
+
+
 def _stored(service, step_id, worker):
-    """The I/Os in its samples, and whether those go to the end of its load."""
-    (row,) = service.query(
-        """
-        SELECT intervals, outcome->>'status' <> 'lost' AS seen_to_end,
-               (SELECT sum(read_ios)::int FROM samples WHERE assignment_id = a.id) AS ios
-        FROM assignments a JOIN workers w ON w.id = worker_id WHERE step_id = %s AND w.name = %s
-        """,
-        step_id,
-        worker,
-    )
-    packed = row["intervals"]
-    ios = int(unpack_intervals(packed).ios.sum()) if packed else row["ios"]
-    return ios, row["seen_to_end"]
+    """Its samples, and whether those go to the end of its load."""
+    query = """
+        SELECT intervals, outcome->>'status' <> 'lost' AS seen_to_end
+        FROM assignments a JOIN workers w ON w.id = worker_id
+        WHERE step_id = %s AND w.name = %s AND intervals IS NOT NULL
+    """
+    (row,) = wait_for(lambda: service.query(query, step_id, worker), "the roll-up", _ROLLUP_S)
+    return unpack_intervals(row["intervals"]), row["seen_to_end"]

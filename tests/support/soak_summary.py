@@ -17,12 +17,16 @@ def summary(runs, readings, took_s):
         its = [run for run in runs if run.trial.fault == fault]
         struck = sum(run.struck for run in its)
         lines.append(f"{fault or 'none':24}{len(its):6}{struck:7}  {tally(map(ending, its))}")
-    for name, truth in (("off_kernel", "the kernel's count"), ("off_rate", "the rate set")):
-        if errors := sorted((getattr(each, name), each.where) for each in readings):
-            lines.append(
-                f"{len(errors)} valid IOPS against {truth}: median error "
-                f"{errors[len(errors) // 2][0]:.1%}, worst {errors[-1][0]:.1%} in {errors[-1][1]}"
-            )
+    for trait in (lambda run: run.cluster.kind, lambda run: run.trial.shape):
+        for name in sorted(set(map(trait, runs))):
+            its = [run for run in runs if trait(run) == name]
+            lines.append(f"{name:24}{len(its):6}{'':7}  {tally(map(ending, its))}")
+    if errors := sorted((r.off_kernel, r.where) for r in readings if r.off_kernel is not None):
+        lines.append(
+            f"{len(errors)} valid IOPS against the kernel's count: median error "
+            f"{errors[len(errors) // 2][0]:.1%}, worst {errors[-1][0]:.1%} in {errors[-1][1]}"
+        )
+    lines += [f"explained: {each.explanation}" for each in readings if each.explanation]
     return "\n".join(lines)
 
 
@@ -31,7 +35,7 @@ def ending(run):
     if status != "completed":
         return status
     verdicts = {step["verdict"] for step in run.campaign["steps"] if step["status"] == "completed"}
-    return next(worst for worst in ("invalid", "suspect", "valid") if worst in verdicts)
+    return next((worst for worst in ("invalid", "suspect", "valid") if worst in verdicts), status)
 
 
 def blames_itself(campaign):

@@ -10,8 +10,8 @@ from array import array
 from pathlib import Path
 
 _EVERY_S = 0.05
-_READINGS_PER_CENSUS = 8
-# During a step, every read that is not a load's has this size. No load's has.
+_LATELY_S = 0.4
+# During a step, every I/O that is not a load's has this size. No load's has.
 _LOOK_BYTES = 4096
 # A worker counts the intervals that begin in the window. Each is about a second, or 1.5 at most.
 INTERVAL_S = 1.5
@@ -20,12 +20,15 @@ JITTER_S = 0.1
 
 
 class Witness:
-    def __init__(self, disks):
+    def __init__(self, disks, every_s=_EVERY_S):
+        self._every_s, self._lately = every_s, round(_LATELY_S / every_s)
         self._paths = {disk.path for disk in disks}
         self._stats = {disk.path: os.open(disk.sysfs / "stat", os.O_RDONLY) for disk in disks}
         # When each reading of all the disks began and ended, on the database's clock.
         self._began, self._ended = array("d"), array("d")
         self._excess_bytes = {path: array("q") for path in self._paths}
+        self._excess_written_bytes = {path: array("q") for path in self._paths}
+        self._written_bytes = {path: array("q") for path in self._paths}
         # When a disk was first seen open in several fio processes, by its path and their ids.
         self.doubled = {}
         self.loads_seen = set()
@@ -41,15 +44,33 @@ class Witness:
             os.close(descriptor)
 
     def loaded(self, disks):
-        """Whether all of them were read again and again in the last few readings."""
-        return all(len(set(self._excess_bytes[disk.path][-8:])) > 4 for disk in disks)
+        """Whether all of them were used again and again in the last few readings."""
+        ways = self._excess_bytes, self._excess_written_bytes
+        return all(any(len(set(w[d.path][-self._lately :])) > 4 for w in ways) for d in disks)
 
     def reads(self, disk, block_bytes, start_at, end_at):
         """The fewest and the most reads of that size that the disk can have done meanwhile."""
-        excess = self._excess_bytes[disk.path]
+        fewest, _, most = self.ios(disk, "read", block_bytes, start_at, end_at)
+        return fewest, most
+
+    def ios(self, disk, way, block_bytes, start_at, end_at):
+        """The same for a "read" or a "write", with the likeliest count in between."""
+        excess = (self._excess_bytes if way == "read" else self._excess_written_bytes)[disk.path]
+
+        def likely(at):
+            before, after = self._before(at), self._after(at)
+            share = (at - self._ended[before]) / (self._ended[after] - self._ended[before] or 1)
+            return excess[before] + share * (excess[after] - excess[before])
+
         fewest = excess[self._before(end_at)] - excess[self._after(start_at)]
         most = excess[self._after(end_at)] - excess[self._before(start_at)]
-        return max(fewest, 0) / (block_bytes - _LOOK_BYTES), most / (block_bytes - _LOOK_BYTES)
+        counts = max(fewest, 0), likely(end_at) - likely(start_at), most
+        return [each / (block_bytes - _LOOK_BYTES) for each in counts]
+
+    def written_bytes(self, disk, start_at, end_at):
+        """The most that it can have written meanwhile."""
+        written = self._written_bytes[disk.path]
+        return written[self._after(end_at)] - written[self._before(start_at)]
 
     def counted_reads(self, disk, block_bytes, opened_at, counted_s, slack_s):
         """The same for a worker's counted time, wherever in the first interval it began."""
@@ -63,7 +84,7 @@ class Witness:
     def lateness_s(self, start_at, end_at):
         """The longest that this thread was kept waiting meanwhile: how busy the machine was."""
         times = self._ended[self._before(start_at) : self._after(end_at) + 1]
-        return max((b - a - _EVERY_S for a, b in itertools.pairwise(times)), default=0)
+        return max((b - a - self._every_s for a, b in itertools.pairwise(times)), default=0)
 
     def _before(self, at):
         return max(bisect.bisect_right(self._ended, at) - 1, 0)
@@ -73,17 +94,21 @@ class Witness:
 
     def _watch(self):
         for count in itertools.count():
-            if self._closing.wait(_EVERY_S):
+            if self._closing.wait(self._every_s):
                 return
             self._read()
-            if count % _READINGS_PER_CENSUS == 0:
+            if count % self._lately == 0:
                 self._take_census()
 
     def _read(self):
         self._began.append(time.time())
         for path, descriptor in self._stats.items():
-            reads, _, sectors = map(int, os.pread(descriptor, 256, 0).split()[:3])
+            reads, _, sectors, _, writes, _, written = map(
+                int, os.pread(descriptor, 256, 0).split()[:7]
+            )
             self._excess_bytes[path].append(512 * sectors - _LOOK_BYTES * reads)
+            self._excess_written_bytes[path].append(512 * written - _LOOK_BYTES * writes)
+            self._written_bytes[path].append(512 * written)
         self._ended.append(time.time())
 
     def _take_census(self):
@@ -100,10 +125,11 @@ class Witness:
 
 
 def _fio_pids():
-    for process in Path("/proc").glob("[0-9]*"):
+    """Without pathlib, which would hold up the readings."""
+    for pid in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
         with contextlib.suppress(OSError):
-            if (process / "exe").readlink().name == "fio":
-                yield int(process.name)
+            if os.readlink(f"/proc/{pid}/exe").endswith("/fio"):  # noqa: PTH115
+                yield int(pid)
 
 
 def _open_files(pid):
