@@ -11,7 +11,7 @@ import typer
 
 from benchmarks import against
 
-NAMES = ("fleet", "step-time", "bare-fio", "ingest", "long-step", "dashboards", "startup")
+NAMES = ("fleet", "step-time", "bare-fio", "ingest", "long-step", "dashboards", "startup", "ssh")
 
 
 def main() -> None:
