@@ -34,7 +34,9 @@ def test_no_campaign_sticks_nothing_is_left_and_no_wrong_number_is_valid(tmp_pat
         print(f"\nThe soak's progress is in {log}")
     with contextlib.ExitStack() as stack:
         soak = Soak(stack, tmp_path, CLUSTERS, log)
+        soak.say(f"ready; CPU seconds: {soak.cpu_s()}")
         soak.run(trials(SEED, CAMPAIGNS))
+        soak.say(f"done; CPU seconds: {soak.cpu_s()}")
         runs, clusters = soak.runs, soak.clusters
         report = f"Seed {SEED}. {summary(runs, soak.readings, time.monotonic() - began)}"
         soak.say(report)

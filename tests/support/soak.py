@@ -9,6 +9,8 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import psutil
+
 from harness.product import wait_for
 from tests.support import soak_faults, soak_oracle
 from tests.support.soak_cluster import KINDS, Cluster
@@ -59,6 +61,25 @@ class Soak:
     def say(self, text):
         with self._lock:
             print(f"{time.monotonic() - self._began_s:5.0f} s  {text}", file=self._log)
+
+    def cpu_s(self):
+        """Of the processes that are alive, each with the children that it has waited for."""
+
+        def used(processes, own=slice(0, 2)):
+            total = 0
+            for process in processes:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    total += sum(psutil.Process(process.pid).cpu_times()[own])
+            return round(total, 1)
+
+        agents, waited_for = [agent.process for agent in self.agents], slice(2, 4)
+        return {
+            "this test": used([psutil.Process()]),
+            "orchestrators": used(each.process for each in self.service.orchestrators),
+            "agents": used(agents),
+            "their fio and shells": used(agents, waited_for),
+            "fio servers": used((each.fio.listener for each in self.clusters), slice(0, 4)),
+        }
 
     def complain(self, text):
         self.problems.append(text)

@@ -13,6 +13,10 @@ from tests.support.witness import INTERVAL_S
 
 TOLERANCE = 0.03
 _ROLLUP_S = 300
+# A sample is timed as it arrives, which is about this long after fio took it.
+_ON_THE_WAY_S = (0.01, 0.02, 0.04, 0.06, 0.08, 0.1)
+# A sample that is later than this is joined to the next, so it must not bear on a rate.
+_LATEST_S = 0.3
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Reading:
     # How far its IOPS are from the kernel's, over the very time that it counted.
     off_kernel: float | None
     complaints: list[str] = field(default_factory=list)
-    # Why the kernel's count can't show that it is wrong, though it is off by more than TOLERANCE.
+    # Why it is off by more than TOLERANCE, where that is known.
     explanation: str | None = None
 
 
@@ -102,16 +106,37 @@ def _of_worker(soak, run, step, worker):
         fewest, _, most = kernel(_at(step, "started_at"), _at(step, "finished_at"))
         claims["I/Os in all samples"] = (intervals.ios.sum(), seen_to_end * fewest - 1, most + 1)
     complaints, explanation = _complaints(where, claims), None
-    fewest, likely, most = kernel(start_at, end_at)
+    likely = kernel(start_at, end_at)[1]
     off = abs(figures["ios"] - likely) / max(likely, 1)
     if off > TOLERANCE:
-        said = f"{where}: {figures['ios']} I/Os in {counted_s:.2f} s, the kernel {likely:.0f}"
-        said += f" ({off:.1%} off); {intervals.table[rows, OWN_S].sum():.2f} s by fio's own clock"
-        if (1 - TOLERANCE) * fewest <= figures["ios"] <= (1 + TOLERANCE) * most:
-            explanation = f"{said}. The witness's readings allow {fewest:.0f} to {most:.0f}"
+        own_s = intervals.table[rows, OWN_S].sum()
+        said = f"{where}: {figures['ios']} I/Os in {counted_s:.2f} s ({own_s:.2f} s by fio's clock)"
+        said += f", the kernel {likely:.0f}: {off:.1%} off"
+        if cause := _cause(figures["ios"], kernel, start_at, end_at, own_s):
+            explanation = f"{said}. {cause}"
         else:
             complaints.append(said)
     return Reading(where, off, complaints, explanation)
+
+
+def _cause(ios, kernel, start_at, end_at, own_s):
+    """One that, by evidence other than the count itself, brings it within TOLERANCE."""
+
+    def agrees(start_at, end_at):
+        counts = (kernel(start_at - by_s, end_at - by_s)[1] for by_s in _ON_THE_WAY_S)
+        return any(abs(ios - count) <= TOLERANCE * count for count in counts)
+
+    if agrees(start_at, end_at):
+        return "Its rate is right for a span under 0.1 s earlier: a burst lay at one end"
+    first_late_s = own_s - (end_at - start_at)
+    if abs(first_late_s) <= _LATEST_S and agrees(
+        start_at - max(first_late_s, 0), end_at + min(first_late_s, 0)
+    ):
+        return f"Its count is right, but a sample at one end came {abs(first_late_s):.2f} s late"
+    fewest, _, most = kernel(start_at, end_at)
+    if (1 - TOLERANCE) * fewest <= ios <= (1 + TOLERANCE) * most:
+        return f"The witness's readings allow {fewest:.0f} to {most:.0f}"
+    return None
 
 
 def _counted_rows(intervals, opened_at, counted_s):

@@ -88,6 +88,7 @@ class Trial:
                 "active_set": "the disks are tiny",
                 "generator_cpu": "the machine is shared",
                 "durable_writes": "loop devices have a cache",
+                **({"prefilled": "the stand-in stores nothing"} if cluster.kind == "spdk" else {}),
             },
             "tests": [test],
             **({"precondition": "fill"} if self.fills else {}),
