@@ -49,7 +49,7 @@ class Soak:
         self._lock, self._ending, self._waiting = threading.Lock(), threading.Event(), []
         self.service = Service(stack, directory)
         self.clusters = [
-            Cluster(stack, directory, self.service, f"c{n}", kind, two_hosts=n % 3 == 0)
+            Cluster(stack, directory, self.service, f"c{n}", kind, two_hosts=n % 5 < 2)
             for n, kind in zip(range(clusters), itertools.cycle(KINDS))
         ]
         self.agents = [agent for cluster in self.clusters for agent in cluster.agents]

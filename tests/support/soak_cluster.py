@@ -115,7 +115,9 @@ class Cluster:
             program = stand_in(self._directory, any_pairs=True, paced=True)
             target = tcp_target(int(name[1:]), **WRITABLE)
             workers = [perf_worker(program, [target], f"{name}-spdk")]
-        hosts = [workers[:1], workers[1:]] if two_hosts and names else [workers]
+        # Workers that share a device on one machine must belong to one agent.
+        apart = two_hosts and kind not in ("shared", "spdk")
+        hosts = [workers[:1], workers[1:]] if apart else [workers]
         offers = [
             {"host": name + letter, "cluster": name, "workers": own}
             for letter, own in zip("ab", hosts, strict=False)
