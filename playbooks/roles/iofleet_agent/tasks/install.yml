@@ -48,3 +48,20 @@
       changed_when: false
       vars:
         ansible_become: false
+
+# A running agent reads parts of its file as it goes, and every role that needs the guard replaces
+# that file. The unit's checksum shows an old agent even after a run that was cut short.
+- name: Restart an agent that runs from an earlier file
+  ansible.builtin.shell: |
+    set -e
+    unit=/etc/systemd/system/iofleet-agent.service
+    line='# agent {{ iofleet_agent_copy.checksum }}'
+    grep -qs '^# Written by the iofleet_agent role' "$unit" || exit 0
+    if grep -qxF "$line" "$unit"; then exit 0; fi
+    systemctl try-restart iofleet-agent.service
+    sed -i "s/^# agent .*/$line/" "$unit"
+    systemctl daemon-reload
+    echo restarted
+  register: iofleet_agent_renewal
+  changed_when: iofleet_agent_renewal.stdout | length > 0
+  when: iofleet_agent_copy.checksum is defined
