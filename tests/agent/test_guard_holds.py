@@ -2,14 +2,16 @@
 
 import errno
 import os
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from iofleet_agent.contract.errors import IofleetError
-from iofleet_agent.contract.messages import TargetFacts
+from iofleet_agent.contract.messages import Job, TargetFacts
 from iofleet_agent.guard.exclusive import ExclusiveOpens
-from tests.support.bench import MIB, bench_on, guest_without, offered
+from tests.support.bench import MIB, READ, WRITE, bench_on, guest_without, offered
 from tests.support.disks import loop_disk, mounted
 from tests.support.fio import new_fio
 
@@ -80,3 +82,43 @@ def test_writes_follow_each_other_and_are_held_where_the_guest_can(tmp_path, dis
             assert (outcome.status, outcome.error) == ("finished", None)
             assert set(held) == {not lacks}
         wait_until_free(disk.path)
+
+
+@pytest.mark.parametrize("driver", ["local", pytest.param("wire", marks=pytest.mark.long)])
+def test_loads_side_by_side_share_one_hold_until_the_last_ends(tmp_path, disk, driver):
+    target, stop = offered(disk.path), threading.Event()
+    reads, writes = ([Job([disk.path], options)] for options in (READ, WRITE))
+    with bench_on(driver, tmp_path) as bench, ThreadPoolExecutor() as pool:
+
+        def load(jobs, beside, **more):
+            return bench.perform([target], "load", jobs=jobs, beside=beside, **more)
+
+        assert "does not allow writes" in load(reads, writes, runtime_s=1).error
+        reader = pool.submit(load, reads, writes, id=1, runtime_s=120, stop=stop, allow_writes=True)
+        try:
+            while not (bench.samples or reader.done()):
+                time.sleep(0.05)
+            assert is_held(disk.path)
+            assert "does not allow writes" in load(writes, reads, id=2, runtime_s=1).error
+            too_far = [Job([disk.path], WRITE | {"offset": 4096, "size": 8 * MIB})]
+            refused = load(too_far, reads, id=3, runtime_s=1, allow_writes=True)
+            assert "would write up to byte" in refused.error
+            writer = load(writes, reads, id=4, runtime_s=1, allow_writes=True)
+            assert (writer.status, writer.error) == ("finished", None)
+            assert is_held(disk.path)
+        finally:
+            stop.set()
+        assert reader.result().status == "stopped"
+        wait_until_free(disk.path)
+        assert bench.inspect_one(target).write_refusal is None
+
+
+@pytest.mark.long
+def test_a_trim_needs_consent_and_undoes_the_fill(tmp_path, disk):
+    target, trim = offered(disk.path), WRITE | {"rw": "trim", "size": 4096}
+    with bench_on("local", tmp_path) as bench:
+        assert bench.fill(target).facts.targets[0].filled
+        assert "does not allow writes" in bench.load(target, options=trim, allow_writes=False).error
+        assert bench.inspect_one(target).filled
+        assert bench.load(target, options=trim).status == "finished"
+        assert not bench.inspect_one(target).filled

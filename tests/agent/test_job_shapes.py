@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from iofleet.analysis import histograms
 from iofleet_agent.config import Worker
 from iofleet_agent.contract.messages import Assignment, Job
 from iofleet_agent.drivers import jobfile, supervisor
@@ -147,3 +148,29 @@ def test_samples_are_ramping_until_all_of_many_jobs_run(rig, count):
     ramp = [sample for sample in samples if sample.ramping]
     assert ramp == samples[: len(ramp)]
     assert ios(ramp, "read") >= count
+
+
+@pytest.mark.parametrize(
+    "rig", ["local", "wire", pytest.param("new wire", marks=pytest.mark.long)], indirect=True
+)
+def test_each_flush_is_counted_and_timed(rig):
+    options = {"rw": "write", "ioengine": "psync", "fdatasync": 2, "rate_iops": 200}
+    samples = rig.load(options, lambda samples: ios(samples, "flush") > 0)
+    # The last write's flush may not have begun.
+    assert ios(samples, "write") // 2 - ios(samples, "flush") in (0, 1)
+    flushes = [sample.flush for sample in samples if sample.flush]
+    counts = histograms.from_texts(flow.histogram for flow in flushes)
+    assert counts.sum() == ios(samples, "flush")
+    timed_us = float(counts @ histograms.LONG_MIDPOINTS_US[: len(counts)])
+    assert timed_us == pytest.approx(sum(flow.latency_sum_ns for flow in flushes) / 1e3, rel=0.01)
+    assert not any(flow.bytes for flow in flushes)
+
+
+@pytest.mark.parametrize(
+    "rig", ["local", pytest.param("wire", marks=pytest.mark.long)], indirect=True
+)
+def test_a_load_that_only_trims_has_samples(rig):
+    options = {"rw": "randtrim", "ioengine": "null", "bs": 8 * KIB, "rate_iops": 100}
+    samples = rig.load(options, lambda samples: ios(samples, "trim") > 0)
+    assert sum(s.trim.bytes for s in samples if s.trim) == 8 * KIB * ios(samples, "trim") > 0
+    assert not ios(samples, "read") + ios(samples, "write")

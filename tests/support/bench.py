@@ -37,8 +37,8 @@ class Bench:
     def inspect_one(self, target):
         return self.inspect(target)[0]
 
-    def perform(self, targets, action, /, *, stop=None, in_touch=lambda: True, **fields):
-        assignment = Assignment(7, "vm01", action, start_by_at=time.time() + 120, **fields)
+    def perform(self, targets, action, /, *, stop=None, in_touch=lambda: True, id=7, **fields):
+        assignment = Assignment(id, "vm01", action, start_by_at=time.time() + 120, **fields)
         hooks = Hooks(time.time, self.samples.append, stop or threading.Event(), in_touch)
         return self.executor.perform(self.worker(*targets), assignment, hooks)
 

@@ -31,11 +31,12 @@ def measured(summary: Summary, bound: Bound) -> float | None:
     if figures is None:
         return None
     if bound.metric in ("iops", "bytes_per_s"):
-        return float(getattr(figures, bound.metric))
+        return figures.iops if bound.metric == "iops" else figures.bytes_per_s
     latency_us = figures.due_latency_us or figures.latency_us
     if bound.metric in latency_us:
         return latency_us[bound.metric]
-    packed = (group or summary).due_histograms or (group or summary).histograms
+    own = group or summary
+    packed = own.due_histograms if figures.due_latency_us else own.histograms
     counts = histograms.of_direction(packed, bound.direction)
     return histograms.percentile_us(counts, float(bound.metric[1:]))
 

@@ -25,7 +25,7 @@ def pooled(runs: Sequence[Repeat]) -> Measurement:
     if len(runs) == 1:
         return results[0]
     pools = {}
-    for way in ("total", "read", "write"):
+    for way in ("total", "read", "write", "flush", "trim"):
         found = [(f, run) for r, run in zip(results, runs, strict=True) if (f := getattr(r, way))]
         pools[way] = _pooled(found, way, len(runs)) if found else None
     return Measurement(**pools)

@@ -66,7 +66,7 @@ def show_campaign(campaign: CampaignDocument) -> None:
     rows: list[Row] = []
     for step in campaign.singles:
         load = wording.load(step.params, step.swept)
-        rows += _rows([str(step.number), step.test, load], step.total, [_verdict(step)])
+        rows += _rows([str(step.number), step.test, load], step.main, [_verdict(step)])
         for way, figures in phrases.directions(step).items():
             rows += _rows(["", "", f"  {way}"], figures, [""])
     due = [_show_figures((">#", "test", "load", *_FIGURES, "verdict"), rows)] if rows else []
@@ -172,13 +172,15 @@ def show_step(step: StepDocument, logs: list[JsonObject]) -> None:
     load = wording.load(step.params, step.swept)
     show(f"#{step.number} {step.test} · {load} · {step.status}", "bold")
     if step.kind != "prepare":
-        rows = _rows(["cluster"], step.total)
-        workers, totals = step.per_worker or [], {h.host: h.total for h in step.per_host or []}
+        rows = _rows(["cluster"], step.main)
+        for way, figures in phrases.directions(step).items():
+            rows += _rows([f"  its {way}"], figures)
+        workers, totals = step.per_worker or [], {h.host: h.main for h in step.per_host or []}
         for host in dict.fromkeys(worker.host for worker in workers):
             rows += _rows([f"  {host}"], totals.get(host))
             for worker in workers:
                 if worker.host == host:
-                    rows += _rows([f"    {worker.worker}"], worker.total)
+                    rows += _rows([f"    {worker.worker}"], worker.main)
         if _show_figures(("", *_FIGURES), rows, ()):
             show(phrases.DUE_NOTE, "dim")
     if missed := phrases.missed_rate([step]):

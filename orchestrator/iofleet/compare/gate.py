@@ -44,7 +44,7 @@ def gate_of(
                     measured=value,
                     at_least=at_least(step.summary, bound),
                     lost_workers=unspoken_for(step.summary, bound.metric),
-                    from_due=is_from_due(step.summary, bound.metric, bound.group),
+                    from_due=is_from_due(step.summary, bound.metric, bound.group, bound.direction),
                     outcome=outcome,
                 )
             )

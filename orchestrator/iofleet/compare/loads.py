@@ -11,9 +11,12 @@ from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, 
 from iofleet.compare.subjects import Subject, counterpart, unlikeness
 from iofleet.model import wording
 from iofleet.model.comparison import Change, Obstacle, Outcome, Runs, StepComparison
+from iofleet.model.spec import Direction
 from iofleet.specs.tolerances import DECIDING, FAULT_TIMES, tolerance_of
 
 _SHOWN = ("iops", "bytes_per_s", "mean", "p50", "p95", "p99", "p99.9")
+# Flushes move no bytes, and their number follows from that of the writes.
+_OF_THE_WRITES = ("iops", "bytes_per_s")
 
 
 def compare_subjects(
@@ -26,11 +29,12 @@ def compare_subjects(
     pairs = [(counterpart(subject, base), subject) for subject in new]
     faulty = any(subject.has_faults for subject in new)
     count = sum(
-        len(_deciding(n, tolerances)) * len(n.groups) + len(_deciding_times(n, tolerances, faulty))
+        sum(len(_deciding(n, tolerances, way)) for _, way in _parts(b, n))
+        + len(_deciding_times(n, tolerances, faulty))
         for b, n in pairs
         if b is not None
     )
-    telling = len(TELLING) * sum(len(n.groups) for b, n in pairs if b is not None)
+    telling = len(TELLING) * sum(len(_parts(b, n)) for b, n in pairs if b is not None)
     left = [subject for subject in base if not any(subject is old for old, _ in pairs)]
     steps = [
         _compared(old, subject, earlier, tolerances, count, telling, faulty)
@@ -42,10 +46,21 @@ def compare_subjects(
     return steps + [_step(subject, None, "unmatched", lacking) for subject in left]
 
 
-def _deciding(subject: Subject, tolerances: Mapping[str, float]) -> list[str]:
+def _parts(base: Subject, new: Subject) -> list[tuple[str | None, Direction]]:
+    """By group, the load itself, and its flushes and trims if the baseline has their figures."""
+    return [
+        (group, way)
+        for group in new.groups
+        for index, way in enumerate(new.directions(group))
+        if not index or way in base.directions(group)
+    ]
+
+
+def _deciding(subject: Subject, tolerances: Mapping[str, float], way: Direction) -> list[str]:
     """A search holds its latency at the limit, so only its IOPS can tell."""
     named = [metric for metric in tolerances if metric not in ("all", *FAULT_TIMES)]
-    return ["iops"] if subject.searched else list(dict.fromkeys([*DECIDING, *named]))
+    metrics = ["iops"] if subject.searched else list(dict.fromkeys([*DECIDING, *named]))
+    return [metric for metric in metrics if way != "flush" or metric not in _OF_THE_WRITES]
 
 
 def _deciding_times(subject: Subject, tolerances: Mapping[str, float], faulty: bool) -> list[str]:
@@ -90,18 +105,21 @@ def _compared(
             return _step(base, new, "invalid", detail)
     found = (counterpart(new, campaign) for campaign in earlier)
     history = [each for each in found if each and not each.fault and not unlikeness(each, new)]
-    deciding = _deciding(new, tolerances)
     shortfall = SEARCH_SHORTFALL if new.searched else 0.0
     changes, unmeasured = [], []
-    for group in new.groups:
-        for metric in dict.fromkeys([*_SHOWN, *deciding]):
-            before, after = base.values(metric, group), new.values(metric, group)
+    for group, way in _parts(base, new):
+        deciding = _deciding(new, tolerances, way)
+        shown = (metric for metric in _SHOWN if way != "flush" or metric not in _OF_THE_WRITES)
+        for metric in dict.fromkeys([*shown, *deciding]):
+            before, after = base.values(metric, group, way), new.values(metric, group, way)
             # Completion latency leaves out the time to submit.
             mixed = metric.startswith("p") and len(base.percentiles_of | new.percentiles_of) > 1
-            if mixed or _hides_waits(base, new, metric, group) or not (before and after):
-                unmeasured += [wording.metric_name(metric, group)] if metric in deciding else []
+            incomparable = way != "flush" and (mixed or _hides_waits(base, new, metric, group))
+            if incomparable or not (before and after):
+                name = wording.metric_name(metric, group, way)
+                unmeasured += [name] if metric in deciding else []
                 continue
-            past = [value for subject in history for value in subject.values(metric, group)]
+            past = [value for subject in history for value in subject.values(metric, group, way)]
             tolerance = tolerance_of(metric, tolerances)
             noise = noise_of(metric, before, after, past, tolerance)
             judged = judge(metric, before, after, noise, tolerance, count, shortfall)
@@ -111,7 +129,8 @@ def _compared(
                     range_pct=range_pct(judged.change_pct, noise, telling, shortfall),
                     metric=metric,
                     group=group,
-                    from_due=new.from_due(metric, group),
+                    direction=way,
+                    from_due=new.from_due(metric, group, way),
                     base=statistics.geometric_mean(before),
                     new=statistics.geometric_mean(after),
                     noise_from=noise.source if noise else None,

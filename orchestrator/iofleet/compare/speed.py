@@ -44,8 +44,8 @@ def _is_clear(change: Change) -> bool:
 
 
 def _leading(changes: Sequence[Change]) -> list[Change]:
-    """One figure for each group of a mixed load."""
-    by_group = grouped(changes, lambda change: change.group).values()
+    """One figure for each group of a mixed load, and one for its flushes or trims."""
+    by_group = grouped(changes, lambda change: (change.group, change.direction)).values()
     return [min(own, key=lambda change: TELLING.index(change.metric)) for own in by_group]
 
 

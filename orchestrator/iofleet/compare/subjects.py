@@ -9,14 +9,16 @@ from typing import cast
 from iofleet.analysis.expectations import measured
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
-from iofleet.model.figures import Figures, due_differs
+from iofleet.model.figures import Figures, Measurement, due_differs
 from iofleet.model.grouping import grouped
-from iofleet.model.spec import FAULT_METRICS, Bound, Fault
+from iofleet.model.spec import FAULT_METRICS, Bound, Direction, Fault
 from iofleet.model.step import Step
 from iofleet.model.summary import Scope, Summary, Verdict, narrowest_scope, worst_verdict
 from iofleet.planning.curves import curves_of
 from iofleet.planning.steps import points
 from iofleet_agent.contract.options import Value
+
+_APART: tuple[Direction, ...] = ("trim", "flush")
 
 
 @dataclass(frozen=True)
@@ -69,34 +71,47 @@ class Subject:
 
     @property
     def percentiles_of(self) -> set[str]:
-        totals = (step.summary and step.summary.measurement.total for step in self.steps)
+        totals = (step.summary and step.summary.measurement.main for step in self.steps)
         return {total.percentiles_of for total in totals if total}
 
-    def from_due(self, metric: str, group: str | None) -> bool:
-        return any(s.summary and is_from_due(s.summary, metric, group) for s in self.steps)
+    def directions(self, group: str | None) -> list[Direction]:
+        """Those that have figures of their own in every run. The first stands for the load."""
+        runs = [_measurement(step.summary, group) for step in self.steps if step.summary]
+        apart = [way for way in _APART if runs and all(getattr(run, way) for run in runs)]
+        return (
+            apart
+            if runs and all(run.trim and run.main is run.trim for run in runs)
+            else ["total", *apart]
+        )
+
+    def from_due(self, metric: str, group: str | None, direction: Direction | None = None) -> bool:
+        way = direction or self.directions(group)[0]
+        return any(s.summary and is_from_due(s.summary, metric, group, way) for s in self.steps)
 
     def waited(self, metric: str, group: str | None) -> bool:
         """Whether that latency is another one from when each I/O was due than fio's own."""
-        totals = (_total(step.summary, group) for step in self.steps if step.summary)
+        totals = (_measurement(step.summary, group).main for step in self.steps if step.summary)
         name = metric if metric in ("mean", "p50", "p95", "p99") else None
         return any(due_differs(total, name) for total in totals)
 
-    def values(self, metric: str, group: str | None) -> list[float]:
+    def values(
+        self, metric: str, group: str | None, direction: Direction | None = None
+    ) -> list[float]:
         """One for each run, or none if any run lacks it."""
-        bound = Bound("", "total", metric, ">=", 0, group)
+        bound = Bound("", direction or self.directions(group)[0], metric, ">=", 0, group)
         found = [step.summary and measured(step.summary, bound) for step in self.steps]
         return cast(list[float], found) if all(found) else []
 
 
-def _total(summary: Summary, group: str | None) -> Figures | None:
-    return (summary.groups or {}).get(group or "", summary.measurement).total
+def _measurement(summary: Summary, group: str | None) -> Measurement:
+    return (summary.groups or {}).get(group or "", summary.measurement)
 
 
-def is_from_due(summary: Summary, metric: str, group: str | None) -> bool:
+def is_from_due(summary: Summary, metric: str, group: str | None, direction: Direction) -> bool:
     """Whether `measured` gives a latency from when each I/O was due."""
-    total = _total(summary, group)
+    figures: Figures | None = getattr(_measurement(summary, group), direction)
     is_latency = metric not in ("iops", "bytes_per_s", "longest_pause", *FAULT_METRICS)
-    return bool(is_latency and total and total.due_latency_us)
+    return bool(is_latency and figures and figures.due_latency_us)
 
 
 def subjects_of(campaign: Campaign, steps: Sequence[Step]) -> list[Subject]:

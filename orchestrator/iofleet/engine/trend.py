@@ -93,5 +93,5 @@ def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendP
 
 def _pooled(subject: Subject) -> dict[str, float | None]:
     summaries = [step.summary for step in subject.steps if step.summary]
-    total = repeats.pooled(summaries).total
+    total = repeats.pooled(summaries).main
     return (total.due_latency_us or total.latency_us) | {"iops": total.iops} if total else {}

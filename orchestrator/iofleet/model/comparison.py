@@ -33,6 +33,7 @@ class Change(BaseModel):
         "faults also longest_pause, recovery and healed, in seconds."
     )
     group: str | None = Field(description="Of a mixed load.")
+    direction: str = Field(default="total", description="total, flush or trim.")
     from_due: bool = Field(default=False, description="The new figure is of due_latency_us.")
     base: float = Field(description="The geometric mean of the runs; with `seconds`, their mean.")
     new: float
@@ -60,7 +61,7 @@ class Change(BaseModel):
 
     @property
     def figure_name(self) -> str:
-        name = wording.metric_name(self.metric, self.group)
+        name = wording.metric_name(self.metric, self.group, self.direction)
         return f"{name} {wording.DUE}" if self.from_due else name
 
     @property

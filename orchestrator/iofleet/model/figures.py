@@ -51,7 +51,11 @@ class Measurement:
     @property
     def main(self) -> Figures | None:
         """What stands for the load in a table or on a curve: `total`, unless it only trims."""
-        return self.trim if self.trim and not (self.total and self.total.iops) else self.total
+        return main_of(self.total, self.trim)
+
+
+def main_of(total: Figures | None, trim: Figures | None) -> Figures | None:
+    return trim if trim and not (total and total.iops) else total
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from iofleet.model.actions import Role
 from iofleet.model.campaign import CampaignStatus, Imported
 from iofleet.model.comparison import Comparison, Outcome
-from iofleet.model.figures import Figures, LatencyKind, Rate
+from iofleet.model.figures import Figures, LatencyKind, Rate, main_of
 from iofleet.model.plan import Shape
 from iofleet.model.spec import System
 from iofleet.model.summary import (
@@ -31,6 +31,9 @@ from iofleet_agent.contract.hosts import HostFacts, Smart
 from iofleet_agent.contract.messages import TargetFacts
 from iofleet_agent.contract.options import Value
 
+_FLUSH = "Calls of fsync or fdatasync. They are no part of the total."
+_TRIM = "They are no part of the total."
+
 
 class PointFault(BaseModel):
     """One fault over a point's repeats. Each figure is their mean, and null if any lacks it."""
@@ -48,7 +51,9 @@ class PointFault(BaseModel):
 
 class Point(BaseModel):
     x: Value
-    iops: float = Field(description="The mean of the repeats.")
+    iops: float = Field(
+        description="The mean of the repeats. Of trims, if the load has only those."
+    )
     bytes_per_s: float | None
     latency_us: dict[str, float | None] = Field(description="Over the I/Os of all repeats.")
     percentiles_of: Extensible[LatencyKind] = "total"
@@ -57,6 +62,8 @@ class Point(BaseModel):
     )
     read: Figures | None
     write: Figures | None
+    flush: Figures | None = Field(default=None, description=_FLUSH)
+    trim: Figures | None = Field(default=None, description=_TRIM)
     groups: dict[str, Figures | None] | None = Field(description="Of a mixed load.")
     linear_pct: float | None = None
     iops_per_target: float | None
@@ -83,6 +90,10 @@ class Point(BaseModel):
             self.percentiles_of,
             self.due_latency_us,
         )
+
+    @property
+    def main(self) -> Figures:
+        return self.total
 
     @property
     def iops_margin(self) -> float | None:
@@ -138,8 +149,14 @@ class GroupDocument(BaseModel):
     total: Figures | None
     read: Figures | None
     write: Figures | None
+    flush: Figures | None = Field(default=None, description=_FLUSH)
+    trim: Figures | None = Field(default=None, description=_TRIM)
     longest_pause_s: float | None
     phases: list[Phase] = Field(description="Its figures as one group after another joined.")
+
+    @property
+    def main(self) -> Figures | None:
+        return main_of(self.total, self.trim)
 
 
 class EventDocument(BaseModel):
@@ -190,6 +207,8 @@ class StepDocument(BaseModel):
     total: Figures | None = Field(description="Of the workers that reported; see `workers`.")
     read: Figures | None
     write: Figures | None
+    flush: Figures | None = Field(default=None, description=_FLUSH)
+    trim: Figures | None = Field(default=None, description=_TRIM)
     groups: dict[str, GroupDocument] | None = Field(description="A mixed load's results.")
     shape: Shape
     settling: Settling | None = Field(description="How an automatic warm-up went.")
@@ -208,6 +227,10 @@ class StepDocument(BaseModel):
     files: list[str] = Field(description="The result files of an imported step.")
     per_host: list[HostResult] | None
     per_worker: list[WorkerResult] | None
+
+    @property
+    def main(self) -> Figures | None:
+        return main_of(self.total, self.trim)
 
     @property
     def faults(self) -> list[Impact]:

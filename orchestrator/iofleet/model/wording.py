@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from iofleet.model.spec import ACTION_SWEEPS, CLUSTER_OPTIONS, FAULT_METRICS, plain
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import (
+    DIRECTED_OPTIONS,
+    FLUSH_OPTIONS,
+    RANGE_OPTIONS,
+    Value,
+    by_direction,
+)
 from iofleet_agent.contract.units import format_size
 
 NOTHING = "–"
@@ -69,9 +76,9 @@ def some(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
 
 
-def metric_name(name: str, group: str | None) -> str:
-    words = _METRIC_NAMES.get(name, name)
-    return f"{group} {words}" if group else words
+def metric_name(name: str, group: str | None, direction: str = "total") -> str:
+    way = None if direction == "total" else direction
+    return " ".join(filter(None, [group, way, _METRIC_NAMES.get(name, name)]))
 
 
 def metric(name: str, value: float | None) -> str:
@@ -88,20 +95,34 @@ def metric(name: str, value: float | None) -> str:
 def option(name: str, value: Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if name in ("bs", "size", "offset", "blockalign", "rate") and isinstance(value, int) and value:
+    if name in DIRECTED_OPTIONS and "," in str(value):
+        parts = by_direction(value).items()
+        return ",".join(f"{way}:{option(name, _number(part))}" for way, part in parts)
+    pattern, _, stride = str(value).partition(":")
+    if name == "rw" and stride and not pattern.startswith("rand"):
+        return f"{pattern}:{option('size', _number(stride))}"
+    if name in ("bs", "blockalign", "rate", *RANGE_OPTIONS) and isinstance(value, int) and value:
         for unit, power in (("G", 30), ("M", 20), ("k", 10)):
             if value % (1 << power) == 0:
                 return f"{value >> power}{unit}"
     return str(value)
 
 
+def _number(text: str) -> Value:
+    return int(text) if re.fullmatch("-?[0-9]{1,20}", text) else text
+
+
 def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     """A step's load in brief, such as "randrw 70/30 4k qd16"."""
+    flushes = [name for name in params if plain(name) in FLUSH_OPTIONS and params[name]]
     if any("." in name for name in params):
         groups = dict.fromkeys(name.split(".")[0] for name in params if "." in name)
-        return " ".join([" + ".join(groups), *settings({name: params[name] for name in swept})])
-    words = [str(params["rw"])] if "rw" in params else []
-    if "rwmixread" in params:
+        own = {name: params[name] for name in (*swept, *flushes)}
+        return " ".join([" + ".join(groups), *settings(own)])
+    words = [option("rw", params["rw"])] if "rw" in params else []
+    # A rate for one direction overrides the mix.
+    overridden = any("," in str(params.get(name)) for name in ("rate", "rate_iops"))
+    if "rwmixread" in params and ("rwmixread" in swept or not overridden):
         words.append(f"{params['rwmixread']}/{100 - int(params['rwmixread'])}")
     if "bs" in params:
         words.append(option("bs", params["bs"]))
@@ -110,7 +131,7 @@ def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     if params.get("numjobs", 1) != 1 or "numjobs" in swept:
         words.append(f"×{params['numjobs']}")
     shown = ("rw", "rwmixread", "bs", "iodepth", "numjobs")
-    notable = (*swept, "rate_iops", "rate", *CLUSTER_OPTIONS, *ACTION_SWEEPS)
+    notable = (*swept, *flushes, "rate_iops", "rate", *CLUSTER_OPTIONS, *ACTION_SWEEPS)
     rest = {name: value for name, value in params.items() if name in notable and name not in shown}
     return " ".join(words + settings(rest))
 

@@ -103,8 +103,8 @@ def _summary(step: Step) -> Summary:
 def _point(x: Value, steps: Sequence[Step]) -> Point:
     summaries = [_summary(step) for step in steps]
     pooled, shape = repeats.pooled(summaries), steps[0].shape
-    total = cast(Figures, pooled.total)
-    runs = [cast(Figures, each.measurement.total) for each in summaries]
+    total = cast(Figures, pooled.main)
+    runs = [cast(Figures, each.measurement.main) for each in summaries]
     series: dict[str, list[float | None]] = {
         "iops": [run.iops for run in runs],
         "bytes_per_s": [run.bytes_per_s for run in runs],
@@ -123,6 +123,8 @@ def _point(x: Value, steps: Sequence[Step]) -> Point:
         **vars(total),
         read=pooled.read,
         write=pooled.write,
+        flush=pooled.flush,
+        trim=pooled.trim,
         groups=_groups(summaries),
         iops_per_target=total.iops / shape.targets if shape.targets else None,
         iops_per_core=total.iops / shape.cores if shape.cores else None,
@@ -141,7 +143,7 @@ def _groups(summaries: Sequence[Summary]) -> dict[str, Figures | None] | None:
     runs = [each.groups for each in summaries if each.groups]
     if not runs:
         return None
-    return {name: repeats.pooled([run[name] for run in runs]).total for name in runs[0]}
+    return {name: repeats.pooled([run[name] for run in runs]).main for name in runs[0]}
 
 
 def _marked(test: Test, axis: str, fixed: dict[str, Value], found: list[Point]) -> Curve:

@@ -114,8 +114,11 @@ def _runs_behind(step: StepComparison) -> str:
 
 
 def _said_of(step: StepDocument) -> str:
-    iops = wording.iops(step.total.iops if step.total else None)
+    iops = wording.iops(step.main.iops if step.main else None)
     reasons = [check.detail for check in findings.causes(step.checks)]
-    figures = f"{iops} IOPS; {scopes.judged(step.verdict, step.scope) or step.status}."
+    flushes = step.flush and f", flush p99 {wording.latency(step.flush.latency_us.get('p99'))}"
+    figures = (
+        f"{iops} IOPS{flushes or ''}; {scopes.judged(step.verdict, step.scope) or step.status}."
+    )
     felt = [f"{faults.sentence(fault)}." for fault in step.faults]
     return " ".join([figures, *felt, *(reasons or filter(None, [step.error]))])

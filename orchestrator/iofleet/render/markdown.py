@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from iofleet.compare.outcome import ResultOutcome
 from iofleet.model import wording
 from iofleet.model.comparison import Comparison, Side
-from iofleet.model.figures import due_differs
+from iofleet.model.figures import Figures, due_differs
 from iofleet.model.result import CampaignDocument, StepDocument
 from iofleet.render import comparisons, faults, findings, phrases, scopes, speeds
 
@@ -22,8 +22,8 @@ def of_campaign(campaign: CampaignDocument, outcome: ResultOutcome) -> str:
     blocks = [f"## {_text(campaign.name)}: {ending}", _about(campaign), _text(campaign.error or "")]
     steps = [step for step in campaign.last_attempts if step.kind == "measure"]
     headings = ("step", ">IOPS", ">bandwidth", ">mean", ">p99", "verdict")
-    blocks += [_table(headings, map(_step_row, steps))] if steps else []
-    if any(due_differs(step.total, name) for step in steps for name in _LATENCIES):
+    blocks += [_table(headings, (row for s in steps for row in _step_rows(s)))] if steps else []
+    if any(due_differs(step.main, name) for step in steps for name in _LATENCIES):
         blocks.append(phrases.DUE_NOTE)
     blocks += scopes.sentences(steps)
     felt = [
@@ -55,17 +55,26 @@ def of_no_result(why: str) -> str:
     return _joined(["## iofleet: no result", _text(why)])
 
 
-def _step_row(step: StepDocument) -> list[str]:
-    cells = [wording.NOTHING] * (2 + len(_LATENCIES))
-    if total := step.total:
-        cells = [wording.iops(total.iops), wording.bandwidth(total.bytes_per_s)]
-        for name in _LATENCIES:
-            own = wording.latency(total.latency_us.get(name))
-            due_us = total.differing_due_us().get(name)
-            cells.append(f"{own} ({wording.latency(due_us)} {wording.DUE})" if due_us else own)
+def _step_rows(step: StepDocument) -> list[list[str]]:
+    label, cells = phrases.step_label(step), _cells(step.main)
     judged = scopes.judged(step.verdict, step.scope)
     verdict = judged if step.status == "completed" and judged else step.status
-    return [phrases.step_label(step), phrases.missed_rate([step]) or cells[0], *cells[1:], verdict]
+    parts = phrases.parts(step) if step.groups else phrases.apart(step)
+    return [
+        [label, phrases.missed_rate([step]) or cells[0], *cells[1:], verdict],
+        *([f"{step.test}: {name}", *_cells(own), ""] for name, own in parts.items()),
+    ]
+
+
+def _cells(figures: Figures | None) -> list[str]:
+    if figures is None:
+        return [wording.NOTHING] * (2 + len(_LATENCIES))
+    cells = [wording.iops(figures.iops), wording.bandwidth(figures.bytes_per_s)]
+    for name in _LATENCIES:
+        own = wording.latency(figures.latency_us.get(name))
+        due_us = figures.differing_due_us().get(name)
+        cells.append(f"{own} ({wording.latency(due_us)} {wording.DUE})" if due_us else own)
+    return cells
 
 
 def _compared(comparison: Comparison, level: str) -> list[str]:

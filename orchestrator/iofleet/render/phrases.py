@@ -12,7 +12,7 @@ from iofleet.model.figures import Figures
 from iofleet.model.plan import Shape
 from iofleet.model.result import Curve, Point, StepDocument
 from iofleet.model.spec import ACTION_SWEEPS, plain
-from iofleet.model.summary import Derived, Impact, Settling
+from iofleet.model.summary import Derived, Impact, Phase, Settling
 from iofleet.model.wording import (
     NOTHING,
     bandwidth,
@@ -28,7 +28,7 @@ from iofleet.model.wording import (
     some,
 )
 from iofleet.render import faults
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import FLUSH_OPTIONS, Value
 
 DUE_NOTE = (
     "fio's own latency starts when an I/O is sent. Latency “from when due” starts when the set "
@@ -37,7 +37,7 @@ DUE_NOTE = (
 )
 # A load that got less than this share of its rate missed it.
 RATE_MET_PCT = 98
-_KINDS = {"read": "reads", "write": "writes"} | dict.fromkeys(
+_KINDS = {"read": "reads", "write": "writes", "trim": "trims"} | dict.fromkeys(
     ("rw", "readwrite"), "reads and writes"
 )
 _DERIVED: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -68,13 +68,15 @@ def plain_load(params: Mapping[str, Value]) -> str:
     """For a reader who doesn't know fio, such as "4k random reads"."""
     pattern = str(params.get("rw"))
     kind = _KINDS.get(pattern.removeprefix("rand"))
-    if kind is None or any("." in name for name in params):
+    directed = any("," in str(params.get(name)) for name in ("bs", "rate", "rate_iops"))
+    if kind is None or directed or any("." in name for name in params):
         return f"the load {load(params)}" if load(params) else "its load"
     size = f"{option('bs', params['bs'])} " if "bs" in params else ""
     order = "random" if pattern.startswith("rand") else "sequential"
     mix = f" ({params['rwmixread']}% reads)" if "rwmixread" in params else ""
     depth = f" at queue depth {params['iodepth']}" if "iodepth" in params else ""
-    named = ", ".join(settings({name: params[name] for name in ACTION_SWEEPS if name in params}))
+    notable = (name for name in (*FLUSH_OPTIONS, *ACTION_SWEEPS) if params.get(name))
+    named = ", ".join(settings({name: params[name] for name in notable}))
     return f"{size}{order} {kind}{mix}{depth}" + (f" ({named})" if named else "")
 
 
@@ -113,15 +115,26 @@ def derived(figures: Derived | None) -> list[tuple[str, str]]:
     return [(name, form(known[key])) for key, (name, form) in _DERIVED.items() if key in known]
 
 
+def apart(result: StepDocument | Point | Phase) -> dict[str, Figures | None]:
+    """Its flushes and trims, which its `main` figures leave out unless they are those trims."""
+    trims = result.trim if result.read or result.write else None
+    return {name: own for name, own in (("flushes", result.flush), ("trims", trims)) if own}
+
+
 def directions(result: StepDocument | Point) -> dict[str, Figures | None]:
-    return {"reads": result.read, "writes": result.write} if result.read and result.write else {}
+    both = {"reads": result.read, "writes": result.write} if result.read and result.write else {}
+    return {**both, **apart(result)}
 
 
 def parts(result: StepDocument | Point) -> dict[str, Figures | None]:
-    """The figures within a step or point: its groups', or else those of both directions."""
+    """The figures within a step or point: its groups', or else those of its directions."""
+    if not result.groups:
+        return directions(result)
+    # No group's name has a space.
+    summed = {f"all {name}": figures for name, figures in apart(result).items()}
     if isinstance(result, Point):
-        return result.groups or directions(result)
-    return {name: own.total for name, own in (result.groups or {}).items()} or directions(result)
+        return result.groups | summed
+    return {name: own.main for name, own in result.groups.items()} | summed
 
 
 def phase_rows(step: StepDocument) -> Iterator[tuple[list[str], Figures | None]]:
@@ -131,7 +144,9 @@ def phase_rows(step: StepDocument) -> Iterator[tuple[list[str], Figures | None]]
             others = ", ".join(other for other in phase.running if other != name)
             time = f"{phase.from_s:.0f}–{phase.to_s:.0f} s"
             running = f"with {others}" if others else "alone"
-            yield [name, str(len(group.workers)), time, running], phase.total
+            yield [name, str(len(group.workers)), time, running], phase.main
+            for kind, figures in apart(phase).items():
+                yield [f"{name} {kind}", "", "", ""], figures
 
 
 def origin(imported: Imported) -> str:

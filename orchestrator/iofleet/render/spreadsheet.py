@@ -36,6 +36,10 @@ def of_campaign(campaign: CampaignDocument, _outcome: ResultOutcome) -> str:
             paced |= {f"{prefix}due_{name}_us": due.get(name) for name in _LATENCIES}
         tags = {f"tag.{name}": value for name, value in campaign.tags.items()}
         rows.append({**row, **step.params, **tags, "error": step.error, **paced})
+        for prefix, figures in (("flush_", step.flush), ("trim_", step.trim)):
+            if figures:
+                rows[-1] |= _fields(figures, ("ios", "iops", "bytes_per_s"), prefix)
+                rows[-1] |= {f"{prefix}{n}_us": figures.latency_us.get(n) for n in _LATENCIES}
         for number, fault in enumerate(step.faults, 1):
             rows[-1] |= _fields(fault, _FAULT, f"fault{number}_")
             rows[-1][f"fault{number}_lost_workers"] = len(fault.lost_workers)
@@ -58,6 +62,9 @@ def of_comparison(comparison: Comparison) -> str:
                 | _fields(step.base_runs, ("verdict", "scope"), "base_")
                 | _fields(step.new_runs, ("verdict", "scope"), "new_")
             )
+            if change and change.direction != "total":
+                # A reader that goes by `metric` must not take it for the total's.
+                rows[-1]["metric"] = f"{change.direction}.{change.metric}"
             if change and change.seconds:
                 low_s, high_s = (change.interval_pct and change.seconds.interval) or (None, None)
                 rows[-1] |= {"change_s": change.seconds.change, "low_s": low_s, "high_s": high_s}

@@ -16,12 +16,14 @@ from iofleet_agent.contract.options import (
     TRIM_PATTERNS,
     TRIM_WRITE_PATTERNS,
     Value,
+    block_sizes,
     by_direction,
     directed,
     pattern_of,
 )
 
 _RATES = ("rate", "rate_iops")
+_SKEWS = ("zipf", "pareto", "normal")
 
 
 def parse(name: str, node: Node) -> Value:
@@ -71,6 +73,26 @@ def check(
                 _refuse_paced_trims(patterns, nodes[name])
     if patterns & set(TRIM_WRITE_PATTERNS):
         _check_trims_before_writes(patterns, values, nodes)
+    if patterns & {"randrw"} and "blockalign" not in values:
+        _check_one_grid(values, nodes)
+
+
+def _check_one_grid(values: Mapping[str, list[Value]], nodes: Mapping[str, Node]) -> None:
+    """These draw a block's number for the smallest size, and a larger one takes it for its own."""
+    drawn = [
+        name
+        for name, kinds in (("random_generator", "lfsr"), ("random_distribution", _SKEWS))
+        if any(str(value).startswith(kinds) for value in values.get(name, []))
+    ]
+    blocks = "bssplit" if "bssplit" in values else "bs"
+    for value in values[blocks] if drawn else ():
+        load = {blocks: value}
+        smallest = {min(block_sizes(load, way)) for way in by_direction(value)}
+        if len(smallest) > 1:
+            raise nodes[drawn[0]].error(
+                f"with this {drawn[0]}, fio would place the larger blocks beyond their range, and "
+                f"stop; set blockalign: {min(smallest)}, or give each direction a group"
+            )
 
 
 def _check_lacking(name: str, way: str, values: Mapping[str, list[Value]], node: Node) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from iofleet.analysis import histograms
 from iofleet.analysis.back_end_series import FIGURES
@@ -24,6 +24,8 @@ _PERCENTS = sorted(
     {round(100 * (1 - 10 ** (-tenth / 10)), 4) for tenth in range(1, 41)} | {1.0, 50.0, 95.0}
 )
 _LINES = {"read": "reads", "write": "writes", "undirected": "all I/Os"}
+# These are no part of the total, so each has a line of its own.
+_APART = {"flush": "flushes", "trim": "trims"}
 _HEAT_COLUMNS = 300
 # The share of a worker's second that may go unmeasured through rounding.
 _WHOLE = 0.01
@@ -43,6 +45,17 @@ def distributions(name: str, own: Iterable[str], due: Iterable[str]) -> list[Jso
     return lines
 
 
+def load_distributions(
+    name: str, own: Mapping[str, str], due: Mapping[str, str]
+) -> list[JsonObject]:
+    """From a load's histograms by direction."""
+    total, total_due = ([t for way, t in each.items() if way not in _APART] for each in (own, due))
+    lines = distributions(name, total, total_due)
+    for way, words in _APART.items():
+        lines += distributions(f"{name} {words}", [own.get(way, "")], [due.get(way, "")])
+    return lines
+
+
 def step_distributions(step: Step) -> list[JsonObject]:
     """A line for each group of a mixed load, or else for each direction."""
     summary, lines = step.summary, []
@@ -50,11 +63,11 @@ def step_distributions(step: Step) -> list[JsonObject]:
         return []
     for name, group in (summary.groups or {}).items():
         due = group.due_histograms if due_differs(group.total) else {}
-        lines += distributions(name, group.histograms.values(), due.values())
+        lines += load_distributions(name, group.histograms, due)
     if not summary.groups:
         due = summary.due_histograms if due_differs(summary.measurement.total) else {}
         for way, text in summary.histograms.items():
-            lines += distributions(_LINES[way], [text], [due.get(way, "")])
+            lines += distributions((_LINES | _APART)[way], [text], [due.get(way, "")])
     return lines
 
 

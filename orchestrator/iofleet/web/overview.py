@@ -70,6 +70,8 @@ def _figures(campaign: CampaignDocument) -> Iterator[str]:
         done = f"99% of I/Os were done within {tail.value}{' of when they were due' * due}"
         same = most and tail.steps == most.steps
         yield f"At that load, {done}." if same else f"At best, {done}, with {_load(tail)}."
+    if flush := best.get("flush.p99"):
+        yield f"With {_load(flush)}, 99% of flushes took at most {flush.value}."
     if any(step.faults for step in quoted):
         yield "Faults were injected on purpose, and these figures include their time."
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from iofleet.analysis.repeats import interval_95
@@ -41,6 +41,7 @@ class _MeasuredLoad:
     figures: Figures
     verdict: str | None
     steps: list[StepDocument]
+    flush: Figures | None = None
 
 
 def highlights(campaign: CampaignDocument) -> list[Highlight]:
@@ -54,17 +55,27 @@ def highlights(campaign: CampaignDocument) -> list[Highlight]:
             best = pick(known, key=lambda load: _figure(load.figures, name) or 0.0)
             if name != "iops" or best.steps[0].id not in answered:
                 found.append(_highlight(superlative if loads[1:] else title, name, best))
-    return found[:_MOST]
+    flush = list(_flush(loads))
+    return found[: _MOST - len(flush)] + flush
+
+
+def _flush(loads: Sequence[_MeasuredLoad]) -> Iterator[Highlight]:
+    """A log's writes look fast by themselves. Its commits wait for the flushes."""
+    timed = [(p99, load) for load in loads if load.flush and (p99 := load.flush.latency_us["p99"])]
+    if timed:
+        p99_us, load = min(timed, key=lambda each: each[0])
+        title = "Least flush p99" if timed[1:] else "Flush p99"
+        yield Highlight(title, wording.latency(p99_us), [], load.verdict, load.steps, "flush.p99")
 
 
 def _loads(campaign: CampaignDocument) -> Iterator[_MeasuredLoad]:
     for step in campaign.singles:
-        if step.kind == "measure" and step.status == "completed" and step.total:
-            yield _MeasuredLoad(step.total, step.verdict, [step])
+        if step.kind == "measure" and step.status == "completed" and step.main:
+            yield _MeasuredLoad(step.main, step.verdict, [step], step.flush)
     for curve in campaign.curves:
         for point in curve.points:
             if curve.latency_limit is None or point == curve.best:
-                yield _MeasuredLoad(point.total, point.verdict, campaign.runs(point))
+                yield _MeasuredLoad(point.total, point.verdict, campaign.runs(point), point.flush)
 
 
 def _answers(campaign: CampaignDocument) -> Iterator[Highlight]:
@@ -92,7 +103,7 @@ def _highlight(title: str, name: str, load: _MeasuredLoad) -> Highlight:
         remarks.append(f"{wording.DUE}; fio's own is {own}")
     if name == "iops" and (missed := phrases.missed_rate(load.steps)):
         remarks.append(missed)
-    runs = [_figure(step.total, name, due=due) for step in load.steps if step.total]
+    runs = [_figure(step.main, name, due=due) for step in load.steps if step.main]
     if interval := interval_95([run for run in runs if run is not None]):
         ends = " to ".join(wording.metric(name, end) if end else "0" for end in interval)
         remarks.append(f"{len(runs)} repeats, 95% interval {ends}")

@@ -91,7 +91,7 @@ def _distributions(
         name = " ".join([f"#{shown.number}", shown.test, *swept])
         if summary:
             due = summary.due_histograms if due_differs(shown.total) else {}
-            lines += chart_data.distributions(name, summary.histograms.values(), due.values())
+            lines += chart_data.load_distributions(name, summary.histograms, due)
     return lines
 
 
@@ -124,8 +124,9 @@ def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = 
     charts = in_full and found.plan.action == "load"
     found = found if in_full else replace(found, breakdown=None)
     names = {member.id: member.name for member in campaign.members}
+    shared = any(group.shares_workers for group in found.plan.groups)
     outcomes = {
-        names[each.worker_id]: each.outcome
+        names[each.worker_id] + (f" ({each.group_name})" if shared else ""): each.outcome
         for each in assignments.progress_of_step(db, found.id)
         if each.outcome is not None
     }

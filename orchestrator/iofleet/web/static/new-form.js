@@ -41,7 +41,7 @@ function describe(row, test) {
   for (const field of row.querySelectorAll("[data-key]:not([data-key=name])")) {
     field.hidden = "groups" in test && !(field.dataset.key in test);
   }
-  const mixes = [test.rw].flat().some((pattern) => /rw$|readwrite/.test(pattern));
+  const mixes = [test.rw].flat().some((pattern) => /rw(:|$)|readwrite/.test(pattern));
   row.querySelector("[data-key=rwmixread] input").disabled = !mixes && !("rwmixread" in test);
 }
 
