@@ -2,6 +2,8 @@
 
 import contextlib
 import http.client
+import random
+import subprocess
 import uuid
 
 import psycopg
@@ -9,12 +11,14 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import logged_in
-from tests.support.result_files import SPDK_OUTPUT, fio_result
+from harness.product import paced
+from tests.support.lab import scratch_worker
+from tests.support.result_files import ENDED_AT, SPDK_OUTPUT, fio_result, fio_text
 
 SWEEP = {
     "qd1.json": fio_result({100: 10_000}),
     "qd4.json": fio_result({200: 30_000}, iodepth=4),
-    "qd4-again.json": fio_result({400: 10_000}, iodepth=4),
+    "qd4-again.json": fio_result({400: 10_000}, iodepth=4, ended_at=ENDED_AT + 11),
 }
 
 
@@ -91,14 +95,24 @@ def test_the_page_shows_a_refusal_and_then_the_campaign(server, tmp_path):
     with logged_in(server) as visit:
         page = visit.page
         page.goto("/import")
-        page.locator("#folder").set_input_files(write(tmp_path / "old", SWEEP | {"README": b"x"}))
+        others = {"README": b"x", "j.0.0": random.Random(1).randbytes(8192)}
+        folder = write(tmp_path / "old", SWEEP | others | {"unwanted.json": fio_result({7: 70})})
+        with (folder / "j.0.0").open("ab") as data:
+            data.truncate(2**30)
+        page.locator("#folder").set_input_files(folder)
+        page.get_by_role("button", name="Remove old/README").click()
+        expect(page.get_by_role("status")).to_contain_text("5 files")
+        # Chosen again, each file is still listed once.
+        page.locator("#folder").set_input_files(folder)
+        expect(page.get_by_role("status")).to_contain_text("6 files")
         dropped = page.evaluate_handle(
             "text => { const d = new DataTransfer(); d.items.add(new File([text], 'perf.txt')); "
             "return d; }",
             SPDK_OUTPUT,
         )
         page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
-        expect(page.get_by_role("status")).to_contain_text("5 files")
+        expect(page.get_by_role("status")).to_contain_text("7 files")
+        page.get_by_role("button", name="Remove old/unwanted.json").click()
         page.get_by_label("Merge").check()
         page.get_by_role("button", name="Import", exact=True).click()
         expect(page.get_by_role("alert")).to_contain_text("not workers of one step")
@@ -116,3 +130,53 @@ def test_the_list_counts_the_workers_in_the_files(server):
     upload(server, files, name=name, merge=True)
     (listed,) = server.get(f"campaigns?name={name}")
     assert listed["workers"] == 2
+
+
+def test_imports_of_one_load_are_one_line_whatever_their_names(server):
+    name = uuid.uuid4().hex
+    upload(server, {"jan.json": fio_result({100: 1000}, size="1g")}, name=name)
+    upload(server, {"feb.txt": fio_text(110, name="other", engine="libaio")}, name=name)
+    drives = fio_text(120, name="other") + fio_text(900, name="second", minute=12, disk="sdc")
+    upload(server, {"march.txt": drives, "seq.txt": fio_text(9, rw="read")}, name=name)
+    loads = server.get(f"trends?name={name}")["loads"]
+    lines = [[point["figures"]["iops"]["middle"] for point in load["points"]] for load in loads]
+    assert lines == [[100, 110, 120], [900], [9]]
+    assert [point["unlike"] for point in loads[0]["points"]] == [None] * 3
+
+
+def test_flushes_and_trims_reach_the_result(server):
+    files = {"etcd.txt": fio_text(200, rw="write", flushed=True), "t.txt": fio_text(50, rw="trim")}
+    campaign = upload(server, files).json()
+    wal, trims = campaign["steps"]
+    assert (wal["total"]["iops"], wal["flush"]["latency_us"]["p99"]) == (200, 4490)
+    assert (trims["status"], trims["total"], trims["trim"]["iops"]) == ("completed", None, 50)
+    report = server.api.get(f"campaigns/{campaign['id']}/report").text
+    assert "4.49 ms" in report
+    assert "fdatasync" in report
+
+
+@pytest.mark.long
+def test_an_import_is_a_live_runs_baseline_and_the_archive_exits_by_its_gate(lab):
+    name, files = uuid.uuid4().hex, []
+    load = "--rw=randread --bs=4k --direct=1 --size=4m --rate_iops=200 --runtime=2 --time_based"
+    for number in range(3):
+        files.append(lab.directory / f"{number}.json")
+        output = ["--output-format=json+", f"--output={files[-1]}"]
+        command = ["fio", "--name=old", "--filename=old.dat", *load.split(), *output]
+        subprocess.run(command, cwd=lab.directory, check=True)
+    imported = lab.iofleet("import", *files, "--name", name, "--json").json()
+    assert [step["repeat"] for step in imported["steps"]] == [1, 2, 3]
+    spec = paced(200, expect={"iops": ">= 1000"}) | {"repeats": 2}
+    done = lab.run(spec, [scratch_worker(lab.directory, "vm1")], f"--baseline={imported['id']}")
+    campaign = done.json(1)
+    comparison = campaign["gate"]["baseline"]
+    (step,) = comparison["steps"]
+    assert step["obstacle"] is None
+    (iops,) = (change for change in step["changes"] if change["metric"] == "iops")
+    assert (iops["base"], iops["noise_from"]) == (pytest.approx(200, rel=0.1), "repeats")
+    listed = {each["what"]: (each["base"], each["new"]) for each in comparison["environment"]}
+    assert (listed["size"], listed["targets"]) == (("4M", "unset"), ("not shown", "1 × 8M"))
+    archive = lab.directory / "run.zip"
+    assert lab.iofleet("export", campaign["id"], "-o", archive).code == 0
+    lab.server.api.delete(f"campaigns/{campaign['id']}").raise_for_status()
+    assert lab.iofleet("import", archive).code == 1

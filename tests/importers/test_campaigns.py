@@ -195,12 +195,15 @@ def test_a_folder_may_hold_other_files_but_no_damaged_result(tmp_path):
         ({"size": "1g"}, {"size": "1024m"}, 1),
         ({"size": "1g"}, {"size": "50%"}, 2),
         ({}, {"rate": "10m"}, 2),
+        ({}, {"offset": "1g"}, 2),
+        ({}, {"rw": "randread:8"}, 2),
+        ({}, {"write_bw_log": "b"}, 1),
         ({}, {"rate_iops": "100,200"}, 2),
         ({"filename": "a", "size": "2g"}, {"filename": "b", "size": "1g", "numjobs": 2}, 1),
     ],
 )
 def test_runs_on_other_targets_or_at_other_rates_are_not_pooled(one, other, tests):
-    files = fio_result({100: 1000}, **one), fio_result({100: 2000}, **other)
+    files = fio_result({100: 1000}, **one), fio_result({100: 2000}, ended_at=ENDED_AT + 11, **other)
     assert len(assembled(*files).spec.tests) == tests
 
 

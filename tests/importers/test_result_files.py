@@ -171,3 +171,12 @@ def test_damage_gives_results_or_a_refusal() -> None:
 def test_spaces_at_the_ends_of_lines_change_nothing() -> None:
     plain = recorded("fio-client-normal")
     assert runs(plain.replace(b"\n", b"  \n")) == runs(plain)
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", "; "])
+def test_terse_output_that_a_spreadsheet_saved_is_read_or_refused(separator: str) -> None:
+    plain = recorded("fio-terse-appended").decode()
+    assert runs(plain.replace(";", separator)) == runs(plain)
+    for edited in (plain.replace(";3968;", ";3,968;"), plain.replace(";a;", ";a;b;", 1)):
+        with pytest.raises(InputError, match=r"whole numbers|semicolon"):
+            runs(edited)

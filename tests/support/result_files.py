@@ -41,3 +41,36 @@ def fio_result(bins, *, ended_at=ENDED_AT, plus=True, error=0, **options):
     job["write"] = dict.fromkeys(["io_bytes", "bw", "iops", "runtime", "total_ios"], 0)
     jobs = [job] * options.get("numjobs", 1)
     return json.dumps({"fio version": "fio-3.33", "timestamp": ended_at, "jobs": jobs}).encode()
+
+
+FLUSHES = """\
+  fsync/fdatasync/sync_file_range:
+    sync (usec): min=145, max=5308, avg=1389.90, stdev=1453.53
+    sync percentiles (usec):
+     | 50.00th=[  367], 99.00th=[ 4490]
+     issued rwts: total=0,{ios},0,0 short={ios},0,0,0 dropped=0,0,0,0
+"""
+
+
+def fio_text(
+    iops, *, name="t", minute=11, disk="sdb", rw="randread", engine="psync", flushed=False, **flaws
+):
+    """fio's normal output of 2 s of 4k I/Os. `flaws` are header=False, error and said."""
+    sizes = ", ".join(f"({way}) 4096B-4096B" for way in "RWT")
+    way, kib = rw.removeprefix("rand"), iops * 4
+    header = (
+        f"{name}: (g=0): rw={rw}, bs={sizes}, ioengine={engine}, iodepth=1\n"
+        "fio-3.33\nStarting 1 process\n"
+    )
+    return (
+        (header if flaws.get("header", True) else "")
+        + flaws.get("said", "")
+        + f"\n{name}: (groupid=0, jobs=1): err={flaws.get('error', 0):2}: pid=7: "
+        f"Mon Mar  2 10:{minute:02}:00 2026\n"
+        f"  {way}: IOPS={iops}, BW={kib}KiB/s ({kib * 1.024:.0f}kB/s)({kib * 2}KiB/2000msec)\n"
+        "     lat (usec): min=50, max=900, avg=500.00, stdev=10.00\n"
+        + (FLUSHES.format(ios=iops * 2) if flushed else "")
+        + "  cpu          : usr=1.00%, sys=2.00%, ctx=10, majf=0, minf=9\n\n"
+        f"Run status group 0 (all jobs):\n   {way.upper()}: bw={kib}KiB/s, run=2000-2000msec\n\n"
+        + (f"Disk stats (read/write):\n  {disk}: ios=200/0, util=97.00%\n" if disk else "")
+    )

@@ -106,8 +106,9 @@ def from_texts(texts: Iterable[str]) -> Counts:
 
 
 def of_direction(texts: Mapping[str, str], direction: str) -> Counts:
-    """Of a result's histograms, that of reads, of writes or of the total."""
-    return from_texts(text for name, text in texts.items() if direction in ("total", name))
+    """Of a result's histograms, that of one direction or of the total."""
+    ways = texts.keys() - {"flush", "trim"} if direction == "total" else {direction}
+    return from_texts(text for name, text in texts.items() if name in ways)
 
 
 def percentile_us(counts: Counts, percent: float) -> float | None:

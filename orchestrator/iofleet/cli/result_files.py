@@ -27,18 +27,26 @@ _TEST_DATA = re.compile(r"\A\0+\Z|[\x01-\x06]")
 def gather(paths: Sequence[Path]) -> list[Upload]:
     uploads: list[Upload] = []
     bytes_left = MAX_IMPORT_BYTES
+    unreadable = []
     try:
-        for path, (name, found) in _wanted(paths).items():
-            data = _read(path, name, bytes_left + 1, found=found)
-            bytes_left -= len(data)
-            if bytes_left < 0 or len(uploads) == MAX_FILES:
-                raise InputError(
-                    f"{path}: one import takes up to {MAX_FILES:,} files and "
-                    f"{MAX_IMPORT_BYTES >> 20} MiB in all; name only the results"
-                )
-            uploads.append(Upload(printable(name), data, found))
+        wanted = _wanted(paths)
     except OSError as problem:
         raise InputError(f"can't read {problem.filename} ({problem.strerror})") from None
+    for path, (name, found) in wanted.items():
+        try:
+            data = _read(path, name, bytes_left + 1, found=found)
+        except OSError as problem:
+            unreadable.append(f"can't read {path} ({problem.strerror})")
+            continue
+        bytes_left -= len(data)
+        if bytes_left < 0 or len(uploads) == MAX_FILES:
+            raise InputError(
+                f"{path}: one import takes up to {MAX_FILES:,} files and "
+                f"{MAX_IMPORT_BYTES >> 20} MiB in all; name only the results"
+            )
+        uploads.append(Upload(printable(name), data, found))
+    if unreadable:
+        raise InputError("\n".join(unreadable))
     if not uploads:
         raise InputError(f"{paths[0]}: the folder is empty")
     return uploads

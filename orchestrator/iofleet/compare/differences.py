@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from iofleet.analysis.back_end_series import back_ends_of, copies_of
+from iofleet.compare.imported import UNSHOWN
+from iofleet.compare.subjects import Subject, counterpart, differences_from_import
 from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Difference
 from iofleet.model.members import listing
@@ -23,6 +25,8 @@ _PASSING = (
     "nics_problem",
     "processes",
 )
+# An import has only stand-ins for these.
+_NOT_IN_FILES = ("iofleet version", "precondition", "warmup s", "workers")
 
 
 def differences(
@@ -30,10 +34,35 @@ def differences(
 ) -> list[Difference]:
     """Over the whole fleet, so that a new kernel on 96 hosts is one line."""
     before, after = _tallied(*base), _tallied(*new)
+    # What no result file shows is not known to differ.
+    imported = base[0].imported or new[0].imported
     return [
         Difference(what=what, base=_said(before.get(what)), new=_said(after.get(what)))
         for what in before | after
         if before.get(what) != after.get(what)
+        and not (imported and (what in _NOT_IN_FILES or what not in before or what not in after))
+    ]
+
+
+def load_differences(base: Sequence[Subject], new: Sequence[Subject]) -> list[Difference]:
+    """Where an import's loads are only like the other campaign's."""
+    pairs = [(old, subject) for subject in new if (old := counterpart(subject, base))]
+    labels: dict[tuple[str, str, str], list[str]] = {}
+    for old, subject in pairs:
+        found = [(d.what, d.base, d.new) for d in differences_from_import(old, subject) or []]
+        if old.imported != subject.imported:
+            before, after = (
+                UNSHOWN if each.imported else each.setting["the target size"]
+                for each in (old, subject)
+            )
+            found.append(("targets", before, after))
+        for difference in found:
+            labels.setdefault(difference, []).append(subject.label)
+    return [
+        Difference(
+            what=what if len(own) == len(pairs) else f"{what} of {listing(own)}", base=was, new=now
+        )
+        for (what, was, now), own in labels.items()
     ]
 
 

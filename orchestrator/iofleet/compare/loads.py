@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from iofleet.compare.fault_times import time_change
 from iofleet.compare.speed import TELLING, speed_of
 from iofleet.compare.statistics import FEWEST_EARLIER, SEARCH_SHORTFALL, judge, noise_of, range_pct
-from iofleet.compare.subjects import Subject, counterpart, unlikeness
+from iofleet.compare.subjects import Subject, counterpart, differences_from_import, unlikeness
 from iofleet.model import wording
 from iofleet.model.comparison import Change, Obstacle, Outcome, Runs, StepComparison
 from iofleet.model.spec import Direction
@@ -70,6 +70,8 @@ def _deciding_times(subject: Subject, tolerances: Mapping[str, float], faulty: b
 
 def _unmatched(subject: Subject, left: Sequence[Subject]) -> str:
     def differing(other: Subject) -> list[str]:
+        if (found := differences_from_import(other, subject)) is not None:
+            return [f"{d.what} was {d.base}, and is {d.new}" for d in found if d.decisive]
         return [
             f"{name} was {other.params.get(name, 'unset')}, and is "
             f"{subject.params.get(name, 'unset')}"
@@ -77,9 +79,17 @@ def _unmatched(subject: Subject, left: Sequence[Subject]) -> str:
             if other.params.get(name) != subject.params.get(name)
         ]
 
-    nearest = min(
-        (differing(each) for each in left if each.test == subject.test), key=len, default=[]
-    )
+    near = [
+        each
+        for each in left
+        if each.test == subject.test or differences_from_import(each, subject) is not None
+    ]
+    nearest = min(map(differing, near), key=len, default=[])
+    if near and not nearest:
+        return (
+            f"The baseline has several tests of this load ({wording.some([n.test for n in near])})."
+            " Give this test the name of one, or import that one alone."
+        )
     why = f": {'; '.join(nearest)}" if nearest else ""
     return (
         f"The baseline has no step with this load{why}. Run the same spec, or name a new baseline."

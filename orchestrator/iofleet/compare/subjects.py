@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from iofleet.analysis.expectations import measured
+from iofleet.compare.imported import LoadDifference, load_differences
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.figures import Figures, Measurement, due_differs
@@ -19,6 +20,8 @@ from iofleet.planning.steps import points
 from iofleet_agent.contract.options import Value
 
 _APART: tuple[Direction, ...] = ("trim", "flush")
+# No result file shows these.
+_OF_TARGETS = ("the target count", "the target size")
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,15 @@ class Subject:
         return narrowest_scope(step.summary.scope for step in self.steps if step.summary)
 
     @property
+    def imported(self) -> bool:
+        return any(step.plan.files for step in self.steps)
+
+    @property
     def vague(self) -> bool:
         """Of an import whose file doesn't show the load: it may be any of many."""
         depth = "iodepth" in self.params or all(step.shape.in_flight for step in self.steps)
         shown = depth and "rw" in self.params and self.params.keys() & {"bs", "bssplit"}
-        return any(step.plan.files for step in self.steps) and not shown
+        return self.imported and not shown
 
     @property
     def percentiles_of(self) -> set[str]:
@@ -163,8 +170,6 @@ def _setting(campaign: Campaign, step: Step) -> dict[str, str]:
     return {
         "the worker count": str(step.shape.workers),
         "the target count": str(step.shape.targets),
-        # An import knows no targets, and some tools' jobs are their devices.
-        "the job count": str(step.shape.jobs or "unknown") if step.plan.files else "as planned",
         "the target size": ", ".join(named) or "unknown",
         "verify": "on" if step.plan.checksums else "off",
         "the list of faults": ", ".join(map(_scheduled, step.plan.faults)) or "empty",
@@ -181,19 +186,44 @@ def _scheduled(fault: Fault) -> str:
     return f"{fault.action} at {fault.at_s:g} s{lasting}"
 
 
+def differences_from_import(base: Subject, new: Subject) -> list[LoadDifference] | None:
+    """None unless one is an import, and both are plain loads that are shown well enough."""
+    plain = all(s.steps and s.groups == [None] and not (s.searched or s.vague) for s in (base, new))
+    if plain and (base.imported or new.imported):
+        return load_differences(base.steps[0], new.steps[0])
+    return None
+
+
 def counterpart(subject: Subject, others: Sequence[Subject]) -> Subject | None:
-    """The same load. Only where several tests have it does the test's name matter."""
-    same = [other for other in others if other.params == subject.params]
+    """The same load, or with an import the nearest like one. The test's name only breaks a tie."""
+    distances = [(_distance(other, subject), other) for other in others]
+    least = min((distance for distance, _ in distances if distance is not None), default=None)
+    same = [other for distance, other in distances if least is not None and distance == least]
     named = [other for other in same if other.test == subject.test]
     return next(iter(named or (same if len(same) == 1 else [])), None)
+
+
+def _distance(base: Subject, new: Subject) -> tuple[bool, int] | None:
+    """None if they are different loads."""
+    found = differences_from_import(base, new)
+    if found is None:
+        return (False, 0) if base.params == new.params else None
+    if any(each.decisive for each in found):
+        return None
+    return unlikeness(base, new) is not None, len(found)
 
 
 def unlikeness(base: Subject, new: Subject) -> str | None:
     if base.vague or new.vague:
         return "the imported files don't show the whole load (pattern, block size and depth)"
+    pairs = {what: (value, new.setting[what]) for what, value in base.setting.items()}
+    if base.imported or new.imported:
+        pairs = {what: pair for what, pair in pairs.items() if what not in _OF_TARGETS}
+        # Some tools' jobs are their devices.
+        before, after = (s.steps[0].shape.jobs if s.steps else None for s in (base, new))
+        if before and after:
+            pairs["the job count"] = (str(before), str(after))
     differing = [
-        f"{what} was {value}, and is {new.setting[what]}"
-        for what, value in base.setting.items()
-        if value != new.setting[what]
+        f"{what} was {old}, and is {now}" for what, (old, now) in pairs.items() if old != now
     ]
     return "; ".join(differing) or None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from iofleet.compare.differences import differences
+from iofleet.compare.differences import differences, load_differences
 from iofleet.compare.loads import compare_subjects
 from iofleet.compare.subjects import Subject, subjects_of
 from iofleet.engine.results import campaign_document, environment_of
@@ -85,7 +85,11 @@ def compare(
         base=Side(**vars(base)),
         new=Side(**vars(new)),
         steps=steps,
-        environment=scopes.differences(steps) + differences(*environments),
+        environment=[
+            *load_differences(before, after),
+            *scopes.differences(steps),
+            *differences(*environments),
+        ],
     )
     outcomes = {step.outcome for step in steps}
     if comparison.trustworthy:

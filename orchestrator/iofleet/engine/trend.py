@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import statistics
+from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
 from iofleet.analysis import repeats
-from iofleet.compare.subjects import Subject, counterpart, subjects_of, unlikeness
+from iofleet.compare.subjects import (
+    Subject,
+    counterpart,
+    differences_from_import,
+    subjects_of,
+    unlikeness,
+)
 from iofleet.model.summary import Scope, Verdict
 from iofleet.model.values import Time
 from iofleet.store import campaigns as store
@@ -57,9 +64,9 @@ def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
     loads: list[TrendLoad] = []
     for campaign in campaigns:
         before = list(latest)
-        for subject in subjects_of(campaign, steps.steps_of(db, campaign.id)):
-            known = counterpart(subject, [each for each in before if each.test == subject.test])
-            index = before.index(known) if known else len(loads)
+        subjects = subjects_of(campaign, steps.steps_of(db, campaign.id))
+        for subject, known in zip(subjects, predecessors(subjects, before), strict=True):
+            index = next((i for i, each in enumerate(before) if each is known), len(loads))
             if known is None:
                 latest.append(subject)
                 loads.append(TrendLoad(label=subject.label, points=[]))
@@ -67,6 +74,23 @@ def trend_of(db: Connection, name: str, tag: str | None, limit: int) -> Trend:
             loads[index].points.append(_point(campaign.id, subject, known))
     shown = [TrendCampaign(**vars(each), value=each.tags.get(tag or "")) for each in campaigns]
     return Trend(campaigns=shown, loads=loads)
+
+
+def predecessors(subjects: Sequence[Subject], before: Sequence[Subject]) -> list[Subject | None]:
+    """The line that each continues. An import's names are only those of its jobs and files."""
+
+    def may_follow(old: Subject, new: Subject) -> bool:
+        return old.test == new.test or differences_from_import(old, new) is not None
+
+    found = [counterpart(s, [old for old in before if may_follow(old, s)]) for s in subjects]
+
+    def continues(old: Subject, new: Subject) -> bool:
+        rivals = [each for each, its in zip(subjects, found, strict=True) if its is old]
+        return len(rivals) == 1 or counterpart(old, rivals) is new
+
+    return [
+        old if old and continues(old, s) else None for s, old in zip(subjects, found, strict=True)
+    ]
 
 
 def _point(campaign_id: str, subject: Subject, before: Subject | None) -> TrendPoint:

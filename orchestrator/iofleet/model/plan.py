@@ -42,6 +42,8 @@ class StepPlan:
     checksums: bool = False
     # The result files that an imported step comes from.
     files: list[str] = field(default_factory=list)
+    # Those files list every option that was set.
+    whole_load: bool = False
     # The back end's conditions that its test is meant to run in.
     conditions: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

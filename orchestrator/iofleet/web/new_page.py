@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from iofleet.api.context import OPERATOR, Services
 from iofleet.engine import admission
 from iofleet.errors import ConflictError, InputError, IofleetError, NotFoundError, RefusedError
-from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES
+from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES, NEVER_RESULTS
 from iofleet.model.members import Member, listing
 from iofleet.model.values import PRINTABLE
 from iofleet.planning import actions
@@ -78,7 +78,13 @@ class PlanAnswer(BaseModel):
 
 @router.get("/import")
 def import_page(request: Request) -> HTMLResponse:
-    return page(request, "import.html", max_files=MAX_FILES, max_bytes=MAX_IMPORT_BYTES)
+    return page(
+        request,
+        "import.html",
+        max_files=MAX_FILES,
+        max_bytes=MAX_IMPORT_BYTES,
+        never_results=NEVER_RESULTS,
+    )
 
 
 @router.get("/new")

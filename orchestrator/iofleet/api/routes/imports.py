@@ -73,7 +73,7 @@ def import_files(
     caller: Caller,
     services: Services,
     response: Response,
-    merge: Annotated[bool, Query(description="The files are workers of one step.")] = False,
+    merge: Annotated[bool, Query(description="Runs that ran at once are one step.")] = False,
     name: Annotated[str | None, Query(pattern=PRINTABLE, max_length=200)] = None,
     tag: Annotated[list[str] | None, Query(description="KEY=VALUE; repeat it for more.")] = None,
 ) -> CampaignDocument:

@@ -22,7 +22,7 @@ def import_files(
     endpoint: Endpoint,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False)],
     merge: Annotated[
-        bool, typer.Option("--merge", help="The files ran at once, as workers of one step.")
+        bool, typer.Option("--merge", help="Sum the runs that ran at once, as workers of one step.")
     ] = False,
     name: Annotated[str | None, option("The campaign's name.", "NAME", "--name")] = None,
     tag: Annotated[list[str] | None, option("Tag the campaign; repeatable.", "KEY=VALUE")] = None,
@@ -31,7 +31,7 @@ def import_files(
     """Make a campaign from results of fio, SPDK perf or Iometer, or from an exported archive.
 
     Exit codes: 0 every run is a whole measurement; 3 one failed or was interrupted; 2 a file
-    can't be read, and nothing was stored.
+    can't be read, and nothing was stored; 1 an archive's campaign had failed its gate.
     """
     from iofleet.cli.following import report
     from iofleet.cli.result_files import gather
@@ -39,10 +39,9 @@ def import_files(
     files = [("folder" if u.found else "files", (u.name, u.data)) for u in gather(paths)]
     params = {"merge": merge, "name": name, "tag": tag}
     campaign = endpoint.request("POST", "imports", files=files, params=params, timeout=600)
-    report(campaign, as_json=as_json)
-    raise typer.Exit(
-        exit_codes.PASSED if campaign["status"] == "completed" else exit_codes.NO_ANSWER
-    )
+    code = report(campaign, as_json=as_json)
+    # An archive of a campaign that was refused has been stored all the same.
+    raise typer.Exit(exit_codes.NO_ANSWER if code == exit_codes.REFUSED else code)
 
 
 @app.command()

@@ -48,7 +48,12 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
     found = run_groups.merged(sources) if merge else run_groups.apart(sources)
     if not 0 < len(found) <= MAX_STEPS:
         raise InputError(f"the files hold {len(found):,} runs; one import takes 1 to {MAX_STEPS:,}")
-    layout = layout_of(found)
+    if len(sizes := sorted({len(group.runs) for group in found})) > 1:
+        notes.append(
+            f"By their times, the steps have from {sizes[0]:,} to {sizes[-1]:,} runs each. If all "
+            "clients ran in every step, some files are missing, or their clocks disagree."
+        )
+    layout = layout_of(found, notes)
     steps = [_step(plan, group) for _, planned in layout for plan, group in planned]
     formats = (" ".join(filter(None, [s.format, s.version])) for s in sources)
     errors = dict.fromkeys(step.conclusion.error for step in steps if step.conclusion.error)
@@ -56,7 +61,7 @@ def assemble(uploads: Sequence[Upload], *, merge: bool, name: str | None) -> Ass
         Spec(name or _name(sources), [test for test, _ in layout]),
         Imported(list(dict.fromkeys(map(printable, formats))), [s.name for s in sources]),
         steps,
-        notes + _notes_on_percentiles(steps),
+        list(map(printable, notes)) + _notes_on_percentiles(steps),
         listing(errors, separator="\n") or None,
     )
 
@@ -79,11 +84,12 @@ def _notes_on_percentiles(steps: Sequence[ImportedStep]) -> list[str]:
     completion, lacking = [], []
     for number, step in enumerate(steps, start=1):
         own = step.conclusion.summary.measurement
-        if any(f and f.percentiles_of == "completion" for f in (own.total, own.read, own.write)):
+        if any(f and f.percentiles_of == "completion" for f in vars(own).values()):
             completion.append(number)
         flows = (flow for p in step.group.parts for flow in (p.read, p.write, p.undirected))
         printed = any(flow and flow.latencies for flow in flows)
-        if printed and own.total and own.total.latency_us["p99"] is None:
+        unmerged = [own.total] if printed else []
+        if any(f and f.latency_us["p99"] is None for f in (*unmerged, own.flush, own.trim)):
             lacking.append(number)
 
     def of(numbers: list[int]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from iofleet.importers.campaigns.figures import histograms_of, measurement_of
@@ -74,21 +75,25 @@ def _fault(run: Run) -> str | None:
     error = run.error or next((part.error for part in run.parts if part.error), None)
     if error or run.status != "completed":
         return printable(error or f"the run is {run.status}")
-    return None if measurement_of(run.parts).total else _NO_IO
+    measured = measurement_of(run.parts)
+    return None if measured.total or measured.trim else _NO_IO
 
 
 def _workers(group: RunGroup) -> list[tuple[WorkerResult, list[JobResult]]]:
     """Where a file names no machine, the file stands for it."""
     workers = []
+    uses: Counter[str] = Counter()
     for source, run in group.runs:
+        uses[source.name] += 1
+        file = source.name + (f" #{uses[source.name]}" if uses[source.name] > 1 else "")
         by_host = grouped(run.parts, lambda part: part.host and printable(part.host)) or {None: []}
         blamed = any(part.error for part in run.parts)
         for host, parts in by_host.items():
             own = next((printable(part.error) for part in parts if part.error), None)
-            name = f"{host} in {source.name}" if host and group.runs[1:] else host
+            name = f"{host} in {file}" if host and group.runs[1:] else host
             result = WorkerResult(
-                worker=name or source.name,
-                host=host or source.name,
+                worker=name or file,
+                host=host or file,
                 fio_version=source.version if source.tool == "fio" else None,
                 error=own if blamed else _fault(run),
                 counted_s=runtime_of(parts),

@@ -15,6 +15,8 @@ from iofleet.model.figures import PERCENTILES, Figures, Measurement
 from iofleet_agent.contract.histogram import bucket_of
 
 _WAYS = ("read", "write", "undirected")
+# No part of the total.
+_BESIDE = ("flush", "trim")
 # A flow, and for how long it ran.
 _Timed = tuple[IoFigures, float | None]
 
@@ -22,13 +24,17 @@ _Timed = tuple[IoFigures, float | None]
 def measurement_of(parts: Sequence[JobResult]) -> Measurement:
     total = _figures(_flows(parts, *_WAYS))
     # Some of the undirected I/Os are reads, so the others' would be too few.
-    if _flows(parts, "undirected"):
-        return Measurement(total)
-    return Measurement(total, _figures(_flows(parts, "read")), _figures(_flows(parts, "write")))
+    ways = _BESIDE if _flows(parts, "undirected") else ("read", "write", *_BESIDE)
+    return Measurement(total, **{way: _figures(_flows(parts, way)) for way in ways})
 
 
 def histograms_of(parts: Sequence[JobResult]) -> dict[str, str]:
-    """In fio's buckets. All are empty unless together they hold every I/O."""
+    """In fio's buckets. Those of the total are empty unless together they hold every I/O."""
+    beside = {way: _packed(own) for way in _BESIDE if _counts(own := _flows(parts, way))}
+    return _of_total(parts) | beside
+
+
+def _of_total(parts: Sequence[JobResult]) -> dict[str, str]:
     flows = _flows(parts, *_WAYS)
     packed = {"read": "", "write": ""}
     if not _counts(flows):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
+from iofleet.importers.campaigns import repeats as evidence
 from iofleet.importers.campaigns.run_groups import RunGroup
 from iofleet.importers.campaigns.uploads import printable
 from iofleet.model import wording
 from iofleet.model.grouping import grouped
+from iofleet.model.members import listing
 from iofleet.model.plan import StepPlan
 from iofleet.model.spec import Test
 from iofleet_agent.contract.options import Value
@@ -21,14 +23,18 @@ _SWEEPS = (["concurrency"], ["numjobs", "concurrency"], ["iodepth", "concurrency
 _Steps = list[tuple[StepPlan, RunGroup]]
 
 
-def layout_of(groups: Sequence[RunGroup]) -> list[tuple[Test, _Steps]]:
+def layout_of(groups: Sequence[RunGroup], notes: list[str]) -> list[tuple[Test, _Steps]]:
+    sittings = evidence.sittings(groups)
     families = [
         family
         for alike in grouped(groups, _load).values()
-        for together in _by_target(alike)
-        for own in _by_name(together)
+        for together in _by_target(alike, sittings, notes)
+        for named in _by_name(together)
+        for own in _proven(named, notes)
         for family in _swept(own)
     ]
+    place = {id(group): index for index, group in enumerate(groups)}
+    families.sort(key=lambda family: min(place[id(group)] for group in family[0]))
     names = _names([family for family, _ in families])
     return [_test(name, *family) for name, family in zip(names, families, strict=True)]
 
@@ -36,28 +42,53 @@ def layout_of(groups: Sequence[RunGroup]) -> list[tuple[Test, _Steps]]:
 def _load(group: RunGroup) -> Hashable:
     """A run whose file doesn't show its load is like no other."""
     params = group.params
-    shown = {"rw", "bs"} <= params.keys() and (group.in_flight or params.get("iodepth"))
+    sized = params.keys() & {"bs", "bssplit"}
+    shown = "rw" in params and sized and (group.in_flight or params.get("iodepth"))
     # A run that never began has no place on a curve, and must not break up the others'.
     if not (shown and group.parts):
         return id(group)
     source, _ = group.runs[0]
-    return source.tool, tuple(sorted(_without_depth(params | {"size": 0}).items()))
+    # Along a curve, the size and a rate limit may follow the depth.
+    following = dict.fromkeys(["size", *(params.keys() & evidence.RATES)], 0)
+    return source.tool, tuple(sorted(_without_depth(params | following).items()))
 
 
-def _by_target(groups: list[RunGroup]) -> Iterable[list[RunGroup]]:
+def _by_target(
+    groups: list[RunGroup], sittings: Mapping[int, int], notes: list[str]
+) -> Iterable[list[RunGroup]]:
     """Runs on other targets are no repeats. Along a curve, files and sizes may follow the jobs."""
 
     def devices(group: RunGroup) -> Hashable:
-        return tuple(path for path in group.paths if path.startswith("/dev/"))
+        return tuple(path for path in group.paths if path.startswith("/dev/")), group.drives
 
-    def target(group: RunGroup) -> Hashable:
-        return group.paths, group.params.get("size")
+    def circumstances(group: RunGroup) -> dict[str, Hashable]:
+        return evidence.circumstances(group, sittings)
 
-    if any(len(set(map(target, own))) > 1 for own in grouped(groups, _point).values()):
-        return grouped(groups, target).values()
+    for own in grouped(groups, _point).values():
+        first, *others = map(circumstances, own)
+        if differing := [what for what in first if any(o[what] != first[what] for o in others)]:
+            notes.append(f"{_listed(own)} are not all repeats: they differ in {differing[0]}.")
+            return grouped(groups, lambda group: tuple(circumstances(group).values())).values()
     # More jobs may well drive more devices.
     by_devices = len({group.jobs for group in groups}) == 1
     return grouped(groups, devices).values() if by_devices else [groups]
+
+
+def _proven(groups: list[RunGroup], notes: list[str]) -> list[list[RunGroup]]:
+    """Runs at one point that are not shown to be repeats are a test each."""
+    alone = []
+    for own in grouped(groups, _point).values():
+        if why := evidence.doubt(own):
+            notes.append(f"{_listed(own)} are not repeats: {why}.")
+            alone += own
+    apart = set(map(id, alone))
+    rest = [group for group in groups if id(group) not in apart]
+    return [[group] for group in alone] + ([rest] if rest else [])
+
+
+def _listed(groups: Sequence[RunGroup]) -> str:
+    files = dict.fromkeys(file for group in groups for file in group.files)
+    return f"The {len(groups):,} runs of {wording.load(groups[0].params)} in {listing(files)}"
 
 
 def _without_depth(params: dict[str, Value]) -> dict[str, Value]:
@@ -103,12 +134,18 @@ def _names(families: Sequence[list[RunGroup]]) -> list[str]:
     def plain(family: list[RunGroup]) -> str:
         return family[0].name if len({group.name for group in family}) == 1 else load(family)
 
+    def target(family: list[RunGroup]) -> tuple[str, ...]:
+        return (family[0].paths or family[0].drives)[:1]
+
+    several_targets = len(set(map(target, families))) > 1
+    files = Counter(family[0].files[0] for family in families)
+
     def fuller(family: list[RunGroup]) -> str:
+        where = target(family) if several_targets else ()
         if len(family) > 1:
-            paths = family[0].paths[:1] if len({f[0].paths for f in families}) > 1 else ()
-            return " ".join(dict.fromkeys([plain(family), load(family), *paths]))
-        source, _ = family[0].runs[0]
-        return f"{source.name} {plain(family)}" if source.runs[1:] else source.name
+            return " ".join(dict.fromkeys([plain(family), load(family), *where]))
+        file = family[0].files[0]
+        return " ".join([file, plain(family), *where]) if files[file] > 1 else file
 
     uses = Counter(map(plain, families))
     names: dict[str, None] = {}
@@ -137,7 +174,7 @@ def _test(name: str, groups: list[RunGroup], swept: list[str]) -> tuple[Test, _S
     )
     steps = []
     for point, (own, params) in enumerate(zip(points, loads, strict=True)):
-        for repeat, group in enumerate(sorted(own, key=lambda t: t.started_at or 0), start=1):
+        for repeat, group in enumerate(sorted(own, key=lambda t: t.span or (0, 0)), start=1):
             plan = StepPlan(
                 f"{name}/{point}/{repeat}",
                 "measure",
@@ -147,7 +184,8 @@ def _test(name: str, groups: list[RunGroup], swept: list[str]) -> tuple[Test, _S
                 duration_s=group.runtime_s or 0.0,
                 swept=swept,
                 point=point,
-                files=group.files,
+                files=list(dict.fromkeys(group.files)),
+                whole_load=group.whole_load,
             )
             steps.append((plan, group))
     return test, steps

@@ -1,4 +1,4 @@
-"""The runs that make one step: a run by itself, or with `merge` one from each file."""
+"""The runs that make one step: a run by itself, or with `merge` those that ran together."""
 
 from __future__ import annotations
 
@@ -15,6 +15,10 @@ from iofleet_agent.contract.options import Value
 # Files give their times to the second.
 _CLOCK_S = 1.0
 _TOGETHER = 0.9
+# Runs in turn can seem to overlap by this much: each file's times are rounded.
+_SEEMING_S = 2.0
+
+Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,20 @@ class RunGroup:
 
     @property
     def finished_at(self) -> float | None:
-        return max((end for _, end, _ in self.spans), default=None)
+        return max((end for _, end, _ in self.spans), default=None) if self.started_at else None
+
+    @property
+    def drives(self) -> tuple[str, ...]:
+        return tuple(sorted({drive for _, run in self.runs for drive in run.drives}))
+
+    @property
+    def whole_load(self) -> bool:
+        return all(run.whole_load for _, run in self.runs)
+
+    @property
+    def span(self) -> Span | None:
+        spans = self.spans
+        return (min(s for s, _, _ in spans), max(e for _, e, _ in spans)) if spans else None
 
     @property
     def runtime_s(self) -> float | None:
@@ -67,10 +84,23 @@ class RunGroup:
     def spans(self) -> list[tuple[float, float, str]]:
         """The start, end and file of each run that shows them."""
         return [
-            (run.started_at, run.started_at + runtime_s, source.name)
+            (start, start + runtime_s, source.name)
             for source, run in self.runs
-            if run.started_at and (runtime_s := runtime_of(run.parts))
+            if (start := _start_of(run)) and (runtime_s := runtime_of(run.parts))
         ]
+
+
+def _start_of(run: Run) -> float | None:
+    return run.started_at or run.local_start
+
+
+def overlap(one: Span | None, other: Span | None) -> bool:
+    """Whether they ran at the same time, beyond what rounded times could make it seem."""
+    if not (one and other):
+        return False
+    shorter_s = min(end - start for start, end in (one, other))
+    shared_s = min(one[1], other[1]) - max(one[0], other[0])
+    return shared_s > min(_SEEMING_S, max(shorter_s, _CLOCK_S) / 2)
 
 
 def apart(sources: Sequence[Results]) -> list[RunGroup]:
@@ -78,23 +108,57 @@ def apart(sources: Sequence[Results]) -> list[RunGroup]:
 
 
 def merged(sources: Sequence[Results]) -> list[RunGroup]:
-    """The first runs of all files are one step, their second runs the next, and so on."""
+    """Each set of runs that ran together is one step."""
     first = sources[0]
     for other in sources[1:]:
         if other.tool != first.tool:
             raise _refusal(first.name, other.name, f"are from {first.tool} and {other.tool}")
-        if len(other.runs) != len(first.runs):
-            counts = f"{len(first.runs)} and {len(other.runs)}"
-            raise _refusal(first.name, other.name, f"hold {counts} runs")
-    groups = [
-        RunGroup(list(zip(sources, runs, strict=True)))
-        for runs in zip(*(source.runs for source in sources), strict=True)
-    ]
+    groups = _by_time(apart(sources)) or _by_place(sources)
     for group in groups:
         whole = RunGroup([(source, run) for source, run in group.runs if run.status == "completed"])
         _check_loads(whole)
         _check_overlap(whole)
     return groups
+
+
+def _by_time(singles: Sequence[RunGroup]) -> list[RunGroup] | None:
+    """None unless all show when they ran, and some ran together."""
+    starts = [_start_of(each.runs[0][1]) or 0 for each in singles]
+    if not all(starts):
+        return None
+    sets: list[list[int]] = []
+    broken = []
+    for index in sorted(range(len(singles)), key=starts.__getitem__):
+        span = singles[index].span
+        if not span or singles[index].runs[0][1].status != "completed":
+            broken.append(index)
+        elif sets and all(overlap(span, singles[other].span) for other in sets[-1]):
+            sets[-1].append(index)
+        else:
+            sets.append([index])
+    # One that broke off may have been too short to overlap, and still belongs to its set.
+    for index in broken:
+        near = min(sets, key=lambda own: abs(starts[own[0]] - starts[index]), default=None)
+        start, end = (near and singles[near[0]].span) or (0, 0)
+        if near and abs(starts[index] - start) < max(end - start, _SEEMING_S):
+            near.append(index)
+        else:
+            sets.append([index])
+    groups = [RunGroup([singles[index].runs[0] for index in sorted(own)]) for own in sets]
+    return groups if len(sets) < len(singles) else None
+
+
+def _by_place(sources: Sequence[Results]) -> list[RunGroup]:
+    """The first runs of all files are one step, their second runs the next, and so on."""
+    first = sources[0]
+    for other in sources[1:]:
+        if len(other.runs) != len(first.runs):
+            counts = f"{len(first.runs)} and {len(other.runs)}"
+            raise _refusal(first.name, other.name, f"hold {counts} runs")
+    return [
+        RunGroup(list(zip(sources, runs, strict=True)))
+        for runs in zip(*(source.runs for source in sources), strict=True)
+    ]
 
 
 def doubt_about(group: RunGroup) -> str | None:
@@ -138,7 +202,8 @@ def _check_overlap(group: RunGroup) -> None:
     _, end, early = min(group.spans, key=lambda span: span[1])
     if start >= end:
         ended, began = (f"{datetime.fromtimestamp(at, UTC):%F %T}" for at in (end, start))
-        why = f"did not run at the same time (one ended at {ended}, the other began at {began} UTC)"
+        why = f"did not run at the same time (by their clocks, one ended at {ended} and the other "
+        why += f"began at {began})"
         raise _refusal(early, late, why)
 
 

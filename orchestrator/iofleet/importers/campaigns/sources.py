@@ -10,7 +10,8 @@ from dataclasses import replace
 
 from iofleet.errors import InputError
 from iofleet.importers.campaigns.uploads import Upload, is_never_a_result, printable, sidecars_of
-from iofleet.importers.result_files.formats import FORMATS, TOOLS, read_results
+from iofleet.importers.result_files.fio_runs import complaint
+from iofleet.importers.result_files.formats import FORMATS, READABLE, read_results
 from iofleet.importers.result_files.model import Results
 from iofleet.model import wording
 from iofleet.model.members import listing
@@ -24,7 +25,7 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Results], list[str]]:
     by_name = {upload.name: upload for upload in uploads}
     attached = {name for upload in uploads for name in sidecars_of(upload.name).values()}
     sources: dict[bytes, Results] = {}
-    skipped, copies = [], []
+    skipped, copies, broken = [], [], []
     noted: dict[str, list[str]] = {}
     for upload in uploads:
         if upload.name in attached:
@@ -34,7 +35,11 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Results], list[str]]:
             for suffix, name in sidecars_of(upload.name).items()
             if name in by_name
         }
-        results = _read(upload, sidecars)
+        try:
+            results = _read(upload, sidecars)
+        except InputError as problem:
+            broken.append(str(problem))
+            continue
         if results is None:
             skipped.append(upload.name)
             continue
@@ -47,11 +52,14 @@ def read_sources(uploads: Sequence[Upload]) -> tuple[list[Results], list[str]]:
         beside = f"The {', '.join(sidecars)} beside the output counted as evidence too."
         for note in [*results.notes, *([beside] if sidecars else [])]:
             noted.setdefault(printable(note), []).append(source.name)
+    if broken:
+        heading = [f"{len(broken):,} files can't be read:"] if broken[1:] else []
+        raise InputError("\n".join(heading + broken))
     if not sources:
         raise InputError(
             f"no result among {wording.count(len(uploads), 'file')}"
             + (f" ({listing(skipped)})" if skipped else "")
-            + f"; give the output of {TOOLS}. Job files and .icf files are for "
+            + f". {READABLE}. Job files and .icf files are for "
             "`iofleet convert` and `iofleet run`"
         )
     notes = [
@@ -77,7 +85,7 @@ def _read(upload: Upload, sidecars: dict[str, str]) -> Results | None:
 def _is_damaged(upload: Upload) -> bool:
     """Whether a file that can't be read was meant to be a result. To skip one hides a run."""
     text = to_text(upload.data[:_SAMPLE_BYTES])
-    if any(re.search(form.traces, text, re.MULTILINE) for form in FORMATS):
+    if complaint(text) or any(re.search(form.traces, text, re.MULTILINE) for form in FORMATS):
         return True
     if upload.name.lower().endswith(".json"):
         try:

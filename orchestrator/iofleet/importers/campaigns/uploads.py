@@ -11,13 +11,13 @@ MAX_FILES = 5000
 # Beside NAME.stdout, these say how the run was started and how it ended.
 SIDECAR_SUFFIXES = (".cmd", ".exit", ".stderr")
 
-_NEVER_RESULTS = re.compile(
-    r"""(^|/)(\.[^./]|__MACOSX/)
-    | (^|/)(readme|licen[cs]e|manifest|makefile|thumbs\.db|desktop\.ini)(\.\w+)?$
-    | \.(md|rst|fio|job|icf|ini|conf|ya?ml|toml|sh|bat|ps1|py|ipynb|cmd|exit|stderr)$
-    | \.(png|jpe?g|gif|svg|pdf|html?|xlsx?|ods|docx?)$
-    | _(bw|iops|[cs]?lat|clat_hist)\.\d+\.log(\.[^/]+)?$""",
-    re.IGNORECASE | re.VERBOSE,
+# The upload page uses it too, so it keeps to what JavaScript reads alike.
+NEVER_RESULTS = (
+    r"(^|/)(\.[^./]|__MACOSX/)"
+    r"|(^|/)(readme|licen[cs]e|manifest|makefile|thumbs\.db|desktop\.ini)(\.\w+)?$"
+    r"|\.(md|rst|fio|job|icf|ini|conf|ya?ml|toml|sh|bat|ps1|py|ipynb|cmd|exit|stderr)$"
+    r"|\.(png|jpe?g|gif|svg|pdf|html?|xlsx?|ods|docx?)$"
+    r"|_(bw|iops|[cs]?lat|clat_hist)\.\d+\.log(\.[^/]+)?$"
 )
 
 
@@ -31,7 +31,7 @@ class Upload:
 
 def is_never_a_result(name: str) -> bool:
     """Of a file in a folder. A README may quote a result, and is still not one."""
-    return bool(_NEVER_RESULTS.search(name))
+    return bool(re.search(NEVER_RESULTS, name, re.IGNORECASE))
 
 
 def sidecars_of(name: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from iofleet.importers import fio_values
 from iofleet.importers.result_files.model import IoFigures
 from iofleet.importers.result_files.text import label
 from iofleet.model.grouping import grouped
-from iofleet_agent.contract.options import SPEC_OPTIONS, Value
+from iofleet_agent.contract.options import DIRECTIONS, SPEC_OPTIONS, Value, directed
 
 ALL_CLIENTS = "All clients"
 SNAPSHOTS_NOTE = "The file holds cumulative status reports; only each job's last one counts."
@@ -19,8 +19,18 @@ SNAPSHOTS_NOTE = "The file holds cumulative status reports; only each job's last
 _GROWTH_S = 0.3
 _SYNCHRONOUS = {"sync", "psync", "pvsync", "pvsync2", "mmap", "splice", "ftruncate", "falloc"}
 _COPIED = (
-    *("direct", "sync", "fsync", "fdatasync", "rate_iops", "bssplit", "random_distribution"),
-    *("percentage_random", "buffer_compress_percentage", "dedupe_percentage", "thinktime"),
+    *("direct", "sync", "fsync", "fdatasync", "random_distribution", "percentage_random"),
+    *("buffer_compress_percentage", "dedupe_percentage", "thinktime", "thinktime_blocks"),
+    *("rate_process", "rw_sequencer"),
+)
+# Besides `bs`, which is held to the figures.
+_DIRECTED = ("bssplit", "blockalign", "rate", "rate_iops")
+_IN_PARAMS = {*_COPIED, *_DIRECTED, "rw", "rwmixread", "bs", "iodepth", "ioengine", "size"}
+# These say where, when and how long a job runs, and what it reports.
+_NO_LOAD = re.compile(
+    r"name|description|filename|directory|numjobs|runtime|time_based|ramp_time|startdelay"
+    r"|stonewall|new_group|wait_for|exitall|group_reporting|randseed|kb_base|unlink|disk_util"
+    r"|write_\w+_log|log_\w+|per_job_logs|\w*percentile\w*|hostname|port"
 )
 _DIRECTIONS = {"read": {"read"}, "write": {"write"}, "trim": {"trim"}, "rw": {"read", "write"}}
 _DIRECTIONS["trimwrite"] = {"trim", "write"}
@@ -46,7 +56,14 @@ class ReportedJob:
     never_queued: bool = False
     started_at: float | None = None
     pid: int | None = None
-    has_syncs: bool = False
+    flush: IoFigures | None = None
+    # It flushed, and the report has no figures for that.
+    untimed_flushes: bool = False
+    # `options` holds all that were set.
+    all_options: bool = False
+    local_end: float | None = None
+    # What a reader of its figures should know.
+    notes: tuple[str, ...] = ()
 
     @property
     def moved_bytes(self) -> float:
@@ -67,6 +84,9 @@ class FioReport:
     # Why it is known to be less than whole, beyond what the messages say.
     missing: str | None = None
     unfinished: str | None = None
+    drives: tuple[str, ...] = ()
+    # For a command without results: what to call it.
+    title: str = "fio"
 
 
 def advanced(earlier: ReportedJob, later: ReportedJob) -> bool:
@@ -136,12 +156,29 @@ def pattern(job: ReportedJob) -> str | None:
     return name if name.removeprefix("rand") in _DIRECTIONS else None
 
 
-def block_size(options: Mapping[str, str]) -> int | None:
-    """That of reads and writes alike, if they have just one."""
-    sizes = set(options.get("bs", "").lower().split(",")[:2]) - {""}
-    if "bssplit" in options or "bsrange" in options or len(sizes) != 1:
+def is_load(option: str) -> bool:
+    return not _NO_LOAD.fullmatch(option)
+
+
+def tuning(job: ReportedJob) -> set[tuple[str, str]]:
+    return {(k, v) for k, v in job.options.items() if is_load(k) and k not in _IN_PARAMS}
+
+
+def _by_direction(options: Mapping[str, str], name: str) -> dict[str, str]:
+    """As fio reads READ,WRITE,TRIM: the last holds for those after it, and a gap sets nothing."""
+    parts = options.get(name, "").split(",")
+    parts += parts[-1:] * len(DIRECTIONS)
+    return {way: part.strip() for way, part in zip(DIRECTIONS, parts, strict=False) if part.strip()}
+
+
+def block_size(options: Mapping[str, str], direction: str) -> int | None:
+    """If that direction has just one. "mixed" has one if reads and writes have the same."""
+    if "bs" not in options or options.keys() & {"bssplit", "bsrange", "bs_is_seq_rand"}:
         return None
-    return number({**options, "bs": sizes.pop()}, "bs") or None
+    written = _by_direction(options, "bs")
+    ways = DIRECTIONS[:2] if direction == "mixed" else [direction]
+    sizes = {number({**options, "bs": written.get(way, "4096")}, "bs") for way in ways}
+    return sizes.pop() or None if len(sizes) == 1 else None
 
 
 def path(job: ReportedJob) -> str:
@@ -155,7 +192,7 @@ def depth(job: ReportedJob) -> int | None:
 
 
 def in_flight(job: ReportedJob) -> int | None:
-    """None if the figures need more: a group's entry shows only its first job's options."""
+    """None if the figures need more: a group's entry shows only its last job's options."""
     each = depth(job)
     if not each or not job.count:
         return None
@@ -163,38 +200,92 @@ def in_flight(job: ReportedJob) -> int | None:
     return each * job.count if needed <= each * job.count * 1.25 else None
 
 
-def _agreed_block_size(job: ReportedJob) -> int | None:
-    size = block_size(job.options)
-    rates = [(flow.iops, flow.bytes_per_s) for flow in job.flows.values() if flow.bytes_per_s]
+def contradicts_options(job: ReportedJob) -> bool:
+    """Whether jobs that all had the options shown could not have given these figures."""
+    caps = _by_direction(job.options, "rate_iops")
+    return any(
+        (cap := number({"cap": caps.get(way, "")}, "cap"))
+        and job.runtime_s >= 1
+        and flow.iops > 1.25 * cap * (job.count or 1) + 2
+        for way, flow in job.flows.items()
+    ) or (pattern(job) is not None and not _has_its_pattern(job) and "verify" not in job.options)
+
+
+def _has_its_pattern(job: ReportedJob) -> bool:
+    name = pattern(job)
+    return bool(name and job.flows.keys() - {"mixed"} <= _DIRECTIONS[name.removeprefix("rand")])
+
+
+def _directions(job: ReportedJob) -> list[str]:
+    name = pattern(job) if _has_its_pattern(job) else None
+    used = _DIRECTIONS[name.removeprefix("rand")] if name else job.flows.keys() - {"mixed"}
+    return [way for way in DIRECTIONS if way in used] or list(DIRECTIONS[:2])
+
+
+def _one_value(values: Mapping[str, Value | None]) -> Value | None:
+    """In a spec's stored form: plain if it is the same in all of the directions."""
+    if len(set(values.values())) == 1:
+        return next(iter(values.values()))
+    return directed({way: value for way, value in values.items() if value is not None})
+
+
+def _agreed_block_size(job: ReportedJob, direction: str) -> int | None:
+    shown = direction if direction in job.flows or "mixed" not in job.flows else "mixed"
+    flow = job.flows.get(shown)
+    size = block_size(job.options, shown)
+    if not flow or not flow.bytes_per_s:
+        return size
+    iops, rate = flow.iops, flow.bytes_per_s
     if size:
         # Old versions round both rates down to whole I/Os and KiB.
-        agrees = (abs(rate / size - iops) <= 0.02 * iops + 3 for iops, rate in rates)
-        return size if all(agrees) else None
-    if not rates or job.options.keys() & {"bs", "bssplit", "bsrange"}:
+        return size if abs(rate / size - iops) <= 0.02 * iops + 3 else None
+    if job.options.keys() & {"bs", "bssplit", "bsrange"}:
         return None
-    guess = 2 ** round(rates[0][1] / max(rates[0][0], 1) * 1.4).bit_length() // 2
-    exact = (iops >= 50 and -0.1 <= rate / guess - iops <= 1.1 + iops / 1e4 for iops, rate in rates)
-    return guess if guess and all(exact) else None
+    guess = 2 ** round(rate / max(iops, 1) * 1.4).bit_length() // 2
+    exact = guess and iops >= 50 and -0.1 <= rate / guess - iops <= 1.1 + iops / 1e4
+    return guess if exact else None
+
+
+def _value(options: Mapping[str, str], name: str, written: str) -> Value:
+    """What a spec couldn't say still makes another load."""
+    plain = number({**options, name: written}, name)
+    with suppress(ValueError):
+        return SPEC_OPTIONS[name](str(plain or written or 1))
+    return label(written) if plain is None else plain
 
 
 def _params(job: ReportedJob) -> dict[str, Value]:
-    found: dict[str, Value | None] = {"bs": _agreed_block_size(job), "iodepth": depth(job)}
-    name = pattern(job)
-    if name and job.flows.keys() - {"mixed"} <= _DIRECTIONS[name.removeprefix("rand")]:
-        found["rw"] = name
+    options, ways = job.options, _directions(job)
+    sizes = {way: _agreed_block_size(job, way) for way in ways}
+    found: dict[str, Value | None] = {"iodepth": depth(job)}
+    found["bs"] = _one_value(sizes) if all(sizes.values()) else None
+    if _has_its_pattern(job) and (name := pattern(job)):
+        stride = options["rw"].partition(":")[2]
+        found["rw"] = _value(options, "rw", f"{name}:{stride}") if stride else name
         if name.endswith("rw"):
-            found["rwmixread"] = count(job.options, "rwmixread")
-    if re.fullmatch(r"[\w.-]{1,40}", engine := job.options.get("ioengine", "")):
+            found["rwmixread"] = count(options, "rwmixread")
+    if re.fullmatch(r"[\w.-]{1,40}", engine := options.get("ioengine", "")):
         found["ioengine"] = engine
-    for option in job.options.keys() & _COPIED:
-        # What a spec couldn't say still makes another load.
-        found[option] = label(job.options[option])
-        plain = number(job.options, option)
-        with suppress(ValueError):
-            found[option] = SPEC_OPTIONS[option](str(plain or job.options[option] or 1))
-    for option in job.options.keys() & {"size", "rate"}:
-        found[option] = number(job.options, option) or label(job.options[option])
+    for option in options.keys() & {*_COPIED, "size"}:
+        found[option] = _value(options, option, options[option])
+    for option in options.keys() & _DIRECTED:
+        given = {way: v for way, v in _by_direction(options, option).items() if v != "0"}
+        found[option] = _one_value(
+            {way: _value(options, option, given[way]) if way in given else None for way in ways}
+        )
     return {option: value for option, value in sorted(found.items()) if value is not None}
+
+
+def shows_whole_load(jobs: Sequence[ReportedJob]) -> bool:
+    first, *others = (_params(job) | {"size": 0} for job in jobs)
+    return all(job.all_options for job in jobs) and all(other == first for other in others)
+
+
+def loads_apart(jobs: Sequence[ReportedJob]) -> set[tuple[str, str]]:
+    """The jobs' options that `shared_params` leaves out."""
+    shared = shared_params(jobs)
+    own = {(k, str(v)) for job in jobs for k, v in _params(job).items() if k not in shared}
+    return own.union(*map(tuning, jobs))
 
 
 def shared_params(jobs: Sequence[ReportedJob]) -> dict[str, Value]:

@@ -28,6 +28,7 @@ from iofleet.importers.result_files.model import (
 from iofleet.importers.result_files.text import UnreadableError, label, number
 from iofleet.model.grouping import grouped
 from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
+from iofleet_agent.contract.options import FLUSH_OPTIONS
 
 MAX_NESTING = 32
 # Any of these comes first once a tool such as jq has sorted or filtered the keys.
@@ -39,7 +40,6 @@ _NO_ETA = 2**31 - 1
 _LAST_DATE_S = 2**33
 # Histograms are summed in 64 bits.
 _MOST_IN_A_BIN = 10**15
-_OF_FIRST_JOB = ("rw", "bs", "iodepth", "rwmixread", "rate_iops", "ioengine", "direct")
 
 Json = Mapping[str, Any]
 
@@ -163,7 +163,20 @@ def _report(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     if _overlapped(jobs, elapsed):
         jobs = [replace(job, group=0) for job in jobs]
     eta = any(entry.get("eta") not in (None, 0, _NO_ETA) for entry in entries)
-    return _JsonReport(jobs, messages, began=began, elapsed=elapsed, more_to_come=eta)
+    title = f"the report of {label(document.get('time', 'fio'))}"
+    return _JsonReport(
+        jobs,
+        messages,
+        drives=_drives(document),
+        title=title,
+        began=began,
+        elapsed=elapsed,
+        more_to_come=eta,
+    )
+
+
+def _drives(document: Json) -> tuple[str, ...]:
+    return tuple(sorted({label(disk.get("name", "")) for disk in _objects(document, "disk_util")}))
 
 
 def _same_command(earlier: _JsonReport, later: _JsonReport, streaming: bool) -> bool:
@@ -215,7 +228,7 @@ def _clients(document: Json, messages: str, notes: list[str]) -> _JsonReport:
         missing = f"{greeted} servers answered, but results came from {len(addresses)}"
     elif len(addresses) == len(own) < len(entries) and entries[-1] is own[-1]:
         missing = fio_runs.EARLY_TOTAL
-    return _JsonReport(jobs, messages, missing)
+    return _JsonReport(jobs, messages, missing, drives=_drives(document))
 
 
 def _counted(jobs: Sequence[ReportedJob]) -> list[ReportedJob]:
@@ -277,12 +290,12 @@ def _job(
     total = fio_jobs.is_set(options, "lat_percentiles")
     flows = {name: flow for name in directions if (flow := _flow(_section(entry, name), total))}
     runtime_ms = max(_optional(_section(entry, name), "runtime") for name in directions)
-    count, alike = _count(entry, options, runtime_ms)
-    if not alike:
-        options = {k: v for k, v in options.items() if k not in own or k not in _OF_FIRST_JOB}
+    count, why_unlike = _count(entry, options, runtime_ms)
     start = _optional(entry, "job_start") / 1000 or began
     levels = _section(entry, "iodepth_level")
-    return ReportedJob(
+    flush = _flush(_section(entry, "sync"), options, flows.get("write"), runtime_ms / 1000)
+    flushed = any(fio_jobs.is_set(options, name) for name in FLUSH_OPTIONS)
+    job = ReportedJob(
         name=label(entry.get("jobname", "")) or "job",
         group=int(_optional(entry, "groupid")),
         errno=int(_optional(entry, "error") or _optional(entry, "first_error")),
@@ -291,26 +304,76 @@ def _job(
         host=host,
         options=options,
         count=count,
-        depth=int(_optional(entry, "latency_depth")) or None if alike else None,
+        depth=int(_optional(entry, "latency_depth")) or None,
         never_queued=_optional(levels, "1") >= 100 and not _optional(levels, "2"),
         started_at=start if start and 0 < start < _LAST_DATE_S else None,
-        has_syncs=bool(_optional(_section(_section(entry, "sync"), "lat_ns"), "N")),
+        flush=flush,
+        untimed_flushes=flushed and not flush and bool(flows.keys() & {"write", "mixed"}),
+        # What a client was given on its command line is not listed.
+        all_options="rw" in options and host is None,
+    )
+    if not why_unlike and "group_reporting" in options:
+        if label(own.get("name", job.name)) != job.name:
+            why_unlike = f'its options are those of "{label(own["name"])}"'
+        elif fio_jobs.contradicts_options(job):
+            why_unlike = "its figures don't fit its options"
+        job = replace(job, count=None) if why_unlike else job
+    return _of_unlike_jobs(job, own, why_unlike) if why_unlike else job
+
+
+def _of_unlike_jobs(job: ReportedJob, own: Mapping[str, str], why: str) -> ReportedJob:
+    """A group's entry has its first job's name, and its last job's options."""
+    dropped = sorted(filter(fio_jobs.is_load, own))
+    note = (
+        f'The entry "{job.name}" sums jobs that may be unlike ({why}). fio lists the options of '
+        f"only one, so these are left out of its load: {label(', '.join(dropped))}."
+    )
+    return replace(
+        job,
+        options={k: v for k, v in job.options.items() if k not in (*dropped, "numjobs")},
+        depth=None,
+        all_options=False,
+        notes=(note,) if dropped else (),
     )
 
 
-def _count(entry: Json, options: Mapping[str, str], runtime_ms: float) -> tuple[int | None, bool]:
-    """How many jobs the entry sums, and whether the options shown can be those of them all."""
+def _count(
+    entry: Json, options: Mapping[str, str], runtime_ms: float
+) -> tuple[int | None, str | None]:
+    """How many jobs the entry sums, and why the options shown may not be those of them all."""
     # job_runtime is the sum over the jobs. Options given on the command line may not be shown.
-    summed = _optional(entry, "job_runtime") / runtime_ms if runtime_ms >= 1 else 0.0
+    summed_ms = _optional(entry, "job_runtime")
+    summed = summed_ms / runtime_ms if runtime_ms >= 1 else 0.0
     stated = fio_jobs.count(options, "numjobs")
-    # Nor are flags without a value, up to 3.33 at least.
-    as_group = summed > 1.5 and "verify" not in options
+    # Nor are flags without a value, up to 3.33 at least. Jobs of one section have one name.
+    renamed = options.get("name", entry.get("jobname")) != entry.get("jobname")
+    slack = 0.1 if renamed or "group_reporting" in options else 0.5
+    as_group = summed > 1 + slack and "verify" not in options
     if not as_group and not fio_jobs.is_set(options, "group_reporting"):
-        return (1 if summed or options else None), True
-    if as_group and summed > (stated or 1) + 0.5:
+        return (1 if summed or options else None), None
+    if as_group and summed > (stated or 1) + slack:
         nearly_whole = abs(summed - round(summed)) < 0.1
-        return (round(summed) if nearly_whole else None), False
-    return stated or (1 if summed else None), True
+        why = f"job_runtime is {summed_ms:,.0f} ms against a runtime of {runtime_ms:,.0f} ms"
+        return (round(summed) if nearly_whole else None), why
+    return stated or (1 if summed else None), None
+
+
+def _flush(
+    side: Json, options: Mapping[str, str], write: IoFigures | None, runtime_s: float
+) -> IoFigures | None:
+    stats = _section(side, "lat_ns")
+    if not _optional(stats, "mean") or not runtime_s:
+        return None
+    latencies = _latencies(stats, 1000, total=True)
+    binned = sum((latencies.counts or {}).values()) if latencies else 0
+    # Early 3.x has no N, and most versions leave fdatasync out of total_ios.
+    ios = int(_optional(stats, "N") or binned or _optional(side, "total_ios")) or None
+    every = next(filter(None, (fio_jobs.count(options, name) for name in FLUSH_OPTIONS)), None)
+    iops = ios / runtime_s if ios else write.iops / every if write and every else None
+    if not iops:
+        return None
+    mean_us, max_us = (_optional(stats, name) / 1000 for name in ("mean", "max"))
+    return IoFigures(iops, ios, None, mean_us, max_us or None, latencies)
 
 
 def _flow(side: Json, lat_percentiles: bool) -> IoFigures | None:
@@ -368,4 +431,11 @@ def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
     return Distribution.of("total" if total else "completion", printed, counts)
 
 
-FORMAT = ResultFormat("fio", recognises, read, traces="fio version", histograms="fio's json+")
+FORMAT = ResultFormat(
+    "fio",
+    recognises,
+    read,
+    traces="fio version",
+    histograms="fio's json+",
+    reads="fio's json, json+, normal and terse output",
+)

@@ -1,14 +1,15 @@
-"""fio's normal output, 2.x and 3.x. It is rounded, so each figure comes from the best source."""
+"""fio's normal output, 2.x and 3.x: its runs, their jobs and what fio said of each."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from statistics import median
+from datetime import UTC, datetime
 
-from iofleet.importers.result_files import fio_jobs, fio_runs
+from iofleet.importers.result_files import fio_normal_figures, fio_runs
 from iofleet.importers.result_files.fio_jobs import (
     ALL_CLIENTS,
     SNAPSHOTS_NOTE,
@@ -16,15 +17,11 @@ from iofleet.importers.result_files.fio_jobs import (
     ReportedJob,
     advanced,
 )
+from iofleet.importers.result_files.fio_normal_figures import SIDE, scaled
 from iofleet.importers.result_files.fio_runs import BANNER
-from iofleet.importers.result_files.model import (
-    Distribution,
-    IoFigures,
-    ResultFormat,
-    Results,
-    ToolOutput,
-)
-from iofleet.importers.result_files.text import UnreadableError, label, number
+from iofleet.importers.result_files.model import ResultFormat, Results, ToolOutput
+from iofleet.importers.result_files.text import UnreadableError, label
+from iofleet_agent.contract.options import DIRECTIONS, directions
 
 _JOB = re.compile(
     r"^(.{0,256}?): \(groupid=([0-9]{1,9}), jobs=([0-9]{1,9})\): err= ?([0-9]{1,9})"
@@ -43,23 +40,18 @@ _NOTE = "Normal output is rounded and doesn't show the planned runtime; json+ ha
 
 # By group and job name; the name None stands for what all of the group's jobs share.
 _Loads = Mapping[tuple[int, str | None], Mapping[str, str]]
-_FIGURE = r"[0-9][0-9.,]{0,24}[A-Za-z]{0,5}"
-_SIDE = re.compile(r"^(read|write|trim|mixed) ?: +((?:IOPS|io)=.{0,200})", re.MULTILINE)
-_NEW = re.compile(
-    rf"IOPS=(?P<iops>{_FIGURE}), BW=(?P<bw>{_FIGURE})(?:/s)? \((?P<other>{_FIGURE})(?:/s)?\)"
-    rf"\((?P<io>{_FIGURE})/(?P<ms>[0-9]{{1,15}})msec\)"
+_DATE = re.compile(r": [A-Z][a-z]{2} ([A-Z][a-z]{2} +[0-9]{1,2} [0-9:]{8} [0-9]{4})")
+_DISK = re.compile(r"^(\S{1,64}): ios=[0-9].*", re.MULTILINE)
+_STARTING = re.compile(r"Starting [0-9]+ (?:process|thread)")
+# What ends a report: the groups' sums, then the drives' counters.
+_SUMMARY = re.compile(
+    r"^Run status group .*(?:\n+(?:Run status group (?!0 )|(?:READ|WRITE|TRIM|MIXED): "
+    r"|Disk stats |\S{1,64}: ios=).*)*",
+    re.MULTILINE,
 )
-_OLD = re.compile(
-    rf"io= *(?P<io>{_FIGURE}) ?(?:B ?)?, bw= *(?P<bw>{_FIGURE}) ?B?/s, "
-    rf"iops= *(?P<iops>{_FIGURE}) ?, runt= *(?P<ms>[0-9]{{1,15}})msec"
-)
-# The coarse histogram's lines start alike, but have no "min=".
-_LAT = re.compile(
-    rf"^lat \(([num])sec\): min= *{_FIGURE} ?, max= *({_FIGURE}) ?, avg= *({_FIGURE})", re.MULTILINE
-)
-_PERCENTILES = re.compile(r"^(c?lat) percentiles \(([num])sec\):\s*((?:\|.*\n*)+)", re.MULTILINE)
-_ISSUED = re.compile(r"^issued[ a-z/]{0,8}: total=([0-9,/=rwd]{1,100})", re.MULTILINE)
-_US = {"n": 0.001, "u": 1.0, "m": 1000.0}
+_UNNAMED = re.compile(rf"{SIDE.pattern}|^(?:READ|WRITE|TRIM|MIXED): .*", re.MULTILINE)
+# All jobs of a report are printed within this time.
+_PRINTING_S = 2
 
 
 def recognises(output: ToolOutput) -> bool:
@@ -68,25 +60,36 @@ def recognises(output: ToolOutput) -> bool:
 
 def read(output: ToolOutput) -> Results:
     # Reports get pasted into Markdown and mail.
-    text = "\n".join(line.lstrip(" \t>").rstrip() for line in output.text.split("\n"))
+    text = "\n".join(line.replace("*", "").strip() for line in output.text.split("\n"))
     notes = [_NOTE]
-    outputs = [each for piece in _commands(text) for each in _outputs(piece, notes)]
+    outputs: list[FioReport] = []
+    damage: list[str] = []
+    for line, piece in _commands(text):
+        try:
+            outputs.extend(list(_outputs(piece, line, notes, damage)))
+        except UnreadableError as problem:
+            damage.append(f"line {line}: {problem}")
+    if damage and not any(each.jobs for each in outputs):
+        raise UnreadableError("; ".join(damage[:5]))
+    notes += [f"Skipped, as a damaged run: {each}." for each in damage]
     version = _VERSION.search(text)
     return fio_runs.results("fio normal", version[1] if version else None, outputs, notes)
 
 
-def _commands(text: str) -> Iterator[str]:
-    """Each command describes its jobs before it reports on any."""
+def _commands(text: str) -> Iterator[tuple[int, str]]:
+    """Each with its first line's number. A command describes its jobs before it starts them."""
     start = position = 0
-    reported = False
-    for line in text.split("\n"):
-        if "(groupid=" in line:
-            reported = True
-        elif reported and (BANNER.match(line) or ("(g=" in line and _HEADER.match(line))):
-            yield text[start:position]
-            start, reported = position, False
+    first, started, remote = 1, False, False
+    for number, line in enumerate(text.split("\n"), start=1):
+        banner = BANNER.match(line)
+        if "(groupid=" in line or (not remote and _STARTING.match(line)):
+            started = True
+        elif started and (banner or ("(g=" in line and _HEADER.match(line))):
+            yield first, text[start:position]
+            first, start, started, remote = number, position, False, False
+        remote = remote or bool(banner)
         position += len(line) + 1
-    yield text[start:]
+    yield first, text[start:]
 
 
 def _loads(text: str) -> _Loads:
@@ -94,10 +97,13 @@ def _loads(text: str) -> _Loads:
     for name, group, rw, sizes, engine, depth in _HEADER.findall(text):
         options = {"rw": rw, "ioengine": engine, "iodepth": depth}
         ranges = re.findall(r"([0-9.]{1,12}[A-Za-z]{0,3})-([0-9.]{1,12}[A-Za-z]{0,3})", sizes)
-        used = ranges[:1] if rw.endswith("read") else ranges[1:2] if "write" in rw else ranges[:2]
-        distinct = {size for pair in used for size in pair}
-        if len(distinct) == 1:
-            options["bs"] = str(round(_scaled(distinct.pop(), binary=True)))
+        pairs = dict(zip(DIRECTIONS, ranges, strict=False))
+        # A version that prints one range has it for all directions.
+        ways = directions({"rw": rw.replace("readwrite", "rw")})
+        used = {way: pairs.get(way, ranges[-1]) for way in ways} if ranges else {}
+        if used and all(a == b for a, b in used.values()) and "seq_rand" not in sizes:
+            each = {way: str(round(scaled(low, binary=True))) for way, (low, _) in used.items()}
+            options["bs"] = ",".join(each.get(way, "") for way in DIRECTIONS)
         else:
             options["bsrange"] = sizes
         for key in ((int(group), label(name)), (int(group), None)):
@@ -106,13 +112,93 @@ def _loads(text: str) -> _Loads:
     return loads
 
 
-def _outputs(text: str, notes: list[str]) -> Iterator[FioReport]:
-    heads = list(_JOB.finditer(text))
-    if not heads:
-        notes.append("The file ends with a run that has no results; it is left out.")
-        return
+def _outputs(text: str, line: int, notes: list[str], damage: list[str]) -> Iterator[FioReport]:
+    """Of what follows one command's first lines. Later ones may have been pasted without theirs."""
     loads = _loads(text)
     remote = bool(BANNER.search(text) or _HOST.search(text))
+    counted = 0
+    for start, end in [(0, len(text))] if remote else _reports(text):
+        line, counted = line + text.count("\n", counted, start), start
+        own = text[start:end]
+        if not _JOB.search(own):
+            begun = _HEADER.search(own) or _UNNAMED.search(own) or _STATUS in own
+            if begun or fio_runs.failure(own):
+                header = _HEADER.search(own)
+                at = line + own.count("\n", 0, len(own) - len(own.lstrip()))
+                yield FioReport(
+                    [], own, title=f"{label(header[1]) if header else 'fio'} at line {at}"
+                )
+            continue
+        if stray := SIDE.search(own[: next(_JOB.finditer(own)).start()]):
+            at = line + own.count("\n", 0, stray.start())
+            notes.append(f"Skipped, as figures without their job's first line: line {at}.")
+        try:
+            yield _report(own, loads, remote, notes)
+        except UnreadableError as problem:
+            damage.append(f"line {line}: {problem}")
+
+
+def _reports(text: str) -> list[tuple[int, int]]:
+    """Where each local run's lines start and end, with its messages and status reports."""
+    heads = list(_JOB.finditer(text))
+    cuts = [0]
+    latest: dict[object, ReportedJob] = {}
+    last, position = None, 0
+    for head, end in zip(heads, [*(h.start() for h in heads[1:]), len(text)], strict=False):
+        job = _heading(head, text[head.end() : end])
+        with suppress(UnreadableError):
+            job = _job(head, text[head.end() : end], {}, None)
+        ends = [each.end() for each in _SUMMARY.finditer(text, position, head.start())]
+        if last is None:
+            cuts += ends
+        elif (ends or _printed_apart(last, job)) and _is_another_run(latest, last, job):
+            cuts += ends or [_messages_start(text, position, head.start())]
+            latest = {}
+        latest[job.pid, job.name, job.group] = last = job
+        position = head.end()
+    ends = [each.end() for each in _SUMMARY.finditer(text, position)]
+    rest = text[ends[0] :] if ends else ""
+    # Standard error may have been added after the report that it is about.
+    about_it = any(
+        job.errno or not job.flows or f"pid={job.pid}," in rest for job in latest.values()
+    )
+    if heads and (ends[1:] or _UNNAMED.search(rest) or (fio_runs.failure(rest) and not about_it)):
+        cuts += ends
+    return list(zip(cuts, [*cuts[1:], len(text)], strict=True))
+
+
+def _messages_start(text: str, start: int, end: int) -> int:
+    """What fio said between two jobs' figures is about the later."""
+    said = fio_runs.complaint(text[start:end])
+    found = text.find(said, start, end) if said else -1
+    return end if found < 0 else found
+
+
+def _printed_apart(earlier: ReportedJob, job: ReportedJob) -> bool:
+    dated = earlier.local_end and job.local_end
+    return bool(dated) and abs((job.local_end or 0) - (earlier.local_end or 0)) > _PRINTING_S
+
+
+def _is_another_run(
+    latest: Mapping[object, ReportedJob], last: ReportedJob, job: ReportedJob
+) -> bool:
+    """Of a job that follows a report: it is not part of that run's next status report."""
+    earlier = latest.get((job.pid, job.name, job.group))
+    if earlier is None:
+        # A job that waits for its turn has no pid yet.
+        waiting = latest.get((None, job.name, job.group))
+        return job.group <= last.group and not (waiting and not waiting.flows)
+    if advanced(earlier, job) or not earlier.timed:
+        return False
+    if not job.pid or job.runtime_s < earlier.runtime_s - 0.1:
+        return True
+    # In containers, every run has the same pid.
+    since_s = abs((job.local_end or 0) - (earlier.local_end or 0))
+    return job.flows != earlier.flows and since_s >= max(job.runtime_s - 1, _PRINTING_S)
+
+
+def _report(text: str, loads: _Loads, remote: bool, notes: list[str]) -> FioReport:
+    heads = list(_JOB.finditer(text))
     jobs: list[ReportedJob] = []
     places: dict[object, int] = {}
     host, before, closed = None, text[: heads[0].start()], False
@@ -121,18 +207,16 @@ def _outputs(text: str, notes: list[str]) -> Iterator[FioReport]:
         closed, before = closed or _STATUS in before, text[head.end() : end]
         if label(head[1]) == ALL_CLIENTS:
             continue
-        job = _job(head, before.partition(_STATUS)[0], loads, host)
+        job = _job(head, before, loads, host)
         key = (host, job.pid, job.name, job.group)
         place = places.get(key)
         # Clones of one VM can share a name and a pid.
-        again = place is not None and closed and (job.pid or advanced(jobs[place], job))
+        later = place is not None and (closed or (not remote and _printed_apart(jobs[place], job)))
+        again = place is not None and later and (job.pid or advanced(jobs[place], job))
         if place is not None and again and (not remote or _same_job(jobs[place], job)):
             jobs[place] = job
             notes.append(SNAPSHOTS_NOTE)
             continue
-        if closed and not remote and place is None and jobs and _restarts(jobs, job):
-            yield FioReport(jobs, text)
-            jobs, places, closed = [], {}, False
         places[key] = len(jobs)
         jobs.append(job)
     greeted, missing = len(BANNER.findall(text)), None
@@ -143,20 +227,15 @@ def _outputs(text: str, notes: list[str]) -> Iterator[FioReport]:
         # The servers share a name, so it doesn't tell whose job is whose.
         jobs = _spread(jobs, greeted)
     cut = not closed and _STATUS not in before and not re.search(r"^cpu +:", before, re.MULTILINE)
-    unfinished = "the report is cut short" if cut and loads else None
-    yield FioReport(jobs, text, missing, unfinished)
+    unfinished = "the report is cut short" if cut and _HEADER.search(text) else None
+    drives = tuple(sorted(set(map(label, _DISK.findall(text)))))
+    return FioReport(jobs, text, missing, unfinished, drives)
 
 
 def _same_job(earlier: ReportedJob, later: ReportedJob) -> bool:
     return (
         advanced(earlier, later) or later.runtime_s > earlier.runtime_s + 0.01 or earlier == later
     )
-
-
-def _restarts(jobs: Sequence[ReportedJob], job: ReportedJob) -> bool:
-    """Whether a new job after a summary is of another command, pasted without its first lines."""
-    waited = any(not j.flows and (j.name, j.group) == (job.name, job.group) for j in jobs[-64:])
-    return job.group <= jobs[-1].group and not waited
 
 
 def _spread(jobs: Sequence[ReportedJob], servers: int) -> list[ReportedJob]:
@@ -174,100 +253,70 @@ def _spread(jobs: Sequence[ReportedJob], servers: int) -> list[ReportedJob]:
     return spread
 
 
-def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> ReportedJob:
-    name, group, count = label(head[1]), int(head[2]), int(head[3])
-    own = loads.get((group, name)) if count == 1 else None
-    options = own or loads.get((group, None), {})
-    flows, runtime_s = _flows(body, fio_jobs.block_size(options))
-    if not flows and re.search(r"IOPS=|iops=", body):
-        raise UnreadableError(f'the figures of job "{name}" are cut short or have been edited')
-    depth = re.search(r"percentile=[0-9.]{1,9}%, depth=([0-9]{1,9})", body)
+def _heading(head: re.Match[str], body: str) -> ReportedJob:
+    """What a job's first line says."""
+    printed_at = None
+    if date := _DATE.search(body.partition("\n")[0]):
+        with suppress(ValueError):
+            day = datetime.strptime(date[1], "%b %d %H:%M:%S %Y").replace(tzinfo=UTC)
+            printed_at = day.timestamp() if day.year > 1970 else None
     return ReportedJob(
-        name=name or "job",
-        group=group,
+        name=label(head[1]) or "job",
+        group=int(head[2]),
         errno=int(head[4]),
+        flows={},
+        runtime_s=0.0,
+        count=int(head[3]) or None,
+        pid=int(head[5] or 0) or None,
+        local_end=printed_at,
+    )
+
+
+def _job(head: re.Match[str], body: str, loads: _Loads, host: str | None) -> ReportedJob:
+    job, body = _heading(head, body), body.partition(_STATUS)[0]
+    own = loads.get((job.group, label(head[1])), {})
+    options = own if own and job.count == 1 else loads.get((job.group, None), {})
+    flows, runtime_s = fio_normal_figures.flows_of(body, options)
+    if not flows and re.search(r"IOPS=|iops=", body):
+        raise UnreadableError(f'the figures of job "{job.name}" are cut short or have been edited')
+    depth = re.search(r"percentile=[0-9.]{1,9}%, depth=([0-9]{1,9})", body)
+    notes = []
+    if unlike := sorted(own.keys() - options.keys()):
+        notes.append(
+            f'The entry "{job.name}" sums unlike jobs: they differ in {", ".join(unlike)}.'
+        )
+    job = replace(
+        job,
         flows=flows,
         runtime_s=runtime_s,
         host=host,
         options=options,
-        count=count or None,
-        depth=int(depth[1]) if depth and count == 1 else None,
+        depth=int(depth[1]) if depth and job.count == 1 else None,
         never_queued=bool(re.search(r"IO depths +: 1=[1-9][0-9]{2}\.[0-9]%, 2=0\.0%", body)),
-        pid=int(head[5] or 0) or None,
-        has_syncs="fsync/fdatasync" in body,
+        notes=tuple(notes),
     )
+    return _with_flushes(job, body)
 
 
-def _scaled(figure: str, binary: bool = False) -> float:
-    """Such as 12.3k, 18.8MiB or 1,721MB. Before IEC prefixes came, KB meant 1,024 bytes."""
-    match = re.fullmatch(r"([0-9.,]+?),?(?:([kmgtp])(i?))?(b|bit)?", figure.lower())
-    if not match:
-        raise UnreadableError(f'"{figure}" is not a figure that fio prints')
-    digits = re.sub(r",(?=[0-9]{3}(?![0-9]))", "", match[1]).replace(",", ".")
-    base = 1024 if binary or match[3] else 1000
-    value = number(digits, "a figure") * base ** " kmgtp".index(match[2] or " ")
-    return float(value / 8 if match[4] == "bit" else value)
-
-
-def _flows(body: str, block_size: int | None) -> tuple[dict[str, IoFigures], float]:
-    """The flows by direction, and the longest runtime in seconds."""
-    issued = _ISSUED.search(body)
-    counts = [int(n) for n in re.findall(r"[0-9]{1,20}", issued[1])] if issued else []
-    by_side = dict(zip(("read", "write", "trim"), counts, strict=False), mixed=sum(counts[:3]))
-    sides = list(_SIDE.finditer(body))
-    flows: dict[str, IoFigures] = {}
-    longest = 0.0
-    for side, end in zip(sides, [*(s.start() for s in sides[1:]), len(body)], strict=False):
-        # unified_rw_reporting=both repeats the directions as their sum.
-        if side[1] == "mixed" and flows:
-            continue
-        line = _NEW.match(side[2]) or _OLD.match(side[2])
-        if not line or side[1] in flows:
-            raise UnreadableError(f'the line "{side[0][:60]}" is cut short or out of place')
-        runtime_s = max(int(line["ms"]), 1) / 1000
-        details = body[side.end() : end]
-        flows[side[1]] = _flow(line, details, runtime_s, by_side.get(side[1]), block_size)
-        longest = max(longest, runtime_s)
-    return flows, longest
-
-
-def _flow(
-    line: re.Match[str], details: str, runtime_s: float, issued: int | None, block_size: int | None
-) -> IoFigures:
-    old = line.re is _OLD
-    iops = _scaled(line["iops"])
-    rates = [_scaled(line["bw"], old), _scaled(line["io"], old) / runtime_s]
-    # Some versions lose a carry and print 10.97k as 10.0k, so no one figure is trusted.
-    rate = rates[1] if old else median([*rates, _scaled(line["other"])])
-    if old and abs(rate - rates[0]) > 0.001 * rate:
-        rate = rates[0]
-    slack = 1001 if line["iops"].lower().endswith(".0k") else 0.01 * iops + 1
-    ios = issued if issued and abs(issued / runtime_s - iops) <= slack else None
-    if ios:
-        iops = ios / runtime_s
-        if block_size and abs(iops * block_size - rate) <= 0.01 * rate:
-            rate = iops * block_size
-    lat = _LAT.search(details)
-    return IoFigures(
-        iops=iops,
-        ios=ios,
-        bytes_per_s=rate,
-        mean_us=_scaled(lat[3]) * _US[lat[1]] or None if lat else None,
-        max_us=_scaled(lat[2]) * _US[lat[1]] or None if lat else None,
-        latencies=_latencies(details),
-    )
-
-
-def _latencies(details: str) -> Distribution | None:
-    tables = {kind: (unit, rows) for kind, unit, rows in _PERCENTILES.findall(details)}
-    if not tables:
-        return None
-    unit, rows = tables.get("lat") or tables["clat"]
-    printed = (
-        (number(share.replace(",", "."), "a percentile"), int(value) * _US[unit])
-        for share, value in re.findall(r"([0-9.]{1,12})th=\[ {0,20}([0-9]{1,20})\]", rows)
-    )
-    return Distribution.of("total" if "lat" in tables else "completion", printed, {})
+def _with_flushes(job: ReportedJob, body: str) -> ReportedJob:
+    """The first lines don't show fsync or fdatasync, but the counts do."""
+    flush = fio_normal_figures.flush_of(body, job.flows, job.runtime_s, job.count or 1)
+    counted, write = fio_normal_figures.flush_count(body), job.flows.get("write")
+    options, notes = dict(job.options), list(job.notes)
+    if counted and write and write.ios and len(job.flows) == 1:
+        name, flushes = counted
+        every = round(write.ios / flushes)
+        # Each job's last write may go without.
+        if every and abs(write.ios / every - flushes) <= (job.count or 1) + flushes / 100:
+            options[name] = str(every)
+            if name == "fsync":
+                notes.append(
+                    "Newer fio counts fdatasync as fsync, so the load may have had either."
+                )
+    if flush and not counted:
+        notes.append('Without the line "issued rwts", the rate of flushes is an upper estimate.')
+    untimed = bool(counted and write) and not flush
+    return replace(job, options=options, flush=flush, untimed_flushes=untimed, notes=tuple(notes))
 
 
 FORMAT = ResultFormat("fio", recognises, read, traces=r"^fio[-:]|groupid=|\(g=\d")

@@ -25,7 +25,15 @@ _FAILURE = re.compile(
     r"pid=[0-9]{1,10}, (?:err=[0-9]|got signal=).*|client <\S{1,255}>: exited with error.*"
     r"|engine \S{1,255} not loadable|Bad option <.*|fio: failed parsing .*"
     r"|file creation disallowed.*|fio: job startup hung.*|stuck grabbing stat_sem"
+    r"|verify failed (?:at|for) .*|verify: bad (?:magic )?header .*|fio: verify type mismatch.*"
+    r"|fio: io_u error.*|fio: file:\S{1,255}, func=.*|fio: unrecognized option .*"
+    r"|fio: failed (?:opening|to create dir|to load engine).*|you need to specify (?:size|valid).*"
+    r"|fio: looks like your file system does not support.*|zero sized block device.*"
+    r"|fio: blocksize is larger than .*|fio: \S{1,255} (?:appears mounted|is not a directory).*"
+    r"|fio: (?:unable to open|job <.{0,255}> has write bit set).*"
 )
+# EILSEQ, which fio sets for data that is not what was written.
+_VERIFY_ERRNO = 84
 # Each of these may end a time-based job early, by design.
 _EARLY_ENDS = ("steadystate", "exitall", "io_size", "number_ios", "fill_device", "read_iolog")
 
@@ -41,25 +49,38 @@ def complaint(text: str) -> str | None:
     return label(match[0]) if match else None
 
 
+def failure(text: str) -> str | None:
+    match = _FAILURE.search(text)
+    return label(match[0]) if match else None
+
+
 def results(
     form: str, version: str | None, outputs: Sequence[FioReport], notes: list[str]
 ) -> Results:
     runs = [run for output in outputs for run in _runs(output, notes)]
-    if not runs:
+    if not any(run.parts for run in runs):
         cause = next(filter(None, (complaint(output.messages) for output in outputs)), None)
         raise UnreadableError("fio reported no jobs" + (f': it said "{cause}"' if cause else ""))
     return Results(form, version, runs, list(dict.fromkeys(notes)))
 
 
+def _without_results(output: FioReport, notes: list[str]) -> list[Run]:
+    if said := complaint(output.messages):
+        return [Run(output.title, [], status="failed", error=f'fio said "{said}"')]
+    notes.append(f"Skipped, as a run without results: {output.title}.")
+    return []
+
+
 def _runs(output: FioReport, notes: list[str]) -> list[Run]:
+    if not output.jobs:
+        return _without_results(output, notes)
     jobs = [j for j in output.jobs if j.options.get("ioengine") != "cpuio"]
     stages = _stages([_without_verifying(job, notes) for job in jobs], notes)
     busy = [index for index, stage in enumerate(stages) if any(job.flows for job in stage)]
     signal, lost = _SIGNAL.search(output.messages), _LOST.search(output.messages)
     stopped = f'interrupted: fio said "{label(signal[0])}"' if signal else output.unfinished
     missing = f'a worker is missing: fio said "{label(lost[0])}"' if lost else output.missing
-    failure = _FAILURE.search(output.messages)
-    said = f'fio said "{label(failure[0])}"' if failure else None
+    said = f'fio said "{words}"' if (words := failure(output.messages)) else None
     explained = any(job.errno or not job.flows for job in jobs)
     hosts = {job.host for job in jobs}
     runs = []
@@ -73,8 +94,21 @@ def _runs(output: FioReport, notes: list[str]) -> list[Run]:
         if absent:
             notes.append(f'"{stage[0].name}" has no result from {label(", ".join(absent))}.')
         notes.extend(_cautions(stage))
-        runs.append(_run(stage, status, error))
-    return runs
+        runs.append(replace(_run(stage, status, error), drives=output.drives))
+    return _dated(runs, stages)
+
+
+def _dated(runs: list[Run], stages: Sequence[Sequence[ReportedJob]]) -> list[Run]:
+    """Most reports date only the whole command, by its start or its end."""
+    lengths = [max(job.runtime_s for job in stage) for stage in stages]
+    end = max((job.local_end or 0 for stage in stages for job in stage), default=0)
+    free_at, left_s = 0.0, sum(lengths)
+    dated = []
+    for run, length in zip(runs, lengths, strict=True):
+        start = run.started_at and max(run.started_at, free_at)
+        dated.append(replace(run, started_at=start, local_start=end - left_s if end else None))
+        free_at, left_s = (start or 0) + length, left_s - length
+    return dated
 
 
 def _without_verifying(job: ReportedJob, notes: list[str]) -> ReportedJob:
@@ -128,6 +162,8 @@ def _job_error(job: ReportedJob) -> str | None:
     if job.errno:
         # Higher numbers differ between systems.
         meaning = f" ({os.strerror(job.errno)})" if job.errno < 35 else ""
+        if job.errno == _VERIFY_ERRNO:
+            meaning = " (on Linux, data that failed verification)"
         return f"error {job.errno}{meaning}"
     return None if job.flows else "no I/O"
 
@@ -176,10 +212,12 @@ def _cautions(jobs: Sequence[ReportedJob]) -> list[str]:
             "their rates overstates what was sustained."
         )
     for job in jobs:
-        if "trim" in job.flows:
-            notes.append("Trims count in the total, but as neither reads nor writes.")
-        if job.has_syncs:
-            notes.append("The latency of writes leaves out the syncs that followed them.")
+        notes.extend(job.notes)
+        if job.untimed_flushes:
+            notes.append(
+                "The writes were flushed, but the file has no times for that, and the latency of "
+                "writes leaves it out. From fio 3.5 on, JSON and normal output have them."
+            )
         if fio_jobs.depth(job) == 1 and (fio_jobs.count(job.options, "iodepth") or 1) > 1:
             notes.append("A job kept one I/O in flight whatever its iodepth, so its depth is 1.")
     return notes
@@ -195,7 +233,9 @@ def _run(jobs: Sequence[ReportedJob], status: Status, error: str | None) -> Run:
                 host=job.host,
                 read=job.flows.get("read"),
                 write=job.flows.get("write"),
-                undirected=job.flows.get("mixed") or job.flows.get("trim"),
+                undirected=job.flows.get("mixed"),
+                flush=job.flush,
+                trim=job.flows.get("trim"),
                 runtime_s=job.runtime_s or None,
                 error=_job_error(job),
             )
@@ -208,4 +248,6 @@ def _run(jobs: Sequence[ReportedJob], status: Status, error: str | None) -> Run:
         status=status,
         error=error,
         paths=tuple(sorted({label(path) for job in jobs if (path := fio_jobs.path(job))})),
+        whole_load=fio_jobs.shows_whole_load(jobs),
+        tuning=frozenset(fio_jobs.loads_apart(jobs)),
     )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from iofleet.importers.result_files import fio_runs
 from iofleet.importers.result_files.fio_jobs import (
@@ -28,6 +29,9 @@ _ROW = re.compile(
     r"(?<![\w;.%=])(?:([345]);fio-([^;\n]{1,60})|2);([^;\n]{0,256});([0-9]{1,9});([0-9]{1,9});"
     r"([0-9].*)"
 )
+_START = re.compile(r"^[345];fio-", re.MULTILINE)
+# As a spreadsheet saves a line again.
+_RESAVED = re.compile(r'^(?![345];fio-)"?[345]"?([;,\t]) ?"?fio-.{0,20000}', re.MULTILINE)
 # Offsets within one direction's fields.
 _KIB, _IOPS, _RUNTIME, _PERCENTILES, _LAT_MAX, _LAT_MEAN, _SHARE, _BW_MEAN = (
     0, 2, 3, 12, 33, 34, 38, 39,
@@ -47,6 +51,8 @@ class _TerseRow:
     kib: dict[str, float]
     group_rate: dict[str, float]
     disks: str
+    # What fio printed since the line before.
+    messages: str
 
 
 @dataclass
@@ -55,26 +61,41 @@ class _TerseReport:
     # Of the last group, by direction: KiB, the longest runtime and the group's rate.
     sums: dict[str, tuple[float, float, float | None]] = field(default_factory=dict)
     disks: str = ""
+    messages: list[str] = field(default_factory=list)
+
+
+def _as_written(output: ToolOutput) -> ToolOutput:
+    def line(match: re.Match[str]) -> str:
+        return ";".join(next(csv.reader([match[0]], delimiter=match[1], skipinitialspace=True)))
+
+    return replace(output, text=_RESAVED.sub(line, output.text))
 
 
 def recognises(output: ToolOutput) -> bool:
+    output = _as_written(output)
     return any(match[1] or "%=" in match[6] for match in _ROW.finditer(output.text))
 
 
 def read(output: ToolOutput) -> Results:
+    output = _as_written(output)
     matches = [match for match in _ROW.finditer(output.text) if match[1] or "%=" in match[6]]
-    rows = [_row(match) for match in matches]
+    if len(_START.findall(output.text)) > len(matches):
+        raise UnreadableError("a terse line is cut short, or its job's name holds a semicolon")
+    starts = [0, *(match.end() for match in matches)]
+    rows = [_row(m, output.text[at : m.start()]) for m, at in zip(matches, starts, strict=False)]
     notes = [_NOTE]
-    messages = _ROW.sub("", output.text)
     if any(row.job.name == ALL_CLIENTS for row in rows):
-        outputs = list(_of_clients([row.job for row in rows], messages))
+        outputs = list(_of_clients([row.job for row in rows], _ROW.sub("", output.text)))
     else:
-        outputs = [FioReport(jobs, messages) for jobs in _finals(_reports(rows), notes)]
+        outputs = _finals(_reports(rows), notes)
+        outputs[-1] = replace(
+            outputs[-1], messages=outputs[-1].messages + output.text[starts[-1] :]
+        )
     form = f"fio terse v{matches[-1][1] or 2}"
     return fio_runs.results(form, label(matches[-1][2] or "") or None, outputs, notes)
 
 
-def _row(match: re.Match[str]) -> _TerseRow:
+def _row(match: re.Match[str], messages: str) -> _TerseRow:
     version, name = int(match[1] or 2), label(match[3]) or "job"
     # fio follows the locale's decimal comma on some systems.
     fields = match[6].strip().replace(",", ".").split(";")
@@ -87,6 +108,10 @@ def _row(match: re.Match[str]) -> _TerseRow:
         raise UnreadableError(
             f'the terse line of job "{name}" is cut short, or isn\'t laid out as version {version}'
         )
+    if not all(field.isdecimal() for block in blocks for field in block[: _RUNTIME + 1]):
+        raise UnreadableError(
+            f'the counts of job "{name}" are not whole numbers; import the file as fio wrote it'
+        )
     # With unified_rw_reporting there is one block alone, or one more that repeats the others.
     names = ("read", "write") if version == 3 else ("read", "write", "trim")
     sides = dict(zip(("mixed",) if len(blocks) == 1 else names, blocks, strict=False))
@@ -98,12 +123,14 @@ def _row(match: re.Match[str]) -> _TerseRow:
         flows={side: _flow(block) for side, block in sides.items()},
         runtime_s=max(_at(block, _RUNTIME) for block in blocks) / 1000,
         never_queued=_at(fields, _DEPTHS) >= 100 and not _at(fields, _DEPTHS + 1),
+        # Flushes count in the shares of the depths, but not in what those are shares of.
+        untimed_flushes="write" in sides and sum(_at(fields, _DEPTHS + n) for n in range(7)) > 101,
     )
     rates = {side: rate for side, block in sides.items() if (rate := _group_rate(block))}
     kib = {side: _at(block, _KIB) for side, block in sides.items()}
     # Only whole sets of counters: an error count or a description may follow them.
     disks = ";".join(fields[_DISKS : _DISKS + 9]).rpartition("%")[0]
-    return _TerseRow(job, kib, rates, disks)
+    return _TerseRow(job, kib, rates, disks, messages)
 
 
 def _at(fields: Sequence[str], index: int) -> float:
@@ -130,7 +157,7 @@ def _flow(block: Sequence[str]) -> IoFigures:
     )
 
 
-def _reports(rows: Sequence[_TerseRow]) -> list[list[ReportedJob]]:
+def _reports(rows: Sequence[_TerseRow]) -> list[FioReport]:
     reports: list[_TerseReport] = []
     for row in rows:
         if not reports or not _belongs(row, reports[-1]):
@@ -139,11 +166,12 @@ def _reports(rows: Sequence[_TerseRow]) -> list[list[ReportedJob]]:
         if report.jobs and report.jobs[-1].group != row.job.group:
             report.sums.clear()
         report.jobs.append(row.job)
+        report.messages.append(row.messages)
         for side, kib in row.kib.items():
             moved, longest, rate = report.sums.get(side, (0.0, 0.001, None))
             rate = rate or row.group_rate.get(side)
             report.sums[side] = (moved + kib, max(longest, row.job.runtime_s), rate)
-    return [report.jobs for report in reports]
+    return [FioReport(report.jobs, "".join(report.messages)) for report in reports]
 
 
 def _belongs(row: _TerseRow, report: _TerseReport) -> bool:
@@ -173,15 +201,16 @@ def _is_later_report(earlier: ReportedJob, job: ReportedJob) -> bool:
     return same and bool(earlier.flows and job.flows) and advanced(earlier, job)
 
 
-def _finals(reports: Sequence[list[ReportedJob]], notes: list[str]) -> list[list[ReportedJob]]:
-    finals: list[list[ReportedJob]] = []
+def _finals(reports: Sequence[FioReport], notes: list[str]) -> list[FioReport]:
+    finals: list[FioReport] = []
     streaming = False
-    for jobs in reports:
-        streaming = bool(finals) and continues(finals[-1], jobs, streaming)
+    for report in reports:
+        streaming = bool(finals) and continues(finals[-1].jobs, report.jobs, streaming)
+        earlier = ""
         if streaming:
-            finals.pop()
+            earlier = finals.pop().messages[-100_000:]
             notes.append(SNAPSHOTS_NOTE)
-        finals.append(jobs)
+        finals.append(replace(report, messages=earlier + report.messages))
     return finals
 
 

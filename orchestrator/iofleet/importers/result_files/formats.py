@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from iofleet.errors import InputError
@@ -15,8 +17,9 @@ from iofleet.importers.result_files import (
     iometer_csv,
     spdk_perf,
 )
-from iofleet.importers.result_files.model import Results, ToolOutput
+from iofleet.importers.result_files.model import ResultFormat, Results, Run, ToolOutput
 from iofleet.importers.result_files.text import UnreadableError, plain_text
+from iofleet.model import wording
 
 # fio can write several formats into one file; the most exact comes first.
 FORMATS = (
@@ -26,7 +29,7 @@ FORMATS = (
     spdk_perf.FORMAT,
     iometer_csv.FORMAT,
 )
-TOOLS = " or ".join(", ".join(dict.fromkeys(form.tool for form in FORMATS)).rsplit(", ", 1))
+READABLE = "iofleet reads " + "; ".join(form.reads for form in FORMATS if form.reads)
 
 _NOT_RESULTS = (
     (
@@ -45,7 +48,7 @@ _NOT_RESULTS = (
     (r"^tests:", "it is a spec, not results; use iofleet run"),
     (r"\A\s*\{\s*(?:\"[a-z ]{0,12}\"?\s*)?\Z", "its JSON is cut short; copy the whole file"),
     (r"\Aversion https://git-lfs", "it is a Git LFS pointer; fetch the file with git lfs pull"),
-    (r"\A\s*(?:\{|\[\s*\{)", 'it looks like JSON, but not fio\'s: it has no "fio version"'),
+    (r"\A\s*(?:\{|\[\s*\{)", f'it is JSON without a "fio version". {READABLE}'),
 )
 
 
@@ -58,12 +61,43 @@ def read_results(data: bytes, source: str, sidecars: Mapping[str, str] | None = 
         if form is None:
             raise UnreadableError(_what_else(output.text))
         results = form.read(output)
+        results = replace(results, notes=[*results.notes, *_others(output, form, results)])
     except UnreadableError as problem:
         raise InputError(f"{source}: {problem}") from None
     if fault := output.exit_fault:
         runs = [r if r.error else replace(r, status="failed", error=fault) for r in results.runs]
         return replace(results, runs=runs)
     return results
+
+
+def _others(output: ToolOutput, chosen: ResultFormat, results: Results) -> list[str]:
+    """Names the runs that the file holds only in another format."""
+
+    def rates(run: Run) -> list[tuple[str, float]]:
+        return [
+            (part.name, sum(flow.iops for flow in (part.read, part.write, part.undirected) if flow))
+            for part in run.parts
+        ]
+
+    known: dict[str, list[float]] = {}
+    for name, iops in (rate for run in results.runs for rate in rates(run)):
+        known.setdefault(name, []).append(iops)
+
+    def is_known(name: str, iops: float) -> bool:
+        return any(math.isclose(iops, k, rel_tol=0.01, abs_tol=2) for k in known.get(name, []))
+
+    notes = []
+    for form in FORMATS[FORMATS.index(chosen) + 1 :]:
+        with suppress(UnreadableError):
+            other = form.read(output) if form.recognises(output) else Results("", None, [])
+            runs = [r for r in other.runs if r.parts and not any(is_known(*e) for e in rates(r))]
+            if runs:
+                names = wording.some([f'"{run.name}"' for run in runs])
+                notes.append(
+                    f"Skipped, as {other.format} output in a file of {results.format}: {names}. "
+                    "Give each format a file of its own."
+                )
+    return notes
 
 
 def _what_else(text: str) -> str:
@@ -76,4 +110,4 @@ def _what_else(text: str) -> str:
     for pattern, cause in _NOT_RESULTS:
         if re.search(pattern, text[:100_000], re.MULTILINE):
             return cause
-    return f"its format is unknown; give the output of {TOOLS}"
+    return f"its format is unknown. {READABLE}"

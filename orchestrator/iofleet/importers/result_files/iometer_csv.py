@@ -215,4 +215,6 @@ def _params(access: _Access) -> dict[str, Value]:
     return params
 
 
-FORMAT = ResultFormat("Iometer", recognises, read, traces=r"^\W*(Test Type|Target Type)")
+FORMAT = ResultFormat(
+    "Iometer", recognises, read, reads="Iometer's result CSV", traces=r"^\W*(Test Type|Target Type)"
+)

@@ -59,6 +59,8 @@ class JobResult:
     undirected: IoFigures | None = None
     runtime_s: float | None = None
     error: str | None = None
+    flush: IoFigures | None = None
+    trim: IoFigures | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,14 @@ class Run:
     paths: tuple[str, ...] = ()
     # Why the file would look the same if the run had not been completed.
     doubt: str | None = None
+    # The drives that the tool saw it use.
+    drives: tuple[str, ...] = ()
+    # When it began by its machine's clock, in a time zone that the file doesn't name.
+    local_start: float | None = None
+    # The file lists every option that was set, so what `params` lacks was left at its default.
+    whole_load: bool = False
+    # Options that may bear on the figures and are not in `params`.
+    tuning: frozenset[tuple[str, str]] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -126,3 +136,5 @@ class ResultFormat:
     traces: str
     # What makes the tool print histograms, for the advice to do so.
     histograms: str | None = None
+    # How messages list it among what can be read. The first of a tool's formats speaks for all.
+    reads: str | None = None

@@ -160,6 +160,7 @@ def _run(report: PerfReport, command: str) -> Run:
         status="failed" if failure else "incomplete" if gap else "completed",
         error=f'SPDK said "{label(failure)}"' if failure else gap,
         doubt=None if _shows_its_length(report, command) else _UNPROVEN,
+        drives=tuple(sorted({label(row.device) for row in rows})),
     )
 
 
@@ -269,5 +270,10 @@ def _part(row: Row, pattern: Value | None) -> JobResult:
 
 
 FORMAT = ResultFormat(
-    "SPDK perf", recognises, read, "Device Information|NVMe Controllers", "SPDK's -LL"
+    "SPDK perf",
+    recognises,
+    read,
+    "Device Information|NVMe Controllers",
+    "SPDK's -LL",
+    reads="SPDK perf's output",
 )

@@ -1,8 +1,9 @@
-"""A result file's lines without what a terminal added, and the numbers and names in them."""
+"""A result file's lines without what a terminal or a page added, and their numbers and names."""
 
 from __future__ import annotations
 
 import gzip
+import html
 import io
 import math
 import re
@@ -14,6 +15,16 @@ MAX_BYTES = 256 * 2**20
 # Beyond any count, rate or latency, and small enough that sums and products stay finite.
 _MAX_NUMBER = 1e24
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\][^\x07\x1b\n]{0,256}\x07|[()][A-Z0-9])")
+_QUOTING = re.compile(r"^(?:[ \t]{0,16}(?:>|&gt;)(?!=)){1,16} ?", re.MULTILINE)
+# Tags count only in pairs, since fio starts a server's lines with <its name>.
+_MARKUP = re.compile(
+    r"""(?P<string>"(?:[^"\\\n]|\\.){0,4096}")
+    | <(?P<tag>b|strong|em|i|u|mark|span|font)(?:[ ][^<>\n]{0,200})?>(?P<inner>.{0,400}?)</(?P=tag)>
+    | </?(?:pre|code|br)(?:[ /][^<>\n]{0,200})?> | \*{2,3} | `
+    | \\(?P<escaped>[][_|*<>()]) | (?P<entity>&(?:[lg]t|quot|amp|nbsp|\#[0-9]{2,3});)""",
+    re.VERBOSE,
+)
+_MARKUP_TRACES = ("**", "`", "</", "<br", "<pre", "&", "\\")
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -32,7 +43,19 @@ def plain_text(data: bytes) -> str:
     if data[257:262] == b"ustar":
         raise UnreadableError("it is a tar file; unpack it and import the folder")
     text = to_text(data).replace("\ufeff", "").replace("\xa0", " ").replace("\0", "")
-    return _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _unmarked(_ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _unmarked(text: str) -> str:
+    """Without what an issue, a page or a mail added. JSON's strings stay as they are."""
+
+    def plain(mark: re.Match[str]) -> str:
+        if mark["entity"]:
+            return html.unescape(mark["entity"]).replace("\xa0", " ")
+        return mark["string"] or mark["inner"] or mark["escaped"] or ""
+
+    text = _QUOTING.sub("", text) if ">" in text or "&gt;" in text else text
+    return _MARKUP.sub(plain, text) if any(trace in text for trace in _MARKUP_TRACES) else text
 
 
 def _gunzip(data: bytes) -> bytes:
