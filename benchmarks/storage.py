@@ -11,7 +11,7 @@ from harness.browser import logged_in
 from harness.product import Server, wait_for
 
 # Whatever grows with a step's length. Their indexes and TOAST count too.
-_TABLES = ("assignments", "samples", "series", "host_samples", "host_blocks")
+_TABLES = ("assignments", "blocks", "series", "host_samples", "host_blocks")
 # A chart is drawn only when it comes into view, so the window is tall enough for all of them.
 _WINDOW = {"width": 1280, "height": 4000}
 _ALL_DRAWN = """() => document.querySelector(".step-body .chart")

@@ -7,33 +7,34 @@ its rate rises with the I/Os in flight towards `peak_iops`, and its latency foll
 from __future__ import annotations
 
 import base64
+import builtins
 import contextlib
 import functools
 import math
+import operator
 import random
+import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness import simulated_counters
 from harness.bare_http import BareLink
-from iofleet_agent.contract import VERSION, histogram
+from iofleet_agent.contract import VERSION, blocks, histogram
 from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState
 from iofleet_agent.contract.hosts import HostFacts, HostSnapshot
 from iofleet_agent.contract.messages import (
     PROTOCOL,
     Farewell,
-    Flow,
     Outcome,
     Poll,
     Registration,
     Report,
-    Sample,
     TargetFacts,
     WorkerFacts,
 )
@@ -41,6 +42,11 @@ from iofleet_agent.http_client import RejectedError, UnansweredError
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45
+# A second runs at one of these shares of its disk's rate, which scatter by 2%.
+_KIND_BITS = 5
+_SPEEDS = [
+    statistics.NormalDist(1, 0.02).inv_cdf((n + 0.5) / 2**_KIND_BITS) for n in range(2**_KIND_BITS)
+]
 _RETRY_S = 0.25
 # How much of its past a host that is behind sends in one report.
 _STRIDE_S = 120
@@ -67,63 +73,83 @@ def _shares(mean_bucket: int) -> Any:
     return weights / weights.sum()
 
 
-def flow(ios: int, block_bytes: int, mean_latency_s: float) -> Flow | None:
-    return (
-        _flow(ios, block_bytes, histogram.bucket_of(round(mean_latency_s * 1e9))) if ios else None
-    )
+class _Flow(NamedTuple):
+    ios: int = 0
+    bytes: int = 0
+    latency_ns: int = 0
+    histogram: builtins.bytes = b""
 
 
 @functools.lru_cache(maxsize=20_000)
-def _flow(ios: int, block_bytes: int, mean_bucket: int) -> Flow:
-    shares = _shares(mean_bucket)
-    counts = np.random.default_rng(ios).multinomial(ios, shares)
+def _flow(ios: int, block_bytes: int, mean_bucket: int) -> _Flow:
+    if not ios:
+        return _Flow()
+    counts = np.random.default_rng(ios).multinomial(ios, _shares(mean_bucket))
     used = np.flatnonzero(counts)
     packed = histogram.pack(counts[used[0] : used[-1] + 1].tolist(), int(used[0]))
-    latency_ns = round(float(counts @ _MIDPOINTS_NS))
-    return Flow(ios, ios * block_bytes, latency_ns, base64.b64encode(packed).decode())
+    return _Flow(ios, ios * block_bytes, round(float(counts @ _MIDPOINTS_NS)), packed)
 
 
-def _blurred(flow: Flow) -> Flow:
-    latency_ns = round(flow.latency_sum_ns * random.uniform(0.995, 1.005))
-    return Flow(flow.ios, flow.bytes, latency_ns, flow.histogram)
+_joined = functools.lru_cache(maxsize=20_000)(operator.add)
 
 
 @dataclass
+class _Samples:
+    """Those of one report, packed at once: by way of a Sample, that would take much longer."""
+
+    packed: list[blocks.Packed] = field(default_factory=list)
+    # Their I/Os and bytes, read and written.
+    moved: list[int] = field(default_factory=lambda: [0] * 4)
+
+
 class _Load:
-    order: dict[str, Any]
-    disk: Disk
-    began_at: float
-    sent: int = 0
-    reached_at: float | None = None
+    def __init__(self, order: dict[str, Any], disk: Disk, began_at: float) -> None:
+        self.order, self.began_at, self.sent = order, began_at, 0
+        self._disk, self._reached_at = disk, began_at
+        self._paced = "rate_iops" in order["jobs"][0]["options"]
+        self._seconds: dict[int, tuple[_Flow, _Flow, bytes]] = {}
 
-    def samples_until(self, now_at: float) -> Iterator[Sample]:
+    def add_until(self, now_at: float, samples: _Samples) -> None:
+        moved, key = samples.moved, self.order["id"]
         while self.began_at + self.sent + 1 <= now_at and self.sent < self.order["runtime_s"]:
-            flows, own_s, cpu_ms = self._flows(), 1.0, 90
-            start_at, end_at = self.reached_at or self.began_at, self.began_at + self.sent + 1
+            kind = random.getrandbits(_KIND_BITS)
+            if kind not in self._seconds:
+                read, write = self._flows(_SPEEDS[kind])
+                self._seconds[kind] = read, write, _joined(read.histogram, write.histogram)
+            read, write, histograms = self._seconds[kind]
             # An unpaced load is as irregular as a real one, which decides how well it deflates.
-            if "rate_iops" not in self.order["jobs"][0]["options"]:
-                read, write = (each and _blurred(each) for each in flows)
-                flows = read, write
-                own_s, cpu_ms = random.randint(998, 1002) / 1000, random.randint(70, 110)
-                end_at -= random.uniform(0, 0.005)
-            self.reached_at = end_at
-            yield Sample(self.order["id"], self.sent, start_at, end_at, own_s, cpu_ms, *flows)
-            self.sent += 1
+            noise = 0.0 if self._paced else random.random() - 0.5
+            start_at, end_at = self._reached_at, self.began_at + self.sent + 1 - abs(noise) / 100
+            blur = 1 + noise / 100
+            row = blocks.ROW.pack(
+                *(key, self.sent, False, start_at, end_at),
+                *(round(1000 + 4 * noise) / 1000, round(90 + 40 * noise)),
+                *(read.ios, read.bytes, round(read.latency_ns * blur)),
+                *(write.ios, write.bytes, round(write.latency_ns * blur)),
+                *(0, 0, 0, 0, 0, 0, 0, len(read.histogram), len(write.histogram), 0, 0),
+            )
+            samples.packed.append((row, histograms))
+            moved[0] += read.ios
+            moved[1] += read.bytes
+            moved[2] += write.ios
+            moved[3] += write.bytes
+            self._reached_at, self.sent = end_at, self.sent + 1
 
-    def _flows(self) -> tuple[Flow | None, Flow | None]:
+    def _flows(self, speed: float) -> tuple[_Flow, _Flow]:
         """Every job is taken to be like the first."""
         options = self.order["jobs"][0]["options"]
         jobs = len(self.order["jobs"]) * int(options.get("numjobs", 1))
         in_flight, block_bytes = jobs * int(options.get("iodepth", 1)), int(options.get("bs", 4096))
-        iops = self.disk.iops(in_flight, block_bytes) * round(random.gauss(1, 0.02), 3)
+        iops = self._disk.iops(in_flight, block_bytes) * speed
         latency_s = in_flight / iops
         if (cap := jobs * int(options.get("rate_iops", 0))) and cap < iops:
-            iops, latency_s = cap, self.disk.idle_latency_s
+            iops, latency_s = cap, self._disk.idle_latency_s
         pattern = options["rw"].removeprefix("rand")
         read_pct = {"read": 100, "write": 0}.get(pattern, options.get("rwmixread", 50))
         reads = round(iops * read_pct / 100)
         writes = round(iops) - reads
-        return flow(reads, block_bytes, latency_s), flow(writes, block_bytes, latency_s)
+        bucket = histogram.bucket_of(round(latency_s * 1e9))
+        return _flow(reads, block_bytes, bucket), _flow(writes, block_bytes, bucket)
 
 
 def _worker(host: str, name: str) -> WorkerFacts:
@@ -160,10 +186,11 @@ class Host:
         # What it says of its back end, and the reading that comes with a sample, if any.
         self.back_end: BackEndFacts | None = None
         self.reading_of: Callable[[simulated_counters.Second], BackEndState | None] | None = None
-        self._held = False
+        self._held = self._holds_again = False
         self._behind_s = 0.0
         self._drives = drives
         self._woken = threading.Event()
+        self._every_s = 1.0
         self.samples_sent = 0
         self._links = {path: BareLink(url, token) for path in ("/poll", "/report", "")}
         self._instance = f"{random.getrandbits(64):x}"
@@ -190,34 +217,48 @@ class Host:
                 self._woken.set()
 
     def work(self) -> None:
-        """Like a real agent, it reports once a second and whenever work ends."""
+        """Like a real agent, it reports as often as it is told to, and whenever work ends."""
         while not self._left.is_set():
             self._woken.clear()
             orders = self._orders
-            if not (self._held and any(o["action"] == "load" for o in orders["assignments"])):
-                self._send(orders, time.monotonic() + self._offset_s - self._behind_s)
+            if self._held and any(o["action"] == "load" for o in orders["assignments"]):
+                self._woken.wait(1)
+                continue
+            self._send(orders, time.monotonic() + self._offset_s - self._behind_s)
             if self._behind_s and self._loads:
+                self._held = self._holds_again and any(load.sent for load in self._loads.values())
+                self._holds_again &= not self._held
                 self._behind_s = max(0.0, self._behind_s - _STRIDE_S)
                 continue
             due_at = min(
                 (load.began_at + load.sent + 1 for load in self._loads.values()), default=0
             )
-            self._woken.wait(due_at - time.monotonic() - self._offset_s if due_at else 1)
+            left_s = due_at - time.monotonic() - self._offset_s
+            self._woken.wait(left_s + self._every_s - 1 if due_at else 1)
 
     def catch_up(self, behind_s: float) -> None:
-        """Its next load waits for `release`, begins that long ago, and is sent at full speed."""
-        self._behind_s, self._held = behind_s, True
+        """Its next load begins that long ago, and is sent at full speed.
+
+        It waits for `release` before it begins, and again after its first samples.
+        """
+        self._behind_s, self._held, self._holds_again = behind_s, True, True
+
+    @property
+    def held(self) -> bool:
+        return self._held
 
     def release(self) -> None:
         self._held = False
         self._woken.set()
 
     def _send(self, orders: dict[str, Any], now_at: float) -> None:
-        report = self._report(orders, now_at)
-        self._record(report, orders.get("recording"), now_at)
+        samples = _Samples()
+        report = self._report(orders, now_at, samples)
+        counters = self._record(report, orders.get("recording"), now_at, samples.moved)
+        report = replace(report, block=blocks.text(samples.packed), host_counters=counters)
         if report != Report(self.name):
-            self._call("/report", report)
-            self.samples_sent += len(report.samples)
+            self._every_s = (self._call("/report", report) or {}).get("every_s", 1.0)
+            self.samples_sent += len(samples.packed)
 
     def leave(self) -> None:
         """The host goes offline."""
@@ -247,9 +288,11 @@ class Host:
                     raise
         return None
 
-    def _record(self, report: Report, recording: int | None, now_at: float) -> None:
+    def _record(
+        self, report: Report, recording: int | None, now_at: float, moved: list[int]
+    ) -> str:
         """A step doesn't end until its hosts have reported past it."""
-        last = self._recorded
+        last, block = self._recorded, b""
         if last and last.recording != recording:
             report.snapshots.append(HostSnapshot(last.recording, "after", self._host_facts()))
             last = None
@@ -257,16 +300,14 @@ class Host:
             report.snapshots.append(HostSnapshot(recording, "before", self._host_facts()))
             last = simulated_counters.Recorder(recording, now_at, self._drives)
         elif last:
-            ways = [[s.read for s in report.samples], [s.write for s in report.samples]]
-            moved = [sum(getattr(f, n) for f in way if f) for way in ways for n in ("ios", "bytes")]
             block = last.until(now_at, moved, self.reading_of)
-            object.__setattr__(report, "host_counters", base64.b64encode(block).decode())
         self._recorded = last
+        return base64.b64encode(block).decode()
 
     def _host_facts(self) -> HostFacts:
         return replace(simulated_counters.facts(self.name, self._drives), back_end=self.back_end)
 
-    def _report(self, orders: dict[str, Any], now_at: float) -> Report:
+    def _report(self, orders: dict[str, Any], now_at: float, samples: _Samples) -> Report:
         report = Report(self.name)
         wanted = {order["id"]: order for order in orders["assignments"]}
         for key in wanted.keys() - self._ended - self._loads.keys():
@@ -278,7 +319,7 @@ class Host:
         for key in set(orders["stopped"]) - self._ended - self._loads.keys():
             report.outcomes.append(Outcome(key, "stopped"))
         for key, load in list(self._loads.items()):
-            report.samples.extend(load.samples_until(now_at))
+            load.add_until(now_at, samples)
             if key not in wanted or load.sent >= load.order["runtime_s"]:
                 del self._loads[key]
                 outcome = Outcome(key, "finished" if key in wanted else "stopped", None, load.sent)

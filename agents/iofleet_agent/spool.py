@@ -74,6 +74,9 @@ class Spool:
         self._bytes = 0
         self._urgent = self._due = bool(found)
         self._loaded_s = -math.inf
+        # The assignments that have had samples and no outcome, and those with one in the segment.
+        self._loads: set[int] = set()
+        self._heard: set[int] = set()
 
     def add_sample(self, sample: Sample | HostSample) -> None:
         """Raises SpoolError if the disk doesn't take it."""
@@ -89,6 +92,11 @@ class Spool:
                 ) from None
             if isinstance(sample, Sample):
                 self._loaded_s = time.monotonic()
+                self._loads.add(sample.assignment)
+                if sample.assignment not in self._heard:
+                    self._heard.add(sample.assignment)
+                    if self._heard >= self._loads:
+                        self._changed.notify_all()
             elif time.monotonic() < self._loaded_s + _RIDES_WITHIN_S:
                 return
             if not self._due:
@@ -103,16 +111,26 @@ class Spool:
                 self._write(_line(record))
             except OSError:
                 self._queue.append(record)
+            if isinstance(message, Outcome):
+                self._loads.discard(message.assignment)
             self._urgent = self._due = True
             # Its load may have ended, and the step waits for the host's next sample.
             self._loaded_s = -math.inf
             self._changed.notify_all()
 
-    def wait(self, linger_s: float) -> None:
-        """Wait for something to send, and then up to `linger_s` for more samples to join it."""
+    def wait(self, linger_s: float, *, for_one_each: bool = False) -> None:
+        """Wait for something to send, and then up to `linger_s` for more samples to join it.
+
+        With `for_one_each`, no longer than until every running load has one in it.
+        """
+
+        def enough() -> bool:
+            whole = for_one_each and self._heard >= self._loads
+            return whole or self._urgent or len(self._queue) > 1
+
         with self._changed:
             self._changed.wait_for(lambda: self._queue and self._due)
-            self._changed.wait_for(lambda: self._urgent or len(self._queue) > 1, linger_s)
+            self._changed.wait_for(enough, linger_s)
             self._urgent = False
 
     def oldest(self) -> Batch | None:
@@ -177,6 +195,7 @@ class Spool:
     def _seal(self) -> None:
         file, self._file = self._file, None
         self._records = self._bytes = 0
+        self._heard.clear()
         if file is not None:
             with contextlib.suppress(OSError):
                 file.close()

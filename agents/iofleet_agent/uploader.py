@@ -6,14 +6,16 @@ import base64
 import contextlib
 import logging
 import threading
+from collections.abc import Iterator
 from typing import Any
 
-from iofleet_agent.contract import counters
+from iofleet_agent.contract import blocks, counters
 from iofleet_agent.http_client import HttpClient, RejectedError, UnansweredError
 from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
 LINGER_S = 0.15
 REPORT_TIMEOUT_S = 30.0
+_RAREST_S = 10
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +26,14 @@ class Uploader:
         self._spool = spool
         self._client = client
         self._sending = threading.Lock()
+        self._every_s = 1.0
         # Why samples were rejected, by assignment.
         self._spoiled: dict[object, str] = {}
 
     def run(self) -> None:
         while True:
-            self._spool.wait(LINGER_S)
+            # The first of a second's samples comes about a second after the last report.
+            self._spool.wait(LINGER_S + self._every_s - 1, for_one_each=self._every_s == 1)
             self._client.persist(self._send_oldest)
 
     def flush(self) -> None:
@@ -73,7 +77,7 @@ class Uploader:
         cost the other workers their samples.
         """
         try:
-            self._client.call("/report", self._report(records), REPORT_TIMEOUT_S)
+            answer = self._client.call("/report", self._report(records), REPORT_TIMEOUT_S)
         except RejectedError as refusal:
             if refusal.status not in (400, 413, 422):
                 raise
@@ -84,18 +88,31 @@ class Uploader:
             if kind == "samples":
                 self._spoiled.setdefault(message.get("assignment"), str(refusal))
             return [(records[0], str(refusal))]
+        every_s: Any = (answer or {}).get("every_s")
+        known = isinstance(every_s, (int, float)) and 1 <= every_s <= _RAREST_S
+        self._every_s = every_s if known else 1.0
         return []
 
     def _report(self, records: list[Record]) -> dict[str, Any]:
-        report: dict[str, Any] = {"host": self._host, "samples": [], "outcomes": [], "facts": []}
+        report: dict[str, Any] = {"host": self._host, "outcomes": [], "facts": []}
         for kind, message in records:
             reason = self._spoiled.get(message.get("assignment")) if kind == "outcomes" else None
             if reason and message.get("status") in ("finished", "stopped"):
                 error = f"the orchestrator rejected some of its samples: {reason}"
                 message = {**message, "status": "failed", "error": error}
             report.setdefault(kind, []).append(message)
+        report["block"] = blocks.text(list(_packed(report.pop("samples", []))))
         block = b""
         for sample in report.pop("host_samples", []):
             with contextlib.suppress(ValueError):
                 block += counters.pack_json(sample)
         return report | {"host_counters": base64.b64encode(block).decode()} if block else report
+
+
+def _packed(samples: list[dict[str, Any]]) -> Iterator[blocks.Packed]:
+    """One that is left out leaves a gap in the numbers, which keeps its worker from counting."""
+    for sample in samples:
+        try:
+            yield blocks.pack(sample)
+        except ValueError as problem:
+            log.error("the spool holds what can't be sent: %s", problem)

@@ -12,6 +12,7 @@ from iofleet_agent.contract.counters import pack_json
 from iofleet_agent.contract.hosts import HostSample
 from iofleet_agent.contract.messages import Flow, Outcome, Report, Sample
 from iofleet_agent.spool import Spool, SpoolError
+from tests.support import blocks
 from tests.support.counters import unpacked
 
 # One record of each kind, as the released agent wrote them. Every later release must read it.
@@ -79,8 +80,11 @@ def test_the_released_spool_is_read_whole_and_makes_a_report(tmp_path):
     (tmp_path / "000000000001.jsonl").write_bytes(RELEASED.read_bytes())
     (records,) = drain(Spool(tmp_path))
     fields = {kind: [message] for kind, message in records}
+    block = blocks.text(fields.pop("samples"))
     report = TypeAdapter(Report).validate_python({"host": "h", **fields})
-    assert report.samples == [Sample(7, 0, 1.5, 2.5, 1.0, 3, Flow(1, 4096, 100, "ZAABAQ=="), None)]
+    assert block == blocks.text(
+        [Sample(7, 0, 1.5, 2.5, 1, 3, Flow(1, 4096, 100, "ZAABAQ=="), None)]
+    )
     assert report.outcomes == [Outcome(7, "stopped", samples=1)]
     assert report.facts[0].targets[0].size_bytes == 2**30
     assert unpacked(pack_json(*fields["host_samples"]))[0].drives["nvme0n1"].read_bytes == 4096

@@ -78,4 +78,7 @@ def test_the_seconds_histograms_hold_every_io(some):
 @given(st.lists(workers() | st.just(Intervals()), min_size=1, max_size=3))
 def test_the_heat_map_has_each_workers_own_series(some):
     grid = range(102, 120)
-    assert iops_of_each(some, grid) == [series_of([own], grid).iops for own in some]
+    parts = [pauses_apart(own, own).table for own in some]
+    owners = np.repeat(np.arange(len(some)), list(map(len, parts)))
+    heat = iops_of_each(Intervals(np.concatenate(parts)), owners, len(some), grid)
+    assert heat == [series_of([own], grid).iops for own in some]

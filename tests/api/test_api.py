@@ -12,6 +12,7 @@ import pytest
 
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import PROTOCOL, Registration
+from tests.support import blocks
 from tests.support.models import member
 
 ROLES = ("viewer", "operator", "admin", "agent")
@@ -40,7 +41,8 @@ class PlayedAgent:
                 self.report(outcomes=[{"assignment": each["id"], "status": "finished"}])
         raise AssertionError("no load was assigned")
 
-    def report(self, **body):
+    def report(self, samples=(), **body):
+        body = {"block": blocks.text(samples)} | body
         return self.api.post("agent/report", json={"host": self.host} | body)
 
     def samples(self, assignment, seconds, ios):

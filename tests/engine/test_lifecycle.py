@@ -1,6 +1,7 @@
 """Admit, advance and close, on real PostgreSQL. The tests play the agents and move the clock."""
 
 import base64
+from dataclasses import replace
 
 import pytest
 
@@ -27,6 +28,7 @@ from iofleet_agent.contract.messages import (
     Report,
     Sample,
 )
+from tests.support import blocks
 from tests.support.models import member, spec, target
 
 pytestmark = pytest.mark.xdist_group("lifecycle")
@@ -62,7 +64,7 @@ class Agent:
     def work_a_second(self, db, end_at):
         poll = Poll(self.host, self.instance, [], [])
         (orders,) = agents.orders_for(db, [agents.OrdersRequest(self.token_id, poll, lambda _: 0)])
-        report = Report(self.host)
+        report, samples = Report(self.host), []
         for each in orders.assignments:
             if each.action != "load":
                 report.outcomes.append(Outcome(each.id, "finished", facts=self.facts))
@@ -73,12 +75,10 @@ class Agent:
                 flow = Flow(self.iops, self.iops * 4096, self.iops * 10**5, packed)
                 sequence = self.sent.get(each.id, 0)
                 self.sent[each.id] = sequence + 1
-                report.samples.append(
-                    Sample(each.id, sequence, end_at - 1, end_at, 1, 1, flow, None)
-                )
+                samples.append(Sample(each.id, sequence, end_at - 1, end_at, 1, 1, flow, None))
         for key in orders.stopped:
             report.outcomes.append(Outcome(key, "stopped", samples=self.sent.get(key, 0)))
-        ingest(db, [(self.token_id, report)])
+        ingest(db, [(self.token_id, replace(report, block=blocks.text(samples)))])
 
 
 class Cluster:

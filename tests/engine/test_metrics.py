@@ -9,8 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from psycopg.rows import dict_row
 
+from harness.product import wait_for
 from iofleet.engine.metrics import load_metrics
-from iofleet.store import running_totals
 from iofleet_agent.config import Address
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.errors import InputError
@@ -86,8 +86,8 @@ def test_totals_count_each_sample_once_and_end_with_the_step(server, agent, load
     end(server, agent, load)
     assert {name.split()[0] for name in scrape(server, agent)} == {"agent_up", "workers"}
     with connect(server) as db:
-        kept = db.execute("SELECT FROM tallies WHERE assignment_id = %s", (load["id"],))
-        assert not kept.rowcount
+        kept = "SELECT FROM tallies WHERE assignment_id = %s"
+        wait_for(lambda: not db.execute(kept, (load["id"],)).rowcount, "the roll-up")
 
 
 def test_latencies_fall_on_the_right_side_of_each_edge(server, agent, load):
@@ -140,14 +140,6 @@ def test_old_figures_go_and_a_stall_is_judged_by_the_loads_pace(
     assert (progress["phase"] == "stalled") == ("worker_silent_seconds" in found) == stalled
     since = [datetime.fromisoformat(each["since_at"]) for each in progress["step"]["silent"]]
     assert [at.timestamp() for at in since] == [pytest.approx(last_at, abs=0.01)] * stalled
-
-
-def test_a_backlog_is_read_in_parts_and_shown_only_when_whole(server, agent, load, monkeypatch):
-    monkeypatch.setattr(running_totals, "MAX_SAMPLES", 1)
-    agent.report(samples=agent.samples(load, 200, 10)).raise_for_status()
-    with connect(server) as db:
-        seen = [ours(load_metrics(db), agent).get("worker_ios_total") for _ in range(3)]
-    assert seen == [None, None, 2000]
 
 
 def test_a_lost_host_is_down_and_discovered_until_it_is_retired(server, agent):

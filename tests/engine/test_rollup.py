@@ -39,7 +39,7 @@ def test_a_finished_step_keeps_its_series_and_histograms_without_its_samples(lab
             return db.execute(f"{query} step_id = %s", (step["id"],)).fetchall()
 
         wait_for(lambda: select("SELECT 1 FROM series WHERE"), "the roll-up")
-        assert not select("SELECT 1 FROM samples JOIN assignments a ON a.id = assignment_id AND")
+        assert not select("SELECT 1 FROM blocks WHERE")
         kept = select("SELECT intervals, read_histogram FROM assignments WHERE")
         ((seconds,),) = select("SELECT histograms FROM series WHERE scope = 'cluster' AND")
     all_ios = sum(unpack_intervals(packed).ios.sum() for packed, _ in kept)

@@ -44,7 +44,7 @@ def take_in(elsewhere):
 def original(server):
     campaign = finished_campaign(server)
     with psycopg.connect(server.database_url, autocommit=True) as db:
-        raw = "SELECT FROM assignments JOIN samples ON assignment_id = id WHERE campaign_id = %s"
+        raw = "SELECT FROM steps s JOIN blocks ON step_id = s.id WHERE campaign_id = %s"
         wait_for(lambda: not db.execute(raw, (campaign["id"],)).rowcount, "the roll-ups")
     return campaign
 
@@ -178,7 +178,12 @@ def test_raw_samples_and_unknown_fields_are_taken(elsewhere, take_in, archive):
     take_in(edited(archive, changes, "raw"))
     assert elsewhere.get("campaigns/raw/steps/1/series")["cluster"]["iops"] == [6]
     assert elsewhere.get("campaigns/raw")["tags"] == {"build": "7"}
-    assert first(exported(elsewhere, "raw"), "samples.jsonl") == sample(archive) | {"errors": 0}
+    lines = members(exported(elsewhere, "raw"))["data/series.jsonl"].splitlines()
+    written = [each for each in map(json.loads, lines) if each["step"] == 1]
+    assert [(each["iops"], each["p50_us"]) for each in written] == [
+        ([6], None),
+        *[([6], [0.1])] * 2,
+    ]
 
 
 def test_another_campaign_under_the_id_is_a_conflict(take_in, original, archive):

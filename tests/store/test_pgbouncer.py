@@ -70,7 +70,7 @@ def test_a_campaign_and_a_backup_in_session_mode(pooled, stack, tmp_path):
 
     assert [step["status"] for step in measured(campaign)] == ["completed"]
     assert backup.code == 0, backup.stderr
-    wait_for(lambda: not run(direct, "SELECT 1 FROM samples"), "the background job's roll-up")
+    wait_for(lambda: not run(direct, "SELECT 1 FROM blocks"), "the background job's roll-up")
     assert "Traceback" not in server.command.stderr
     limits = "SELECT 1 FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase"
     assert run(direct, f"{limits} WHERE datname = current_database()")

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from iofleet.engine.ingest import ingest
 from iofleet_agent.contract.histogram import BUCKETS
 from iofleet_agent.contract.messages import Flow, Outcome, Report, Sample
 from tests.engine.test_lifecycle import Agent
+from tests.support import blocks
 from tests.support.acting import Acting
 
 RATE = 1000
@@ -21,15 +23,15 @@ class Paced(Agent):
     stalls_s, failing = (3,), 0
 
     def work_a_second(self, db, end_at):
-        orders, report = self.orders(db), Report(self.host)
+        orders, report, samples = self.orders(db), Report(self.host), []
         for each in orders.assignments:
             if each.action != "load":
                 report.outcomes.append(Outcome(each.id, "finished", facts=self.facts))
             elif sample := self._sample(each.id, end_at):
-                report.samples.append(sample)
+                samples.append(sample)
         for key in orders.stopped:
             report.outcomes.append(Outcome(key, "stopped", samples=self.sent.get(key, 0)))
-        ingest(db, [(self.token_id, report)])
+        ingest(db, [(self.token_id, replace(report, block=blocks.text(samples)))])
 
     def _sample(self, key, end_at):
         if key not in self.sent:

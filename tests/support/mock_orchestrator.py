@@ -7,6 +7,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support import blocks
 from tests.support.counters import as_json
 
 TOKEN = "agent-token"
@@ -31,6 +32,8 @@ class MockOrchestrator:
         self.facts = []
         self.host_samples = {}
         self.snapshots = []
+        # What a report is answered with.
+        self.pace = None
         # In the order of arrival.
         self.reports = []
         self.polled_recording = None
@@ -130,6 +133,8 @@ class MockOrchestrator:
 
     def answer(self, path, body):
         self.calls.append(path)
+        if path == "/report":
+            body["samples"] = blocks.as_json(body["block"])
         if status := self.faults.get(path, lambda _: None)(body):
             return status, {"detail": f"mock refusal {status}"}
         with self._changed:
@@ -153,6 +158,8 @@ class MockOrchestrator:
                 self.registrations.append(body)
             elif path == "/report":
                 self._take(body)
+                if self.pace:
+                    return 200, self.pace
             elif path != "/leave":
                 return 404, {"detail": "Not Found"}
             return 204, None

@@ -6,7 +6,7 @@ import numpy as np
 
 from iofleet.analysis.conclusion import WorkerRun
 from iofleet.analysis.series import grid_of
-from iofleet.analysis.table import COLUMNS, Intervals, Latencies
+from iofleet.analysis.table import COLUMNS, ERRORS, Intervals, Latencies
 from iofleet.model.members import Member
 from iofleet.specs.parser import Overrides, parse_spec
 from iofleet_agent.contract import histogram
@@ -103,4 +103,5 @@ def table(intervals):
         (i.start_at, i.end_at, i.own_s, i.cpu_ms, *i.read.numbers, *i.write.numbers, i.errors)
         for i in listed
     ]
-    return Intervals(np.array(rows, np.float64).reshape(-1, COLUMNS), *sides)
+    numbers = np.array(rows, np.float64).reshape(-1, ERRORS + 1)
+    return Intervals(np.pad(numbers, ((0, 0), (0, COLUMNS - ERRORS - 1))), *sides)

@@ -88,7 +88,7 @@ def test_the_picture_has_the_bands_the_stall_and_the_errors_on_the_figures_axis(
     fresh = step_series(lab.db, campaign.id, "1").cluster.lag_s
     lab.db.commit()
     roll_up(lab.pool, campaign.id, view.worst_run.id)
-    assert not lab.db.execute("SELECT FROM samples").rowcount
+    assert not lab.db.execute("SELECT FROM blocks").rowcount
     assert step_series(lab.db, campaign.id, "1").cluster.lag_s == pytest.approx(fresh)
     query = "SELECT max(lag_s) AS lag_s FROM reporting.series"
     assert lab.db.execute(query).fetchone()["lag_s"] == pytest.approx(worst_s)

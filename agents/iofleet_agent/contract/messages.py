@@ -3,7 +3,7 @@
     POST /register   Registration -> 204
     GET  /clock                   -> Clock
     POST /poll       Poll         -> Orders    (held for up to POLL_S; it is the heartbeat too)
-    POST /report     Report       -> 204       (idempotent)
+    POST /report     Report       -> 204, or Pace  (idempotent)
     POST /leave      Farewell     -> 204
 
 Times that end in `_at` are seconds since the epoch on the orchestrator's clock. A reader ignores
@@ -21,7 +21,7 @@ from iofleet_agent.contract.drivers import driver_for
 from iofleet_agent.contract.hosts import HostSnapshot
 from iofleet_agent.contract.options import Value
 
-PROTOCOL = 1
+PROTOCOL = 2
 POLL_S = 5.0
 # No fill job runs for longer than this, and an agent begins none unless the orchestrator has
 # answered within as long. So a fill ends at most twice this after the agent was last heard.
@@ -347,7 +347,8 @@ class Outcome:
 @dataclass(frozen=True)
 class Report:
     host: str
-    samples: list[Sample] = field(default_factory=list)
+    # Its workers' samples (see blocks.py), in base64.
+    block: str = ""
     outcomes: list[Outcome] = field(default_factory=list)
     # Workers whose facts changed between assignments.
     facts: list[WorkerFacts] = field(default_factory=list)
@@ -355,6 +356,15 @@ class Report:
     host_counters: str = ""
     snapshots: list[HostSnapshot] = field(default_factory=list)
     actions: list[ActionResult] = field(default_factory=list)
+    # Only an agent of protocol 1 sends this, and is told to upgrade.
+    samples: Optional[list[object]] = None
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Until the next answer, samples are gathered for so long. Other news goes at once."""
+
+    every_s: float
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from itertools import groupby
 
 import numpy as np
 
-from iofleet.analysis.series import Column, column_of, pieces_of
+from iofleet.analysis.second_counts import pieces_of
+from iofleet.analysis.series import Column, column_of
 from iofleet.analysis.table import Numbers
 from iofleet.model.grouping import grouped
 from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState, Pool

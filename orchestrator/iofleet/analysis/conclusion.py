@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
 from iofleet.analysis import due, figures, histograms
 from iofleet.analysis.intervals import LATE_S, counted
-from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s, visible_pause_s
+from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s
 from iofleet.analysis.table import Intervals
 from iofleet.model.actions import ActionRun
 from iofleet.model.figures import Rate
@@ -33,7 +34,7 @@ UNHEARD_S = LATE_S + 2
 
 @dataclass(frozen=True)
 class WorkerRun:
-    """All that one worker handed in for a step."""
+    """All that one assignment handed in. A worker has one for each load that it runs at once."""
 
     member: Member
     intervals: Intervals
@@ -64,7 +65,8 @@ def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
         _result(run, None if run.outcome.status == "finished" else _fault(run) or _CUT_SHORT)
         for run in runs
     ]
-    return _conclusion(runs, results, cancelled, Summary(Attendance.of(results)), [])
+    failed = {run.member.name for run in runs if _failed(run)}
+    return _conclusion(failed, results, cancelled, Summary(Attendance.of(results)), [])
 
 
 def measure(
@@ -89,8 +91,23 @@ def hosts_failed_by(actions: Iterable[ActionRun]) -> dict[str, float]:
     return since
 
 
+@dataclass(frozen=True)
+class _Part:
+    """What the step's summary needs of a run that counts, beside its tallies."""
+
+    worker: str
+    counted_s: float
+    longest_pause_s: float | None
+    # The shortest pause that can't have gone unseen.
+    visible_s: float
+    errors: int
+    ends_stalled: bool
+    # With a rate limit: the IOPS that were asked for and delivered, and the longest lag.
+    paced: tuple[float, float, float] | None
+
+
 def conclude_load(
-    runs: Sequence[WorkerRun],
+    runs: Iterable[WorkerRun],
     window: Window | None,
     *,
     cancelled: bool,
@@ -99,37 +116,41 @@ def conclude_load(
 ) -> Conclusion:
     """Only workers that were measured through the whole window count, and those that a fault took.
 
-    `failed_hosts` is None for a step without faults; see `hosts_failed_by`.
+    It holds one worker's runs at a time, so those have to come together. `failed_hosts` is None for
+    a step without faults; see `hosts_failed_by`.
     """
-    results = []
+    results, failed = [], set()
     hosts: dict[str, figures.Tallies] = {}
-    present = []
-    for run in runs:
-        error = _absence_of_totals(run, window) if timed else _absence(run, window)
-        taken = bool(error) and not timed and _taken_by_fault(run, failed_hosts or {})
-        if (error and not taken) or window is None:
-            results.append(_result(run, error))
+    parts: list[_Part] = []
+    starts: list[float] = []
+    for name, grouped in groupby(runs, lambda run: run.member.name):
+        own = list(grouped)
+        starts += [each.start_at for run in own for each in run.outcome.totals]
+        if any(map(_failed, own)):
+            failed.add(name)
+        errors = [_absence_of_totals(r, window) if timed else _absence(r, window) for r in own]
+        broken = [(run, error) for run, error in zip(own, errors, strict=True) if error]
+        absences = [e for run, e in broken if timed or not _taken_by_fault(run, failed_hosts or {})]
+        if absences or window is None:
+            cause = min(absences, key=lambda error: error == _CUT_SHORT, default=None)
+            results.append(_result(own[0], cause))
             continue
-        intervals, tallies = measure(run, window, timed)
-        span = intervals.span if intervals else window
-        if run.stalls:
-            tallies = due.with_due(tallies, run.stalls, span)
-        counted_s = intervals.whole_s
-        if taken:
-            error = f"it went missing with the fault: {error}"
-            counted_s += run.absent_s(window)
-            tallies = tallies.thinned(intervals.whole_s / counted_s)
-        present.append((run, span, tallies.read.iops + tallies.write.iops))
-        host = run.member.host
+        measured = [
+            _part(r, window, timed, taken=bool(e)) for r, e in zip(own, errors, strict=True)
+        ]
+        tallies, mine = figures.merge(t for t, _ in measured), [part for _, part in measured]
+        parts += mine
+        host = own[0].member.host
         hosts[host] = figures.merge([hosts[host], tallies]) if host in hosts else tallies
+        error = f"it went missing with the fault: {broken[0][1]}" if broken else None
         results.append(
             replace(
-                _result(run, error),
+                _result(own[0], error),
                 **vars(tallies.measurement()),
-                counted_s=counted_s,
-                longest_pause_s=run.longest_pause_s(span),
-                errors=None if failed_hosts is None or timed else int(intervals.errors.sum()),
-                lost=taken,
+                counted_s=max(part.counted_s for part in mine),
+                longest_pause_s=longest_of(part.longest_pause_s for part in mine),
+                errors=None if failed_hosts is None or timed else sum(p.errors for p in mine),
+                lost=bool(broken),
             )
         )
     summary = Summary(Attendance.of(results))
@@ -141,48 +162,71 @@ def conclude_load(
             window.length_s,
             longest_of(result.longest_pause_s for result in results),
             packed(cluster),
-            rate=_rate(present),
+            rate=_rate(parts),
             due_histograms=packed_due(cluster),
-            visible_pause_s=visible_pause_s(run.stalls for run, _, _ in present),
-            stalled=[run.member.name for run, span, _ in present if _ends_stalled(run, span)],
+            visible_pause_s=max(part.visible_s for part in parts),
+            stalled=list(dict.fromkeys(part.worker for part in parts if part.ends_stalled)),
             errors=figures.known_sum(each.errors for each in results if each.counts),
         )
-        if starts := [each.start_at for run in runs for each in run.outcome.totals]:
+        if starts:
             summary = replace(summary, start_skew_s=round(max(starts) - min(starts), 3))
     host_results = [HostResult(host=name, **vars(t.measurement())) for name, t in hosts.items()]
-    return _conclusion(runs, results, cancelled, summary, host_results)
+    return _conclusion(failed, results, cancelled, summary, host_results)
+
+
+def _part(
+    run: WorkerRun, window: Window, timed: StepPlan | None, *, taken: bool
+) -> tuple[figures.Tallies, _Part]:
+    intervals, tallies = measure(run, window, timed)
+    span, stalls = intervals.span if intervals else window, run.stalls
+    if stalls:
+        tallies = due.with_due(tallies, stalls, span)
+    counted_s = intervals.whole_s
+    if taken:
+        counted_s += run.absent_s(window)
+        tallies = tallies.thinned(intervals.whole_s / counted_s)
+    paced = None
+    if stalls and stalls.demand.iops:
+        iops = tallies.read.iops + tallies.write.iops or tallies.trim.iops
+        paced = stalls.demand.iops, iops, due.max_lag_s(stalls, span)
+    return tallies, _Part(
+        run.member.name,
+        counted_s,
+        run.longest_pause_s(span),
+        stalls.visible_s if stalls else LATE_S,
+        int(intervals.errors.sum()),
+        run.outcome.stalled and span.end_at >= run.intervals.span.end_at,
+        paced,
+    )
 
 
 def packed(tallies: figures.Tallies) -> dict[str, str]:
     return {
         name: histograms.to_text(tally.counts)
         for name, tally in vars(tallies).items()
-        if tally.ios or name != "undirected"
+        if tally.ios or name in ("read", "write")
     }
 
 
 def packed_due(tallies: figures.Tallies) -> dict[str, str]:
     both = {"read": tallies.read, "write": tallies.write}
+    if tallies.trim.due:
+        both["trim"] = tallies.trim
     if not any(tally.due for tally in both.values()):
         return {}
     return {name: histograms.to_text(tally.as_due().counts) for name, tally in both.items()}
 
 
-def _ends_stalled(run: WorkerRun, counted: Window) -> bool:
-    return run.outcome.stalled and counted.end_at >= run.intervals.span.end_at
-
-
-def _rate(present: Sequence[tuple[WorkerRun, Window, float]]) -> Rate | None:
-    """Each worker comes with the time that counts, and its IOPS in it."""
-    paced = [
-        (run.stalls.demand.iops, iops, due.max_lag_s(run.stalls, span))
-        for run, span, iops in present
-        if run.stalls and run.stalls.demand.iops
-    ]
+def _rate(parts: Sequence[_Part]) -> Rate | None:
+    paced = [part.paced for part in parts if part.paced]
     if not paced:
         return None
     asked, delivered, lags_s = zip(*paced, strict=True)
     return Rate(sum(asked), 100 * sum(delivered) / sum(asked), max(lags_s))
+
+
+def _failed(run: WorkerRun) -> bool:
+    return run.outcome.status in ("failed", "refused")
 
 
 def _fault(run: WorkerRun) -> str | None:
@@ -237,7 +281,7 @@ def _result(run: WorkerRun, error: str | None) -> WorkerResult:
 
 
 def _conclusion(
-    runs: Sequence[WorkerRun],
+    failed: Collection[str],
     results: list[WorkerResult],
     cancelled: bool,
     summary: Summary,
@@ -252,6 +296,5 @@ def _conclusion(
         return Conclusion("completed", None, summary, breakdown)
     if cancelled:
         return Conclusion("cancelled", None, summary, breakdown)
-    names = {result.worker for result in absent}
-    failed = any(r.outcome.status in ("failed", "refused") for r in runs if r.member.name in names)
-    return Conclusion("failed" if failed else "incomplete", error, summary, breakdown)
+    any_failed = any(result.worker in failed for result in absent)
+    return Conclusion("failed" if any_failed else "incomplete", error, summary, breakdown)

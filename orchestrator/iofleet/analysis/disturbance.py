@@ -130,7 +130,7 @@ def _seconds(span: Window) -> range:
 def _iops(runs: Sequence[WorkerRun], span: Window) -> Numbers:
     """A worker that is gone does none."""
     own = [_from(run.intervals, span.start_at) for run in runs]
-    series = series_of(own, _seconds(span), percentiles=False)
+    series = series_of(own, _seconds(span))
     return np.array([iops or 0.0 for iops in series.iops])
 
 
@@ -160,7 +160,7 @@ def _high_latency(runs: Sequence[WorkerRun], calm: Window, span: Window) -> Iter
 
     def means_us(within: Window) -> Numbers:
         own = [_from(each, within.start_at) for each in flowing]
-        return np.array(series_of(own, _seconds(within), percentiles=False).mean_us, float)
+        return np.array(series_of(own, _seconds(within)).mean_us, float)
 
     before_us = means_us(calm)
     if np.isnan(before_us).all():

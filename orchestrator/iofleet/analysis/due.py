@@ -40,6 +40,9 @@ def with_due(tallies: Tallies, stalls: Stalls, span: Window) -> Tallies:
     mean_wait_s = float(np.diff(waits_s) @ (shares[1:] + shares[:-1]) / 2)
     # In a stall over the whole span, all the I/Os are still owed.
     done = tallies.read.ios + tallies.write.ios
+    if tallies.trim.ios and not done:
+        due = _due(tallies.trim, round(ios), shares, mean_wait_s)
+        return replace(tallies, trim=replace(tallies.trim, due=due))
     reads = tallies.read.ios / done if done else stalls.demand.reads
     read, write = (
         replace(own, due=_due(own, round(part * ios), shares, mean_wait_s))

@@ -44,7 +44,7 @@ def _impact(event: Event, runs: Sequence[WorkerRun], span: Window, warmed_at: fl
     grid = range(max(math.ceil(span.start_at), second - BASELINE_S), math.floor(span.end_at))
     if not grid.start < second < grid.stop:
         return Impact(event.text, offset_s)
-    series = series_of([run.intervals for run in runs], grid, percentiles=False)
+    series = series_of([run.intervals for run in runs], grid)
     iops = [value or 0.0 for value in series.iops]
     baseline, after = statistics.median(iops[: second - grid.start]), iops[second - grid.start :]
     own_span = Window(event.at, span.end_at - PAUSE_START_ERROR_S)

@@ -193,7 +193,7 @@ def _period(
             parts.append(run.tallies(own))
     if not parts:
         return None
-    total = figures.merge(parts).total.figures()
+    total = figures.merge(parts).main.figures()
     return Period(
         round(span.start_at - warmed_at, 3),
         round(span.end_at - warmed_at, 3),

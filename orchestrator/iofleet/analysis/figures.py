@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from iofleet.analysis import histograms
-from iofleet.analysis.table import READ, WRITE, Intervals, Latencies, Numbers
+from iofleet.analysis.table import FLOW_COLUMNS, Intervals, Latencies, Numbers
 from iofleet.model.figures import PERCENTILES, Figures, Measurement
 from iofleet_agent.contract.messages import ProcessTotals
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, Value
@@ -55,10 +55,19 @@ class Tallies:
     write: Tally = field(default_factory=Tally)
     # Reads and writes that the generator counted together.
     undirected: Tally = field(default_factory=Tally)
+    # These two are no part of the total.
+    trim: Tally = field(default_factory=Tally)
+    flush: Tally = field(default_factory=Tally)
 
     @property
     def total(self) -> Tally:
         return _merged([self.read, self.write, self.undirected])
+
+    @property
+    def main(self) -> Tally:
+        """The total, unless the load only trims."""
+        total = self.total
+        return self.trim if self.trim.ios and not total.ios else total
 
     def without_counts(self) -> Tallies:
         return Tallies(*(replace(tally, counts=_NO_COUNTS) for tally in vars(self).values()))
@@ -77,6 +86,8 @@ class Tallies:
             self.total.figures(),
             self.read.figures() if self.read.ios or self.read.due else None,
             self.write.figures() if self.write.ios or self.write.due else None,
+            flush=replace(self.flush.figures(), bytes_per_s=None) if self.flush.ios else None,
+            trim=self.trim.figures() if self.trim.ios else None,
         )
 
 
@@ -103,9 +114,11 @@ def weighted_mean(means: Sequence[float | None], weights: Sequence[float]) -> fl
 def of_worker(whole: Intervals) -> Tallies:
     """Stalled time stays in the denominator."""
     sums, seconds = whole.table.sum(axis=0), whole.whole_s
-    return Tallies(
-        _tally(sums[READ], whole.read, seconds), _tally(sums[WRITE], whole.write, seconds)
+    read, write, trim, flush = (
+        _tally(sums[flow], latencies, seconds)
+        for flow, latencies in zip(FLOW_COLUMNS, whole.latencies, strict=True)
     )
+    return Tallies(read, write, trim=trim, flush=flush)
 
 
 def of_processes(totals: Iterable[ProcessTotals], pattern: Value) -> Tallies:
@@ -124,12 +137,8 @@ def _of_process(totals: ProcessTotals) -> Tally:
 
 def merge(workers: Iterable[Tallies]) -> Tallies:
     """Rates add up, and so do histograms; no percentile is ever averaged."""
-    workers = list(workers)
-    return Tallies(
-        _merged([w.read for w in workers]),
-        _merged([w.write for w in workers]),
-        _merged([w.undirected for w in workers]),
-    )
+    each = zip(*(vars(own).values() for own in workers), strict=True)
+    return Tallies(*map(_merged, each))
 
 
 def _tally(sums: Numbers, latencies: Latencies, seconds: float) -> Tally:
@@ -141,6 +150,8 @@ def _tally(sums: Numbers, latencies: Latencies, seconds: float) -> Tally:
 
 
 def _merged(tallies: Sequence[Tally]) -> Tally:
+    if len(tallies) == 1:
+        return tallies[0]
     filled = [tally.counts for tally in tallies if tally.counts is not _NO_COUNTS] or [_NO_COUNTS]
     any_due = any(tally.due for tally in tallies)
     return Tally(

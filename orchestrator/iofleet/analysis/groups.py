@@ -21,7 +21,7 @@ def group_results(
     results = {}
     for group in groups:
         own = [run for run in runs if run.group == group.name]
-        names = [run.member.name for run in own]
+        names = list(dict.fromkeys(run.member.name for run in own))
         if not own:
             results[group.name] = GroupResult(workers=names, start_s=group.start_s)
             continue

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from iofleet_agent.contract import histogram
 
 Counts = NDArray[np.uint64]
+# Histograms as the rows of a matrix: their indices, its buckets, and the matrix.
+Stack = tuple[NDArray[np.intp], slice, Counts]
 # fio's buckets end at 17 s. A wait from the due time can last as long as a step: up to 13 days.
 LONG_BUCKETS = histogram.BUCKETS + 16 * 64
 LONG_MIDPOINTS_US = np.array([histogram.midpoint_ns(i) for i in range(LONG_BUCKETS)]) / 1000
@@ -45,8 +47,8 @@ def add(counts: Counts, packed: bytes) -> None:
     counts[first : first + length] += np.frombuffer(packed[histogram.HEADER.size :], f"<u{width}")
 
 
-def stacked(packed: Sequence[bytes]) -> Iterator[tuple[NDArray[np.intp], slice, Counts]]:
-    """The histograms as rows of a few matrices: each with its rows' indices, and its buckets."""
+def stacked(packed: Sequence[bytes]) -> Iterator[Stack]:
+    """The histograms as rows of a few matrices."""
     skip = histogram.HEADER.size
     for base in range(0, len(packed), _STACKED):
         part = packed[base : base + _STACKED]
@@ -75,18 +77,26 @@ def merged(packed: Sequence[bytes]) -> Counts:
             add(counts, each)
         return counts
     for _, where, matrix in stacked(packed):
-        # Narrow sums are twice as fast, and so few narrow counts can't overflow them.
-        counts[where] += matrix.sum(axis=0, dtype=np.uint32 if matrix.itemsize < 4 else np.uint64)
+        counts[where] += summed(matrix)
     return counts
 
 
-def pack(counts: Counts) -> bytes:
+def wide_enough(matrix: Counts) -> type[np.uint32 | np.uint64]:
+    """For the sum of a stack's row or column. Narrow sums are twice as fast."""
+    return np.uint32 if matrix.itemsize < 4 else np.uint64
+
+
+def summed(matrix: Counts) -> Counts:
+    return np.asarray(matrix.sum(axis=0, dtype=wide_enough(matrix)))
+
+
+def pack(counts: Counts, first: int = 0) -> bytes:
     used = np.flatnonzero(counts)
     if not used.size:
         return b""
     width = np.min_scalar_type(counts.max()).itemsize
     body = counts[used[0] : used[-1] + 1].astype(f"<u{width}").tobytes()
-    return histogram.HEADER.pack(used[0], width) + body
+    return histogram.HEADER.pack(first + used[0], width) + body
 
 
 def to_text(counts: Counts) -> str:
@@ -132,20 +142,3 @@ def percentiles_us(
 def _share(percent: float) -> Fraction:
     """Exact, since 99.9 / 100 × 10,000 is a hair over 9,990 in floating point."""
     return Fraction(str(percent)) / 100
-
-
-def percentiles_by_row(
-    counts: NDArray[np.float32], percents: Sequence[float]
-) -> list[list[float | None]]:
-    """For each percent, that of each row. The counts may be shares of I/Os."""
-    columns: list[list[float | None]] = [[] for _ in percents]
-    for base in range(0, len(counts), _STACKED):
-        part = counts[base : base + _STACKED]
-        used = np.flatnonzero(part.any(axis=0))
-        low, high = (used[0], used[-1] + 1) if used.size else (0, 1)
-        cumulative = part[:, low:high].cumsum(axis=1, dtype=np.float64)
-        ios = cumulative[:, -1:]
-        for column, percent in zip(columns, percents, strict=True):
-            values = MIDPOINTS_US[low + (cumulative >= ios * (percent / 100)).argmax(axis=1)]
-            column += [v if n else None for v, n in zip(values.tolist(), ios[:, 0], strict=True)]
-    return columns

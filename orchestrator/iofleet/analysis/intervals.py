@@ -9,7 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
-from iofleet.analysis.table import END_AT, ERRORS, OWN_S, START_AT, Intervals, Latencies, Rows
+from iofleet.analysis.table import (
+    END_AT,
+    ERRORS,
+    OWN_S,
+    READ,
+    START_AT,
+    TRIM,
+    WRITE,
+    Intervals,
+    Latencies,
+    Rows,
+)
 from iofleet.model.step import Window
 
 # Snapshots come each second. An interval longer than this holds a stall.
@@ -20,12 +31,15 @@ _BUNCHED_S = 0.3
 _FEW = 8
 # Counts differ by this many by chance.
 _FEW_IOS = 20
+# Rows are joined only if each is within this share of their mean rate, and none is near an edge.
+_LEVEL, _NEAR_ROWS = 0.25, 2
 
 
 def regular(intervals: Intervals) -> NDArray[np.bool_]:
     """Those that are neither late nor of a bunch, and so can be read without their neighbours."""
     length_s = intervals.length_s
-    return (length_s <= LATE_S) & (intervals.table[:, OWN_S] - length_s <= _BUNCHED_S)
+    early_s = intervals.table[:, OWN_S] - length_s
+    return (length_s <= LATE_S) & (early_s <= _BUNCHED_S) & (-early_s <= _BUNCHED_S / 2)
 
 
 def join_bunched(whole: Intervals) -> Intervals:
@@ -68,18 +82,47 @@ def condensed(intervals: Intervals, edges: Sequence[float]) -> Intervals:
     Latencies stay exact for any window that begins and ends at an edge, and for no other.
     """
     stretch = stretches(intervals, edges)
-    read, write = (_merged(each, stretch) for each in (intervals.read, intervals.write))
-    return Intervals(intervals.table, read, write)
+    return Intervals(intervals.table, *(_merged(each, stretch) for each in intervals.latencies))
+
+
+def coarsened(intervals: Intervals, edges: Sequence[float], most: int) -> Intervals:
+    """Without latencies, and with up to `most` rows at a time joined where the load was level.
+
+    It serves for sums and rates only, since a joined row would pass for a stall.
+    """
+    if most < 2:
+        return Intervals(intervals.table)
+    numbers, near = np.arange(len(intervals)), np.zeros(len(intervals), np.bool_)
+    for row in [0, len(intervals), *intervals.start_at.searchsorted(edges).tolist()]:
+        near[max(0, row - _NEAR_ROWS) : row + _NEAR_ROWS] = True
+    begins = (numbers % most == 0) | near | np.roll(near, 1)
+    firsts, lot = np.flatnonzero(begins), begins.cumsum() - 1
+    length_s = intervals.length_s
+    share = length_s / np.maximum(np.add.reduceat(length_s, firsts), 1e-9)[lot]
+    for flow in (READ, WRITE, TRIM):
+        ios = intervals.table[:, flow.start]
+        if ios.any():
+            level = np.add.reduceat(ios, firsts)[lot] * share
+            off = np.abs(ios - level) > _LEVEL * level + _FEW_IOS
+            begins |= np.logical_or.reduceat(off, firsts)[lot]
+    firsts = np.flatnonzero(begins)
+    table = np.add.reduceat(intervals.table.T, firsts, axis=1).T
+    table[:, START_AT] = intervals.start_at[firsts]
+    table[:, END_AT] = intervals.end_at[np.append(firsts[1:], len(intervals)) - 1]
+    return Intervals(table)
 
 
 def stretches(intervals: Intervals, edges: Sequence[float]) -> Rows:
     """A rising number for each interval, which only those between the same two edges share."""
-    times = intervals.table[:, [START_AT, END_AT]]
-    passed = np.searchsorted(edges, times) + np.searchsorted(edges, times, "right")
-    return np.asarray(passed.sum(axis=1))
+    passed = np.zeros(len(intervals), np.intp)
+    for times in (intervals.start_at, intervals.end_at):
+        passed += np.searchsorted(edges, times) + np.searchsorted(edges, times, "right")
+    return passed
 
 
 def _merged(latencies: Latencies, stretch: Rows) -> Latencies:
+    if len(latencies.packed) < _FEW:
+        return latencies
     cuts = np.flatnonzero(np.diff(stretch[latencies.rows])) + 1
     packed: list[bytes] = []
     rows: list[int] = []
@@ -107,7 +150,7 @@ def pauses_apart(whole: Intervals, around: Intervals) -> Intervals:
     places = np.arange(len(whole)) + split.cumsum() - split
     stalled_at, busy = (whole.start_at + busy_s)[split], places[split]
     table[busy, END_AT] = table[busy + 1, START_AT] = stalled_at
-    table[busy + 1, OWN_S:ERRORS] = 0
+    table[busy + 1, OWN_S:ERRORS] = table[busy + 1, ERRORS + 1 :] = 0
     # What was stuck and then timed out failed in the pause.
     table[busy, ERRORS] = 0
     return whole.rearranged(table, places)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from iofleet.analysis.series import pieces_of
+from iofleet.analysis.second_counts import pieces_of
 from iofleet.analysis.stalls import SHORTEST_PAUSE_S, Stalls, lag_before_s
 from iofleet.analysis.table import Intervals, Numbers
 

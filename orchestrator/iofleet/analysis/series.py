@@ -7,9 +7,10 @@ proportion, so that their sum has no sawtooth.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -17,15 +18,26 @@ from numpy.typing import NDArray
 
 from iofleet.analysis import histograms
 from iofleet.analysis.intervals import pauses_apart
-from iofleet.analysis.table import READ, WRITE, Intervals, Latencies, Numbers, Rows
-from iofleet_agent.contract.histogram import BUCKETS
+from iofleet.analysis.second_counts import (
+    Percentiles,
+    SecondCounts,
+    Sheet,
+    WholeCounts,
+    pieces_of,
+)
+from iofleet.analysis.table import FLUSH, READ, TRIM, WRITE, Intervals, Numbers, Rows
 
 Column = list[float | None]
-# A histogram for each second.
-Counts = NDArray[np.float32]
-# For each second: the time covered, reads, writes, bytes, summed latency and errors.
+# For each second: the time covered, reads, writes, their bytes and summed latency, errors, trims,
+# their bytes and summed latency, and flushes.
 Sums = NDArray[np.float64]
-_SUMS = 6
+SUMS = 10
+COVERED = 0
+# Percentiles are of the first so many flows: reads and writes.
+TIMED_FLOWS = 2
+# What packing has taken out of a host's samples: sheets, each lot after a time that neither it
+# nor a later lot begins before.
+Folded = Iterable[tuple[float, Sequence[Sheet]]]
 _BATCH_ROWS = 4096
 
 
@@ -35,6 +47,7 @@ class Series:
 
     # How many of the workers were measured in that second. A part of a second counts in part.
     workers: list[float]
+    # Reads and writes. Where there are only trims, this, the bytes and the mean are theirs.
     iops: Column
     read_iops: Column
     write_iops: Column
@@ -46,6 +59,9 @@ class Series:
     errors: Column
     # The furthest that a worker was behind its set rate. Only the cluster's, in a step with faults.
     lag_s: Column
+    # Null for a load without them.
+    trim_iops: Column
+    flush_iops: Column
 
 
 @dataclass(frozen=True)
@@ -64,135 +80,131 @@ def grid_of(spans: Iterable[tuple[float, float]]) -> range:
     return range(math.floor(min(times)), math.ceil(max(times))) if times else range(0)
 
 
-def series_of(workers: Sequence[Intervals], grid: range, *, percentiles: bool = True) -> Series:
-    counts = _no_counts(grid) if percentiles else None
-    sums = np.zeros((_SUMS, len(grid)))
+def series_of(workers: Sequence[Intervals], grid: range) -> Series:
+    """Without percentiles."""
+    sums = np.zeros((SUMS, len(grid)))
     for batch in _batches(pauses_apart(own, own) for own in workers):
-        sums += _spread(batch, grid, counts)
-    return _series(sums, counts)
+        sums += sums_of(batch, grid)
+    return series_from(sums)
 
 
-def iops_of_each(workers: Sequence[Intervals], grid: range) -> list[Column]:
-    parts = [pauses_apart(own, own) for own in workers]
-    whole = Intervals.chained(parts)
+def iops_of_each(whole: Intervals, owners: Rows, count: int, grid: range) -> list[Column]:
+    """`owners` has, for each row, which of `count` workers it is of."""
     rows, seconds, shares = pieces_of(whole.start_at, whole.end_at, grid)
-    owners = np.repeat(np.arange(len(parts)), [len(own) for own in parts])
-    cells, size = owners[rows] * len(grid) + seconds, len(parts) * len(grid)
-    ios, covered = (np.bincount(cells, v[rows] * shares, size) for v in (whole.ios, whole.length_s))
-    iops = column_of(ios.astype(np.float64), covered.astype(np.float64))
-    return [iops[first : first + len(grid)] for first in range(0, size, len(grid))]
+    cells, table = owners[rows] * len(grid) + seconds, whole.table
+    ios, trims, covered = (
+        np.bincount(cells, v[rows] * shares, count * len(grid)).astype(float).reshape(count, -1)
+        for v in (
+            table[:, READ.start] + table[:, WRITE.start],
+            table[:, TRIM.start],
+            whole.length_s,
+        )
+    )
+    iops = column_of(np.where(ios.any(axis=1, keepdims=True), ios, trims).ravel(), covered.ravel())
+    return [iops[first : first + len(grid)] for first in range(0, len(iops), len(grid))]
 
 
 def levels_of(
-    workers: Iterable[tuple[str, Intervals]],
+    loads: Iterable[tuple[str, Intervals]],
     hosts: Mapping[str, str],
     grid: range,
     *,
+    folded: Callable[[str], Folded] = lambda _host: (),
     undirected: bool = False,
     count_errors: bool = False,
 ) -> Iterator[ScopedSeries]:
-    """Holds one worker at a time, so those of a host have to come together.
+    """Holds one load at a time, so those of a worker, and of a host, have to come together.
 
-    `hosts` names each worker's host. If `undirected`, the reads stand for the writes too.
+    Each comes with its worker's name, and `hosts` names that one's host. If `undirected`, the
+    reads stand for the writes too.
     """
 
-    def series(sums: Sums, counts: Counts | None) -> Series:
-        whole = _series(sums, counts)
+    def series(sums: Sums, percentiles: Percentiles | None) -> Series:
+        whole = series_from(sums, percentiles)
         unknown: Column = [None] * len(grid)
         whole = whole if count_errors else replace(whole, errors=unknown)
         return replace(whole, read_iops=unknown, write_iops=unknown) if undirected else whole
 
-    all_sums, all_counts = np.zeros((_SUMS, len(grid))), _no_counts(grid)
-    for host, own in groupby(workers, key=lambda worker: hosts[worker[0]]):
-        host_sums, counts = np.zeros_like(all_sums), _no_counts(grid)
-        for name, intervals in own:
-            sums = _spread(pauses_apart(intervals, intervals), grid, counts)
+    all_sums, all_counts = np.zeros((SUMS, len(grid))), SecondCounts()
+    for host, own in groupby(loads, key=lambda load: hosts[load[0]]):
+        host_sums, counts = np.zeros_like(all_sums), SecondCounts()
+        for name, parts in groupby(own, key=itemgetter(0)):
+            sums = _of_worker((part for _, part in parts), grid, counts)
             host_sums += sums
             yield ScopedSeries("worker", name, series(sums, None))
-        yield ScopedSeries("host", host, series(host_sums, counts))
+        percentiles = Percentiles(grid)
+        for sheet in _finished(counts, folded(host)):
+            percentiles.add(sheet)
+            all_counts.add(sheet)
+        yield ScopedSeries("host", host, series(host_sums, percentiles))
         all_sums += host_sums
-        all_counts += counts
-    yield ScopedSeries("cluster", "", series(all_sums, all_counts), list(_whole_counts(all_counts)))
+    percentiles, whole = Percentiles(grid), WholeCounts(grid)
+    for sheet in all_counts.take():
+        percentiles.add(sheet)
+        whole.add(sheet)
+    yield ScopedSeries("cluster", "", series(all_sums, percentiles), whole.packed)
 
 
-def _whole_counts(counts: Counts) -> Iterator[bytes]:
-    """Rounded so that the running total stays whole, which loses no I/O of a thin tail."""
-    total, given = np.zeros(BUCKETS), np.zeros(BUCKETS)
-    for second in counts:
-        total += second
-        before, given = given, total.round()
-        yield histograms.pack((given - before).astype(np.uint64))
+def _of_worker(loads: Iterable[Intervals], grid: range, counts: SecondCounts) -> Sums:
+    """Their histograms are added to `counts`."""
+    each = []
+    for load in loads:
+        own = pauses_apart(load, load)
+        each.append(sums_of(own, grid))
+        for latencies in own.latencies[:TIMED_FLOWS]:
+            for which, buckets, matrix in histograms.stacked(latencies.packed):
+                rows = latencies.rows[which]
+                counts.spread(own.start_at[rows], own.end_at[rows], buckets.start, matrix, grid)
+    sums: Sums = np.sum(each, axis=0)
+    sums[COVERED] = np.max([own[COVERED] for own in each], axis=0)
+    return sums
 
 
-def _no_counts(grid: range) -> Counts:
-    return np.zeros((len(grid), BUCKETS), np.float32)
+def _finished(counts: SecondCounts, folded: Folded) -> Iterator[Sheet]:
+    """Each second as soon as nothing more can come for it, so that few are held."""
+    for start_at, sheets in folded:
+        yield from counts.take(start_at)
+        for sheet in sheets:
+            counts.add(sheet)
+    yield from counts.take()
 
 
 def _batches(workers: Iterable[Intervals]) -> Iterator[Intervals]:
     """Many short workers as one table, since each call of NumPy costs as much as many rows."""
-    batch: list[Intervals] = []
+    batch: list[Numbers] = []
     rows = 0
     for own in workers:
-        batch.append(own)
+        batch.append(own.table)
         rows += len(own)
         if rows >= _BATCH_ROWS:
-            yield Intervals.chained(batch)
+            yield Intervals(np.concatenate(batch))
             batch, rows = [], 0
     if batch:
-        yield Intervals.chained(batch)
+        yield Intervals(np.concatenate(batch))
 
 
-def pieces_of(start_at: Numbers, end_at: Numbers, grid: range) -> tuple[Rows, Rows, Numbers]:
-    """For each part of an interval in one second: its row, that second's index, and its share."""
-    first = np.floor(start_at)
-    stop = np.minimum(np.maximum(first + 1, np.ceil(end_at)), grid.stop)
-    first = np.maximum(first, grid.start)
-    spanned = np.maximum(stop - first, 0).astype(np.intp)
-    rows = np.repeat(np.arange(len(first)), spanned)
-    seconds = first[rows] + np.arange(len(rows)) - (spanned.cumsum() - spanned)[rows]
-    start_at, end_at = start_at[rows], end_at[rows]
-    overlap_s = np.minimum(end_at, seconds + 1) - np.maximum(start_at, seconds)
-    shares = np.divide(
-        overlap_s, end_at - start_at, out=np.ones(len(rows)), where=end_at > start_at
-    )
-    return rows, (seconds - grid.start).astype(np.intp), shares
-
-
-def _spread(intervals: Intervals, grid: range, counts: Counts | None) -> Sums:
-    """The sums for each second. The histograms are added to `counts`."""
+def sums_of(intervals: Intervals, grid: range) -> Sums:
+    """Each interval is spread evenly over its time, be it late or not."""
     rows, seconds, shares = pieces_of(intervals.start_at, intervals.end_at, grid)
-    read, write = intervals.table[:, READ].T, intervals.table[:, WRITE].T
-    values = (intervals.length_s, read[0], write[0], read[1] + write[1], read[2] + write[2])
-    if counts is not None:
-        for latencies in (intervals.read, intervals.write):
-            _spread_counts(intervals, latencies, grid, counts)
-    sums = (np.bincount(seconds, v[rows] * shares, len(grid)) for v in (*values, intervals.errors))
-    return np.array(list(sums), float)
+    read, write, trim, flush = (intervals.table[:, flow].T for flow in (READ, WRITE, TRIM, FLUSH))
+    both = read[0], write[0], read[1] + write[1], read[2] + write[2]
+    sums = np.zeros((SUMS, len(grid)))
+    columns = intervals.length_s, *both, intervals.errors, *trim, flush[0]
+    for own, values in zip(sums, columns, strict=True):
+        if values.any():
+            own += np.bincount(seconds, values[rows] * shares, len(grid))
+    return sums
 
 
-def _spread_counts(intervals: Intervals, latencies: Latencies, grid: range, counts: Counts) -> None:
-    # Imported here, since it would add a tenth of a second to every start.
-    from scipy.sparse import csr_array
-
-    for which, buckets, matrix in histograms.stacked(latencies.packed):
-        owners = latencies.rows[which]
-        rows, seconds, shares = pieces_of(
-            intervals.start_at[owners], intervals.end_at[owners], grid
-        )
-        if len(rows):
-            first, stop = seconds.min(), seconds.max() + 1
-            places, shape = (seconds - first, rows), (stop - first, len(matrix))
-            weights = csr_array((shares.astype(np.float32), places), shape)
-            counts[first:stop, buckets] += weights @ matrix.astype(np.float32)
-
-
-def _series(sums: Sums, counts: Counts | None) -> Series:
-    covered, reads, writes, moved, latency, errors = sums
+def series_from(sums: Sums, percentiles: Percentiles | None = None) -> Series:
+    covered, reads, writes, moved, latency, errors, trims, trimmed, trim_latency, flushes = sums
     ios = reads + writes
     unknown: Column = [None] * len(covered)
-    p50_us, p99_us = (
-        (unknown, unknown) if counts is None else histograms.percentiles_by_row(counts, (50, 99))
-    )
+    p50_us, p99_us = unknown, unknown
+    if percentiles is not None:
+        p50_us, p99_us = (column_of(us, np.nan_to_num(us), None) for us in percentiles.values_us)
+    if not ios.any():
+        ios, moved, latency = trims, trimmed, trim_latency
     return Series(
         workers=covered.round(3).tolist(),
         iops=column_of(ios, covered),
@@ -205,11 +217,13 @@ def _series(sums: Sums, counts: Counts | None) -> Series:
         p99_us=p99_us,
         errors=column_of(errors, covered),
         lag_s=unknown,
+        trim_iops=column_of(trims, covered) if trims.any() else unknown,
+        flush_iops=column_of(flushes, covered) if flushes.any() else unknown,
     )
 
 
-def column_of(values: Numbers, known: Numbers, digits: int = 2) -> Column:
-    cells: Column = values.round(digits).tolist()
+def column_of(values: Numbers, known: Numbers, digits: int | None = 2) -> Column:
+    cells: Column = (values if digits is None else values.round(digits)).tolist()
     for index in np.flatnonzero(known == 0).tolist():
         cells[index] = None
     return cells

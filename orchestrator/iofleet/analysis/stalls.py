@@ -5,6 +5,7 @@ fio reports neither. Both are worked out for each interval, from its count and i
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from iofleet.analysis import histograms
 from iofleet.analysis.intervals import LATE_S, pauses_apart, stretches, touching, usual_iops
-from iofleet.analysis.table import OWN_S, READ, WRITE, Intervals, Numbers, Rows
+from iofleet.analysis.table import FLOW_COLUMNS, OWN_S, Intervals, Numbers, Rows
 from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import BUCKETS
 
@@ -45,7 +46,7 @@ class Demand:
     iops: float | None = None
     # The standard deviation of the gaps between a job's I/Os, over their mean.
     variation: float = 0.0
-    # The time of a flush is in no I/O's latency.
+    # The time of a flush is in no I/O's latency, and not every fio reports it apart.
     flushes: bool = False
     # The share of `iops` that are reads.
     reads: float = 1.0
@@ -54,6 +55,11 @@ class Demand:
     def gap_s(self) -> float:
         """Between two I/Os of one job."""
         return self.jobs / self.iops if self.iops else 0.0
+
+    @property
+    def least_slow_s(self) -> float:
+        """A faster I/O holds nothing up, whatever the usual latency."""
+        return self.gap_s if self.iops else SHORTEST_PAUSE_S
 
     @property
     def longest_gap_s(self) -> float:
@@ -115,9 +121,9 @@ def stalls_of(
 
     The holdups are merged between the sorted `edges`, as `condensed` merges histograms.
     """
-    counts = histograms.merged([*joined.read.packed, *joined.write.packed])
+    counts = histograms.merged([*joined.read.packed, *joined.write.packed] or joined.trim.packed)
     usual_s = (histograms.percentile_us(counts, 50) or 0.0) / 1e6
-    slow_s = max(_SLOW * usual_s, demand.gap_s if demand.iops else SHORTEST_PAUSE_S)
+    slow_s = max(_SLOW * usual_s, demand.least_slow_s)
     slow = _slow_ios(samples, slow_s)
     # With a rate limit, fio waits for all that a job has in flight before it lets the job sleep.
     stall_s = _nth_slowest_s(slow, 1 if demand.iops else demand.least_depth, len(samples))
@@ -130,7 +136,7 @@ def stalls_of(
     # A job that is stuck holds the snapshot up, so a stall is shorter than its sample.
     stall_s = np.minimum(stall_s, np.maximum(span_s - SHORTEST_PAUSE_S / 2, held_s))
     if demand.iops:
-        latency_s = (samples.table[:, READ.stop - 1] + samples.table[:, WRITE.stop - 1]) / 1e9
+        latency_s = samples.table[:, [flow.stop - 1 for flow in FLOW_COLUMNS]].sum(axis=1) / 1e9
         lag_s = _lag_s(span_s - samples.ended / demand.iops, span_s, latency_s, demand)
         busy = float(np.median(latency_s / np.maximum(span_s, 1e-3))) / demand.jobs / demand.depth
         untimed_s = _untimed_s(span_s, held_s, lag_s, stall_s, demand)
@@ -139,7 +145,7 @@ def stalls_of(
         owners = joined.start_at.searchsorted(samples.start_at, "right") - 1
         holdups = _merged(stops, stretches(joined, edges)[owners], samples.start_at)
         catch_up = _catch_up(slow, stops, samples.ios, latency_s, lag_s, usual_s, demand)
-    blind = demand.flushes or not counts.any()
+    blind = (demand.flushes and not samples.flush.packed) or not counts.any()
     visible_s = max(LATE_S if blind else SHORTEST_PAUSE_S, slow_s)
     if samples.errors.any():
         # A spell of nothing but errors is sure to show only if a whole sample lies in it.
@@ -168,10 +174,15 @@ class _Cells:
         return np.bincount(self.rows, summed, samples).astype(np.float64)
 
 
+def first_bucket(slow_s: float) -> int:
+    """Of those whose I/Os take at least that long."""
+    return int(_MIDPOINTS_S.searchsorted(slow_s))
+
+
 def _slow_ios(samples: Intervals, slow_s: float) -> _Cells:
-    first = int(_MIDPOINTS_S.searchsorted(slow_s))
+    first = first_bucket(slow_s)
     found = [np.zeros((3, 0), np.intp)]
-    for latencies in (samples.read, samples.write):
+    for latencies in samples.latencies:
         for which, buckets, matrix in histograms.stacked(latencies.packed):
             low = max(first, buckets.start)
             part = matrix[:, low - buckets.start :]
@@ -213,7 +224,10 @@ def _held_s(samples: Intervals, stall_s: Numbers, demand: Demand) -> Numbers:
     """
     own_s = samples.table[:, OWN_S]
     delay_s, near = samples.end_at - own_s.cumsum(), 5
-    least_s = sliding_window_view(np.pad(delay_s, near, constant_values=np.inf), near).min(axis=1)
+    padded = np.concatenate([np.full(near, np.inf), delay_s, np.full(near, np.inf)])
+    least_s = functools.reduce(
+        np.minimum, (padded[n : len(padded) - near + 1 + n] for n in range(near))
+    )
     # Of the neighbours before and after. Where the delay has changed for good, the longer holds.
     sides_s = np.array([least_s[: -near - 1], least_s[near + 1 :]])
     usual_s = np.where(np.isfinite(sides_s), sides_s, delay_s.min()).max(axis=0)
@@ -375,8 +389,3 @@ def _failing_edges_s(parts: Intervals, usual: float, spells: int) -> Numbers:
 
 def longest_of(pauses_s: Iterable[float | None]) -> float | None:
     return max(filter(None, pauses_s), default=None)
-
-
-def visible_pause_s(stalls: Iterable[Stalls | None]) -> float:
-    """The shortest pause that can't have gone unseen on any of the workers."""
-    return max(each.visible_s if each else LATE_S for each in stalls)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,9 @@ START_AT, END_AT, OWN_S, CPU_MS = range(4)
 READ, WRITE = slice(4, 7), slice(7, 10)
 # I/Os that failed. They are in neither direction.
 ERRORS = 10
-COLUMNS = 11
+TRIM, FLUSH = slice(11, 14), slice(14, 17)
+COLUMNS = 17
+FLOW_COLUMNS = (READ, WRITE, TRIM, FLUSH)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Latencies:
 
     def moved(self, places: Rows) -> Latencies:
         """`places` has each row's new number, or -1 if it is dropped."""
+        if not self.packed:
+            return self
         rows = places[self.rows]
         kept = np.flatnonzero(rows >= 0)
         if len(kept) == len(rows):
@@ -46,18 +49,12 @@ class Intervals:
     table: Numbers = field(default_factory=lambda: np.zeros((0, COLUMNS)))
     read: Latencies = _NONE
     write: Latencies = _NONE
+    trim: Latencies = _NONE
+    flush: Latencies = _NONE
 
-    @classmethod
-    def chained(cls, parts: Sequence[Intervals]) -> Intervals:
-        bases = list(accumulate(map(len, parts), initial=0))
-        read, write = (
-            Latencies(
-                [each for own in way for each in own.packed],
-                np.concatenate([own.rows + base for own, base in zip(way, bases, strict=False)]),
-            )
-            for way in ([part.read for part in parts], [part.write for part in parts])
-        )
-        return cls(np.concatenate([part.table for part in parts]), read, write)
+    @property
+    def latencies(self) -> tuple[Latencies, ...]:
+        return self.read, self.write, self.trim, self.flush
 
     @property
     def start_at(self) -> Numbers:
@@ -78,7 +75,9 @@ class Intervals:
 
     @property
     def ios(self) -> Numbers:
-        return self.table[:, READ.start] + self.table[:, WRITE.start]
+        """Its reads and writes or, if it has none, its trims."""
+        ios = self.table[:, READ.start] + self.table[:, WRITE.start]
+        return ios if ios.any() else ios + self.table[:, TRIM.start]
 
     @property
     def errors(self) -> Numbers:
@@ -104,7 +103,7 @@ class Intervals:
 
     def rearranged(self, table: Numbers, places: Rows) -> Intervals:
         """Another table, into whose rows `places` puts the histograms of each of these."""
-        return Intervals(table, self.read.moved(places), self.write.moved(places))
+        return Intervals(table, *(each.moved(places) for each in self.latencies))
 
     def __len__(self) -> int:
         return len(self.table)

@@ -20,11 +20,14 @@ from iofleet_agent.contract.messages import Job
 
 @dataclass(frozen=True)
 class WorkerEvidence:
+    """Of one assignment. A worker that runs several loads at once has one for each."""
+
     member: Member
     # In a mixed load.
     group: str | None
     jobs: list[Job]
-    # All of its intervals, and those that the window counts.
+    # All of its intervals, and those that the window counts. Only a step with faults is sure to
+    # have their latencies, and a row for each: see `coarsened`.
     intervals: Intervals
     counted: Intervals
     # Their latencies are in `histogram`, packed: unpacked, they take 45 KB for each worker.

@@ -46,6 +46,8 @@ def orders_for(db: Connection, requests: Sequence[OrdersRequest]) -> list[Orders
     hosts = fleet.own_hosts(db, [(request.token_id, request.poll.host) for request in requests])
     heard = {}
     for host, request in zip(hosts, requests, strict=True):
+        if host.instance == fleet.OUTDATED:
+            raise ConflictError(fleet.outdated(host.name))
         if host.instance != request.poll.instance:
             raise ConflictError(
                 f"another agent has registered as {host.name}; give each its own `host`"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 
 from iofleet import checks
 from iofleet.analysis import histograms, steadiness
@@ -18,12 +19,14 @@ from iofleet.analysis.conclusion import (
 from iofleet.analysis.events import impacts
 from iofleet.analysis.faults import FaultTimes, fault_impacts, period_edges, times_of, with_periods
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import LATE_S, condensed
+from iofleet.analysis.intervals import LATE_S, coarsened, condensed, join_bunched
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Intervals
 from iofleet.checks import arrival
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.checks.waivers import Waivers
+from iofleet.engine.packing import edges_of
+from iofleet.engine.step_reading import loads_of
 from iofleet.model.actions import first_fault_at
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import StepPlan
@@ -37,6 +40,8 @@ from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.messages import Job
 
 _QUIET_S = 5
+# Of all workers together. A step that has more is held with several seconds to a row.
+_MOST_ROWS = 400_000
 # A worker's first sample is dated back by fio's runtime, which is only so exact.
 _START_MARGIN_S = 0.1
 
@@ -46,17 +51,23 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     jobs = assignments.jobs_of_step(db, step.id)
     acted = actions.of_step(db, step.id)
     fault_at = first_fault_at(acted)
-    runs = _runs(db, campaign, step, jobs, [fault_at])
     cancelled = campaign.cancelled_at is not None
     if step.plan.action != "load":
+        runs = _runs_without_samples(db, campaign, step)
         conclusion = conclude_fill(runs, cancelled=cancelled)
         if step.plan.action == "verify":
             _apply_read_back(db, campaign, step, runs)
         return checks.judge_unmeasured(conclusion)
-    failed_hosts = hosts_failed_by(acted) if step.plan.faults else None
+    posted = campaigns.events_of(db, campaign.id, step.started_at)
+    gathered = _Gathered(step, whole=bool(step.plan.faults or step.plan.groups or posted))
     conclusion = conclude_load(
-        runs, step.window, cancelled=cancelled, timed=_timed(step), failed_hosts=failed_hosts
+        starmap(gathered.keep, _runs(db, campaign, step, jobs, [fault_at])),
+        step.window,
+        cancelled=cancelled,
+        timed=_timed(step),
+        failed_hosts=hosts_failed_by(acted) if step.plan.faults else None,
     )
+    runs = gathered.runs
     summary = replace(conclusion.summary, settling=_settling(step))
     if step.plan.kind == "prepare":
         bare = Summary(summary.workers, settling=summary.settling)
@@ -68,7 +79,6 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     window = step.window
     if window is None or step.warmed_at is None:
         return checks.judge_unmeasured(replace(conclusion, summary=summary))
-    posted = campaigns.events_of(db, campaign.id, step.started_at)
     faults = times_of(acted, window)
     faults_at = [fault.span.start_at for fault in faults]
     events = impacts(posted, runs, Window(step.warmed_at, window.end_at), faults_at)
@@ -77,8 +87,8 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
         readings = _readings(db, campaign, faults)
         felt = fault_impacts(faults, present, lost, step.warmed_at, readings)
         # Only now are the periods known. Reading again is cheaper than holding every histogram.
-        again = _runs(db, campaign, step, jobs, period_edges(faults, felt))
-        again = [run for run in again if run.member.name in counting]
+        read = _runs(db, campaign, step, jobs, period_edges(faults, felt))
+        again = [run for run, _ in read if run.member.name in counting]
         felt = with_periods(faults, felt, again, step.warmed_at, window)
         # A self-timed driver counts no errors.
         events += [replace(each, errors=None) for each in felt] if _timed(step) else felt
@@ -88,10 +98,10 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
             summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
         )
     conclusion = replace(conclusion, summary=summary)
-    workers = _workers(step, present, jobs, window)
+    workers = [each for each in gathered.workers if each.member.name in counting]
     if not workers:
         return checks.judge_unmeasured(conclusion)
-    quiet = _quiet(step, runs)
+    quiet = _quiet(step, samples.span_of(db, step.id))
     since_at = quiet.start_at if quiet else step.started_at
     coarse = _coarse(workers, quiet.end_at if quiet else since_at, fault_at)
     recorded = host_samples.of_campaign(db, campaign.id, since_at, *coarse)
@@ -130,53 +140,80 @@ def _runs(
     step: Step,
     jobs: Mapping[int, list[Job]],
     cuts: Sequence[float | None],
-) -> list[WorkerRun]:
+) -> Iterator[tuple[WorkerRun, list[Job]]]:
     """Their latencies can be told apart at the `cuts` too."""
+    edges = sorted([*edges_of(db, step), *(at for at in cuts if at is not None)])
+    for member, state, own, _ in loads_of(db, step.id, campaign.members):
+        if state.outcome is None:
+            continue
+        held = state.start_by_at is None
+        run = WorkerRun(member, Intervals(), 0, True, state.outcome, state.group_name, held)
+        if own is not None:
+            whole = own.whole()
+            joined = join_bunched(whole)
+            intervals = condensed(joined, edges)
+            run = replace(
+                run,
+                intervals=intervals,
+                stored=len(whole),
+                contiguous=own.contiguous,
+                stalls=stalls_of(whole, intervals, demand_of(jobs[state.id]), edges),
+            )
+        yield run, jobs[state.id]
+
+
+def _runs_without_samples(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
     members = {member.id: member for member in campaign.members}
-    # In a mixed load, a phase begins or ends with a worker's first interval.
-    joins = [at for at, _ in samples.spans_of(db, step.id)] if step.plan.groups else []
-    window = [step.window.start_at, step.window.end_at] if step.window else []
-    edges = sorted(at for at in (step.warmed_at, *window, *joins, *cuts) if at is not None)
-    read: dict[int, tuple[Intervals, int, bool]] = {}
-    stalls = {}
-    for own in samples.stream(db, step.id, campaign.members):
-        read[own.worker_id] = condensed(own.intervals, edges), len(own.samples), own.contiguous
-        if step.plan.action == "load":
-            demand = demand_of(jobs[own.worker_id])
-            stalls[own.worker_id] = stalls_of(own.samples, own.intervals, demand, edges)
     runs = [
-        WorkerRun(
-            members[each.worker_id],
-            *read.get(each.worker_id, (Intervals(), 0, True)),
-            each.outcome,
-            each.group_name,
-            held=each.start_by_at is None,
-            stalls=stalls.get(each.worker_id),
-        )
+        WorkerRun(members[each.worker_id], Intervals(), 0, True, each.outcome)
         for each in assignments.progress_of_step(db, step.id)
         if each.outcome is not None
     ]
     return sorted(runs, key=lambda run: (run.member.host, run.member.name))
 
 
-def _workers(
-    step: Step, runs: Sequence[WorkerRun], jobs: Mapping[int, list[Job]], window: Window
-) -> list[WorkerEvidence]:
-    measured = ((run, *measure(run, window, _timed(step))) for run in runs)
-    return [
-        WorkerEvidence(
-            run.member,
-            run.group,
-            jobs[run.member.id],
-            run.intervals,
-            own,
-            tallies.without_counts(),
-            histograms.pack(tallies.total.counts),
-            run.stalls,
+class _Gathered:
+    """What is still needed of each run once it has been counted.
+
+    Faults, events and groups are worked out from the `whole` runs. The checks need less.
+    """
+
+    def __init__(self, step: Step, *, whole: bool) -> None:
+        self._step, self._whole = step, whole
+        seconds = step.window.end_at - step.started_at if step.window else 0
+        self._joined_rows = math.ceil(step.shape.workers * seconds / _MOST_ROWS)
+        self.runs: list[WorkerRun] = []
+        self.workers: list[WorkerEvidence] = []
+
+    def keep(self, run: WorkerRun, jobs: list[Job]) -> WorkerRun:
+        if self._whole:
+            self.runs.append(run)
+        if self._step.window is None:
+            return run
+        counted, tallies = measure(run, self._step.window, _timed(self._step))
+        if not counted:
+            return run
+        intervals, stalls = run.intervals, run.stalls
+        if not self._whole:
+            span = counted.span
+            intervals = coarsened(intervals, [span.start_at, span.end_at], self._joined_rows)
+            within = (intervals.start_at >= span.start_at) & (intervals.end_at <= span.end_at)
+            counted = intervals.where(within)
+            stalls = stalls if stalls and stalls.demand.iops else None
+        latencies = histograms.pack(tallies.total.counts)
+        self.workers.append(
+            WorkerEvidence(
+                run.member,
+                run.group,
+                jobs,
+                intervals,
+                counted,
+                tallies.without_counts(),
+                latencies,
+                stalls,
+            )
         )
-        for run, own, tallies in measured
-        if own
-    ]
+        return run
 
 
 def _coarse(
@@ -200,9 +237,9 @@ def _timed(step: Step) -> StepPlan | None:
     return step.plan if step.plan.self_timed else None
 
 
-def _quiet(step: Step, runs: Sequence[WorkerRun]) -> Window | None:
+def _quiet(step: Step, sampled: Window | None) -> Window | None:
     """When a step is created, all loads before it have ended."""
-    end_at = min(run.intervals.span.start_at for run in runs if run.intervals) - _START_MARGIN_S
+    end_at = (sampled.start_at if sampled else step.started_at) - _START_MARGIN_S
     start_at = max(step.started_at, end_at - _QUIET_S)
     return Window(start_at, end_at) if start_at < end_at else None
 

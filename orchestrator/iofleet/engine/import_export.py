@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from iofleet.engine.results import campaign_document
+from iofleet.engine.rollup import rolled
 from iofleet.errors import ConflictError, InputError
 from iofleet.importers.campaigns.assembly import assemble
 from iofleet.importers.campaigns.uploads import Upload
 from iofleet.model.campaign import ACTIVE, Campaign
-from iofleet.store import assignments, campaigns, imports
+from iofleet.store import assignments, campaigns, imports, steps
 from iofleet.store.archive.container import Writer
 from iofleet.store.archive.reading import ReadCheck, import_archive, is_archive
 from iofleet.store.archive.writing import write_records
-from iofleet.store.database.pool import Connection, Pool, read_one_snapshot
+from iofleet.store.database.pool import Connection, Pool, allow_long_pauses, read_one_snapshot
+from iofleet.store.rollups import Row
 
 
 def import_uploads(
@@ -52,7 +54,13 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
                 f"campaign {campaign_id} is {campaign.status}; export it once it has ended"
             )
         archive = Writer(campaign_id)
-        write_records(db, archive, campaign_id)
+        allow_long_pauses(db)
+
+        def roll_up(step_id: str, kept: dict[int, Row]) -> Iterator[Row]:
+            step = steps.get_step(db, campaign_id, step_id, breakdown=False)
+            return rolled(db, step, campaign.members, kept)
+
+        write_records(db, archive, campaign_id, roll_up)
         _add_result(db, archive, campaign)
     return archive.finish()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import get_args
 
+import numpy as np
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -16,30 +17,29 @@ from prometheus_client.core import (
     Metric,
 )
 
-from iofleet.engine import holds
-from iofleet.engine.live.running_step import RunningStep, observe, reporting
-from iofleet.model.campaign import CampaignStatus
-from iofleet.store import campaigns, running_totals, samples, steps
-from iofleet.store.database.pool import Connection, Pool, now
-from iofleet.store.fleet import count_workers, list_hosts
-from iofleet.store.listing import count_by_status
-from iofleet.store.running_totals import (
+from iofleet.analysis.running_totals import (
     BUCKETS,
     BYTES,
     DIRECTIONS,
+    EDGES_NS,
     IOS,
     LATENCY_NS,
-    RunningTotal,
-    Sums,
+    RATE_SAMPLES,
 )
+from iofleet.analysis.table import Numbers
+from iofleet.engine import holds
+from iofleet.engine.live.running_step import RunningStep, observe, reporting
+from iofleet.model.campaign import CampaignStatus
+from iofleet.store import campaigns, running_totals, steps
+from iofleet.store.database.pool import Connection, Pool, now
+from iofleet.store.fleet import count_workers, list_hosts
+from iofleet.store.listing import count_by_status
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.drivers import driver_of
 
 _HOST = ("cluster", "host", "direction")
 _WORKER = ("cluster", "host", "worker", "direction")
-_BOUNDS = [repr(edge_ns / 1e9) for edge_ns in running_totals.EDGES_NS]
-# More than one, since a late sample is followed by a very short one.
-_RATE_SAMPLES = 3
+_BOUNDS = [repr(edge_ns / 1e9) for edge_ns in EDGES_NS]
 _WORKER_STATES = ("ready", "busy", "unusable", "offline")
 
 
@@ -120,37 +120,53 @@ def load_metrics(db: Connection) -> list[Metric]:
         for cluster in campaign.clusters:
             about = campaign.id, campaign.name, step.plan.test, step.id, own.phase
             info.add_metric((cluster, *about), 1)
-    totals = running_totals.catch_up(db, [w.id for r in running for w in r.workers if w.last_at])
-    rates = _rates(db, running, totals, now_at)
-    return [info, *rates, *_totals(running, totals), *_ages(running, now_at)]
+    workers = [worker for own in running for worker in _workers(db, own, now_at)]
+    return [info, *_rates(workers), *_totals(workers), *_ages(running, now_at)]
 
 
-def _labels(running: RunningStep, worker_id: int, direction: str) -> tuple[str, ...]:
-    member = running.members[worker_id]
-    direction = "mixed" if running.step.plan.undirected else direction
-    return member.cluster, member.host, member.facts.name, direction
+@dataclass(frozen=True)
+class _Direction:
+    """Of one worker, over all of its loads."""
+
+    labels: tuple[str, ...]
+    has_latency: bool
+    sums: Numbers
+    # I/Os and bytes a second. NaN if its newest samples are too old.
+    rates: Numbers
 
 
-def _rates(
-    db: Connection, running: Sequence[RunningStep], totals: dict[int, RunningTotal], now_at: float
-) -> list[Metric]:
-    lately = f"over the worker's last {_RATE_SAMPLES} samples."
+def _workers(db: Connection, running: RunningStep, now_at: float) -> Iterator[_Direction]:
+    plan, heard = running.step.plan, [each for each in running.workers if each.last_at]
+    totals = running_totals.load(db, [each.id for each in heard])
+    fresh = {each.id for each in reporting(running.workers, now_at)}
+    own_rates = totals.rates()
+    own_rates[[each.id not in fresh for each in heard]] = np.nan
+    ids, owners = np.unique([each.worker_id for each in heard], return_inverse=True)
+    sums, rates = (np.zeros((len(ids), *each.shape[1:])) for each in (totals.sums, own_rates))
+    np.add.at(sums, owners, totals.sums)
+    np.add.at(rates, owners, own_rates)
+    has_latency, undirected = driver_of(plan.params).histograms, plan.undirected
+    for place, way in np.argwhere((sums[:, :, IOS] > 0) | (rates[:, :, IOS] > 0)).tolist():
+        member = running.members[ids[place]]
+        direction = "mixed" if undirected else DIRECTIONS[way]
+        labels = member.cluster, member.host, member.facts.name, direction
+        yield _Direction(labels, has_latency, sums[place, way], rates[place, way])
+
+
+def _rates(workers: Sequence[_Direction]) -> list[Metric]:
+    lately = f"over the worker's last {RATE_SAMPLES} samples."
     iops = GaugeMetricFamily("iofleet_worker_iops", f"I/Os a second, {lately}", labels=_WORKER)
     bandwidth = GaugeMetricFamily(
         "iofleet_worker_bytes_per_second", f"Bytes a second, {lately}", labels=_WORKER
     )
-    for own in running:
-        fresh = {each.id: each.worker_id for each in reporting(own.workers, now_at)}
-        for key, rates in samples.newest_rates(db, fresh, _RATE_SAMPLES).items():
-            for direction, sums in zip(DIRECTIONS, totals[key].sums, strict=True):
-                if sums[IOS] or rates[f"{direction}_ios"]:
-                    labels = _labels(own, fresh[key], direction)
-                    iops.add_metric(labels, rates[f"{direction}_ios"])
-                    bandwidth.add_metric(labels, rates[f"{direction}_bytes"])
+    for each in workers:
+        if each.rates[IOS] >= 0:
+            iops.add_metric(each.labels, each.rates[IOS])
+            bandwidth.add_metric(each.labels, each.rates[BYTES])
     return [iops, bandwidth]
 
 
-def _totals(running: Sequence[RunningStep], totals: dict[int, RunningTotal]) -> list[Metric]:
+def _totals(workers: Sequence[_Direction]) -> list[Metric]:
     ios = CounterMetricFamily("iofleet_worker_ios", "I/Os completed in this step.", labels=_WORKER)
     moved = CounterMetricFamily("iofleet_worker_bytes", "Bytes moved in this step.", labels=_WORKER)
     latency = HistogramMetricFamily(
@@ -159,28 +175,23 @@ def _totals(running: Sequence[RunningStep], totals: dict[int, RunningTotal]) -> 
     host_latency = HistogramMetricFamily(
         "iofleet_host_latency_seconds", "Total latency over the host's workers.", labels=_HOST
     )
-    counted = [(r, w.worker_id, totals[w.id]) for r in running for w in r.workers if w.last_at]
-    # A counter that is catching up would show a rate that never was.
-    behind = {own.members[worker_id].host for own, worker_id, total in counted if total.behind}
-    hosts: dict[tuple[str, ...], list[Sums]] = defaultdict(list)
-    for own, worker_id, total in counted:
-        member = own.members[worker_id]
-        for direction, sums in zip(DIRECTIONS, total.sums, strict=True):
-            if sums[IOS] and member.host not in behind:
-                labels = _labels(own, worker_id, direction)
-                ios.add_metric(labels, sums[IOS])
-                moved.add_metric(labels, sums[BYTES])
-                if driver_of(own.step.plan.params).histograms:
-                    # Workers are many, so they get every second edge.
-                    _add_histogram(latency, labels, sums, stride=2)
-                    hosts[member.cluster, member.host, direction].append(sums)
-    for host, each in hosts.items():
-        _add_histogram(host_latency, host, sum(each[1:], each[0]), stride=1)
+    hosts: dict[tuple[str, ...], list[Numbers]] = defaultdict(list)
+    for each in workers:
+        if each.sums[IOS] > 0:
+            ios.add_metric(each.labels, each.sums[IOS])
+            moved.add_metric(each.labels, each.sums[BYTES])
+            if each.has_latency:
+                # Workers are many, so they get every second edge.
+                _add_histogram(latency, each.labels, each.sums, stride=2)
+                cluster, host, _, direction = each.labels
+                hosts[cluster, host, direction].append(each.sums)
+    for labels, own in hosts.items():
+        _add_histogram(host_latency, labels, sum(own[1:], own[0]), stride=1)
     return [ios, moved, latency, host_latency]
 
 
 def _add_histogram(
-    family: HistogramMetricFamily, labels: Sequence[str], sums: Sums, *, stride: int
+    family: HistogramMetricFamily, labels: Sequence[str], sums: Numbers, *, stride: int
 ) -> None:
     *below, count = sums[BUCKETS].cumsum().tolist()
     buckets = [*zip(_BOUNDS[::stride], below[::stride], strict=True), ("+Inf", count)]
@@ -200,7 +211,8 @@ def _ages(running: Sequence[RunningStep], now_at: float) -> list[Metric]:
     )
     heard_at: dict[tuple[str, str], float] = defaultdict(float)
     for own in running:
-        for late in own.silent:
+        # A worker's longest silence comes first, and stands for all of its loads.
+        for late in {each.worker_id: each for each in reversed(own.silent)}.values():
             member = own.members[late.worker_id]
             silent.add_metric(
                 (member.cluster, member.host, member.facts.name), now_at - late.since_at

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,16 +17,18 @@ from iofleet.analysis.back_end_series import (
     counted_drives,
     drive_series,
 )
+from iofleet.analysis.intervals import join_bunched
 from iofleet.analysis.lag_series import lag_by_second
 from iofleet.analysis.series import Column, ScopedSeries, Series, column_of, grid_of, levels_of
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Intervals
+from iofleet.engine.step_reading import loads_of
 from iofleet.model.members import Member
 from iofleet.model.step import Step, Window
 from iofleet.model.values import Time
 from iofleet.planning.rates import demand_of
 from iofleet.store import assignments, campaigns, host_samples, samples, steps
-from iofleet.store.database.pool import Connection
+from iofleet.store.database.pool import Connection, allow_long_pauses
 from iofleet.store.rollups import COLUMNS, stored_series
 from iofleet_agent.contract.drivers import driver_of
 
@@ -49,10 +51,12 @@ def step_series(
 ) -> StepSeries:
     """`step` is an id or a number. Columns that are not `of_workers` may be null for them."""
     members = campaigns.get(db, campaign_id).members
-    found = steps.get_step(db, campaign_id, step)
-    # Read first: a roll-up that takes them away has stored the series by then.
-    grid, levels = _from_samples(db, found, members)
-    if not any(level.scope == "worker" for level in levels):
+    found = steps.get_step(db, campaign_id, step, breakdown=False)
+    allow_long_pauses(db)
+    grid = sampled_grid(db, found)
+    levels = list(step_levels(db, found, members, grid))
+    # Asked again: a roll-up that took them away meanwhile has stored the series.
+    if not (grid and sampled_grid(db, found)):
         grid, levels = stored_series(db, found.id, of_workers) or (grid, levels)
     scopes: dict[str, dict[str, Series]] = {"cluster": {}, "host": {}, "worker": {}}
     places = {member.name: place for place, member in enumerate(members)}
@@ -94,36 +98,46 @@ def _behind_load(
     )
 
 
-def _from_samples(
-    db: Connection, step: Step, members: Sequence[Member]
-) -> tuple[range, list[ScopedSeries]]:
-    grid = grid_of(samples.spans_of(db, step.id))
-    stream = samples.stream(db, step.id, members) if grid else ()
-    return grid, list(step_levels(db, step, members, stream, grid))
+def sampled_grid(db: Connection, step: Step) -> range:
+    """Empty if it has no samples, or none any more."""
+    span = samples.span_of(db, step.id)
+    return grid_of([(span.start_at, span.end_at)] if span else [])
 
 
 def step_levels(
     db: Connection,
     step: Step,
     members: Sequence[Member],
-    stream: Iterable[samples.WorkerSamples],
     grid: range,
+    each_load: Callable[[int, samples.LoadSamples], None] = lambda _key, _own: None,
 ) -> Iterator[ScopedSeries]:
     """The series of each worker and host, and last the cluster's."""
-    names = {member.id: member.name for member in members}
     hosts = {member.name: member.host for member in members}
     undirected, faulted = step.plan.undirected, bool(step.plan.faults)
     jobs = assignments.jobs_of_step(db, step.id) if faulted else {}
     lag_s = np.full(len(grid), np.nan)
+    packs = {}
 
-    def workers() -> Iterator[tuple[str, Intervals]]:
-        for own in stream:
-            if jobs.get(own.worker_id) and (demand := demand_of(jobs[own.worker_id])).iops:
-                stalls = stalls_of(own.samples, own.intervals, demand, [])
-                np.fmax(lag_s, lag_by_second(own.samples, stalls, grid), out=lag_s)
-            yield names[own.worker_id], own.intervals
+    def loads() -> Iterator[tuple[str, Intervals]]:
+        for member, state, own, own_packs in loads_of(db, step.id, members):
+            packs[member.host] = own_packs
+            if own is None:
+                continue
+            each_load(state.id, own)
+            if jobs.get(state.id) and (demand := demand_of(jobs[state.id])).iops:
+                whole = own.whole()
+                stalls = stalls_of(whole, join_bunched(whole), demand, [])
+                np.fmax(lag_s, lag_by_second(whole, stalls, grid), out=lag_s)
+            yield member.name, own.unfolded()
 
-    for level in levels_of(workers(), hosts, grid, undirected=undirected, count_errors=faulted):
+    for level in levels_of(
+        loads() if grid else (),
+        hosts,
+        grid,
+        folded=lambda host: samples.folded(db, packs[host]),
+        undirected=undirected,
+        count_errors=faulted,
+    ):
         if level.scope == "cluster":
             column = column_of(lag_s, np.where(np.isnan(lag_s), 0.0, 1.0))
             yield replace(level, series=replace(level.series, lag_s=column))

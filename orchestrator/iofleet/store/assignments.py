@@ -6,11 +6,13 @@ an agent takes the work and cleared only when the agent has seen it end.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
-from psycopg.rows import DictRow, tuple_row
+from psycopg.rows import tuple_row
 
 from iofleet.planning.jobs import Work
 from iofleet.store.database.pool import Connection, column, exists, from_json, json_text, to_json
@@ -158,30 +160,39 @@ def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) 
     presume_lost(db, column(db, query, host_id, unless_taken_by), reason)
 
 
-def lock_reported(db: Connection, ids: Iterable[int]) -> dict[int, DictRow]:
-    """What a report on each is checked against: its host, its times and its roll-up."""
-    rows = db.execute(
+class Reported(NamedTuple):
+    """What a report on an assignment is checked against."""
+
+    host_id: int | None
+    step_id: str | None
+    start_by_at: float | None
+    last_at: float | None
+    rolled_up: bool
+
+
+def lock_reported(db: Connection, ids: Iterable[int]) -> dict[int, Reported]:
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(
         """
-        SELECT id, host_id, coalesce(start_by_at, epoch_now()) AS start_by_at,
-               epoch_now() AS now_at, intervals IS NOT NULL AS rolled_up
+        SELECT id, host_id, step_id, start_by_at, last_at, intervals IS NOT NULL
         FROM assignments WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
         """,
         (list(ids),),
     )
-    return {row["id"]: row for row in rows}
+    return {row[0]: Reported._make(row[1:]) for row in rows.fetchall()}
 
 
-def record_outcome(db: Connection, outcome: Outcome) -> None:
+def record_outcomes(db: Connection, outcomes: Sequence[Outcome]) -> None:
     """The agent's first outcome stands. A later one tells that the job has been seen to end."""
-    db.execute(
-        """
-        UPDATE assignments SET presumed = false,
-            outcome = CASE WHEN outcome IS NULL OR presumed THEN %s ELSE outcome END,
-            busy_until = CASE WHEN %s THEN busy_until END
-        WHERE id = %s
-        """,
-        (to_json(replace(outcome, facts=None)), outcome.may_still_run, outcome.assignment),
-    )
+    if outcomes:
+        db.cursor().executemany(
+            """
+            UPDATE assignments SET presumed = false,
+                outcome = CASE WHEN outcome IS NULL OR presumed THEN %s ELSE outcome END,
+                busy_until = CASE WHEN %s THEN busy_until END
+            WHERE id = %s
+            """,
+            [(to_json(replace(o, facts=None)), o.may_still_run, o.assignment) for o in outcomes],
+        )
 
 
 def progress_of_step(db: Connection, step_id: str) -> list[AssignmentState]:
@@ -247,11 +258,23 @@ def _progress(db: Connection, condition: str, value: object) -> list[AssignmentS
     ]
 
 
-def jobs_of_step(db: Connection, step_id: str) -> dict[int, list[Job]]:
-    rows = db.execute(
-        "SELECT worker_id, body->'jobs' AS jobs FROM assignments WHERE step_id = %s", (step_id,)
-    )
-    return {row["worker_id"]: from_json(list[Job], row["jobs"]) for row in rows}
+def jobs_of_step(db: Connection, step_id: str, host_id: int | None = None) -> dict[int, list[Job]]:
+    """By assignment."""
+    if host_id is None:
+        return _jobs(db, "step_id = %s", step_id)
+    workers = "ARRAY(SELECT id FROM workers WHERE host_id = %s)"
+    return _jobs(db, f"step_id = %s AND worker_id = ANY({workers})", step_id, host_id)
+
+
+def jobs_of(db: Connection, ids: Sequence[int]) -> dict[int, list[Job]]:
+    return _jobs(db, "id = ANY(%s)", list(ids))
+
+
+def _jobs(db: Connection, condition: str, *values: object) -> dict[int, list[Job]]:
+    """Those whose jobs are the same share one list."""
+    query = f"SELECT id, (body->'jobs')::text AS jobs FROM assignments WHERE {condition}"
+    parsed = cache(lambda text: from_json(list[Job], json.loads(text)))
+    return {row["id"]: parsed(row["jobs"]) for row in db.execute(query, values)}
 
 
 def awaits_outcomes(db: Connection, step_id: str) -> bool:

@@ -28,6 +28,9 @@ ONLINE = f"(h.instance IS NOT NULL AND h.seen_at > epoch_now() - {OFFLINE_AFTER_
 _WORKERS = f"""FROM workers w JOIN hosts h ON h.id = w.host_id
     WHERE w.retired_at IS NULL AND ({ONLINE} OR NOT h.transient)"""
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]{2,45}\]|[A-Za-z0-9_.-]{1,254}):(?P<port>[0-9]{1,5})")
+# A migration puts this in place of the instance of each agent that speaks an earlier protocol.
+OUTDATED = "outdated"
+_UPGRADE = "install the agent that `iofleet agent build` makes on the orchestrator"
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,17 @@ class Host:
     instance: str | None
 
 
+def outdated(name: str) -> str:
+    return f"the agent on {name} is of an earlier release than this orchestrator; {_UPGRADE}"
+
+
 def register(db: Connection, token_id: int, registration: Registration) -> int:
     """Records a host and its workers. A host belongs to one token until that is revoked."""
     name = registration.host
     if registration.protocol != PROTOCOL:
         raise ConflictError(
             f"the agent on {name} is release {registration.version} and speaks protocol "
-            f"{registration.protocol}, but this orchestrator speaks {PROTOCOL}; "
-            "install the agent that `iofleet agent build` makes on the orchestrator"
+            f"{registration.protocol}, but this orchestrator speaks {PROTOCOL}; {_UPGRADE}"
         )
     if registration.node_exporter is not None:
         _check_address(registration.node_exporter)

@@ -4,56 +4,68 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from iofleet.analysis import histograms
+from iofleet.analysis.figures import Tallies
 from iofleet.analysis.series import ScopedSeries, Series
 from iofleet.analysis.table import ERRORS, Intervals
-from iofleet.store.database.pool import Connection
+from iofleet.store.database.pool import Connection, column
+from iofleet_agent.contract.blocks import FLOWS
 
 COLUMNS = tuple(Series.__annotations__)
+_IF_MEASURED = ("errors", "lag_s", "trim_iops", "flush_iops")
+# By column.
+Row = dict[str, Any]
 _LENGTH = struct.Struct("<H")
 
 
-def add_series(
-    db: Connection, step_id: str, grid: range, level: ScopedSeries, hosts: dict[str, str]
-) -> None:
-    host = hosts[level.name] if level.scope == "worker" else level.name or None
-    seconds = None if level.histograms is None else pack_histograms(level.histograms)
-    unmeasured = ["p50_us", "p99_us"] if level.scope == "worker" else []
-    for name in ("errors", "lag_s"):
-        if all(value is None for value in getattr(level.series, name)):
-            unmeasured.append(name)
-    arrays = [None if name in unmeasured else getattr(level.series, name) for name in COLUMNS]
+def series_row(grid: range, level: ScopedSeries, hosts: Mapping[str, str]) -> Row:
+    row: Row = {name: getattr(level.series, name) for name in COLUMNS}
+    for name in _IF_MEASURED:
+        if row[name].count(None) == len(grid):
+            row[name] = None
+    if level.scope == "worker":
+        row["p50_us"] = row["p99_us"] = None
+    return row | {
+        "start_at": grid.start,
+        "scope": level.scope,
+        "name": level.name,
+        "host": hosts[level.name] if level.scope == "worker" else level.name or None,
+        "histograms": None if level.histograms is None else pack_histograms(level.histograms),
+    }
+
+
+def add_series(db: Connection, step_id: str, row: Row) -> None:
+    values = ", ".join("%b::real[]" if name in COLUMNS else "%s" for name in row)
     db.execute(
         f"""
-        INSERT INTO series (step_id, start_at, scope, name, host, histograms, {", ".join(COLUMNS)})
-        VALUES (%s, %s, %s, %s, %s, %s{", %b::real[]" * len(COLUMNS)}) ON CONFLICT DO NOTHING
+        INSERT INTO series (step_id, {", ".join(row)}) VALUES (%s, {values}) ON CONFLICT DO NOTHING
         """,
-        (step_id, grid.start, level.scope, level.name, host, seconds, *arrays),
+        (step_id, *row.values()),
     )
 
 
-def replace_samples(
-    db: Connection, step_id: str, kept: list[tuple[bytes, bytes, bytes, str, int]]
-) -> None:
+def kept_row(intervals: Intervals, window: Tallies) -> Row:
+    """An assignment's columns."""
+    packed = {f"{way}_histogram": histograms.pack(getattr(window, way).counts) for way in FLOWS}
+    return {"intervals": pack_intervals(intervals), **packed}
+
+
+def replace_samples(db: Connection, step_id: str, kept: Mapping[int, Row]) -> None:
+    """`kept` is by assignment."""
     # In the order in which ingest locks them.
-    db.execute(
-        "SELECT FROM assignments WHERE step_id = %s ORDER BY id FOR NO KEY UPDATE", (step_id,)
-    )
+    query = "SELECT id FROM assignments WHERE step_id = %s ORDER BY id FOR NO KEY UPDATE"
+    db.execute("DELETE FROM tallies WHERE assignment_id = ANY(%s)", (column(db, query, step_id),))
+    changes = ", ".join(f"{name} = %b" for name in next(iter(kept.values())))
     db.cursor().executemany(
-        """
-        UPDATE assignments SET intervals = %s, read_histogram = %s, write_histogram = %s
-        WHERE step_id = %s AND worker_id = %s AND intervals IS NULL
-        """,
-        kept,
+        f"UPDATE assignments SET {changes} WHERE id = %s AND intervals IS NULL",
+        ((*row.values(), key) for key, row in kept.items()),
     )
-    db.execute(
-        "DELETE FROM samples USING assignments a WHERE a.id = assignment_id AND a.step_id = %s",
-        (step_id,),
-    )
+    db.execute("DELETE FROM blocks WHERE step_id = %s", (step_id,))
 
 
 def stored_series(
@@ -83,20 +95,20 @@ def stored_series(
 # An interval is ten doubles: start, end, fio's own length, CPU ms, and then I/Os, bytes and summed
 # latency for reads and for writes. All first bytes come first, and so on, which deflates better.
 def pack_intervals(intervals: Intervals) -> bytes:
-    """Without their histograms, and without their errors, which the worker's series keeps."""
+    """Without their histograms, and without errors, trims and flushes, which the series keep."""
     numbers = np.ascontiguousarray(intervals.table[:, :ERRORS], "<f8")
     return zlib.compress(numbers.view(np.uint8).T.tobytes())
 
 
-def pack_histograms(histograms: Iterable[bytes]) -> bytes:
+def pack_histograms(seconds: Iterable[bytes]) -> bytes:
     """Packed histograms, each after its length."""
-    return zlib.compress(b"".join(_LENGTH.pack(len(each)) + each for each in histograms))
+    return zlib.compress(b"".join(_LENGTH.pack(len(each)) + each for each in seconds))
 
 
 def unpack_histograms(packed: bytes) -> list[bytes]:
-    data, at, histograms = zlib.decompress(packed), 0, []
+    data, at, seconds = zlib.decompress(packed), 0, []
     while at < len(data):
         (length,) = _LENGTH.unpack_from(data, at)
         at += _LENGTH.size + length
-        histograms.append(data[at - length : at])
-    return histograms
+        seconds.append(data[at - length : at])
+    return seconds

@@ -1,117 +1,83 @@
-"""Running totals of the steps in progress.
-
-A scrape adds the samples that have come since the last one, and keeps the sums in the database.
-So its cost doesn't grow with the step, and every orchestrator, however new, has the same sums.
-"""
+"""Each assignment's running totals, from its first sample until its step is rolled up."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from psycopg.rows import tuple_row
 
-from iofleet.analysis import histograms
-from iofleet.store.database.pool import Connection
-from iofleet_agent.contract.histogram import bucket_of
+from iofleet.analysis.running_totals import TOTALS, Received, RunningTotals
+from iofleet.analysis.table import Numbers
+from iofleet.store.assignments import DRAIN_S
+from iofleet.store.database.pool import Connection, column
 
-DIRECTIONS = ("read", "write")
-# One of fio's buckets begins at each power of two, so no count is split or estimated.
-EDGES_NS = tuple(2**power for power in range(14, 33))
-_FIRST_BUCKETS = [0, *map(bucket_of, EDGES_NS)]
-
-# A total has a row for each direction, and these columns. The last bucket has no upper edge.
-IOS, BYTES, LATENCY_NS = range(3)
-BUCKETS = slice(3, None)
-_SHAPE = (len(DIRECTIONS), 3 + len(_FIRST_BUCKETS))
-Sums = NDArray[np.float64]
-
-# What one scrape reads at most, unless that leaves a worker less than its minimum.
-MAX_SAMPLES = 100_000
-_MIN_SAMPLES_EACH = 90
+_NOTHING = np.zeros(1, TOTALS).tobytes()
 
 
-@dataclass
-class RunningTotal:
-    sums: Sums
-    next_sequence: int = 0
-    # More samples are stored than this scrape could read.
-    behind: bool = False
+def _unknown() -> bytes:
+    row = np.zeros(1, TOTALS)
+    row["sums"] = np.nan
+    return row.tobytes()
 
 
-def catch_up(db: Connection, assignments: Sequence[int]) -> dict[int, RunningTotal]:
-    """The totals of these assignments, brought up to date. All others are dropped."""
-    db.execute("SELECT pg_advisory_xact_lock(hashtext('iofleet tallies'))")
-    db.execute(
+def load(db: Connection, ids: Sequence[int]) -> RunningTotals:
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(
         """
-        DELETE FROM tallies t WHERE NOT EXISTS (
-            SELECT FROM assignments a JOIN steps s ON s.id = a.step_id
-            WHERE a.id = t.assignment_id AND s.status = 'running')
-        """
-    )
-    if not assignments:
-        return {}
-    totals = {each: RunningTotal(np.zeros(_SHAPE)) for each in assignments} | _load(db, assignments)
-    _save(db, {each: totals[each] for each in _add_new_samples(db, totals)})
-    return totals
-
-
-def _load(db: Connection, assignments: Sequence[int]) -> dict[int, RunningTotal]:
-    rows = db.execute(
-        "SELECT * FROM tallies WHERE assignment_id = ANY(%b::bigint[])",
-        (list(assignments),),
-        binary=True,
-    )
-    return {
-        row["assignment_id"]: RunningTotal(
-            np.frombuffer(row["sums"], "<f8").reshape(_SHAPE).copy(), row["next_sequence"]
-        )
-        for row in rows
-    }
-
-
-def _add_new_samples(db: Connection, totals: dict[int, RunningTotal]) -> list[int]:
-    """Returns the assignments that had any. An agent reports each one's samples in order."""
-    limit = max(MAX_SAMPLES // len(totals), _MIN_SAMPLES_EACH)
-    rows = db.execute(
-        """
-        SELECT t.id, new.* FROM unnest(%b::bigint[], %b::integer[]) AS t (id, next_sequence),
-        LATERAL (
-            SELECT count(*), max(sequence),
-                   ARRAY[sum(read_ios), sum(read_bytes), sum(read_latency_ns)] AS read,
-                   ARRAY[sum(write_ios), sum(write_bytes), sum(write_latency_ns)] AS write,
-                   array_agg(read_histogram) FILTER (WHERE read_histogram <> '') AS read_packed,
-                   array_agg(write_histogram) FILTER (WHERE write_histogram <> '') AS write_packed
-            FROM (SELECT * FROM samples WHERE assignment_id = t.id AND sequence >= t.next_sequence
-                  ORDER BY sequence LIMIT %s) AS unread
-        ) AS new WHERE new.count > 0
+        SELECT coalesce(next_sequence, 0), nullif(gaps, '{}'),
+               CASE WHEN assignment_id IS NULL THEN %b ELSE coalesce(totals, %b) END
+        FROM unnest(%b::bigint[]) WITH ORDINALITY asked (id, n)
+             LEFT JOIN tallies ON assignment_id = id ORDER BY n
         """,
-        (list(totals), [total.next_sequence for total in totals.values()], limit),
-        binary=True,
+        (_NOTHING, _unknown(), list(ids)),
     )
-    changed = []
-    for row in rows:
-        total = totals[row["id"]]
-        total.next_sequence, total.behind = row["max"] + 1, row["count"] == limit
-        for sums, direction in zip(total.sums, DIRECTIONS, strict=True):
-            sums[: BUCKETS.start] += row[direction]
-            counts = histograms.merged(row[f"{direction}_packed"] or ())
-            sums[BUCKETS] += np.add.reduceat(counts, _FIRST_BUCKETS)
-        changed.append(row["id"])
-    return changed
+    found = rows.fetchall()
+    received = [Received(next_sequence, gaps or []) for next_sequence, gaps, _ in found]
+    totals = np.frombuffer(bytearray().join(row[2] for row in found), TOTALS)
+    return RunningTotals(list(ids), received, totals)
 
 
-def _save(db: Connection, totals: dict[int, RunningTotal]) -> None:
+def save(db: Connection, totals: RunningTotals, times: Numbers) -> None:
+    """`times` has a column for each assignment, of its new samples: their first start, their first
+    that is not ramping, and their last end. What they lack is infinite.
+    """
+    gaps = [str(each.gaps).strip("[]") for each in totals.received]
     db.execute(
-        """
-        INSERT INTO tallies SELECT * FROM unnest(%b::bigint[], %b::integer[], %b::bytea[])
-        ON CONFLICT (assignment_id) DO UPDATE SET
-            next_sequence = excluded.next_sequence, sums = excluded.sums
+        f"""
+        WITH new AS (
+            SELECT * FROM unnest(%b::bigint[], %b::bigint[], %b::text[],
+                                 %b::float8[], %b::float8[], %b::float8[])
+                WITH ORDINALITY new (id, next_sequence, gaps, start_at, first_at, last_at, n)
+            WHERE start_at < 'infinity'
+        ), tallied AS (
+            INSERT INTO tallies AS t (assignment_id, next_sequence, gaps, start_at, totals)
+            SELECT id, next_sequence, ('{{' || gaps || '}}')::bigint[], start_at,
+                   substr(%b, (n::int - 1) * {TOTALS.itemsize} + 1, {TOTALS.itemsize}) FROM new
+            ON CONFLICT (assignment_id) DO UPDATE SET
+                next_sequence = excluded.next_sequence, gaps = excluded.gaps,
+                start_at = least(t.start_at, excluded.start_at), totals = excluded.totals
+        )
+        UPDATE assignments a SET
+            first_at = least(a.first_at, nullif(new.first_at, 'infinity')),
+            last_at = greatest(a.last_at, new.last_at),
+            busy_until = CASE
+                WHEN a.action = 'load' AND a.busy_until IS NOT NULL AND a.last_at IS NULL
+                THEN least(a.busy_until, new.last_at + (a.body->>'runtime_s')::int + %s)
+                ELSE a.busy_until END
+        FROM new WHERE a.id = new.id
         """,
         (
-            list(totals),
-            [total.next_sequence for total in totals.values()],
-            [total.sums.astype("<f8").tobytes() for total in totals.values()],
+            totals.ids,
+            [each.next_sequence for each in totals.received],
+            gaps,
+            *times.tolist(),
+            totals.rows.tobytes(),
+            DRAIN_S,
         ),
     )
+
+
+def starts_of(db: Connection, step_id: str) -> list[float]:
+    """For each assignment that has samples, the start of its first."""
+    query = "SELECT start_at FROM tallies JOIN assignments ON id = assignment_id WHERE step_id = %s"
+    return column(db, query, step_id)

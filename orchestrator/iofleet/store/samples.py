@@ -1,224 +1,186 @@
-"""The workers' samples, a row for each until their step is rolled up."""
+"""The workers' samples, in blocks of one host each, until their step is rolled up.
+
+A block is loose as it arrives. Each minute, a host's loose ones are replaced by one pack.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise, starmap
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
-from psycopg.rows import DictRow, tuple_row
+from psycopg.rows import tuple_row
 
-from iofleet.analysis.intervals import join_bunched
-from iofleet.analysis.table import COLUMNS, Intervals, Latencies, Numbers, Rows
-from iofleet.model.members import Member
+from iofleet.analysis.block import ROW, Block
+from iofleet.analysis.intervals import join_bunched, regular
+from iofleet.analysis.second_counts import Sheet
+from iofleet.analysis.table import Intervals, Numbers, Rows
 from iofleet.model.step import Window
-from iofleet.store.assignments import DRAIN_S
-from iofleet.store.database.pool import Connection, from_json, one
-from iofleet_agent.contract.messages import Job
+from iofleet.store import block_format
+from iofleet.store.block_format import Stored
+from iofleet.store.database.pool import Connection, column, one
 
-_COLUMNS = {
-    "assignment_id": "bigint",
-    "sequence": "integer",
-    "start_at": "float8",
-    "end_at": "float8",
-    "own_s": "float8",
-    "cpu_ms": "bigint",
-    "ramping": "boolean",
-    "read_ios": "bigint",
-    "read_bytes": "bigint",
-    "read_latency_ns": "float8",
-    "read_histogram": "bytea",
-    "write_ios": "bigint",
-    "write_bytes": "bigint",
-    "write_latency_ns": "float8",
-    "write_histogram": "bytea",
-    "errors": "bigint",
-}
-# The numbers come as one value in the order of a table's columns, which spares an object for each.
-_NUMBERS = """start_at end_at own_s cpu_ms read_ios read_bytes read_latency_ns
-    write_ios write_bytes write_latency_ns errors"""
-_ROW = f"""{" || ".join(f"float8send({name})" for name in _NUMBERS.split())},
-    read_histogram, write_histogram, sequence"""
-_FETCHED_ROWS = 5000
-_OF_STEP = "FROM samples s JOIN assignments a ON a.id = s.assignment_id WHERE a.step_id = %s"
-# Walks each worker's primary key back from its newest sample, so the cost doesn't grow with the
-# step, and ingest has no second index to keep. The inner ORDER BY keeps the join from flattening.
-_LATEST = f"""
-SELECT s.*, a.worker_id FROM (
-    SELECT id, worker_id FROM assignments
-    WHERE step_id = %(step)s AND coalesce(worker_id = ANY(%(only)s::bigint[]), true)
-    ORDER BY id OFFSET 0
-) a, LATERAL (
-    SELECT {_ROW} FROM samples WHERE assignment_id = a.id AND sequence > coalesce((
-        SELECT sequence FROM samples WHERE assignment_id = a.id AND end_at <= %(at)s
-        ORDER BY sequence DESC LIMIT 1), -1) AND start_at < %(until)s
-    ORDER BY sequence) s
-ORDER BY a.id, s.sequence
-"""
-# An outer ORDER BY would sort gigabytes. A lateral join keeps its sides' order, which is checked.
-_WHOLE = f"""
-SELECT s.*, a.worker_id
-FROM (SELECT id, worker_id FROM assignments WHERE step_id = %s
-      ORDER BY array_position(%s::bigint[], worker_id), id OFFSET 0) a,
-     LATERAL (SELECT {_ROW} FROM samples WHERE assignment_id = a.id ORDER BY sequence OFFSET 0) s
-"""
-_NEWEST = "(SELECT * FROM samples WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT %s) s"
-_PACE_SAMPLES = 9
-_ENDS = """
-SELECT (SELECT start_at FROM samples WHERE assignment_id = a.id ORDER BY sequence LIMIT 1),
-       (SELECT end_at FROM samples WHERE assignment_id = a.id ORDER BY sequence DESC LIMIT 1)
-FROM assignments a WHERE step_id = %s
-"""
+_FETCHED_PACKS = 20
+_WHOLE = np.zeros(1, np.intp)
+_TOUCHING = "step_id = %s AND end_at > %s AND start_at < %s"
+
+
+class LooseBlock(NamedTuple):
+    step_id: str
+    host: str
+    start_at: float
+    end_at: float
+    # It has a sample that is late or of a bunch.
+    irregular: bool
+    numbers: bytes
+    histograms: bytes
+
+
+def extents(table: Numbers, firsts: Rows = _WHOLE) -> list[tuple[float, float, bool]]:
+    """The start, end and irregularity of each of the blocks that begin at those rows."""
+    whole = Intervals(table)
+    return list(
+        zip(
+            np.minimum.reduceat(whole.start_at, firsts).tolist(),
+            np.maximum.reduceat(whole.end_at, firsts).tolist(),
+            np.logical_or.reduceat(~regular(whole), firsts).tolist(),
+            strict=True,
+        )
+    )
 
 
 @dataclass(frozen=True)
-class WorkerSamples:
-    """One worker's samples of a step."""
+class LoadSamples:
+    """One assignment's samples."""
 
-    worker_id: int
-    samples: Intervals
-    # The samples, with those that came in a bunch joined.
-    intervals: Intervals
-    # Whether their sequence numbers have no gap.
-    contiguous: bool
+    block: Block
+    rows: Rows
+
+    @property
+    def contiguous(self) -> bool:
+        """Whether their sequence numbers have no gap."""
+        return bool(len(self.rows) == self.block.sequences[self.rows[-1]] + 1)
+
+    def whole(self) -> Intervals:
+        """As they came. Their latencies can be told apart only at the step's edges."""
+        return self.block.intervals(self.rows, self.block.own, self.block.merged)
+
+    def unfolded(self) -> Intervals:
+        """With bunches joined, and without the latencies that are in the host's `folded`."""
+        return join_bunched(self.block.intervals(self.rows, self.block.own))
 
 
-def add_samples(db: Connection, rows: Sequence[tuple[object, ...]]) -> None:
-    """Each row holds the table's columns in order. One that is stored already is passed over."""
-    arrays = ", ".join(f"%b::{kind}[]" for kind in _COLUMNS.values())
+@dataclass(frozen=True)
+class HostSamples:
+    # By assignment.
+    loads: dict[int, LoadSamples]
+    packs: list[int]
+
+
+def add(db: Connection, blocks: Sequence[LooseBlock]) -> None:
+    # As parameters of their own: an array of them would be copied twice more on each side.
+    db.cursor().executemany(
+        f"INSERT INTO blocks ({', '.join(LooseBlock._fields)}) VALUES (%s, %s, %s, %s, %s, %b, %b)",
+        blocks,
+    )
+
+
+def take_loose(db: Connection, step_id: str, host: str, most_samples: int) -> Block:
+    """Deletes and gives the oldest, up to the block that has that many samples with it."""
+    query = """
+        DELETE FROM blocks WHERE id IN (
+            SELECT id FROM (
+                SELECT id, sum(length(numbers)) OVER (ORDER BY id) - length(numbers) AS before
+                FROM blocks WHERE step_id = %s AND host = %s AND NOT packed) loose
+            WHERE before < %s)
+        RETURNING packed, numbers, histograms, merged
+    """
+    return block_format.unpack(_stored(db, query, step_id, host, most_samples * ROW.itemsize))
+
+
+def add_pack(
+    db: Connection, step_id: str, host: str, block: Block, sheets: Sequence[Sheet]
+) -> None:
     db.execute(
-        f"""
-        WITH added AS (
-            INSERT INTO samples ({", ".join(_COLUMNS)}) SELECT * FROM unnest({arrays})
-            ON CONFLICT DO NOTHING RETURNING assignment_id, start_at, end_at, ramping
-        ), span AS (
-            SELECT assignment_id, min(start_at) FILTER (WHERE NOT ramping) AS first_at,
-                   max(end_at) AS last_at
-            FROM added GROUP BY assignment_id
-        )
-        UPDATE assignments a SET
-            first_at = least(a.first_at, span.first_at),
-            last_at = greatest(a.last_at, span.last_at),
-            busy_until = CASE WHEN a.action = 'load' AND a.busy_until IS NOT NULL
-                THEN least(a.busy_until, span.last_at + (a.body->>'runtime_s')::int + %s)
-                ELSE a.busy_until END
-        FROM span WHERE a.id = span.assignment_id
+        """
+        INSERT INTO blocks (step_id, host, start_at, end_at, irregular, packed,
+                            numbers, histograms, merged, seconds)
+        VALUES (%s, %s, %s, %s, %s, true, %b, %b, %b, %b)
         """,
-        (*map(list, zip(*rows, strict=True)), DRAIN_S),
+        (
+            step_id,
+            host,
+            *extents(block.table)[0],
+            block_format.pack_numbers(block),
+            block_format.pack_histograms(block.own),
+            block_format.pack_histograms(block.merged),
+            block_format.pack_sheets(sheets),
+        ),
     )
 
 
-def stream(db: Connection, step_id: str, members: Sequence[Member]) -> Iterator[WorkerSamples]:
-    """One worker after another, host by host, and all as they were at one moment."""
-    order = [member.id for member in sorted(members, key=lambda member: member.host)]
-    with db.cursor(f"samples_{step_id}", binary=True, row_factory=tuple_row) as cursor:
-        cursor.execute(_WHOLE, (step_id, order))
-        fetched = (
-            row for rows in iter(lambda: cursor.fetchmany(_FETCHED_ROWS), []) for row in rows
-        )
-        for worker_id, rows in groupby(fetched, itemgetter(-1)):
-            numbers, read, write, sequence, _ = zip(*rows, strict=True)
-            if any(before >= after for before, after in pairwise(sequence)):
-                raise RuntimeError(f"the samples of step {step_id} came out of order")
-            own = _intervals(_table(numbers), read, write)
-            yield WorkerSamples(
-                worker_id, own, join_bunched(own), len(sequence) == sequence[-1] + 1
-            )
+def of_host(db: Connection, step_id: str, host: str) -> HostSamples:
+    query = """
+        SELECT id, packed, numbers, histograms, merged FROM blocks
+        WHERE step_id = %s AND host = %s ORDER BY id
+    """
+    cursor = db.cursor(binary=True, row_factory=tuple_row)
+    with cursor:
+        rows = cursor.execute(query, (step_id, host)).fetchall()
+    block = block_format.unpack([Stored._make(row[1:]) for row in rows])
+    loads = {key: LoadSamples(block, own) for key, own in block.by_assignment()}
+    return HostSamples(loads, [key for key, packed, *_ in rows if packed])
 
 
-def intervals_of(
-    db: Connection, step_id: str, since_at: float, only: Collection[int] | None = None
-) -> dict[int, Intervals]:
-    """By worker id: those that end after the time."""
-    workers, whole = latest(db, step_id, Window(since_at, math.inf), only)
-    cuts = [*np.flatnonzero(np.diff(workers, prepend=-1)).tolist(), len(workers)]
-    return {
-        int(workers[own.start]): join_bunched(
-            _intervals(whole.table[own], whole.read.packed[own], whole.write.packed[own])
-        )
-        for own in starmap(slice, pairwise(cuts))
-    }
+def folded(db: Connection, packs: Sequence[int]) -> Iterator[tuple[float, list[Sheet]]]:
+    """Each pack's start, and its merged latencies for each second, in order of time."""
+    if not packs:
+        return
+    query = "SELECT start_at, seconds FROM blocks WHERE id = ANY(%s) ORDER BY start_at"
+    with db.cursor(f"packs_{packs[0]}", binary=True, row_factory=tuple_row) as cursor:
+        cursor.itersize = _FETCHED_PACKS
+        for start_at, seconds in cursor.execute(query, (list(packs),)):
+            yield start_at, block_format.unpack_sheets(seconds)
 
 
-def latest(
-    db: Connection, step_id: str, span: Window, only: Collection[int] | None = None
-) -> tuple[Rows, Intervals]:
-    """The samples that touch a recent span in one table, and each row's worker id."""
-    values = {
-        "at": float(span.start_at),
-        "until": float(span.end_at),
-        "step": step_id,
-        "only": None if only is None else list(only),
-    }
-    rows = db.cursor(binary=True, row_factory=tuple_row).execute(_LATEST, values).fetchall()
-    numbers, read, write, _, workers = zip(*rows, strict=True) if rows else [()] * 5
-    return np.array(workers, np.intp), _intervals(_table(numbers), read, write)
+def numbers_in(
+    db: Connection, step_id: str, span: Window, hosts: Collection[str] | None = None
+) -> Block:
+    """The samples that touch the span, without their histograms."""
+    query = f"""
+        SELECT packed, numbers, NULL::bytea, NULL::bytea FROM blocks
+        WHERE {_TOUCHING} AND coalesce(host = ANY(%s::text[]), true) ORDER BY id
+    """
+    times = float(span.start_at), float(span.end_at)
+    named = None if hosts is None else list(hosts)
+    block = block_format.unpack(_stored(db, query, step_id, *times, named))
+    whole = Intervals(block.table)
+    near = (whole.end_at > span.start_at) & (whole.start_at < span.end_at)
+    return Block(block.assignments[near], block.sequences[near], block.table[near])
 
 
-def _table(numbers: Iterable[bytes]) -> Numbers:
-    return np.frombuffer(b"".join(numbers), ">f8").astype(np.float64).reshape(-1, COLUMNS)
+def irregular_hosts(db: Connection, step_id: str, span: Window) -> list[str]:
+    """Those that may have a sample in the span that is late or of a bunch."""
+    query = f"SELECT DISTINCT host FROM blocks WHERE {_TOUCHING} AND irregular"
+    return column(db, query, step_id, float(span.start_at), float(span.end_at))
 
 
-def _intervals(table: Numbers, read: Sequence[bytes], write: Sequence[bytes]) -> Intervals:
-    rows = np.arange(len(table))
-    return Intervals(table, Latencies(read, rows), Latencies(write, rows))
+def _stored(db: Connection, query: str, *values: object) -> list[Stored]:
+    cursor = db.cursor(binary=True, row_factory=tuple_row)
+    return list(map(Stored._make, cursor.execute(query, values).fetchall()))
 
 
-def spans_of(db: Connection, step_id: str) -> list[tuple[float, float]]:
-    """For each worker that has samples, the start of its first and the end of its last."""
-    rows = db.execute(_ENDS, (step_id,))
-    return [(row["start_at"], row["end_at"]) for row in rows if row["start_at"] is not None]
-
-
-def bytes_moved(db: Connection, step_id: str) -> dict[int, int]:
-    rows = db.execute(
-        f"SELECT a.worker_id, sum(read_bytes + write_bytes) {_OF_STEP} GROUP BY a.worker_id",
-        (step_id,),
-    )
-    return {row["worker_id"]: int(row["sum"]) for row in rows}
+def span_of(db: Connection, step_id: str) -> Window | None:
+    """From the start of the first sample to the end of the last. None if it has none."""
+    query = "SELECT min(start_at), max(end_at) FROM blocks WHERE step_id = %s"
+    row = one(db.execute(query, (step_id,)))
+    return None if row["min"] is None else Window(row["min"], row["max"])
 
 
 def ios_between(db: Connection, step_id: str, start_at: float, end_at: float) -> float:
     """Of all workers. A sample that reaches beyond the span counts in proportion."""
-    summed = db.execute(
-        f"""
-        SELECT coalesce(sum((read_ios + write_ios) / (end_at - start_at)
-                            * (least(end_at, %s) - greatest(start_at, %s))), 0) AS ios
-        {_OF_STEP} AND end_at > greatest(start_at, %s) AND start_at < %s
-        """,
-        (end_at, start_at, step_id, start_at, end_at),
-    )
-    return float(one(summed)["ios"])
-
-
-def paces_of(db: Connection, ids: Iterable[int]) -> list[tuple[int, float, list[Job]]]:
-    """Each assignment's id, median length of its newest samples, and jobs; longest silent first."""
-    rows = db.execute(
-        f"""
-        SELECT id, usual_s, body->'jobs' AS jobs FROM assignments a, LATERAL (
-            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY end_at - start_at) AS usual_s
-            FROM {_NEWEST}) AS pace
-        WHERE id = ANY(%s) AND usual_s IS NOT NULL ORDER BY last_at, id
-        """,
-        (_PACE_SAMPLES, list(ids)),
-    )
-    return [(row["id"], row["usual_s"], from_json(list[Job], row["jobs"])) for row in rows]
-
-
-def newest_rates(db: Connection, ids: Iterable[int], count: int) -> dict[int, DictRow]:
-    """By assignment: each direction's I/Os and bytes a second, over its `count` newest samples."""
-    rates = (
-        f"sum({name})::float8 / (max(end_at) - min(start_at)) AS {name}"
-        for name in ("read_ios", "read_bytes", "write_ios", "write_bytes")
-    )
-    rows = db.execute(
-        f"""
-        SELECT a.id, recent.* FROM unnest(%s::bigint[]) a (id), LATERAL (
-            SELECT {", ".join(rates)} FROM {_NEWEST} HAVING max(end_at) > min(start_at)) AS recent
-        """,
-        (list(ids), count),
-    )
-    return {row["id"]: row for row in rows}
+    own = Intervals(numbers_in(db, step_id, Window(start_at, end_at)).table)
+    inside_s = np.minimum(own.end_at, end_at) - np.maximum(own.start_at, start_at)
+    return float((own.ios * inside_s / np.where(own.length_s, own.length_s, math.inf)).sum())

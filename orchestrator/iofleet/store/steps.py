@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from iofleet.errors import NotFoundError
 from iofleet.model.plan import Finished, History, Shape, StepPlan
@@ -23,6 +23,12 @@ def steps_of(db: Connection, campaign_id: str, *, breakdown: bool = False) -> li
     return _select(db, "campaign_id = %s", campaign_id, breakdown=breakdown)
 
 
+def by_id(db: Connection, ids: Iterable[str]) -> list[Step]:
+    """Without their results."""
+    query = f"SELECT {_STEP.replace('summary', 'NULL AS summary')} FROM steps WHERE id = ANY(%s)"
+    return [from_json(Step, row) for row in db.execute(query, (list(ids),))]
+
+
 def running_step(db: Connection, campaign_id: str) -> Step | None:
     found = _select(db, "campaign_id = %s AND status = 'running'", campaign_id)
     return found[0] if found else None
@@ -39,10 +45,10 @@ def completed_step(db: Connection, campaign_id: str, key: str) -> Step:
     return _select(db, named, campaign_id, key)[-1]
 
 
-def get_step(db: Connection, campaign_id: str, step: str) -> Step:
+def get_step(db: Connection, campaign_id: str, step: str, *, breakdown: bool = True) -> Step:
     """By its id or its number."""
     named = "campaign_id = %s AND %s IN (id, number::text)"
-    if not (found := _select(db, named, campaign_id, step, breakdown=True)):
+    if not (found := _select(db, named, campaign_id, step, breakdown=breakdown)):
         raise NotFoundError(f'campaign {campaign_id} has no step "{step}"; see `iofleet show`')
     return found[0]
 

@@ -25,11 +25,11 @@ from iofleet.store.database.pool import Pool, now
 from iofleet.store.database.signals import REPORTS, Signals, host_topic
 from iofleet_agent.contract import messages
 from iofleet_agent.contract.drivers import driver_of
-from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Poll, Report
+from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Pace, Poll, Report
 
 _GATHER_POLLS_S, _GATHER_REPORTS_S = 0.06, 0.04
 # A larger report is a backlog, which the other agents should not wait for.
-_MOST_SHARED_SAMPLES = 300
+_MOST_SHARED_BYTES = 500_000
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
 
 
@@ -139,11 +139,18 @@ def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
     async def poll(request: Request, body: Poll) -> Orders:
         return await polls.orders(request.state.token.id, body)
 
-    @routes.post("/report", status_code=204, summary="Hand in samples and outcomes; safe to repeat")
-    async def report(request: Request, body: Report) -> None:
+    @routes.post(
+        "/report",
+        status_code=204,
+        response_model=None,
+        responses={200: {"model": Pace, "description": "Taken; report less often."}},
+        summary="Hand in samples and outcomes; safe to repeat",
+    )
+    async def report(request: Request, body: Report) -> Pace | None:
         # It is committed before the answer goes out.
-        backlog = len(body.samples) + len(body.host_counters) // 1000 > _MOST_SHARED_SAMPLES
-        await (store.alone if backlog else store)((request.state.token.id, body))
+        backlog = len(body.block) + len(body.host_counters) > _MOST_SHARED_BYTES
+        pace = await (store.alone if backlog else store)((request.state.token.id, body))
         signals.wake(REPORTS)
+        return pace
 
     return routes

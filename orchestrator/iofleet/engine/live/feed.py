@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from iofleet.analysis.series import iops_of_each, series_of
-from iofleet.analysis.table import Intervals
+import numpy as np
+
+from iofleet.analysis.series import iops_of_each
 from iofleet.engine.live.faults import Shading
 from iofleet.engine.live.progress import Progress
-from iofleet.engine.live.running_step import fresh_s
-from iofleet.engine.live.seconds import intervals_for, reached_at, whole_until_at
+from iofleet.engine.live.running_step import fresh_s, report_every_s
+from iofleet.engine.live.seconds import reached_at, recent, whole_until_at
 from iofleet.engine.series import columns, spans
 from iofleet.model import wording
 from iofleet.model.step import Step
@@ -22,6 +23,12 @@ from iofleet.store.database.pool import Connection, now
 
 # How far back the charts reach, which bounds what a reload has to read.
 SHOWN_S = 300
+# A large fleet's reach less far, so that its map has at most so many cells.
+_MOST_CELLS, _LEAST_SHOWN_S = 300_000, 30
+
+
+def _shown_s(step: Step) -> int:
+    return max(_LEAST_SHOWN_S, min(SHOWN_S, _MOST_CELLS // max(step.shape.workers, 1)))
 
 
 def status_of(progress: Progress) -> dict[str, object]:
@@ -66,22 +73,24 @@ class Cursor:
     step_id: str
     origin_at: int
     sent_at: int
+    shown_s: int = SHOWN_S
+    report_every_s: float = 1.0
     heard_at: dict[int, float] = field(default_factory=dict)
 
     def advance(
         self, workers: Sequence[assignments.AssignmentState], stopped_at: float | None
     ) -> range:
         """The seconds that are new, and those that a late worker has since added to."""
-        reached = {each.worker_id: each.last_at for each in workers if each.last_at is not None}
-        edge_at = reached_at(reached.values())
+        reached = {each.id: each.last_at for each in workers if each.last_at is not None}
+        edge_at = reached_at(reached.values(), self.report_every_s)
         stop = max(self.sent_at, math.floor(min(edge_at, stopped_at or math.inf)))
         start = self.sent_at
         for each in workers:
-            before_at = self.heard_at.get(each.worker_id)
+            before_at = self.heard_at.get(each.id)
             if each.last_at is not None and each.last_at != before_at:
                 start = min(start, math.floor(before_at or each.first_at or each.last_at))
         self.sent_at, self.heard_at = stop, reached
-        return range(max(start, self.origin_at, stop - SHOWN_S), stop)
+        return range(max(start, self.origin_at, stop - self.shown_s), stop)
 
 
 class Feed:
@@ -115,7 +124,9 @@ class Feed:
         grid = cursor.advance(workers, step.stopped_at)
         if not grid:
             return None
-        intervals = intervals_for(db, step.id, grid)
+        series, intervals, owners = recent(db, step.id, grid)
+        places = {key: place for place, key in enumerate(self._names)}
+        ids, rows = np.array([(each.id, places[each.worker_id]) for each in workers]).T
         posted = campaigns.events_of(db, self._campaign_id, cursor.origin_at)
         whole_at = min(whole_until_at(workers), grid.stop)
         return {
@@ -123,12 +134,12 @@ class Feed:
             "origin_at": cursor.origin_at,
             "first": grid.start - cursor.origin_at,
             "whole": math.floor(whole_at) - cursor.origin_at,
-            "shown_s": SHOWN_S,
-            **columns(series_of(list(intervals.values()), grid)),
+            "shown_s": cursor.shown_s,
+            **columns(series),
             **spans(step, cursor.origin_at),
             "events": [[event.at - cursor.origin_at, event.text] for event in posted],
             "names": list(self._names.values()),
-            "heat": iops_of_each([intervals.get(key, Intervals()) for key in self._names], grid),
+            "heat": iops_of_each(intervals, rows[ids.searchsorted(owners)], len(places), grid),
         }
 
     def _cursor_for(
@@ -144,7 +155,8 @@ class Feed:
         taking_part = {each.worker_id for each in workers}
         members = campaigns.get(db, self._campaign_id).members
         self._names = {member.id: member.name for member in members if member.id in taking_part}
-        self._cursor = Cursor(step.id, math.ceil(loaded_at), math.ceil(loaded_at))
+        origin_at = math.ceil(loaded_at)
+        self._cursor = Cursor(step.id, origin_at, origin_at, _shown_s(step), report_every_s(step))
         self._shading = None
         if step.plan.faults:
             self._shading = Shading(self._campaign_id, step.id, self._cursor.origin_at)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 from pydantic import BaseModel, Field
 
+from iofleet.analysis.running_totals import BYTES
 from iofleet.engine import back_end_waits, holds, lost_workers
 from iofleet.engine.live.faults import fault_log, in_force
 from iofleet.engine.live.running_step import Phase, observe, phase_of
@@ -17,7 +20,8 @@ from iofleet.model.summary import ROUNDS
 from iofleet.model.values import Time
 from iofleet.planning.jobs import targets_covered
 from iofleet.planning.steps import remaining_steps
-from iofleet.store import actions, campaigns, fleet, leases, samples, steps
+from iofleet.store import actions, campaigns, fleet, leases, running_totals, steps
+from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection, now
 from iofleet_agent.contract.options import Value
 
@@ -118,7 +122,7 @@ def _add_step(
         test=step.plan.test,
         params=step.plan.params,
         swept=step.plan.swept,
-        workers=sum(each.start_by_at is not None for each in workers),
+        workers=len({each.worker_id for each in workers if each.start_by_at is not None}),
         rounds=len(step.rounds),
         faults=[
             f"{members[each.worker_id].name}: {each.outcome.error}"
@@ -144,7 +148,7 @@ def _add_step(
         wait := StepActions(db, campaign, step, workers, now_at).waiting()
     ):
         progress.phase, progress.waiting_for = wait
-    progress.live = latest_second(db, step.id, workers, now_at)
+    progress.live = latest_second(db, step, workers, now_at)
     left_s: float | None
     plan = step.plan
     match phase_of(step, now_at):
@@ -158,15 +162,21 @@ def _add_step(
             end_at = step.window.end_at if step.window else (step.warmed_at or 0) + plan.duration_s
             left_s = max(0.0, end_at + 1 - now_at)
         case _:
-            progress.step.done_pct, left_s = _fill_progress(db, campaign, step, now_at)
+            progress.step.done_pct, left_s = _fill_progress(db, campaign, step, workers, now_at)
     progress.left_s = None if left_s is None else left_s + (progress.left_s or 0.0)
 
 
 def _fill_progress(
-    db: Connection, campaign: Campaign, step: Step, now_at: float
+    db: Connection,
+    campaign: Campaign,
+    step: Step,
+    workers: Sequence[AssignmentState],
+    now_at: float,
 ) -> tuple[float | None, float | None]:
     """The percentage done and the seconds left, by the worker that is furthest behind."""
-    written = samples.bytes_moved(db, step.id)
+    sums = running_totals.load(db, [each.id for each in workers]).sums
+    moved = np.nan_to_num(sums[:, :, BYTES]).sum(axis=1).tolist()
+    written = {each.worker_id: own for each, own in zip(workers, moved, strict=True)}
     covered = targets_covered(step.plan, campaign.spec, campaign.members)
     if any(target.size_bytes is None for targets in covered.values() for target in targets):
         return None, None

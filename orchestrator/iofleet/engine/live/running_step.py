@@ -13,7 +13,7 @@ from iofleet.model.campaign import Campaign
 from iofleet.model.members import Member
 from iofleet.model.step import Step
 from iofleet.planning.rates import asked_iops, gap_variation
-from iofleet.store import samples
+from iofleet.store import assignments, running_totals
 from iofleet.store.assignments import AssignmentState, progress_of_step
 from iofleet.store.database.pool import Connection
 from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
@@ -43,8 +43,8 @@ _PASSES: dict[str, Phase] = {
     "purge": "purging",
     "verify": "verifying",
 }
-# With 2,000 workers, a healthy one's newest sample was measured to be up to 6.6 s old.
-_FRESH_S, _WORKERS_PER_S = 4, 400
+# Each so many workers add a second between reports, and to the age of a healthy one's newest.
+_FRESH_S, _WORKERS_PER_S, _RAREST_REPORTS_S = 4, 400, 5.0
 # A worker on a slow disk may take this many times the median of its newest samples' lengths.
 _INTERVALS = 3
 # A load that times itself stops reporting this close to the end of our window.
@@ -93,6 +93,13 @@ def fresh_s(workers: int) -> float:
     return _FRESH_S + workers / _WORKERS_PER_S
 
 
+def report_every_s(step: Step) -> float:
+    """A large fleet reports less often, unless a fault may take a host with what it holds."""
+    if step.plan.faults:
+        return 1.0
+    return min(max(1.0, step.shape.workers / _WORKERS_PER_S), _RAREST_REPORTS_S)
+
+
 def reporting(workers: Sequence[AssignmentState], now_at: float) -> list[AssignmentState]:
     """Those that are still at work, and whose newest sample stands for the present."""
     since_at = now_at - fresh_s(len(workers))
@@ -116,8 +123,10 @@ def silences(
     # A chunk of a fill may end in a long flush, or run without snapshots.
     least_s = 0 if step.plan.action == "load" else FILL_CHUNK_S
     found = []
-    for key, usual_s, jobs in samples.paces_of(db, late):
-        each, last_at = late[key]
+    ids = sorted(late, key=lambda key: (late[key][1], key))
+    jobs_of = assignments.jobs_of(db, ids)
+    for key, usual_s in zip(ids, running_totals.load(db, ids).usual_lengths_s(), strict=True):
+        (each, last_at), jobs = late[key], jobs_of.get(key, [])
         allowed_s = max(least_s, _INTERVALS * usual_s, *(_longest_gap_s(j.options) for j in jobs))
         agent_silent = now_at > each.host_seen_at + POLL_S + fresh_s(len(workers))
         if agent_silent or now_at > last_at + allowed_s:

@@ -8,19 +8,22 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from pydantic import BaseModel, Field
 
-from iofleet.analysis.intervals import regular
-from iofleet.analysis.series import Series, series_of
+from iofleet.analysis.block import Block, Ids
+from iofleet.analysis.intervals import join_bunched, pauses_apart, regular
+from iofleet.analysis.second_counts import Percentiles, Sheet
+from iofleet.analysis.series import Series, Sums, series_from, sums_of
 from iofleet.analysis.table import Intervals
-from iofleet.engine.live.running_step import reporting
-from iofleet.model.step import Window
-from iofleet.store import samples
+from iofleet.engine.live.running_step import report_every_s, reporting
+from iofleet.model.step import Step, Window
+from iofleet.store import live_seconds, samples
 from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
 
-# A worker that is further behind than this doesn't hold the live figures back.
-_LAG_S = 3
+# A worker that is further behind than this, and the time between its reports, doesn't hold the
+# live figures back.
+_LAG_S = 2
 # Splitting a late interval takes the worker's usual rate from those before it.
-_CONTEXT_S = 3 * _LAG_S
+_CONTEXT_S = 9
 _MOST_REMEMBERED = 64
 # By step, second, and how many workers have reported past it. Clients ask several times a second.
 _remembered: dict[tuple[str, int, int], Series] = {}
@@ -34,29 +37,31 @@ class Live(BaseModel):
     p50_us: float | None
     p99_us: float | None
     workers: int = Field(description="How many workers these figures cover.")
+    trim_iops: float | None = Field(default=None, description="Null without trims.")
+    flush_iops: float | None = Field(default=None, description="Null without flushes.")
 
 
-def reached_at(last_ats: Collection[float]) -> float:
+def reached_at(last_ats: Collection[float], every_s: float) -> float:
     """Up to when the workers have reported, but for those that are far behind the others."""
-    newest_at = max(last_ats)
-    return min(at for at in last_ats if at > newest_at - _LAG_S)
+    since_at = max(last_ats) - _LAG_S - every_s
+    return min(at for at in last_ats if at > since_at)
 
 
 def latest_second(
-    db: Connection, step_id: str, workers: Sequence[AssignmentState], now_at: float
+    db: Connection, step: Step, workers: Sequence[AssignmentState], now_at: float
 ) -> Live | None:
     """None rather than a second that is long past."""
     reached = [each.last_at for each in reporting(workers, now_at) if each.last_at]
     if not reached:
         return None
-    second = math.floor(reached_at(reached)) - 1
+    second = math.floor(reached_at(reached, report_every_s(step))) - 1
     if any((each.first_at or 0) > second for each in workers):
         return None
-    key = step_id, second, sum(at >= second + 1 for at in reached)
+    key = step.id, second, sum(at >= second + 1 for at in reached)
     if (series := _remembered.get(key)) is None:
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
-        series = _remembered[key] = _second(db, step_id, second)
+        series = _remembered[key] = _second(db, step.id, second)
     if series.iops[0] is None:
         return None
     return Live(
@@ -64,26 +69,47 @@ def latest_second(
         bytes_per_s=series.bytes_per_s[0] or 0.0,
         p50_us=series.p50_us[0],
         p99_us=series.p99_us[0],
-        workers=round(series.workers[0]),
+        workers=len({each.worker_id for each in workers if (each.last_at or 0) >= second + 0.5}),
+        trim_iops=series.trim_iops[0],
+        flush_iops=series.flush_iops[0],
     )
 
 
-def intervals_for(
-    db: Connection, step_id: str, grid: range, only: Collection[int] | None = None
-) -> dict[int, Intervals]:
-    """By worker id, the intervals that `series_of` needs for these seconds."""
-    return samples.intervals_of(db, step_id, grid.start - _CONTEXT_S, only)
+def recent(db: Connection, step_id: str, grid: range) -> tuple[Series, Intervals, Ids]:
+    """The cluster's series, the intervals that it is made of, and the assignment of each."""
+    block = samples.numbers_in(db, step_id, Window(grid.start - _CONTEXT_S, math.inf))
+    intervals, owners = _in_their_time(block)
+    _, sheets = live_seconds.read(db, step_id, grid)
+    return _series(sums_of(intervals, grid), sheets, grid), intervals, owners
 
 
 def _second(db: Connection, step_id: str, second: int) -> Series:
-    """Of all workers. Only one with a late or bunched interval needs its earlier ones read."""
+    """Only a host with a late or bunched interval needs its samples read."""
     grid = range(second, second + 1)
-    workers, recent = samples.latest(db, step_id, Window(grid.start, grid.stop))
-    irregular = set(workers[~regular(recent)].tolist())
-    parts = [recent.where(~np.isin(workers, list(irregular)))]
-    if irregular:
-        parts += intervals_for(db, step_id, grid, irregular).values()
-    return series_of(parts, grid)
+    sums, sheets = live_seconds.read(db, step_id, grid)
+    if hosts := samples.irregular_hosts(db, step_id, Window(grid.start, grid.stop)):
+        block = samples.numbers_in(db, step_id, Window(second - _CONTEXT_S, math.inf), hosts)
+        sums += sums_of(_in_their_time(block)[0], grid) - sums_of(Intervals(block.table), grid)
+    return _series(sums.round(6).clip(0), sheets, grid)
+
+
+def _in_their_time(block: Block) -> tuple[Intervals, Ids]:
+    """With bunches joined and pauses apart, and the assignment of each."""
+    odd = np.isin(block.assignments, block.assignments[~regular(Intervals(block.table))])
+    tables, owners = [block.table[~odd]], [block.assignments[~odd]]
+    others = Block(block.assignments[odd], block.sequences[odd], block.table[odd])
+    for key, rows in others.by_assignment():
+        joined = join_bunched(others.intervals(rows))
+        tables.append(pauses_apart(joined, joined).table)
+        owners.append(np.full(len(tables[-1]), key))
+    return Intervals(np.concatenate(tables)), np.concatenate(owners)
+
+
+def _series(sums: Sums, sheets: Sequence[Sheet], grid: range) -> Series:
+    """A late sample's latencies were spread over its pause too, in which there were none."""
+    percentiles = Percentiles(grid, sheets)
+    percentiles.values_us[:, [not iops for iops in series_from(sums).iops]] = np.nan
+    return series_from(sums, percentiles)
 
 
 def whole_until_at(workers: Sequence[AssignmentState]) -> float:

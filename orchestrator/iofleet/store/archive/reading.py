@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NoReturn, cast
 
+import numpy as np
 import psycopg
 from psycopg.types.json import Json
 from pydantic import ValidationError
 
+from iofleet.analysis.block import ROW
 from iofleet.errors import ConflictError
-from iofleet.store import actions, host_samples
+from iofleet.store import actions, campaigns, host_samples, samples
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Reader, first_fault
 from iofleet.store.archive.writing import select
 from iofleet.store.database.pool import Connection, allow_long_pauses, column, insert, now, one
 from iofleet.store.host_blocks import Row, row_of
-from iofleet_agent.contract import counters
+from iofleet_agent.contract import blocks, counters
 
 # Reads a campaign that is not yet committed, and refuses the archive if that fails.
 ReadCheck = Callable[[Connection, Reader, str], None]
@@ -74,11 +76,10 @@ def reading(archive: Reader, what: str) -> Iterator[None]:
 def _check_spans(db: Connection, archive: Reader, campaign_id: str) -> None:
     """A series takes memory for each second that its samples span, however few they are."""
     sparse = """
-        SELECT step_id FROM assignments a JOIN samples ON assignment_id = a.id
-        WHERE campaign_id = %s GROUP BY step_id
-        HAVING max(end_at) - min(start_at) > 7200 + 4 * count(*)
+        SELECT step_id FROM steps JOIN blocks ON step_id = steps.id WHERE campaign_id = %s
+        GROUP BY step_id HAVING max(end_at) - min(start_at) > 7200 + 4 * sum(length(numbers)) / %s
     """
-    if step_ids := column(db, sparse, campaign_id):
+    if step_ids := column(db, sparse, campaign_id, ROW.itemsize):
         archive.refuse(f"the samples of step {step_ids[0]} are hours apart")
 
 
@@ -114,11 +115,7 @@ def _add_steps(db: Connection, archive: Reader, campaign_id: str) -> None:
     for work in archive.lines(records.ASSIGNMENTS, records.AssignmentRecord):
         row = _row(work, "step", step_id=steps[work.step], campaign_id=campaign_id)
         ids[work.step, work.worker_id] = _add_one(db, "assignments", row)
-    samples = (
-        _row(each, "step", "worker_id", assignment_id=ids[each.step, each.worker_id])
-        for each in archive.lines(records.SAMPLES, records.SampleRecord)
-    )
-    _add(db, "samples", samples)
+    _add_samples(db, archive, campaign_id, steps, ids)
     series = archive.lines(records.SERIES, records.SeriesRecord)
     _add(db, "series", (_row(each, "step", step_id=steps[each.step]) for each in series))
     if records.ACTIONS in archive.manifest.sha256:
@@ -128,6 +125,34 @@ def _add_steps(db: Connection, archive: Reader, campaign_id: str) -> None:
             for run in archive.lines(records.ACTIONS, records.ActionRecord)
         )
         _add(db, "action_runs", runs)
+
+
+def _add_samples(db: Connection, archive: Reader, campaign_id: str, steps: _Ids, ids: _Ids) -> None:
+    reached: dict[tuple[int, int], int] = {}
+    found = archive.lines(records.SAMPLES, records.SampleRecord)
+    for key, run in groupby(found, lambda each: (each.step, each.worker_id)):
+        assignment = cast(int, ids[key])
+        with reading(archive, "the campaign's members"):
+            hosts = {member.id: member.host for member in campaigns.get(db, campaign_id).members}
+            host = hosts[key[1]]
+        while batch := list(islice(run, blocks.MAX_SAMPLES)):
+            for each in batch:
+                if each.sequence <= reached.get(key, -1):
+                    archive.refuse(f"the samples of step {each.step} are out of order")
+                reached[key] = each.sequence
+            numbers = b"".join(_sample_row(assignment, each) for each in batch)
+            data = b"".join(each.read_histogram + each.write_histogram for each in batch)
+            (extent,) = samples.extents(np.frombuffer(numbers, ROW)["numbers"].astype(float))
+            samples.add(db, [samples.LooseBlock(str(steps[key[0]]), host, *extent, numbers, data)])
+
+
+def _sample_row(assignment: int, own: records.SampleRecord) -> bytes:
+    times = own.start_at, own.end_at, own.own_s, own.cpu_ms
+    read = own.read_ios, own.read_bytes, own.read_latency_ns
+    write = own.write_ios, own.write_bytes, own.write_latency_ns
+    lengths = len(own.read_histogram), len(own.write_histogram), 0, 0
+    numbers = *times, *read, *write, own.errors, *[0] * 6
+    return blocks.ROW.pack(assignment, own.sequence, own.ramping, *numbers, *lengths)
 
 
 def _add_recordings(db: Connection, archive: Reader, campaign_id: str) -> None:

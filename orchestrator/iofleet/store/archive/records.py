@@ -146,9 +146,13 @@ class AssignmentRecord(Record):
     intervals: Annotated[Blob, AfterValidator(_intervals)] | None
     read_histogram: Histogram | None
     write_histogram: Histogram | None
+    trim_histogram: Histogram | None = None
+    flush_histogram: Histogram | None = None
 
 
 class SampleRecord(Record):
+    """Only read: earlier releases wrote these for a step that was not rolled up."""
+
     step: Number
     worker_id: Count
     sequence: Number
@@ -190,6 +194,8 @@ class SeriesRecord(Record):
     p99_us: Column | None
     errors: Column | None = None
     lag_s: Column | None = None
+    trim_iops: Column | None = None
+    flush_iops: Column | None = None
     histograms: Annotated[Blob, AfterValidator(_histograms)] | None
 
     @model_validator(mode="after")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from iofleet.store import actions, host_samples
 from iofleet.store.archive import records
 from iofleet.store.archive.container import Writer
-from iofleet.store.database.pool import Connection
+from iofleet.store.database.pool import Connection, column
+from iofleet.store.rollups import Row
 
 R = TypeVar("R", bound=records.Record)
 
@@ -21,9 +22,6 @@ _SOURCES: dict[type[records.Record], str] = {
     records.CampaignRecord: "campaigns WHERE id = %s",
     records.StepRecord: "steps WHERE campaign_id = %s ORDER BY number",
     records.AssignmentRecord: f"{_STEPS} JOIN assignments USING (step_id) ORDER BY step, id",
-    records.SampleRecord: f"""
-        {_STEPS} JOIN (SELECT id, step_id, worker_id FROM assignments) a USING (step_id)
-        JOIN samples ON assignment_id = a.id ORDER BY step, a.id, sequence""",
     records.SeriesRecord: f"{_STEPS} JOIN series USING (step_id) ORDER BY step, scope, name",
     records.RecordingRecord: f"{_RECORDINGS} ORDER BY recording",
     records.ActionRecord: f"""
@@ -32,13 +30,19 @@ _SOURCES: dict[type[records.Record], str] = {
 }
 
 
-def write_records(db: Connection, archive: Writer, campaign_id: str) -> None:
+# Gives a step's rows of series, and meanwhile puts each assignment's columns into the dict.
+RollUp = Callable[[str, dict[int, Row]], Iterable[Row]]
+
+
+def write_records(db: Connection, archive: Writer, campaign_id: str, roll_up: RollUp) -> None:
+    """A step that still has its samples is written as its roll-up would leave it."""
     (campaign,) = select(db, records.CampaignRecord, campaign_id)
     archive.document(records.CAMPAIGN, campaign.model_dump())
     archive.lines(records.STEPS, select(db, records.StepRecord, campaign_id))
-    archive.lines(records.ASSIGNMENTS, select(db, records.AssignmentRecord, campaign_id))
-    archive.lines(records.SAMPLES, select(db, records.SampleRecord, campaign_id))
-    archive.lines(records.SERIES, select(db, records.SeriesRecord, campaign_id))
+    kept: dict[int, Row] = {}
+    archive.lines(records.SERIES, _series(db, campaign_id, lambda step: roll_up(step, kept)))
+    archive.lines(records.ASSIGNMENTS, _assignments(db, campaign_id, kept))
+    archive.lines(records.SAMPLES, ())
     archive.lines(records.RECORDINGS, select(db, records.RecordingRecord, campaign_id))
     archive.lines(records.EVENTS, select(db, records.EventRecord, campaign_id))
     if runs := list(select(db, records.ActionRecord, campaign_id)):
@@ -53,6 +57,26 @@ def select(db: Connection, shape: type[R], campaign_id: str) -> Iterator[R]:
         columns = ", ".join(shape.model_fields)
         for row in rows.execute(f"SELECT {columns} FROM {_SOURCES[shape]}", (campaign_id,)):
             yield shape.model_construct(**row)
+
+
+def _series(
+    db: Connection, campaign_id: str, rolled: Callable[[str], Iterable[Row]]
+) -> Iterator[records.SeriesRecord]:
+    query = f"SELECT * FROM {_STEPS} WHERE EXISTS (SELECT FROM blocks WHERE step_id = s.step_id)"
+    sampled = {row["step"]: row["step_id"] for row in db.execute(query, (campaign_id,))}
+    yield from (r for r in select(db, records.SeriesRecord, campaign_id) if r.step not in sampled)
+    for step, step_id in sorted(sampled.items()):
+        for row in rolled(step_id):
+            yield records.SeriesRecord.model_construct(step=step, **row)
+
+
+def _assignments(
+    db: Connection, campaign_id: str, kept: Mapping[int, Row]
+) -> Iterator[records.AssignmentRecord]:
+    shape = records.AssignmentRecord
+    ids = column(db, f"SELECT id FROM {_SOURCES[shape]}", campaign_id)
+    for key, record in zip(ids, select(db, shape, campaign_id), strict=True):
+        yield record.model_copy(update=kept.get(key))
 
 
 def _host_samples(db: Connection, campaign_id: str) -> Iterator[records.HostSampleRecord]:

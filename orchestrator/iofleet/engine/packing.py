@@ -1,0 +1,50 @@
+"""Each minute, replaces a host's loose blocks by one pack, which is all that closing then reads."""
+
+from __future__ import annotations
+
+from iofleet.analysis import packing
+from iofleet.analysis.stalls import first_bucket
+from iofleet.model.step import Step
+from iofleet.planning.rates import demand_of
+from iofleet.store import assignments, live_seconds, running_totals, samples
+from iofleet.store.database.pool import Connection
+from iofleet.store.fleet import Host
+from iofleet_agent.contract.histogram import BUCKETS
+
+EVERY_S = 60
+# A backlog is worked off over several minutes, so that no report waits long for it.
+_MOST_SAMPLES, _MOST_PACKS = 8000, 4
+
+
+def is_due(host: Host, before_at: float, reached_at: float) -> bool:
+    """Whether its samples have passed its turn in the minute, which spreads the work."""
+    turn_s = host.id * 0.618 % 1 * EVERY_S
+    return (before_at + turn_s) // EVERY_S < (reached_at + turn_s) // EVERY_S
+
+
+def edges_of(db: Connection, step: Step) -> list[float]:
+    """The times at which its figures are cut, but for those of faults. The window is the last."""
+    # In a mixed load, a phase begins or ends with a worker's first interval.
+    joins = running_totals.starts_of(db, step.id) if step.plan.groups else []
+    window = [step.window.start_at, step.window.end_at] if step.window else []
+    return sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
+
+
+def pack(db: Connection, step: Step, host: Host, now_at: float) -> None:
+    """The caller holds the lock on an assignment of the step, which keeps a roll-up away."""
+    live_seconds.forget(db, step.id, now_at - live_seconds.REACH_S)
+    if step.plan.action == "load" and step.window is None:
+        return
+    edges, slow_bucket = edges_of(db, step), BUCKETS
+    if step.plan.action == "load":
+        jobs = assignments.jobs_of_step(db, step.id, host.id).values()
+        slow_bucket = first_bucket(min(demand_of(own).least_slow_s for own in jobs))
+    for _ in range(_MOST_PACKS):
+        block = samples.take_loose(db, step.id, host.name, _MOST_SAMPLES)
+        if not len(block.table):
+            return
+        # A fault's periods are known only at closing, so such a step keeps every histogram.
+        packed = (block, []) if step.plan.faults else packing.merged(block, edges, slow_bucket)
+        samples.add_pack(db, step.id, host.name, *packed)
+        if len(block.table) < _MOST_SAMPLES:
+            return
