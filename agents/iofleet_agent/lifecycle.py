@@ -83,6 +83,7 @@ class Agent:
         self._clock: clock.SlewedClock
         self._heard_s = -math.inf
         self._may_be_registered = False
+        self.has_registered = False
         self._leaving = threading.Event()
         self._endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
@@ -192,6 +193,7 @@ class Agent:
             else:
                 log.info("%s is registered with %s", self._config.host, self._client.url)
                 self._actions.report_again()
+                self.has_registered = True
                 break
         return waited
 

@@ -207,55 +207,63 @@ def test_a_fleet_file_reaches_an_old_python_and_a_storage_node_through_a_jump_ho
         assert server.get("hosts") == []
 
 
-@contextlib.contextmanager
-def interrupted(command, _):
-    command.process.send_signal(signal.SIGINT)
-    yield
-
-
-@contextlib.contextmanager
-def killed(command, _):
-    command.process.kill()
-    yield
-
-
-@contextlib.contextmanager
-def connection_closed(command, _):
-    (ssh,) = (each for each in command.family() if each.name() == "ssh")
-    ssh.kill()
-    yield
-
-
-def cable_cut(_, host):
-    return Machine(host.namespace, host.address).cut_off()
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("mishap", [interrupted, killed, connection_closed, cable_cut])
-def test_a_run_that_is_cut_short_ends_its_load_undoes_its_fault_and_tidies_up(bed, mishap):
-    host = bed.add_host("one")
+def start_with_a_fault(bed, host):
+    """It returns once the fault is in force, with the file that shows that."""
     target = {"path": "bench.dat", "size": "8MiB", "writable": True}
     actions = {"mark": {"do": ["touch", "fault"], "undo": ["rm", "fault"]}}
     fleet = bed.fleet_file({"ssh": "one", "actions": actions, "workers": [{"targets": [target]}]})
     spec = paced(duration="20m", faults=[{"at": "2s", "action": "mark", "for": "10m"}])
-    before = files_of(host)
     command = bed.start_run(spec, fleet, "--allow-faults")
     fault = host.var / "home/root/fault"
     wait_for(lambda: fault.exists() or command.process.poll() is not None, "the fault")
     assert "fio" in names_on(host), command.stderr
+    return command, fault
+
+
+def left_on(host, before):
+    files = (host.var / name for name in files_of(host) - before if "bench.dat" not in name)
+    return {path.name for path in files if path.is_file()}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("number", "kept"),
+    # The record of an undo stays until the orchestrator has heard of it.
+    [(signal.SIGINT, set()), (signal.SIGKILL, {"record.json", "lock"})],
+)
+def test_a_command_that_is_ended_leaves_no_load_fault_or_process(bed, number, kept):
+    host = bed.add_host("one")
+    before = files_of(host)
+    command, fault = start_with_a_fault(bed, host)
     listening = run("ip", "netns", "exec", host.namespace, "ss", "-Hltuxn").splitlines()
     assert [line.split()[4] for line in listening] == [f"{host.address}:22"]
-    with mishap(command, host):
-        # Behind a cut cable, sshd itself waits for its peer.
-        wait_for(lambda: set(names_on(host)) <= {"sshd", "sshd-session"}, "the agent to end")
+    command.process.send_signal(number)
+    await_quiet(host)
     assert not fault.exists()
-    left = {name for name in files_of(host) - before if (host.var / name).is_file()}
-    left = {Path(name).name for name in left if "bench.dat" not in name}
-    # The record of an undo stays until the orchestrator has heard of it.
-    assert left == set() if mishap is interrupted else left == {"record.json", "lock"}, left
-    if mishap in (connection_closed, cable_cut):
-        assert "one: its ssh connection ended" in command.finish().json(3)["error"]
+    assert left_on(host, before) == kept
     wait_for(lambda: not command.family(), "the command's processes to end")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("silently", [False, True])
+def test_a_dropped_connection_ends_the_load_and_the_fault_and_is_made_again(bed, silently):
+    host = bed.add_host("one")
+    before = files_of(host)
+    command, fault = start_with_a_fault(bed, host)
+    first = [each for each in host.processes() if not each.name().startswith("sshd")]
+    with contextlib.ExitStack() as outage:
+        if silently:
+            outage.enter_context(Machine(host.namespace, host.address).cut_off())
+        else:
+            (ssh,) = (each for each in command.family() if each.name() == "ssh")
+            ssh.kill()
+        wait_for(lambda: not any(each.is_running() for each in first), "the agent to end")
+        assert not fault.exists()
+    campaign = command.finish(90).json(3)
+    assert "one: its ssh connection ended" in command.stderr
+    assert measured(campaign)[0]["status"] == "incomplete"
+    await_quiet(host)
+    assert left_on(host, before) == set()
 
 
 @pytest.mark.long

@@ -85,10 +85,8 @@ def _run(start: Message, link: Link, ending: _Ending) -> None:
             spool, executor = Spool(state / SPOOL), Executor(state)
         actions = ActionPool(config.actions, state, spool.add)
         actions.take_leftovers(undone)
-        ready = threading.Event()
 
         def announce() -> None:
-            ready.set()
             link.sender.send("ready", problems=_problems(agent.facts()))
 
         agent = ending.agent = Agent(
@@ -96,7 +94,7 @@ def _run(start: Message, link: Link, ending: _Ending) -> None:
         )
         with contextlib.closing(spool):
             agent.run()
-            if ready.is_set() and not link.lost and spool.oldest() is None:
+            if agent.has_registered and not link.lost and spool.oldest() is None:
                 forget_settled_actions(state)
 
 

@@ -21,6 +21,7 @@ from iofleet.cli.ssh.connection import Connection
 from iofleet.cli.ssh.hosts import SshHost
 from iofleet.cli.terminal import say
 from iofleet.errors import InputError, IofleetError, NoAnswerError, RefusedError
+from iofleet.model.members import listing
 from iofleet_agent import bundle
 from iofleet_agent.contract.ssh_link import Message
 
@@ -116,7 +117,7 @@ def _await_all(connections: Sequence[Connection], deadline: float) -> None:
 
 
 def _names(connections: Iterable[Connection]) -> str:
-    return ", ".join(each.host.name for each in connections)
+    return listing(each.host.name for each in connections)
 
 
 def _by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:

@@ -11,7 +11,6 @@ import shlex
 import signal
 import subprocess
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
@@ -29,6 +28,7 @@ from iofleet_agent.contract.ssh_link import MAX_LINE_BYTES, Message, Sender, rec
 _LOADER = (resources.files("iofleet_agent") / "ssh/loader.py").read_bytes()
 _GREETING = b"iofleet-agent-greets "
 _ATTEMPTS = 6
+_RETURN_S = 4.0
 _MOST_REQUESTS = 16
 _LONGEST_REQUEST_S = 120.0
 
@@ -55,7 +55,10 @@ class Connection:
         self._said: deque[str] = deque(maxlen=30)
         self._requests = threading.Semaphore(_MOST_REQUESTS)
         self._lock = threading.Lock()
-        self._ending = False
+        self._ending = threading.Event()
+        self._was_ready = False
+        # Not if the agent said why it ended: someone may have stopped it on purpose.
+        self._may_return = True
         self._process: subprocess.Popen[bytes] | None = None
         self._sender: Sender | None = None
         self._thread = _spawn(self._attend)
@@ -64,11 +67,11 @@ class Connection:
         fix = f"see that `{self._login} python3 -V` works without a question"
         if self._sender:
             fix = "look there for a hung disk, or another `iofleet run`"
-        self.failure = self.failure or f"it was not ready after {waited_s:.0f} s; {fix}"
+        self.failure = f"it was not ready after {waited_s:.0f} s; {fix}"
 
     def ask_to_end(self) -> None:
         with self._lock:
-            self._ending = True
+            self._ending.set()
             if self._sender:
                 self._sender.send("end")
             else:
@@ -94,20 +97,30 @@ class Connection:
                 failure = self._connect()
                 if self._sender or attempt == _ATTEMPTS or not failures.turned_away([*self._said]):
                     break
-                time.sleep(random.uniform(0.1, 0.5) * attempt)
+                self._ending.wait(random.uniform(0.1, 0.5) * attempt)
+            while self._was_ready and self._may_return and not self._ending.is_set():
+                # A new agent tells the orchestrator that the old one's loads and faults are over.
+                if self.failure is None:
+                    self.failure = failure
+                    say(f"{self.host.name}: {failure}; connecting again", "yellow")
+                self._ending.wait(_RETURN_S * random.uniform(0.5, 1))
+                failure = self._connect()
         except OSError as problem:
             failure = f"ssh can't be started ({problem.strerror}); check `ulimit -n` and `ssh -V`"
         except Exception as fault:
             failure = f"iofleet hit a fault of its own: {fault!r}"
-        self.failure = self.failure or failure
+        if self._was_ready and not self._ending.is_set():
+            say(f"{self.host.name}: {failure}", "yellow")
+        self.failure = failure
         self.settled.set()
 
     def _connect(self) -> str:
         """Returns how it ended."""
         self._said.clear()
         with self._lock:
-            if self._ending:
+            if self._ending.is_set():
                 return "it was called off"
+            self._sender = None
             process = self._process = subprocess.Popen(
                 self.host.destination.command(self._config, len(_LOADER)),
                 stdin=subprocess.PIPE,
@@ -146,14 +159,13 @@ class Connection:
         complaints.join(1)
         if failure or not self._sender:
             return failure or failures.explain(status, [*self._said], self._login)
-        last = f" ({self._said[-1]})" if self._said and status else ""
-        return f"its ssh connection ended with status {status}{last}"
+        return f"its ssh connection ended ({self._said[-1] if self._said else f'status {status}'})"
 
     def _start(self, to_host: IO[bytes], packed: bytes) -> Sender:
         host = self.host
         with self._lock:
             sender = self._sender = Sender(to_host)
-            if self._ending:
+            if self._ending.is_set():
                 sender.send("end")
             workers = asdict(host.workers)
             sender.send("start", packed, host=host.name, workers=workers, data_dir=host.data_dir)
@@ -168,13 +180,16 @@ class Connection:
                 _spawn(self._pass_on, sender, message, body)
             elif message["kind"] == "ready":
                 self.problems = list(map(str, message["problems"]))
+                if self._was_ready:
+                    say(f"{self.host.name} is back")
+                self._was_ready, self.failure = True, None
                 self.settled.set()
             elif message["kind"] == "log":
                 say(f"{self.host.name}: {message['text']}")
-            elif message["kind"] == "error":
-                return str(message["text"]).replace("--target:1: path", "--target")
-            elif message["kind"] == "end":
-                return "its agent was told to stop"
+            elif message["kind"] in ("error", "end"):
+                self._may_return = False
+                why = str(message.get("text", "its agent was told to stop"))
+                return why.replace("--target:1: path", "--target")
         return None
 
     def _pass_on(self, sender: Sender, request: Message, body: bytes) -> None:
