@@ -101,7 +101,8 @@ def _one_volume(step: MeasuredStep) -> str | None:
         for target in {extent.target.path: extent.target for extent in load.extents()}.values():
             for place in target.places if not target.shared else ():
                 for other, theirs, where in seen.get(place.name, ()):
-                    if other is not load and place.exact and where.exact and place.overlaps(where):
+                    exact = place.exact and where.exact
+                    if other.name != load.name and exact and place.overlaps(where):
                         return (
                             f"{other.name} {theirs.path} and {load.name} {target.path} are the "
                             "same bytes"

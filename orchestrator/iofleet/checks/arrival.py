@@ -88,7 +88,8 @@ def arrival_of(
 
 
 def mean_latency_s(loads: Sequence[WorkerLoad]) -> float:
-    return _share(sum(load.in_flight for load in loads), sum(e.rates.ios for e in loads), 0.0)
+    """Of an I/O, with its share of any flushes."""
+    return _share(sum(load.in_flight for load in loads), sum(e.total.iops for e in loads), 0.0)
 
 
 def _share(seen: float, expected: float, otherwise: float) -> float:

@@ -16,6 +16,7 @@ from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
+from iofleet_agent.contract.options import direction_iops
 
 # Of the median of the others.
 SLOW = 0.5
@@ -74,8 +75,7 @@ def _peers(step: MeasuredStep) -> list[list[WorkerLoad]]:
     peers: dict[tuple[object, ...], list[WorkerLoad]] = {}
     for load in step.loads:
         # A group's rates differ only by the rounding of `total_iops`.
-        rates = str(load.options.get("rate_iops", "0")).split(",")
-        rate = min(sum(map(int, rates)), ROUGH_RATE)
+        rate = min(sum(direction_iops(load.options).values()), ROUGH_RATE)
         peers.setdefault((load.worker.group, load.jobs, load.depth, rate), []).append(load)
     return list(peers.values())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from iofleet.checks.loads import workers_of
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model.summary import Derived
 
@@ -9,7 +10,7 @@ _SURELY_MORE = 1.5
 
 
 def derive(step: MeasuredStep) -> Derived:
-    iops, drives = step.rates.ios, step.drive_rates
+    iops, drives = step.iops, step.drive_rates
     measured = [machine.cpu for machine in step.machines if machine.cpu]
     busy = sum(cpu.busy * cpu.cpus for cpu in measured)
     fio_busy = sum(load.busy_cpus for load in step.loads)
@@ -25,7 +26,7 @@ def derive(step: MeasuredStep) -> Derived:
         backend_bytes_per_s=behind.bytes if behind else None,
         drive_iops=drives.ios if drives else None,
         drive_bytes_per_s=drives.bytes if drives else None,
-        iops_per_worker=iops / len(step.loads),
+        iops_per_worker=iops / len(workers_of(step.loads)),
         iops_per_drive=_ratio(behind.ios if behind else None, len(step.working_drives)),
         iops_per_core=_ratio(iops, _cores(step, elsewhere=elsewhere)),
         cpu_us_per_io=_ratio(1e6 * busy, iops) if all_cpu else None,

@@ -20,7 +20,14 @@ def check(step: MeasuredStep) -> CheckResult:
         way = "direct" if all(load.direct for load in writers) else "buffered"
         if all(load.options.get("sync") for load in writers):
             return CheckResult("pass", f"Writes were {way} and synced.")
-        return CheckResult("pass", f"Writes were {way}, and each was flushed outside its latency.")
+        detail = f"Writes were {way}, and each was flushed outside its latency"
+        if any(load.options.get("disable_clat") for load in writers):
+            return CheckResult(
+                "warn",
+                f"{detail}. Before 3.41, fio can't time flushes with libaio at a depth above 1, so "
+                "no latency shows what a durable write takes. Use `numjobs` with `iodepth: 1`.",
+            )
+        return CheckResult("pass", f"{detail}; a durable write takes that and the flush's.")
     every = unsynced[0].flushes_every
     flushed = f"flushed only once in {every:,}" if every else "not flushed"
     if not all(load.direct for load in unsynced):

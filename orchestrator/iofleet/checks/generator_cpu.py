@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from iofleet.checks.check_result import CheckResult, and_others, pct, skipped
+from iofleet.checks.loads import WorkerLoad, workers_of
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.grouping import grouped
@@ -65,16 +66,25 @@ def fio_shares(step: MeasuredStep) -> Iterator[tuple[float, str, str]]:
             "Raise `numjobs`, or add workers" if more_jobs else "Give it more CPUs, or add workers"
         )
         share = load.busy_cpus / cpus
-        words = f"fio on {load.name} used {pct(share)} of the {_cpus(cpus)} that its jobs can use"
+        words = f"fio on {load.label} used {pct(share)} of the {_cpus(cpus)} that its jobs can use"
         yield share, words, fix
     for loads in grouped(step.loads, lambda load: load.kernel).values():
         cpus = max(load.facts.cpus or 0 for load in loads)
         cpus = len({core.cpu for load in loads for core in load.facts.cores}) or cpus
         if len(loads) > 1 and cpus:
             share = sum(load.busy_cpus for load in loads) / cpus
-            workers = f"{loads[0].name}{and_others(loads, 'worker')}"
-            words = f"fio on {workers} used {pct(share)} of the {_cpus(cpus)} that they share"
-            yield share, words, "Spread the workers over more machines"
+            yield share, _together(loads, share, cpus), "Spread the workers over more machines"
+        for pinned, own in grouped(loads, lambda load: frozenset(load.pinned)).items():
+            if pinned and len(own) > 1:
+                share = sum(load.busy_cpus for load in own) / len(pinned)
+                yield share, _together(own, share, len(pinned)), "Pin them to different CPUs"
+
+
+def _together(loads: Sequence[WorkerLoad], share: float, cpus: int) -> str:
+    names = workers_of(loads)
+    who = "they" if names[1:] else "its loads"
+    workers = f"{names[0]}{and_others(names, 'worker')}"
+    return f"fio on {workers} used {pct(share)} of the {_cpus(cpus)} that {who} share"
 
 
 def _cpus(number: int) -> str:

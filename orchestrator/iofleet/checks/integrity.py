@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from iofleet.checks.check_result import CheckResult, skipped
+from iofleet.checks.loads import workers_of
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.members import listing
@@ -23,7 +24,7 @@ def check(step: MeasuredStep) -> CheckResult:
     return CheckResult(
         "skipped",
         "The blocks carry checksums, but have not been read back.",
-        {OWED: len(writers)},
+        {OWED: len(workers_of(writers))},
     )
 
 

@@ -13,7 +13,7 @@ from iofleet.model.result import Environment
 
 
 def likely_limit(step: MeasuredStep, found: Mapping[str, CheckResult]) -> str:
-    if not step.rates.ios:
+    if not step.iops:
         return "The limit is unknown: no I/O completed."
     failed = [each.limit for each in found.values() if each.outcome == "fail"]
     # Shares of links and ratings suppose that all of the load got there.

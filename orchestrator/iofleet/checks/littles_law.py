@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iofleet.checks.check_result import NO_IO, NO_STORAGE, CheckResult, pct, skipped
-from iofleet.checks.loads import WorkerLoad, by_group
+from iofleet.checks.loads import WorkerLoad, by_group, workers_of
 from iofleet.checks.measured_step import MeasuredStep
+from iofleet_agent.contract.options import trims
 
 # fio's own time between a completion and the next submission is in no I/O's latency.
 LOW = 0.8
@@ -19,9 +20,12 @@ def check(step: MeasuredStep) -> CheckResult:
     free = [load for load in step.stored if not load.rate_limited]
     if not free:
         return skipped("A rate-limited load doesn't keep its queue full.")
-    loads = [load for load in free if not load.flushes_every]
+    timed = [load for load in free if not load.untimed_flushes]
+    if not timed:
+        return skipped("The flushes were not timed; `sync: true` puts them in the writes' latency.")
+    loads = [load for load in timed if not (trims(load.options) and load.depth > load.jobs)]
     if not loads:
-        return skipped("The time of fsync is in no I/O's latency; `sync: true` puts it there.")
+        return skipped("fio waits for each trim, so the queue of the writes is never full.")
     # A deep group must not hide a shallow one.
     groups = by_group(loads)
     found = [_judge(step, own, name if len(groups) > 1 else None) for name, own in groups.items()]
@@ -39,7 +43,8 @@ def _judge(step: MeasuredStep, loads: Sequence[WorkerLoad], group: str | None) -
     if group:
         detail += f" in {group}"
     elif len(loads) < len(step.loads):
-        detail += f", on the {len(loads)} of {len(step.loads)} workers to which the law applies"
+        noun = "workers" if len(workers_of(step.loads)) == len(step.loads) else "loads"
+        detail += f", on the {len(loads)} of {len(step.loads)} {noun} to which the law applies"
     if share < LOW:
         batched = any(name.startswith("iodepth_batch") for load in loads for name in load.options)
         fix = "use smaller batches" if batched else "give fio more CPUs, or use more jobs"

@@ -1,4 +1,4 @@
-"""One worker's part in a step: what it was asked to do, and what it did."""
+"""One load of one worker: what it was asked to do, and what it did."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet.model.grouping import grouped
 from iofleet.model.step import Window
+from iofleet.planning.rates import asked_iops
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.contract.options import Value
+from iofleet_agent.contract.options import Value, directions
 
 
 @dataclass(frozen=True)
@@ -27,21 +28,28 @@ class TargetRange:
     start: int
     end: int
 
+    def overlaps(self, other: TargetRange) -> bool:
+        """Both are of one worker."""
+        same = self.target.path == other.target.path
+        return same and self.start < other.end and other.start < self.end
+
 
 class WorkerLoad:
     def __init__(self, worker: WorkerEvidence) -> None:
         self.worker = worker
         self.name: str = worker.member.name
+        self.group = worker.group
         self.host: str = worker.member.host
         self.facts: WorkerFacts = worker.member.facts
         # The same for workers that share CPUs and paths.
         self.kernel = self.facts.machine or (self.name if self.facts.server else self.host)
-        self.total: Tally = worker.tallies.total
         # Its jobs differ only in their number, depth, size and CPUs.
         self.options: dict[str, Value] = worker.jobs[0].options if worker.jobs else {}
+        # What stands for it: its reads and writes, or else its trims.
+        self.total: Tally = worker.tallies.trim if self.only_trims else worker.tallies.total
         self.null = self.options.get("ioengine") == "null"
         self.direct = bool(self.options.get("direct", True))
-        self.rate_limited = any(map(self.options.get, ("rate_iops", "rate", "thinktime")))
+        self.rate_limited = bool(asked_iops(self.options) or self.options.get("thinktime"))
         read, write, mix = worker.tallies.read, worker.tallies.write, worker.tallies.undirected
         # Checks weigh the two differently, so an undivided mix is shared out as it was asked for.
         reads = int(self.options.get("rwmixread", 50)) / 100
@@ -59,6 +67,15 @@ class WorkerLoad:
         self.depth = sum(jobs * depth for jobs, depth in shapes)
 
     @property
+    def label(self) -> str:
+        """Tells it from the other loads of its worker."""
+        return f"{self.name} ({self.group})" if self.group else self.name
+
+    @property
+    def only_trims(self) -> bool:
+        return directions(self.options) == ["trim"]
+
+    @property
     def polls(self) -> bool:
         """Whether it keeps its CPUs busy however little there is to do."""
         return self.facts.driver.polls or any(
@@ -71,6 +88,7 @@ class WorkerLoad:
         options = self.options
         return (
             str(options.get("rw")).startswith("rand")
+            and ":" not in str(options.get("rw"))
             and options.get("percentage_random", 100) == 100
             and options.get("random_distribution", "random") == "random"
         )
@@ -80,6 +98,10 @@ class WorkerLoad:
         """How many writes go between two calls of fsync or fdatasync."""
         counts = [int(self.options.get(name, 0)) for name in ("fsync", "fdatasync")]
         return min(filter(None, counts), default=None) if self.rates.write_ios else None
+
+    @property
+    def untimed_flushes(self) -> bool:
+        return bool(self.flushes_every) and not self.worker.tallies.flush.ios
 
     @property
     def synced(self) -> bool:
@@ -102,10 +124,12 @@ class WorkerLoad:
 
     @property
     def in_flight(self) -> float:
-        """IOPS × mean latency."""
+        """IOPS × mean latency. Trims and flushes take a place in the queue too."""
         if driver_of(self.options).self_timed:
             return self.total.iops * self.total.latency_ns / 1e9 / max(self.total.ios, 1)
-        return self.total.latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
+        own = self.worker.tallies
+        latency_ns = own.total.latency_ns + own.trim.latency_ns + own.flush.latency_ns
+        return latency_ns / 1e9 / self.counted_s if self.counted_s else 0.0
 
     def extents(self) -> Iterator[TargetRange]:
         targets = {target.path: target for target in self.facts.targets}
@@ -142,4 +166,9 @@ class WorkerLoad:
 
 
 def by_group(loads: Iterable[WorkerLoad]) -> dict[str | None, list[WorkerLoad]]:
-    return grouped(loads, lambda load: load.worker.group)
+    return grouped(loads, lambda load: load.group)
+
+
+def workers_of(loads: Iterable[WorkerLoad]) -> list[str]:
+    """Their names. A worker may run several of the loads."""
+    return list(dict.fromkeys(load.name for load in loads))

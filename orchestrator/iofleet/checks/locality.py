@@ -13,6 +13,8 @@ MOSTLY = 0.5
 def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
+    if all(load.only_trims for load in step.stored):
+        return skipped("Trims move no data.")
     if not step.stored_rates.bytes:
         return skipped(NO_IO)
     if not step.driver.kernel_counters:

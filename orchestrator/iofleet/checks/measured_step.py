@@ -40,6 +40,8 @@ class MeasuredStep:
         self.driver = self.loads[0].facts.driver
         self.polls = any(load.polls for load in self.loads)
         self.rates = total(load.rates for load in self.loads)
+        # Trims count only where there is nothing else.
+        self.iops = self.rates.ios or sum(load.total.iops for load in self.loads)
         # The workers that touch storage, and their load.
         self.stored = [load for load in self.loads if not load.null]
         self.stored_rates = total(load.rates for load in self.stored)
@@ -53,8 +55,10 @@ class MeasuredStep:
     @property
     def queued(self) -> bool:
         """Whether a target had more than one I/O in flight."""
-        targets = sum(len(job.targets) for load in self.loads for job in load.worker.jobs)
-        return sum(load.depth for load in self.loads) > targets
+        targets = {
+            (e.name, path) for e in self.loads for job in e.worker.jobs for path in job.targets
+        }
+        return sum(load.depth for load in self.loads) > len(targets)
 
     @cached_property
     def outer(self) -> Window:

@@ -49,7 +49,8 @@ def cap(step: MeasuredStep) -> str | None:
     # A throttle hands out I/Os in slices, which even out over several seconds.
     rounds = np.array_split(iops, min(len(iops), ROUNDS))
     spread = _spread(np.array([each.mean() for each in rounds]))
-    level = f"{wording.iops(step.rates.ios)} IOPS ({wording.bandwidth(step.rates.bytes)})"
+    moved = step.rates.bytes or sum(load.total.bytes_per_s for load in step.loads)
+    level = f"{wording.iops(step.iops)} IOPS ({wording.bandwidth(moved)})"
     mean_us = 1e6 * mean_latency_s(step.loads)
     counts = histograms.merged([load.worker.histogram for load in step.loads])
     median_us = histograms.percentile_us(counts, 50)

@@ -11,6 +11,8 @@ from iofleet.model import wording
 from iofleet.model.grouping import grouped
 
 UNWRITTEN = 0.01
+# Of a load that only trims, over its range.
+MOST_PASSES = 1.1
 _FILL = "Use `precondition: fill` with `--allow-writes`, which overwrites the targets."
 
 _State = Literal["unwritten", "partly", "blank", "unknown", "sampled", "filled"]
@@ -19,12 +21,41 @@ _State = Literal["unwritten", "partly", "blank", "unknown", "sampled", "filled"]
 def check(step: MeasuredStep) -> CheckResult:
     if not step.stored:
         return skipped(NO_STORAGE)
-    read = {
-        f"{load.name} {extent.target.path}": extent
+    found = _of_targets(step)
+    return found if found.outcome == "fail" else _emptied_by_trims(step) or found
+
+
+def _emptied_by_trims(step: MeasuredStep) -> CheckResult | None:
+    for load in (each for each in step.stored if each.only_trims):
+        ranges = list(load.extents())
+        for reader in (e for e in step.stored if e.name == load.name and e.rates.read_ios):
+            if any(own.overlaps(other) for own in ranges for other in reader.extents()):
+                return CheckResult(
+                    "warn",
+                    f"{reader.label} reads blocks that {load.group} trims, and those are then read "
+                    "without touching the media. Part the two with `offset` and `size`.",
+                )
+        trimmed = load.total.bytes_per_s * load.worker.intervals.whole_s
+        if (passes := trimmed / sum(own.end - own.start for own in ranges)) > MOST_PASSES:
+            return CheckResult(
+                "warn",
+                f"{load.label} went over its range {passes:,.1f} times, and a block that is "
+                "trimmed already takes next to no time. Use a larger target, a rate, a shorter "
+                "`warmup` and `duration`, or `rw: trimwrite`.",
+                {"trim_passes": passes},
+            )
+    return None
+
+
+def _of_targets(step: MeasuredStep) -> CheckResult:
+    extents = [
+        (f"{load.name} {extent.target.path}", extent)
         for load in step.stored
-        if load.rates.read_ios
+        if load.rates.read_ios or load.only_trims
         for extent in load.extents()
-    }
+    ]
+    # Of several loads on one target, the worst stands.
+    read = dict(sorted(extents, key=lambda each: _state(each[1]) == "unwritten"))
     if not read:
         return skipped("Nothing was read.")
     found = grouped(read, lambda name: _state(read[name]))

@@ -20,9 +20,9 @@ def check(step: MeasuredStep) -> CheckResult:
     if rate is None:
         return skipped("The load has no rate limit.")
     paced = {
-        worker.member.name: (worker.stalls, worker.counted.span)
-        for worker in step.evidence.workers
-        if worker.stalls and worker.stalls.demand.iops
+        load.label: (stalls, load.worker.counted.span)
+        for load in step.loads
+        if (stalls := load.worker.stalls) and stalls.demand.iops
     }
     got = rate.asked_iops * rate.delivered_pct / 100
     detail = f"Asked {wording.iops(rate.asked_iops)}, got {wording.iops(got)} IOPS"
@@ -44,7 +44,7 @@ def check(step: MeasuredStep) -> CheckResult:
             figures,
         )
     reached = f"the rate that was asked for, which was reached at {wording.iops(got)} IOPS"
-    all_paced = all(load.name in paced for load in step.loads)
+    all_paced = all(load.label in paced for load in step.loads)
     return CheckResult("pass", f"{detail}.", figures, reached if all_paced else None)
 
 

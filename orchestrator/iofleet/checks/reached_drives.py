@@ -15,6 +15,7 @@ from iofleet.checks.check_result import (
     pct,
     skipped,
 )
+from iofleet.checks.loads import workers_of
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.members import listing
@@ -39,6 +40,9 @@ def check(step: MeasuredStep) -> CheckResult:
         where = f"{in_memory[0]}{and_others(in_memory, 'target')} lies in memory"
         detail = f"{where}, so no storage was measured. Use a target on a drive."
         return CheckResult("fail", detail, limit=f"not a drive, since {where}")
+    if all(load.only_trims for load in step.stored):
+        detail = f"Trims move no data, so the drives' counts can't show them. {_VOLUME}."
+        return CheckResult("skipped", detail, {VOLUME_ONLY: len(workers_of(step.stored))})
     if not step.stored_rates.bytes:
         return skipped(NO_IO)
     return _unseen(step) if step.arrival is None else _seen(step, step.arrival)
@@ -66,7 +70,7 @@ def _unseen(step: MeasuredStep) -> CheckResult:
         return skipped(f"The page cache may have served the reads; set `direct: true`. {why}.")
     if promised:
         return skipped(f"{why}.")
-    return CheckResult("skipped", f"{why}. {_VOLUME}.", {VOLUME_ONLY: len(step.stored)})
+    return CheckResult("skipped", f"{why}. {_VOLUME}.", {VOLUME_ONLY: len(workers_of(step.stored))})
 
 
 def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
