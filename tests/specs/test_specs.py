@@ -163,3 +163,9 @@ def test_declarations_are_read():
     system = spec(CLEAN + "system: {erasure_coding: 4+2, cache: 1.5TiB, price: 18k EUR}").system
     assert (system.erasure_coding, system.cache_bytes) == ((4, 2), 3 * 2**39)
     assert (system.price, system.currency) == (18000, "EUR")
+
+
+def test_a_spec_from_a_mac_reads_like_any_other():
+    usual = 'name: Z\u00fcrich\ntests:\n- {rw: read, expect: {iops: ">= 5k"}}\n'
+    saved = usual.replace("\u00fc", "u\u0308").replace("\n", "\r")
+    assert parse_spec(saved.encode(), "s.yaml") == parse_spec(usual.encode(), "s.yaml")

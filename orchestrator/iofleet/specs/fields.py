@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -22,7 +23,8 @@ def optional(entries: Mapping[str, Node], key: str, parser: Callable[[str], T], 
 def parse_name(text: str) -> str:
     if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]{1,200}", text.strip()):
         raise ValueError("must be one line of 1 to 200 characters")
-    return text.strip()
+    # macOS stores an accent apart from its letter, and a baseline is found by its name.
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def seconds_from(shortest_s: int) -> Callable[[str], float]:

@@ -71,7 +71,7 @@ _REPLACED = {
     "steadystate": "use warmup: auto",
 }
 # A job file sets values with "=", and has no such key.
-_YAML_KEY = re.compile(r"""^[-\t {"']*[a-z_]+["']? *:""", re.MULTILINE)
+_YAML_KEY = re.compile(r"""^[-\t {"']*[a-z_]+["']? *:""")
 _REPEATS_FOR_BASELINE = "3"
 _OF_ANY_LOAD = ("longest_pause", *FAULT_METRICS)
 _SEARCHED = ("iodepth", "concurrency", "rate", "rate_iops", "total_iops", "thinktime")
@@ -101,7 +101,7 @@ class Overrides:
 def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> Spec:
     overrides = overrides or Overrides()
     text = decode_text(data, source)
-    if "=" in text and not _YAML_KEY.search(text):
+    if "=" in text and not any(map(_YAML_KEY.match, text.splitlines())):
         raise InputError(
             f"{source}: this looks like a job file, not a spec; turn it into one with "
             '`iofleet convert`, POST /api/v1/workloads or "Load a job file"'
