@@ -88,4 +88,8 @@ def test_trims_beside_reads_on_a_server_and_a_fill_before_the_next_read(lab):
     assert (alone["read"], alone["write"], result["gate"]["outcome"]) == (None, None, "pass")
     assert both["trim"]["iops"] == pytest.approx(50, rel=0.05)
     assert both["total"]["iops"] == pytest.approx(100, rel=0.05)
-    assert checks_of(alone)["prefilled"]["outcome"] == checks_of(both)["prefilled"]["outcome"] == "pass"
+    assert (
+        checks_of(alone)["prefilled"]["outcome"]
+        == checks_of(both)["prefilled"]["outcome"]
+        == "pass"
+    )

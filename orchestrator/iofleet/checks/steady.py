@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from iofleet.analysis import steadiness
 from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT
 from iofleet.checks.arrival import LONGEST_IO, mean_latency_s
 from iofleet.checks.check_result import CheckResult, skipped
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
-from iofleet.model.step import Window
 from iofleet.model.summary import ROUNDS
 
 # Workers report once a second, so shorter rounds would only repeat one another.
@@ -45,8 +46,8 @@ def _window(step: MeasuredStep) -> CheckResult:
         return skipped(f"It needs a `duration` of {SHORTEST_S} s or more.")
     start_at = max(window.start_at, step.span.start_at)
     round_s = (window.end_at - start_at) / ROUNDS
-    spans = [Window(start_at + n * round_s, start_at + (n + 1) * round_s) for n in range(ROUNDS)]
-    rounds = [sum(load.rates_over(span).ios for load in step.loads) for span in spans]
+    edges = np.array([start_at + n * round_s for n in range(ROUNDS + 1)])
+    rounds = (np.sum([load.ios_between(edges) for load in step.loads], axis=0) / round_s).tolist()
     poisson = any(load.options.get("rate_process") == "poisson" for load in step.loads)
     fewest = FEWEST_POISSON_IOS if poisson else FEWEST_IOS
     found = steadiness.judge(rounds)
