@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing
+import resource
 import time
 from collections import defaultdict
 from multiprocessing.connection import Connection
@@ -11,6 +13,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 import psutil
 import psycopg
+from numpy.typing import NDArray
 
 from benchmarks import rig, storage
 from benchmarks.figures import show, tail, timed
@@ -18,15 +21,20 @@ from harness.product import Server
 from harness.simulated_fleet import simulated_fleet
 
 _PARTS = 5
+# It stops watching this long before the window ends, which it learnt of late.
+_EARLY_S = 6
 _LAG = """
 SELECT epoch_now() - min(last_at) FROM assignments WHERE action = 'load' AND outcome IS NULL
 """
 
 
 def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
-    """Simulated agents post a 70/30 mix's histograms each second, while a client reads."""
+    """Simulated agents post a 70/30 mix's histograms of each second, while a client reads."""
     test = {"name": "mix", "rw": "randrw", "rwmixread": 70, "iodepth": 32}
     spec = {"warmup": "15s", "duration": f"{seconds}s", "tests": [test], "allow_writes": True}
+    # Each host has three connections.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with rig.orchestrator() as server:
         orchestrator = psutil.Process(server.command.process.pid)
         pipe, theirs = multiprocessing.Pipe()
@@ -39,9 +47,10 @@ def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
         campaign_id = rig.launch(server, spec)
         rig.await_phase(server, campaign_id, "measuring")
         pipe.send("forget the reports so far")
-        before_s = rig.cpu_s(orchestrator)
-        reads = _watch(server, campaign_id, seconds - 3)
-        busy = (rig.cpu_s(orchestrator) - before_s) / (seconds - 3)
+        parts = {"orchestrator": orchestrator, "simulator": psutil.Process(fleet.pid)}
+        before_s, began = _cpus_s(server, parts), time.monotonic()
+        reads = _watch(server, campaign_id, seconds - _EARLY_S)
+        busy = (_cpus_s(server, parts) - before_s) / (time.monotonic() - began)
         pipe.send("hand in their times")
         reports = pipe.recv()
         show("POST agent/report", tail(np.concatenate(reports).tolist()))
@@ -50,13 +59,27 @@ def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
         show("  its p99", f"by fifths {' '.join(f'{each:,.0f}' for each in p99_ms)} ms")
         for name, took in reads.items():
             show(f"GET {name}", tail(took))
-        show("orchestrator in the step", f"{busy:.2f} CPUs, {rig.peak_mb(orchestrator):.0f} MB")
+        for name, cpus in zip([*parts, "PostgreSQL"], busy, strict=True):
+            each_us = 1e6 * cpus / (hosts * workers)
+            show(f"{name} in the step", f"{cpus:.2f} CPUs, {each_us:.0f} µs a worker-second")
+        show("orchestrator's peak in the step", f"{rig.peak_mb(orchestrator):.0f} MB")
+        storage.show_closing(server, orchestrator)
         (step,) = rig.steps_of(server, campaign_id)
         show("workers that reported", "{reported} of {expected}".format(**step["workers"]))
-        storage.await_rollup(server)
-        show("its peak, with closing and roll-up", f"{rig.peak_mb(orchestrator):.0f} MB")
         pipe.send("leave")
         fleet.join()
+
+
+def _cpus_s(server: Server, parts: dict[str, psutil.Process]) -> NDArray[np.float64]:
+    """So far, of each part and last of the database, with those of its processes that ended."""
+    database = psutil.Process(
+        int((server.data_dir / "postgres/postmaster.pid").read_text().split()[0])
+    )
+    database_s = sum(database.cpu_times()[:4])
+    for child in database.children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            database_s += rig.cpu_s(child)
+    return np.array([*map(rig.cpu_s, parts.values()), database_s])
 
 
 def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) -> None:
@@ -81,7 +104,7 @@ def _watch(server: Server, campaign_id: str, seconds: float) -> dict[str, list[f
         while time.monotonic() < until:
             for name, path in paths.items():
                 reads[name].append(timed(functools.partial(server.get, path)))
-            lags += [lag_s for (lag_s,) in db.execute(_LAG)]
+            lags += [lag_s for (lag_s,) in db.execute(_LAG) if lag_s is not None]
             time.sleep(0.3)
             cpus.append(psutil.cpu_times_percent())
     parts = " ".join(f"{part.mean():.2f}" for part in np.array_split(lags, _PARTS))

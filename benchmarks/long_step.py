@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import time
-
 import psutil
 import psycopg
 
 from benchmarks import dashboards, rig, storage
-from benchmarks.figures import show, timed
+from benchmarks.figures import show
 from harness.replay import replayed
 from harness.simulated_fleet import simulated_fleet
 
 
-def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:
+def run(hosts: int = 12, workers: int = 8, hours: float = 1, pages: bool = True) -> None:
     """Simulated agents post all of a 70/30 mix's seconds at once, through the API."""
     seconds = round(3600 * hours)
     test = {"name": "mix", "rw": "randrw", "rwmixread": 70, "iodepth": 32}
@@ -28,16 +26,11 @@ def run(hosts: int = 12, workers: int = 8, hours: float = 1) -> None:
         with replayed(server, fleet, spec, seconds) as campaign_id:
             # Over a real hour, the database would long since have written the samples out.
             db.execute("CHECKPOINT")
-        began = time.perf_counter()
-        while db.execute("SELECT FROM steps WHERE status = 'running'").rowcount:
-            time.sleep(0.05)
-        show("closing: figures, checks and verdict", f"{time.perf_counter() - began:.2f} s")
-        show("roll-up, in the background", f"{timed(lambda: storage.await_rollup(server)):.1f} s")
-        peak_mb = rig.peak_mb(psutil.Process(server.command.process.pid))
-        show("orchestrator's peak memory", f"{peak_mb:.0f} MB")
+        storage.show_closing(server, psutil.Process(server.command.process.pid))
         (step,) = rig.steps_of(server, campaign_id)
         skipped = [check["name"] for check in step["checks"] if check["outcome"] == "skipped"]
         show("the step", f"{step['window_s']:,.0f} s, {step['verdict']}; skipped {skipped}")
         storage.show_size(server)
-        storage.show_page(server, campaign_id, step["id"])
-        dashboards.show_queries(server, campaign_id)
+        if pages:
+            storage.show_page(server, campaign_id, step["id"])
+            dashboards.show_queries(server, campaign_id)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 
+import psutil
 import psycopg
 
+from benchmarks import rig
 from benchmarks.figures import show, spread, timed
 from harness.browser import logged_in
 from harness.product import Server, wait_for
@@ -22,6 +24,26 @@ def await_rollup(server: Server) -> None:
     with psycopg.connect(server.database_url, autocommit=True) as db:
         unrolled = "SELECT FROM assignments WHERE action = 'load' AND intervals IS NULL"
         wait_for(lambda: not db.execute(unrolled).rowcount, "the roll-up", 3600)
+
+
+def show_closing(server: Server, orchestrator: psutil.Process) -> None:
+    """From when the running step has its last outcome, until it is closed and until rolled up."""
+    with psycopg.connect(server.database_url, autocommit=True) as db:
+
+        def wait_while(rows: str) -> None:
+            while db.execute(f"SELECT FROM {rows} LIMIT 1").rowcount:
+                time.sleep(0.05)
+
+        wait_while("assignments WHERE outcome IS NULL")
+        for name, rows in {
+            "closing: figures, checks and verdict": "steps WHERE status = 'running'",
+            "roll-up, in the background": "blocks",
+        }.items():
+            began, before_s = time.perf_counter(), rig.cpu_s(orchestrator)
+            wait_while(rows)
+            took_s, cpu_s = time.perf_counter() - began, rig.cpu_s(orchestrator) - before_s
+            peak = f"peak so far {rig.peak_mb(orchestrator):.0f} MB"
+            show(name, f"{took_s:.2f} s; the orchestrator's CPU {cpu_s:.2f} s, its {peak}")
 
 
 def show_size(server: Server) -> None:

@@ -47,6 +47,10 @@ CREATE INDEX ON live_seconds (step_id, second);
 
 ALTER TABLE series ADD trim_iops real[], ADD flush_iops real[];
 ALTER TABLE assignments ADD trim_histogram bytea, ADD flush_histogram bytea;
+
+-- A worker may run several of a mixed load's groups at once.
+ALTER TABLE assignments DROP CONSTRAINT assignments_step_id_worker_id_key;
+CREATE UNIQUE INDEX assignments_step ON assignments (step_id, worker_id, coalesce(group_name, ''));
 """
 
 _NUMBERS = """start_at end_at own_s cpu_ms read_ios read_bytes read_latency_ns

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import io
 import json
 import threading
@@ -154,3 +155,17 @@ def test_a_hosts_sample_waits_for_a_workers_only_while_those_keep_coming(tmp_pat
         spool.add_sample(host)
         spool.wait(0)
         assert [kind for kind, _ in spool.oldest().records] == ["host_samples"]
+
+
+def test_the_wait_for_more_samples_ends_once_each_load_has_one(spool):
+    for assignment in (1, 2):
+        spool.add_sample(dataclasses.replace(sample(0), assignment=assignment))
+    drain(spool)
+    spool.add_sample(sample(1))
+    uploader = threading.Thread(target=lambda: spool.wait(600, for_one_each=True), daemon=True)
+    uploader.start()
+    uploader.join(0.1)
+    assert uploader.is_alive()
+    spool.add_sample(dataclasses.replace(sample(1), assignment=2))
+    uploader.join(30)
+    assert not uploader.is_alive()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from iofleet.analysis.running_totals import BYTES
 from iofleet.engine import back_end_waits, holds, lost_workers
 from iofleet.engine.live.faults import fault_log, in_force
-from iofleet.engine.live.running_step import Phase, observe, phase_of
+from iofleet.engine.live.running_step import Phase, observe, phase_of, report_every_s
 from iofleet.engine.live.seconds import Live, latest_second
 from iofleet.engine.step_actions import StepActions
 from iofleet.model.campaign import ACTIVE, Campaign, CampaignStatus
@@ -62,7 +63,27 @@ class Progress(BaseModel):
     trouble: str | None = Field(default=None, description="What holds up the orchestrator itself.")
 
 
+# By campaign: a large step as it was, when that was, and its progress then.
+_remembered: dict[str, tuple[Step, float, Progress]] = {}
+
+
 def progress_of(db: Connection, campaign_id: str, trouble: str | None = None) -> Progress:
+    """A large step's workers are read only twice between their reports, however many ask."""
+    step = steps.running_step(db, campaign_id)
+    if step is None or report_every_s(step) == 1:
+        _remembered.pop(campaign_id, None)
+        return _progress(db, campaign_id, trouble)
+    same, at, progress = _remembered.get(campaign_id, (None, 0.0, None))
+    age_s = time.monotonic() - at
+    if progress is None or same != step or age_s > report_every_s(step) / 2:
+        progress, age_s = _progress(db, campaign_id, trouble), 0.0
+        _remembered[campaign_id] = step, time.monotonic(), progress
+    left_s = progress.left_s and max(0.0, progress.left_s - age_s)
+    times = {"elapsed_s": progress.elapsed_s + age_s, "left_s": left_s}
+    return progress.model_copy(update=times | {"trouble": trouble})
+
+
+def _progress(db: Connection, campaign_id: str, trouble: str | None) -> Progress:
     campaign, history = campaigns.get(db, campaign_id), steps.history_of(db, campaign_id)
     now_at = campaign.finished_at or now(db)
     step = steps.running_step(db, campaign_id)
