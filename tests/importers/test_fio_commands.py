@@ -69,7 +69,8 @@ def test_a_command_is_its_load_without_sudo_paths_or_output():
         f"$ fio --version\n$ sudo apt install fio -y\n$ {PLAIN} | grep 'IOPS'",
         f"Here's how, for reads:\n\n```sh\n{PLAIN}\n```\nif fio is slow, don't worry",
         f"1. Run `{PLAIN}` as root.",
-        f"> {PLAIN}",
+        f">> {PLAIN}",
+        f"$> {PLAIN}",
         f"#!/bin/sh\n# fio --name=old --bs=1m\necho '{PLAIN}'\ncd /mnt && {PLAIN}; rm a.0.0",
         'size=8k\nO="--rw=randread\n --bs=$size"\nfio --name=a $O --directory="$UNSET/x"',
         'O=(\n --rw=randread # pattern\n)\nO+=("--bs=$((2 * 4))k")\nfio --name=a "${O[@]}"',
@@ -110,6 +111,12 @@ def test_jobs_that_run_at_once_are_groups(text):
     assert ([group.name for group in together.groups], after.name) == (["a", "b"], "c")
 
 
+def test_a_log_of_odd_sized_synced_writes_keeps_its_shape():
+    [test] = loads("fio --name=wal --rw=write --ioengine=sync --bs=2300 --size=22m --fdatasync=1")
+    expected = {"bs": 2300, "fdatasync": 1, "direct": False, "size": 22 * 2**20}
+    assert {name: test.options[name] for name in expected} == expected
+
+
 def test_set_outranks_the_script_and_section_chooses_by_name():
     text = "B=1k\nfio --name=a --bs=$B --numjobs=$(nproc)\nfio --name=b --zonemode=zbd"
     [test] = loads(text, variables={"B": "2k", "ncpus": "3"}, sections=["a"])
@@ -133,7 +140,9 @@ def test_set_outranks_the_script_and_section_chooses_by_name():
         ("fio --name=a --rw=write --readonly", "with --readonly"),
         ("fio --name=a --trigger=reboot", "runs a command"),
         ("fio --server", "no fio command here runs a job"),
-        ("f() { f; fio --name=a; }; f", "too long or deep"),
+        ("f() { f; fio --name=a; }; f", "nests over 20 deep"),
+        ("A=x\n" + "A=$A$A\n" * 30 + "fio --name=$A", "too long to follow"),
+        ("if true; then O=--direct=1; fi\nfio --name=a $O", "--set O=VALUE"),
         ("for a in {1..9999}; do fio --name=a; done", "more than 1,000"),
     ],
 )
@@ -149,6 +158,7 @@ def test_refusals_name_the_cause(text, message):
         (f"while true; do {PLAIN}; done", "taken once"),
         (f"# {PLAIN}\n{PLAIN}", r"comments.*line 1"),
         (f"{PLAIN}\n --direct=1", "joined"),
+        (f"{PLAIN}\nwatch '{PLAIN}'", "Line 2 is left out"),
         (f"{PLAIN} --client=box", "--client: the fleet"),
     ],
 )

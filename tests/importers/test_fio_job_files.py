@@ -68,7 +68,7 @@ def test_fios_defaults_are_written_out_and_no_consent_is_given():
         ("directory=a:b|numjobs=4|rate_iops=100", {"numjobs": 2, "rate_iops": 100}),
         ("directory=a:b|numjobs=3|size=1m", {"numjobs": 3, "size": 3 * 2**20}),
         ("directory=a:b|numjobs=4|filename=f", {"numjobs": 4}),
-        ("numjobs=2|size=1m|filename_format=one.$filenum", {"size": 2**20, "offset_increment": 0}),
+        ("numjobs=2|size=1m|filename_format=one.$filenum", {"size": 2**20, "numjobs": 1}),
         (
             "rw=randread|random_distribution=zipf:1.1|numjobs=2|size=1m",
             {"size": 2**20, "offset_increment": 2**20},

@@ -45,15 +45,24 @@ def read(
     if len(lines) > MAX_LINES:
         raise top.error(f"more than {MAX_LINES:,} lines; split the file")
     resolver = Resolver(choices)
-    commands, notes = _commands(lines, source, resolver)
+    script, notes = _script(lines, source, resolver)
+
+    def counted(path: str) -> bytes:
+        script.variables.spend(len(data := includes(path)))
+        return data
+
     stages: list[list[FioJob]] = []
     names: list[str] = []
     last_count = 0
-    for command, arguments in commands:
+    for command in script.commands:
+        arguments = read_arguments(command.arguments, command.place)
+        script.variables.spend(
+            sum(len("".join(command.files.get(f, ()))) for f in arguments.job_files)
+        )
         if arguments.no_load:
             notes.append(f"Line {command.place.line} is left out: {arguments.no_load} is no load.")
             continue
-        own = _stages(command, arguments, resolver, includes, names)
+        own = _stages(command, arguments, resolver, counted, names)
         if command.joins and own and last_count:
             if max(len(own), last_count) > 1:
                 raise command.place.error(
@@ -69,29 +78,26 @@ def read(
     if not stages:
         raise top.error("no fio command here runs a job; write one, like fio --name=a --rw=read")
     tests, more = fio_stages.tests_of(stages, resolver)
-    return tests, [*more, *dict.fromkeys(notes)]
+    return tests, [*more, *dict.fromkeys([*script.notes, *notes])]
 
 
-def _commands(
-    lines: Sequence[str], source: str, resolver: Resolver
-) -> tuple[list[tuple[FioCommand, Arguments]], list[str]]:
+def _script(lines: Sequence[str], source: str, resolver: Resolver) -> tuple[Script, list[str]]:
     """A # before fio is root's prompt, unless other commands show it to begin a comment."""
 
-    def found_in(texts: Sequence[str]) -> list[tuple[FioCommand, Arguments]]:
+    def followed(texts: Sequence[str]) -> Script:
         script = Script(Variables(resolver.choices.variables, resolver.used))
-        return [(c, read_arguments(c.arguments, c.place)) for c in script.read(texts, source)]
+        script.read(texts, source)
+        return script
 
     marks = [_ROOT_PROMPT.match(without_prompt(line)) for line in lines]
     marked = listing(str(number) for number, mark in enumerate(marks, 1) if mark)
-    commands = found_in(lines)
+    script = followed(lines)
     if not marked:
-        return commands, []
-    if any(not arguments.no_load for _, arguments in commands):
-        return commands, [
-            f"Taken for comments, and left out: the commands after # (line {marked})."
-        ]
+        return script, []
+    if not all(read_arguments(each.arguments, each.place).no_load for each in script.commands):
+        return script, [f"Taken for comments, and left out: the commands after # (line {marked})."]
     bare = [m.string[m.end() :] if m else line for line, m in zip(lines, marks, strict=True)]
-    return found_in(bare), ["The # before fio was taken for a prompt."]
+    return followed(bare), ["The # before fio was taken for a prompt."]
 
 
 def _stages(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from iofleet.importers.job_files.fio_settings import FioJob
 from iofleet.importers.job_files.model import DraftTest
+from iofleet_agent.contract.options import pattern_of
 
 # Bytes, or a percentage such as "25%".
 Amount = int | str
@@ -59,6 +60,11 @@ def uses_of(job: FioJob, load: DraftTest) -> list[Use]:
     """Several named files are gone round by all the jobs. Several folders are dealt out to them."""
     folders, files = _split(job.text("directory")) or [""], _named_files(job)
     jobs = max(1, job.number("numjobs", 1))
+    if (len(files) or job.number("nrfiles", 1)) > 1 and pattern_of(load.values["rw"]) == "rw":
+        load.notes.append(
+            "With several files, fio leaves one when its reads or its writes reach the end. Here "
+            "both go over all of the range."
+        )
     if files:
         if len({each.value for each in job.settings if each.name == "filename"}) > 1:
             load.notes.append(
@@ -81,6 +87,12 @@ def uses_of(job: FioJob, load: DraftTest) -> list[Use]:
     shares = dict.fromkeys(dealt[:jobs], 0)
     for number, folder in enumerate(dealt[:jobs]):
         shares[folder] += len(range(number, jobs, len(dealt)))
+    if not file_each and max(shares.values()) > 1:
+        load.notes.append(
+            f"Of numjobs={jobs}, only one job runs in each folder, as in fio: filename_format has "
+            "no $jobnum, so fio gives the others no file."
+        )
+        shares = dict.fromkeys(shares, 1)
     return [
         Use(folder, posixpath.join(folder, name), replace(extent, jobs=share), file_each)
         for folder, share in shares.items()

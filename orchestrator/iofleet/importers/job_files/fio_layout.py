@@ -17,7 +17,7 @@ from iofleet.model.grouping import grouped
 from iofleet.model.members import listing
 
 _PAGE = 4096
-_MOST_FILES = 10_000
+_MOST_FILES = 2048
 # With these, it matters where a random job's range begins and ends.
 _SHAPING = ("random_distribution", "percentage_random", "blockalign")
 _BATCHES = ("iodepth_low", "iodepth_batch_submit", "iodepth_batch_complete_min")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +27,9 @@ _SHELLS = ("sh", "bash", "ssh", "su", "eval")
 _PLAIN_WRAPPERS = ("sudo", "doas", "time", "nohup", "env", "exec", "command")
 _OPENERS = ("for", "while", "until", "if", "case", "{")
 _CLOSERS = ("done", "fi", "esac", "}")
-_MOST_STATEMENTS = 20_000
+# What following a statement or one turn of a loop counts as, in characters.
+_STEP = 20
+_MOST_LEADING_WORDS = 100
 _DEEPEST = 20
 
 
@@ -65,26 +68,26 @@ class Script:
     files: dict[str, list[str]] = field(default_factory=dict)
     called: set[str] = field(default_factory=set)
     left_running: bool = False
-    followed: int = 0
+    notes: list[str] = field(default_factory=list)
 
-    def read(self, lines: Sequence[str], source: str) -> list[FioCommand]:
+    def read(self, lines: Sequence[str], source: str) -> None:
         self._follow(list(_keywords_apart(statements(lines, source))), _Scope())
         # They may be called in a way that is not followed here, or from another file.
         for name, body in list(self.functions.items()):
             if name not in self.called:
                 self._follow(body, _Scope(unsure=True))
-        return self.commands
 
     def _follow(self, block: Sequence[Statement], scope: _Scope) -> None:
-        index = 0
+        self.variables.spend(_STEP * (1 + len(block)))
+        index, ends = 0, _block_ends(block)
         while index < len(block):
             statement, end = block[index], index
-            self.followed += 1
-            if self.followed > _MOST_STATEMENTS or scope.depth > _DEEPEST:
-                raise statement.place.error("the script is too long or deep to follow; shorten it")
+            self.variables.place = statement.place
+            if scope.depth > _DEEPEST:
+                raise statement.place.error(f"the script nests over {_DEEPEST} deep; flatten it")
             name = _defined(statement.words)
             start = index + bool(name)
-            if start < len(block) and (last := _block_end(block, start)):
+            if last := ends.get(start):
                 end, body = last, list(block[start + 1 : last])
                 if name:
                     self.functions[name] = body
@@ -92,16 +95,29 @@ class Script:
                     self._compound(statement, body, scope)
             elif statement.broken and MENTION.search(statement.broken):
                 raise statement.place.error("a quote in this fio command is not closed; close it")
+            elif index and block[index - 1].end in ("&&", "||"):
+                with self._perhaps():
+                    self._simple(statement, scope)
             else:
-                chained = index > 0 and block[index - 1].end in ("&&", "||")
-                self._simple(statement, scope, chained=chained)
+                self._simple(statement, scope)
             index = end + 1
 
+    @contextlib.contextmanager
+    def _perhaps(self) -> Iterator[None]:
+        """What is set in here is not known afterwards."""
+        own = self.variables.own
+        self.variables.spend(len(own))
+        before = dict(own)
+        yield
+        own |= dict.fromkeys(name for name, value in own.items() if before.get(name) != value)
+
     def _compound(self, head: Statement, body: list[Statement], scope: _Scope) -> None:
+        if head.words[0] == "{":
+            self._follow(body, scope.inner())
+            return
         if head.words[0] != "for" or head.words[2:3] != ["in"]:
-            if head.words[0] == "for":
-                self.variables.own |= dict.fromkeys(head.words[1:2])
-            self._follow(body, scope.inner(unsure=head.words[0] != "{"))
+            with self._perhaps():
+                self._follow(body, scope.inner(unsure=True))
             return
         name = head.words[1]
         values = [each for word in head.words[3:] for each in self._loop_values(word)]
@@ -112,12 +128,13 @@ class Script:
 
     def _loop_values(self, word: str) -> list[str]:
         if span := re.fullmatch(r"\{([0-9]{1,4})\.\.([0-9]{1,4})\}", word):
+            self.variables.spend(int(span[2]))
             return [str(number) for number in range(int(span[1]), int(span[2]) + 1)]
         if choices := re.fullmatch(r"([\w/]*)\{(\w*,[\w,]*)\}(\w*)", word):
             return [f"{choices[1]}{each}{choices[3]}" for each in choices[2].split(",")]
         return self.variables.words(word)
 
-    def _simple(self, statement: Statement, scope: _Scope, *, chained: bool) -> None:
+    def _simple(self, statement: Statement, scope: _Scope) -> None:
         raw = list(statement.words)
         declares = bool(raw) and raw[0] in _DECLARERS
         raw = [word for word in raw[1:] if _ASSIGNMENT.match(word)] if declares else raw
@@ -127,7 +144,7 @@ class Script:
             parts = words_in(value[1:-1]) if value.startswith("(") else [value]
             before = [self.variables.text(f"${name}")] if adds else []
             joint = " " if value.startswith("(") else ""
-            assigned[name] = joint.join([*before, *map(self.variables.text, parts)])[:10_000]
+            assigned[name] = joint.join([*before, *map(self.variables.text, parts)])
             del raw[0]
         words = [each for word in raw for each in self.variables.words(word)]
         inner, self.variables.substituted = self.variables.substituted, []
@@ -137,10 +154,8 @@ class Script:
         if words:
             self._command(words, assigned, statement, scope)
         for name, value in () if words else assigned.items():
-            # Of two branches that give it different values, either may be the one that counts.
-            differs = self.variables.own.get(name, value) != value
-            doubt = ((scope.unsure or chained) and differs) or (inner and UNKNOWN.search(value))
-            self.variables.own[name] = None if doubt else value
+            # One that holds a command's output is asked for under its own name.
+            self.variables.own[name] = None if inner and UNKNOWN.search(value) else value
 
     def _nested(self, text: str, statement: Statement, scope: _Scope) -> None:
         if MENTION.search(text) or text.partition(" ")[0] in self.functions:
@@ -163,12 +178,16 @@ class Script:
         elif document and {"cat", "tee"} & set(words[:2]):
             self.files[self.variables.text(statement.output) or words[-1]] = document
         elif program not in _PRINTERS:
-            start = next((n for n in range(len(words)) if _runs_fio(words, n)), None)
+            places = range(min(len(words), _MOST_LEADING_WORDS))
+            start = next((n for n in places if _runs_fio(words, n)), None)
             if start is not None:
                 self._add(words, start, assigned, document, statement, scope)
             elif set(_SHELLS) & set(words):
                 for text in (*words[1:], *document):
                     self._nested(text, statement, scope)
+            elif any(MENTION.search(word) and _LOAD_OPTION.search(word) for word in words):
+                line = statement.place.line
+                self.notes.append(f"Line {line} is left out: its fio command is only quoted text.")
 
     def _call(self, words: list[str], scope: _Scope) -> None:
         own, rest = self.variables.own, " ".join(words[1:])
@@ -253,12 +272,13 @@ def _defined(words: Sequence[str]) -> str:
     return words[0] if words[1:] == ["()"] else ""
 
 
-def _block_end(block: Sequence[Statement], start: int) -> int:
-    """0 if none begins there, as with a sentence that begins with "for"."""
-    level = 0
-    for index in range(start, min(len(block), start + 2000)):
-        first = "".join(block[index].words[:1])
-        level += (first in _OPENERS) - (first in _CLOSERS)
-        if level <= 0:
-            return index if index > start else 0
-    return 0
+def _block_ends(block: Sequence[Statement]) -> dict[int, int]:
+    """By where each begins. A sentence that begins with "for" has no end."""
+    ends, open_at = {}, []
+    for index, statement in enumerate(block):
+        first = "".join(statement.words[:1])
+        if first in _OPENERS:
+            open_at.append(index)
+        elif first in _CLOSERS and open_at:
+            ends[open_at.pop()] = index
+    return ends

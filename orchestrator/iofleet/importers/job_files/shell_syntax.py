@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ PROMPT = re.compile(
     r"([: ][^$#%]{0,200})?[$#%]|(ba)?sh-[0-9.]{1,8}[$#]|[/~]\S{0,200} ?[$#](?= )|"
     r"(PS )?[A-Z]:\\[^>]{0,200}>|[$%\u276f](?= )) *"
 )
-_QUOTING = re.compile(r"(> +)+|>$")
+_QUOTING = re.compile(r"(>+ +)+|>+$")
 # The shell's, cmd's and PowerShell's. A page's author may have put a comment after it.
 _CONTINUED = re.compile(r"(\\|(?<= )[\^`])( +#.*)?$")
 # What bash calls a word, with its quotes still on.
@@ -39,7 +40,8 @@ _OPEN_VALUE = re.compile(
     r"""((export|local|readonly|declare)( -\w)? )?\w+\+?="""
     r"""("[^"]*+|'[^']*+|"?\$?\([^()]*+)$"""
 )
-_MOST_JOINED = 500
+_MOST_JOINED = 1000
+_LONGEST = 32_768
 SUBSTITUTION = re.compile(_SUBSTITUTION)
 
 
@@ -67,7 +69,7 @@ def statements(lines: Sequence[str], source: str) -> Iterator[Statement]:
     pending = list(enumerate(lines, 1))[::-1]
     while pending:
         place = Position(source, pending[-1][0])
-        text, wrapped = _whole_line(pending)
+        text, wrapped = _whole_line(pending, place)
         yield from _split(text, place, wrapped, pending)
 
 
@@ -78,10 +80,15 @@ def without_prompt(line: str) -> str:
     return "" if line.startswith(("```", "~~~")) else line
 
 
-def _whole_line(pending: list[tuple[int, str]]) -> tuple[str, bool]:
+def _whole_line(pending: list[tuple[int, str]], place: Position) -> tuple[str, bool]:
     """A line that begins with an option can only be the rest of the one before."""
     text, wrapped = without_prompt(pending.pop()[1]), False
-    for _ in range(_MOST_JOINED):
+    for count in itertools.count():
+        if count > _MOST_JOINED or len(text) > _LONGEST:
+            raise place.error(
+                f"this goes on for more than {_MOST_JOINED:,} lines or {_LONGEST:,} characters; "
+                "close its quote, or shorten it"
+            )
         mark = None if text.startswith("#") else _CONTINUED.search(text)
         if not (text and pending) or text.startswith("#"):
             break
@@ -125,6 +132,9 @@ def _split(
             found.append(Statement(place, wrapped=wrapped))
         elif kind == "word" and before.startswith("<<") and before != "<<<":
             statement.document = _document(token[0].strip("\"'\\"), pending)
+        elif before == ">" and token[0] in ("fio", "sudo") and len(statement.words) < 2:
+            # It was a prompt, such as $> or box>.
+            statement.words = [token[0]]
         elif kind == "word" and before:
             statement.output = token[0] if before == ">" else statement.output
         elif kind in ("word", "array", "definition"):

@@ -11,9 +11,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from iofleet.importers import fio_values
+from iofleet.importers.job_files.model import Position
 from iofleet.importers.job_files.shell_syntax import SUBSTITUTION
 
-_MAX_VALUE = 8192
+# Loops and variables can make far more text than a script has.
+_MOST_CHARACTERS = 2**21
 _EXPANSION = rf"{SUBSTITUTION.pattern}|\$\{{[^{{}}]*+\}}|\$[A-Za-z_]\w*+|\$[0-9@*]"
 _PART = re.compile(rf"""{_EXPANSION}|'[^']*+'|"(?:{SUBSTITUTION.pattern}|\\.|[^"\\])*+"|\\.|.""")
 _IN_QUOTES = re.compile(rf"""\\([$`"\\])|{_EXPANSION}""")
@@ -33,6 +35,14 @@ class Variables:
     own: dict[str, str | None] = field(default_factory=dict)
     # The commands in $(...) that were met since it was last emptied.
     substituted: list[str] = field(default_factory=list)
+    # The statement in hand, and the characters read so far.
+    place: Position = field(default_factory=lambda: Position("", 1))
+    spent: int = 0
+
+    def spend(self, characters: int) -> None:
+        self.spent += characters
+        if self.spent > _MOST_CHARACTERS:
+            raise self.place.error("the script is too long to follow; shorten it, or its loops")
 
     def words(self, word: str) -> list[str]:
         if _ALL_OF.fullmatch(word):
@@ -44,11 +54,12 @@ class Variables:
         return "".join(self._parts(word, splits=False))
 
     def in_quotes(self, text: str) -> str:
-        filled = _IN_QUOTES.sub(lambda match: match[1] or self._value(match[0]), text)
-        return filled[: _MAX_VALUE + 1]
+        self.spend(len(text))
+        return _IN_QUOTES.sub(lambda match: match[1] or self._value(match[0]), text)
 
     def _parts(self, word: str, *, splits: bool) -> Iterator[str]:
-        for part in _PART.findall(word[: _MAX_VALUE + 1]):
+        self.spend(len(word))
+        for part in _PART.findall(word):
             if len(part) == 1:
                 yield part
             elif part[0] == "'":
@@ -70,6 +81,7 @@ class Variables:
             command = expansion.removeprefix("$")[1:-1].strip()
             self.substituted.append(command)
             if numbers := re.fullmatch(r"seq ([0-9]{1,4}) ([0-9]{1,4})", command):
+                self.spend(5 * int(numbers[2]))
                 return " ".join(map(str, range(int(numbers[1]), int(numbers[2]) + 1)))
             return self._named("ncpus" if command == "nproc" else _name_for(command))
         inner = expansion[1:].strip("{}")
@@ -89,7 +101,8 @@ class Variables:
         if name in self.given:
             self.used[name] = self.given[name]
         value = self.given.get(name, self.own.get(name))
-        return f"${{{name}}}" if value is None else value[: _MAX_VALUE + 1]
+        self.spend(len(value or ""))
+        return f"${{{name}}}" if value is None else value
 
     def _sum(self, text: str) -> str:
         plain = re.sub(r"\$?\{?\b([A-Za-z_]\w*)\}?", lambda match: self._named(match[1]), text)
