@@ -318,12 +318,14 @@ def _try_for(timeout_s: float, action: Callable[[], object]) -> None:
     spawn(run).join(timeout_s)
 
 
+def _assignment(entry: Any) -> Assignment:
+    jobs = {key: [_build(Job, job) for job in entry.get(key, [])] for key in ("jobs", "beside")}
+    return _build(Assignment, {**entry, **jobs})
+
+
 def _orders(document: Any) -> Orders:
     try:
-        assignments = [
-            _build(Assignment, {**entry, "jobs": [_build(Job, j) for j in entry.get("jobs", [])]})
-            for entry in document["assignments"]
-        ]
+        assignments = [_assignment(entry) for entry in document["assignments"]]
         actions = [_build(ActionOrder, entry) for entry in document.get("actions", [])]
         return Orders(assignments, list(document["stopped"]), document.get("recording"), actions)
     except (AttributeError, KeyError, TypeError) as problem:
