@@ -30,6 +30,10 @@ MAX_BYTES = 4_000_000
 REJECTED_FILE = "rejected.jsonl"
 # While workers' samples keep coming, the host's travel with them, which halves the requests.
 _RIDES_WITHIN_S = 1.2
+# A report costs as much as a worker's second. But a step ends up to a round later if its samples
+# wait for each other, so those of its first seconds don't.
+_SETTLED_SAMPLES = 10
+_ROUND_S = 1.0
 
 # The field of a Report that it belongs in, and the message as JSON.
 Record = tuple[str, dict[str, Any]]
@@ -74,9 +78,12 @@ class Spool:
         self._bytes = 0
         self._urgent = self._due = bool(found)
         self._loaded_s = -math.inf
-        # The assignments that have had samples and no outcome, and those with one in the segment.
-        self._loads: set[int] = set()
+        self._awaited = False
+        # The newest sample of each assignment without an outcome, and those in the segment.
+        self._loads: dict[int, Sample] = {}
         self._heard: set[int] = set()
+        # The last whole second that all of them had passed when a segment was sealed.
+        self._sealed_at = 0
 
     def add_sample(self, sample: Sample | HostSample) -> None:
         """Raises SpoolError if the disk doesn't take it."""
@@ -92,11 +99,10 @@ class Spool:
                 ) from None
             if isinstance(sample, Sample):
                 self._loaded_s = time.monotonic()
-                self._loads.add(sample.assignment)
-                if sample.assignment not in self._heard:
-                    self._heard.add(sample.assignment)
-                    if self._heard >= self._loads:
-                        self._changed.notify_all()
+                self._loads[sample.assignment] = sample
+                self._heard.add(sample.assignment)
+                if self._awaited and self._has_a_second():
+                    self._changed.notify_all()
             elif time.monotonic() < self._loaded_s + _RIDES_WITHIN_S:
                 return
             if not self._due:
@@ -112,7 +118,7 @@ class Spool:
             except OSError:
                 self._queue.append(record)
             if isinstance(message, Outcome):
-                self._loads.discard(message.assignment)
+                self._loads.pop(message.assignment, None)
             self._urgent = self._due = True
             # Its load may have ended, and the step waits for the host's next sample.
             self._loaded_s = -math.inf
@@ -121,17 +127,27 @@ class Spool:
     def wait(self, linger_s: float, *, for_one_each: bool = False) -> None:
         """Wait for something to send, and then up to `linger_s` for more samples to join it.
 
-        With `for_one_each`, no longer than until every running load has one in it.
+        With `for_one_each`, no longer than until it completes a second for every running load.
+        Once those are settled, it waits for that even beyond `linger_s`: the live page would.
         """
 
         def enough() -> bool:
-            whole = for_one_each and self._heard >= self._loads
+            whole = for_one_each and self._has_a_second()
             return whole or self._urgent or len(self._queue) > 1
 
         with self._changed:
             self._changed.wait_for(lambda: self._queue and self._due)
+            if for_one_each and all(s.sequence >= _SETTLED_SAMPLES for s in self._loads.values()):
+                linger_s = max(linger_s, _ROUND_S)
+            self._awaited = for_one_each
             self._changed.wait_for(enough, linger_s)
-            self._urgent = False
+            self._urgent = self._awaited = False
+
+    def _has_a_second(self) -> bool:
+        return self._heard >= self._loads.keys() or self._passed_at() > self._sealed_at
+
+    def _passed_at(self) -> int:
+        return int(min([sample.end_at for sample in self._loads.values()], default=0))
 
     def oldest(self) -> Batch | None:
         """The next batch to send. It stays the oldest until it is removed."""
@@ -196,6 +212,7 @@ class Spool:
         file, self._file = self._file, None
         self._records = self._bytes = 0
         self._heard.clear()
+        self._sealed_at = self._passed_at()
         if file is not None:
             with contextlib.suppress(OSError):
                 file.close()

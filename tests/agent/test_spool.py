@@ -169,3 +169,24 @@ def test_the_wait_for_more_samples_ends_once_each_load_has_one(spool):
     spool.add_sample(dataclasses.replace(sample(1), assignment=2))
     uploader.join(30)
     assert not uploader.is_alive()
+
+
+def test_settled_loads_are_reported_together_as_they_complete_a_second(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool_module, "_ROUND_S", 600)
+
+    def add(assignment, end_at):
+        spool.add_sample(Sample(assignment, int(end_at), end_at - 1, end_at, 1, 0, None, None))
+
+    with contextlib.closing(Spool(tmp_path)) as spool:
+        for assignment, end_at in ((3, 20.8), (1, 21.2), (2, 20.5)):
+            add(assignment, end_at)
+        drain(spool)
+        add(2, 21.5)
+        options = {"args": (0,), "kwargs": {"for_one_each": True}, "daemon": True}
+        uploader = threading.Thread(target=spool.wait, **options)
+        uploader.start()
+        uploader.join(0.2)
+        assert uploader.is_alive()
+        add(3, 21.8)
+        uploader.join(30)
+        assert not uploader.is_alive()

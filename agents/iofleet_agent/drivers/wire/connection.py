@@ -92,12 +92,15 @@ class Connection:
         messages: list[Message] = []
         for _ in range(_BUFFERED_BYTES // _READ_BYTES):
             try:
-                data = self._socket.recv(_READ_BYTES)
+                # Not `recv`, which would poll again first.
+                data = os.read(self._socket.fileno(), _READ_BYTES)
+            except BlockingIOError:
+                break
             except OSError:
                 data = b""
             self.ended = not data
             messages += self._decoder.feed(data)
-            if len(data) < _READ_BYTES or not self._readable.poll(0):
+            if len(data) < _READ_BYTES:
                 break
         return messages
 
