@@ -27,11 +27,39 @@ _PIECE = 7200
 _END = b"end of script\n"
 _QUOTED = re.compile(r"bad iolog2: (\S+)")
 
-# One word to a line, which fio can't take for an action; it reads 256 characters of a word. The
-# length shows that no line was lost. A log without any I/O would be an error.
+_TIMED_OUT = b"timed out\n"
+# How long the agent waits for a server to say that a script has timed out.
+_ANSWER_S = 5
+
+# A server's script outlives its connection, so it is timed there: whichever of the script and a
+# `sleep` ends first ends the other. It has no process group of its own to be killed by.
+#
+# The log has one word to a line, which fio can't take for an action; it reads 256 characters of a
+# word. The length shows that no line was lost. A log without any I/O would be an error.
 _AS_REPLAY_LOG = """\
+end_with_children() {{
+kill -STOP "$1"
+for process in /proc/[0-9]*/stat; do
+read -r line < "$process" || continue
+case ${{line##*) }} in ?" $1 "*) end_with_children "${{line%% *}}" ;; esac
+done
+kill -KILL "$1"
+}} 2> /dev/null
+sleep {limit_s} & timer=$!
+{{
 ( {script}
-) > {home}/output || exit
+) > {home}/output
+ended=$?
+command -v sleep > /dev/null && kill -KILL $timer 2> /dev/null
+exit $ended
+}} & checks=$!
+if wait $timer 2> /dev/null; then
+end_with_children $checks
+rm -f {home}/output
+echo timed out > {home}/output
+else
+wait $checks || exit
+fi
 {{
 echo fio version 2 iolog
 base64 < {home}/output | tr -d '\\n' | fold -w 240
@@ -52,6 +80,11 @@ def run_script(worker: Worker, script: str, keep: contextlib.ExitStack | None = 
     whole = f"{{\n{script}\necho {_END.decode()}}} < /dev/null 2> /dev/null\n"
     server = worker.server
     output = _run_here(whole) if server is None else _run_on_server(server, whole, keep)
+    if output == _TIMED_OUT:
+        raise ShellError(
+            f"the checks of its targets took over {TIMEOUT_S:.0f} s; look for a hung disk or "
+            "network mount"
+        )
     if not output.endswith(_END):
         raise ShellError(
             "the checks of its targets broke off; they need Linux with a POSIX sh, and coreutils "
@@ -78,16 +111,13 @@ def _run_here(script: str) -> bytes:
         except subprocess.TimeoutExpired:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(shell.pid, signal.SIGKILL)
-            raise ShellError(
-                f"the checks of its targets took over {TIMEOUT_S:.0f} s; look for a hung disk or "
-                "network mount"
-            ) from None
+            return _TIMED_OUT
 
 
 def _run_on_server(address: Address, script: str, keep: contextlib.ExitStack | None) -> bytes:
     for parent in TEMPORARY_DIRECTORIES:
         job_file = _job_file(script, f"{parent}/iofleet-{secrets.token_hex(12)}")
-        transcript = exchange(address, job_file, ["--readonly"], TIMEOUT_S, keep)
+        transcript = exchange(address, job_file, ["--readonly"], TIMEOUT_S + _ANSWER_S, keep)
         words = _QUOTED.findall("\n".join(transcript.messages))
         with contextlib.suppress(ValueError):
             output = base64.b64decode("".join(words[:-1]), validate=True)
@@ -101,7 +131,8 @@ def _run_on_server(address: Address, script: str, keep: contextlib.ExitStack | N
 
 def _job_file(script: str, home: str) -> str:
     # In base64 nothing is a comment or a variable to fio.
-    text = base64.b64encode(_AS_REPLAY_LOG.format(script=script, home=home).encode()).decode()
+    timed = _AS_REPLAY_LOG.format(script=script, home=home, limit_s=round(TIMEOUT_S))
+    text = base64.b64encode(timed.encode()).decode()
     commands = [
         f"echo {text[start : start + _PIECE]} | base64 -d >> {home}/script"
         for start in range(0, len(text), _PIECE)
