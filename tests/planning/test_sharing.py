@@ -46,3 +46,18 @@ def test_a_write_is_refused_only_where_it_reaches_another_offer(one, other, reas
     refusals = list(sharing.refusals(members, {1: [one], 2: []}))
     assert [reason in each for each in refusals] == ([True] if reason else [])
     assert not list(sharing.refusals(members, {1: [], 2: []}))
+
+
+def test_a_volume_that_a_whole_fleet_shares_is_not_compared_pair_by_pair(monkeypatch):
+    lun = offer("8:1", shared=True)
+    members = [member(n, host=f"h{n // 8}", targets=[lun]) for n in range(400)]
+    reader = member(400, host="h0", targets=[offer("8:1", writable=False)])
+    compared, overlaps = [], type(lun).overlaps
+    monkeypatch.setattr(type(lun), "overlaps", lambda *two: compared.append(1) or overlaps(*two))
+    assert not list(sharing.refusals(members, {each.id: [lun] for each in members}))
+    seen = sharing.among(members, [*members, reader])
+    refused = [bool(each.facts.targets[0].write_refusal) for each in seen]
+    assert refused == [False] * 8 + [
+        True
+    ] * 392
+    assert len(compared) < 20 * len(members)

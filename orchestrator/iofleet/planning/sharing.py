@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from iofleet.model.members import Member, listing
@@ -18,11 +18,20 @@ class _Offers:
 
     def __init__(self, members: Iterable[Member] = ()) -> None:
         self._by_name: dict[str, list[Offer]] = defaultdict(list)
+        self._alike: dict[Hashable, list[str]] = defaultdict(list)
         for member in members:
             for target in member.facts.targets:
                 self.add(member, target)
 
     def add(self, member: Member, target: TargetFacts) -> None:
+        """Thousands may offer one volume alike. Whoever looks needs only the first of them that is
+        not its own, or not its host's.
+        """
+        hosts = self._alike[*target.places, target.writable, target.shared, target.filled]
+        first_of_another_host = len(set(hosts)) == 1 and member.host not in hosts
+        if len(hosts) >= 2 and not first_of_another_host:
+            return
+        hosts.append(member.host)
         for place in target.places:
             self._by_name[place.name].append((member, target))
 
