@@ -256,7 +256,7 @@ class _Work:
             runtime_s=runtime_s,
             overrun_s=overrun_s,
             may_start=may_start,
-            stopped=self._hooks.stop.is_set,
+            stop=self._hooks.stop,
             on_snapshot=on_snapshot,
             log=self.log,
             audit=audit,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,8 +23,9 @@ from iofleet_agent.drivers.base import (
 )
 from iofleet_agent.drivers.local import LocalSession
 from iofleet_agent.drivers.wire.session import WireSession
+from iofleet_agent.threads import spawn
 
-# How soon a stop is noticed: just after a snapshot, when most come, and in the lull until the next.
+# How soon a deadline is noticed: just after a snapshot, and in the lull until the next.
 TICK_S = 0.35
 LULL_S = 0.8
 # How long fio may be silent once it has been asked to end, and how long it may take in all.
@@ -68,23 +70,24 @@ def supervise(
     runtime_s: float,
     overrun_s: float,
     may_start: Callable[[], bool],
-    stopped: Callable[[], bool],
+    stop: threading.Event,
     on_snapshot: Callable[[Snapshot], None],
     log: faults.Log,
     audit: Audit,
 ) -> Ending:
     try:
-        if not session.start(launch, lambda: may_start() and not stopped()):
-            return Ending("stopped" if stopped() else "unstarted")
+        if not session.start(launch, lambda: may_start() and not stop.is_set()):
+            return Ending("stopped" if stop.is_set() else "unstarted")
     except DriverError as problem:
         return Ending(_blame(problem), str(problem))
     watch = _Watch(session, runtime_s, overrun_s, log, audit)
     trouble = None
     try:
-        watch.follow(stopped, on_snapshot)
+        watch.follow(stop, on_snapshot)
     except DriverError as problem:
         trouble = problem
     finally:
+        watch.let_go()
         over = session.close()
     log.end()
 
@@ -127,14 +130,17 @@ class _Watch:
         self._heard = self._reported = time.monotonic()
         self._deadline = self._heard + START_UP_S + runtime_s
         self._interrupted: float | None = None
+        self._interrupting = threading.Lock()
+        self._following = True
         self.jobs: Sequence[JobStats] = ()
         self.end: Exit | None = None
         self.reason: Literal["ended", "overran", "stopped", "failed"] = "ended"
 
-    def follow(self, stopped: Callable[[], bool], on_snapshot: Callable[[Snapshot], None]) -> None:
+    def follow(self, stop: threading.Event, on_snapshot: Callable[[Snapshot], None]) -> None:
+        spawn(self._pass_on, stop)
         while self.end is None:
             if self._interrupted is None:
-                self._interrupt_if_due(stopped())
+                self._interrupt_if_due(stop.is_set())
             else:
                 self._insist_on_an_answer(self._interrupted)
             for event in self._session.read(self._wait_s()):
@@ -146,6 +152,17 @@ class _Watch:
                     self._log.add(event.text)
                 else:
                     self.end = event
+
+    def let_go(self) -> None:
+        with self._interrupting:
+            self._following = False
+
+    def _pass_on(self, stop: threading.Event) -> None:
+        """At once, though `follow` may be waiting for fio. The next step waits for this one."""
+        while self._following:
+            if stop.wait(WIND_DOWN_S):
+                self._interrupt_if_due(True)
+                return
 
     def _wait_s(self) -> float:
         now = time.monotonic()
@@ -160,16 +177,19 @@ class _Watch:
             self._deadline = min(self._deadline, self._heard - done_ms / 1000 + self._limit_s)
 
     def _interrupt_if_due(self, stopped: bool) -> None:
-        if self.finding or faults.has_failed(self.jobs, self._log):
-            self.reason = "failed"
-        elif stopped:
-            self.reason = "stopped"
-        elif time.monotonic() > self._deadline:
-            self.reason = "overran"
-        else:
-            return
-        self._session.interrupt()
-        self._interrupted = time.monotonic()
+        with self._interrupting:
+            if self._interrupted is not None or self.end is not None or not self._following:
+                return
+            if self.finding or faults.has_failed(self.jobs, self._log):
+                self.reason = "failed"
+            elif stopped:
+                self.reason = "stopped"
+            elif time.monotonic() > self._deadline:
+                self.reason = "overran"
+            else:
+                return
+            self._interrupted = time.monotonic()
+            self._session.interrupt()
 
     def _insist_on_an_answer(self, interrupted: float) -> None:
         now = time.monotonic()
