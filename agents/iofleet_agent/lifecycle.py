@@ -82,6 +82,7 @@ class Agent:
         self._offset: clock.Offset
         self._clock: clock.SlewedClock
         self._heard_s = -math.inf
+        self._orders = Orders([], [])
         self._may_be_registered = False
         self.has_registered = False
         self._leaving = threading.Event()
@@ -269,10 +270,12 @@ class Agent:
         asked_s = clock.steady_s()
         ahead_s, error_s = time.time() - self._offset.now(), self._offset.error_s
         poll = dataclasses.replace(poll, clock_ahead_s=ahead_s, clock_error_s=error_s)
-        orders = _orders(self._client.call("/poll", dataclasses.asdict(poll), POLL_S + 5))
+        answer = self._client.call("/poll", dataclasses.asdict(poll), POLL_S + 5)
+        if answer is not None or not poll.assignments:
+            self._orders = _orders(answer)
         # The time of asking: the orchestrator heard from us no earlier, and reckons from then.
         self._heard_s = asked_s
-        return orders
+        return self._orders
 
     def _in_touch(self) -> bool:
         return clock.steady_s() - self._heard_s < FILL_CHUNK_S

@@ -8,6 +8,10 @@ class NotFoundError(IofleetError):
     pass
 
 
+class UnauthorizedError(IofleetError):
+    pass
+
+
 class ForbiddenError(IofleetError):
     pass
 

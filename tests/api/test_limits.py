@@ -3,10 +3,13 @@
 import contextlib
 import http.client
 import re
+import socket
+from urllib.parse import urlsplit
 
 import pytest
 
 from harness.product import Server
+from iofleet.server.http_parser import MAX_HEAD_BYTES
 from tests.agent.test_document import BOMB
 
 
@@ -95,3 +98,10 @@ def test_aliases_that_multiply_are_refused(server):
     answer = server.api.post("campaigns", content=BOMB, headers={"Content-Type": "text/yaml"})
     assert answer.status_code == 422
     assert "200,000 values" in answer.json()["detail"]
+
+
+def test_headers_without_an_end_are_cut_off(server):
+    address = urlsplit(server.url)
+    with socket.create_connection((address.hostname, address.port), timeout=60) as client:
+        client.sendall(b"GET /healthz HTTP/1.1\r\nX-Long: " + b"x" * MAX_HEAD_BYTES)
+        assert client.recv(100).startswith(b"HTTP/1.1 400")

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from iofleet.api.routes.agents import _is_news
 from iofleet.engine import back_end_health as health
 from iofleet.engine import campaign_lifecycle as lifecycle
 from iofleet.engine import holds, scheduler
+from iofleet.engine.agents import is_news
 from iofleet.engine.import_export import export_archive
 from iofleet.engine.live.progress import progress_of
 from iofleet.engine.metrics import scrape
@@ -407,11 +407,11 @@ def test_a_poll_is_answered_when_an_action_comes_goes_or_is_called_off():
     knowing = replace(poll, actions=["x"])
     ordered = Orders([], [], actions=[order])
     called_off = Orders([], [], actions=[replace(order, called_off=True)])
-    assert _is_news(ordered, poll)
-    assert _is_news(called_off, knowing)
-    assert _is_news(Orders([], []), knowing)
-    assert not _is_news(ordered, knowing)
-    assert not _is_news(called_off, replace(knowing, called_off=["x"]))
+    assert is_news(ordered, poll)
+    assert is_news(called_off, knowing)
+    assert is_news(Orders([], []), knowing)
+    assert not is_news(ordered, knowing)
+    assert not is_news(called_off, replace(knowing, called_off=["x"]))
 
 
 def test_no_fault_begins_if_the_host_that_names_the_back_end_was_never_heard(lab):

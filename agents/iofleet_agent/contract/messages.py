@@ -3,6 +3,7 @@
     POST /register   Registration -> 204
     GET  /clock                   -> Clock
     POST /poll       Poll         -> Orders    (held for up to POLL_S; it is the heartbeat too)
+                                  -> 204       (it named assignments, and the last Orders stand)
     POST /report     Report       -> 204, or Pace  (idempotent)
     POST /leave      Farewell     -> 204
 

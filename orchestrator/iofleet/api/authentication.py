@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hmac
+import time
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
@@ -15,11 +16,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from iofleet.api.batching import Batcher
 from iofleet.api.problems import answer, is_page
-from iofleet.errors import ForbiddenError
+from iofleet.errors import ForbiddenError, UnauthorizedError
 from iofleet.importers.campaigns.uploads import MAX_IMPORT_BYTES
 from iofleet.store import sessions
 from iofleet.store.database.pool import Pool, single_statements
-from iofleet.store.tokens import Token, find_tokens
+from iofleet.store.tokens import UNKNOWN, Token, digest_of, find_tokens
 
 LOGIN = "/login"
 MAX_BODY_BYTES = 16 * 1024 * 1024
@@ -27,6 +28,9 @@ IMPORTS = "/api/v1/imports"
 # Anyone may send a login, so its limit is far lower.
 _MAX_LOGIN_BYTES = 16 * 1024
 _GATHER_S = 0.02
+# These refuse a revoked token in their own transaction, which saves them a trip to the database.
+_CHECK_FOR_THEMSELVES = ("/api/v1/agent/poll", "/api/v1/agent/report")
+_REMEMBER_S = 60
 _LIMITS = {LOGIN: _MAX_LOGIN_BYTES, IMPORTS: MAX_IMPORT_BYTES}
 
 
@@ -37,13 +41,15 @@ class Authentication:
         self.app = app
         self.pool = pool
         self._by_bearer = Batcher(self._tokens, lambda one: self._tokens([one])[0], _GATHER_S)
+        # By the secret's digest, each with the time up to which it need not be looked up.
+        self._agents: dict[bytes, tuple[Token, float]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and not _is_open(scope):
             request = Request(scope)
             try:
                 refusal = await self._identify(request)
-            except (HTTPException, ForbiddenError, psycopg.OperationalError) as error:
+            except (UnauthorizedError, ForbiddenError, psycopg.OperationalError) as error:
                 refusal = answer(request, error)
             if refusal is not None:
                 await refusal(scope, receive, send)
@@ -58,10 +64,7 @@ class Authentication:
     async def _identify(self, request: Request) -> ASGIApp | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            token = await self._by_bearer(secret.strip())
-            if token is None:
-                raise _unauthorized("the token is unknown or revoked; ask an admin for a new one")
-            request.state.token = token
+            request.state.token = await self._bearer(secret.strip(), request.scope["path"])
             return None
         cookie = request.cookies.get(sessions.COOKIE)
         if cookie and (token := await run_in_threadpool(self._by_cookie, cookie)):
@@ -73,8 +76,20 @@ class Authentication:
         if is_page(request):
             return _to_login(request.scope)
         if cookie:
-            raise _unauthorized("your session has ended; log in again")
-        raise _unauthorized('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
+            raise UnauthorizedError("your session has ended; log in again")
+        raise UnauthorizedError('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
+
+    async def _bearer(self, secret: str, path: str) -> Token:
+        digest, now_s = digest_of(secret), time.monotonic()
+        token, until_s = self._agents.get(digest, (None, 0.0))
+        if token and path in _CHECK_FOR_THEMSELVES and now_s < until_s:
+            return token
+        if (token := await self._by_bearer(secret)) is None:
+            self._agents.pop(digest, None)
+            raise UnauthorizedError(UNKNOWN)
+        if token.role == "agent":
+            self._agents[digest] = token, now_s + _REMEMBER_S
+        return token
 
     def _tokens(self, secrets: Sequence[str]) -> list[Token | None]:
         with single_statements(self.pool) as db:
@@ -110,10 +125,6 @@ def _to_login(scope: Scope) -> ASGIApp:
     return RedirectResponse(
         LOGIN if wanted == "/" else f"{LOGIN}?{urlencode({'next': wanted})}", 303
     )
-
-
-def _unauthorized(detail: str) -> HTTPException:
-    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
 def _too_large(limit: int) -> HTTPException:

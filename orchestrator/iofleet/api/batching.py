@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_ITEMS = 100
+# The larger a batch, the longer the next is gathered, so a small fleet hardly waits.
+_GATHER_EACH_S = 0.006
 
 
 class _TryAloneError(Exception):
@@ -63,7 +65,9 @@ class Batcher(Generic[Item, Result]):
     async def _serve(self, queue: _Queue[Item, Result]) -> None:
         while queue.waiting:
             batch, queue.waiting = queue.waiting[:_MOST_ITEMS], queue.waiting[_MOST_ITEMS:]
-            due = asyncio.get_running_loop().time() + self._gather_s
+            due = asyncio.get_running_loop().time() + min(
+                self._gather_s, _GATHER_EACH_S * len(batch)
+            )
             await self._answer(batch, queue)
             if 1 < len(batch) < _MOST_ITEMS:
                 await asyncio.sleep(due - asyncio.get_running_loop().time())

@@ -67,6 +67,8 @@ def problem_for(error: Exception, disk_space: DiskSpace) -> Problem:
         if isinstance(error, error_type):
             field, line = getattr(error, "field", None), getattr(error, "line", None)
             return _problem(status, str(error), kind=kind, field=field, line=line)
+    if isinstance(error, errors.UnauthorizedError):
+        return _problem(401, str(error))
     if isinstance(error, HTTPException):
         return _problem(error.status_code, error.detail)
     if isinstance(error, ClientDisconnect):
@@ -99,6 +101,8 @@ def answer(request: Request, error: Exception) -> Response:
     told = problem.model_dump(exclude_none=True)
     if not is_page(request):
         headers = error.headers if isinstance(error, HTTPException) else None
+        if problem.status == 401:
+            headers = {"WWW-Authenticate": "Bearer"}
         return JSONResponse(told, problem.status, headers, MEDIA_TYPE)
     shown = services.pages.error(request, told)
     shown.status_code = problem.status

@@ -42,7 +42,8 @@ def leave(db: Connection, token_id: int, farewell: Farewell) -> None:
         assignments.abandon(db, host.id, unless_taken_by="", reason=reason)
 
 
-def orders_for(db: Connection, requests: Sequence[OrdersRequest]) -> list[Orders]:
+def orders_for(db: Connection, requests: Sequence[OrdersRequest]) -> list[Orders | None]:
+    """None for an agent that is at work, and has its orders already."""
     hosts = fleet.own_hosts(db, [(request.token_id, request.poll.host) for request in requests])
     heard = {}
     for host, request in zip(hosts, requests, strict=True):
@@ -57,10 +58,28 @@ def orders_for(db: Connection, requests: Sequence[OrdersRequest]) -> list[Orders
             heard[host.id] = request.poll
     if heard:
         fleet.record_heartbeats(db, heard)
-    orders = assignments.take_orders(db, hosts)
-    running = recordings.current(db, [host.id for host in hosts])
+    taken = assignments.take_orders(db, hosts)
+    recorded = recordings.current(db, [host.id for host in hosts])
     ordered = actions.take_orders(db, hosts)
+    answers: list[tuple[Orders, list[int]] | None] = []
+    for host, request in zip(hosts, requests, strict=True):
+        running, stopped = taken[host.id]
+        rest = Orders([], stopped, recorded.get(host.id), ordered.get(host.id, []))
+        known = running and not _differs(running, rest, request.poll)
+        answers.append(None if known else (rest, running))
+    bodies = assignments.bodies(db, [key for each in answers if each for key in each[1]])
     return [
-        replace(own, recording=running.get(host.id), actions=ordered.get(host.id, []))
-        for host, own in zip(hosts, orders, strict=True)
+        each and replace(each[0], assignments=[bodies[key] for key in each[1] if key in bodies])
+        for each in answers
     ]
+
+
+def is_news(orders: Orders | None, poll: Poll) -> bool:
+    return orders is not None and _differs([each.id for each in orders.assignments], orders, poll)
+
+
+def _differs(running: Sequence[int], orders: Orders, poll: Poll) -> bool:
+    wanted = (set(running), set(orders.stopped), orders.recording)
+    acting = {each.id: each.called_off for each in orders.actions}
+    known = {key: key in poll.called_off for key in poll.actions}
+    return wanted != (set(poll.assignments), set(poll.stopped), poll.recording) or acting != known

@@ -19,6 +19,7 @@ from iofleet.engine.scheduler import Scheduler
 from iofleet.errors import UnavailableError
 from iofleet.server import interpreter
 from iofleet.server.app import PAGES, create_app
+from iofleet.server.http_parser import BoundedHttp
 from iofleet.server.settings import Identity, Settings
 from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.migrate import migrate
@@ -72,6 +73,7 @@ def _serve(
         log_config=None,
         access_log=False,
         lifespan="off",
+        http=BoundedHttp,
         ws="none",
         timeout_keep_alive=75,
         timeout_graceful_shutdown=3,

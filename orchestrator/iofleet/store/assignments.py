@@ -18,7 +18,7 @@ from iofleet.planning.jobs import Work
 from iofleet.store.database.pool import Connection, column, exists, from_json, json_text, to_json
 from iofleet.store.database.signals import SCHEDULER, notify, notify_hosts
 from iofleet.store.fleet import Host
-from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Orders, Outcome
+from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Outcome
 
 # Between a job's runtime being up and its last I/O completing.
 DRAIN_S = 5
@@ -85,8 +85,15 @@ def release(db: Connection, step_id: str, delay_s: float, start_by_at: float) ->
     notify_hosts(db, column(db, query, start_by_at, step_id, delay_s))
 
 
-def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
-    """What each host's agent should be running. No other instance is ever handed the same work."""
+class Taken(NamedTuple):
+    """The ids of what an agent should be running, and of what it has yet to report as stopped."""
+
+    running: list[int]
+    stopped: list[int]
+
+
+def take_orders(db: Connection, hosts: Sequence[Host]) -> dict[int, Taken]:
+    """By host id. No other instance of an agent is ever handed the same work."""
     agents = "unnest(%(hosts)s::bigint[], %(instances)s::text[]) agent (host, instance)"
     # An answer lets the agent go on with a fill, so its renewal waits for a lock and skips none.
     chunk_ends_at = "epoch_now() + %(fill)s + %(drain)s"
@@ -110,22 +117,28 @@ def take_orders(db: Connection, hosts: Sequence[Host]) -> list[Orders]:
         """,
         values | {"drain": DRAIN_S, "fill": 2 * FILL_CHUNK_S},
     )
-    rows = db.execute(
+    rows = db.cursor(binary=True, row_factory=tuple_row).execute(
         f"""
-        SELECT DISTINCT ON (id) id, host_id, body, start_by_at, stopped
+        SELECT host_id, array_agg(DISTINCT id) FILTER (WHERE NOT stopped),
+               array_agg(DISTINCT id) FILTER (WHERE stopped)
         FROM assignments JOIN {agents} ON host_id = host AND taken_by = instance
-        WHERE outcome IS NULL OR presumed ORDER BY id
+        WHERE outcome IS NULL OR presumed GROUP BY host_id
         """,
         values,
     )
-    orders = {host.id: Orders([], []) for host in hosts}
-    for row in rows.fetchall():
-        if row["stopped"]:
-            orders[row["host_id"]].stopped.append(row["id"])
-        else:
-            body = row["body"] | {"id": row["id"], "start_by_at": row["start_by_at"]}
-            orders[row["host_id"]].assignments.append(from_json(Assignment, body))
-    return [orders[host.id] for host in hosts]
+    taken = {key: Taken(running or [], stopped or []) for key, running, stopped in rows.fetchall()}
+    return {host.id: taken.get(host.id) or Taken([], []) for host in hosts}
+
+
+def bodies(db: Connection, ids: Sequence[int]) -> dict[int, Assignment]:
+    """An inspection that was forgotten just now is missing."""
+    if not ids:
+        return {}
+    query = "SELECT id, start_by_at, body FROM assignments WHERE id = ANY(%b::bigint[])"
+    return {
+        row["id"]: from_json(Assignment, row.pop("body") | row)
+        for row in db.execute(query, (list(ids),)).fetchall()
+    }
 
 
 def stop(db: Connection, ids: Sequence[int]) -> None:
@@ -157,7 +170,8 @@ def presume_lost(db: Connection, ids: Sequence[int], reason: str) -> None:
 def abandon(db: Connection, host_id: int, *, unless_taken_by: str, reason: str) -> None:
     """Ends the work that an agent which is now gone had taken."""
     query = "SELECT id FROM assignments WHERE host_id = %s AND outcome IS NULL AND taken_by <> %s"
-    presume_lost(db, column(db, query, host_id, unless_taken_by), reason)
+    if ids := column(db, query, host_id, unless_taken_by):
+        presume_lost(db, ids, reason)
 
 
 class Reported(NamedTuple):

@@ -7,9 +7,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from iofleet.errors import BusyError, ConflictError, ForbiddenError, InputError, NotFoundError
+from iofleet.errors import (
+    BusyError,
+    ConflictError,
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    UnauthorizedError,
+)
 from iofleet.model.actions import HostActions
 from iofleet.model.members import FleetHost, FleetWorker, Member
+from iofleet.store import tokens
 from iofleet.store.database.pool import (
     Connection,
     column,
@@ -106,17 +114,26 @@ def _check_claim(db: Connection, token_id: int, registration: Registration) -> N
 
 
 def own_hosts(db: Connection, claims: Sequence[tuple[int, str]]) -> list[Host]:
-    """Each claim is a token's id and a host's name."""
+    """Each claim is a token's id and a host's name. Polls and reports rely on it to refuse a token
+    that was revoked.
+    """
     rows = db.execute(
-        "SELECT id, name, instance, token_id FROM hosts WHERE name = ANY(%s)",
+        """
+        SELECT h.id, h.name, instance, token_id, revoked_at
+        FROM hosts h JOIN tokens t ON t.id = token_id WHERE h.name = ANY(%b)
+        """,
         ([name for _, name in claims],),
     )
-    known = {row["name"]: row for row in rows}
+    known = {row["name"]: row for row in rows.fetchall()}
     for token_id, name in claims:
+        row = known.get(name)
+        if row and (row["token_id"], row["revoked_at"]) == (token_id, None):
+            continue
+        if tokens.is_revoked(db, token_id):
+            raise UnauthorizedError(tokens.UNKNOWN)
         if name not in known:
             raise NotFoundError(f"no host {name} has registered; register first")
-        if known[name]["token_id"] != token_id:
-            raise ForbiddenError(f"the host {name} belongs to another agent's token")
+        raise ForbiddenError(f"the host {name} belongs to another agent's token")
     return [Host(known[name]["id"], name, known[name]["instance"]) for _, name in claims]
 
 

@@ -15,6 +15,7 @@ from iofleet.model.values import Time
 from iofleet.store.database.pool import Connection, exists, insert, one
 
 Role = Literal["viewer", "operator", "admin", "agent"]
+UNKNOWN = "the token is unknown or revoked; ask an admin for a new one"
 COLUMNS = "id, role, name, created_at, revoked_at"
 
 

@@ -27,7 +27,7 @@ from iofleet_agent.contract import messages
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Pace, Poll, Report
 
-_GATHER_POLLS_S, _GATHER_REPORTS_S = 0.06, 0.04
+_GATHER_POLLS_S, _GATHER_REPORTS_S = 0.25, 0.04
 # A larger report is a backlog, which the other agents should not wait for.
 _MOST_SHARED_BYTES = 500_000
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
@@ -69,7 +69,7 @@ class Polls:
         self._free_s = 0.0
         self._read = in_one_transaction(pool, agents.orders_for, _GATHER_POLLS_S)
 
-    async def orders(self, token_id: int, poll: Poll) -> Orders:
+    async def orders(self, token_id: int, poll: Poll) -> Orders | None:
         changed, loop = asyncio.Event(), asyncio.get_running_loop()
         wake = functools.partial(loop.call_soon_threadsafe, changed.set)
         # Unevenly, or the agents that one step woke would come back together for ever.
@@ -82,11 +82,13 @@ class Polls:
             orders = await self._read(agents.OrdersRequest(token_id, poll, listen))
             # After a quiet wait it doesn't read again: the agent's next poll does so at once.
             with contextlib.suppress(TimeoutError):
-                while not (_is_news(orders, poll) or self._signals.closing.is_set()):
-                    await asyncio.wait_for(changed.wait(), deadline - time.monotonic())
+                while not (agents.is_news(orders, poll) or self._signals.closing.is_set()):
+                    async with asyncio.timeout(deadline - time.monotonic()):
+                        await changed.wait()
                     changed.clear()
                     orders = await self._read(agents.OrdersRequest(token_id, poll))
-        if any(_takes_turns(a) for a in orders.assignments if a.id not in poll.assignments):
+        work = orders.assignments if orders else []
+        if any(_takes_turns(each) for each in work if each.id not in poll.assignments):
             await asyncio.sleep(self._turn_s())
         return orders
 
@@ -102,13 +104,6 @@ def _takes_turns(work: Assignment) -> bool:
     """Processes that time their own windows have to begin together."""
     self_timed = any(driver_of(job.options).self_timed for job in work.jobs)
     return work.action == "load" and not self_timed
-
-
-def _is_news(orders: Orders, poll: Poll) -> bool:
-    wanted = ({each.id for each in orders.assignments}, set(orders.stopped), orders.recording)
-    actions = {each.id: each.called_off for each in orders.actions}
-    known = {key: key in poll.called_off for key in poll.actions}
-    return wanted != (set(poll.assignments), set(poll.stopped), poll.recording) or actions != known
 
 
 router = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
@@ -134,9 +129,12 @@ def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
         prefix="/agent", tags=["agents"], dependencies=[AGENT], route_class=DirectRoute
     )
     polls, store = Polls(pool, signals), in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
+    unchanged: dict[int | str, Any] = {204: {"description": "The last orders stand."}}
 
-    @routes.post("/poll", summary="Wait for a change in this host's assignments")
-    async def poll(request: Request, body: Poll) -> Orders:
+    @routes.post(
+        "/poll", summary="Wait for a change in this host's assignments", responses=unchanged
+    )
+    async def poll(request: Request, body: Poll) -> Orders | None:
         return await polls.orders(request.state.token.id, body)
 
     @routes.post(
