@@ -57,7 +57,5 @@ def test_a_volume_that_a_whole_fleet_shares_is_not_compared_pair_by_pair(monkeyp
     assert not list(sharing.refusals(members, {each.id: [lun] for each in members}))
     seen = sharing.among(members, [*members, reader])
     refused = [bool(each.facts.targets[0].write_refusal) for each in seen]
-    assert refused == [False] * 8 + [
-        True
-    ] * 392
+    assert refused == [False] * 8 + [True] * 392
     assert len(compared) < 20 * len(members)

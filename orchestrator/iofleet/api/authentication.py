@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hmac
-import time
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
@@ -20,7 +19,7 @@ from iofleet.errors import ForbiddenError, UnauthorizedError
 from iofleet.importers.campaigns.uploads import MAX_IMPORT_BYTES
 from iofleet.store import sessions
 from iofleet.store.database.pool import Pool, single_statements
-from iofleet.store.tokens import UNKNOWN, Token, digest_of, find_tokens
+from iofleet.store.tokens import UNKNOWN, Token, find_tokens
 
 LOGIN = "/login"
 MAX_BODY_BYTES = 16 * 1024 * 1024
@@ -28,9 +27,6 @@ IMPORTS = "/api/v1/imports"
 # Anyone may send a login, so its limit is far lower.
 _MAX_LOGIN_BYTES = 16 * 1024
 _GATHER_S = 0.02
-# These refuse a revoked token in their own transaction, which saves them a trip to the database.
-_CHECK_FOR_THEMSELVES = ("/api/v1/agent/poll", "/api/v1/agent/report")
-_REMEMBER_S = 60
 _LIMITS = {LOGIN: _MAX_LOGIN_BYTES, IMPORTS: MAX_IMPORT_BYTES}
 
 
@@ -40,9 +36,7 @@ class Authentication:
     def __init__(self, app: ASGIApp, pool: Pool) -> None:
         self.app = app
         self.pool = pool
-        self._by_bearer = Batcher(self._tokens, lambda one: self._tokens([one])[0], _GATHER_S)
-        # By the secret's digest, each with the time up to which it need not be looked up.
-        self._agents: dict[bytes, tuple[Token, float]] = {}
+        self._by_bearer = token_finder(pool)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and not _is_open(scope):
@@ -64,7 +58,10 @@ class Authentication:
     async def _identify(self, request: Request) -> ASGIApp | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            request.state.token = await self._bearer(secret.strip(), request.scope["path"])
+            token = await self._by_bearer(secret.strip())
+            if token is None:
+                raise UnauthorizedError(UNKNOWN)
+            request.state.token = token
             return None
         cookie = request.cookies.get(sessions.COOKIE)
         if cookie and (token := await run_in_threadpool(self._by_cookie, cookie)):
@@ -79,25 +76,17 @@ class Authentication:
             raise UnauthorizedError("your session has ended; log in again")
         raise UnauthorizedError('this needs a token; set IOFLEET_TOKEN or send "Bearer TOKEN"')
 
-    async def _bearer(self, secret: str, path: str) -> Token:
-        digest, now_s = digest_of(secret), time.monotonic()
-        token, until_s = self._agents.get(digest, (None, 0.0))
-        if token and path in _CHECK_FOR_THEMSELVES and now_s < until_s:
-            return token
-        if (token := await self._by_bearer(secret)) is None:
-            self._agents.pop(digest, None)
-            raise UnauthorizedError(UNKNOWN)
-        if token.role == "agent":
-            self._agents[digest] = token, now_s + _REMEMBER_S
-        return token
-
-    def _tokens(self, secrets: Sequence[str]) -> list[Token | None]:
-        with single_statements(self.pool) as db:
-            return find_tokens(db, secrets)
-
     def _by_cookie(self, secret: str) -> Token | None:
         with single_statements(self.pool) as db:
             return sessions.find(db, "cookie", secret)
+
+
+def token_finder(pool: Pool) -> Batcher[str, Token | None]:
+    def find(secrets: Sequence[str]) -> list[Token | None]:
+        with single_statements(pool) as db:
+            return find_tokens(db, secrets)
+
+    return Batcher(find, lambda one: find([one])[0], _GATHER_S)
 
 
 def _is_open(scope: Scope) -> bool:

@@ -26,7 +26,7 @@ DEFAULTS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_RAW = [(name.lower().encode(), value.encode()) for name, value in DEFAULTS.items()]
+RAW_DEFAULTS = [(name.lower().encode(), value.encode()) for name, value in DEFAULTS.items()]
 _TOTAL_S = 60
 _SILENCE_S = 5
 
@@ -42,7 +42,7 @@ class DefaultHeaders:
             if message["type"] == "http.response.start":
                 own = list(message.get("headers", ()))
                 named = {name for name, _ in own}
-                message["headers"] = own + [each for each in _RAW if each[0] not in named]
+                message["headers"] = own + [each for each in RAW_DEFAULTS if each[0] not in named]
             await send(message)
 
         await self.app(scope, receive, sending)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from iofleet.api import problems
 from iofleet.api.authentication import Authentication
@@ -24,6 +25,7 @@ from iofleet.api.routes import (
     webhooks,
     workloads,
 )
+from iofleet.api.shortcut import Shortcut
 from iofleet.store.database.pool import now
 from iofleet.web import (
     assets,
@@ -59,7 +61,7 @@ _PROBLEM: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(services: AppServices) -> FastAPI:
+def create_app(services: AppServices) -> ASGIApp:
     app = FastAPI(
         title="iofleet",
         version=VERSION,
@@ -72,7 +74,6 @@ def create_app(services: AppServices) -> FastAPI:
     app.add_middleware(DefaultHeaders)
     app.add_middleware(DiscardUnreadBody)
     problems.install(app)
-    # First, since routes are tried in order.
     frequent = agents.frequent_routes(services.pool, services.signals)
     app.include_router(frequent, prefix=PREFIX, responses=_PROBLEM)
     for feature in (
@@ -103,4 +104,4 @@ def create_app(services: AppServices) -> FastAPI:
         services.run(now)
         return {"status": "ok"}
 
-    return app
+    return Shortcut(app, services.pool, PREFIX, frequent)

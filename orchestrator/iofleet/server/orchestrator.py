@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from iofleet.api.context import AppServices
 from iofleet.engine.background import run_worker
@@ -63,7 +63,7 @@ def orchestrator(
 
 def _serve(
     stack: contextlib.ExitStack,
-    app: FastAPI,
+    app: ASGIApp,
     listener: socket.socket,
     tls: Identity | None,
     signals: Signals,

@@ -10,12 +10,9 @@ import contextlib
 import functools
 import random
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any, get_type_hints
+from typing import Any
 
-from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
-from pydantic import TypeAdapter, ValidationError
+from fastapi import APIRouter, Request
 
 from iofleet.api.batching import in_one_transaction
 from iofleet.api.context import AGENT, Caller, Services
@@ -31,34 +28,6 @@ _GATHER_POLLS_S, _GATHER_REPORTS_S = 0.25, 0.04
 # A larger report is a backlog, which the other agents should not wait for.
 _MOST_SHARED_BYTES = 500_000
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
-
-
-class DirectRoute(APIRoute):
-    """For what every agent calls all the time, at a third of FastAPI's cost for a request.
-
-    Its endpoint takes `request` and `body`. Only a well-formed request from an agent goes
-    straight to it. FastAPI answers every other.
-    """
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, hints = super().get_route_handler(), get_type_hints(self.endpoint)
-        asked: TypeAdapter[object] = TypeAdapter(hints["body"])
-        answered: TypeAdapter[object] = TypeAdapter(hints["return"])
-
-        async def handle(request: Request) -> Response:
-            is_json = request.headers.get("content-type") == "application/json"
-            if not (is_json and request.state.token.role == "agent"):
-                return await usual(request)
-            try:
-                body = asked.validate_json(await request.body())
-            except ValidationError:
-                return await usual(request)
-            answer = await self.endpoint(request, body)
-            if answer is None:
-                return Response(status_code=204)
-            return Response(answered.dump_json(answer), media_type="application/json")
-
-        return handle
 
 
 class Polls:
@@ -125,9 +94,8 @@ def leave(farewell: messages.Farewell, caller: Caller, services: Services) -> No
 
 
 def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
-    routes = APIRouter(
-        prefix="/agent", tags=["agents"], dependencies=[AGENT], route_class=DirectRoute
-    )
+    """Those that api/shortcut.py serves."""
+    routes = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
     polls, store = Polls(pool, signals), in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
     unchanged: dict[int | str, Any] = {204: {"description": "The last orders stand."}}
 
