@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ from iofleet_agent.contract import VERSION
 # The other dashboards follow the clock, or have no time range.
 _TIMED_DASHBOARDS = ("campaign", "hosts")
 _MARGIN_S = 3
+# Our messages put commands and options between backticks, and users' words between quotes, where a
+# backtick is only a character. static/dom.js has the same rule.
+_SPANS = re.compile(r'("[^"\n]*"|“[^”\n]*”)|(?<![\w`])`([^`\n]+)`(?![\w`])')
 
 
 def _dashboard_path(name: str, campaign: Campaign | None) -> str:
@@ -48,6 +52,15 @@ def _moment(epoch_s: float) -> Markup:
     return element.format(at.isoformat(), _utc(at.timestamp()))
 
 
+def _prose(message: str | None) -> Markup:
+    """One of our messages, with its commands as code. Nothing in it is taken for markup."""
+    parts = _SPANS.split(message or "")
+    code = Markup("<code>{}</code>")
+    return Markup().join(
+        code.format(part) if index % 3 == 2 else part for index, part in enumerate(parts) if part
+    )
+
+
 templates = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
@@ -69,7 +82,7 @@ templates.globals.update(
     version=VERSION,
     dashboard_path=_dashboard_path,
 )
-templates.filters.update(moment=_moment, utc=_utc, capacity=wording.capacity)
+templates.filters.update(moment=_moment, utc=_utc, prose=_prose, capacity=wording.capacity)
 
 
 def page(request: Request, template: str, /, **context: Any) -> HTMLResponse:

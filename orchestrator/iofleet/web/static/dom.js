@@ -9,9 +9,19 @@ export function element(tag, attributes, ...children) {
   return made;
 }
 
+// The same rule as the templates' `prose` filter, in rendering.py.
+const SPANS = /("[^"\n]*"|“[^”\n]*”)|(?<![\w`])`([^`\n]+)`(?![\w`])/;
+
+/** One of our messages as nodes, with what it has between backticks as code. */
+export const prose = (message) =>
+  (message ?? "").split(SPANS).flatMap((part, index) => (!part ? [] : index % 3 === 2 ? element("code", {}, part) : part));
+
+/** The same for a place that takes only text, such as alert(). */
+export const plainProse = (message) => element("p", {}, ...prose(message)).textContent;
+
 /** Without a message, the element is hidden. */
 export function showMessage(node, message) {
-  node.textContent = message ?? "";
+  node.replaceChildren(...prose(message));
   node.hidden = !message;
 }
 

@@ -2,6 +2,7 @@
 import { api, request } from "./api.js";
 import { words } from "./chart_kit.js";
 import { drawChart } from "./charts.js";
+import { plainProse, prose } from "./dom.js";
 
 const campaign = document.querySelector("#live").dataset.campaign;
 const part = (name) => document.querySelector(`#live-${name}`);
@@ -58,7 +59,7 @@ function showCharts() {
 }
 
 function setText(name, text) {
-  if (part(name).textContent !== text) part(name).textContent = text;
+  if (part(name).textContent !== plainProse(text)) part(name).replaceChildren(...prose(text));
 }
 
 function setNotice(name, text) {

@@ -1,7 +1,7 @@
 // The result page. A step's detail is fetched when it is opened.
 import { request } from "./api.js";
 import { openLinkedSteps, watchCharts } from "./charts.js";
-import { element } from "./dom.js";
+import { element, prose } from "./dom.js";
 
 const result = document.querySelector("#result");
 
@@ -16,7 +16,7 @@ async function fill(step) {
     watchCharts(body);
   } catch (problem) {
     delete step.dataset.filled;
-    body.replaceChildren(element("p", { class: "notice fail", role: "alert" }, `This step could not be loaded: ${problem.message}`));
+    body.replaceChildren(element("p", { class: "notice fail", role: "alert" }, ...prose(`This step could not be loaded: ${problem.message}`)));
   }
 }
 
