@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import psutil
 import psycopg
 
@@ -26,7 +28,11 @@ def run(hosts: int = 12, workers: int = 8, hours: float = 1, pages: bool = True)
         with replayed(server, fleet, spec, seconds) as campaign_id:
             # Over a real hour, the database would long since have written the samples out.
             db.execute("CHECKPOINT")
-        storage.show_closing(server, psutil.Process(server.command.process.pid))
+            # All hosts at full speed take more memory than a real step's reports do.
+            orchestrator = psutil.Process(server.command.process.pid)
+            show("the orchestrator's peak in the replay", f"{rig.peak_mb(orchestrator):.0f} MB")
+            Path(f"/proc/{orchestrator.pid}/clear_refs").write_text("5")
+        storage.show_closing(server, orchestrator)
         (step,) = rig.steps_of(server, campaign_id)
         skipped = [check["name"] for check in step["checks"] if check["outcome"] == "skipped"]
         show("the step", f"{step['window_s']:,.0f} s, {step['verdict']}; skipped {skipped}")

@@ -49,7 +49,7 @@ _SPEEDS = [
 ]
 _RETRY_S = 0.25
 # How much of its past a host that is behind sends in one report.
-_STRIDE_S = 120
+_STRIDE_S = 60
 _DISK_BYTES = 100 * 2**30
 
 

@@ -1,6 +1,7 @@
 """The pages, with 12 simulated hosts of 8 workers each."""
 
 import contextlib
+import math
 
 import psycopg
 import pytest
@@ -10,7 +11,9 @@ from psycopg.rows import dict_row
 from harness.browser import visit
 from harness.product import Server, measured, paced
 from harness.simulated_fleet import simulated_fleet
-from iofleet.store.samples import intervals_of
+from iofleet.analysis.table import Intervals
+from iofleet.model.step import Window
+from iofleet.store.samples import numbers_in
 
 pytestmark = pytest.mark.xdist_group("large_fleet")
 
@@ -28,12 +31,9 @@ def hosts(server):
         yield fleet
 
 
-def contents(workers):
-    return {
-        key: (own.table.tolist(), list(own.read.packed), list(own.write.packed))
-        for key, own in workers.items()
-        if own
-    }
+def rows_since(db, step_id, since_at):
+    block = numbers_in(db, step_id, Window(since_at, math.inf))
+    return sorted(zip(block.assignments.tolist(), Intervals(block.table).end_at, strict=True))
 
 
 def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
@@ -46,12 +46,11 @@ def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
         db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         server.await_phase(running, "measuring", "stopping")
         step_id = db.execute("SELECT id FROM steps").fetchone()["id"]
-        whole = intervals_of(db, step_id, 0)
-        assert len(whole) == 96
-        ends = sorted(at for intervals in whole.values() for at in intervals.end_at.tolist())
+        whole = rows_since(db, step_id, 0)
+        assert len({key for key, _ in whole}) == 96
+        ends = sorted(at for _, at in whole)
         for since_at in (ends[0] - 1, ends[len(ends) // 2], ends[-1]):
-            later = {key: own.where(own.end_at > since_at) for key, own in whole.items()}
-            assert contents(intervals_of(db, step_id, since_at)) == contents(later)
+            assert rows_since(db, step_id, since_at) == [row for row in whole if row[1] > since_at]
     (step,) = measured(server.result(running))
     assert step["total"]["iops"] == pytest.approx(100 * step["workers"]["reported"])
 

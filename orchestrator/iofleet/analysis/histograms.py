@@ -91,12 +91,12 @@ def summed(matrix: Counts) -> Counts:
 
 
 def pack(counts: Counts, first: int = 0) -> bytes:
-    used = np.flatnonzero(counts)
+    used = (counts != 0).nonzero()[0]
     if not used.size:
         return b""
-    width = np.min_scalar_type(counts.max()).itemsize
-    body = counts[used[0] : used[-1] + 1].astype(f"<u{width}").tobytes()
-    return histogram.HEADER.pack(first + used[0], width) + body
+    body = counts[used[0] : used[-1] + 1]
+    width = np.min_scalar_type(body.max()).itemsize
+    return histogram.HEADER.pack(first + used[0], width) + body.astype(f"<u{width}").tobytes()
 
 
 def to_text(counts: Counts) -> str:

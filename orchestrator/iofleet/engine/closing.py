@@ -159,6 +159,8 @@ def _runs(
                 contiguous=own.contiguous,
                 stalls=stalls_of(whole, intervals, demand_of(jobs[state.id]), edges),
             )
+        # Or this host's block would be held while the next is read.
+        del own
         yield run, jobs[state.id]
 
 

@@ -37,8 +37,8 @@ def pack(db: Connection, step: Step, host: Host, now_at: float) -> None:
         return
     edges, slow_bucket = edges_of(db, step), BUCKETS
     if step.plan.action == "load":
-        jobs = assignments.jobs_of_step(db, step.id, host.id).values()
-        slow_bucket = first_bucket(min(demand_of(own).least_slow_s for own in jobs))
+        jobs = {id(own): own for own in assignments.jobs_of_step(db, step.id, host.id).values()}
+        slow_bucket = first_bucket(min(demand_of(own).least_slow_s for own in jobs.values()))
     for _ in range(_MOST_PACKS):
         block = samples.take_loose(db, step.id, host.name, _MOST_SAMPLES)
         if not len(block.table):

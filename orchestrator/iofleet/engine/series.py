@@ -128,7 +128,10 @@ def step_levels(
                 whole = own.whole()
                 stalls = stalls_of(whole, join_bunched(whole), demand, [])
                 np.fmax(lag_s, lag_by_second(whole, stalls, grid), out=lag_s)
-            yield member.name, own.unfolded()
+            unfolded = own.unfolded()
+            # Or this host's block would be held while the next is read.
+            del own
+            yield member.name, unfolded
 
     for level in levels_of(
         loads() if grid else (),

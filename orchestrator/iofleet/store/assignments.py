@@ -15,7 +15,15 @@ from typing import NamedTuple
 from psycopg.rows import tuple_row
 
 from iofleet.planning.jobs import Work
-from iofleet.store.database.pool import Connection, column, exists, from_json, json_text, to_json
+from iofleet.store.database.pool import (
+    Connection,
+    array_of,
+    column,
+    exists,
+    from_json,
+    json_text,
+    to_json,
+)
 from iofleet.store.database.signals import SCHEDULER, notify, notify_hosts
 from iofleet.store.fleet import Host
 from iofleet_agent.contract.messages import FILL_CHUNK_S, Assignment, Job, Outcome
@@ -190,7 +198,7 @@ def lock_reported(db: Connection, ids: Iterable[int]) -> dict[int, Reported]:
         SELECT id, host_id, step_id, start_by_at, last_at, intervals IS NOT NULL
         FROM assignments WHERE id = ANY(%s::bigint[]) ORDER BY id FOR NO KEY UPDATE
         """,
-        (list(ids),),
+        (array_of(ids),),
     )
     return {row[0]: Reported._make(row[1:]) for row in rows.fetchall()}
 

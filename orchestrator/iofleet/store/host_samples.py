@@ -15,7 +15,7 @@ from iofleet.analysis.host_counters import FIGURES, Counters, condensed, sample_
 from iofleet.analysis.table import Numbers
 from iofleet.model.step import Window
 from iofleet.store import host_blocks
-from iofleet.store.database.pool import Connection, from_json, to_json
+from iofleet.store.database.pool import Connection, array_of, from_json, to_json
 from iofleet.store.host_blocks import BLOCK_SAMPLES, ROW_COLUMNS, Row
 from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.hosts import HostFacts
@@ -74,11 +74,6 @@ def add(db: Connection, rows: Sequence[Row]) -> None:
         log.warning("recording %d: dropped samples that are dated in the future", recording)
     insert(db, new)
     pack(db, due)
-
-
-def array_of(ids: Iterable[int]) -> str:
-    """As SQL writes it, which is several times quicker than having a list adapted."""
-    return f"{{{','.join(map(str, ids))}}}"
 
 
 def insert(db: Connection, rows: Iterable[Row]) -> None:

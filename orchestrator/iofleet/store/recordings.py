@@ -12,6 +12,7 @@ from iofleet.errors import ForbiddenError, InputError
 from iofleet.store import host_samples
 from iofleet.store.database.pool import (
     Connection,
+    array_of,
     column,
     exists,
     from_json,
@@ -115,7 +116,7 @@ def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
         SELECT id, host_id FROM recordings WHERE id = ANY(%s::bigint[])
         ORDER BY id FOR NO KEY UPDATE
         """,
-        (host_samples.array_of(key for key, _ in claims),),
+        (array_of(key for key, _ in claims),),
     )
     owners: dict[int, int] = dict(found.fetchall())
     for key, host_id in claims:

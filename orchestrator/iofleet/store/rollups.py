@@ -13,13 +13,15 @@ from iofleet.analysis import histograms
 from iofleet.analysis.figures import Tallies
 from iofleet.analysis.series import ScopedSeries, Series
 from iofleet.analysis.table import ERRORS, Intervals
-from iofleet.store.database.pool import Connection, column
+from iofleet.store.database.pool import Connection, array_of, column
 from iofleet_agent.contract.blocks import FLOWS
 
 COLUMNS = tuple(Series.__annotations__)
 _IF_MEASURED = ("errors", "lag_s", "trim_iops", "flush_iops")
 # By column.
 Row = dict[str, Any]
+# Counts are mostly noise, so trying harder saves little.
+_LEVEL = 3
 _LENGTH = struct.Struct("<H")
 
 
@@ -40,12 +42,12 @@ def series_row(grid: range, level: ScopedSeries, hosts: Mapping[str, str]) -> Ro
 
 
 def add_series(db: Connection, step_id: str, row: Row) -> None:
-    values = ", ".join("%b::real[]" if name in COLUMNS else "%s" for name in row)
+    values = ", ".join("%s::real[]" if name in COLUMNS else "%s" for name in row)
     db.execute(
         f"""
         INSERT INTO series (step_id, {", ".join(row)}) VALUES (%s, {values}) ON CONFLICT DO NOTHING
         """,
-        (step_id, *row.values()),
+        (step_id, *(v and array_of(v) if name in COLUMNS else v for name, v in row.items())),
     )
 
 
@@ -97,12 +99,14 @@ def stored_series(
 def pack_intervals(intervals: Intervals) -> bytes:
     """Without their histograms, and without errors, trims and flushes, which the series keep."""
     numbers = np.ascontiguousarray(intervals.table[:, :ERRORS], "<f8")
-    return zlib.compress(numbers.view(np.uint8).T.tobytes())
+    return zlib.compress(numbers.view(np.uint8).T.tobytes(), _LEVEL)
 
 
 def pack_histograms(seconds: Iterable[bytes]) -> bytes:
     """Packed histograms, each after its length."""
-    return zlib.compress(b"".join(_LENGTH.pack(len(each)) + each for each in seconds))
+    deflater = zlib.compressobj(_LEVEL)
+    parts = [deflater.compress(_LENGTH.pack(len(each)) + each) for each in seconds]
+    return b"".join([*parts, deflater.flush()])
 
 
 def unpack_histograms(packed: bytes) -> list[bytes]:

@@ -10,7 +10,7 @@ from psycopg.rows import tuple_row
 from iofleet.analysis.running_totals import TOTALS, Received, RunningTotals
 from iofleet.analysis.table import Numbers
 from iofleet.store.assignments import DRAIN_S
-from iofleet.store.database.pool import Connection, column
+from iofleet.store.database.pool import Connection, array_of, column
 
 _NOTHING = np.zeros(1, TOTALS).tobytes()
 
@@ -26,10 +26,10 @@ def load(db: Connection, ids: Sequence[int]) -> RunningTotals:
         """
         SELECT coalesce(next_sequence, 0), nullif(gaps, '{}'),
                CASE WHEN assignment_id IS NULL THEN %b ELSE coalesce(totals, %b) END
-        FROM unnest(%b::bigint[]) WITH ORDINALITY asked (id, n)
+        FROM unnest(%s::bigint[]) WITH ORDINALITY asked (id, n)
              LEFT JOIN tallies ON assignment_id = id ORDER BY n
         """,
-        (_NOTHING, _unknown(), list(ids)),
+        (_NOTHING, _unknown(), array_of(ids)),
     )
     found = rows.fetchall()
     received = [Received(next_sequence, gaps or []) for next_sequence, gaps, _ in found]
@@ -41,17 +41,17 @@ def save(db: Connection, totals: RunningTotals, times: Numbers) -> None:
     """`times` has a column for each assignment, of its new samples: their first start, their first
     that is not ramping, and their last end. What they lack is infinite.
     """
-    gaps = [str(each.gaps).strip("[]") for each in totals.received]
+    gaps = ";".join(array_of(each.gaps) if each.gaps else "{}" for each in totals.received)
     db.execute(
         f"""
         WITH new AS (
-            SELECT * FROM unnest(%b::bigint[], %b::bigint[], %b::text[],
-                                 %b::float8[], %b::float8[], %b::float8[])
+            SELECT * FROM unnest(%s::bigint[], %s::bigint[], string_to_array(%s, ';'),
+                                 %s::float8[], %s::float8[], %s::float8[])
                 WITH ORDINALITY new (id, next_sequence, gaps, start_at, first_at, last_at, n)
             WHERE start_at < 'infinity'
         ), tallied AS (
             INSERT INTO tallies AS t (assignment_id, next_sequence, gaps, start_at, totals)
-            SELECT id, next_sequence, ('{{' || gaps || '}}')::bigint[], start_at,
+            SELECT id, next_sequence, gaps::bigint[], start_at,
                    substr(%b, (n::int - 1) * {TOTALS.itemsize} + 1, {TOTALS.itemsize}) FROM new
             ON CONFLICT (assignment_id) DO UPDATE SET
                 next_sequence = excluded.next_sequence, gaps = excluded.gaps,
@@ -67,10 +67,10 @@ def save(db: Connection, totals: RunningTotals, times: Numbers) -> None:
         FROM new WHERE a.id = new.id
         """,
         (
-            totals.ids,
-            [each.next_sequence for each in totals.received],
+            array_of(totals.ids),
+            array_of(each.next_sequence for each in totals.received),
             gaps,
-            *times.tolist(),
+            *map(array_of, times.tolist()),
             totals.rows.tobytes(),
             DRAIN_S,
         ),

@@ -27,6 +27,8 @@ from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Pace, Po
 _GATHER_POLLS_S, _GATHER_REPORTS_S = 0.25, 0.04
 # A larger report is a backlog, which the other agents should not wait for.
 _MOST_SHARED_BYTES = 500_000
+# A batch costs as much as several reports, and those that come seconds apart can wait a little.
+_GATHER_PACED_S = 0.125
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
 
 
@@ -69,6 +71,26 @@ class Polls:
         return wait_s
 
 
+class Reports:
+    def __init__(self, pool: Pool) -> None:
+        self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
+        # The hosts that were last told to report less often.
+        self._paced: set[str] = set()
+
+    async def take(self, token_id: int, report: Report) -> Pace | None:
+        paced = report.host in self._paced
+        if paced:
+            await asyncio.sleep(-time.monotonic() % _GATHER_PACED_S)
+        backlog = len(report.block) + len(report.host_counters) > _MOST_SHARED_BYTES
+        pace = await (self._store.alone if backlog else self._store)((token_id, report))
+        if pace is None:
+            self._paced.discard(report.host)
+            return None
+        self._paced.add(report.host)
+        # The first wait is uneven, or all would report within the same second.
+        return pace if paced else Pace(random.uniform(1, pace.every_s))
+
+
 def _takes_turns(work: Assignment) -> bool:
     """Processes that time their own windows have to begin together."""
     self_timed = any(driver_of(job.options).self_timed for job in work.jobs)
@@ -96,7 +118,7 @@ def leave(farewell: messages.Farewell, caller: Caller, services: Services) -> No
 def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
     """Those that api/shortcut.py serves."""
     routes = APIRouter(prefix="/agent", tags=["agents"], dependencies=[AGENT])
-    polls, store = Polls(pool, signals), in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
+    polls, reports = Polls(pool, signals), Reports(pool)
     unchanged: dict[int | str, Any] = {204: {"description": "The last orders stand."}}
 
     @routes.post(
@@ -114,8 +136,7 @@ def frequent_routes(pool: Pool, signals: Signals) -> APIRouter:
     )
     async def report(request: Request, body: Report) -> Pace | None:
         # It is committed before the answer goes out.
-        backlog = len(body.block) + len(body.host_counters) > _MOST_SHARED_BYTES
-        pace = await (store.alone if backlog else store)((request.state.token.id, body))
+        pace = await reports.take(request.state.token.id, body)
         signals.wake(REPORTS)
         return pace
 

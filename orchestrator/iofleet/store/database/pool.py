@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -96,6 +97,11 @@ def insert(
 def update(db: Connection, table: str, row_id: str | int, **columns: object) -> None:
     changes = ", ".join(f"{name} = %s" for name in columns)
     db.execute(f"UPDATE {table} SET {changes} WHERE id = %s", (*columns.values(), row_id))
+
+
+def array_of(numbers: Iterable[float | None]) -> str:
+    """As SQL writes it, which is many times quicker than having a list adapted."""
+    return f"{{{json.dumps(list(numbers))[1:-1]}}}"
 
 
 def one(cursor: psycopg.Cursor[DictRow]) -> DictRow:
