@@ -139,6 +139,10 @@ def _figures(progress: JsonObject) -> str:
     elif live:
         parts += [f"{wording.iops(live['iops'])} IOPS", wording.bandwidth(live["bytes_per_s"])]
         parts.append(f"p99 {wording.latency(live['p99_us'])}")
+        if flushes := live.get("flush_iops"):
+            parts.append(f"{wording.iops(flushes)} flushes/s")
+        if (trims := live.get("trim_iops")) and trims != live["iops"]:
+            parts.append(f"{wording.iops(trims)} trims/s")
         if coverage := phrases.coverage(live, step):
             parts.append(coverage)
     if step and progress["left_s"] is not None:

@@ -25,7 +25,7 @@ function merged(old, fresh) {
   const last = fresh.first + fresh.iops.length;
   const first = Math.max(joins ? old.first : fresh.first, last - fresh.shown_s);
   const join = (before, after) => (joins ? [...before.slice(first - old.first, fresh.first - old.first), ...after] : after);
-  const columns = [...Object.keys(FIGURES), "errors"].map((name) => [name, join(old?.[name], fresh[name])]);
+  const columns = [...Object.keys(FIGURES), "errors", "flush_us"].map((name) => [name, join(old?.[name], fresh[name])]);
   const heat = fresh.heat.map((row, index) => join(old?.heat[index], row));
   // The axis reaches to the window's end, so that it stands still while the line grows.
   const planned = fresh.window?.[1] ?? last + 10 - (last % 10);
@@ -35,6 +35,12 @@ function merged(old, fresh) {
 function showFigures(live) {
   for (const [name, format] of Object.entries(FIGURES)) {
     document.querySelector(`[data-figure=${name}]`).textContent = format(live?.[name]);
+  }
+  // A load that only trims has its trims for IOPS.
+  const apart = { flushes: live?.flush_iops, trims: live?.trim_iops === live?.iops ? null : live?.trim_iops };
+  for (const [name, perSecond] of Object.entries(apart)) {
+    part(name).hidden = perSecond == null;
+    part(name).querySelector("dd").textContent = words.iops(perSecond);
   }
 }
 
