@@ -74,3 +74,13 @@ def test_blocks_that_were_trimmed_are_no_longer_filled(trims, outcome, words):
     check = named(on_one_worker(second=trims, options={"size": GIB}), "prefilled")
     assert check.outcome == outcome
     assert words in check.detail
+
+
+@pytest.mark.parametrize(("bs", "outcome"), [(2300, "pass"), (4096, "warn")])
+def test_whole_pages_for_a_logs_small_writes_are_not_other_traffic(bs, outcome):
+    options = {"rw": "write", "direct": False, "fdatasync": 1}
+    found = evidence(writes=1, bs=bs, seen=(1, 2.8), options=options, drive={"device": "8:0"})
+    own = replace(found.workers[0].member.facts, machine="m0")
+    worker = replace(found.workers[0], member=replace(found.workers[0].member, facts=own))
+    summary = judge(replace(found, workers=[worker]), Waivers()).summary
+    assert named(summary, "reached_drives").outcome == outcome

@@ -56,6 +56,37 @@ def test_a_latency_with_waits_is_not_held_to_one_that_was_measured_without():
     assert compared(subject(STEADY, waits=1), subject(STEADY, waits=2)).outcome == "fail"
 
 
+def with_apart(runs, way, means_us, *, alone=False):
+    """Each run gains flushes or trims of that latency."""
+
+    def changed(step, mean_us):
+        own = Figures(1, 1e6 / mean_us, None, {"mean": mean_us, "p50": 1.0, "p95": 2.0, "p99": 3.0})
+        before = Measurement() if alone else step.summary.measurement
+        return replace(
+            step, summary=replace(step.summary, measurement=replace(before, **{way: own}))
+        )
+
+    return replace(runs, steps=list(map(changed, runs.steps, means_us)))
+
+
+def test_slower_flushes_fail_though_the_writes_are_the_same():
+    slow = [2 * each for each in STEADY]
+    base, new = (with_apart(subject(STEADY), "flush", means) for means in (STEADY, slow))
+    found = compared(base, new)
+    assert (found.outcome, found.speed) == ("fail", "slower")
+    assert found.speed_detail == "2.0 times the flush mean latency"
+    assert compared(base, base).outcome == "pass"
+    # A baseline from before flushes were a figure.
+    assert compared(subject(STEADY), new).outcome == "pass"
+
+
+def test_a_load_that_only_trims_is_compared_by_its_trims():
+    slow = [2 * each for each in STEADY]
+    base, new = (with_apart(subject(STEADY), "trim", m, alone=True) for m in (STEADY, slow))
+    assert compared(base, base).outcome == "pass"
+    assert compared(base, new).speed_detail == "50% fewer trim IOPS"
+
+
 def test_a_run_after_a_hook_is_unlike_one_without():
     def after(hooks):
         steps = [replace(s, plan=replace(s.plan, before=hooks)) for s in subject([1000]).steps]

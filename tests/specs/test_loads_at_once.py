@@ -42,6 +42,7 @@ def test_groups_that_share_workers_each_run_on_all_of_them():
     ]
     assert work[0].assignment.beside == work[2].assignment.jobs
     assert work[2].assignment.beside == work[0].assignment.jobs
+    assert wording.load(wanted.tests[0].options) == "lookups + journal (fdatasync=1)"
     shape = shape_of(work, TWO)
     assert (shape.workers, shape.targets, shape.jobs) == (2, 4, 6)
     assert [each.path for each in targets_written(wanted, TWO)[1]] == ["/dev/log"]

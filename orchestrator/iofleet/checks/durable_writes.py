@@ -30,6 +30,8 @@ def check(step: MeasuredStep) -> CheckResult:
         return CheckResult("pass", f"{detail}; a durable write takes that and the flush's.")
     every = unsynced[0].flushes_every
     flushed = f"flushed only once in {every:,}" if every else "not flushed"
+    if any(load.options.get("disable_clat") for load in unsynced):
+        flushed += " (untimed, as with libaio at a depth above 1 before fio 3.41)"
     if not all(load.direct for load in unsynced):
         detail = f"Writes went into the page cache, and were {flushed}."
         return CheckResult("warn", f"{detail} Set `direct: true` or `sync: true`.")

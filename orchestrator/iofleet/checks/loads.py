@@ -17,7 +17,9 @@ from iofleet.model.step import Window
 from iofleet.planning.rates import asked_iops
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.messages import TargetFacts, WorkerFacts
-from iofleet_agent.contract.options import Value, directions
+from iofleet_agent.contract.options import Value, block_sizes, directions
+
+PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,13 @@ class WorkerLoad:
     @property
     def untimed_flushes(self) -> bool:
         return bool(self.flushes_every) and not self.worker.tallies.flush.ios
+
+    @property
+    def writes_part_pages(self) -> bool:
+        """The page cache then sends whole ones, and each again when more of it is written."""
+        if self.direct or "write" not in directions(self.options):
+            return False
+        return any(size % PAGE_BYTES for size in block_sizes(self.options, "write"))
 
     @property
     def synced(self) -> bool:

@@ -129,6 +129,8 @@ class MeasuredStep:
     @property
     def writes_as_asked(self) -> bool:
         """The same for each copy of a write. Journals, parity and unknown copies add to it."""
+        if any(load.writes_part_pages for load in self.stored):
+            return False
         if self.back_ends == {"md"}:
             return self.raw and bool(self.system.replicas)
         one_each = len(self.working_drives) == len({drive.machine for drive in self.working_drives})

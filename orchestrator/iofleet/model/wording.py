@@ -116,9 +116,11 @@ def load(params: Mapping[str, Value], swept: Sequence[str] = ()) -> str:
     """A step's load in brief, such as "randrw 70/30 4k qd16"."""
     flushes = [name for name in params if plain(name) in FLUSH_OPTIONS and params[name]]
     if any("." in name for name in params):
-        groups = dict.fromkeys(name.split(".")[0] for name in params if "." in name)
-        own = {name: params[name] for name in (*swept, *flushes)}
-        return " ".join([" + ".join(groups), *settings(own)])
+        groups = {name.split(".")[0]: "" for name in params if "." in name}
+        for name in (each for each in flushes if each not in swept and "." in each):
+            groups[name.split(".")[0]] += f" ({plain(name)}={params[name]})"
+        named = " + ".join(group + flushing for group, flushing in groups.items())
+        return " ".join([named, *settings({name: params[name] for name in swept})])
     words = [option("rw", params["rw"])] if "rw" in params else []
     # A rate for one direction overrides the mix.
     overridden = any("," in str(params.get(name)) for name in ("rate", "rate_iops"))

@@ -3,7 +3,8 @@
 #
 # The first test is etcd's own: writes of 2,300 bytes through the page cache, each followed by
 # fdatasync. etcd appends to a file that it has preallocated; here the blocks exist already, so a
-# file system has less to record. The second is a database's commit: a direct write of 8 KiB.
+# file system has less to record, and a write may first have to read its page. Go by the flushes.
+# The second is a database's commit: a direct write of 8 KiB.
 name: wal
 warmup: 5s
 duration: 60s
