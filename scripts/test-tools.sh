@@ -130,11 +130,13 @@ install_lab_tools() {
     [ "$(id -u)" = 0 ] && have apt-get || die "--lab needs root on Debian"
     for need in qemu-system-x86_64:qemu-system-x86 qemu-img:qemu-utils mmdebstrap:mmdebstrap \
         depmod:kmod ssh:openssh-client virsh:libvirt-clients libvirtd:libvirt-daemon \
-        xmllint:libxml2-utils xorriso:xorriso setpriv:util-linux; do
+        xmllint:libxml2-utils xorriso:xorriso setpriv:util-linux syslinux:syslinux \
+        mformat:mtools systemd-nspawn:systemd-container; do
         have "${need%:*}" || missing+=("${need#*:}")
     done
     # QEMU's driver for RBD images is a module, with no program of its own.
     compgen -G '/usr/lib/*/qemu/block-rbd.so' >/dev/null || missing+=(qemu-block-extra)
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
     "$ROOT/scripts/lab-image"
+    "$ROOT/scripts/lab-how-to-images"
 }
