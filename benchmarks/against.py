@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-# These know the product only by its commands and API, so both sides get the same method. The
-# others speak the agents' protocol or read tables, so each commit runs its own.
-_OURS_ON_BOTH = ("bare-fio", "startup")
+# These know the product only by what releases keep, so both sides get the same method. The
+# others speak the agents' protocol or read samples, so each commit runs its own.
+_OURS_ON_BOTH = ("bare-fio", "step-time", "startup")
 
 
 def compare(commit: str, arguments: Sequence[str]) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 _EVERY_S = 0.05
 _LATELY_S = 0.4
-# During a step, every I/O that is not a load's has this size. No load's has.
+# During a step, every read that is not a load's has this size. No load's has.
 _LOOK_BYTES = 4096
 # A worker counts the intervals that begin in the window. Each is about a second, or 1.5 at most.
 INTERVAL_S = 1.5
@@ -27,7 +27,6 @@ class Witness:
         # When each reading of all the disks began and ended, on the database's clock.
         self._began, self._ended = array("d"), array("d")
         self._excess_bytes = {path: array("q") for path in self._paths}
-        self._excess_written_bytes = {path: array("q") for path in self._paths}
         self._written_bytes = {path: array("q") for path in self._paths}
         # When a disk was first seen open in several fio processes, by its path and their ids.
         self.doubled = {}
@@ -45,7 +44,7 @@ class Witness:
 
     def loaded(self, disks):
         """Whether all of them were used again and again in the last few readings."""
-        ways = self._excess_bytes, self._excess_written_bytes
+        ways = self._excess_bytes, self._written_bytes
         return all(any(len(set(w[d.path][-self._lately :])) > 4 for w in ways) for d in disks)
 
     def reads(self, disk, block_bytes, start_at, end_at):
@@ -55,7 +54,9 @@ class Witness:
 
     def ios(self, disk, way, block_bytes, start_at, end_at):
         """The same for a "read" or a "write", with the likeliest count in between."""
-        excess = (self._excess_bytes if way == "read" else self._excess_written_bytes)[disk.path]
+        # Writes go by their bytes alone: no look writes, and a flush counts as a write of none.
+        excess = (self._excess_bytes if way == "read" else self._written_bytes)[disk.path]
+        unit_bytes = block_bytes - _LOOK_BYTES * (way == "read")
 
         def likely(at):
             before, after = self._before(at), self._after(at)
@@ -65,7 +66,7 @@ class Witness:
         fewest = excess[self._before(end_at)] - excess[self._after(start_at)]
         most = excess[self._after(end_at)] - excess[self._before(start_at)]
         counts = max(fewest, 0), likely(end_at) - likely(start_at), most
-        return [each / (block_bytes - _LOOK_BYTES) for each in counts]
+        return [each / unit_bytes for each in counts]
 
     def written_bytes(self, disk, start_at, end_at):
         """The most that it can have written meanwhile."""
@@ -103,11 +104,8 @@ class Witness:
     def _read(self):
         self._began.append(time.time())
         for path, descriptor in self._stats.items():
-            reads, _, sectors, _, writes, _, written = map(
-                int, os.pread(descriptor, 256, 0).split()[:7]
-            )
+            reads, _, sectors, _, _, _, written = map(int, os.pread(descriptor, 256, 0).split()[:7])
             self._excess_bytes[path].append(512 * sectors - _LOOK_BYTES * reads)
-            self._excess_written_bytes[path].append(512 * written - _LOOK_BYTES * writes)
             self._written_bytes[path].append(512 * written)
         self._ended.append(time.time())
 
