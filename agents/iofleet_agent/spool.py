@@ -46,6 +46,7 @@ _KINDS = {
     HostSnapshot: "snapshots",
     ActionResult: "actions",
 }
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=vars, check_circular=False)
 _HEADER = b'{"iofleet_spool":%d}\n' % FORMAT
 
 log = logging.getLogger(__name__)
@@ -219,7 +220,7 @@ class Spool:
 
 
 def _line(record: Record) -> bytes:
-    return json.dumps(record, separators=(",", ":"), default=vars).encode() + b"\n"
+    return _ENCODER.encode(record).encode() + b"\n"
 
 
 def _read(path: Path) -> list[Record]:

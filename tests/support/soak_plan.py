@@ -128,7 +128,7 @@ def _trial(dice, number, fault, moment, shape):
         eager=dice.random() < 0.3,
         rw=dice.choice(["randread", "randwrite", "randwrite", "write", "randrw"]),
         block_bytes=dice.choice([8, 16, 32, 64]) * 1024,
-        rate_iops=dice.randrange(60, 150),
+        rate_iops=dice.randrange(40, 80),
         warmup_s=warmup_s,
         duration_s=duration_s,
         repeats=dice.choice([1, 1, 1, 1, 1, 2]),

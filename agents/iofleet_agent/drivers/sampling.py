@@ -18,6 +18,7 @@ _SHORTEST_S = 1e-6
 _RAMP_INTERVAL_MS = 500
 # Each job's runtime is rounded, and so is the longest.
 _ROUNDING_MS = 2
+_IOS = operator.attrgetter("ios")
 _ZEROS = bytes(8 * histogram.BUCKETS)
 # The fields that JobStats and Sample have in common.
 _FLOWS = ("read", "write", "trim", "flush")
@@ -37,7 +38,7 @@ class _Sampled:
         self._used = slice(0, 0)
 
     def advance(self, parts: Sequence[Totals], *, final: bool) -> Flow | None:
-        total_ios = sum(part.ios for part in parts)
+        total_ios = sum(map(_IOS, parts))
         ios = max(total_ios - self._ios, 0)
         if not ios and not final:
             return None

@@ -25,9 +25,9 @@ from iofleet_agent.drivers.local import LocalSession
 from iofleet_agent.drivers.wire.session import WireSession
 from iofleet_agent.threads import spawn
 
-# How soon a deadline is noticed: just after a snapshot, and in the lull until the next.
+# How soon a deadline is noticed: once it is near, and before that, when snapshots alone wake us.
 TICK_S = 0.35
-LULL_S = 0.8
+LULL_S = 1.2
 # How long fio may be silent once it has been asked to end, and how long it may take in all.
 ANSWER_S = 3.0
 WIND_DOWN_S = 10.0
@@ -165,8 +165,7 @@ class _Watch:
                 return
 
     def _wait_s(self) -> float:
-        now = time.monotonic()
-        lull = self._interrupted is None and self._heard + TICK_S <= now < self._deadline - LULL_S
+        lull = self._interrupted is None and time.monotonic() < self._deadline - LULL_S
         return LULL_S if lull else TICK_S
 
     def _note(self, snapshot: Snapshot) -> None:
