@@ -37,7 +37,8 @@ RUNS = [
     {"bs": "8k", "blockalign": "4k", "norandommap": True, "offset": "64k", "size": "128k"},
     {"bssplit": "8k/50:12k/50", "randseed": 7},
     {"random_distribution": "zipf:1.2", "randrepeat": True},
-    {"random_generator": "lfsr", "rate_iops": 20},
+    # fio fails on a seed whose low bits are all ones, which in a small range is no rarity.
+    {"random_generator": "lfsr", "randseed": 7, "rate_iops": 20},
     {"iodepth": 8, "iodepth_batch_submit": 4, "iodepth_low": 2},
     {"iodepth": 8, "iodepth_batch_complete_min": 2, "iodepth_batch_complete_max": 4},
     {"sync": True},
@@ -204,7 +205,7 @@ KNOWN = [
     (READ | {"bssplit": "4k/50:6k/50"}, {"iops": 1000, "block": 5 * KIB}),
     (READ | {"bs": "8k", "blockalign": 512, "percentage_random": 50}, {"block": 8 * KIB}),
     (READ | {"random_distribution": "zoned:90/10:10/90"}, {"iops": 1000}),
-    (READ | {"random_generator": "lfsr", "size": "1m"}, {"iops": 1000}),
+    (READ | {"random_generator": "lfsr", "randseed": 7, "size": "1m"}, {"iops": 1000}),
     (READ | {"iodepth": 8, "iodepth_batch_submit": 8, "iodepth_low": 2}, {"iops": 1000}),
     *((READ | {"ioengine": e}, {"iops": 1000}) for e in ENGINES if e not in ("mmap", "null")),
     (WRITE | {"fdatasync": 1, "rate_iops": 100}, {"iops": 100, "writes_per_flush": 1}),
