@@ -81,7 +81,7 @@ def submit(server, spec):
 def allowed_roles(method, path):
     if "/agent/" in path:
         return {"agent"}
-    if method == "delete" and "/baselines/" in path:
+    if method == "delete" and re.search("/(baselines|specs)/", path):
         return {"operator", "admin"}
     if method == "delete" or re.search(r"/(tokens|webhooks|release)$", path):
         return {"admin"}
