@@ -1,8 +1,8 @@
-"""Just enough of HTTP for a simulated host. Hundreds of them share a CPU with the orchestrator."""
+"""Just enough of HTTP for a simulated host. Many of them share a CPU with the orchestrator."""
 
+import asyncio
 import json
 import re
-import socket
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,44 +14,39 @@ _LENGTH = re.compile(rb"content-length: (\d+)")
 
 
 class BareLink:
-    """For one thread at a time."""
+    """For one task at a time."""
 
     def __init__(self, url: str, token: str) -> None:
         self._address = (urlsplit(url).hostname, urlsplit(url).port or 80)
         self._headers = (
             f"Host: x\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json"
         )
-        self._socket: socket.socket | None = None
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
-    def call(self, path: str, message: object = None) -> Any:
+    async def call(self, path: str, message: object = None) -> Any:
         method, body = ("GET", b"") if message is None else ("POST", to_json(message))
         head = f"{method} /api/v1/agent{path} HTTP/1.1\r\n{self._headers}\r\n"
         try:
-            self._socket = self._socket or socket.create_connection(self._address)
-            self._socket.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
-            status, answer = self._answer()
-        except OSError as problem:
+            if self._streams and self._streams[0].at_eof():
+                self.close()
+            reader, writer = self._streams = self._streams or await asyncio.open_connection(
+                *self._address
+            )
+            writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+            answered = await reader.readuntil(b"\r\n\r\n")
+            length = _LENGTH.search(answered)
+            answer = await reader.readexactly(int(length[1])) if length else b""
+        except (OSError, asyncio.IncompleteReadError) as problem:
             self.close()
             raise UnansweredError(str(problem)) from None
+        status = int(answered.split()[1])
+        if status >= 500:
+            raise UnansweredError(answer.decode())
         if status >= 400:
-            raise (
-                UnansweredError(answer.decode())
-                if status >= 500
-                else RejectedError(status, answer.decode())
-            )
+            raise RejectedError(status, answer.decode())
         return json.loads(answer) if answer else None
 
     def close(self) -> None:
-        if self._socket:
-            self._socket.close()
-        self._socket = None
-
-    def _answer(self) -> tuple[int, bytes]:
-        data = b""
-        while piece := self._socket and self._socket.recv(65536):
-            data += piece
-            head, complete, body = data.partition(b"\r\n\r\n")
-            length = _LENGTH.search(head)
-            if complete and len(body) >= (int(length[1]) if length else 0):
-                return int(head.split()[1]), body
-        raise ConnectionError("the orchestrator hung up")
+        if self._streams:
+            self._streams[1].transport.abort()
+        self._streams = None

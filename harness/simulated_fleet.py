@@ -1,11 +1,13 @@
 """Any number of hosts that speak the agent's protocol and do no I/O.
 
-Each host costs two mostly idle threads, however many workers it has. A worker's disk is a queue:
-its rate rises with the I/Os in flight towards `peak_iops`, and its latency follows by Little's law.
+All of them share one thread, since thousands would fight over Python's lock. A worker's disk is a
+queue: its rate rises with the I/Os in flight towards `peak_iops`, and Little's law gives its
+latency.
 """
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import builtins
 import contextlib
@@ -14,14 +16,13 @@ import math
 import operator
 import random
 import statistics
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from anyio.from_thread import start_blocking_portal
 
 from harness import simulated_counters
 from harness.bare_http import BareLink
@@ -189,7 +190,8 @@ class Host:
         self._held = self._holds_again = False
         self._behind_s = 0.0
         self._drives = drives
-        self._woken = threading.Event()
+        self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
+        self._cluster, self._offset_s, self._left = cluster, 0.0, False
         self._every_s = 1.0
         self.samples_sent = 0
         self._links = {path: BareLink(url, token) for path in ("/poll", "/report", "")}
@@ -200,31 +202,31 @@ class Host:
         self._loads: dict[int, _Load] = {}
         self._ended: set[int] = set()
         self._recorded: simulated_counters.Recorder | None = None
-        self._left = threading.Event()
-        workers = list(self._facts.values())
-        self._call(
-            "/register", Registration(PROTOCOL, VERSION, name, cluster, self._instance, workers)
-        )
-        self._offset_s = self._links[""].call("/clock")["now_at"] - time.monotonic()
 
-    def take_orders(self) -> None:
-        while not self._left.is_set():
+    async def register(self) -> None:
+        workers = list(self._facts.values())
+        told = Registration(PROTOCOL, VERSION, self.name, self._cluster, self._instance, workers)
+        await self._call("/register", told)
+        self._offset_s = (await self._call("/clock", None))["now_at"] - time.monotonic()
+
+    async def take_orders(self) -> None:
+        while not self._left:
             ids = [order["id"] for order in self._orders["assignments"]]
             stopped, recording = self._orders["stopped"], self._orders.get("recording")
             poll = Poll(self.name, self._instance, ids, stopped, recording)
-            before, self._orders = self._orders, self._call("/poll", poll) or self._orders
+            before, self._orders = self._orders, await self._call("/poll", poll) or self._orders
             if self._orders != before:
                 self._woken.set()
 
-    def work(self) -> None:
+    async def work(self) -> None:
         """Like a real agent, it reports as often as it is told to, and whenever work ends."""
-        while not self._left.is_set():
+        while not self._left:
             self._woken.clear()
             orders = self._orders
             if self._held and any(o["action"] == "load" for o in orders["assignments"]):
-                self._woken.wait(1)
+                await self._rest(1)
                 continue
-            self._send(orders, time.monotonic() + self._offset_s - self._behind_s)
+            await self._send(orders, time.monotonic() + self._offset_s - self._behind_s)
             if self._behind_s and self._loads:
                 self._held = self._holds_again and any(load.sent for load in self._loads.values())
                 self._holds_again &= not self._held
@@ -234,7 +236,12 @@ class Host:
                 (load.began_at + load.sent + 1 for load in self._loads.values()), default=0
             )
             left_s = due_at - time.monotonic() - self._offset_s
-            self._woken.wait(left_s + self._every_s - 1 if due_at else 1)
+            await self._rest(left_s + self._every_s - 1 if due_at else 1)
+
+    async def _rest(self, seconds: float) -> None:
+        alarm = self._loop.call_later(seconds, self._woken.set)
+        await self._woken.wait()
+        alarm.cancel()
 
     def catch_up(self, behind_s: float) -> None:
         """Its next load begins that long ago, and is sent at full speed.
@@ -249,42 +256,45 @@ class Host:
 
     def release(self) -> None:
         self._held = False
-        self._woken.set()
+        self._loop.call_soon_threadsafe(self._woken.set)
 
-    def _send(self, orders: dict[str, Any], now_at: float) -> None:
+    async def _send(self, orders: dict[str, Any], now_at: float) -> None:
         samples = _Samples()
         report = self._report(orders, now_at, samples)
         counters = self._record(report, orders.get("recording"), now_at, samples.moved)
         report = replace(report, block=blocks.text(samples.packed), host_counters=counters)
         if report != Report(self.name):
-            self._every_s = (self._call("/report", report) or {}).get("every_s", 1.0)
+            self._every_s = (await self._call("/report", report) or {}).get("every_s", 1.0)
             self.samples_sent += len(samples.packed)
 
     def leave(self) -> None:
         """The host goes offline."""
-        if not self._left.is_set():
-            self._left.set()
+        asyncio.run_coroutine_threadsafe(self.say_farewell(), self._loop).result()
+
+    async def say_farewell(self) -> None:
+        if not self._left:
+            self._left = True
             self._woken.set()
             with contextlib.suppress(UnansweredError):
-                self._links[""].call("/leave", Farewell(self.name, self._instance))
+                await self._links[""].call("/leave", Farewell(self.name, self._instance))
 
     def close(self) -> None:
         for link in self._links.values():
             link.close()
 
-    def _call(self, path: str, message: Any) -> Any:
+    async def _call(self, path: str, message: Any) -> Any:
         began = time.monotonic()
-        while not self._left.is_set():
+        while not self._left:
             try:
-                answer = self._links.get(path, self._links[""]).call(path, message)
+                answer = await self._links.get(path, self._links[""]).call(path, message)
                 if path == "/report":
                     self.report_s.append(time.monotonic() - began)
                 return answer
             except UnansweredError:
-                self._left.wait(_RETRY_S)
+                await asyncio.sleep(_RETRY_S)
             except RejectedError:
                 # A poll that is still held when its host leaves is refused.
-                if not self._left.is_set():
+                if not self._left:
                     raise
         return None
 
@@ -340,16 +350,35 @@ def simulated_fleet(
     disk_of: Callable[[int, int], Disk] = lambda _host, _worker: Disk(),
 ) -> Iterator[list[Host]]:
     """`hosts` of `workers` each, registered with an agent's token. Each counts its `drives`."""
-    with contextlib.ExitStack() as stack:
-        fleet, duties = [], []
+    fleet: list[Host] = []
+    duties: list[asyncio.Task[None]] = []
+
+    async def join() -> None:
         for number in range(hosts):
             disks = [disk_of(number, worker) for worker in range(workers)]
-            fleet.append(Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks, drives))
-            stack.callback(fleet[-1].close)
-        pool = stack.enter_context(ThreadPoolExecutor(2 * hosts))
-        for host in fleet:
-            stack.callback(host.leave)
-            duties += [pool.submit(host.take_orders), pool.submit(host.work)]
-        yield fleet
-    for duty in duties:
-        duty.result()
+            fleet.append(
+                host := Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks, drives)
+            )
+            await host.register()
+            duties.extend(map(asyncio.create_task, (host.take_orders(), host.work())))
+
+    async def leave() -> None:
+        try:
+            for host in fleet:
+                await host.say_farewell()
+        finally:
+            for duty in duties:
+                duty.cancel()
+            ends = await asyncio.gather(*duties, return_exceptions=True)
+            for host in fleet:
+                host.close()
+        for end in ends:
+            if isinstance(end, Exception):
+                raise end
+
+    with start_blocking_portal() as portal:
+        try:
+            portal.call(join)
+            yield fleet
+        finally:
+            portal.call(leave)
