@@ -236,7 +236,7 @@ class Host:
                 (load.began_at + load.sent + 1 for load in self._loads.values()), default=0
             )
             left_s = due_at - time.monotonic() - self._offset_s
-            await self._rest(left_s + self._every_s - 1 if due_at else 1)
+            await self._rest(left_s + self._every_s - 1 if due_at else self._every_s)
 
     async def _rest(self, seconds: float) -> None:
         alarm = self._loop.call_later(seconds, self._woken.set)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import math
 import random
 import time
 from typing import Any
@@ -29,6 +30,9 @@ _GATHER_POLLS_S, _GATHER_REPORTS_S = 0.25, 0.04
 _MOST_SHARED_BYTES = 500_000
 # A batch costs as much as several reports, and those that come seconds apart can wait a little.
 _GATHER_PACED_S = 0.125
+# While a large step closes, its hosts' counters keep a pace too: one that a later step, which waits
+# four seconds for them, can bear.
+_STAYS_PACED_S, _RAREST_IDLE_S = 120, 3.0
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
 
 
@@ -74,21 +78,25 @@ class Polls:
 class Reports:
     def __init__(self, pool: Pool) -> None:
         self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
-        # The hosts that were last told to report less often.
-        self._paced: set[str] = set()
+        # By host, when its samples were last answered with a pace, and that pace.
+        self._paced: dict[str, tuple[float, Pace]] = {}
 
     async def take(self, token_id: int, report: Report) -> Pace | None:
-        paced = report.host in self._paced
-        if paced:
+        paced_at, last = self._paced.get(report.host, (-math.inf, None))
+        if time.monotonic() > paced_at + _STAYS_PACED_S:
+            last = None
+        if last:
             await asyncio.sleep(-time.monotonic() % _GATHER_PACED_S)
         backlog = len(report.block) + len(report.host_counters) > _MOST_SHARED_BYTES
         pace = await (self._store.alone if backlog else self._store)((token_id, report))
-        if pace is None:
-            self._paced.discard(report.host)
-            return None
-        self._paced.add(report.host)
-        # The first wait is uneven, or all would report within the same second.
-        return pace if paced else Pace(random.uniform(1, pace.every_s))
+        if pace:
+            self._paced[report.host] = time.monotonic(), pace
+            # The first wait is uneven, or all would report within the same second.
+            return pace if last else Pace(random.uniform(1, pace.every_s))
+        if last and (report.outcomes or not report.block):
+            return Pace(min(last.every_s, _RAREST_IDLE_S))
+        self._paced.pop(report.host, None)
+        return None
 
 
 def _takes_turns(work: Assignment) -> bool:
