@@ -64,6 +64,7 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
         # This one lasts until it is cancelled, so a slow browser can't miss its chart.
         seen = wait_for(lambda: page.evaluate(POINTS), "the live chart")
         wait_for(lambda: page.evaluate(POINTS) > seen, "the live chart to move")
+        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Cancel").click()
         # The page turns into the result by itself, which would cut across any other navigation.
         expect(page.locator("#result")).to_be_visible()
@@ -91,7 +92,7 @@ def a_changed_plan_is_shown_first_and_launched_once(lab, visitor, first):
         db.execute("UPDATE workers SET inspected_at = inspected_at - 2")
     launch(page)
     expect(changed).to_be_visible()
-    expect(plan.get_by_text("vm1.dat")).to_be_visible()
+    expect(plan.locator(".notice").get_by_text("vm1.dat")).to_be_visible()
 
     lab.agent([scratch_worker(lab.directory, "vm2", size="1MiB")], host="b")
     launch(page)

@@ -103,6 +103,7 @@ def test_the_page_moves_survives_a_reload_and_becomes_the_result(lab):
         assert sent["iops"][0] in stored["iops"]
         assert server.api.get(f"campaigns/{campaign_id}/report").status_code == 409
 
+        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator("#result")).to_contain_text("The campaign is cancelled")
         expect(page.locator("#envelope")).to_contain_text("0 of 2 workers")
@@ -130,6 +131,7 @@ def test_the_page_goes_on_after_the_orchestrator_restarts(tmp_path):
         stack.enter_context(contextlib.closing(Server(tmp_path, listen)))
         expect(page.locator("#live-offline")).to_be_hidden()
         await_more_seconds(page, seconds + 1)
+        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator("#result")).to_be_visible()
         visit.problems[:] = [problem for problem in visit.problems if "net::ERR_" not in problem]

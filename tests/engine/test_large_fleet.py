@@ -56,7 +56,7 @@ def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
 
 
 @pytest.mark.long
-def test_a_link_logs_in_a_host_is_retired_and_an_ended_session_is_explained(server, hosts):
+def test_a_link_logs_in_a_host_is_retired_and_an_ended_session_logs_in_again(server, hosts):
     with simulated_fleet(server.url, server.token("agent"), "gone", hosts=1, workers=1) as (host,):
         host.leave()
         with visit(server.url) as visitor:
@@ -73,5 +73,5 @@ def test_a_link_logs_in_a_host_is_retired_and_an_ended_session_is_explained(serv
             assert not visitor.problems
             page.context.clear_cookies()
             page.get_by_role("button", name="Launch", exact=True).click()
-            expect(page.locator("#refusal")).to_contain_text("session has ended")
+            page.wait_for_url("**/login?next=%2Fnew")
             visitor.problems[:] = [each for each in visitor.problems if "401" not in each]

@@ -70,7 +70,9 @@ class Authentication:
             return None
         if request.scope["path"] == LOGIN:
             return None
-        if is_page(request):
+        # A person may open a report's link, which leads into the API.
+        by_hand = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+        if is_page(request) or by_hand:
             return _to_login(request.scope)
         if cookie:
             raise UnauthorizedError("your session has ended; log in again")

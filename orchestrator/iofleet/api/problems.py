@@ -92,7 +92,9 @@ def problem_for(error: Exception, disk_space: DiskSpace) -> Problem:
 
 
 def is_page(request: Request) -> bool:
-    return request.method == "GET" and not request.scope["path"].startswith(_FOR_PROGRAMS)
+    """Our own scripts send X-CSRF-Token. They want a problem, even for a part of a page."""
+    for_programs = request.scope["path"].startswith(_FOR_PROGRAMS)
+    return request.method == "GET" and not for_programs and "x-csrf-token" not in request.headers
 
 
 def answer(request: Request, error: Exception) -> Response:

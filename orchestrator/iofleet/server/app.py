@@ -29,12 +29,14 @@ from iofleet.api.shortcut import Shortcut
 from iofleet.store.database.pool import now
 from iofleet.web import (
     assets,
+    campaign_controls,
     campaign_pages,
     compare_page,
     fleet_page,
     login,
     new_page,
     saved_page,
+    tokens_page,
 )
 from iofleet.web.archive_check import check_readable
 from iofleet.web.rendering import error_page
@@ -91,7 +93,17 @@ def create_app(services: AppServices) -> ASGIApp:
     ):
         app.include_router(feature.router, prefix=PREFIX, responses=_PROBLEM)
     app.include_router(metrics.router, responses=_PROBLEM)
-    for site in (assets, login, fleet_page, new_page, saved_page, compare_page, campaign_pages):
+    for site in (
+        assets,
+        login,
+        fleet_page,
+        new_page,
+        saved_page,
+        tokens_page,
+        compare_page,
+        campaign_pages,
+        campaign_controls,
+    ):
         app.include_router(site.router, include_in_schema=False)
 
     @app.get("/openapi.json", include_in_schema=False, dependencies=[VIEWER])

@@ -145,6 +145,11 @@ def is_active(db: Connection, campaign_id: str) -> bool:
     return exists(db, query, campaign_id)
 
 
+def is_restored(db: Connection, campaign_id: str) -> bool:
+    """Whether it came from an archive."""
+    return exists(db, "SELECT FROM campaigns WHERE id = %s AND restored", campaign_id)
+
+
 def lock_active(db: Connection, campaign_id: str, *, wait: bool = False) -> Standing | None:
     """None if it has ended or, unless we `wait`, if someone else is advancing it."""
     row = db.execute(

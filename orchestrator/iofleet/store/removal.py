@@ -16,13 +16,13 @@ log = logging.getLogger(__name__)
 def delete(db: Connection, campaign_id: str) -> None:
     """With its steps, samples and recordings."""
     db.execute("SELECT FROM campaigns WHERE id = %s FOR UPDATE", (campaign_id,))
-    if reason := _reason_to_keep(db, campaigns.get(db, campaign_id)):
+    if reason := reason_to_keep(db, campaigns.get(db, campaign_id)):
         raise ConflictError(f"campaign {campaign_id} {reason}")
     db.execute("DELETE FROM campaigns WHERE id = %s", (campaign_id,))
     log.info("campaign %s is deleted", campaign_id, extra={"campaign": campaign_id})
 
 
-def _reason_to_keep(db: Connection, campaign: Campaign) -> str | None:
+def reason_to_keep(db: Connection, campaign: Campaign) -> str | None:
     if campaign.status in ACTIVE:
         return f"is {campaign.status}; cancel it first"
     uses = one(

@@ -72,6 +72,19 @@ def list_tokens(db: Connection) -> list[Token]:
     return [Token(**row) for row in db.execute(f"SELECT {COLUMNS} FROM tokens ORDER BY id")]
 
 
+def dependents(db: Connection) -> dict[int, dict[str, list[str]]]:
+    """By token, the `hosts` and `specs` that stop working if it is revoked."""
+    rows = db.execute(
+        """
+        SELECT id, ARRAY(SELECT name FROM hosts WHERE token_id = t.id AND retired_at IS NULL
+                             AND NOT transient ORDER BY name) AS hosts,
+               ARRAY(SELECT name FROM saved_specs WHERE token_id = t.id ORDER BY name) AS specs
+        FROM tokens t
+        """
+    )
+    return {row.pop("id"): row for row in rows}
+
+
 def is_revoked(db: Connection, token_id: int) -> bool:
     return exists(db, "SELECT FROM tokens WHERE id = %s AND revoked_at IS NOT NULL", token_id)
 

@@ -19,6 +19,7 @@ from iofleet.store import campaigns, listing, steps
 from iofleet.store.archive.container import Reader
 from iofleet.store.archive.reading import reading
 from iofleet.store.database.pool import Connection
+from iofleet.web.campaign_controls import Controls
 from iofleet.web.rendering import templates
 from iofleet.web.result_view import result_view, step_view
 
@@ -49,7 +50,8 @@ def check_readable(db: Connection, archive: Reader, campaign_id: str) -> None:
     with reading(archive, "the result's page"):
         view = result_view(db, campaign)
         page = templates.get_template("campaign/result.html")
-        page.render(_NOBODY, view=view, campaign=view.campaign).encode()
+        shown = {"view": view, "campaign": view.campaign, "stored": campaign}
+        page.render(_NOBODY | shown, controls=Controls()).encode()
 
 
 def _as_response(document: BaseModel) -> None:

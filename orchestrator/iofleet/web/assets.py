@@ -1,4 +1,4 @@
-"""Serves the pages' own files, and Plotly.js from its wheel."""
+"""Serves the pages' own files, Plotly.js from its wheel, and the agent's file."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
+
+from iofleet_agent import bundle
 
 STATIC = Path(__file__).parent / "static"
 
@@ -37,6 +39,15 @@ def plotly(request: Request) -> Response:
     if "gzip" in request.headers.get("accept-encoding", ""):
         return Response(packed, 200, headers | {"Content-Encoding": "gzip"}, "text/javascript")
     return Response(plotly_path().read_bytes(), 200, headers, "text/javascript")
+
+
+_packed_agent = functools.cache(bundle.pack)
+
+
+@router.get("/iofleet-agent.pyz")
+def agent_file() -> Response:
+    """For any token, so that a new host needs only its agent's."""
+    return Response(_packed_agent(), media_type="application/octet-stream")
 
 
 @router.get("/static/{name}")

@@ -17,6 +17,7 @@ from iofleet.engine.trend import trend_of
 from iofleet.model.campaign import ACTIVE, CampaignStatus
 from iofleet.model.values import PRINTABLE
 from iofleet.store import campaigns, listing
+from iofleet.web.campaign_controls import controls_of
 from iofleet.web.rendering import page
 from iofleet.web.result_view import result_view, step_view
 
@@ -88,17 +89,26 @@ def trend_page(
 def campaign_page(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
         campaign = campaigns.get(db, campaign_id)
+        controls = controls_of(db, campaign, request.state.token, services.since_at)
         if campaign.status in ACTIVE:
             return page(
                 request,
                 "campaign/live.html",
                 campaign=campaign,
                 stored=campaign,
+                controls=controls,
                 status=status_of(progress_of(db, campaign_id)),
                 interrupted=campaign.queued_at < services.since_at,
             )
         view = result_view(db, campaign)
-    return page(request, "campaign/result.html", view=view, campaign=view.campaign, stored=campaign)
+    return page(
+        request,
+        "campaign/result.html",
+        view=view,
+        campaign=view.campaign,
+        stored=campaign,
+        controls=controls,
+    )
 
 
 @router.get("/campaigns/{campaign_id}/steps")

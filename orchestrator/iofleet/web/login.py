@@ -112,6 +112,12 @@ def _open_session(pool: Pool, credentials: Credentials, earlier: str) -> str:
         return sessions.issue(db, "cookie", token)
 
 
+@router.get("/session")
+def session(request: Request) -> dict[str, str]:
+    """For a page that was opened before the latest login, or asks whether that still holds."""
+    return {"csrf_token": getattr(request.state, "csrf_token", "")}
+
+
 @router.post("/logout")
 def log_out(request: Request, services: Services) -> Response:
     with services.pool.connection() as db:

@@ -16,21 +16,25 @@ from pydantic import BaseModel, Field
 
 from iofleet.api.context import OPERATOR, Services
 from iofleet.engine import admission
-from iofleet.errors import ConflictError, InputError, IofleetError, NotFoundError, RefusedError
+from iofleet.engine.comparing import completed_baseline
+from iofleet.errors import InputError, NotFoundError
 from iofleet.importers.campaigns.uploads import MAX_FILES, MAX_IMPORT_BYTES, NEVER_RESULTS
-from iofleet.model.members import Member, listing
+from iofleet.model.members import Member
 from iofleet.model.values import PRINTABLE
 from iofleet.planning import actions
 from iofleet.planning.preview import preview_of
 from iofleet.specs import presets
 from iofleet.specs.parser import parse_spec
-from iofleet.store import leases, saved_specs
+from iofleet.store import baselines, campaigns, leases, listing, saved_specs
 from iofleet.store.fleet import list_workers
 from iofleet.web import spec_text
 from iofleet.web.rendering import page, templates
 from iofleet.web.rerun import spec_to_edit, spec_to_repeat
+from iofleet.web.spec_mistakes import REFUSALS, Mistake, all_mistakes, in_page_words, mistake_of
 
 FIRST_PRESET = "quick"
+# Named baselines are offered besides, however old they are.
+OFFERED_CAMPAIGNS = 30
 
 router = APIRouter(dependencies=[OPERATOR])
 
@@ -45,12 +49,6 @@ class Edit(BaseModel):
 class DraftRequest(BaseModel):
     text: str
     edits: list[Edit] = Field([], max_length=200)
-
-
-class Mistake(BaseModel):
-    detail: str
-    field: str | None
-    line: int | None
 
 
 class Draft(BaseModel):
@@ -73,7 +71,7 @@ class PlanAnswer(BaseModel):
     confirmation_html: str | None = Field(
         default=None, description="What it overwrites and the actions that it runs, if any."
     )
-    problem: Mistake | None = None
+    problems: list[Mistake] = []
 
 
 @router.get("/import")
@@ -101,7 +99,11 @@ def new_campaign(
         raise NotFoundError(f'there is no preset "{preset[:80]}"; use one of {", ".join(names)}')
     with services.pool.connection() as db:
         members = [worker.member for worker in list_workers(db)]
-        text, earlier = spec_to_repeat(db, earlier_id) if earlier_id else (sources[preset], None)
+        earlier = campaigns.get(db, earlier_id) if earlier_id else None
+        repeats = earlier is not None and not earlier.imported
+        text = spec_to_repeat(db, earlier) if earlier and repeats else sources[preset]
+        named = baselines.list_baselines(db)
+        recent = listing.campaign_listings(db, listing.Filter("completed"), OFFERED_CAMPAIGNS, 0, 0)
         saved = saved_specs.get(db, saved_name) if saved_name else None
     return page(
         request,
@@ -109,10 +111,18 @@ def new_campaign(
         text=spec_to_edit(saved) if saved else text,
         earlier=earlier,
         saved=saved,
-        chosen=None if earlier or saved else preset,
+        chosen=None if repeats or saved else preset,
         summaries={name: presets.summary(name) for name in names},
         labels=_label_counts(members),
-        data={"presets": sources, "workers": [member.labels for member in members]},
+        baselines=named,
+        recent=recent,
+        data={
+            "presets": sources,
+            "workers": [
+                {"labels": each.labels, "paths": [target.path for target in each.facts.targets]}
+                for each in members
+            ],
+        },
     )
 
 
@@ -136,7 +146,7 @@ def draft(request: DraftRequest) -> Draft:
             values = spec_text.values_of(text)
         parse_spec(text.encode(), spec_text.SOURCE)
     except InputError as error:
-        return Draft(text=text, values=values, problem=_mistake(error))
+        return Draft(text=text, values=values, problem=mistake_of(error))
     return Draft(text=text, values=values, problem=None)
 
 
@@ -151,15 +161,21 @@ def plan(request: PlanRequest, services: Services) -> PlanAnswer:
         # A busy cluster can't be inspected, and its old faults keep only writes out of the queue.
         if request.inspect and (spec.allow_writes or not busy):
             admitted = admission.admit(services.pool, spec, min_workers=0, inspect=True)
-    except (InputError, RefusedError, NotFoundError, ConflictError) as error:
-        return PlanAnswer(problem=_mistake(error))
+    except REFUSALS as error:
+        problems = all_mistakes(
+            request.text,
+            error,
+            lambda rest: admission.admit(services.pool, rest, min_workers=0, inspect=False),
+            lambda baseline: services.run(completed_baseline, baseline),
+        )
+        return PlanAnswer(problems=problems)
     preview = preview_of(admitted)
     written = [target for target in preview.targets if target.use != "read"]
     context = {
         "preview": preview,
-        "notes": [_in_page_words(note) for note in preview.notes],
+        "notes": [in_page_words(note) for note in preview.notes],
         "workers": len(admitted.members),
-        "hosts": listing(dict.fromkeys(member.host for member in admitted.members), 40),
+        "hosts": len({member.host for member in admitted.members}),
         "busy": busy,
         "saving": request.saving,
         "written": written,
@@ -176,16 +192,3 @@ def plan(request: PlanRequest, services: Services) -> PlanAnswer:
         if destroys or preview.actions
         else None,
     )
-
-
-def _mistake(error: IofleetError) -> Mistake:
-    field, line = (error.field, error.line) if isinstance(error, InputError) else (None, None)
-    detail = str(error).removeprefix(f"{spec_text.SOURCE}:{line}: " if line else "spec: ")
-    if field is None and detail.startswith("workers: "):
-        field, detail = "workers", detail.removeprefix("workers: ")
-    return Mistake(detail=_in_page_words(detail), field=field, line=line)
-
-
-def _in_page_words(message: str) -> str:
-    message = message.replace(actions.CONSENT, 'tick "Allow faults"')
-    return message.replace("add --allow-writes, or allow_writes: true", 'tick "Allow writes"')

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from iofleet.engine.saved_specs import spec_of
-from iofleet.errors import ConflictError, InputError
+from iofleet.errors import InputError
 from iofleet.model.campaign import Campaign
 from iofleet.model.spec import FAULT_HOST, Spec, Test
 from iofleet.specs import presets
@@ -17,15 +17,14 @@ from iofleet.store.saved_specs import SavedSpec
 from iofleet.web.spec_text import SOURCE, edited, values_of, written
 
 
-def spec_to_repeat(db: Connection, campaign_id: str) -> tuple[str, Campaign]:
-    campaign = campaigns.get(db, campaign_id)
-    if campaign.imported:
-        raise ConflictError(
-            f"campaign {campaign_id} was imported from result files, so it has no spec to run "
-            "again; `iofleet run JOB.fio` runs the job file that made them"
-        )
-    source = campaigns.source_of(db, campaign_id)
-    return repeatable(source, replace(campaign.spec, tags=campaign.tags)), campaign
+def spec_to_repeat(db: Connection, campaign: Campaign) -> str:
+    """Of one that was not imported."""
+    source = campaigns.source_of(db, campaign.id)
+    try:
+        return repeatable(source, replace(campaign.spec, tags=campaign.tags))
+    except InputError:
+        # It is refused now, and the page says why.
+        return source
 
 
 def spec_to_edit(saved: SavedSpec) -> str:

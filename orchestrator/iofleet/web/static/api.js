@@ -8,9 +8,24 @@ export class Problem extends Error {
   }
 }
 
+const csrf = document.querySelector("meta[name=csrf-token]");
+
+/** The login leads back here. This never settles, so that no error flashes up meanwhile. */
+function toLogin() {
+  const next = location.pathname + location.search + location.hash;
+  location.replace(`/login?${new URLSearchParams({ next })}`);
+  return new Promise(() => {});
+}
+
+/** A login in another tab may have replaced this page's session. An ended one leads to the login. */
+export async function renewSession() {
+  csrf.content = (await request("GET", "/session")).csrf_token;
+}
+
 /** Options: `query` and `headers` (objects), `json` (a value) or `body` (text), and `signal`. */
-export async function request(method, path, { query, json, body, headers, signal } = {}) {
-  const sent = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content, ...headers };
+export async function request(method, path, options = {}) {
+  let { query, json, body, headers, signal } = options;
+  const sent = { "X-CSRF-Token": csrf.content, ...headers };
   if (json !== undefined) {
     sent["Content-Type"] = "application/json";
     body = JSON.stringify(json);
@@ -27,9 +42,10 @@ export async function request(method, path, { query, json, body, headers, signal
   const isJson = text && response.headers.get("Content-Type")?.includes("json");
   const answer = isJson ? JSON.parse(text) : text || null;
   if (response.ok) return answer;
-  // Not a redirect, which would lose whatever has been typed on the page.
-  if (response.status === 401 && path !== "/login") {
-    throw new Problem({ status: 401, detail: "your session has ended; copy what you want to keep, and reload the page to log in" });
+  if (response.status === 401 && path !== "/login") return toLogin();
+  if (response.status === 403 && method !== "GET" && path !== "/login") {
+    await renewSession();
+    if (csrf.content !== sent["X-CSRF-Token"]) return request(method, path, options);
   }
   const plain = { status: response.status, detail: `the server answered ${response.status}` };
   throw new Problem(isJson ? { ...plain, ...answer } : plain);

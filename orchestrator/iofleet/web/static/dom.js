@@ -25,6 +25,18 @@ export function showMessage(node, message) {
   node.hidden = !message;
 }
 
+/** Copies a node's text, and says how that went. */
+export async function copyText(node) {
+  try {
+    await navigator.clipboard.writeText(node.textContent);
+    return "Copied.";
+  } catch {
+    // Over plain HTTP a browser keeps its clipboard from the page.
+    getSelection().selectAllChildren(node);
+    return "Press Ctrl+C or ⌘C to copy it.";
+  }
+}
+
 /** Shows each <time datetime> in the reader's own time zone. */
 export function localiseTimes(root) {
   const format = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });

@@ -2,6 +2,7 @@
 import { api, request } from "./api.js";
 import { words } from "./chart_kit.js";
 import { drawChart } from "./charts.js";
+import { refreshControls } from "./controls.js";
 import { plainProse, prose } from "./dom.js";
 
 const campaign = document.querySelector("#live").dataset.campaign;
@@ -96,6 +97,7 @@ function expectStatus(withinS) {
 
 function showStatus(status) {
   expectStatus(status.fresh_s);
+  if (part("status").textContent !== status.status) refreshControls();
   for (const name of ["status", "heading", "detail", "left"]) setText(name, status[name]);
   showPhase(status.phase);
   showFigures(status.live);
@@ -155,23 +157,11 @@ async function reconnect() {
     await api("GET", `/campaigns/${campaign}/progress`);
     setTimeout(follow, RETRY_MS / 4);
   } catch (problem) {
-    if ([401, 403, 404].includes(problem.status)) return location.reload();
+    if ([403, 404].includes(problem.status)) return location.reload();
     showOffline();
     setTimeout(reconnect, RETRY_MS);
   }
 }
-
-document.querySelector("#cancel")?.addEventListener("click", async ({ target: button }) => {
-  button.disabled = true;
-  try {
-    await api("POST", `/campaigns/${campaign}/cancel`);
-    button.textContent = "Stopping…";
-    setNotice("problem", "");
-  } catch (problem) {
-    button.disabled = false;
-    setNotice("problem", `It was not cancelled: ${problem.message}`);
-  }
-});
 
 expectStatus(document.querySelector("#live").dataset.freshS);
 follow();

@@ -1,5 +1,6 @@
 // The form's fields. Each shows one value of the spec and edits that alone, so the rest is kept.
-import { element, showMessage } from "./dom.js";
+import { byId, element, prose, showMessage } from "./dom.js";
+import { createSelector } from "./new-selector.js";
 
 const NEW_TEST = { rw: "randread", bs: "4k", iodepth: "16" };
 // 1,500 and 2,5k are left whole, and the orchestrator asks what was meant.
@@ -45,36 +46,8 @@ function describe(row, test) {
   row.querySelector("[data-key=rwmixread] input").disabled = !mixes && !("rwmixread" in test);
 }
 
-/** Chooses workers by label: any of a label's ticked values, and all of the labels that have one. */
-function createSelector(section, fleet, edit) {
-  const boxes = [...section.querySelectorAll("input")];
-  let selector = new Map();
-
-  function count() {
-    const chosen = fleet.filter((labels) => [...selector].every(([label, values]) => values.includes(labels[label])));
-    const words = selector.size ? `${chosen.length} of ${fleet.length} selected` : `All ${fleet.length}; tick labels to narrow them`;
-    section.querySelector("#selected").textContent = fleet.length ? words : "";
-  }
-
-  section.addEventListener("change", ({ target: { name, value, checked } }) => {
-    // Values that no worker has at present stay in the spec.
-    const values = (selector.get(name) ?? []).filter((each) => each !== value).concat(checked ? [value] : []);
-    if (values.length) selector.set(name, values);
-    else selector.delete(name);
-    edit(["workers", name], values.length > 1 ? values : (values[0] ?? null));
-    count();
-  });
-
-  return function show({ workers }) {
-    const given = isMapping(workers) ? Object.entries(workers) : [];
-    selector = new Map(given.map(([label, values]) => [label, [values].flat()]));
-    for (const box of boxes) box.checked = selector.get(box.name)?.includes(box.value) ?? false;
-    count();
-  };
-}
-
 export function createForm(form, fleet, edit) {
-  const showSelector = createSelector(form.querySelector("#workers"), fleet, edit);
+  const showSelector = createSelector(fleet, edit);
   const [list, add] = ["#tests", "#add-test"].map((id) => form.querySelector(id));
   const consents = [...form.querySelectorAll(".consent")].map((each) => [each.dataset.field, each.querySelector("input")]);
   const rows = () => [...list.children];
@@ -89,7 +62,7 @@ export function createForm(form, fleet, edit) {
   }
   const addRow = () => list.append(document.querySelector("#test").content.cloneNode(true));
 
-  for (const field of form.querySelectorAll("#settings [data-key]")) place(field, []);
+  for (const field of form.querySelectorAll(":is(#settings, #targets) [data-key]")) place(field, []);
   form.addEventListener("input", ({ target }) => {
     const field = target.closest("[data-path]");
     if (field) edit(pathOf(field), valueOf(target), { typing: true });
@@ -130,23 +103,27 @@ function nearest(field) {
   return [...document.querySelectorAll("#form [data-field]:not([hidden])")].findLast(holds);
 }
 
-/** Puts it beside the field that it is about, under the YAML, and beside Launch. */
-export function showProblem(problem) {
-  document.querySelector("#form-error")?.remove();
+/** Puts each beside the field that it is about, under the YAML, and beside Launch. */
+export function showProblems(problems) {
+  for (const old of document.querySelectorAll("#form .field-error")) old.remove();
   for (const control of document.querySelectorAll("#form [aria-invalid]")) {
     control.removeAttribute("aria-invalid");
     control.removeAttribute("aria-describedby");
   }
-  showMessage(document.querySelector("#refusal"), problem?.detail);
-  showMessage(document.querySelector("#yaml-error"), problem?.line && `Line ${problem.line}: ${problem.detail}`);
-  document.querySelector("#yaml").ariaInvalid = Boolean(problem?.line);
+  byId("refusal").replaceChildren(...problems.map(({ detail }) => element("p", {}, ...prose(detail))));
+  byId("refusal").hidden = !problems.length;
+  const lines = problems.filter(({ line }) => line).sort((a, b) => a.line - b.line);
+  showMessage(byId("yaml-error"), lines.map(({ line, detail }) => `Line ${line}: ${detail}`).join("\n"));
+  byId("yaml").ariaInvalid = lines.length > 0;
 
-  const holder = problem?.field && nearest(problem.field);
-  if (!holder) return;
-  holder.append(element("p", { id: "form-error", class: "field-error" }, problem.detail));
-  if (holder.matches(".field, .consent")) {
+  problems.forEach(({ field, detail }, index) => {
+    const holder = field && nearest(field);
+    if (!holder) return;
+    const id = `form-error-${index}`;
+    holder.append(element("p", { id, class: "field-error" }, ...prose(detail)));
+    if (!holder.matches(".field, .consent")) return;
     const control = holder.querySelector("input, select");
     control.setAttribute("aria-invalid", "true");
-    control.setAttribute("aria-describedby", "form-error");
-  }
+    control.setAttribute("aria-describedby", [...holder.querySelectorAll(".field-error")].map((each) => each.id).join(" "));
+  });
 }

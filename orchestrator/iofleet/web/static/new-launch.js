@@ -1,10 +1,18 @@
 // Starts a campaign, once whoever asked has seen its plan and confirmed its writes and actions.
-import { api, request } from "./api.js";
+import { Problem, api, request } from "./api.js";
+import { copyText } from "./dom.js";
 
 const unanswered = new Map();
 
 export async function planOf(text, inspect, saving = false) {
-  return request("POST", "/new/plan", { json: { text, inspect, saving } }).catch((problem) => ({ problem }));
+  return request("POST", "/new/plan", { json: { text, inspect, saving } }).catch((problem) => ({ problems: [problem] }));
+}
+
+/** After an inspection. Throws a problem, whose `all` has each by itself. */
+export async function checkedPlan(text, saving = false) {
+  const plan = await planOf(text, true, saving);
+  if (plan.problems.length) throw new Problem({ detail: plan.problems.map(({ detail }) => detail).join("\n"), all: plan.problems });
+  return plan;
 }
 
 export function confirmed(html) {
@@ -36,8 +44,7 @@ export async function launch(text, shown, onChanged) {
   // After an answer that got lost, a second click finds the first one's campaign.
   let campaign = unanswered.has(text) ? await send(text, unanswered.get(text)) : null;
   while (!campaign) {
-    const plan = await planOf(text, true);
-    if (plan.problem) throw plan.problem;
+    const plan = await checkedPlan(text);
     if (plan.digest !== shown.digest) {
       onChanged(plan);
       // A changed list of writes or actions is asked about in the dialog; any other change takes a new click.
@@ -63,12 +70,5 @@ export async function offerCurl(dialog, spec) {
   const [shown, status] = [dialog.querySelector("pre"), dialog.querySelector("[role=status]")];
   shown.textContent = command;
   dialog.showModal();
-  try {
-    await navigator.clipboard.writeText(command);
-    status.textContent = "Copied. It takes your token from IOFLEET_TOKEN.";
-  } catch {
-    // Over plain HTTP a browser keeps its clipboard from the page.
-    getSelection().selectAllChildren(shown);
-    status.textContent = "Press Ctrl+C or ⌘C to copy it.";
-  }
+  status.textContent = `${await copyText(shown)} It takes your token from IOFLEET_TOKEN.`;
 }

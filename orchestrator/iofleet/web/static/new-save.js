@@ -1,7 +1,7 @@
 // Keeps the spec under a name, with a schedule, once its writes and actions have been confirmed.
 import { api } from "./api.js";
 import { byId, showMessage } from "./dom.js";
-import { confirmed, planOf } from "./new-launch.js";
+import { checkedPlan, confirmed } from "./new-launch.js";
 
 const [dialog, name, when, cron, zone] = ["", "-name", "-when", "-cron", "-zone"].map((end) => byId(`save${end}`));
 
@@ -17,8 +17,7 @@ async function save({ text, values }) {
   if (taken && !confirm(`Replace the saved spec ${wanted}?`)) return false;
   const json = { text, schedule: when.value ? { cron: cron.value, time_zone: zone.value } : null };
   if (values.allow_writes || values.allow_faults) {
-    const plan = await planOf(text, true, true);
-    if (plan.problem) throw plan.problem;
+    const plan = await checkedPlan(text, true);
     if (plan.confirmation_html && !(await confirmed(plan.confirmation_html))) return false;
     json.plan = plan.digest;
   }
@@ -27,7 +26,7 @@ async function save({ text, values }) {
 }
 
 /** `settle` gives the draft. */
-export function offerSaving(settle) {
+export function offerSaving(settle, onSaved) {
   let draft;
   zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
   showTimes();
@@ -53,7 +52,10 @@ export function offerSaving(settle) {
     const button = dialog.querySelector("button.primary");
     button.disabled = true;
     try {
-      if (await save(draft)) location.assign("/schedules");
+      if (await save(draft)) {
+        onSaved();
+        location.assign("/schedules");
+      }
     } catch (problem) {
       showMessage(byId("save-error"), problem.detail);
     }

@@ -1,8 +1,9 @@
 // New campaign: joins the presets, the form, the YAML and the plan.
 import { byId } from "./dom.js";
 import { createDraft } from "./new-draft.js";
-import { createForm, showProblem } from "./new-form.js";
+import { createForm, showProblems } from "./new-form.js";
 import { offerJobFiles } from "./new-job.js";
+import { keepSpecs } from "./new-kept.js";
 import { launch, offerCurl, planOf } from "./new-launch.js";
 import { offerSaving } from "./new-save.js";
 
@@ -15,6 +16,11 @@ let planning = Promise.resolve();
 
 const draft = createDraft(byId("yaml"), { onStale, onSettled });
 const showForm = createForm(byId("form"), workers, draft.edit);
+const kept = keepSpecs(draft, pressCard);
+
+function pressCard(card) {
+  for (const each of cards) each.ariaPressed = each === card;
+}
 
 function onStale() {
   turn += 1;
@@ -22,13 +28,13 @@ function onStale() {
 }
 
 function showPlan(plan, text) {
-  const { html = "", problem } = plan;
+  const { html = "", problems } = plan;
   shown = { ...plan, text, selector: JSON.stringify(values.workers) };
   byId("plan-changed").hidden = true;
   // The orchestrator's templates have escaped every name in it.
   byId("plan").innerHTML = html;
   byId("plan").ariaBusy = false;
-  showProblem(problem);
+  showProblems(problems);
 }
 
 function onSettled(settled) {
@@ -38,25 +44,33 @@ function onSettled(settled) {
     values = settled.values;
     showForm(values);
   }
-  if (settled.problem) return showPlan(settled, settled.text);
+  kept.store();
+  if (settled.problem) {
+    // The plan will bring all the mistakes. Until then those of the last one stay, and don't flicker.
+    const others = settled.values ? (shown.problems ?? []).filter(({ field }) => field !== settled.problem.field) : [];
+    showPlan({ problems: [settled.problem, ...others] }, settled.text);
+    if (!settled.values) return;
+  }
   // One at a time, since a plan may have the agents inspect their targets.
   planning = planning.then(async () => {
     const plan = mine === turn && (await planOf(settled.text, false));
-    if (mine === turn) showPlan(plan, settled.text);
+    if (mine !== turn) return;
+    // An edit that could not be made is a mistake that the text doesn't show.
+    showPlan(settled.problem && !plan.problems.length ? { problems: [settled.problem] } : plan, settled.text);
   });
 }
 
 function replaceSpec(text, card) {
-  for (const each of cards) each.ariaPressed = each === card;
+  pressCard(card);
   if (card) byId("job-notes").hidden = true;
-  draft.replace(text);
+  kept.replace(text, { own: !card });
   // Another spec must not widen the campaign to the whole fleet.
   for (const key of ["workers", "targets"]) if (values[key]) draft.edit([key], values[key]);
 }
 
 for (const card of cards) card.addEventListener("click", () => replaceSpec(presets[card.dataset.preset], card));
 offerJobFiles(replaceSpec);
-offerSaving(draft.settle);
+offerSaving(draft.settle, kept.used);
 
 byId("copy-curl").addEventListener("click", async () => offerCurl(byId("curl"), (await draft.settle()).text));
 
@@ -72,7 +86,7 @@ function showChanged(plan, text) {
   turn += 1;
   showPlan(plan, text);
   byId("plan-changed").hidden = false;
-  byId("plan").querySelector("details")?.setAttribute("open", "");
+  byId("plan").querySelector("details.notice")?.setAttribute("open", "");
 }
 
 function offerLaunch() {
@@ -90,12 +104,13 @@ byId("launch").addEventListener("click", async ({ currentTarget: button, detail:
     if (campaign) {
       // It stays disabled while the next page loads.
       button.textContent = "Launched";
+      kept.used();
       byId("plan-changed").hidden = true;
       return location.assign(`/campaigns/${campaign.id}`);
     }
   } catch (problem) {
     turn += 1;
-    showPlan({ problem }, text);
+    showPlan({ problems: problem.all ?? [problem] }, text);
   }
   offerLaunch();
   button.focus();

@@ -1,4 +1,5 @@
 // Keeps one part of a page up to date, by fetching the page again.
+import { request } from "./api.js";
 import { localiseTimes } from "./dom.js";
 
 const PERIOD_MS = 4000;
@@ -23,9 +24,7 @@ export function keepFresh(id) {
 
   async function refresh() {
     const turn = ++latest;
-    const response = await fetch(location.href).catch(() => null);
-    if (response?.redirected) return location.reload();
-    const html = response?.ok ? await response.text().catch(() => "") : "";
+    const html = await request("GET", location.href).catch(() => "");
     if (turn !== latest) return;
     const fresh = new DOMParser().parseFromString(html, "text/html").getElementById(id);
     region.classList.toggle("stale", !fresh);
