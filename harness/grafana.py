@@ -229,7 +229,10 @@ def clone_campaign(
     recording = f"{{}} # (abs(hashtext({copy})::bigint) << 16)"
     own = f"campaign_id = '{campaign_id}'"
     tables: dict[str, tuple[str, Json]] = {
-        "campaigns": (f"id = '{campaign_id}'", {"id": copy, "idempotency_key": "NULL"}),
+        "campaigns": (
+            f"id = '{campaign_id}'",
+            {"id": copy, "idempotency_key": "NULL", "members_hash": None},
+        ),
         "steps": (own, {"id": step}),
         "events": (own, {"id": None}),
         "series": (f"step_id IN (SELECT id FROM steps WHERE {own})", {"step_id": step}),
