@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from iofleet.checks import back_end, usage
 from iofleet.checks.arrival import SURPLUS, Arrival
@@ -104,7 +103,9 @@ def _burst(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
         axis=0,
     )
     usual = np.median(moved, axis=1) / np.maximum(np.median(asked, axis=1), 1)
-    due = BURST_TIMES * np.maximum(usual, 1)[:, None] * maximum_filter1d(asked, 3, axis=1)
+    padded = np.pad(asked, ((0, 0), (1, 1)), mode="edge")
+    most_nearby = np.maximum.reduce([padded[:, :-2], asked, padded[:, 2:]])
+    due = BURST_TIMES * np.maximum(usual, 1)[:, None] * most_nearby
     excess = np.maximum(moved - due, 0).sum(axis=0)
     second, load = int(excess.argmax()), step.stored_rates.bytes
     if excess[second] < max(load, SMALLEST_BURST_BYTES):

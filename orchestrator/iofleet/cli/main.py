@@ -6,6 +6,10 @@ import sys
 
 def main() -> None:
     try:
+        import gc
+
+        # Most of a command's time goes to imports, which make many objects and little garbage.
+        gc.set_threshold(10_000)
         from iofleet.cli import interrupts
 
         try:
@@ -18,6 +22,8 @@ def main() -> None:
             run()
         finally:
             interrupts.uninstall()
+            # Or Python would search all of them for garbage several times as it exits.
+            gc.freeze()
     except KeyboardInterrupt:
         from iofleet.model import exit_codes
 
