@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -56,6 +57,22 @@ def paced(
     """A spec with a load that is light on a busy machine."""
     test = {"name": "paced", "rw": "randread", "rate_iops": rate_iops, **options}
     return {"warmup": warmup, "duration": duration, "tests": [test]}
+
+
+def marked(variable: str, value: str) -> list[psutil.Process]:
+    """The living processes that have this in their environment."""
+    wanted, found = f"{variable}={value}".encode(), []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            if sys.platform == "linux":
+                # Far cheaper than to have psutil parse every process's environment.
+                with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:  # noqa: PTH123
+                    has_it = wanted in file.read()
+            else:
+                has_it = psutil.Process(pid).environ().get(variable) == value
+            if has_it:
+                found.append(psutil.Process(pid))
+    return found
 
 
 @dataclass(frozen=True)
@@ -120,10 +137,9 @@ class Command:
     def family(self) -> set[psutil.Process]:
         """Its living processes. PostgreSQL's children overwrite their environment."""
         found = []
-        for process in psutil.process_iter():
+        for process in marked(MARK, self.mark):
             with contextlib.suppress(psutil.Error, OSError):
-                if process.environ().get(MARK) == self.mark:
-                    found += [process, *process.children(recursive=True)]
+                found += [process, *process.children(recursive=True)]
         return set(found)
 
     def close(self) -> None:
@@ -135,6 +151,12 @@ class Command:
                 process.kill()
         self.process.kill()
         self.process.wait()
+
+
+@functools.cache
+def _authorities() -> ssl.SSLContext:
+    """Each client would load them anew, which takes longer than most requests."""
+    return httpx.create_ssl_context(trust_env=False)
 
 
 class Server:
@@ -158,7 +180,11 @@ class Server:
     def client(self, token: str | None) -> httpx.Client:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         return httpx.Client(
-            base_url=f"{self.url}/api/v1", headers=headers, timeout=90, trust_env=False
+            base_url=f"{self.url}/api/v1",
+            headers=headers,
+            timeout=90,
+            trust_env=False,
+            verify=_authorities(),
         )
 
     def token(self, role: str) -> Any:

@@ -1,9 +1,13 @@
 import contextlib
+import gc
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.product import Server
+from iofleet.store.database.embedded import embedded_postgres
+from iofleet.store.database.pool import open_pool
+from tests.support.databases import STOPPED_CLOCK, Template
 from tests.support.fio import require
 from tests.support.lab import Lab
 
@@ -13,11 +17,48 @@ settings.register_profile(
 settings.load_profile("steady")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The modules and the list of tests last for the whole run, so none of that is garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with contextlib.closing(Server(tmp_path_factory.mktemp("server"))) as running:
+def template(tmp_path_factory):
+    return Template(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def server(template, tmp_path_factory):
+    with contextlib.closing(template.serve(tmp_path_factory.mktemp("server"))) as running:
         yield running
     assert "Traceback" not in running.command.stderr, running.command.stderr
+
+
+@pytest.fixture(autouse=True)
+def no_campaign_outlasts_its_test(request):
+    """It may still be stopping in the next test, if its agent is played and says no more."""
+    shared = request.getfixturevalue("server") if "server" in request.fixturenames else None
+    yield
+    if isinstance(shared, Server):
+        for status in ("queued", "running"):
+            for campaign in shared.get(f"campaigns?status={status}"):
+                shared.api.post(f"campaigns/{campaign['id']}/cancel")
+
+
+@pytest.fixture(scope="session")
+def stopped_clock_pool(template, tmp_path_factory):
+    """A database with no orchestrator, whose time is what its table `clock` says."""
+    data = template.copy_to(tmp_path_factory.mktemp("stopped-clock") / "postgres")
+    with embedded_postgres(data) as url, open_pool(url) as pool:
+        with pool.connection() as db:
+            db.execute(STOPPED_CLOCK)
+        yield pool
 
 
 @pytest.fixture

@@ -46,10 +46,10 @@ def reading_of(sample):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def finished(template, tmp_path_factory):
     test = {"name": "mix", "rw": "randrw", "rate_iops": 500}
     spec = {"warmup": "5s", "duration": f"{SECONDS}s", "tests": [test], "allow_writes": True}
-    with contextlib.closing(Server(tmp_path_factory.mktemp("back-end"))) as server:
+    with contextlib.closing(template.serve(tmp_path_factory.mktemp("back-end"))) as server:
         token = server.token("agent")
         with simulated_fleet(server.url, token, "lab", hosts=2, workers=2, drives=3) as fleet:
             for host in fleet:

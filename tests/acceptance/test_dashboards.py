@@ -86,11 +86,11 @@ class World:
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory):
+def world(template, tmp_path_factory):
     require("fio")
     directory = tmp_path_factory.mktemp("dashboards")
     with contextlib.ExitStack() as stack:
-        url = stack.enter_context(embedded_postgres(directory / "postgres"))
+        url = stack.enter_context(embedded_postgres(template.copy_to(directory / "postgres")))
         flags = (f"--database-url={url}", f"--grafana-url={GRAFANA_URL}")
         server = stack.enter_context(contextlib.closing(Server(directory, *flags)))
         admin = stack.enter_context(psycopg.connect(url, autocommit=True))

@@ -9,27 +9,12 @@ import pytest
 from iofleet_agent.config import Target
 from iofleet_agent.contract.messages import Job, ReadBack
 from iofleet_agent.drivers import checksums, run
-from tests.support.bench import MIB, WRITE, bench_on, digest, offered, plant
+from tests.support.bench import MIB, WRITE, digest, offered, plant
 from tests.support.disks import loop_disk
-from tests.support.fio import new_fio
+from tests.support.fio import use_new_fio
 
 SIZE = 2 * MIB + 1536
 DIRECT = {"direct": True, "ioengine": "libaio", "iodepth": 8, "rate_iops": 200}
-
-
-def use_new_fio(directory, monkeypatch):
-    (directory / "bin").mkdir(exist_ok=True)
-    (directory / "bin/fio").symlink_to(new_fio())
-    monkeypatch.setenv("PATH", f"{directory / 'bin'}:{os.environ['PATH']}")
-
-
-@pytest.fixture
-def bench(request, tmp_path, monkeypatch):
-    driver, _, version = getattr(request, "param", "local").partition("-")
-    if version:
-        use_new_fio(tmp_path, monkeypatch)
-    with bench_on(driver, tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

@@ -9,14 +9,8 @@ import pytest
 from harness.product import free_port
 from iofleet_agent.config import Address, Target
 from iofleet_agent.contract.messages import Job
-from tests.support.bench import MIB, READ, WRITE, Bench, bench_on, digest, doomed, offered, plant
+from tests.support.bench import MIB, READ, WRITE, Bench, digest, doomed, offered, plant
 from tests.support.fio import fio_server
-
-
-@pytest.fixture
-def bench(request, tmp_path):
-    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

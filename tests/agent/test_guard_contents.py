@@ -9,16 +9,10 @@ import pytest
 from iofleet_agent.config import Target
 from iofleet_agent.guard.contents import unwritten_bytes
 from iofleet_agent.guard.observations import Observations
-from tests.support.bench import MIB, bench_on, plant
+from tests.support.bench import MIB, plant
 from tests.support.disks import loop_disk, mounted
 
 SIZE = 4 * MIB
-
-
-@pytest.fixture
-def bench(request, tmp_path):
-    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
-        yield made
 
 
 def make(path, data=b"", *, allocate=False):

@@ -38,12 +38,6 @@ NOISE = random.Random(1).randbytes(8 * MIB)
 
 
 @pytest.fixture
-def bench(request, tmp_path):
-    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
-        yield made
-
-
-@pytest.fixture
 def disk(tmp_path):
     with loop_disk(tmp_path, 8 * MIB) as made:
         yield made

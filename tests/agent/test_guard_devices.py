@@ -8,16 +8,10 @@ import subprocess
 
 import pytest
 
-from tests.support.bench import MIB, bench_on, digest, doomed, held_open, offered, plant
+from tests.support.bench import MIB, digest, doomed, held_open, offered, plant
 from tests.support.disks import loop_disk, mounted, run, system_program
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
-
-
-@pytest.fixture
-def bench(request, tmp_path):
-    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from iofleet_agent.config import Target
 from tests.support.bench import (
     MIB,
     Bench,
-    bench_on,
     digest,
     doomed,
     forget_time,
@@ -22,12 +21,6 @@ from tests.support.bench import (
 from tests.support.disks import loop_disk, mounted, require_root, run
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
-
-
-@pytest.fixture
-def bench(request, tmp_path):
-    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

@@ -15,22 +15,12 @@ from iofleet_agent.contract.messages import Job, ReadBack
 from iofleet_agent.drivers.base import JobStats, Snapshot, Totals
 from iofleet_agent.drivers.io_errors import EmptyReads, never_worked
 from iofleet_agent.drivers.jobfile import load_job_file
-from tests.agent.test_checksums import use_new_fio
-from tests.support.bench import MIB, bench_on, offered
+from tests.support.bench import MIB, offered
 from tests.support.disks import Disk, attached, loop_disk
 
 RATE = 500
 LOAD = {"bs": 4096, "direct": True, "ioengine": "libaio", "iodepth": 4}
 long = pytest.mark.long
-
-
-@pytest.fixture
-def bench(request, tmp_path, monkeypatch):
-    driver, _, version = getattr(request, "param", "local").partition("-")
-    if version:
-        use_new_fio(tmp_path, monkeypatch)
-    with bench_on(driver, tmp_path) as made:
-        yield made
 
 
 def through_an_outage(bench, target, outage, options, *, samples=2, count_errors=True, **more):

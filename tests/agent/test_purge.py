@@ -8,17 +8,11 @@ import pytest
 
 from iofleet_agent import purge
 from iofleet_agent.config import Target
-from tests.support.bench import MIB, bench_on, digest, doomed, held_open, offered, plant
+from tests.support.bench import MIB, digest, doomed, held_open, offered, plant
 from tests.support.disks import loop_disk, require_root, run
 
 both_drivers = pytest.mark.parametrize("bench", ["local", "wire"], indirect=True)
 DATA = b"precious" * (MIB // 2)
-
-
-@pytest.fixture
-def bench(request, tmp_path):
-    with bench_on(getattr(request, "param", "local"), tmp_path) as made:
-        yield made
 
 
 @pytest.fixture

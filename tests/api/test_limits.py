@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness.product import Server
 from iofleet.server.http_parser import MAX_HEAD_BYTES
 from tests.agent.test_document import BOMB
 
@@ -85,8 +84,8 @@ def test_an_import_has_a_limit_of_its_own(server, declared):
     assert answer_after_sending(server, *request) == (413, "application/problem+json")
 
 
-def test_a_client_that_hangs_up_in_mid_body_leaves_no_traceback(tmp_path):
-    with contextlib.closing(Server(tmp_path)) as server:
+def test_a_client_that_hangs_up_in_mid_body_leaves_no_traceback(template, tmp_path):
+    with contextlib.closing(template.serve(tmp_path)) as server:
         headers = {"Authorization": f"Bearer {server.admin_token}", "Content-Length": "100"}
         with connected(server) as connection:
             connection.request("POST", "/api/v1/campaigns", b"tests:", headers)

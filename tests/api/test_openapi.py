@@ -16,7 +16,6 @@ from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode, checks
 from schemathesis.core.failures import FailureGroup
 
-from harness.product import Server
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.messages import PROTOCOL
 from tests.support.campaign_pages import finished_campaign
@@ -131,9 +130,9 @@ class Subject:
 
 
 @pytest.fixture
-def subject(server, tmp_path):
+def subject(server, template, tmp_path):
     archive = server.api.get(f"campaigns/{finished_campaign(server)['id']}/export").content
-    with contextlib.closing(Server(tmp_path)) as own, requests.Session() as session:
+    with contextlib.closing(template.serve(tmp_path)) as own, requests.Session() as session:
         session.trust_env = False
         yield Subject(own, archive, session)
         with psycopg.connect(own.database_url) as db:
@@ -160,6 +159,7 @@ def generated(operation, mode, count):
     return cases
 
 
+@pytest.mark.xdist_group("finished_campaign")
 @pytest.mark.parametrize(
     "count", [2, pytest.param(20, marks=[pytest.mark.long, pytest.mark.timeout(1800)])]
 )

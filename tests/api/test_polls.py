@@ -7,7 +7,7 @@ import pytest
 
 from iofleet.engine import agents
 from iofleet_agent.contract.messages import PROTOCOL, Farewell, Poll, Registration
-from tests.engine.test_lifecycle import cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import cluster  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("lifecycle")
 

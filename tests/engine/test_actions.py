@@ -21,7 +21,7 @@ from iofleet.store.database.signals import Signals
 from iofleet_agent.contract.actions import ActionOrder, ActionResult, CommandResult
 from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.messages import Orders, Poll
-from tests.engine.test_lifecycle import READ, cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import READ, cluster  # noqa: F401
 from tests.support.acting import Acting, action
 
 pytestmark = pytest.mark.xdist_group("lifecycle")

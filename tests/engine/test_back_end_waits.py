@@ -13,7 +13,7 @@ from iofleet.store import campaigns, fleet, recordings, steps
 from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState, Scrub
 from iofleet_agent.contract.hosts import HostFacts, HostSample, HostSnapshot
 from iofleet_agent.contract.messages import Report
-from tests.engine.test_lifecycle import Agent, cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import Agent, cluster  # noqa: F401
 from tests.support.counters import carried
 from tests.support.evidence import named
 from tests.support.models import spec

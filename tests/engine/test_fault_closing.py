@@ -8,7 +8,7 @@ from iofleet.engine.results import campaign_document
 from iofleet_agent.contract import histogram
 from tests.engine import test_lifecycle
 from tests.engine.test_actions import degraded_until, lab  # noqa: F401
-from tests.engine.test_lifecycle import cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import cluster  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("lifecycle")
 

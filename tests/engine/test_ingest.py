@@ -19,7 +19,7 @@ from iofleet.store import assignments, steps
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import Flow, Outcome, Pace, Report, Sample
 from tests.engine import test_lifecycle
-from tests.engine.test_lifecycle import cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import cluster  # noqa: F401
 from tests.support import blocks
 
 pytestmark = pytest.mark.xdist_group("lifecycle")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from psycopg.rows import dict_row
 
 from harness.browser import visit
-from harness.product import Server, measured, paced
+from harness.product import measured, paced
 from harness.simulated_fleet import simulated_fleet
 from iofleet.analysis.table import Intervals
 from iofleet.model.step import Window
@@ -19,8 +19,8 @@ pytestmark = pytest.mark.xdist_group("large_fleet")
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with contextlib.closing(Server(tmp_path_factory.mktemp("large"))) as running:
+def server(template, tmp_path_factory):
+    with contextlib.closing(template.serve(tmp_path_factory.mktemp("large"))) as running:
         yield running
     assert "Traceback" not in running.command.stderr, running.command.stderr
 
@@ -37,21 +37,24 @@ def rows_since(db, step_id, since_at):
 
 
 def test_rates_add_up_and_the_latest_samples_can_be_read_alone(server, hosts):
-    running = server.api.post("campaigns", json=paced(100, duration="3s")).json()["id"]
-    behind = server.api.post("campaigns", json=paced()).json()["id"]
+    running, behind, brief = (
+        server.api.post("campaigns", json=paced(100, duration=duration)).json()["id"]
+        for duration in ("1h", "1h", "2s")
+    )
     server.api.post(f"campaigns/{behind}/cancel").raise_for_status()
     assert server.result(behind)["status"] == "cancelled"
     with psycopg.connect(server.database_url, row_factory=dict_row) as db:
-        # One snapshot, from before the samples are rolled up.
+        # One snapshot, while more samples arrive.
         db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-        server.await_phase(running, "measuring", "stopping")
+        server.await_phase(running, "measuring")
         step_id = db.execute("SELECT id FROM steps").fetchone()["id"]
         whole = rows_since(db, step_id, 0)
         assert len({key for key, _ in whole}) == 96
         ends = sorted(at for _, at in whole)
         for since_at in (ends[0] - 1, ends[len(ends) // 2], ends[-1]):
             assert rows_since(db, step_id, since_at) == [row for row in whole if row[1] > since_at]
-    (step,) = measured(server.result(running))
+    server.api.post(f"campaigns/{running}/cancel").raise_for_status()
+    (step,) = measured(server.result(brief))
     assert step["total"]["iops"] == pytest.approx(100 * step["workers"]["reported"])
 
 

@@ -14,9 +14,6 @@ from iofleet.engine.live.progress import progress_of
 from iofleet.engine.metrics import load_metrics
 from iofleet.errors import ConflictError, InputError, WorkersNotReadyError
 from iofleet.store import campaigns, leases, steps, tokens
-from iofleet.store.database.embedded import embedded_postgres
-from iofleet.store.database.migrate import migrate
-from iofleet.store.database.pool import open_pool
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.messages import (
     PROTOCOL,
@@ -36,9 +33,6 @@ pytestmark = pytest.mark.xdist_group("lifecycle")
 START_AT = 1_800_000_000.0
 READ = "{warmup: 2s, duration: 4s, tests: [{rw: randread}]}"
 SWEEP = "{warmup: 2s, duration: 4s, tests: [{rw: randread, iodepth: [1, 2]}]}"
-STOPPED_CLOCK = """
-    CREATE TABLE clock AS SELECT 0::float8 AS at;
-    CREATE OR REPLACE FUNCTION epoch_now() RETURNS float8 LANGUAGE sql AS 'SELECT at FROM clock'"""
 
 
 class Agent:
@@ -126,21 +120,11 @@ class Cluster:
         return campaigns.get(self.db, campaign_id), steps.steps_of(self.db, campaign_id)
 
 
-@pytest.fixture(scope="module")
-def pool(tmp_path_factory):
-    with embedded_postgres(tmp_path_factory.mktemp("lifecycle") / "postgres") as url:
-        migrate(url)
-        with open_pool(url) as opened:
-            with opened.connection() as db:
-                db.execute(STOPPED_CLOCK)
-            yield opened
-
-
 @pytest.fixture
-def cluster(pool):
-    with pool.connection() as db:
+def cluster(stopped_clock_pool):
+    with stopped_clock_pool.connection() as db:
         db.execute("TRUNCATE campaigns, hosts CASCADE")
-        yield Cluster(pool, db)
+        yield Cluster(stopped_clock_pool, db)
 
 
 def test_a_step_goes_through_its_phases_and_closes_with_the_sum_of_its_workers(cluster):

@@ -12,7 +12,7 @@ import pytest
 
 from iofleet.engine import closing
 from iofleet.engine.rollup import roll_up
-from tests.engine.test_lifecycle import cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import cluster  # noqa: F401
 from tests.support import recorded_steps
 from tests.support.recorded_steps import KINDS, figures_of, series_of
 from tests.support.stored import assert_kept

@@ -21,7 +21,7 @@ from iofleet.store.database.disk_space import DiskSpace
 from iofleet.store.database.pool import open_pool
 from iofleet.store.database.signals import Signals
 from iofleet_agent.contract.messages import Assignment
-from tests.engine.test_lifecycle import READ, SWEEP, Agent, cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import READ, SWEEP, Agent, cluster  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("lifecycle")
 

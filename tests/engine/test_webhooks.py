@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness.product import Server, paced, wait_for
+from harness.product import paced, wait_for
 from iofleet.engine import webhooks as delivery
 from iofleet.store import webhooks
 from tests.support.lab import Lab, scratch_worker
@@ -71,9 +71,9 @@ def test_a_run_on_the_embedded_stack_waits_for_its_call(lab):
     assert lab.iofleet("webhook", "remove", "1", embedded=True).code == 0
 
 
-def test_a_campaigns_end_is_announced_signed_and_retried(tmp_path, stack):
+def test_a_campaigns_end_is_announced_signed_and_retried(template, tmp_path, stack):
     # A webhook hears of every campaign, so on a shared orchestrator it would hear of other tests'.
-    lab = Lab(stack.enter_context(contextlib.closing(Server(tmp_path))), tmp_path, stack)
+    lab = Lab(stack.enter_context(contextlib.closing(template.serve(tmp_path))), tmp_path, stack)
     url, calls = lab.stack.enter_context(receiver(503, 200))
     added = lab.iofleet("webhook", "add", url.replace("//", "//ci:hunter2@"), "--json").json()
     run = run_with_expectation(lab)

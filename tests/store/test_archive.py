@@ -18,7 +18,7 @@ from iofleet.web.archive_check import check_readable
 from tests.support.campaign_pages import finished_campaign, submit, two_workers
 from tests.support.stored import assert_kept
 
-pytestmark = pytest.mark.xdist_group("archive")
+pytestmark = pytest.mark.xdist_group("finished_campaign")
 
 OTHER_ID = "0123456789ab"
 

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
-from harness.product import Server, measured
+from harness.product import measured
 from harness.replay import replayed
 from harness.simulated_fleet import simulated_fleet
 from iofleet.checks.usage import usage_of
@@ -23,10 +23,10 @@ EVERYTHING = Window(0, 4e9)
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def finished(template, tmp_path_factory):
     test = {"name": "mix", "rw": "randrw", "rate_iops": 500}
     spec = {"warmup": "5s", "duration": f"{SECONDS}s", "tests": [test], "allow_writes": True}
-    with contextlib.closing(Server(tmp_path_factory.mktemp("blocks"))) as server:
+    with contextlib.closing(template.serve(tmp_path_factory.mktemp("blocks"))) as server:
         token = server.token("agent")
         with simulated_fleet(server.url, token, "lab", hosts=2, workers=2, drives=3) as fleet:
             with replayed(server, fleet, spec, SECONDS) as campaign_id:

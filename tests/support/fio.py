@@ -12,7 +12,7 @@ import uuid
 import psutil
 import pytest
 
-from harness.product import CHECKOUT, free_port
+from harness.product import CHECKOUT, free_port, marked
 from iofleet_agent.config import Address
 
 # fio's processes leave the session and outlive their parents, but they keep the environment.
@@ -32,6 +32,12 @@ def require(program_or_path):
 def new_fio():
     """The path of fio 3.41."""
     return require(os.environ.get("IOFLEET_TEST_NEW_FIO") or CHECKOUT / ".tools/conda/bin/fio")
+
+
+def use_new_fio(directory, monkeypatch):
+    (directory / "bin").mkdir(exist_ok=True)
+    (directory / "bin/fio").symlink_to(new_fio())
+    monkeypatch.setenv("PATH", f"{directory / 'bin'}:{os.environ['PATH']}")
 
 
 class FioServer:
@@ -56,10 +62,9 @@ class FioServer:
     def processes(self):
         """The listener and all of its living descendants, orphans included, oldest first."""
         found = []
-        for process in psutil.process_iter():
+        for process in marked(MARK, self._mark):
             with contextlib.suppress(psutil.Error, OSError):
-                if process.environ().get(MARK) == self._mark:
-                    found.append((process.create_time(), process.pid, process))
+                found.append((process.create_time(), process.pid, process))
         return [process for _, _, process in sorted(found)]
 
     def kill(self):

@@ -19,7 +19,7 @@ from iofleet.render.fault_bands import bands_of
 from iofleet.store import campaigns, steps
 from iofleet.web.report import report_of
 from iofleet.web.result_view import result_view
-from tests.engine.test_lifecycle import cluster, pool  # noqa: F401
+from tests.engine.test_lifecycle import cluster  # noqa: F401
 from tests.support.acting import action
 from tests.support.campaign_pages import HOSTILE, drawn
 from tests.support.failover import RATE, failing_over
