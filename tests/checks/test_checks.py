@@ -119,6 +119,11 @@ def test_a_check_says_what_it_found(name, model, outcome, text):
     assert (check.outcome, text in check.detail) == (outcome, True), check.detail
 
 
+def test_a_check_lists_all_at_fault_though_its_words_name_only_the_worst():
+    check = named(judged(workers=14, speeds=[0.25] * 6), "balance")
+    assert (check.at_fault, "w6" in check.detail) == ([f"w{n}" for n in range(1, 7)], False)
+
+
 def test_an_honest_step_is_valid():
     summary = judged()
     assert (summary.verdict, tuple(check.name for check in summary.checks)) == (

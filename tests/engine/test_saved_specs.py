@@ -81,6 +81,7 @@ def test_a_schedule_runs_once_within_its_consent_and_shows_what_it_missed(lab, p
     make_due(pool, name, engine.LATEST_S + 60)
     missed = await_runs(lab, 2)
     assert (missed["exit_code"], missed["clusters"], missed["steps"]) == (2, [name], [])
+    assert missed["missed"]
     assert "was missed, since no orchestrator was serving" in missed["error"]
     assert "was missed" in api.get(f"{lab.server.url}/campaigns/{missed['id']}").text
     assert api.post(f"campaigns/{missed['id']}/resume").status_code == 409

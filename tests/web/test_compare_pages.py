@@ -22,7 +22,7 @@ def test_three_campaigns_are_overlaid_and_followed_over_a_tag(lab):
     def drawn(page, kind):
         chart = page.locator(f'[data-chart="{kind}"]').first
         expect(chart.locator(".point").first).to_be_attached()
-        return chart.evaluate("(node) => node.data.map(({ y }) => y)")
+        return chart.evaluate("(node) => node.data.map(({ y }) => y.filter(Boolean))")
 
     with logged_in(lab.server) as visit:
         page = visit.page
@@ -31,7 +31,7 @@ def test_three_campaigns_are_overlaid_and_followed_over_a_tag(lab):
             page.select_option(f"#campaign-{slot}", campaign_id)
         page.get_by_role("button", name="Compare").click()
         assert drawn(page, "overlaidRates") == rates
-        expect(page.locator(".legendtext").first).to_have_text(f"{name} · stack=raw")
+        expect(page.locator(".curve .key a").first).to_have_text(f"{name} · stack=raw")
         expect(page.locator(".comparison")).to_have_count(2)
 
         page.goto("/trend")

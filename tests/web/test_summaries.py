@@ -16,8 +16,8 @@ from harness.product import measured, paced
 from iofleet.model import wording
 from iofleet.model.figures import Figures, due_differs
 from iofleet.model.result import CampaignDocument
+from iofleet.render.highlights import highlights
 from iofleet.render.phrases import DUE_NOTE
-from iofleet.web.result_headline import highlights
 from tests.support.campaign_pages import drawn, submit, two_workers
 from tests.support.result_files import ENDED_AT, fio_result
 

@@ -37,6 +37,7 @@ TAIL_TIMES_P99 = 2
 class _Outlier:
     words: str
     figures: dict[str, float]
+    names: list[str]
     slow: bool = False
 
 
@@ -68,7 +69,8 @@ def check(step: MeasuredStep) -> CheckResult:
     evidence = "; ".join(outlier.words for outlier in found[:3])
     detail = f"Uneven: {evidence}. Compare its drives, path and limits with those of its peers."
     slow = next((outlier.words for outlier in found if outlier.slow), None)
-    return CheckResult("warn", detail, figures, slow and f"in part, a straggler; {slow}")
+    names = [name for outlier in found for name in outlier.names]
+    return CheckResult("warn", detail, figures, slow and f"in part, a straggler; {slow}", names)
 
 
 def _peers(step: MeasuredStep) -> list[list[WorkerLoad]]:
@@ -155,7 +157,8 @@ def _outliers(iops: Mapping[str, float], noun: str, least: float) -> Iterator[_O
         words = f"{name} did {wording.iops(iops[name])} IOPS, {pct(ratio)} of its peers' median"
         if odd[1:]:
             words += f" (also {listing((other for _, other in odd[1:]), 3)})"
-        yield _Outlier(words, {f"outlier_{noun}_pct": 100 * ratio}, slow=bool(slow))
+        names = [each for _, each in odd]
+        yield _Outlier(words, {f"outlier_{noun}_pct": 100 * ratio}, names, slow=bool(slow))
 
 
 def _counts(loads: Iterable[WorkerLoad]) -> histograms.Counts:
@@ -185,4 +188,4 @@ def _tail(owners: Mapping[str, Sequence[WorkerLoad]]) -> list[_Outlier]:
         f"{name} has {pct(share)} of the slowest 1% of I/Os, with a p99 of "
         f"{wording.latency(own_us)} against {wording.latency(others_us)}"
     )
-    return [_Outlier(words, {"tail_pct": 100 * share})]
+    return [_Outlier(words, {"tail_pct": 100 * share}, [name])]

@@ -21,10 +21,17 @@ class CheckResult:
     figures: dict[str, float] = field(default_factory=dict)
     # What it shows to have limited the step, as a phrase that follows "Likely limit:".
     limit: str | None = None
+    at_fault: Sequence[str] = ()
 
     def named(self, name: str) -> Check:
         figures = {key: round(float(value), 3) for key, value in self.figures.items()}
-        return Check(name, self.outcome, self.detail, figures=figures)
+        return Check(
+            name,
+            self.outcome,
+            self.detail,
+            figures=figures,
+            at_fault=list(dict.fromkeys(self.at_fault)),
+        )
 
 
 def skipped(why: str) -> CheckResult:

@@ -57,7 +57,7 @@ def of_conclusion(step: Conclusion) -> CheckResult:
     figures: dict[str, float] = {"expected": workers.expected, "reported": workers.reported}
     if workers.missing:
         missing = f"missing: {listing(workers.missing)}. See the step's error, and run it again."
-        return CheckResult("fail", f"{reported}; {missing}", figures)
+        return CheckResult("fail", f"{reported}; {missing}", figures, at_fault=workers.missing)
     if errors := step.summary.errors:
         detail = f"{reported}, but {wording.count(errors, 'I/O')} failed without a fault."
         return CheckResult("fail", f"{detail} Check the targets and the kernel logs.", figures)
@@ -77,6 +77,7 @@ def of_conclusion(step: Conclusion) -> CheckResult:
             "had not answered when the step ended. The latencies lack the I/Os that were stuck. "
             "Look for the cause in the logs of the storage.",
             figures | {"longest_pause_s": pause_s},
+            at_fault=stalled,
         )
     if pause_s >= PAUSE_S:
         paused = max(step.breakdown.workers, key=lambda worker: worker.longest_pause_s or 0.0)
@@ -85,5 +86,10 @@ def of_conclusion(step: Conclusion) -> CheckResult:
             f"{reported}, but {paused.worker} paused for {pause_s:.1f} s, which is in the "
             "figures. Look for the cause in the logs of its host and of the storage.",
             figures | {"longest_pause_s": pause_s},
+            at_fault=[
+                each.worker
+                for each in step.breakdown.workers
+                if (each.longest_pause_s or 0.0) >= PAUSE_S
+            ],
         )
     return CheckResult("pass", f"{reported}.", figures)

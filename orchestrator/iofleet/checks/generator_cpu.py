@@ -30,27 +30,41 @@ def check(step: MeasuredStep) -> CheckResult:
         figures["host_busy_pct"] = 100 * max(cpu.busy for _, cpu in hosts)
         figures["host_steal_pct"] = 100 * max(cpu.steal for _, cpu in hosts)
 
-    def warning(evidence: str, advice: str, limit: str = "the load generator's CPU") -> CheckResult:
+    def warning(
+        evidence: str, advice: str, names: list[str], limit: str = "the load generator's CPU"
+    ) -> CheckResult:
         detail = f"The CPU may have been the limit: {evidence}. {advice}."
-        return CheckResult("warn", detail, figures, f"{limit}; {evidence}")
+        return CheckResult("warn", detail, figures, f"{limit}; {evidence}", names)
 
     if share >= BUSY:
-        return warning(used, fix)
+        return warning(
+            used, fix, [e.label for e in step.loads if e.busy_cpus / _own_cpus(e) >= BUSY]
+        )
     if robbed := sorted((-cpu.steal, name) for name, cpu in hosts if cpu.steal >= STEAL):
         return warning(
             f"the hypervisor took {pct(-robbed[0][0])} of the CPU time of {robbed[0][1]}"
             f"{and_others(robbed, 'host')}",
             "Give it dedicated CPUs",
+            [name for _, name in robbed],
         )
     hosts.sort(key=lambda host: -host[1].busy)
     if full := [(name, cpu) for name, cpu in hosts if cpu.busy + cpu.steal >= BUSY]:
         name, cpu = full[0]
         busy = f"{name}{and_others(full, 'host')} was {pct(cpu.busy + cpu.steal)} busy"
-        return warning(busy, "Spread the load over more hosts", "the CPU of the workers' hosts")
+        return warning(
+            busy,
+            "Spread the load over more hosts",
+            [each for each, _ in full],
+            "the CPU of the workers' hosts",
+        )
     most, name = max(((cpu.most_steal, name) for name, cpu in hosts), default=(0.0, ""))
     if most >= STEAL_OF_ONE:
         evidence = f"the hypervisor took {pct(most)} of the time of a CPU of {name}"
-        return warning(evidence, "Give it dedicated CPUs")
+        return warning(
+            evidence,
+            "Give it dedicated CPUs",
+            [each for each, cpu in hosts if cpu.most_steal >= STEAL_OF_ONE],
+        )
     busiest = f"; the busiest host was {pct(hosts[0][1].busy)} busy" if hosts else ""
     return CheckResult("pass", f"At most, {used}{busiest}.", figures)
 
@@ -58,9 +72,7 @@ def check(step: MeasuredStep) -> CheckResult:
 def fio_shares(step: MeasuredStep) -> Iterator[tuple[float, str, str]]:
     """Of each allowance of CPU: the share that fio used, that in words, and how to raise it."""
     for load in step.loads:
-        # A job is one thread.
-        jobs = max(load.jobs, 1)
-        cpus = min(jobs, len(load.pinned) or load.facts.cpus or jobs)
+        jobs, cpus = max(load.jobs, 1), _own_cpus(load)
         more_jobs = cpus == jobs and load.facts.cpus != jobs
         fix = (
             "Raise `numjobs`, or add workers" if more_jobs else "Give it more CPUs, or add workers"
@@ -78,6 +90,12 @@ def fio_shares(step: MeasuredStep) -> Iterator[tuple[float, str, str]]:
             if pinned and len(own) > 1:
                 share = sum(load.busy_cpus for load in own) / len(pinned)
                 yield share, _together(own, share, len(pinned)), "Pin them to different CPUs"
+
+
+def _own_cpus(load: WorkerLoad) -> int:
+    """A job is one thread."""
+    jobs = max(load.jobs, 1)
+    return min(jobs, len(load.pinned) or load.facts.cpus or jobs)
 
 
 def _together(loads: Sequence[WorkerLoad], share: float, cpus: int) -> str:

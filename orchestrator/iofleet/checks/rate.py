@@ -42,6 +42,7 @@ def check(step: MeasuredStep) -> CheckResult:
             f"some {rate.max_lag_s:.1f} s after. Go by the latency from the due time; fio's own "
             "leaves that wait out.",
             figures,
+            at_fault=behind,
         )
     reached = f"the rate that was asked for, which was reached at {wording.iops(got)} IOPS"
     all_paced = all(load.label in paced for load in step.loads)
@@ -62,12 +63,14 @@ def _missed(
     detail: str, figures: dict[str, float], misses: dict[str, float], workers: int, pause_s: float
 ) -> CheckResult:
     name = max(misses, key=lambda name: abs(misses[name]))
+    # Where all of them miss it, none stands out.
+    names = list(misses) if len(misses) < workers else []
     if workers > 1:
         detail += f"; {name} did {pct(1 - misses[name])} of its rate"
         detail += and_others(list(misses), "worker")
     if misses[name] < 0:
         advice = "It made up for I/Os that were due in the warm-up; raise `warmup`."
-        return CheckResult("warn", f"{detail}. {advice}", figures)
+        return CheckResult("warn", f"{detail}. {advice}", figures, at_fault=names)
     lag_s = figures["max_lag_s"]
     advice = f"It fell {lag_s:.1f} s behind, which the latency from the due time shows. " + (
         f"A stall of {pause_s:.1f} s caused that; look for it in the logs of the storage."
@@ -75,4 +78,4 @@ def _missed(
         else "Lower the rate or, if the storage can do more, raise iodepth or numjobs."
     )
     limit = f"whatever kept the load from its rate ({detail[0].lower()}{detail[1:]})"
-    return CheckResult("warn", f"{detail}. {advice}", figures, limit)
+    return CheckResult("warn", f"{detail}. {advice}", figures, limit, names)

@@ -60,6 +60,8 @@ def _verdict(step: StepDocument) -> Text:
 
 def show_campaign(campaign: CampaignDocument) -> None:
     show(f"{campaign.name} · {campaign.id} · {campaign.status}", "bold")
+    if campaign.baselines:
+        show(f"baseline: {', '.join(campaign.baselines)}")
     if campaign.imported:
         show(phrases.origin(campaign.imported))
     steps = campaign.steps
@@ -76,7 +78,7 @@ def show_campaign(campaign: CampaignDocument) -> None:
         _show_faults(step, f"#{step.number} ")
     if any(due) or any(f.during and f.during.due_latency_us for s in steps for f in s.faults):
         show(f"\n{phrases.DUE_NOTE}", "dim")
-    if said := scopes.sentences(campaign.loads):
+    if said := scopes.sentences(campaign.last_attempts):
         show("\n" + "\n".join(said))
     _show_checks([step for step in steps if step.status == "completed"])
     _show_limits(campaign)
@@ -126,7 +128,7 @@ def _show_checks(steps: list[StepDocument]) -> None:
     groups = [group for group in findings.grouped(steps) if group.check.notable]
     if groups:
         show("\nChecks that did not pass (`iofleet show ID --step N` has them all)", "bold")
-    for group in groups:
+    for group in (case for each in groups for case in each.cases):
         where = f" in {wording.step_numbers(group.numbers)}"
         _show_check(group.check, where if group.alike else f"{where}; in #{group.numbers[0]}")
 

@@ -85,22 +85,30 @@ def show_campaigns(campaigns: list[JsonObject]) -> None:
         show("No campaigns yet; start one with `iofleet run`.")
         return
     show_table(
-        ("id", "name", "status", "verdict", "cluster", "created", "tags"),
+        ("id", "name", "status", "gate", "verdict", "result", "cluster", "created", "tags"),
         (
             [
                 c["id"],
-                c["name"],
-                marked("interrupted" if c["interrupted"] else c["status"]),
+                c["name"] + "".join(f" (baseline {name})" for name in c.get("baselines", [])),
+                _state(c),
+                marked(c.get("gate") or wording.NOTHING),
                 scopes.judged(c["verdict"], c.get("scope")) or wording.NOTHING,
+                "{title} {value}".format(**c["headline"]) if c.get("headline") else wording.NOTHING,
                 "(imported)" if c["imported"] else ", ".join(c["clusters"]),
                 _local(c["created_at"]),
-                " ".join(f"{key}={value[:16]}" for key, value in c["tags"].items()),
+                " ".join(f"{key}={value[:24]}" for key, value in c["tags"].items()),
             ]
             for c in campaigns
         ),
+        ("cluster", "result"),
     )
     if any(campaign["interrupted"] for campaign in campaigns):
         show("An interrupted campaign goes on under `iofleet resume ID` or `iofleet serve`.")
+
+
+def _state(campaign: JsonObject) -> Text:
+    telling = (word for word in ("interrupted", "missed", "refused") if campaign.get(word))
+    return marked(next(telling, campaign["status"]))
 
 
 def show_saved_specs(specs: list[JsonObject]) -> None:
@@ -123,7 +131,7 @@ def _schedule(saved: JsonObject) -> str:
 def _latest_run(runs: list[JsonObject]) -> list[str | Text]:
     if not runs:
         return ["", ""]
-    return [runs[0]["id"], marked("refused" if runs[0]["refused"] else runs[0]["status"])]
+    return [runs[0]["id"], _state(runs[0])]
 
 
 def show_saved_spec(saved: JsonObject) -> None:

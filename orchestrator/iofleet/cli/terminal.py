@@ -16,7 +16,8 @@ from rich.text import Text
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES = {
     **dict.fromkeys(("valid", "pass", "completed", "ready"), "green"),
-    **dict.fromkeys(("suspect", "warn", "inconclusive", "cancelled", "interrupted"), "yellow"),
+    **dict.fromkeys(("suspect", "warn", "inconclusive", "cancelled"), "yellow"),
+    **dict.fromkeys(("interrupted", "missed"), "yellow"),
     **dict.fromkeys(("invalid", "fail", "failed", "refused", "incomplete", "offline"), "red"),
 }
 

@@ -44,6 +44,14 @@ def differences(
     ]
 
 
+def tag_differences(base: Campaign, new: Campaign) -> list[Difference]:
+    return [
+        Difference(what=f"tag {key}", base=base.tags.get(key), new=new.tags.get(key))
+        for key in sorted(base.tags | new.tags)
+        if base.tags.get(key) != new.tags.get(key)
+    ]
+
+
 def load_differences(base: Sequence[Subject], new: Sequence[Subject]) -> list[Difference]:
     """Where an import's loads are only like the other campaign's."""
     pairs = [(old, subject) for subject in new if (old := counterpart(subject, base))]

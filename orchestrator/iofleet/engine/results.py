@@ -22,7 +22,7 @@ from iofleet.model.result import (
 from iofleet.model.step import Step
 from iofleet.model.summary import Attendance, Summary, Verdict
 from iofleet.planning.curves import curves_of
-from iofleet.store import actions, assignments, campaigns, recordings
+from iofleet.store import actions, assignments, baselines, campaigns, recordings
 from iofleet.store import steps as step_store
 from iofleet.store.campaigns import stored_comparison
 from iofleet.store.database.pool import Connection
@@ -37,6 +37,7 @@ def campaign_document(db: Connection, campaign_id: str, *, detail: bool = True) 
     document = CampaignDocument(
         **vars(campaign),
         steps=[step_document(db, step) for step in steps],
+        baselines=baselines.names_of(db, campaign_id),
         curves=curves,
         events=[EventDocument(**vars(event)) for event in campaigns.events_of(db, campaign_id)],
         environment=environment,

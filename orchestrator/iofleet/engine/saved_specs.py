@@ -131,7 +131,8 @@ def start_due(pool: Pool, saved: SavedSpec) -> None:
         now_at, running = now(db), saved_specs.is_running(db, saved.name)
     run, next_at = f"its run of {schedule.wall_clock(due_at)}", schedule.next_after(now_at)
     outcome: Admitted | str
-    if due_at < now_at - LATEST_S:
+    late = due_at < now_at - LATEST_S
+    if late:
         # A later time may still be met.
         next_at = schedule.next_after(now_at - LATEST_S)
         several = schedule.next_after(due_at) < next_at
@@ -153,7 +154,7 @@ def start_due(pool: Pool, saved: SavedSpec) -> None:
         if isinstance(outcome, Admitted):
             _queue(db, saved, outcome, receipt)
         else:
-            _record_refusal(db, saved, outcome, receipt)
+            _record_refusal(db, saved, outcome, receipt, missed=late or running)
 
 
 def _admitted(pool: Pool, saved: SavedSpec) -> Admitted:
@@ -174,7 +175,7 @@ def _queue(db: Connection, saved: SavedSpec, admitted: Admitted, receipt: campai
 
 
 def _record_refusal(
-    db: Connection, saved: SavedSpec, reason: str, receipt: campaigns.Receipt
+    db: Connection, saved: SavedSpec, reason: str, receipt: campaigns.Receipt, *, missed: bool
 ) -> None:
     try:
         spec = replace(spec_of(saved, saved.name), baseline=None)
@@ -182,4 +183,6 @@ def _record_refusal(
         spec = Spec(saved.name, [])
     campaign_id = _queue(db, saved, Admitted(spec, [], []), receipt)
     campaigns.set_clusters(db, campaign_id, saved.clusters)
+    if missed:
+        saved_specs.mark_missed(db, campaign_id)
     end_campaign(db, campaign_id, "failed", reason, refused=True)

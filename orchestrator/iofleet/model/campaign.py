@@ -41,6 +41,7 @@ class Campaign:
     tags: dict[str, str]
     baseline_id: str | None
     imported: Imported | None
+    missed: bool = False
 
 
 @dataclass(frozen=True)

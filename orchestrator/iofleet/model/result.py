@@ -275,6 +275,15 @@ class CampaignHeading(BaseModel):
     finished_at: Time | None
     tags: dict[str, str]
     imported: Imported | None = Field(description="Null for a campaign that iofleet ran.")
+    missed: bool = Field(
+        default=False, description="A scheduled run that was never tried. It is `refused` too."
+    )
+    baselines: list[str] = Field(default=[], description="The names that it has as a baseline.")
+
+    @property
+    def state(self) -> str:
+        """Its status, in the most telling word."""
+        return "missed" if self.missed else "refused" if self.refused else self.status
 
 
 class CampaignDocument(CampaignHeading):
@@ -301,19 +310,25 @@ class CampaignDocument(CampaignHeading):
     def singles(self) -> list[StepDocument]:
         """The loads that are on no curve."""
         on_curves = {i for curve in self.curves for point in curve.points for i in point.step_ids}
-        return [step for step in self.loads if step.id not in on_curves]
+        return [step for step in self.last_attempts if step.id not in on_curves]
+
+    @property
+    def replacements(self) -> dict[str, StepDocument]:
+        """For the id of each step that was stopped and tried again, its next attempt."""
+        found: dict[str, StepDocument] = {}
+        later: dict[str, StepDocument] = {}
+        for step in reversed(self.steps):
+            key = repr((step.kind, step.test, step.repeat, step.params))
+            if step.status != "completed" and key in later and later[key].attempt > step.attempt:
+                found[step.id] = later[key]
+            later[key] = step
+        return found
 
     @property
     def last_attempts(self) -> list[StepDocument]:
         """The loads, without those that a later attempt stands in for."""
-
-        def key(step: StepDocument, attempt: int) -> str:
-            return repr((step.kind, step.test, step.repeat, step.params, attempt))
-
-        retried = {key(step, step.attempt - 1) for step in self.steps}
-        return [
-            s for s in self.loads if s.status == "completed" or key(s, s.attempt) not in retried
-        ]
+        replaced = self.replacements
+        return [step for step in self.loads if step.id not in replaced]
 
     def runs(self, point: Point) -> list[StepDocument]:
         """The steps that a point's figures are of: a confirmation outranks the probe before it."""

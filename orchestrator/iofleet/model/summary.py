@@ -122,6 +122,8 @@ class Check:
     waived: str | None = None
     # The numbers in `detail`, with their units in their names.
     figures: dict[str, float] = field(default_factory=dict)
+    # The workers, hosts, drives or targets that it singles out. `detail` may name only the worst.
+    at_fault: list[str] = field(default_factory=list)
 
     @property
     def notable(self) -> bool:

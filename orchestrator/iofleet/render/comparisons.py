@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iofleet.compare.outcome import Case
 from iofleet.model import wording
-from iofleet.model.comparison import Comparison, Difference, StepComparison
+from iofleet.model.comparison import Change, Comparison, Difference, StepComparison
 from iofleet.model.result import CampaignDocument, Expectation, Gate, StepDocument
 from iofleet.render import faults, findings, scopes, speeds
 from iofleet.render.phrases import DUE_NOTE, step_label
@@ -46,6 +46,20 @@ def change_rows(steps: Sequence[StepComparison]) -> list[list[str]]:
 
 def difference_rows(differences: Sequence[Difference]) -> list[list[str]]:
     return [[cell or wording.NOTHING for cell in (d.what, d.base, d.new)] for d in differences]
+
+
+def pooled_latency(
+    change: Change, step_ids: Sequence[str], campaign: CampaignDocument | None, value: float
+) -> str | None:
+    """The latency that a result has for these runs, unless it reads like `value`, their mean."""
+    if campaign is None or not step_ids[1:] or (change.group, change.direction) != (None, "total"):
+        return None
+    points = (point for curve in campaign.curves for point in curve.points)
+    point = next((each for each in points if step_ids[0] in each.step_ids), None)
+    pooled_us = point and (point.due_latency_us or point.latency_us).get(change.metric)
+    if not pooled_us or wording.latency(pooled_us) == wording.latency(value):
+        return None
+    return wording.latency(pooled_us)
 
 
 def notes(comparison: Comparison) -> list[str]:

@@ -33,7 +33,7 @@ def of_campaign(campaign: CampaignDocument, outcome: ResultOutcome) -> str:
     ]
     blocks += [_table(("step", "fault", *faults.FIGURE_HEADINGS), felt)] if felt else []
     blocks.append(_items(m.sentence for step in steps for m in faults.mishaps(step.actions)))
-    checks = [group.check for group in findings.grouped(campaign.last_attempts)]
+    checks = [c.check for group in findings.grouped(campaign.last_attempts) for c in group.cases]
     blocks.append(
         _items(f"{c.outcome}, {c.name}: {findings.detail(c)}" for c in checks if c.notable)
     )

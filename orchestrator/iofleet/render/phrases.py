@@ -164,6 +164,19 @@ def point_load(curve: Curve, point: Point) -> str:
     return f"{x} at {point.total_iops:,}/s" if point.total_iops else x
 
 
+def unanswered(curve: Curve, runs: Sequence[StepDocument]) -> str | None:
+    """Of a search that has not ended. `runs` are its steps."""
+    if curve.latency_limit is None or curve.answer:
+        return None
+    limit = " and ".join(f"{name} ≤ {latency(us)}" for name, us in curve.latency_limit.items())
+    probes = sum(step.kind == "probe" for step in runs)
+    return (
+        f"No answer yet: the search for the most IOPS within {limit} got as far as "
+        f"{count(probes, 'probe')} and {count(len(runs) - probes, 'full run')}. None of these "
+        "points is its result."
+    )
+
+
 def curve_extras(curve: Curve) -> dict[str, list[str]]:
     """The columns that only some curves have, with a cell for each point."""
     points, by_target = curve.points, curve.axis == "target_count"
@@ -201,14 +214,18 @@ def settling(found: Settling, warmup_s: float | None) -> str:
 def event(impact: Impact) -> str:
     if impact.is_fault:
         return faults.sentence(impact)
-    heading = f'"{impact.text}" at {impact.offset_s:z.0f} s'
+    return f'"{impact.text}" at {impact.offset_s:z.0f} s: {effect(impact)}'
+
+
+def effect(impact: Impact) -> str:
+    """Of an event that was posted."""
     if impact.dip_pct is None:
-        return f"{heading}: too near a start, an end or another event to measure"
+        return "too near a start, an end or another event to measure"
     pause = metric("longest_pause", impact.longest_pause_s or 0)
     recovery_s = impact.recovery_s
     recovery = "not recovered" if recovery_s is None else f"recovered after {recovery_s:.0f} s"
     return (
-        f"{heading}: IOPS dipped by {impact.dip_pct:.0f}%, from {iops(impact.baseline_iops)} "
+        f"IOPS dipped by {impact.dip_pct:.0f}%, from {iops(impact.baseline_iops)} "
         f"to {iops(impact.lowest_iops)}; longest pause: {pause}"
         + (f"; {recovery}" if recovery_s != 0 else "")
     )

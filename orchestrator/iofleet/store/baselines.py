@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from iofleet.errors import InputError, NotFoundError
 from iofleet.model.values import Time
-from iofleet.store.database.pool import Connection, insert, one
+from iofleet.store.database.pool import Connection, column, insert, one
 
 
 class Baseline(BaseModel):
@@ -24,6 +24,11 @@ def list_baselines(db: Connection) -> list[Baseline]:
         """
     )
     return [Baseline(**row) for row in rows]
+
+
+def names_of(db: Connection, campaign_id: str) -> list[str]:
+    query = "SELECT name FROM baselines WHERE campaign_id = %s ORDER BY name"
+    return column(db, query, campaign_id)
 
 
 def remove_baseline(db: Connection, name: str) -> None:

@@ -76,6 +76,10 @@ def add_run(db: Connection, saved: SavedSpec, campaign_id: str) -> None:
     update(db, "campaigns", campaign_id, saved_spec=saved.name)
 
 
+def mark_missed(db: Connection, campaign_id: str) -> None:
+    update(db, "campaigns", campaign_id, missed=True)
+
+
 def is_running(db: Connection, name: str) -> bool:
     query = "SELECT FROM campaigns WHERE saved_spec = %s AND status IN ('queued', 'running')"
     return exists(db, query, name)

@@ -10,10 +10,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from iofleet.api.context import VIEWER, Name, Services
+from iofleet.engine.history import list_campaigns
 from iofleet.engine.live.feed import status_of
 from iofleet.engine.live.progress import progress_of
 from iofleet.engine.results import campaign_document
-from iofleet.engine.trend import trend_of
+from iofleet.engine.trend import Trend, trend_of
 from iofleet.model.campaign import ACTIVE, CampaignStatus
 from iofleet.model.values import PRINTABLE
 from iofleet.store import campaigns, listing
@@ -49,7 +50,7 @@ def history(
         last = max(1, math.ceil(total / PAGE_SIZE))
         number = min(number, last)
         offset = (number - 1) * PAGE_SIZE
-        campaigns = listing.campaign_listings(db, wanted, PAGE_SIZE, offset, services.since_at)
+        campaigns = list_campaigns(db, wanted, PAGE_SIZE, offset, services.since_at)
 
     def link(to: int) -> str | None:
         query = {"search": search, "status": status, "page": to}
@@ -78,11 +79,29 @@ def trend_page(
         names = listing.names_and_tags(db)
         name = name or next(iter(names), "")
         tags = names.get(name, [])
-        if tag is None:
-            tag = "commit" if "commit" in tags else next(iter(tags), None)
-        tag = tag if tag in tags else None
-        trend = trend_of(db, name, tag, TREND_CAMPAIGNS).model_dump(mode="json")
-    return page(request, "trend.html", names=names, name=name, tags=tags, tag=tag, trend=trend)
+        trend = trend_of(db, name, tag if tag in tags else None, TREND_CAMPAIGNS)
+    tag = _telling_tag(trend) if tag is None else tag if tag in tags else None
+    for each in trend.campaigns:
+        each.value = each.tags.get(tag or "")
+    return page(
+        request,
+        "trend.html",
+        names=names,
+        name=name,
+        tags=tags,
+        tag=tag,
+        trend=trend,
+        drawn=trend.model_dump(mode="json"),
+    )
+
+
+def _telling_tag(trend: Trend) -> str | None:
+    """One that leaves no campaign out, and tells the most of them apart."""
+    tags = [each.tags for each in trend.campaigns]
+    shared = [key for key in (tags[0] if tags else ()) if all(key in own for own in tags)]
+    values = {key: len({own[key] for own in tags}) for key in shared}
+    telling = [key for key in shared if values[key] > 1 or len(tags) == 1]
+    return max(telling, key=lambda key: (key == "commit", values[key]), default=None)
 
 
 @router.get("/campaigns/{campaign_id}")
@@ -114,8 +133,9 @@ def campaign_page(campaign_id: Name, request: Request, services: Services) -> Re
 @router.get("/campaigns/{campaign_id}/steps")
 def finished_steps(campaign_id: Name, request: Request, services: Services) -> Response:
     with services.pool.connection() as db:
-        steps = campaign_document(db, campaign_id, detail=False).steps
-    finished = [step for step in reversed(steps) if step.status != "running"]
+        campaign = campaign_document(db, campaign_id, detail=False)
+    replaced = campaign.replacements
+    finished = [s for s in campaign.steps[::-1] if s.status != "running" and s.id not in replaced]
     return page(request, "campaign/finished.html", steps=finished)
 
 

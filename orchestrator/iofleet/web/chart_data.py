@@ -12,7 +12,7 @@ from iofleet.engine.series import StepSeries, columns, spans
 from iofleet.model import wording
 from iofleet.model.actions import ActionRun
 from iofleet.model.figures import due_differs
-from iofleet.model.result import Curve
+from iofleet.model.result import CampaignDocument, Curve
 from iofleet.model.spec import plain
 from iofleet.model.step import Step
 from iofleet.model.values import JsonObject
@@ -71,7 +71,7 @@ def step_distributions(step: Step) -> list[JsonObject]:
     return lines
 
 
-def curve(found: Curve) -> JsonObject:
+def curve(found: Curve, campaign: CampaignDocument) -> JsonObject:
     points = [
         point.model_dump(
             include={"x", "iops", "bytes_per_s", "latency_us", "linear_pct", "verdict"}
@@ -81,6 +81,9 @@ def curve(found: Curve) -> JsonObject:
             "label": phrases.point_load(found, point),
             "margin": point.iops_margin,
             "due_latency_us": point.total.differing_due_us(),
+            "probe": campaign.runs(point)[0].kind == "probe",
+            "repeats": point.repeats,
+            "step": campaign.runs(point)[0].number,
             "held": point.total_iops is not None,
             "marks": [mark for mark in phrases.marks(found, point) if mark != "over the limit"],
         }

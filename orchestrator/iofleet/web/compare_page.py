@@ -24,7 +24,7 @@ def compare_page(
     wanted = dict.fromkeys(filter(None, campaign or []))
     with services.pool.connection() as db:
         view = compare_view(db, [resolve(db, each, gated=False) for each in wanted])
-        recent = listing.campaign_listings(db, listing.Filter("completed"), _OFFERED, 0, 0.0)
+        recent = listing.choices(db, _OFFERED)
     offered = {each.id: each for each in (*recent, *view.campaigns)}
     return page(
         request,

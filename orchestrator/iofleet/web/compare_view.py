@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from iofleet.engine.comparing import compare
 from iofleet.engine.results import campaign_document
@@ -12,7 +13,8 @@ from iofleet.model import wording
 from iofleet.model.campaign import Campaign
 from iofleet.model.comparison import Comparison
 from iofleet.model.figures import due_differs
-from iofleet.model.result import CampaignDocument, Point, StepDocument
+from iofleet.model.grouping import grouped
+from iofleet.model.result import CampaignDocument, Curve, Point, StepDocument
 from iofleet.model.values import JsonObject
 from iofleet.render import phrases, speeds
 from iofleet.store.database.pool import Connection
@@ -46,21 +48,39 @@ def compare_view(db: Connection, chosen: Sequence[Campaign]) -> CompareView:
 
 def _overlays(campaigns: Sequence[CampaignDocument], names: Sequence[str]) -> list[JsonObject]:
     """Curves share a chart if they have the same axis and the same load at each point of it."""
-    overlays: dict[tuple[str, str], JsonObject] = {}
-    for colour, (campaign, name) in enumerate(zip(campaigns, names, strict=True)):
-        for curve in campaign.curves:
-            if len(curve.points) > 1:
-                axis, first = curve.axis, campaign.by_id[curve.points[0].step_ids[0]].params
-                shared = {key: value for key, value in first.items() if key != axis}
-                load = wording.load(shared) if "rw" in shared else phrases.curve_title(curve)
-                overlay = overlays.setdefault(
-                    (axis, load), {"axis": axis, "load": load, "lines": [], "due": False}
-                )
-                overlay["due"] |= any(due_differs(point.total) for point in curve.points)
-                taken = any(line["colour"] == colour for line in overlay["lines"])
-                label = f"{name} · {phrases.curve_title(curve)}" if taken else name
-                overlay["lines"].append(chart_data.curve(curve) | {"name": label, "colour": colour})
-    return list(overlays.values())
+    found = [(n, curve) for n, own in enumerate(campaigns) for curve in own.curves]
+    drawn = [(n, curve) for n, curve in found if curve.points[1:]]
+    overlays = []
+    for (axis, load), own in grouped(drawn, lambda f: _chart_of(campaigns[f[0]], f[1])).items():
+        owners = [n for n, _ in own]
+        # A campaign's first line has the same style on every chart. Its others take spare ones.
+        spare = (style for style in count() if style not in owners)
+        lines = [
+            chart_data.curve(curve, campaigns[n])
+            | {
+                "name": names[n] + f" · {phrases.curve_title(curve)}" * (owners.count(n) > 1),
+                "style": next(spare) if n in owners[:index] else n,
+                "campaign": campaigns[n].id,
+            }
+            for index, (n, curve) in enumerate(own)
+        ]
+        points = [point for _, curve in own for point in curve.points]
+        overlays.append(
+            {
+                "axis": axis,
+                "load": load,
+                "lines": lines,
+                "due": any(due_differs(point.total) for point in points),
+                "pooled": any(point.repeats > 1 for point in points),
+            }
+        )
+    return overlays
+
+
+def _chart_of(campaign: CampaignDocument, curve: Curve) -> tuple[str, str]:
+    first = campaign.by_id[curve.points[0].step_ids[0]].params
+    shared = {key: value for key, value in first.items() if key != curve.axis}
+    return curve.axis, wording.load(shared) if "rw" in shared else phrases.curve_title(curve)
 
 
 def _singles(campaigns: Sequence[CampaignDocument]) -> dict[str, list[_Cell | None]]:

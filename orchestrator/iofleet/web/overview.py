@@ -11,8 +11,8 @@ from iofleet.model.result import CampaignDocument, Environment, StepDocument
 from iofleet.model.spec import Spec
 from iofleet.model.summary import VERDICTS, worst_verdict
 from iofleet.render import findings, phrases, scopes, speeds
+from iofleet.render.highlights import Highlight, highlights
 from iofleet.web.overview_facts import Facts, conditions_of, system_of
-from iofleet.web.result_headline import Highlight, highlights
 
 _MOST_REASONS = 2
 _GATES = {"pass": "It passed its gate", "fail": "It failed its gate"}
@@ -53,6 +53,9 @@ def _figures(campaign: CampaignDocument) -> Iterator[str]:
         searched = (c for c in campaign.curves if c.test == answer.steps[0].test and c.answer)
         of_it = (c for c in searched if any(answer.steps[0].id in p.step_ids for p in c.points))
         yield f"With {_load(answer)}: {next(of_it).answer}"
+    for curve in campaign.curves:
+        if curve.latency_limit and not curve.answer:
+            yield f"The search of {phrases.curve_title(curve)} has no answer yet."
     most, widest = best.get("iops"), best.get("bytes_per_s")
     quoted = [step for each in best.values() for step in each.steps]
     what = "The volume" if any(step.scope == "volume" for step in quoted) else "The storage"
@@ -62,7 +65,7 @@ def _figures(campaign: CampaignDocument) -> Iterator[str]:
             f"{widest.value} with {_load(widest)}."
         )
     elif most:
-        bound = "up to " if len(campaign.loads) > len(most.steps) else ""
+        bound = "up to " if len(campaign.last_attempts) > len(most.steps) else ""
         moved = f" ({widest.value})" if widest else ""
         yield f"{what} delivered {bound}{most.value} IOPS{moved} with {_load(most)}."
     if tail := best.get("p99"):

@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from iofleet.compare import change_points
 from iofleet.compare.outcome import campaign_outcome
 from iofleet.model import wording
 from iofleet.model.campaign import Campaign
@@ -78,6 +79,7 @@ templates.globals.update(
     scopes=scopes,
     speeds=speeds,
     chart_data=chart_data,
+    change_points=change_points,
     campaign_outcome=campaign_outcome,
     version=VERSION,
     dashboard_path=_dashboard_path,

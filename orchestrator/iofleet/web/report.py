@@ -21,7 +21,7 @@ from iofleet.web.result_view import ResultView, result_view, step_view
 # How many steps get charts and a table of workers, which for 96 workers come to 0.2 MB a step.
 MOST_IN_FULL = 24
 # Each after those that it imports: a file has no others to import from, so they become one.
-_MODULES = ("chart_kit.js", "fault_bands.js", "charts.js", "printing.js")
+_MODULES = ("chart_keys.js", "chart_kit.js", "fault_bands.js", "charts.js", "printing.js")
 _STYLES = ("app.css", "result.css", "report.css")
 
 
@@ -58,7 +58,7 @@ def _of_one(pool: Pool, campaign: Campaign) -> str:
         overview=overview,
         details=details,
         in_full=in_full,
-        abridged=len(view.campaign.loads) > MOST_IN_FULL,
+        abridged=len(view.campaign.last_attempts) > MOST_IN_FULL,
     )
 
 
@@ -88,7 +88,7 @@ def _file(template: str, module: str, **context: object) -> str:
 
 
 def _in_full(view: ResultView) -> set[str]:
-    loads = view.campaign.loads
+    loads = view.campaign.last_attempts
     unfinished = [step for step in loads if step.status != "completed"]
     chosen = loads if len(loads) <= MOST_IN_FULL else [*unfinished, *view.notable]
     return set(list(dict.fromkeys(step.id for step in chosen))[:MOST_IN_FULL])

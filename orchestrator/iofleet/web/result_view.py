@@ -19,11 +19,12 @@ from iofleet.model.step import Step
 from iofleet.model.summary import VERDICTS
 from iofleet.model.values import JsonObject
 from iofleet.render import findings
-from iofleet.store import actions, assignments, campaigns, steps
+from iofleet.render.highlights import Highlight, highlights
+from iofleet.store import actions, assignments, baselines, campaigns, steps
 from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
 from iofleet.web import chart_data, fault_view, result_environment
-from iofleet.web.result_headline import Highlight, highlights
+from iofleet.web.event_view import EventRow, event_rows
 from iofleet_agent.contract.messages import Outcome
 
 # More lines than this can't be told apart.
@@ -41,6 +42,9 @@ class ResultView:
     environment: result_environment.EnvironmentView
     source: str
     resolved: str
+    events: list[EventRow]
+    # The names that its baseline has.
+    base_names: list[str]
     # Of the steps with faults, the one that the result opens with.
     worst_run: StepDocument | None = None
     worst_timeline: JsonObject | None = None
@@ -49,7 +53,7 @@ class ResultView:
 def result_view(db: Connection, stored: Campaign) -> ResultView:
     campaign = campaign_document(db, stored.id, detail=False)
     notable = findings.notable_steps(campaign)
-    counted = Counter(step.verdict for step in campaign.loads)
+    counted = Counter(step.verdict for step in campaign.last_attempts)
     worst, timeline = fault_view.worst_step(campaign), None
     if worst:
         timeline = _timeline(db, stored.id, steps.get_step(db, stored.id, worst.id))
@@ -68,6 +72,10 @@ def result_view(db: Connection, stored: Campaign) -> ResultView:
             allow_unicode=True,
             default_flow_style=None,
         ),
+        events=event_rows(
+            campaign.events, steps.steps_of(db, stored.id) if campaign.events else []
+        ),
+        base_names=baselines.names_of(db, stored.baseline_id) if stored.baseline_id else [],
         worst_run=worst,
         worst_timeline=timeline and timeline | {"names": [], "heat": []},
     )
@@ -88,7 +96,8 @@ def _distributions(
     for shown in [step for step in notable if step.status == "completed"][:_MOST_LINES]:
         summary = steps.get_step(db, campaign_id, shown.id).summary
         swept = wording.settings({name: shown.params[name] for name in shown.swept})
-        name = " ".join([f"#{shown.number}", shown.test, *swept])
+        probe = shown.kind == "probe"
+        name = " ".join([f"#{shown.number}", shown.test, *swept, *["probe"] * probe])
         if summary:
             due = summary.due_histograms if due_differs(shown.total) else {}
             lines += chart_data.load_distributions(name, summary.histograms, due)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from iofleet.api.context import VIEWER, Name, Services
-from iofleet.engine import results
+from iofleet.engine import history, results
 from iofleet.engine.import_export import export_archive
 from iofleet.engine.series import StepSeries, step_series
 from iofleet.errors import InputError
@@ -91,7 +91,12 @@ def _filter(
     ] = None,
     until: Annotated[datetime | None, Query(description="Created before then.")] = None,
     imported: Annotated[bool | None, Query(description="Read from other tools' files.")] = None,
-    search: Annotated[str, _text("Words of the id, name, clusters or tags.", "night lab")] = "",
+    search: Annotated[
+        str,
+        _text(
+            "Words of the id, name, clusters, baselines or tags; KEY=VALUE is a tag.", "night lab"
+        ),
+    ] = "",
 ) -> listing.Filter:
     tags = tags_from_flags(tag or [])
     if len(tags) < len(set(tag or [])):
@@ -112,7 +117,7 @@ def list_campaigns(
     with services.pool.connection() as db:
         total = listing.count_campaigns(db, wanted)
         response.headers.update(_paging_headers(request, total, limit, offset))
-        return listing.campaign_listings(db, wanted, limit, offset, services.since_at)
+        return history.list_campaigns(db, wanted, limit, offset, services.since_at)
 
 
 @router.get(

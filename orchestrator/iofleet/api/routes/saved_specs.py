@@ -12,6 +12,7 @@ from iofleet.api.context import (
     Name,
     Services,
 )
+from iofleet.engine import history
 from iofleet.engine import saved_specs as engine
 from iofleet.engine.results import campaign_document
 from iofleet.model.result import CampaignDocument
@@ -55,7 +56,7 @@ def _document(services: AppServices, saved: SavedSpec) -> SavedSpecDocument:
             for each in saved.consent.targets
         ],
         actions=saved.consent.actions,
-        runs=services.run(listing.campaign_listings, wanted, LATEST_RUNS, 0, services.since_at),
+        runs=services.run(history.list_campaigns, wanted, LATEST_RUNS, 0, services.since_at),
     )
 
 

@@ -110,6 +110,7 @@ class CampaignRecord(Record):
     baseline_id: str | None
     comparison: Object | None
     imported: Object | None
+    missed: bool = False
 
 
 class StepRecord(Record):

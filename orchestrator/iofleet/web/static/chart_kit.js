@@ -1,9 +1,6 @@
 // What all charts share: the theme, units, and safe labels. The report embeds this file.
+import { makeOperable } from "./chart_keys.js";
 
-const PALETTES = {
-  light: ["#2f62d9", "#d9730d", "#0f9488", "#9348d4", "#cf3d7a", "#6b8e12", "#1596c9", "#6b7280"],
-  dark: ["#7da4ff", "#f5a352", "#45cfc0", "#c39af5", "#f585b4", "#aacc54", "#62c8f0", "#a5adba"],
-};
 const CONFIG = {
   displaylogo: false,
   showSendToCloud: false,
@@ -14,6 +11,16 @@ const CONFIG = {
 /** Plotly reads tags and %{…} in any label, and decodes these entities again. */
 export const asText = (name) => String(name).replace(/[&<>%]/g, (c) => `&#${c.charCodeAt(0)};`);
 export const clipped = (name, most) => asText(name.length > most ? `${name.slice(0, most - 1)}…` : name);
+/** Names that are too long lose what they all begin with first, and then their middles. */
+export function clippedApart(names, most) {
+  if (names.every((name) => name.length <= most)) return names.map(asText);
+  let shared = 0;
+  const spare = Math.max(...names.map((name) => name.length)) - most + 1;
+  while (shared < spare && names.every((name) => shared < name.length - 1 && name[shared] === names[0][shared])) shared++;
+  const half = Math.floor((most - 1) / 2);
+  const rests = names.map((name) => (shared > 1 ? `…${name.slice(shared)}` : name));
+  return rests.map((name) => asText(name.length > most ? `${name.slice(0, half)}…${name.slice(-half)}` : name));
+}
 /** For HOST/WORKER, where it is the end of each part that tells one from the next. */
 export function clippedWithin(name, most) {
   if (name.length <= most) return asText(name);
@@ -41,7 +48,8 @@ function currentTheme() {
   const style = getComputedStyle(root);
   const names = ["text", "muted", "border", "surface", "accent", "bad", "warn", "font"];
   const theme = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
-  return { ...theme, palette: PALETTES[root.dataset.theme ?? "light"], dark: root.dataset.theme === "dark" };
+  const palette = Array.from({ length: 8 }, (_, index) => style.getPropertyValue(`--line-${index}`).trim());
+  return { ...theme, palette, dark: root.dataset.theme === "dark" };
 }
 
 /** A logarithmic axis whose ticks carry their own units, as latencies span µs to seconds. */
@@ -100,7 +108,9 @@ function paint(node) {
     xaxis: { ...axis, showline: true, ...xaxis },
     yaxis: { ...axis, ticklabelstandoff: 4, ...yaxis },
   };
+  const first = !node.data;
   Plotly.react(node, traces, { ...defaults, legend, hoverlabel, ...layout }, CONFIG);
+  if (first) makeOperable(node);
 }
 
 const resizes = new ResizeObserver((entries) => {

@@ -1,5 +1,5 @@
 // The charts of a campaign, by the name in their data-chart attribute. The report embeds this file.
-import { asText, axisTitle, bandwidthUnit, clipped, clippedWithin, draw, latencyAxis, words } from "./chart_kit.js";
+import { asText, axisTitle, bandwidthUnit, clipped, clippedApart, clippedWithin, draw, latencyAxis, words } from "./chart_kit.js";
 import { bandShapes, withBandLabels } from "./fault_bands.js";
 
 const HOVER = "%{text}<extra></extra>";
@@ -198,8 +198,9 @@ function heat({ timeline }, theme, width) {
 function distribution({ distributions }, theme, width) {
   const nines = (percent) => -Math.log10(1 - percent / 100);
   const names = [...new Set(distributions.map(({ name }) => name))];
+  const labels = clippedApart(names, width < 500 ? 26 : 40);
   const traces = distributions.map(({ name, due, percents, latency_us: y }) => ({
-    name: clipped(name, 40) + (due ? `, ${DUE}` : ""),
+    name: labels[names.indexOf(name)] + (due ? `, ${DUE}` : ""),
     x: percents.map(nines),
     y,
     text: y.map((us, index) => `${asText(name)}<br>p${+percents[index].toFixed(3)}: ${words.latency(us)} ${due ? DUE : ""}`),
@@ -219,6 +220,13 @@ function distribution({ distributions }, theme, width) {
 // Invalid points are crosses, and those that a search held to a rate are hollow.
 export const symbol = (point) => (point.verdict === "invalid" ? "x" : point.held ? "circle-open" : "circle");
 
+// A search's probes are small and pale beside its full runs.
+export const markers = (points, size = 7) => ({
+  size: points.map(({ probe }) => (probe ? size - 1 : points.some((other) => other.probe) ? size + 4 : size)),
+  opacity: points.map(({ probe }) => (probe ? 0.5 : 1)),
+  line: { width: points.map(({ held }) => (held ? 1.5 : 0)) },
+});
+
 // A point has a latency from when each I/O was due only where that differs from fio's own.
 export const dueOrOwn = (point, name) => point.due_latency_us[name] ?? point.latency_us[name] ?? null;
 
@@ -227,7 +235,7 @@ export function pointText(axis, point) {
     const due = point.due_latency_us[name];
     return `${name} ${words.latency(point.latency_us[name])}${due ? ` (${words.latency(due)} ${DUE})` : ""}`;
   });
-  const judged = [point.verdict, ...point.marks].filter(Boolean).join(", ");
+  const judged = [point.probe && "probe", point.repeats > 1 && `${point.repeats} repeats, pooled`, point.verdict, ...point.marks].filter(Boolean).join(", ");
   return [asText(`${axis} ${point.label}`), `${words.iops(point.iops)} IOPS`, latencies.join(", "), judged].join("<br>");
 }
 
@@ -268,9 +276,10 @@ function latencyCurve({ axis, points, limit }, theme) {
         textposition: "middle left",
         hovertext: own.map((point) => pointText(axis, point)),
         hoverinfo: "text",
+        customdata: own.map(({ step }) => `#step-${step}`),
         mode: held ? "markers" : apart ? "markers+text" : "lines+markers",
         line: { color: theme.palette[index], width: 1.75, dash: due ? "dash" : "solid" },
-        marker: { color: theme.palette[index], size: 7, symbol: own.map((point) => (due ? symbol(point).replace("circle", "diamond") : symbol(point))) },
+        marker: { ...markers(own), color: theme.palette[index], symbol: own.map((point) => (due ? symbol(point).replace("circle", "diamond") : symbol(point))) },
       };
     }),
   );
@@ -299,6 +308,7 @@ function scaling({ axis, points: all }, theme) {
     y,
     text: points.map((point) => pointText(axis, point)),
     hovertemplate: HOVER,
+    customdata: points.map(({ step }) => `#step-${step}`),
     error_y: { array: points.map((point) => point.margin), color: theme.muted, thickness: 1, width: 3, visible: points.some((point) => point.margin) },
   };
   const xaxis = { tickvals: x, ticktext: points.map((point) => asText(point.tick)), title: axisTitle(axis) };
@@ -315,7 +325,7 @@ function scaling({ axis, points: all }, theme) {
   const log = ratio >= 8;
   return {
     traces: [
-      { ...measured, mode: "lines+markers", line: { width: 1.75 }, marker: { size: 7, symbol: points.map(symbol) } },
+      { ...measured, mode: "lines+markers", line: { width: 1.75 }, marker: { ...markers(points), symbol: points.map(symbol) } },
       { ...linear, line: { color: theme.muted, width: 1.25, dash: "dash" } },
     ],
     annotations: markNotes(points, theme, (point) => ({ x: log ? Math.log10(point.x) : point.x, y: point.iops })),
@@ -337,7 +347,7 @@ const approaches = new IntersectionObserver(
   (entries) => {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
       approaches.unobserve(target);
-      drawChart(target).then(() => target.dispatchEvent(new Event("drawn", { bubbles: true })));
+      drawChart(target);
     }
   },
   { rootMargin: "400px" },

@@ -1,20 +1,24 @@
 // The Compare page: several campaigns' curves in one chart.
-import { asText, axisTitle, clipped, latencyAxis } from "./chart_kit.js";
-import { dueOrOwn, fromZero, iopsAxis, pointText, symbol, watchCharts } from "./charts.js";
+import { asText, axisTitle, latencyAxis } from "./chart_kit.js";
+import { dueOrOwn, fromZero, iopsAxis, markers, pointText, symbol, watchCharts } from "./charts.js";
+
+// Once the colours run out. The key in compare/detail.html has the same.
+const SHAPES = ["circle", "square", "triangle-up", "star"];
 
 function trace(line, axis, theme, held) {
   const points = line.points.filter((point) => point.held === held);
-  const color = theme.palette[line.colour];
+  const color = theme.palette[line.style % theme.palette.length];
+  const shape = SHAPES[Math.floor(line.style / theme.palette.length) % SHAPES.length];
+  const linked = !document.querySelector(".report");
   return {
     points,
-    name: clipped(line.name, 44),
-    legendgroup: asText(line.name),
-    showlegend: !held,
+    showlegend: false,
+    customdata: points.map(({ step }) => (linked ? `/campaigns/${line.campaign}#step-${step}` : null)),
     hovertext: points.map((point) => `${asText(line.name)}<br>${pointText(axis, point)}`),
     hoverinfo: "text",
     mode: held ? "markers" : "lines+markers",
     line: { color, width: 1.75 },
-    marker: { color, size: 7, symbol: points.map(symbol) },
+    marker: { ...markers(points), color, symbol: points.map((point) => symbol(point).replace("circle", shape)) },
   };
 }
 
@@ -42,7 +46,7 @@ function overlaidLatency({ axis, lines }, theme) {
     [false, true].flatMap((held) => {
       const { points, ...style } = trace(line, axis, theme, held);
       const of = (name) => ({ ...style, x: points.map((point) => point.iops), y: points.map((point) => dueOrOwn(point, name)) });
-      return [of("mean"), { ...of("p99"), showlegend: false, line: { ...style.line, dash: "dot", width: 1.25 }, marker: { ...style.marker, size: 5 } }];
+      return [of("mean"), { ...of("p99"), line: { ...style.line, dash: "dot", width: 1.25 }, marker: { ...style.marker, size: 5 } }];
     }),
   );
   const rates = traces.flatMap(({ x }) => x);
