@@ -1,8 +1,12 @@
 """What the agent has to report, kept on disk until the orchestrator has it.
 
-The spool is a folder of numbered segments, each the size of one request at most. docs/agent.md
-gives the format. Nothing is synced: that would add I/O to the host that is being measured, and the
-page cache outlives the agent.
+The spool is a folder of numbered segments, `000000000001.jsonl` and onwards, each the size of one
+request at most. A segment's first line gives its format, as in `{"iofleet_spool":2}`. Each further
+line is `[KIND, MESSAGE]`, where KIND is a field of a Report. A damaged line is skipped, and a
+segment in another format is left in place.
+
+Nothing is synced: that would add I/O to the host that is being measured, and the page cache
+outlives the agent.
 """
 
 from __future__ import annotations

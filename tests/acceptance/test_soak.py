@@ -1,7 +1,11 @@
 """Many short campaigns on real processes and disks, with faults at random.
 
-docs/operations.md has the variables that change it. The seed decides the specs and the faults, but
-not which cluster is free for a campaign.
+It needs root, and has no Ceph. These variables change it:
+
+- IOFLEET_SOAK_SEED decides the specs and the faults, but not which cluster is free for a campaign.
+- IOFLEET_SOAK_CAMPAIGNS is how many run, and IOFLEET_SOAK_CLUSTERS how many side by side. Five
+  clusters have every kind of target.
+- IOFLEET_SOAK_LOG gets a line as each campaign ends, and PROBLEM for each finding.
 """
 
 import contextlib

@@ -1,4 +1,10 @@
-"""Holds the numbers of a soak's valid steps to the kernel's counters."""
+"""Holds the numbers of a soak's valid steps to the kernel's counters.
+
+A worker's IOPS must be within 3% of the kernel's count for the very time that was counted. Three
+causes are logged as EXPLAINED instead: a sample at the window's edge came up to 0.3 s late, which
+is a true error of at most 0.5% in 60 s; a burst of I/O ended while a sample was on its way; or the
+soak's own readings have a gap.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime

@@ -1,4 +1,8 @@
-"""How fio is made to write and check checksums, and what it says of them. Nothing here does I/O."""
+"""How fio is made to write and check checksums, and what it says of them. Nothing here does I/O.
+
+The read-back can't find a lost overwrite, a write that was torn between units, or data from the
+same offset of another target.
+"""
 
 from __future__ import annotations
 

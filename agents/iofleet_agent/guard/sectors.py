@@ -1,6 +1,10 @@
 """Whether a sector is blank or fio's. sectors.pl has the same rules; keep the two alike.
 
 The agent judges samples with this. A scan runs it on a worker without Perl, in Python 3.6 or later.
+
+A GiB of a fill's data costs about 3 CPU seconds with Perl 5.36 and 4 with Python 3.11, reading
+included (`dd iflag=direct` on an AMD EPYC virtual machine). Data that is 98% compressible costs
+about three times as much, and blocks of an odd size about six times.
 """
 
 import struct

@@ -1,4 +1,8 @@
-"""The bytes of a target that each job goes over."""
+"""The bytes of a target that each job goes over.
+
+fio's zone strides are not offered, because it walks them to the end of the device whatever `size`
+says.
+"""
 
 from __future__ import annotations
 

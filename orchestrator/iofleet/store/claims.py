@@ -1,6 +1,9 @@
 """Which orchestrator is doing a campaign's job, such as the closing of a step.
 
 A claim is a row, and no lock, so that it runs out when its owner dies or freezes.
+
+The scheduler renews a claim while its job runs. If one runs out, another orchestrator does the job
+again, and only the claim's owner may write.
 """
 
 from __future__ import annotations

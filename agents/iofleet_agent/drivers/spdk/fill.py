@@ -2,6 +2,8 @@
 
 perf can't begin at an offset, so its fill is one pass and has no chunks. It is ended as soon as the
 agent is out of touch.
+
+If the agent itself is suspended, perf writes on to the namespace's end.
 """
 
 from __future__ import annotations

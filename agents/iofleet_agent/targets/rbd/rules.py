@@ -1,4 +1,10 @@
-"""From what a cluster says of an image to its facts, and whether it may be written. No I/O here."""
+"""From what a cluster says of an image to its facts, and whether it may be written. No I/O here.
+
+In an image of over 4,096 objects, a write to one that is not looked at is noticed only by the
+image's time of modification, which librbd updates once a minute and krbd never. The workers of a
+shared image are watchers themselves, so other watchers are refused at an inspection, a fill and a
+purge, but not before each load.
+"""
 
 from __future__ import annotations
 
