@@ -99,7 +99,9 @@ def test_cancel_stops_all_io_within_three_seconds(lab, how):
 
 
 def test_a_timeout_cancels_and_exits_3(lab):
-    finished = lab.run(paced(duration="5m"), [scratch_worker(lab.directory, "w")], "--timeout=5s")
+    # A built-in agent's start would count, and may use the time up before there is a campaign.
+    lab.agent([scratch_worker(lab.directory, "w")])
+    finished = lab.run(paced(duration="5m"), None, "--timeout=3s")
     assert finished.json(3)["status"] == "cancelled"
     assert "--timeout is up" in finished.stderr
 
