@@ -40,6 +40,7 @@ def ansible(directory, program, *arguments):
     return done.stdout
 
 
+@pytest.mark.long
 def test_they_pass_ansible_lint_at_its_production_profile(tmp_path):
     ansible(tmp_path, "ansible-lint", "--offline", "--profile=production", "--strict", "playbooks")
 
