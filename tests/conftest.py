@@ -4,7 +4,6 @@ import gc
 import pytest
 from hypothesis import HealthCheck, settings
 
-from harness.product import Server
 from iofleet.store.database.embedded import embedded_postgres
 from iofleet.store.database.pool import open_pool
 from tests.support.databases import STOPPED_CLOCK, Template
@@ -34,18 +33,24 @@ def template(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(template, tmp_path_factory):
+def shared_server(template, tmp_path_factory):
     with contextlib.closing(template.serve(tmp_path_factory.mktemp("server"))) as running:
         yield running
     assert "Traceback" not in running.command.stderr, running.command.stderr
 
 
+@pytest.fixture(scope="session")
+def server(shared_server):
+    """A module that counts on all that an orchestrator holds overrides this with its own."""
+    return shared_server
+
+
 @pytest.fixture(autouse=True)
 def no_campaign_outlasts_its_test(request):
     """It may still be stopping in the next test, if its agent is played and says no more."""
-    shared = request.getfixturevalue("server") if "server" in request.fixturenames else None
+    shared = "shared_server" in request.fixturenames and request.getfixturevalue("shared_server")
     yield
-    if isinstance(shared, Server):
+    if shared:
         for status in ("queued", "running"):
             for campaign in shared.get(f"campaigns?status={status}"):
                 shared.api.post(f"campaigns/{campaign['id']}/cancel")

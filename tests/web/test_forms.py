@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import chromium, logged_in
-from harness.product import Server, paced
+from harness.product import paced
 from harness.simulated_fleet import simulated_fleet
 from tests.support.fio import require
 from tests.support.lab import Lab, scratch_worker
@@ -26,10 +26,10 @@ ARCHIVE = Path(__file__).parents[1] / "data/archives/version-1.zip"
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(template, tmp_path_factory):
     """Of its own, since the pages count the whole fleet."""
     with (
-        contextlib.closing(Server(tmp_path_factory.mktemp("forms"))) as running,
+        contextlib.closing(template.serve(tmp_path_factory.mktemp("forms"))) as running,
         simulated_fleet(running.url, running.token("agent"), "sim", hosts=2, workers=1),
     ):
         yield running

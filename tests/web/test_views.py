@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.browser import chromium, logged_in
-from harness.product import Command, Server
+from harness.product import Command
 from iofleet.model import wording
 from iofleet.store import campaigns
 from iofleet.store.database.pool import column, update
@@ -30,9 +30,9 @@ CLIPPED = """(node) => {
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(template, tmp_path_factory):
     """Its own, since these tests count on all that it holds."""
-    with contextlib.closing(Server(tmp_path_factory.mktemp("views"))) as running:
+    with contextlib.closing(template.serve(tmp_path_factory.mktemp("views"))) as running:
         yield running
     assert not re.search("Traceback|summed up", running.command.stderr), running.command.stderr
 
