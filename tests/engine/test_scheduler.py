@@ -10,8 +10,9 @@ from dataclasses import replace
 
 import pytest
 
-from iofleet.engine import action_timing, closing, step_timing
+from iofleet.engine import action_timing, back_end_waits, closing, step_timing
 from iofleet.engine import campaign_lifecycle as lifecycle
+from iofleet.engine import scheduler as scheduler_module
 from iofleet.engine.campaign_jobs import MOST_ATTEMPTS, Runner, run_jobs
 from iofleet.engine.scheduler import Scheduler
 from iofleet.planning import fitting
@@ -95,6 +96,22 @@ def test_no_campaign_waits_for_another_s_closing(lab, monkeypatch, stack):
     held.go.set()
     scheduler.await_jobs()
     assert statuses(lab, slow) == ["completed"]
+
+
+def test_campaigns_that_only_wait_don_t_take_every_job_s_place(lab, monkeypatch):
+    monkeypatch.setattr(scheduler_module, "MOST_JOBS", 1)
+    waiting, scheduler = lab.submit(), scheduler_of(lab)
+    monkeypatch.setattr(
+        back_end_waits, "before_step", lambda _, campaign, *__: campaign.id == waiting
+    )
+    lab.second()
+    lab.agents.append(type("Elsewhere", (Agent,), {"cluster": "other"})(lab.db, "far", 100))
+    later = lab.submit(READ.replace("{", "{workers: {cluster: other}, ", 1))
+    for _ in range(8):
+        second(lab, scheduler)
+        scheduler.await_jobs()
+    assert statuses(lab, later)
+    assert (campaigns.get(lab.db, waiting).status, statuses(lab, waiting)) == ("running", [])
 
 
 def test_a_slow_closing_keeps_its_cluster_and_is_not_begun_again(lab, monkeypatch, stack):

@@ -6,6 +6,7 @@ import logging
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 
 import psycopg
 
@@ -40,6 +41,7 @@ class Scheduler:
         self._awaits_reports = True
         # By campaign id.
         self._jobs: dict[str, threading.Thread] = {}
+        self._passed_over: list[str] = []
 
     def run(self) -> None:
         signals = self._signals
@@ -68,16 +70,20 @@ class Scheduler:
             self._up_since_at = now_at
         self._last_round_at = now_at
         runner = Runner(self._name, self._since_at, self._up_since_at, full)
-        needs = set()
-        for campaign_id in active:
-            needs.add(need := self._tick(campaign_id))
-            if need == "job" and campaign_id not in self._jobs and len(self._jobs) < MOST_JOBS:
-                thread = threading.Thread(
-                    target=self._work, args=(campaign_id, runner), daemon=True
-                )
-                thread.start()
-                self._jobs[campaign_id] = thread
-        self._awaits_reports = bool(needs - {"time"})
+        needs = {campaign_id: self._tick(campaign_id) for campaign_id in active}
+        self._awaits_reports = bool(set(needs.values()) - {"time"})
+        self._start([key for key, need in needs.items() if need == "job"], runner)
+
+    def _start(self, campaign_ids: Sequence[str], runner: Runner) -> None:
+        """A campaign that waits for its back end needs a job in every round, so they take turns."""
+        due = [key for key in (*self._passed_over, *campaign_ids) if key in campaign_ids]
+        due = [key for key in dict.fromkeys(due) if key not in self._jobs]
+        room = MOST_JOBS - len(self._jobs)
+        self._passed_over = due[room:]
+        for campaign_id in due[:room]:
+            thread = threading.Thread(target=self._work, args=(campaign_id, runner), daemon=True)
+            thread.start()
+            self._jobs[campaign_id] = thread
 
     def await_jobs(self) -> None:
         for thread in self._jobs.values():
