@@ -91,9 +91,11 @@ def _of_worker(soak, run, step, worker):
     ways = [way for way in ("read", "write") if step[way]]
     intervals, seen_to_end = _stored(soak.service, step["id"], worker)
     opened_at = _at(step, "window_start_at")
-    if (rows := _counted_rows(intervals, opened_at, counted_s)) is None:
-        return Reading(where, None, [f"{where}: no run of its samples lasts {counted_s:.3f} s"])
+    if (rows := _counted_rows(intervals, opened_at, counted_s, figures["ios"])) is None:
+        return Reading(where, None, [f"{where}: no run of its samples has its I/Os and time"])
     start_at, end_at = intervals.start_at[rows][0], intervals.end_at[rows][-1]
+    # A sample at one end may have been slow to arrive, which its counted time leaves out.
+    misdated_s = end_at - start_at - counted_s
 
     def kernel(start_at, end_at):
         disk = run.cluster.disks[worker]
@@ -102,7 +104,6 @@ def _of_worker(soak, run, step, worker):
     closed_at = opened_at + step["window_s"]
     claims = {
         "IOPS times counted seconds": (figures["iops"] * counted_s, *_just(figures["ios"])),
-        "counted I/Os": (figures["ios"], *_just(intervals.ios[rows].sum())),
         "window's seconds before its count": (start_at - opened_at, -np.inf, INTERVAL_S),
         "window's seconds after its count": (closed_at - end_at, -np.inf, 0.001),
         "bytes per I/O": (figures["bytes_per_s"] / figures["iops"], *_just(block_bytes)),
@@ -112,7 +113,7 @@ def _of_worker(soak, run, step, worker):
         fewest, _, most = kernel(_at(step, "started_at"), _at(step, "finished_at"))
         claims["I/Os in all samples"] = (intervals.ios.sum(), seen_to_end * fewest - 1, most + 1)
     complaints, explanation = _complaints(where, claims), None
-    likely = kernel(start_at, end_at)[1]
+    likely = kernel(start_at + min(misdated_s, 0), end_at - max(misdated_s, 0))[1]
     off = abs(figures["ios"] - likely) / max(likely, 1)
     if off > TOLERANCE:
         own_s = intervals.table[rows, OWN_S].sum()
@@ -145,13 +146,17 @@ def _cause(ios, kernel, start_at, end_at, own_s):
     return None
 
 
-def _counted_rows(intervals, opened_at, counted_s):
-    """The run of its samples that has just that length, and begins nearest to the window."""
-    lengths_s = intervals.end_at[None, :] - intervals.start_at[:, None]
-    runs = np.argwhere(abs(lengths_s - counted_s) < 1e-5).tolist()
+def _counted_rows(intervals, opened_at, counted_s, ios):
+    """The run of its samples that has those I/Os, and that length but for a late one at an end."""
+    off_s = abs(intervals.end_at[None, :] - intervals.start_at[:, None] - counted_s)
+    runs = [
+        (off_s[first, last] > 1e-5, intervals.start_at[first] < opened_at, first, last)
+        for first, last in np.argwhere(off_s <= _LATEST_S).tolist()
+        if intervals.ios[first : last + 1].sum() == ios
+    ]
     if not runs:
         return None
-    first, last = min(runs, key=lambda run: abs(intervals.start_at[run[0]] - opened_at - 0.5))
+    *_, first, last = min(runs)
     return slice(first, last + 1)
 
 

@@ -47,8 +47,13 @@ class WorkerRun:
     held: bool = False
     stalls: Stalls | None = None
 
+    def seconds_of(self, counted: Intervals) -> float:
+        """The time in which their I/Os were done."""
+        misdated_s = self.stalls.misdated_s(counted.span) if self.stalls and counted else 0.0
+        return counted.whole_s - misdated_s
+
     def tallies(self, counted: Intervals) -> figures.Tallies:
-        own = figures.of_worker(counted)
+        own = figures.of_worker(counted, self.seconds_of(counted))
         return due.with_due(own, self.stalls, counted.span) if self.stalls else own
 
     def absent_s(self, window: Window) -> float:
@@ -75,7 +80,7 @@ def measure(
     """The intervals that count, and what the worker did. `timed` is a self-timed load's plan."""
     if timed is None:
         intervals = counted(run.intervals, window)
-        return intervals, figures.of_worker(intervals)
+        return intervals, figures.of_worker(intervals, run.seconds_of(intervals))
     # Its figures are in its outcome. Its intervals show its progress, one for each second.
     own = run.intervals.where(np.arange(len(run.intervals)) >= round(timed.warmup_s))
     return own or run.intervals, figures.of_processes(run.outcome.totals, timed.params["rw"])
@@ -181,10 +186,10 @@ def _part(
     span, stalls = intervals.span if intervals else window, run.stalls
     if stalls:
         tallies = due.with_due(tallies, stalls, span)
-    counted_s = intervals.whole_s
+    counted_s = present_s = run.seconds_of(intervals)
     if taken:
         counted_s += run.absent_s(window)
-        tallies = tallies.thinned(intervals.whole_s / counted_s)
+        tallies = tallies.thinned(present_s / counted_s)
     paced = None
     if stalls and stalls.demand.iops:
         iops = tallies.read.iops + tallies.write.iops or tallies.trim.iops

@@ -111,9 +111,9 @@ def weighted_mean(means: Sequence[float | None], weights: Sequence[float]) -> fl
     return total / weight if total is not None and weight else None
 
 
-def of_worker(whole: Intervals) -> Tallies:
-    """Stalled time stays in the denominator."""
-    sums, seconds = whole.table.sum(axis=0), whole.whole_s
+def of_worker(whole: Intervals, seconds: float | None = None) -> Tallies:
+    """Stalled time stays in the denominator. That is their length, unless it is given."""
+    sums, seconds = whole.table.sum(axis=0), whole.whole_s if seconds is None else seconds
     read, write, trim, flush = (
         _tally(sums[flow], latencies, seconds)
         for flow, latencies in zip(FLOW_COLUMNS, whole.latencies, strict=True)

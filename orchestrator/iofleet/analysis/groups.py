@@ -27,7 +27,7 @@ def group_results(
             continue
         parts = [(run, part) for run in own if (part := counted(run.intervals, window))]
         whole = merge(
-            run.tallies(part).thinned(part.whole_s / (part.whole_s + run.absent_s(window)))
+            run.tallies(part).thinned(1 / (1 + run.absent_s(window) / run.seconds_of(part)))
             for run, part in parts
         )
         phases = [

@@ -26,7 +26,7 @@ from iofleet.model.step import Window
 # Snapshots come each second. An interval longer than this holds a stall.
 LATE_S = 1.5
 # A snapshot that follows its predecessor this much sooner than fio took them was queued behind it.
-_BUNCHED_S = 0.3
+BUNCHED_S = 0.3
 # Fewer histograms than this are not worth merging.
 _FEW = 8
 # Counts differ by this many by chance.
@@ -39,7 +39,7 @@ def regular(intervals: Intervals) -> NDArray[np.bool_]:
     """Those that are neither late nor of a bunch, and so can be read without their neighbours."""
     length_s = intervals.length_s
     early_s = intervals.table[:, OWN_S] - length_s
-    return (length_s <= LATE_S) & (early_s <= _BUNCHED_S) & (-early_s <= _BUNCHED_S / 2)
+    return (length_s <= LATE_S) & (early_s <= BUNCHED_S) & (-early_s <= BUNCHED_S / 2)
 
 
 def join_bunched(whole: Intervals) -> Intervals:
@@ -50,7 +50,7 @@ def join_bunched(whole: Intervals) -> Intervals:
     own_s, ios = whole.table[1:, OWN_S], whole.ios
     # A stall holds a snapshot up too. Then fio skips the next or catches up in it: the dip is real.
     stalled = (own_s > LATE_S) | (ios[1:] > 2 * ios[:-1] + _FEW_IOS)
-    early = np.flatnonzero((own_s - whole.length_s[1:] > _BUNCHED_S) & ~stalled) + 1
+    early = np.flatnonzero((own_s - whole.length_s[1:] > BUNCHED_S) & ~stalled) + 1
     if not len(early):
         return whole
     table, stands = whole.table.copy(), np.ones(len(whole), np.bool_)
@@ -58,7 +58,7 @@ def join_bunched(whole: Intervals) -> Intervals:
     for row in early.tolist():
         head = row - 1 if stands[row - 1] else head
         late = table[head]
-        if late[END_AT] - late[START_AT] - late[OWN_S] > _BUNCHED_S / 2:
+        if late[END_AT] - late[START_AT] - late[OWN_S] > BUNCHED_S / 2:
             late[END_AT] = table[row, END_AT]
             late[OWN_S:] += table[row, OWN_S:]
             stands[row] = False

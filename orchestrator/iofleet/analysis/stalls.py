@@ -13,7 +13,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import LATE_S, pauses_apart, stretches, touching, usual_iops
+from iofleet.analysis.intervals import (
+    BUNCHED_S,
+    LATE_S,
+    pauses_apart,
+    stretches,
+    touching,
+    usual_iops,
+)
 from iofleet.analysis.table import FLOW_COLUMNS, OWN_S, Intervals, Numbers, Rows
 from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import BUCKETS
@@ -93,6 +100,8 @@ class Stalls:
     ios: Numbers
     # By fio's clock, between the moments at which it took its counts.
     span_s: Numbers
+    # How much longer than usual it took to reach the agent, where that is all that made it late.
+    transit_s: Numbers
     # The longest time for which a job was stuck.
     stall_s: Numbers
     # The rest is for loads with a rate limit. How far behind its rate it was at the sample's end.
@@ -106,6 +115,12 @@ class Stalls:
     def rows(self, span: Window) -> slice:
         first, stop = self.start_at.searchsorted([span.start_at, span.end_at]).tolist()
         return slice(first, stop)
+
+    def misdated_s(self, span: Window) -> float:
+        """By how much a run of samples seems too long, since its ends are timed as they arrive."""
+        rows = self.rows(span)
+        before, last = (self.transit_s[n - 1] if n else 0.0 for n in (rows.start, rows.stop))
+        return float(last - before)
 
     def shortfall_s(self, span: Window) -> tuple[float, float]:
         """How many seconds of its load it fell short by, and of how many."""
@@ -150,10 +165,9 @@ def stalls_of(
     if samples.errors.any():
         # A spell of nothing but errors is sure to show only if a whole sample lies in it.
         visible_s = max(visible_s, 2 * _SNAPSHOT_S)
-    start_at, ios = samples.start_at.copy(), samples.ios
-    return Stalls(
-        demand, usual_s, visible_s, start_at, ios, span_s, stall_s, lag_s, holdups, catch_up, busy
-    )
+    transit_s = _transit_s(samples, demand) * (held_s == 0) * (not blind)
+    each = samples.start_at.copy(), samples.ios, span_s, transit_s, stall_s, lag_s
+    return Stalls(demand, usual_s, visible_s, *each, holdups, catch_up, busy)
 
 
 @dataclass(frozen=True)
@@ -222,6 +236,27 @@ def _held_s(samples: Intervals, stall_s: Numbers, demand: Demand) -> Numbers:
     fio reads its clock, waits for every job to come round, and only then takes its counts. So such
     a snapshot arrives late for its time. One that was only slow to arrive has no other sign.
     """
+    own_s, late_s = samples.table[:, OWN_S], _late_s(samples)
+    signs = (np.append(own_s[1:], 0) > LATE_S) | (stall_s > 0.8 * late_s)
+    if demand.iops:
+        signs |= own_s - samples.ended / demand.iops > demand.noise_s(own_s)
+    return np.where(signs, late_s, 0.0)
+
+
+def _transit_s(samples: Intervals, demand: Demand) -> Numbers:
+    """The lateness of each snapshot whose counts were taken on time.
+
+    Then the next sample has the I/Os of the wait, and so is no slower by fio's clock.
+    """
+    own_s, ios, late_s = samples.table[:, OWN_S], samples.ios, _late_s(samples)
+    next_s, next_ios = np.append(own_s[1:], 0), np.append(ios[1:], 0)
+    kept_pace = (ios > 0) & (next_ios * own_s > ios * (next_s - late_s / 2))
+    # At a low rate, a snapshot waits for a job that sleeps. A long wait is a bunch or a stall.
+    return np.where(kept_pace & (late_s > 2 * demand.gap_s) & (late_s <= BUNCHED_S), late_s, 0.0)
+
+
+def _late_s(samples: Intervals) -> Numbers:
+    """How much later than its neighbours each snapshot arrived, for its time by fio's clock."""
     own_s = samples.table[:, OWN_S]
     delay_s, near = samples.end_at - own_s.cumsum(), 5
     padded = np.concatenate([np.full(near, np.inf), delay_s, np.full(near, np.inf)])
@@ -231,12 +266,8 @@ def _held_s(samples: Intervals, stall_s: Numbers, demand: Demand) -> Numbers:
     # Of the neighbours before and after. Where the delay has changed for good, the longer holds.
     sides_s = np.array([least_s[: -near - 1], least_s[near + 1 :]])
     usual_s = np.where(np.isfinite(sides_s), sides_s, delay_s.min()).max(axis=0)
-    next_s = np.append(own_s[1:], 0)
-    held_s = np.clip(delay_s - usual_s, 0, next_s)
-    signs = (next_s > LATE_S) | (stall_s > 0.8 * held_s)
-    if demand.iops:
-        signs |= own_s - samples.ended / demand.iops > demand.noise_s(own_s)
-    return np.where(signs & (held_s > SHORTEST_PAUSE_S / 2), held_s, 0.0)
+    late_s = np.clip(delay_s - usual_s, 0, np.append(own_s[1:], 0))
+    return np.where(late_s > SHORTEST_PAUSE_S / 2, late_s, 0.0)
 
 
 def _lag_s(short_s: Numbers, span_s: Numbers, latency_s: Numbers, demand: Demand) -> Numbers:

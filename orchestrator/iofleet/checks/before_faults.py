@@ -69,7 +69,7 @@ def _heard_until(evidence: Evidence, at: float) -> float:
 
 def _worker(worker: WorkerEvidence, run: WorkerRun, window: Window) -> WorkerEvidence:
     own = counted(run.intervals, window)
-    tallies = figures.of_worker(own)
+    tallies = figures.of_worker(own, run.seconds_of(own))
     return replace(
         worker,
         intervals=run.intervals,
