@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass, field, replace
 
 from iofleet_agent.contract.capabilities import Driver
@@ -139,7 +140,8 @@ class HostConfig:
 def scratch_path(directory: str, cluster: str, host: str, worker: str) -> str:
     """The digest tells apart names that would run together. SMB allows no colon."""
     digest = hashlib.sha256(f"{cluster}/{host}/{worker}".encode()).hexdigest()[:8]
-    return f"{directory}/iofleet-{f'{host}-{worker}'.replace(':', '-')}-{digest}.dat"
+    names = re.sub(r"[^A-Za-z0-9_.-]", "-", f"{host}-{worker}")
+    return f"{directory}/iofleet-{names}-{digest}.dat"
 
 
 PATH_PATTERN = r"[A-Za-z0-9_./:+@=-]+"

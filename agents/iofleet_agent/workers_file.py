@@ -16,10 +16,10 @@ from iofleet_agent.addresses import DEFAULT_PORT, parse_address
 from iofleet_agent.back_ends.table import BACK_ENDS
 from iofleet_agent.config import Address, BackEndSettings, HostConfig, Target, Worker
 from iofleet_agent.contract.back_ends import LABEL
-from iofleet_agent.contract.document import MAX_BYTES, Node, decode_text, read_document
+from iofleet_agent.contract.document import MAX_BYTES, Node, read_document, typed_text
 from iofleet_agent.contract.drivers import DRIVERS
 from iofleet_agent.contract.errors import InputError, os_errors, suggestion
-from iofleet_agent.contract.names import as_name, parse_name
+from iofleet_agent.contract.names import as_name, parse_name, parse_name_in_any_script
 from iofleet_agent.targets.path import parse_path
 from iofleet_agent.targets.table import KINDS
 
@@ -42,7 +42,7 @@ def load_workers(
     source = str(path)
     with os_errors(source, "check the --workers path"), path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
-    servers = _host_list(decode_text(data, source), source)
+    servers = _host_list(typed_text(data, source), source)
     if servers:
         if destroy_existing_data and not allow_writes:
             raise InputError(
@@ -111,7 +111,9 @@ def from_document(document: Node, folder: Path) -> HostConfig:
     actions = entries.get("actions")
     exporter = entries.get("node_exporter")
     host = entries["host"].parse(parse_name) if "host" in entries else _machine_name()
-    cluster = entries["cluster"].parse(parse_name) if "cluster" in entries else DEFAULT_CLUSTER
+    cluster = DEFAULT_CLUSTER
+    if "cluster" in entries:
+        cluster = entries["cluster"].parse(parse_name_in_any_script)
     listed: _Listed = {}
     back_end = _back_end(entries["back_end"], folder) if "back_end" in entries else None
     workers = [_worker(n, host, back_end, folder, listed) for n in _items(entries, "workers")]
@@ -225,7 +227,7 @@ def _worker(
     own_kind = next((key for key in driver_keys if key in entries), None)
     settings = KINDS[own_kind].read_settings(entries[own_kind], server) if own_kind else None
     if "name" in entries:
-        name = entries["name"].parse(parse_name)
+        name = entries["name"].parse(parse_name_in_any_script)
     else:
         name = _server_name(server) if server else host
     _list_name(listed, name, entries.get("name", node))

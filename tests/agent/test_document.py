@@ -35,6 +35,26 @@ def test_files_as_editors_save_them(encoding):
     assert plain(read("a: é\r\nb: 2\r\n".encode(encoding))) == {"a": "é", "b": "2"}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```yaml\r\na:\r\n  - b: 1\r\n    c: [2, 3]\r\n```\r\n",
+        "a:\n\xa0 -\xa0b:\xa01\xa0\n\xa0 \xa0 c: [2,\xa03]",
+        "a:\n\t- b:\t1\t# it's\n\t  c: [2,\t3]\t\n",
+        "a:\n\t- b: 1\n\t\tc: [2, 3]",
+        "a:\n      - b: 1\n\tc: [2, 3]",
+        "a:\n-\tb: 1\n\tc: [2, 3]",
+    ],
+)
+def test_text_as_it_is_typed_or_pasted(text):
+    assert plain(read(text)) == {"a": [{"b": "1", "c": ["2", "3"]}]}
+
+
+def test_quoted_text_and_blocks_keep_their_blanks():
+    assert plain(read("a:\t['\xa0\t', \"\t\"]")) == {"a": ["\xa0\t", "\t"]}
+    assert plain(read("a: |\n  b\n  \tc\n  ```")) == {"a": "b\n\tc\n```"}
+
+
 def test_json_with_tabs_and_wide_escapes():
     text = json.dumps({"a": ["\N{ROCKET}\t", 1, None]}, indent="\t")
     assert plain(read(text)) == {"a": ["\N{ROCKET}\t", "1", None]}
@@ -63,7 +83,8 @@ def test_an_error_names_file_line_field_and_fix():
         ("[a]", "the document must be a mapping"),
         ("name:", "name has no value"),
         ("name: [a]", "name must be a single value"),
-        ("name:\n\ta: 1", "f.yaml:2: YAML does not allow a tab here"),
+        ("name:\n  a:\n\tb: 1", "f.yaml:3: what this file says depends on the width of a tab"),
+        ("```\nname:\n\ta: [1\n```", "f.yaml:4: not valid YAML"),
         ("name: >= 5k", 'a value that starts with ">" needs quotes'),
         ("name: [a", "not valid YAML"),
         ("name: a\n---\nname: b", "f.yaml:2: not valid YAML"),

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from iofleet_agent.addresses import parse_address
-from iofleet_agent.config import Address, HostConfig, Target, Worker
+from iofleet_agent.config import PATH_PATTERN, Address, HostConfig, Target, Worker
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.workers_file import load_workers
 
@@ -251,3 +251,18 @@ def test_actions(load, tmp_path):
 def test_bad_actions(load, actions, message):
     with pytest.raises(InputError, match=f"w:2: .*{re.escape(message)}"):
         load(f"host: h\nactions: {actions}")
+
+
+def test_workers_and_clusters_may_be_named_in_any_script(load):
+    target = "{directory: /mnt, size: 1GiB, writable: true}"
+    workers = [f"{{name: {name}, targets: [{target}]}}" for name in ("Bu\u0308ro 1", "甲", "乙")]
+    config = load(f"host: h\ncluster: Köln\nworkers: [{', '.join(workers)}]")
+    assert (config.cluster, [w.name for w in config.workers]) == ("Köln", ["Büro 1", "甲", "乙"])
+    paths = {worker.targets[0].path for worker in config.workers}
+    assert len(paths) == 3
+    assert all(re.fullmatch(PATH_PATTERN, path) for path in paths)
+
+
+def test_a_host_list_may_be_pasted(load):
+    pasted = load("```\n192.0.2.1\xa0\n```\n", targets=["/dev/vdb"])
+    assert pasted == load("192.0.2.1", targets=["/dev/vdb"])

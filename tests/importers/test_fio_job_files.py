@@ -244,16 +244,10 @@ def test_a_job_file_given_as_a_spec_is_pointed_on():
         parse_spec(b"; old\r\n[a]\r\nrw=read\r\n", "spec")
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("```yaml\nname: a\n```", ":1: a Markdown"),
-        ("name:\xa0a\ntests: []", ":1: holds a no-break"),
-    ],
-)
-def test_a_pasted_spec_is_told_what_came_with_it(text, message):
-    with pytest.raises(InputError, match=message):
-        parse_spec(text.encode(), "spec")
+def test_a_pasted_spec_is_read_like_a_clean_one():
+    pasted = "```yaml\ntests:\n\t- rw:\xa0read\n\t  iodepth:\t[1,2]\n```"
+    clean = b"tests: [{rw: read, iodepth: [1, 2]}]"
+    assert parse_spec(pasted.encode(), "spec") == parse_spec(clean, "spec")
 
 
 def test_garbage_is_only_ever_an_input_error():

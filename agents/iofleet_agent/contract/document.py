@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -17,6 +16,11 @@ MAX_BYTES = 1024 * 1024
 MAX_VALUES = 200_000
 MAX_DEPTH = 20
 _TOO_MUCH = f"more than {MAX_DEPTH} levels or {MAX_VALUES:,} values; simplify it"
+_FENCE = re.compile(r"^```[^`\r\n]*", re.MULTILINE)
+# One that is not closed ends with its line, so that no text is gone over twice.
+_QUOTED = r""" "(?:[^"\\\n]|\\.)*"?|(?<!\w)'[^'\n]*'? """.strip()
+_TABBED_INDENT = re.compile(r"^[ -]*\t[ \t-]*", re.MULTILINE)
+_TAB_WIDTHS = (2, 4, 8)
 
 T = TypeVar("T")
 
@@ -98,14 +102,61 @@ def decode_text(data: bytes, source: str, errors: str = "strict") -> str:
         raise InputError(f"{source}:{line}: not UTF-8 text; save it as UTF-8", line=line) from None
 
 
-def read_document(data: bytes, source: str) -> Node:
-    text = decode_text(data, source)
+def typed_text(data: bytes, source: str) -> str:
+    """Without the fences and no-break spaces that come with text from a web page or a chat."""
+    text = _FENCE.sub("", decode_text(data, source))
+    return _outside_quotes(text, "\xa0")
+
+
+def _outside_quotes(text: str, blank: str) -> str:
+    """With a plain space for each `blank` that is not in a quoted string."""
+    if blank not in text:
+        return text
+    return re.sub(f"({_QUOTED})|{blank}", lambda found: found[1] or " ", text)
+
+
+def yaml_text(data: bytes, source: str) -> str:
+    """`typed_text`, with spaces for the tabs that YAML would refuse. Lines keep their numbers."""
+    text = typed_text(data, source)
+    if "\t" not in text or _reading(text, source):
+        return text
+    if not (tabbed := _TABBED_INDENT.search(text)):
+        return _outside_quotes(text, "\t")
+    texts = [_with_tab_stops(text, width) for width in _TAB_WIDTHS]
+    readable = [(each, root) for each in texts if (root := _reading(each, source))]
+    if any(root != readable[0][1] for _, root in readable):
+        # Such a line could belong to either of two entries, and it may be `writable: true`.
+        line = text.count("\n", 0, tabbed.start()) + 1
+        raise InputError(
+            f"{source}:{line}: what this file says depends on the width of a tab; indent it with "
+            "spaces",
+            line=line,
+        )
+    return readable[0][0] if readable else texts[0]
+
+
+def _with_tab_stops(text: str, width: int) -> str:
+    indented = _TABBED_INDENT.sub(lambda indent: indent[0].expandtabs(width), text)
+    return _outside_quotes(indented, "\t")
+
+
+def _reading(text: str, source: str) -> Node | None:
     try:
-        root = _BoundedLoader(_json_as_yaml(text), source).get_single_node()
+        return read_yaml(text, source)
+    except InputError:
+        return None
+
+
+def read_document(data: bytes, source: str) -> Node:
+    return read_yaml(yaml_text(data, source), source)
+
+
+def read_yaml(text: str, source: str) -> Node:
+    try:
+        root = _BoundedLoader(text, source).get_single_node()
     except yaml.MarkedYAMLError as problem:
         line = problem.problem_mark.line + 1 if problem.problem_mark else 1
-        line, complaint = _pasting_fault(text, line) or (line, _syntax_complaint(problem))
-        raise InputError(f"{source}:{line}: {complaint}", line=line) from None
+        raise InputError(f"{source}:{line}: {_syntax_complaint(problem)}", line=line) from None
     except yaml.reader.ReaderError as problem:
         line = text.count("\n", 0, problem.position) + 1
         message = f"{source}:{line}: holds a control character; remove it"
@@ -135,28 +186,7 @@ class _BoundedLoader(yaml.BaseLoader):
         return node
 
 
-def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs between values. Inside its strings a tab is always escaped."""
-    try:
-        json.loads(text)
-    except ValueError:
-        return text
-    return text.replace("\t", " ")
-
-
-def _pasting_fault(text: str, last_line: int) -> tuple[int, str] | None:
-    """What a web page or a chat leaves in a text. YAML may stumble over it only lines later."""
-    for number, line in enumerate(text.split("\n")[:last_line], 1):
-        if line.startswith("```"):
-            return number, "a Markdown fence is not YAML; remove the lines with ```"
-        if re.match(r" *(- +)?([\w.]+:|-)?\xa0", line):
-            return number, "holds a no-break space; type a plain one in its place"
-    return None
-
-
 def _syntax_complaint(problem: yaml.MarkedYAMLError) -> str:
-    if "'\\t'" in (problem.problem or ""):
-        return "YAML does not allow a tab here; use spaces"
     if "block scalar" in (problem.context or "") or "character '>'" in (problem.problem or ""):
         return 'a value that starts with ">" needs quotes; write ">= 5k"'
     return f"not valid YAML ({problem.problem}); check the indentation, quotes and brackets"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import unicodedata
 
 MAX_NAME = 63
 # A host's name becomes a folder's, so it can't be "." or "..".
@@ -17,6 +18,15 @@ def parse_name(text: str) -> str:
             "starting with a letter or digit"
         )
     return text
+
+
+def parse_name_in_any_script(text: str) -> str:
+    """Of a worker or a cluster. It may also have spaces between its words."""
+    # macOS stores an accent apart from its letter.
+    name = unicodedata.normalize("NFC", text)
+    plain = "".join("a" if unicodedata.category(each)[0] in "LMN" else each for each in name)
+    parse_name(re.sub(r"(?<=\S) (?=\S)", "_", plain))
+    return name
 
 
 def as_name(text: str) -> str:

@@ -19,7 +19,7 @@ _DECIMAL = re.compile(r"[0-9]{1,2},[0-9][a-zA-Z]+")
 
 
 def check_commas(text: str, source: str) -> None:
-    """`text` has passed `read_document`. JSON is exempt: programs write lists without spaces."""
+    """`text` has passed `read_yaml`. JSON is exempt: programs write lists without spaces."""
     if not re.search(r"[0-9],[0-9]", text):
         return
     with contextlib.suppress(ValueError):

@@ -27,7 +27,7 @@ from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
 from iofleet_agent.contract.back_ends import CONDITIONS
-from iofleet_agent.contract.document import Node, decode_text, read_document
+from iofleet_agent.contract.document import Node, read_document, read_yaml, yaml_text
 from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.options import (
     READ_PATTERNS,
@@ -100,13 +100,13 @@ class Overrides:
 
 def parse_spec(data: bytes, source: str, overrides: Overrides | None = None) -> Spec:
     overrides = overrides or Overrides()
-    text = decode_text(data, source)
+    text = yaml_text(data, source)
     if "=" in text and not any(map(_YAML_KEY.match, text.splitlines())):
         raise InputError(
             f"{source}: this looks like a job file, not a spec; turn it into one with "
             '`iofleet convert`, POST /api/v1/workloads or "Load a job file"'
         )
-    root = read_document(data, source)
+    root = read_yaml(text, source)
     if not isinstance(root.value, dict):
         raise root.error('not a spec; it needs "tests:", a list of loads such as "- rw: randread"')
     check_commas(text, source)
