@@ -249,3 +249,13 @@ def test_trims_are_no_part_of_the_total(tmp_path, form):
 def test_values_by_direction_are_stored_as_a_spec_stores_them(options, expected):
     params = assembled(fio_result({100: 1000}, **options)).steps[0].plan.params
     assert {name: params.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("rw", "why"), [("randraed", "is none of fio's patterns"), ("write", "doesn't fit its figures")]
+)
+def test_a_pattern_that_is_left_out_of_the_load_is_named(rw, why):
+    assembly = assembled(fio_result({100: 1000}, rw=rw))
+    assert "rw" not in assembly.steps[0].plan.params
+    assert f'rw={rw} of "j" {why}' in notes(assembly)
+    assert "rw=" not in notes(assembled(fio_result({100: 1000})))

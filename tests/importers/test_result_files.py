@@ -180,3 +180,21 @@ def test_terse_output_that_a_spreadsheet_saved_is_read_or_refused(separator: str
     for edited in (plain.replace(";3968;", ";3,968;"), plain.replace(";a;", ";a;b;", 1)):
         with pytest.raises(InputError, match=r"whole numbers|semicolon"):
             runs(edited)
+
+
+@pytest.mark.parametrize("first_moved", [0, 9])
+def test_iometer_columns_go_by_their_headings(first_moved: int) -> None:
+    """A spreadsheet pads each row. Either whole columns move, or only those of the results."""
+    rows = [[*line.split(","), *[""] * 15][:15] for line in IOMETER.splitlines()]
+    rows[first_moved:] = [["mine", *reversed(row)] for row in rows[first_moved:]]
+    assert runs("\n".join(map(",".join, rows))) == runs(IOMETER)
+
+
+def test_an_iometer_name_may_hold_commas() -> None:
+    (run,) = runs(IOMETER.replace("mix", "mix, 4K, aligned"))
+    assert (run.name, run.params) == ("mix,4K,aligned", runs(IOMETER)[0].params)
+
+
+def test_an_iometer_load_that_lacks_a_column_is_not_guessed() -> None:
+    (run,) = runs(IOMETER.replace("% random,", "").replace("75,100,0", "75,0"))
+    assert (iops(run), run.params) == (1024, {"iodepth": 4})

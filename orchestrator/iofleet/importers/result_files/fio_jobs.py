@@ -216,6 +216,13 @@ def _has_its_pattern(job: ReportedJob) -> bool:
     return bool(name and job.flows.keys() - {"mixed"} <= _DIRECTIONS[name.removeprefix("rand")])
 
 
+def doubt_about_pattern(job: ReportedJob) -> str | None:
+    """Why the `rw` that it shows is not taken for its load."""
+    if "rw" not in job.options or _has_its_pattern(job):
+        return None
+    return "doesn't fit its figures" if pattern(job) else "is none of fio's patterns"
+
+
 def _directions(job: ReportedJob) -> list[str]:
     name = pattern(job) if _has_its_pattern(job) else None
     used = _DIRECTIONS[name.removeprefix("rand")] if name else job.flows.keys() - {"mixed"}
@@ -278,7 +285,8 @@ def _params(job: ReportedJob) -> dict[str, Value]:
 
 def shows_whole_load(jobs: Sequence[ReportedJob]) -> bool:
     first, *others = (_params(job) | {"size": 0} for job in jobs)
-    return all(job.all_options for job in jobs) and all(other == first for other in others)
+    shown = all(job.all_options for job in jobs) and "rw" in first
+    return shown and all(other == first for other in others)
 
 
 def loads_apart(jobs: Sequence[ReportedJob]) -> set[tuple[str, str]]:

@@ -213,6 +213,11 @@ def _cautions(jobs: Sequence[ReportedJob]) -> list[str]:
         )
     for job in jobs:
         notes.extend(job.notes)
+        if doubt := fio_jobs.doubt_about_pattern(job):
+            notes.append(
+                f'rw={label(job.options["rw"])[:40]} of "{job.name}" {doubt}, so it is left out of '
+                "the load, and the run is no repeat or baseline of another."
+            )
         if job.untimed_flushes:
             notes.append(
                 "The writes were flushed, but the file has no times for that, and the latency of "

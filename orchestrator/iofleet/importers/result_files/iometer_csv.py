@@ -20,25 +20,30 @@ from iofleet.importers.result_files.text import UnreadableError, label, number
 from iofleet.model.grouping import grouped
 from iofleet_agent.contract.options import Value
 
-# A spreadsheet may drop the apostrophe, quote the cell and change the separator.
-_HEADER = re.compile(r"Target Type\"? ?([,;\t|]) ?\"?Target Name", re.IGNORECASE)
-_NAME_COLUMN = "access specification name"
+# A spreadsheet may drop the apostrophe, quote the cell, change the separator and move the column.
+_HEADER = re.compile(
+    r"""Target Type"? ?([,;\t|])|([,;\t|]) ?"?['\u2018\u2019]?Target Type"? ?$""",
+    re.IGNORECASE | re.MULTILINE,
+)
+_TYPE_COLUMN, _NAME_COLUMN = "target type", "access specification name"
+_ACCESS_COLUMNS = ("size", "% of size", "% reads", "% random")
+_SECTION_ENDS = {"end access specifications", "time stamp", "test type"}
 _NOTE = "Iometer gives no percentiles, and doesn't mark a test that was stopped early."
 
 _Cells = Mapping[str, str]
-# The lines of an access specification: size, % of size, % reads, % random, delay, burst, align.
+# The lines of an access specification, in _ACCESS_COLUMNS. One that lacks any is empty.
 _Access = list[list[int]]
 # The access specifications by name, and the rows of one test.
 _Block = tuple[Mapping[str, _Access], list[_Cells]]
 
 
 def recognises(output: ToolOutput) -> bool:
-    return bool(_HEADER.search(output.text))
+    return bool(_HEADER.search(output.text) and re.search("(?i)Target Name", output.text))
 
 
 def read(output: ToolOutput) -> Results:
     header = _HEADER.search(output.text)
-    separator = header[1] if header else ","
+    separator = (header[1] or header[2]) if header else ","
     lines = [cells for line in output.text.split("\n") if any(cells := _cells(line, separator))]
     runs = [_run(accesses, rows) for accesses, rows in _blocks(lines, separator) if rows]
     if not runs:
@@ -62,30 +67,38 @@ def _key(cell: str) -> str:
 def _blocks(lines: Sequence[list[str]], separator: str) -> list[_Block]:
     accesses: dict[str, _Access] = {}
     blocks: list[_Block] = []
-    name, expecting, columns = "", "", []
+    columns: list[str] = []
+    name, expecting = "", ""
     for cells in lines:
-        key = _key(cells[0])
-        if key == "target type":
-            blocks.append((accesses, []))
-            expecting, columns = "rows", [_key(cell) for cell in _trimmed(cells)]
-        elif key == "access specifications":
-            accesses, expecting = {}, ""
-        elif key == _NAME_COLUMN:
-            expecting = "name"
-        elif key in ("end access specifications", "time stamp", "test type"):
-            expecting = ""
-        elif expecting == "name":
-            name, expecting = ",".join(_trimmed(cells)[:-1] or cells[:1]), "access"
-            accesses[name] = []
-        elif expecting == "access" and key != "size":
-            accesses[name].append(
-                [int(_parse(cell, "an access specification")) for cell in _trimmed(cells)]
-            )
-        elif expecting == "rows" and key in ("all", "manager", "worker"):
-            if key == "all":
+        keys = [_key(cell) for cell in cells]
+        kind = dict(zip(columns, keys, strict=False)).get(_TYPE_COLUMN)
+        if expecting == "rows" and kind in ("all", "manager", "worker"):
+            if kind == "all":
                 blocks.append((accesses, []))
             blocks[-1][1].append(_row(cells, columns, accesses, separator))
+        elif _TYPE_COLUMN in keys:
+            blocks.append((accesses, []))
+            expecting, columns = "rows", _trimmed(keys)
+        elif "access specifications" in keys:
+            accesses, expecting = {}, ""
+        elif _NAME_COLUMN in keys:
+            expecting, columns = "name", _trimmed(keys)
+        elif not _SECTION_ENDS.isdisjoint(keys):
+            expecting = ""
+        elif expecting == "name":
+            at, commas = columns.index(_NAME_COLUMN), max(0, len(_trimmed(cells)) - len(columns))
+            name, expecting = ",".join(cells[at : at + commas + 1]), "access"
+            accesses[name], columns = [], list(_ACCESS_COLUMNS)
+        elif expecting == "access" and "size" in keys:
+            columns = keys
+        elif expecting == "access":
+            accesses[name].append(_access_line(dict(zip(columns, cells, strict=False))))
     return blocks
+
+
+def _access_line(row: _Cells) -> list[int]:
+    cells = [row.get(column) for column in _ACCESS_COLUMNS]
+    return [int(_parse(cell, "an access specification")) for cell in cells] if all(cells) else []
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -99,10 +112,11 @@ def _row(
     cells: list[str], columns: list[str], accesses: Mapping[str, _Access], separator: str
 ) -> _Cells:
     # Iometer doesn't quote, so a comma in the specification's name shifts the columns.
-    for end in range(4, 12):
-        name = ",".join(cells[2:end])
-        if separator == "," and name in accesses and cells[2] not in accesses:
-            cells = [*cells[:2], name, *cells[end:]]
+    at = columns.index(_NAME_COLUMN) if _NAME_COLUMN in columns else len(cells)
+    for end in range(at + 2, at + 10) if separator == "," else ():
+        name = ",".join(cells[at:end])
+        if name and name in accesses and cells[at] not in accesses:
+            cells = [*cells[:at], name, *cells[end:]]
             break
     needed = columns.index("queue depth") if "queue depth" in columns else len(columns) - 1
     if len(cells) <= needed:
@@ -157,7 +171,7 @@ def _part(row: _Cells) -> JobResult:
     name, errors = label(row.get("target name", "")), _count(row, "errors")
     return JobResult(
         name=name,
-        host=name if row["target type"].upper() == "MANAGER" else None,
+        host=name if row[_TYPE_COLUMN].upper() == "MANAGER" else None,
         read=read,
         write=write,
         runtime_s=ios / iops if ios and iops > 1e-6 else None,
@@ -166,7 +180,7 @@ def _part(row: _Cells) -> JobResult:
 
 
 def _run(accesses: Mapping[str, _Access], block: list[_Cells]) -> Run:
-    by_type = grouped(block, lambda row: row["target type"].upper())
+    by_type = grouped(block, lambda row: row[_TYPE_COLUMN].upper())
     everything, managers, workers = (by_type.get(kind, []) for kind in ("ALL", "MANAGER", "WORKER"))
     rows = managers or everything or workers
     # A file cut after some managers, or saved with fewer, still has the whole in its ALL row.
@@ -202,7 +216,7 @@ def _adds_up(rows: Sequence[_Cells], whole: _Cells) -> bool:
 
 
 def _params(access: _Access) -> dict[str, Value]:
-    if not access or any(len(line) < 4 for line in access):
+    if not (access and all(access)):
         return {}
     params: dict[str, Value] = {}
     sizes, reads, randoms = ({line[column] for line in access} for column in (0, 2, 3))
