@@ -186,3 +186,17 @@ def test_iofleets_own_arguments_are_not_split_or_expanded_again():
     assert (spec.name, spec.tests[0].options["bs"]) == ("a; b $c", 8192)
     with pytest.raises(InputError, match="neither one file nor a fio command"):
         convert_arguments(["a.yaml", "b.yaml"], Choices())
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ("--rw=write --fdatasync=1 --directory=etcd", True),
+        ("--rw=write --overwrite=1", False),
+        ("--rw=randwrite --filename=/dev/vdb", False),
+        ("--rw=randrw", False),
+    ],
+)
+def test_writes_that_fio_would_allocate_are_said_to_be_overwrites(options, told):
+    notes = converted(f"fio --name=a --size=22m {options}").notes
+    assert any("a new file" in note for note in notes) == told

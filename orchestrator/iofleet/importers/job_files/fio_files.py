@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from iofleet.importers.job_files.fio_settings import FioJob
 from iofleet.importers.job_files.model import DraftTest
-from iofleet_agent.contract.options import pattern_of
+from iofleet_agent.contract.options import WRITE_PATTERNS, pattern_of
 
 # Bytes, or a percentage such as "25%".
 Amount = int | str
@@ -40,6 +40,15 @@ class Use:
 
 def paths_of(job: FioJob) -> list[str]:
     return [*_split(job.text("directory")), *_named_files(job)]
+
+
+def writes_new_files(job: FioJob) -> bool:
+    """fio fills a file that it makes only for a job that reads, or with `overwrite`."""
+    named = _named_files(job)
+    on_devices = bool(named) and all(name.startswith(("/dev/", "\\\\.\\")) for name in named)
+    if on_devices or job.text("ioengine") in ("rbd", "null") or job.flag("overwrite"):
+        return False
+    return pattern_of(job.text("rw")) in WRITE_PATTERNS
 
 
 def _split(text: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iofleet.importers.job_files import fio_features, fio_timing
-from iofleet.importers.job_files.fio_files import paths_of
+from iofleet.importers.job_files.fio_files import paths_of, writes_new_files
 from iofleet.importers.job_files.fio_layout import loads_on_a_target
 from iofleet.importers.job_files.fio_settings import FioJob, Resolver
 from iofleet.importers.job_files.fio_syntax import Section, read_sections
@@ -127,6 +127,11 @@ def _test(jobs: list[FioJob]) -> DraftTest:
     loads, notes = loads_on_a_target(jobs, delays_us)
     test = loads[0] if len(loads) == 1 else _side_by_side(loads)
     test.notes += [*notes, *(note for job in jobs for note in job.notes)]
+    if any(map(writes_new_files, jobs)):
+        test.notes.append(
+            "fio's first pass writes into a new file, so the file system also allocates and "
+            "journals. Here every write is an overwrite, as with overwrite=1, and may be faster."
+        )
     fio_timing.add_times(jobs, delays_us, test)
     fio_features.translate(jobs, test)
     return test
