@@ -100,6 +100,7 @@ def test_results_are_printed_in_a_terminal_that_has_only_ascii(server, tmp_path)
 
     table = printed("import", "out.json")
     assert "gr??e" in table
+    assert "?" not in table.replace("gr??e", "")
     campaign_id = table.split()[2]
     assert "IOPS" in printed("show", campaign_id)
     assert campaign_id in printed("list")

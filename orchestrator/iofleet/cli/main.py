@@ -1,7 +1,27 @@
 """The way in. It imports next to nothing until it can answer Ctrl-C."""
 
+import codecs
 import io
 import sys
+
+# For a terminal that lacks them. With "?" for the first, a latency could be µs or ms.
+_IN_ASCII = {
+    "µ": "u",
+    "–": "-",
+    "·": "-",
+    "×": "x",
+    "±": "+-",
+    "≤": "<=",
+    "≥": ">=",
+    "→": "->",
+    "“": '"',
+    "”": '"',
+}
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return _IN_ASCII.get(error.object[error.start], "?"), error.start + 1
 
 
 def main() -> None:
@@ -14,9 +34,10 @@ def main() -> None:
 
         try:
             interrupts.install()
+            codecs.register_error("in_ascii", _in_ascii)
             for stream in (sys.stdout, sys.stderr):
                 if isinstance(stream, io.TextIOWrapper):
-                    stream.reconfigure(errors="replace")
+                    stream.reconfigure(errors="in_ascii")
             with interrupts.deferred():
                 from iofleet.cli.app import run
             run()
