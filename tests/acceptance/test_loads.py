@@ -9,7 +9,6 @@ from harness.product import measured
 from tests.support.disks import loop_disk
 from tests.support.fio import fio_server
 
-pytestmark = [pytest.mark.long, pytest.mark.alone]
 SHORT = {"warmup": "0s", "duration": "2s"}
 
 
@@ -38,10 +37,13 @@ def test_a_reader_and_a_log_writer_share_a_worker(lab, files):
     assert step["per_worker"][0]["total"]["iops"] == pytest.approx(step["total"]["iops"])
     assert step["flush"]["ios"] == journal["flush"]["ios"] > 0
     assert step["rate"]["asked_iops"] == 80
+    assert "psync" in " ".join(result["notes"])
     (bound,) = result["gate"]["expectations"]
     assert bound["measured"] == journal["flush"]["latency_us"]["p99"] > 0
 
 
+@pytest.mark.long
+@pytest.mark.alone
 def test_flushed_writes_keep_their_rate_and_show_their_flushes(lab, files):
     tests = [
         {"name": "log", "rw": "write", "ioengine": "psync", "fdatasync": 1, "rate_iops": 200},
@@ -63,6 +65,8 @@ def test_flushed_writes_keep_their_rate_and_show_their_flushes(lab, files):
     assert float(rows[1]["flush_p99_us"]) == flushed["flush"]["latency_us"]["p99"]
 
 
+@pytest.mark.long
+@pytest.mark.alone
 def test_mixed_sizes_keep_their_rate(lab, files):
     split = {"rw": "randread", "bssplit": "4k/50:64k/50"}
     tests = [split | {"total_iops": 1000}, split | {"rate_iops": 500}]
@@ -72,6 +76,8 @@ def test_mixed_sizes_keep_their_rate(lab, files):
         assert step["total"]["iops"] == pytest.approx(1000, rel=0.08)
 
 
+@pytest.mark.long
+@pytest.mark.alone
 def test_trims_beside_reads_on_a_server_and_a_fill_before_the_next_read(lab):
     disk = lab.stack.enter_context(loop_disk(lab.directory, 32 * 2**20))
     server = lab.stack.enter_context(fio_server(lab.directory))

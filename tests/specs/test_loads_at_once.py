@@ -5,6 +5,7 @@ import pytest
 from iofleet.errors import RefusedError
 from iofleet.model import wording
 from iofleet.model.plan import Finished
+from iofleet.planning.fio_limits import notes_on_flushes
 from iofleet.planning.jobs import shape_of, work_for
 from iofleet.planning.preflight import apply_consent, check_fleet, targets_written
 from iofleet.planning.preparation import targets_of
@@ -187,3 +188,12 @@ def test_a_fill_follows_each_trim_but_the_last():
     assert [plan.action for plan in foreseen] == ["load", "load", "fill", "load", "load"]
     covered = [[each.path for each in targets_of(foreseen[2], wanted, m)] for m in TWO]
     assert covered == [["/dev/log"], []]
+
+
+@pytest.mark.parametrize(
+    "load", ["fsync: 1", "fsync: 1, iodepth: 4", "fsync: 1, ioengine: io_uring", "sync: true"]
+)
+def test_a_change_of_engine_is_told_if_it_is_made(load):
+    load = f"rw: write, {load}"
+    told = any("psync" in note for note in notes_on_flushes(one(load)))
+    assert told == (job_of(load).options["ioengine"] == "psync")

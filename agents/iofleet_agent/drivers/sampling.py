@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 
 from iofleet_agent.contract import histogram
+from iofleet_agent.contract.blocks import FLOWS
 from iofleet_agent.contract.messages import Flow, Sample
 from iofleet_agent.drivers.base import JobStats, Snapshot, Totals
 
@@ -20,8 +21,6 @@ _RAMP_INTERVAL_MS = 500
 _ROUNDING_MS = 2
 _IOS = operator.attrgetter("ios")
 _ZEROS = bytes(8 * histogram.BUCKETS)
-# The fields that JobStats and Sample have in common.
-_FLOWS = ("read", "write", "trim", "flush")
 
 
 class _Sampled:
@@ -95,7 +94,7 @@ class Sampler:
         threads: int = 1,
     ) -> None:
         self._assignment = assignment
-        self._flows = {name: _Sampled((block_sizes or {}).get(name)) for name in _FLOWS}
+        self._flows = {name: _Sampled((block_sizes or {}).get(name)) for name in FLOWS}
         self._numbers = itertools.count(sequence)
         self._ramp = Ramp(threads)
         self._jobs: Sequence[JobStats] = ()

@@ -9,7 +9,7 @@ from iofleet.engine import comparing, inspection
 from iofleet.errors import PlanChangedError, RefusedError, WorkersNotReadyError
 from iofleet.model.members import Member, listing, select
 from iofleet.model.spec import Spec
-from iofleet.planning import actions, drivers, preflight
+from iofleet.planning import actions, drivers, fio_limits, preflight
 from iofleet.planning.fitting import fit, fit_and_check
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.planning.preview import Admitted, preview_of
@@ -54,7 +54,8 @@ def admit(pool: Pool, spec: Spec, *, min_workers: int, inspect: bool) -> Admitte
     if inspect and not in_use:
         members = inspection.inspect_now(pool, members)
         fitted, fit_notes = fit_and_check(spec, members)
-    return Admitted(fitted, members, notes + fit_notes, pace, hosts)
+    notes = [*notes, *fit_notes, *fio_limits.notes_on_flushes(fitted)]
+    return Admitted(fitted, members, notes, pace, hosts)
 
 
 def submit(

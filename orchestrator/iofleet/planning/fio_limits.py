@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 
 from iofleet.errors import RefusedError
-from iofleet.model.members import Member
+from iofleet.model.members import Member, listing
+from iofleet.model.spec import Spec
 from iofleet.planning.placement import BeyondFleetError, Lane
 from iofleet_agent.contract.options import (
     ENGINE_OPTIONS,
@@ -68,6 +69,23 @@ def for_timed_flushes(options: Mapping[str, Value], member: Member) -> dict[str,
     if options["iodepth"] == 1 and options.keys().isdisjoint(ENGINE_OPTIONS):
         return {"ioengine": "psync"}
     return {"disable_clat": True} if _release(member) < (3, 41) else {}
+
+
+def notes_on_flushes(spec: Spec) -> list[str]:
+    """A step's options still name libaio, so the change of engine has to be told."""
+    changed = [
+        f'"{test.name}"'
+        for test in spec.tests
+        if "flush" in test.directions()
+        and "libaio" in test.values("ioengine")
+        and (test.search or test.values("concurrency") or 1 in test.values("iodepth"))
+        and not any(map(test.values, ENGINE_OPTIONS))
+    ]
+    note = (
+        f"In {listing(changed)}, jobs that flush at a depth of 1 run with psync in place of "
+        "libaio. It sends the same requests, and every fio times its flushes rightly."
+    )
+    return [note] if changed else []
 
 
 def check_trims(options: Mapping[str, Value], lane: Lane, member: Member) -> None:
