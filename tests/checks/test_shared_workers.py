@@ -37,6 +37,13 @@ def test_two_loads_are_one_worker_on_one_volume():
     assert summary.derived.iops_per_worker == pytest.approx(20_000)
 
 
+def test_two_loads_on_each_of_two_workers_are_not_called_four_workers():
+    found = evidence(workers=2)
+    loads = [replace(own, group=group) for group in "ab" for own in found.workers]
+    summary = judge(replace(found, workers=loads), Waivers()).summary
+    assert "the slowest of 4 loads" in named(summary, "balance").detail
+
+
 def test_loads_that_fill_their_cpus_only_together_are_warned_of():
     summary = on_one_worker(cpu_ms=480, options={"cpus_allowed": "1"})
     check = named(summary, "generator_cpu")

@@ -61,7 +61,8 @@ def check(step: MeasuredStep) -> CheckResult:
     for noun, sets in (("worker", [_iops(loads) for loads in peers]), ("drive", drives)):
         if ratios := [ratio for iops in sets for ratio in _ratios(iops).values()]:
             figures[f"slowest_{noun}_pct"] = 100 * min(ratios)
-            parts.append(f"the slowest of {len(ratios):,} {noun}s did {pct(min(ratios))}")
+            counted = step.load_noun if noun == "worker" else noun
+            parts.append(f"the slowest of {len(ratios):,} {counted}s did {pct(min(ratios))}")
     if not found:
         return CheckResult("pass", f"Of the IOPS of its peers, {' and '.join(parts)}.", figures)
     for outlier in reversed(found):

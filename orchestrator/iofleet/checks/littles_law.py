@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iofleet.checks.check_result import NO_IO, NO_STORAGE, CheckResult, pct, skipped
-from iofleet.checks.loads import WorkerLoad, by_group, workers_of
+from iofleet.checks.loads import WorkerLoad, by_group
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet_agent.contract.options import trims
 
@@ -43,8 +43,9 @@ def _judge(step: MeasuredStep, loads: Sequence[WorkerLoad], group: str | None) -
     if group:
         detail += f" in {group}"
     elif len(loads) < len(step.loads):
-        noun = "workers" if len(workers_of(step.loads)) == len(step.loads) else "loads"
-        detail += f", on the {len(loads)} of {len(step.loads)} {noun} to which the law applies"
+        detail += (
+            f", on the {len(loads)} of {len(step.loads)} {step.load_noun}s to which the law applies"
+        )
     if share < LOW:
         batched = any(name.startswith("iodepth_batch") for load in loads for name in load.options)
         fix = "use smaller batches" if batched else "give fio more CPUs, or use more jobs"

@@ -7,7 +7,7 @@ from functools import cached_property
 from iofleet.checks import back_end
 from iofleet.checks.arrival import SURPLUS, Arrival, arrival_of
 from iofleet.checks.evidence import Evidence
-from iofleet.checks.loads import WorkerLoad
+from iofleet.checks.loads import WorkerLoad, workers_of
 from iofleet.checks.machines import Machine, MeasuredDrive, machines_of
 from iofleet.checks.usage import Rates, total
 from iofleet.model.spec import plain
@@ -51,6 +51,11 @@ class MeasuredStep:
         """Those that the load went to, once for each worker."""
         named = {(e.name, own.target.path): own.target for e in self.stored for own in e.extents()}
         return list(named.values())
+
+    @property
+    def load_noun(self) -> str:
+        """What a count of `loads` is a count of."""
+        return "worker" if len(workers_of(self.loads)) == len(self.loads) else "load"
 
     @property
     def queued(self) -> bool:

@@ -31,13 +31,14 @@ def check(step: MeasuredStep) -> CheckResult:
     misses = {name: miss for name, own in paced.items() if (miss := _miss(*own))}
     if step.evidence.plan.level and misses:
         return skipped(f"{detail}. A search tries rates that may be too high.")
+    noun = step.load_noun
     if misses:
         pause_s = step.evidence.conclusion.summary.longest_pause_s or 0.0
-        return _missed(detail, figures, misses, len(paced), pause_s)
+        return _missed(detail, figures, misses, len(paced), noun, pause_s)
     if behind := sorted((n for n in late if late[n] >= LATE_SHARE), key=lambda n: -late[n]):
         return CheckResult(
             "warn",
-            f"{detail}, but {behind[0]}{and_others(behind, 'worker')} fell behind: "
+            f"{detail}, but {behind[0]}{and_others(behind, noun)} fell behind: "
             f"{pct(late[behind[0]])} of its I/Os began over {LATE_S:g} s after they were due, and "
             f"some {rate.max_lag_s:.1f} s after. Go by the latency from the due time; fio's own "
             "leaves that wait out.",
@@ -60,14 +61,19 @@ def _miss(stalls: Stalls, span: Window) -> float | None:
 
 
 def _missed(
-    detail: str, figures: dict[str, float], misses: dict[str, float], workers: int, pause_s: float
+    detail: str,
+    figures: dict[str, float],
+    misses: dict[str, float],
+    loads: int,
+    noun: str,
+    pause_s: float,
 ) -> CheckResult:
     name = max(misses, key=lambda name: abs(misses[name]))
     # Where all of them miss it, none stands out.
-    names = list(misses) if len(misses) < workers else []
-    if workers > 1:
+    names = list(misses) if len(misses) < loads else []
+    if loads > 1:
         detail += f"; {name} did {pct(1 - misses[name])} of its rate"
-        detail += and_others(list(misses), "worker")
+        detail += and_others(list(misses), noun)
     if misses[name] < 0:
         advice = "It made up for I/Os that were due in the warm-up; raise `warmup`."
         return CheckResult("warn", f"{detail}. {advice}", figures, at_fault=names)
