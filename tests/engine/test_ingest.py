@@ -50,6 +50,8 @@ def test_flushes_and_trims_have_their_own_figures_and_stay_out_of_the_total(clus
     live = progress_of(cluster.db, campaign_id).live
     assert (live.iops, live.trim_iops, live.flush_iops) == (2000, 60, 40)
     assert live.p99_us < 100
+    assert live.flush_p50_us == live.flush_p99_us == pytest.approx(10_000, rel=0.01)
+    assert Feed(campaign_id).seconds(cluster.db)["flush_p99_us"][-1] == live.flush_p99_us
     step, series = finished(cluster, campaign_id)
     found = step.summary.measurement
     assert (found.total.iops, found.trim.iops, found.flush.iops) == (2000, 60, 40)

@@ -51,6 +51,18 @@ def test_the_port_admits_only_the_role_with_its_password(postgres):
         run(make_conninfo(reader, user="postgres"), "SELECT")
 
 
+@pytest.mark.parametrize(
+    ("params", "label"),
+    [
+        ('{"rw": "write", "bs": 4096, "iodepth": 1, "fdatasync": 1}', "write 4k qd1 fdatasync=1"),
+        ('{"rw": "write", "fsync": 0}', "write"),
+        ('{"log.rw": "write", "log.fsync": 8}', "log.fsync=8"),
+    ],
+)
+def test_the_label_of_a_load_shows_its_flushing(postgres, params, label):
+    assert run(postgres[0], f"SELECT reporting._load('{params}', '[]')") == [(label,)]
+
+
 def test_it_reads_every_view_and_no_table(postgres):
     url, reader = postgres
     relations = run(

@@ -104,16 +104,6 @@ def iops_of_each(whole: Intervals, owners: Rows, count: int, grid: range) -> lis
     return [iops[first : first + len(grid)] for first in range(0, len(iops), len(grid))]
 
 
-def flush_means_us(intervals: Intervals, grid: range) -> Column:
-    """For each second, the mean latency of its flushes."""
-    rows, seconds, shares = pieces_of(intervals.start_at, intervals.end_at, grid)
-    flushes, _, latency_ns = (
-        np.bincount(seconds, own[rows] * shares, len(grid)).astype(float)
-        for own in intervals.table[:, FLUSH].T
-    )
-    return column_of(latency_ns / 1000 / np.where(flushes > 0, flushes, 1), flushes)
-
-
 def levels_of(
     loads: Iterable[tuple[str, Intervals]],
     hosts: Mapping[str, str],

@@ -141,6 +141,7 @@ def _figures(progress: JsonObject) -> str:
         parts.append(f"p99 {wording.latency(live['p99_us'])}")
         if flushes := live.get("flush_iops"):
             parts.append(f"{wording.iops(flushes)} flushes/s")
+            parts.append(f"flush p99 {wording.latency(live.get('flush_p99_us'))}")
         if (trims := live.get("trim_iops")) and trims != live["iops"]:
             parts.append(f"{wording.iops(trims)} trims/s")
         if coverage := phrases.coverage(live, step):

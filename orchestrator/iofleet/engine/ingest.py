@@ -35,10 +35,12 @@ from iofleet.store.assignments import Reported
 from iofleet.store.database.pool import Connection, now
 from iofleet.store.fleet import Host
 from iofleet_agent.contract import histogram
+from iofleet_agent.contract.blocks import FLOWS
 from iofleet_agent.contract.messages import Outcome, Pace, Report
 
 # A sample's times are on our own clock; this only keeps nonsense from sizing a series.
 _SLACK_S = 24 * 3600
+_FLUSH_FLOW = FLOWS.index("flush")
 
 
 @dataclass(frozen=True)
@@ -172,11 +174,13 @@ def _add_to_seconds(
     grid = range(first, math.ceil(min(whole.end_at.max(), now_at + reach_s)))
     if not grid:
         return
-    counts = SecondCounts()
+    counts = live_seconds.Counts(SecondCounts(), SecondCounts())
     for which, buckets, matrix in stacks:
-        timed = block.own.flows[which] < TIMED_FLOWS
-        rows = block.own.rows[which[timed]]
-        counts.spread(whole.start_at[rows], whole.end_at[rows], buckets.start, matrix[timed], grid)
+        flows = block.own.flows[which]
+        for own, of_it in zip(counts, (flows < TIMED_FLOWS, flows == _FLUSH_FLOW), strict=True):
+            if len(rows := block.own.rows[which[of_it]]):
+                times = whole.start_at[rows], whole.end_at[rows]
+                own.spread(*times, buckets.start, matrix[of_it], grid)
     live_seconds.add(db, step_id, grid, sums_of(whole, grid), counts)
 
 

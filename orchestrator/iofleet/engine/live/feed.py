@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from iofleet.analysis.series import flush_means_us, iops_of_each
+from iofleet.analysis.series import iops_of_each
 from iofleet.engine.live.faults import Shading
 from iofleet.engine.live.progress import Progress
 from iofleet.engine.live.running_step import fresh_s, report_every_s
@@ -136,7 +136,7 @@ class Feed:
             "whole": math.floor(whole_at) - cursor.origin_at,
             "shown_s": cursor.shown_s,
             **columns(series),
-            "flush_us": flush_means_us(intervals, grid),
+            "flush_p99_us": series.flush_p99_us,
             **spans(step, cursor.origin_at),
             "events": [[event.at - cursor.origin_at, event.text] for event in posted],
             "names": list(self._names.values()),

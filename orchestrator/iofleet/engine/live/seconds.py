@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from iofleet.analysis.block import Block, Ids
 from iofleet.analysis.intervals import join_bunched, pauses_apart, regular
-from iofleet.analysis.second_counts import Percentiles, Sheet
-from iofleet.analysis.series import Series, Sums, series_from, sums_of
+from iofleet.analysis.second_counts import Percentiles
+from iofleet.analysis.series import Column, Series, Sums, column_of, series_from, sums_of
 from iofleet.analysis.table import Intervals
 from iofleet.engine.live.running_step import report_every_s, reporting
 from iofleet.model.step import Step, Window
@@ -25,8 +26,16 @@ _LAG_S = 2
 # Splitting a late interval takes the worker's usual rate from those before it.
 _CONTEXT_S = 9
 _MOST_REMEMBERED = 64
+
+
+@dataclass(frozen=True)
+class LiveSeries(Series):
+    flush_p50_us: Column
+    flush_p99_us: Column
+
+
 # By step, second, and how many workers have reported past it. Clients ask several times a second.
-_remembered: dict[tuple[str, int, int], Series] = {}
+_remembered: dict[tuple[str, int, int], LiveSeries] = {}
 
 
 class Live(BaseModel):
@@ -39,6 +48,8 @@ class Live(BaseModel):
     workers: int = Field(description="How many workers these figures cover.")
     trim_iops: float | None = Field(default=None, description="Null without trims.")
     flush_iops: float | None = Field(default=None, description="Null without flushes.")
+    flush_p50_us: float | None = None
+    flush_p99_us: float | None = None
 
 
 def reached_at(last_ats: Collection[float], every_s: float) -> float:
@@ -72,25 +83,27 @@ def latest_second(
         workers=len({each.worker_id for each in workers if (each.last_at or 0) >= second + 0.5}),
         trim_iops=series.trim_iops[0],
         flush_iops=series.flush_iops[0],
+        flush_p50_us=series.flush_p50_us[0],
+        flush_p99_us=series.flush_p99_us[0],
     )
 
 
-def recent(db: Connection, step_id: str, grid: range) -> tuple[Series, Intervals, Ids]:
+def recent(db: Connection, step_id: str, grid: range) -> tuple[LiveSeries, Intervals, Ids]:
     """The cluster's series, the intervals that it is made of, and the assignment of each."""
     block = samples.numbers_in(db, step_id, Window(grid.start - _CONTEXT_S, math.inf))
     intervals, owners = _in_their_time(block)
-    _, sheets = live_seconds.read(db, step_id, grid)
-    return _series(sums_of(intervals, grid), sheets, grid), intervals, owners
+    _, counts = live_seconds.read(db, step_id, grid)
+    return _series(sums_of(intervals, grid), counts, grid), intervals, owners
 
 
-def _second(db: Connection, step_id: str, second: int) -> Series:
+def _second(db: Connection, step_id: str, second: int) -> LiveSeries:
     """Only a host with a late or bunched interval needs its samples read."""
     grid = range(second, second + 1)
-    sums, sheets = live_seconds.read(db, step_id, grid)
+    sums, counts = live_seconds.read(db, step_id, grid)
     if hosts := samples.irregular_hosts(db, step_id, Window(grid.start, grid.stop)):
         block = samples.numbers_in(db, step_id, Window(second - _CONTEXT_S, math.inf), hosts)
         sums += sums_of(_in_their_time(block)[0], grid) - sums_of(Intervals(block.table), grid)
-    return _series(sums.round(6).clip(0), sheets, grid)
+    return _series(sums.round(6).clip(0), counts, grid)
 
 
 def _in_their_time(block: Block) -> tuple[Intervals, Ids]:
@@ -105,11 +118,14 @@ def _in_their_time(block: Block) -> tuple[Intervals, Ids]:
     return Intervals(np.concatenate(tables)), np.concatenate(owners)
 
 
-def _series(sums: Sums, sheets: Sequence[Sheet], grid: range) -> Series:
+def _series(sums: Sums, counts: live_seconds.Counts, grid: range) -> LiveSeries:
     """A late sample's latencies were spread over its pause too, in which there were none."""
-    percentiles = Percentiles(grid, sheets)
-    percentiles.values_us[:, [not iops for iops in series_from(sums).iops]] = np.nan
-    return series_from(sums, percentiles)
+    rates = series_from(sums)
+    of_ios, of_flushes = (Percentiles(grid, list(own.take())) for own in counts)
+    for own, per_second in ((of_ios, rates.iops), (of_flushes, rates.flush_iops)):
+        own.values_us[:, [not each for each in per_second]] = np.nan
+    p50_us, p99_us = (column_of(us, np.nan_to_num(us), None) for us in of_flushes.values_us)
+    return LiveSeries(**vars(series_from(sums, of_ios)), flush_p50_us=p50_us, flush_p99_us=p99_us)
 
 
 def whole_until_at(workers: Sequence[AssignmentState]) -> float:

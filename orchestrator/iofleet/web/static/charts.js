@@ -121,8 +121,8 @@ function latency({ timeline }, theme, width) {
   const traces = ["p50", "p99"].flatMap((name, index) =>
     secondsLine(timeline, timeline[`${name}_us`], name, theme.palette[index], words.latency),
   );
-  const flushes = timeline.flush_us?.some(Boolean) ? timeline.flush_us : [];
-  if (flushes.length) traces.push(...secondsLine(timeline, flushes, "mean flush", theme.palette[3], words.latency));
+  const flushes = timeline.flush_p99_us?.some(Boolean) ? timeline.flush_p99_us : [];
+  if (flushes.length) traces.push(...secondsLine(timeline, flushes, "flush p99", theme.palette[3], words.latency));
   return { ...timeLayout(timeline, theme, width), traces, yaxis: latencyAxis([...timeline.p50_us, ...timeline.p99_us, ...flushes]) };
 }
 

@@ -26,7 +26,7 @@ function merged(old, fresh) {
   const last = fresh.first + fresh.iops.length;
   const first = Math.max(joins ? old.first : fresh.first, last - fresh.shown_s);
   const join = (before, after) => (joins ? [...before.slice(first - old.first, fresh.first - old.first), ...after] : after);
-  const columns = [...Object.keys(FIGURES), "errors", "flush_us"].map((name) => [name, join(old?.[name], fresh[name])]);
+  const columns = [...Object.keys(FIGURES), "errors", "flush_p99_us"].map((name) => [name, join(old?.[name], fresh[name])]);
   const heat = fresh.heat.map((row, index) => join(old?.heat[index], row));
   // The axis reaches to the window's end, so that it stands still while the line grows.
   const planned = fresh.window?.[1] ?? last + 10 - (last % 10);
@@ -38,10 +38,15 @@ function showFigures(live) {
     document.querySelector(`[data-figure=${name}]`).textContent = format(live?.[name]);
   }
   // A load that only trims has its trims for IOPS.
-  const apart = { flushes: live?.flush_iops, trims: live?.trim_iops === live?.iops ? null : live?.trim_iops };
-  for (const [name, perSecond] of Object.entries(apart)) {
-    part(name).hidden = perSecond == null;
-    part(name).querySelector("dd").textContent = words.iops(perSecond);
+  const apart = {
+    flushes: [live?.flush_iops, words.iops],
+    "flush-p50": [live?.flush_p50_us, words.latency],
+    "flush-p99": [live?.flush_p99_us, words.latency],
+    trims: [live?.trim_iops === live?.iops ? null : live?.trim_iops, words.iops],
+  };
+  for (const [name, [value, format]] of Object.entries(apart)) {
+    part(name).hidden = value == null;
+    part(name).querySelector("dd").textContent = format(value);
   }
 }
 
