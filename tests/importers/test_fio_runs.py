@@ -258,4 +258,4 @@ def test_a_pattern_that_is_left_out_of_the_load_is_named(rw, why):
     assembly = assembled(fio_result({100: 1000}, rw=rw))
     assert "rw" not in assembly.steps[0].plan.params
     assert f'rw={rw} of "j" {why}' in notes(assembly)
-    assert "rw=" not in notes(assembled(fio_result({100: 1000})))
+    assert "rw=" not in notes(assembled(fio_result({100: 1000}, rw="RandRead")))

@@ -152,7 +152,7 @@ def seconds(options: Mapping[str, str], name: str) -> float:
 
 
 def pattern(job: ReportedJob) -> str | None:
-    name = job.options.get("rw", "").partition(":")[0].replace("readwrite", "rw")
+    name = job.options.get("rw", "").lower().partition(":")[0].replace("readwrite", "rw")
     return name if name.removeprefix("rand") in _DIRECTIONS else None
 
 
