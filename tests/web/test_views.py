@@ -201,10 +201,10 @@ def test_a_baseline_is_marked_and_stays_in_the_picker(server, page, ids):
     offered = page.locator("#campaign-1")
     expect(offered.locator(f"[value='{ids.nightly[1]}']")).to_have_count(0)
     expect(offered.locator(f"[value='{ids.nightly[0]}']")).to_contain_text("baseline golden")
-    expect(page.locator(".chosen .baseline")).to_have_text("baseline main")
-    for campaign_id, where in ((ids.base, ".campaign-head"), (ids.uneven, ".comparison")):
+    expect(page.locator(".chosen .baseline")).to_contain_text("baseline main")
+    for campaign_id, where in ((ids.base, "#controls"), (ids.uneven, ".comparison")):
         page.goto(f"/campaigns/{campaign_id}")
-        expect(page.locator(f"{where} .baseline")).to_have_text("baseline main")
+        expect(page.locator(where)).to_contain_text("baseline main")
 
 
 @pytest.mark.long

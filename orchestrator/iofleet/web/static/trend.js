@@ -41,7 +41,7 @@ function line(trend, metric, color, format) {
 }
 
 /** A line just before the first campaign of each new level, with the size of the step. */
-function changeMarks(trend, metrics, theme) {
+function changeMarks(trend, metrics, edge, theme) {
   const marked = trend.changes.filter(({ figures }) => metrics.some((metric) => figures[metric]));
   const at = (change) => placeOf(trend, change.campaign_id) - 0.5;
   const label = ({ figures }) => metrics.filter((metric) => figures[metric]).map((metric) => `${metrics[1] ? `${metric} ` : ""}${percent(figures[metric])}`);
@@ -52,10 +52,10 @@ function changeMarks(trend, metrics, theme) {
       x: at(change),
       xanchor: at(change) > trend.campaigns.length / 2 ? "right" : "left",
       yref: "paper",
-      y: index % 2,
-      yanchor: index % 2 ? "top" : "bottom",
+      y: edge === "top" ? 1 : 0,
+      yanchor: edge,
+      yshift: (edge === "top" ? -14 : 14) * metrics.length * (index % 2),
       showarrow: false,
-      bgcolor: theme.surface,
       font: { color: theme.text },
     })),
   };
@@ -77,13 +77,13 @@ function along({ campaigns }, width) {
 
 function trendRates(trend, theme, width) {
   const trace = line(trend, "iops", theme.palette[0], words.iops);
-  return { traces: [trace], ...along(trend, width), ...changeMarks(trend, ["iops"], theme), yaxis: { ...iopsAxis(trace.y), ...fromZero(trace.y) } };
+  return { traces: [trace], ...along(trend, width), ...changeMarks(trend, ["iops"], "top", theme), yaxis: { ...iopsAxis(trace.y), ...fromZero(trace.y) } };
 }
 
 function trendLatency(trend, theme, width) {
   const metrics = ["mean", "p99"];
   const traces = metrics.map((metric, index) => line(trend, metric, theme.palette[index], words.latency));
-  return { traces, ...along(trend, width), ...changeMarks(trend, metrics, theme), yaxis: latencyAxis(traces.flatMap(({ y }) => y)) };
+  return { traces, ...along(trend, width), ...changeMarks(trend, metrics, "bottom", theme), yaxis: latencyAxis(traces.flatMap(({ y }) => y)) };
 }
 
 document.querySelector("#name")?.addEventListener("change", ({ target }) => location.assign(`/trend?${new URLSearchParams({ name: target.value })}`));
