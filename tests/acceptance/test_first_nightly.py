@@ -41,7 +41,9 @@ def test_a_new_user_schedules_a_gated_nightly_in_the_browser(tmp_path, stack):
     # Like another machine, it has the system's own Python and none of the orchestrator's files.
     env = {"PATH": "/usr/bin:/bin:/usr/sbin", "IOFLEET_DATA_DIR": str(host / "state")}
     words = page.locator("#agent-commands").inner_text()
-    stack.callback(Command(host, ["-c", words], env | {"no_proxy": "*"}, program="sh").close)
+    shell = Command(host, ["-c", words], env | {"no_proxy": "*"}, program="sh")
+    stack.callback(shell.close)
+    shell.await_text("is registered")
     expect(page.locator(".stats")).to_contain_text("1 (1 writable)")
 
     click("New campaign", "link")
