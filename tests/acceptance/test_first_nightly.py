@@ -28,10 +28,14 @@ def test_a_new_user_schedules_a_gated_nightly_in_the_browser(tmp_path, stack):
     page = stack.enter_context(visit(server.url)).page
 
     def click(name, role="button"):
-        page.get_by_role(role, name=name, exact=True).first.click()
+        control = page.get_by_role(role, name=name, exact=True).first
+        control.wait_for()
+        # A button does nothing until the page's scripts have come.
+        page.wait_for_load_state()
+        control.click()
 
     page.goto("/")
-    page.get_by_label("Token").fill((server.data_dir / "admin.token").read_text().strip())
+    page.get_by_label("Token", exact=True).fill((server.data_dir / "admin.token").read_text().strip())
     click("Log in")
     click("Make an agent's token")
     page.get_by_label("size of a scratch file").select_option("64MiB")

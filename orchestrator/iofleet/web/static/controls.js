@@ -10,6 +10,11 @@ const baselineRoute = (name) => `baselines/${encodeURIComponent(name)}`;
 const untilUnloaded = new Promise(() => {});
 let latest = 0;
 
+function reload() {
+  location.reload();
+  return untilUnloaded;
+}
+
 export async function refreshControls() {
   const turn = ++latest;
   const html = await request("GET", `/${route}/controls`).catch(() => undefined);
@@ -28,8 +33,7 @@ const buttons = {
   async resume({ disturbs }) {
     if (disturbs !== undefined && !confirm(`Resume ${title}? It may still overwrite its targets or run its actions.`)) return;
     await api("POST", `${route}/resume`);
-    location.reload();
-    await untilUnloaded;
+    await reload();
   },
   async remove() {
     if (!confirm(`Delete ${title}, with all its results? This can't be undone.`)) return;
@@ -40,7 +44,9 @@ const buttons = {
   release: () => release(campaign),
   async forget({ name }) {
     const question = `Forget the baseline ${name}? The campaign stays, but specs and schedules that name the baseline will be refused.`;
-    if (confirm(question)) await api("DELETE", baselineRoute(name));
+    if (!confirm(question)) return;
+    await api("DELETE", baselineRoute(name));
+    await reload();
   },
 };
 
@@ -60,7 +66,7 @@ const forms = {
     // Only the changes are sent, so a tag that someone else has set meanwhile stays.
     const changed = [...before.keys(), ...after.keys()].filter((key) => before.get(key) !== after.get(key));
     await api("PATCH", route, { json: { tags: Object.fromEntries(changed.map((key) => [key, after.get(key) ?? null])) } });
-    location.reload();
+    await reload();
   },
   async event() {
     const { text } = await api("POST", `${route}/events`, { json: { text: byId("event-text").value } });
@@ -71,7 +77,7 @@ const forms = {
     const other = (await api("GET", "baselines")).find((each) => each.name === name && each.campaign_id !== campaign);
     if (other && !confirm(`The baseline ${name} is now ${other.campaign_name} (${other.campaign_id}). Move it to this campaign?`)) return;
     await api("PUT", baselineRoute(name), { json: { campaign_id: campaign } });
-    await refreshControls();
+    await reload();
   },
 };
 
@@ -97,8 +103,6 @@ for (const dialog of document.querySelectorAll("dialog[data-form]")) {
     try {
       await forms[dialog.dataset.form]();
       dialog.close();
-      // The button that opened it may have been made anew.
-      bar.querySelector(`[data-open=${dialog.dataset.form}]`)?.focus();
     } catch ({ message }) {
       showMessage(problem, message);
     }

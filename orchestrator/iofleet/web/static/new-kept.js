@@ -89,7 +89,11 @@ export function keepSpecs(draft, onReplaced) {
 
   // One that was launched or saved is done with, unless the user comes back for it.
   const cameBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
-  if (before.current && (!before.used || cameBack)) restore(before.current);
+  const earlier = (!before.used || cameBack) && before.current;
+  // On a slow link, typing may have begun before this script came.
+  own = byId("yaml").value !== original;
+  if (earlier && own) aside.unshift({ ...earlier, at: Date.now() });
+  else if (earlier) restore(earlier);
   showAside();
 
   return {
