@@ -35,7 +35,9 @@ def test_a_new_user_schedules_a_gated_nightly_in_the_browser(tmp_path, stack):
         control.click()
 
     page.goto("/")
-    page.get_by_label("Token", exact=True).fill((server.data_dir / "admin.token").read_text().strip())
+    page.get_by_label("Token", exact=True).fill(
+        (server.data_dir / "admin.token").read_text().strip()
+    )
     click("Log in")
     click("Make an agent's token")
     page.get_by_label("size of a scratch file").select_option("64MiB")

@@ -360,7 +360,7 @@ def test_no_link_on_a_campaigns_page_or_in_the_history_leads_to_an_error(server,
     links = {f"/new?from={old}"}
     for path in ("/history", *(f"/campaigns/{each}" for each in (old, restored, gated))):
         html = page.request.get(path).text()
-        assert path == "/history" or f"from={old}" not in html
+        assert f"from={old}" not in html
         links |= set(re.findall(r'href="(/(?:new|compare|campaigns|trend)[^"]*)"', html))
     assert {f"/compare?campaign={gated}", f"/new?from={restored}"} <= links
     assert [link for link in links if not page.request.get(link.replace("&amp;", "&")).ok] == []
