@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from iofleet_agent.http_client import RejectedError, UnansweredError
+from iofleet_agent.client import RejectedError, UnansweredError
 
 _LENGTH = re.compile(rb"content-length: (\d+)")
 

@@ -26,6 +26,7 @@ from anyio.from_thread import start_blocking_portal
 
 from harness import simulated_counters
 from harness.bare_http import BareLink
+from iofleet_agent.client import RejectedError, UnansweredError
 from iofleet_agent.contract import VERSION, blocks, histogram
 from iofleet_agent.contract.back_ends import BackEndFacts, BackEndState
 from iofleet_agent.contract.hosts import HostFacts, HostSnapshot
@@ -39,7 +40,6 @@ from iofleet_agent.contract.messages import (
     TargetFacts,
     WorkerFacts,
 )
-from iofleet_agent.http_client import RejectedError, UnansweredError
 
 _MIDPOINTS_NS = np.array([histogram.midpoint_ns(b) for b in range(histogram.BUCKETS)], float)
 _SPREAD = 0.45

@@ -6,46 +6,27 @@ import base64
 import contextlib
 import functools
 import ipaddress
-import json
 import logging
-import random
 import re
 import socket
 import ssl
 import threading
-import time
 from collections.abc import Callable, Sequence
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from iofleet_agent.client import Client, RejectedError, UnansweredError
 from iofleet_agent.contract import VERSION
-from iofleet_agent.contract.errors import InputError, IofleetError
+from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.trust import HOW_TO_TRUST, client_context
 
-TIMEOUT_S = 15.0
-MAX_BACKOFF_S = 2.0
 # How long each of several orchestrators gets to show that it is alive.
 ALIVE_TIMEOUT_S = 3.0
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 PIECE_BYTES = 16 * 1024
 
-T = TypeVar("T")
-
 log = logging.getLogger(__name__)
-
-
-class UnansweredError(IofleetError):
-    """No real answer came. The same request may succeed later."""
-
-
-class RejectedError(IofleetError):
-    """The orchestrator said no."""
-
-    def __init__(self, status: int, detail: str) -> None:
-        super().__init__(detail)
-        self.status = status
 
 
 def check_url(url: str) -> str:
@@ -62,8 +43,8 @@ def check_urls(given: Sequence[str]) -> list[str]:
     return [check_url(url) for each in given for url in re.split(r", *(?=https?://)", each)]
 
 
-class HttpClient:
-    """Any thread may call it. Connections are kept open between calls.
+class HttpClient(Client):
+    """Connections are kept open between calls.
 
     `locate` gives the URL for each new connection: an embedded orchestrator may come back on
     another port. `spares` are other orchestrators on the same database.
@@ -76,6 +57,7 @@ class HttpClient:
         ca_file: str | None = None,
         spares: Sequence[str] = (),
     ) -> None:
+        super().__init__()
         self._locate = locate
         self._spares = spares
         # Who is being asked: 0 for the first orchestrator, and the spares from 1.
@@ -85,51 +67,12 @@ class HttpClient:
         # Loading the system's authorities takes time and memory, so it waits until TLS is used.
         self._trust = functools.cache(lambda: client_context(ca_file))
         self._token = token
-        self._lock = threading.Lock()
         self._idle: list[_Connection] = []
         self._busy: set[_Connection] = set()
-        self._answered = False
-        self._away = False
 
     @property
     def url(self) -> str:
         return self._url_of(self._turn)
-
-    def call(self, path: str, message: object = None, timeout_s: float = TIMEOUT_S) -> Any:
-        """POST the message, or GET without one. Returns the answer's JSON, or None for a 204."""
-        body = None if message is None else json.dumps(message, separators=(",", ":")).encode()
-        try:
-            status, data = self._exchange(path, body, timeout_s)
-        except ssl.SSLCertVerificationError as problem:
-            if self._answered:
-                raise UnansweredError(str(problem)) from None
-            raise InputError(
-                f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
-                f"{HOW_TO_TRUST}"
-            ) from None
-        except (OSError, HTTPException) as problem:
-            raise UnansweredError(str(problem) or type(problem).__name__) from None
-        return self._interpret(self.url, status, data)
-
-    def persist(self, attempt: Callable[[], T]) -> T:
-        """Repeat `attempt` for as long as the orchestrator is away."""
-        backoff_s = 0.1
-        while True:
-            turn = self._turn
-            try:
-                result = attempt()
-            except UnansweredError as problem:
-                if self._note_away(True):
-                    log.warning("no answer from %s (%s); trying again", self._url_of(turn), problem)
-                if self._spares:
-                    self._choose(turn)
-                # Unevenly, so that a fleet doesn't come back in one burst.
-                time.sleep(backoff_s * random.uniform(0.5, 1))
-                backoff_s = min(2 * backoff_s, MAX_BACKOFF_S)
-            else:
-                if self._note_away(False):
-                    log.info("%s answers", self.url)
-                return result
 
     def close(self) -> None:
         with self._lock:
@@ -140,10 +83,11 @@ class HttpClient:
     def _url_of(self, turn: int) -> str:
         return self._spares[turn - 1] if turn else self._locate()
 
-    def _choose(self, failed: int) -> None:
+    def _after_silence(self, url: str) -> None:
         """Turn to the next that is alive. One failed request is no reason to leave a live one."""
         with self._choosing:
-            if self._turn != failed:
+            failed = self._turn
+            if not self._spares or self._url_of(failed) != url:
                 return
             count = 1 + len(self._spares)
             turns = ((failed + step) % count for step in range(count))
@@ -172,12 +116,20 @@ class HttpClient:
             return False
         return True
 
-    def _note_away(self, away: bool) -> bool:
-        with self._lock:
-            changed, self._away = self._away != away, away
-        return changed
-
     def _exchange(self, path: str, body: bytes | None, timeout_s: float) -> tuple[int, bytes]:
+        try:
+            return self._request(path, body, timeout_s)
+        except ssl.SSLCertVerificationError as problem:
+            if self._answered:
+                raise UnansweredError(str(problem)) from None
+            raise InputError(
+                f"{self.url}: its certificate is not trusted ({problem.verify_message}); "
+                f"{HOW_TO_TRUST}"
+            ) from None
+        except (OSError, HTTPException) as problem:
+            raise UnansweredError(str(problem) or type(problem).__name__) from None
+
+    def _request(self, path: str, body: bytes | None, timeout_s: float) -> tuple[int, bytes]:
         with self._lock:
             kept = self._idle.pop() if self._idle else None
         if kept is not None:
@@ -203,27 +155,6 @@ class HttpClient:
                     self._idle.append(connection)
                 else:
                     connection.close()
-
-    def _interpret(self, url: str, status: int, data: bytes) -> Any:
-        try:
-            document = json.loads(data)
-        except (ValueError, RecursionError):
-            document = None
-        if status == 204 or (status == 200 and isinstance(document, dict)):
-            self._answered = True
-            return document
-        detail = document.get("detail") if isinstance(document, dict) else None
-        said = " ".join(str(detail).split())[:1000]
-        if status >= 500 or status in (408, 429):
-            raise UnansweredError(f"HTTP {status}" if detail is None else f"HTTP {status}: {said}")
-        if detail is not None and status >= 400:
-            raise RejectedError(status, said)
-        if status in (401, 403, 413):
-            raise RejectedError(status, f"HTTP {status}")
-        # A proxy's own page must not pass for an answer: a 404 would drop samples.
-        if self._answered:
-            raise UnansweredError(f"HTTP {status}, not from iofleet")
-        raise InputError(f"{url} doesn't answer like iofleet (HTTP {status}); check the URL")
 
 
 class _Connection:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from iofleet_agent import clock
 from iofleet_agent.actions.pool import ActionPool
+from iofleet_agent.client import Client, RejectedError, UnansweredError
 from iofleet_agent.config import HostConfig
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.actions import ActionOrder
@@ -33,7 +34,6 @@ from iofleet_agent.contract.messages import (
 )
 from iofleet_agent.executor import Executor
 from iofleet_agent.host.recorder import Recorder, RecorderSettings
-from iofleet_agent.http_client import HttpClient, RejectedError, UnansweredError
 from iofleet_agent.spool import Spool
 from iofleet_agent.task_pool import TaskPool
 from iofleet_agent.threads import spawn
@@ -60,7 +60,7 @@ class Agent:
     def __init__(
         self,
         config: HostConfig,
-        client: HttpClient,
+        client: Client,
         spool: Spool,
         executor: Executor,
         actions: ActionPool,

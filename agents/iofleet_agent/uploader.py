@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from iofleet_agent.client import Client, RejectedError, UnansweredError
 from iofleet_agent.contract import blocks, counters
-from iofleet_agent.http_client import HttpClient, RejectedError, UnansweredError
 from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
 LINGER_S = 0.15
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class Uploader:
-    def __init__(self, host: str, spool: Spool, client: HttpClient) -> None:
+    def __init__(self, host: str, spool: Spool, client: Client) -> None:
         self._host = host
         self._spool = spool
         self._client = client

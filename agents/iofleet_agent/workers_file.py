@@ -16,7 +16,7 @@ from iofleet_agent.addresses import DEFAULT_PORT, parse_address
 from iofleet_agent.back_ends.table import BACK_ENDS
 from iofleet_agent.config import Address, BackEndSettings, HostConfig, Target, Worker
 from iofleet_agent.contract.back_ends import LABEL
-from iofleet_agent.contract.document import MAX_BYTES, Node, read_document, typed_text
+from iofleet_agent.contract.document import MAX_BYTES, Node, typed_text
 from iofleet_agent.contract.drivers import DRIVERS
 from iofleet_agent.contract.errors import InputError, os_errors, suggestion
 from iofleet_agent.contract.names import as_name, parse_name, parse_name_in_any_script
@@ -39,6 +39,9 @@ def load_workers(
     destroy_existing_data: bool = False,
 ) -> HostConfig:
     """All but `path` is for a host list. A workers file speaks for itself."""
+    # PyYAML is slow to load, and an agent that came over ssh is sent its document.
+    from iofleet_agent.contract.yaml_reader import read_document
+
     source = str(path)
     with os_errors(source, "check the --workers path"), path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
@@ -95,7 +98,7 @@ def _from_host_list(
             _list_target(listed, worker, target, node)
         _list_name(listed, worker.name, node)
         workers.append(worker)
-    return HostConfig(_machine_name(), DEFAULT_CLUSTER, tuple(workers))
+    return HostConfig(machine_name(), DEFAULT_CLUSTER, tuple(workers))
 
 
 def from_document(document: Node, folder: Path) -> HostConfig:
@@ -110,7 +113,7 @@ def from_document(document: Node, folder: Path) -> HostConfig:
     entries = document.mapping(("host", "cluster", *watched, "actions", "workers"))
     actions = entries.get("actions")
     exporter = entries.get("node_exporter")
-    host = entries["host"].parse(parse_name) if "host" in entries else _machine_name()
+    host = entries["host"].parse(parse_name) if "host" in entries else machine_name()
     cluster = DEFAULT_CLUSTER
     if "cluster" in entries:
         cluster = entries["cluster"].parse(parse_name_in_any_script)
@@ -254,7 +257,7 @@ def _labels(node: Node) -> dict[str, str]:
     return labels
 
 
-def _machine_name() -> str:
+def machine_name() -> str:
     return as_name(socket.gethostname())
 
 

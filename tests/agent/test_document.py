@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from iofleet_agent.contract.document import MAX_BYTES, read_document
+from iofleet_agent.contract.document import MAX_BYTES
 from iofleet_agent.contract.errors import InputError
 from iofleet_agent.contract.units import parse_size
+from iofleet_agent.contract.yaml_reader import read_document
 
 BOMB = "a0: &a0 [x]\n" + "".join(
     f"a{level + 1}: &a{level + 1} [{f'*a{level},' * 9}]\n" for level in range(9)

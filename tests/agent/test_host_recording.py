@@ -62,7 +62,7 @@ def tools():
 
 @pytest.fixture
 def start(mock, tools, tmp_path, monkeypatch):
-    monkeypatch.setattr("iofleet_agent.http_client.MAX_BACKOFF_S", 0.1)
+    monkeypatch.setattr("iofleet_agent.client.MAX_BACKOFF_S", 0.1)
     monkeypatch.setattr(lifecycle, "PAUSE_S", 0.02)
     monkeypatch.setattr(recorder, "SAMPLE_S", 0.2)
     monkeypatch.setattr(recorder, "TICK_S", 0.04)

@@ -105,7 +105,7 @@ def mock():
 
 @pytest.fixture
 def bench(mock, tmp_path, monkeypatch):
-    monkeypatch.setattr("iofleet_agent.http_client.MAX_BACKOFF_S", 0.1)
+    monkeypatch.setattr("iofleet_agent.client.MAX_BACKOFF_S", 0.1)
     monkeypatch.setattr(lifecycle, "PAUSE_S", 0.02)
     for name in ("STOP_TIMEOUT_S", "FLUSH_TIMEOUT_S", "LEAVE_TIMEOUT_S"):
         monkeypatch.setattr(lifecycle, name, 20)

@@ -19,7 +19,7 @@ from iofleet.render import faults as fault_words
 from iofleet.render import junit, markdown, spreadsheet
 from iofleet.specs.bounds import parse_expectations
 from iofleet.specs.tolerances import tolerances_from_flags
-from iofleet_agent.contract.document import read_document
+from iofleet_agent.contract.yaml_reader import read_document
 from tests.compare.test_comparison import compared, subject
 from tests.support.models import spec
 

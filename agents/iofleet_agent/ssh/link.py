@@ -10,23 +10,27 @@ import time
 from collections.abc import Callable
 from typing import IO
 
+from iofleet_agent.client import Client, UnansweredError
 from iofleet_agent.clock import steady_s
 from iofleet_agent.contract.ssh_link import SILENCE_S, Message, Sender, receive
-from iofleet_agent.http_client import HttpClient
 from iofleet_agent.threads import spawn
 
 _GONE: Message = {"error": "the ssh connection has ended"}
 
 
-class Link(HttpClient):
+class Link(Client):
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-        super().__init__(lambda: "the orchestrator", "")
+        super().__init__()
         self.sender = Sender(outgoing)
         self.lost = False
         self._incoming = incoming
         self._heard_s = steady_s()
         self._ids = itertools.count()
         self._waiting: dict[int, queue.SimpleQueue[tuple[Message, bytes]]] = {}
+
+    @property
+    def url(self) -> str:
+        return "the orchestrator"
 
     def listen(self, end: Callable[[], None]) -> None:
         """Calls `end` when told to, or when the connection closes or falls silent."""
@@ -38,15 +42,15 @@ class Link(HttpClient):
         answers = self._waiting[number] = queue.SimpleQueue()
         try:
             if self.lost:
-                raise ConnectionError(_GONE["error"])
+                raise UnansweredError(_GONE["error"])
             self.sender.send("request", body or b"", id=number, path=path, timeout_s=timeout_s)
             answer, data = answers.get(timeout=timeout_s)
         except queue.Empty:
-            raise TimeoutError("timed out") from None
+            raise UnansweredError("timed out") from None
         finally:
             del self._waiting[number]
         if "error" in answer:
-            raise ConnectionError(answer["error"])
+            raise UnansweredError(answer["error"])
         return answer["status"], data
 
     def _read(self, end: Callable[[], None]) -> None:

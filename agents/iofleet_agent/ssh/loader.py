@@ -3,6 +3,7 @@
 The agent's file has no name on the host, so it goes with the process, however that ends.
 """
 
+import gc
 import importlib.util
 import json
 import os
@@ -63,8 +64,12 @@ def main() -> None:
         # Not /proc/self: an action's keeper is another process, and imports from here too.
         sys.path.insert(0, f"/proc/{os.getpid()}/fd/{file.fileno()}")
         sys.path_hooks.insert(0, _Importer)
+        # Modules live to the end, so a search for garbage among them is wasted.
+        gc.disable()
         from iofleet_agent.ssh.session import serve
 
+        gc.freeze()
+        gc.enable()
         # Threads still wait on the connection, which an orderly exit would trip over.
         os._exit(serve(start, incoming, outgoing))
 

@@ -27,7 +27,7 @@ from iofleet.specs.tags import checked_tags, parse_tags, tags_from_flags
 from iofleet.specs.timing import TIMING_KEYS, from_flag, parse_timing
 from iofleet.specs.tolerances import parse_tolerances, tolerances_from_flags
 from iofleet_agent.contract.back_ends import CONDITIONS
-from iofleet_agent.contract.document import Node, read_document, read_yaml, yaml_text
+from iofleet_agent.contract.document import Node
 from iofleet_agent.contract.errors import InputError, suggestion
 from iofleet_agent.contract.options import (
     READ_PATTERNS,
@@ -38,6 +38,7 @@ from iofleet_agent.contract.options import (
     within,
 )
 from iofleet_agent.contract.units import parse_count, parse_flag
+from iofleet_agent.contract.yaml_reader import read_document, read_yaml, yaml_text
 
 _SPEC_KEYS = (
     "name",

@@ -26,7 +26,8 @@ from iofleet.planning import actions
 from iofleet.planning.placement import BeyondFleetError
 from iofleet.specs.parser import parse_spec
 from iofleet.web.spec_text import SOURCE, values_of
-from iofleet_agent.contract.document import Node, read_document
+from iofleet_agent.contract.document import Node
+from iofleet_agent.contract.yaml_reader import read_document
 
 REFUSALS = (InputError, RefusedError, NotFoundError, ConflictError)
 _CONSENTS = ("allow_writes", "allow_faults")

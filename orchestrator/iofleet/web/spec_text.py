@@ -17,7 +17,8 @@ from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from iofleet.errors import InputError
-from iofleet_agent.contract.document import MAX_BYTES, Node, read_document
+from iofleet_agent.contract.document import MAX_BYTES, Node
+from iofleet_agent.contract.yaml_reader import read_document
 
 Path = Sequence[str | int]
 

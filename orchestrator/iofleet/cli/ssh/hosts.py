@@ -12,10 +12,11 @@ from iofleet.cli.job_files import read_capped
 from iofleet.cli.ssh.destination import Destination, parse_destination, parse_python
 from iofleet.cli.ssh.inventory import inventory_hosts
 from iofleet.errors import InputError
-from iofleet_agent.contract.document import Node, decode_text, read_document
+from iofleet_agent.contract.document import Node, decode_text
 from iofleet_agent.contract.errors import os_errors
 from iofleet_agent.contract.names import as_name, parse_name
 from iofleet_agent.contract.units import parse_flag, parse_size
+from iofleet_agent.contract.yaml_reader import read_document
 
 _OWN_KEYS = ("ssh", "sudo", "python", "data_dir")
 
