@@ -31,7 +31,7 @@ from iofleet_agent.guard.consents import (
 )
 from iofleet_agent.guard.exclusive import ExclusiveOpens
 from iofleet_agent.guard.inspection import TargetState, unexamined
-from iofleet_agent.guard.ledger import Ledger
+from iofleet_agent.guard.ledger import LEDGER_FILE, Ledger
 from iofleet_agent.guard.read_only import ReadOnlyOffers
 from iofleet_agent.purge import purge_refusal, run_purge
 from iofleet_agent.scan import run_scan
@@ -55,8 +55,8 @@ class _StoppedError(Exception):
 class Executor:
     """Its methods never raise, and may be called for several workers at once."""
 
-    def __init__(self, data_dir: Path) -> None:
-        ledger = Ledger(data_dir / "ledger.json")
+    def __init__(self, data_dir: Path, ledger: Ledger | None = None) -> None:
+        ledger = ledger or Ledger(data_dir / LEDGER_FILE)
         self._kinds = {name: kind(ledger, data_dir_of(data_dir)) for name, kind in KINDS.items()}
         self.read_only = ReadOnlyOffers(self._inspect_alone)
         self._clearances: dict[str, Clearances] = {}

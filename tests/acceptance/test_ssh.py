@@ -183,6 +183,15 @@ def test_a_disk_is_written_only_with_each_consent(bed):
 
 
 @pytest.mark.long
+def test_a_disk_is_known_under_another_name_of_its_host(bed):
+    host, _ = bed.with_disk("one")
+    spec, flags = paced(duration="1s"), ("--target=/var/lib/disk", "--allow-writes")
+    first = json.loads(bed.run(spec, f"--ssh={host.address}", *flags).stdout)
+    assert [step["kind"] for step in first["steps"]][-2:] == ["prepare", "measure"]
+    assert bed.run(spec, "--ssh=one", *flags, "--dry-run").json()["fill_bytes"] == 0
+
+
+@pytest.mark.long
 def test_a_fleet_file_reaches_an_old_python_and_a_storage_node_through_a_jump_host(bed):
     """With --url, too. The jump host turns away all but one of those who knock together."""
     old_python = CHECKOUT / ".tools/conda/bin/python3.9"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from iofleet_agent.contract.errors import IofleetError
 from iofleet_agent.state_folder import write_record
 
+LEDGER_FILE = "ledger.json"
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 
 
@@ -50,14 +52,17 @@ def _entry(stored: dict[str, Any]) -> Entry:
 class Ledger:
     """A JSON file, by worker and path. It is read afresh each time, so an owner may edit it."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, filed_as: Mapping[str, str] | None = None) -> None:
+        """`filed_as` is for workers that it knows by another name."""
         self.file = file
+        self._filed_as = filed_as or {}
         self._lock = threading.Lock()
 
     def entry(self, worker: str, path: str) -> Entry:
-        return self._read().get(worker, {}).get(path, Entry())
+        return self._read().get(self._filed_as.get(worker, worker), {}).get(path, Entry())
 
     def update(self, worker: str, path: str, **fields: Any) -> None:
+        worker = self._filed_as.get(worker, worker)
         with self._lock:
             entries = self._read()
             before = entries.setdefault(worker, {}).get(path, Entry())

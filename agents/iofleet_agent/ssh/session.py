@@ -22,8 +22,8 @@ from iofleet_agent.executor import Executor
 from iofleet_agent.lifecycle import Agent
 from iofleet_agent.spool import Spool
 from iofleet_agent.ssh.link import Link, LogHandler
-from iofleet_agent.ssh.state import SPOOL, borrow_state, forget_settled_actions
-from iofleet_agent.workers_file import from_document
+from iofleet_agent.ssh.state import SPOOL, borrow_state, forget_settled_actions, ledger_of
+from iofleet_agent.workers_file import from_document, machine_name
 
 _LAST_WORDS_S = 2.0
 
@@ -82,7 +82,10 @@ def _run(start: Message, link: Link, ending: _Ending) -> None:
         config = from_document(Node.from_json(start["workers"]), Path.cwd())
         _require_fio(config)
         with os_errors(f"can't keep state in {state}", "set the host's data_dir"):
-            spool, executor = Spool(state / SPOOL), Executor(state)
+            spool, executor = (
+                Spool(state / SPOOL),
+                Executor(state, ledger_of(state, machine_name())),
+            )
         actions = ActionPool(config.actions, state, spool.add)
         actions.take_leftovers(undone)
 

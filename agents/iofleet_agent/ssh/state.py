@@ -9,6 +9,7 @@ from pathlib import Path
 
 from iofleet_agent.actions import records
 from iofleet_agent.contract.errors import InputError
+from iofleet_agent.guard.ledger import LEDGER_FILE, Ledger
 from iofleet_agent.state_folder import hold_state
 
 # Not "spool": that may hold what a stopped agent still owes to another orchestrator.
@@ -17,7 +18,7 @@ SPOOL = "ssh-spool"
 
 @contextlib.contextmanager
 def borrow_state(data_dir: Path, host: str) -> Iterator[Path]:
-    """The folder that any agent of this name has, so that they all share one ledger."""
+    """The folder that any agent of this name has. Only that name may report its actions."""
     _refuse_other_agents(data_dir, host)
     folder = data_dir / "agents" / host
     with contextlib.ExitStack() as stack:
@@ -31,6 +32,17 @@ def borrow_state(data_dir: Path, host: str) -> Iterator[Path]:
         stack.callback(shutil.rmtree, folder / SPOOL, ignore_errors=True)
         shutil.rmtree(folder / SPOOL, ignore_errors=True)
         yield folder
+
+
+def ledger_of(folder: Path, machine: str) -> Ledger:
+    """It goes by the machine's own name: under each alias, a new one would miss a swapped drive.
+
+    A lasting agent that had this host's name has left one, which knows more.
+    """
+    if (folder / LEDGER_FILE).exists():
+        return Ledger(folder / LEDGER_FILE)
+    # A worker without a name has its host's.
+    return Ledger(folder.parent / machine / LEDGER_FILE, {folder.name: machine})
 
 
 def forget_settled_actions(folder: Path) -> None:
