@@ -1,10 +1,12 @@
 """Saved specs, on a real orchestrator. Their runs are made due by changing their rows."""
 
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import psycopg
 import pytest
 from playwright.sync_api import expect
 
@@ -15,9 +17,12 @@ from iofleet.errors import PlanChangedError
 from iofleet.model.actions import HostActions
 from iofleet.planning import actions
 from iofleet.planning.consent import check_within, consent_needed
+from iofleet.planning.preflight import check_as_planned
 from iofleet.planning.preview import Admitted
 from iofleet.specs.parser import parse_spec
-from iofleet.store import saved_specs
+from iofleet.specs.schedule import Schedule
+from iofleet.store import saved_specs, tokens
+from iofleet.store.database.embedded import embedded_postgres
 from iofleet.store.database.pool import open_pool
 from iofleet_agent.contract.actions import ActionFacts
 from tests.support.lab import scratch_worker
@@ -31,6 +36,13 @@ RARELY = {"cron": f"0 2 1 {(time.gmtime().tm_mon + 5) % 12 + 1} *", "time_zone":
 def pool(lab):
     lab.stack.callback(lab.server.api.delete, f"specs/{lab.cluster}")
     return lab.stack.enter_context(open_pool(lab.server.database_url))
+
+
+@pytest.fixture(scope="module")
+def own_pool(template, tmp_path_factory):
+    data = template.copy_to(tmp_path_factory.mktemp("schedules") / "postgres")
+    with embedded_postgres(data) as url, open_pool(url) as opened:
+        yield opened
 
 
 def text_of(lab, **options):
@@ -97,6 +109,45 @@ def test_a_schedule_runs_once_within_its_consent_and_shows_what_it_missed(lab, p
     assert "has been revoked" in await_runs(lab, 4)["error"]
 
 
+def keep(pool, ago_s):
+    """A spec that runs each minute, and has been due for so long. No orchestrator attends to it."""
+    with pool.connection() as db:
+        token_id = tokens.create_token(db, "operator", "")[0].id
+    engine.save(pool, "often", engine.SpecToSave(text="tests: [{rw: read}]"), token_id)
+    with pool.connection() as db:
+        saved = saved_specs.get(db, "often")
+        saved = replace(saved, schedule=Schedule("* * * * *"), next_at=saved.saved_at - ago_s)
+        saved_specs.save(db, saved)
+        return saved_specs.get(db, "often")
+
+
+def test_a_late_run_hides_neither_the_times_since_nor_a_fault(own_pool, monkeypatch):
+    monkeypatch.setattr(engine, "admit", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        engine.start_due(own_pool, keep(own_pool, 0))
+    late = keep(own_pool, engine.WAIT_FOR_WORKERS_S)
+    engine.start_due(own_pool, late)
+    with own_pool.connection() as db:
+        assert late.next_at < saved_specs.get(db, "often").next_at <= late.next_at + 60
+        (run,) = db.execute("SELECT error FROM campaigns").fetchall()
+    assert "a fault of its own, ZeroDivisionError" in run["error"]
+
+
+def test_schedules_go_on_after_any_error_of_the_database(own_pool, monkeypatch):
+    closing, errors = threading.Event(), [psycopg.errors.IdleInTransactionSessionTimeout()]
+
+    def due(_):
+        if errors:
+            raise errors.pop()
+        closing.set()
+        return []
+
+    monkeypatch.setattr(saved_specs, "due", due)
+    monkeypatch.setattr(engine, "_TICK_S", 0)
+    engine.run_schedules(own_pool, closing)
+    assert closing.is_set()
+
+
 def admitted(members, hosts=(), **options):
     test = {"rw": "randwrite", **options}
     text = json.dumps({"allow_writes": True, "allow_faults": True, "tests": [test]})
@@ -113,6 +164,9 @@ def test_a_consent_is_not_for_another_target_or_server(change):
     for facts in (replace(was.facts, targets=changed), replace(was.facts, server="192.0.2.9:1")):
         with pytest.raises(PlanChangedError, match="would write to"):
             check_within(given, admitted([replace(was, facts=facts)]))
+        # The workers file may change while the run is in the queue, too.
+        with pytest.raises(PlanChangedError, match="would be overwritten"):
+            check_as_planned(admitted([was]).spec, [was], [replace(was, facts=facts)])
 
 
 def test_a_consent_is_not_for_another_hosts_action():

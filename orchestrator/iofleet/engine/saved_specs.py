@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 
 import psycopg
@@ -110,17 +111,23 @@ def start(pool: Pool, name: str, token_id: int, idempotency_key: str | None) -> 
 def run_schedules(pool: Pool, closing: threading.Event) -> None:
     """In any number of orchestrators at once."""
     while not closing.wait(_TICK_S):
-        # The scheduler reports an outage, and a run that is due stays so.
-        with contextlib.suppress(psycopg.OperationalError):
-            with pool.connection() as db:
-                due = saved_specs.due(db)
-            for saved in due:
-                try:
-                    start_due(pool, saved)
-                except psycopg.OperationalError:
-                    raise
-                except Exception:
-                    log.exception("the saved spec %r can't be started", saved.name)
+        due = []
+        with _surviving("the schedules can't be read"), pool.connection() as db:
+            due = saved_specs.due(db)
+        for saved in due:
+            with _surviving(f"the saved spec {saved.name!r} can't be started"):
+                start_due(pool, saved)
+
+
+@contextlib.contextmanager
+def _surviving(complaint: str) -> Iterator[None]:
+    """A run that is due stays so. The scheduler reports an outage of the database."""
+    try:
+        yield
+    except psycopg.OperationalError:
+        pass
+    except Exception:
+        log.exception("%s", complaint)
 
 
 def start_due(pool: Pool, saved: SavedSpec) -> None:
@@ -129,13 +136,14 @@ def start_due(pool: Pool, saved: SavedSpec) -> None:
     assert due_at is not None
     with pool.connection() as db:
         now_at, running = now(db), saved_specs.is_running(db, saved.name)
-    run, next_at = f"its run of {schedule.wall_clock(due_at)}", schedule.next_after(now_at)
+    # Not the next from now: a time that has passed meanwhile must be shown as missed.
+    run, next_at = f"its run of {schedule.wall_clock(due_at)}", schedule.next_after(due_at)
     outcome: Admitted | str
     late = due_at < now_at - LATEST_S
     if late:
         # A later time may still be met.
+        several = next_at <= now_at - LATEST_S
         next_at = schedule.next_after(now_at - LATEST_S)
-        several = schedule.next_after(due_at) < next_at
         more = f", and all before {schedule.wall_clock(next_at)}" if several else ""
         outcome = f"{run} was missed{more}, since no orchestrator was serving"
     elif running:
@@ -147,6 +155,11 @@ def start_due(pool: Pool, saved: SavedSpec) -> None:
             if isinstance(refusal, WorkersNotReadyError) and now_at < due_at + WAIT_FOR_WORKERS_S:
                 return
             outcome = f"{run} was refused: {refusal}"
+        except Exception as fault:
+            # Or it would end as missed, for want of an orchestrator.
+            if now_at < due_at + WAIT_FOR_WORKERS_S:
+                raise
+            outcome = f"{run} was refused: iofleet hit a fault of its own, {fault!r}; see its log"
     with pool.connection() as db:
         if not saved_specs.move_on(db, saved, next_at):
             return

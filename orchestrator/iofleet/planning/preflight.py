@@ -105,12 +105,15 @@ def check_unchanged(before: Sequence[Member], now: Sequence[Member]) -> None:
 def check_as_planned(spec: Spec, planned: Sequence[Member], now: Sequence[Member]) -> None:
     """A campaign may write less than its plan showed, but nothing else."""
     shown, written = targets_written(spec, planned), targets_written(spec, now)
+    # The same name at another address is another machine.
+    servers = {member.id: member.facts.server for member in planned}
     changes = [
         f"{member.name}: {target.path} would be "
         + ("created" if target.kind == "missing" else "overwritten")
         for member in now
         for target in written[member.id]
-        if not any(same_write(was, target) for was in shown[member.id])
+        if member.facts.server != servers[member.id]
+        or not any(same_write(was, target) for was in shown[member.id])
     ]
     if changes:
         raise PlanChangedError(
@@ -151,6 +154,7 @@ def _write_refusal(target: TargetFacts) -> str | None:
     if not target.writable:
         return (
             "it is not offered for writing; set writable: true in the workers file "
-            "(with a host list, --allow-writes), or leave it out with `targets` in the spec"
+            "(with --ssh or a host list, --allow-writes), or leave it out with `targets` in the "
+            "spec"
         )
     return target.write_refusal
