@@ -91,6 +91,15 @@ def test_flags_that_do_not_fit_are_refused(own, error):
         own.check()
 
 
+def test_a_fleet_file_that_cannot_be_read_is_not_blamed_on_the_flags(tmp_path):
+    path = tmp_path / "fleet.yaml"
+    with pytest.raises(InputError, match="No such file"):
+        OwnAgents(str(path), ssh=SshFlags(sudo=True)).check()
+    path.write_text("hosts:\n  - ssh: a\n    ssh: b\n")
+    with pytest.raises(InputError, match=r'fleet\.yaml:3: "ssh" is already set'):
+        OwnAgents(str(path), ssh=SshFlags(sudo=True)).check()
+
+
 def test_an_inventory_gives_its_groups_and_how_to_reach_them(tmp_path):
     path = tmp_path / "hosts.ini"
     path.write_text(

@@ -23,8 +23,8 @@ _WEAK_SIGNATURES = frozenset(
 _MOST_ZEROS_IN_NOISE = 63
 _BUSY = "Device or resource busy", "Resource busy"
 DESTROY = (
-    "choose another target, or set destroy_existing_data: true to overwrite it (with a host list, "
-    "--destroy-existing-data)"
+    "choose another target, or set destroy_existing_data: true to overwrite it (with --ssh or a "
+    "host list, --destroy-existing-data)"
 )
 # What another worker runs on a shared target.
 _OUR_PROGRAMS = re.compile(r"fio.*|dd|wipefs|filefrag|blkdiscard|fallocate")
@@ -182,7 +182,7 @@ def _obstacles(path: str, seen: Observations, machine: Observations) -> Iterator
     if block and sight == "denied":
         yield (
             f"{path} may be open in another user's process, which can't be seen; run the worker "
-            "as root, with CAP_SYS_PTRACE"
+            "as root, with CAP_SYS_PTRACE (with --ssh, add --sudo)"
         )
     if sight not in ("full", "container", "denied") or not seen.text("node"):
         yield f"{path} can't be checked for other users; mount /proc on the worker"

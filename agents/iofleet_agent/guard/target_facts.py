@@ -168,7 +168,10 @@ def _existing_problem(target: Target, seen: Observations, size: int, remade: boo
     if (complaint := seen.text("unreadable")) is not None:
         # The error comes first, and dd's statistics may follow.
         why = complaint.partition(" 0+")[0].rpartition(": ")[2]
-        return f"{target.path} can't be read ({why}); repair it, or give the worker's user access"
+        return (
+            f"{target.path} can't be read ({why}); repair it, or give the worker's user access "
+            "(with --ssh, add --sudo)"
+        )
     if not remade and (target.size_bytes or 0) > size:
         return (
             f"{target.path} has {size:,} bytes, fewer than its size: of {target.size_bytes:,}; "

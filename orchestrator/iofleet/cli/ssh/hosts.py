@@ -77,12 +77,19 @@ def from_flags(
 
 def from_file(path: Path, flags: SshFlags) -> list[SshHost]:
     """None of them, if it is a file for this machine's own agent."""
-    # The agent has the words for a file that can't be read, and a pipe can be read only once.
-    try:
-        root = read_document(read_capped(path), str(path)) if path.is_file() else None
-    except (OSError, InputError):
+    meant_for_ssh = flags.config or flags.sudo
+    # A pipe can be read only once.
+    if not (meant_for_ssh or path.is_file()):
         return []
-    if root is None or not isinstance(root.value, dict) or not {"ssh", "hosts"} & root.value.keys():
+    try:
+        with os_errors(path, "check the --workers path"):
+            root = read_document(read_capped(path), str(path))
+    except InputError:
+        # Otherwise the agent judges it: a list of fio servers need not be YAML.
+        if meant_for_ssh:
+            raise
+        return []
+    if not isinstance(root.value, dict) or not {"ssh", "hosts"} & root.value.keys():
         return []
     common = dict(root.value)
     listed = common.pop("hosts", None)
