@@ -1,5 +1,6 @@
 """What needs no cluster. tests/acceptance/test_kubernetes.py has the rest."""
 
+import contextlib
 import json
 from dataclasses import replace
 
@@ -39,6 +40,15 @@ def test_the_usual_manifests_hold_no_secret_and_say_how_to_make_it(monkeypatch):
     (claim,) = objects["StatefulSet"]["spec"]["volumeClaimTemplates"]
     assert claim["spec"]["resources"] == {"requests": {"storage": "50Gi"}}
     assert json.loads(k8s("--json").stdout)["items"] == list(objects.values())
+
+
+def test_a_file_that_gets_a_token_is_closed_to_other_accounts(tmp_path):
+    path = tmp_path / "iofleet.yaml"
+    for flags, mode in (([], 0o644), (["--orchestrator"], 0o600)):
+        with path.open("w") as file, contextlib.redirect_stdout(file):
+            path.chmod(0o644)
+            app([*USUAL, *flags], standalone_mode=False)
+        assert ("iof_" in path.read_text(), path.stat().st_mode & 0o777) == (bool(flags), mode)
 
 
 def test_a_namespace_that_exists_is_never_among_what_is_deleted():

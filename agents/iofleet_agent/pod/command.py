@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
-import hashlib
 import logging
 import tempfile
 from collections.abc import Callable
@@ -14,8 +13,8 @@ from pathlib import Path
 
 from iofleet_agent.contract.errors import IofleetError, os_errors
 from iofleet_agent.contract.messages import NODE_LABEL, Farewell
-from iofleet_agent.contract.names import MAX_NAME
-from iofleet_agent.guard.ledger import Ledger
+from iofleet_agent.contract.names import as_name
+from iofleet_agent.guard.ledger import LEDGER_FILE, Ledger
 from iofleet_agent.http_client import HttpClient, check_urls
 from iofleet_agent.pod.node_drives import matching_drives
 from iofleet_agent.pod.owner import is_unwanted
@@ -30,7 +29,8 @@ log = logging.getLogger(__name__)
 def run(arguments: list[str], agent: Callable[[list[str]], int]) -> int:
     """`agent` is the agent's own command line."""
     options = _parser().parse_args(arguments)
-    host = _shortened(options.host)
+    # A node's name may have 253 characters.
+    host = as_name(options.host)
     url = options.url or _secret(options.secret / "url")
     token = _secret(options.secret / "token")
     authority = options.secret / "ca.crt"
@@ -86,19 +86,12 @@ def _prepare_state(state: Path, scratch: Path, target: str | None) -> None:
     (state / "spool").symlink_to(scratch / "spool")
     if target:
         # The path is always the same claim, but a driver may give it a new serial on a new node.
-        Ledger(state / "ledger.json").update(state.name, target, pin="")
+        Ledger(state / LEDGER_FILE).update(state.name, target, pin="")
 
 
 def _secret(path: Path) -> str:
     with os_errors(str(path), f'give the pod\'s Secret the key "{path.name}"'):
         return path.read_text(errors="replace").strip()
-
-
-def _shortened(name: str) -> str:
-    """A node's name may have 253 characters."""
-    if len(name) <= MAX_NAME:
-        return name
-    return f"{name[: MAX_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _leave_for_good(host: str, urls: list[str], token: str, ca_file: str | None) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import secrets
+import stat
 import sys
 from typing import Annotated
 
@@ -65,6 +68,8 @@ def k8s(
         url=url,
     )
     objects = manifests(deployment, f"iof_{secrets.token_hex(32)}" if orchestrator else None)
+    if orchestrator:
+        _keep_output_private()
     if as_json:
         terminal.show_json({"apiVersion": "v1", "kind": "List", "items": objects})
     else:
@@ -74,3 +79,10 @@ def k8s(
         print(f"{built} --image.", file=sys.stderr)
     for line in advice(deployment):
         print(line, file=sys.stderr)
+
+
+def _keep_output_private() -> None:
+    """It holds a token, and the file that a shell makes for `>` is usually for all to read."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), 0o600)
