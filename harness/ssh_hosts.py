@@ -22,7 +22,7 @@ import psutil
 from harness.product import wait_for
 
 _CLONE_NEWNET = 0x40000000
-_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_PATH = "/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin"
 # Beside root: `admin` may use sudo, and `guest` may not. Their homes are in /var/lib/home.
 _ACCOUNTS = {"root": (0, "/bin/sh"), "admin": (60101, "/bin/tcsh"), "guest": (60102, "/bin/bash")}
 _SSHD_CONFIG = """\
@@ -41,7 +41,9 @@ _START = """\
 set -e
 mount -t tmpfs -o mode=755 tmpfs /run
 mkdir /run/sshd
-for file in passwd hosts sudoers; do [ ! -e /etc/$file ] || mount --bind "$1/$file" /etc/$file; done
+for file in passwd shadow hosts sudoers; do
+    [ ! -e /etc/$file ] || mount --bind "$1/$file" /etc/$file
+done
 mount --bind "$1/var" /var/lib
 echo "$2" > /proc/sys/kernel/hostname
 exec "$3" -D -e -f "$1/sshd_config"
@@ -168,6 +170,8 @@ class SshNetwork:
             os.chown(home, number, number)
             accounts.append(f"{account}:*:{number}:{number}::/var/lib/home/{account}:{shell}")
         (folder / "passwd").write_text("\n".join([*accounts, ""]))
+        # sshd refuses an account that this machine's own has locked, as cloud images do root.
+        (folder / "shadow").write_text("".join(f"{account}:*:::::::\n" for account in _ACCOUNTS))
         (folder / "hosts").write_text(f"127.0.0.1 localhost {name}\n")
         (folder / "sudoers").write_text("admin ALL=(ALL) NOPASSWD: ALL\n")
         (folder / "sudoers").chmod(0o440)

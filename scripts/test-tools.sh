@@ -33,6 +33,8 @@ system_needs() {
         apt-get) echo ceph:ceph-common ceph-mon:ceph-mon ceph-mgr:ceph-mgr ceph-osd:ceph-osd rbd-fuse:rbd-fuse ;;
     esac
     echo mkfs.ext4:e2fsprogs busybox:busybox nft:nftables sudo:sudo tcsh:tcsh
+    # The hosts of the ssh tests have only the system's own folders on their PATH.
+    echo /usr/bin/python3,/usr/local/bin/python3:python3
     case $manager in
         apt-get) echo ssh:openssh-client sshd:openssh-server ;;
         dnf | yum) echo ssh:openssh-clients sshd:openssh-server ;;
