@@ -130,7 +130,7 @@ def _test(jobs: list[FioJob]) -> DraftTest:
     if any(map(writes_new_files, jobs)):
         test.notes.append(
             "fio's first pass writes into a new file, so the file system also allocates and "
-            "journals. Here every write is an overwrite, as with overwrite=1, and may be faster."
+            "journals. Here every write is an overwrite, as with overwrite=1, so speeds may differ."
         )
     fio_timing.add_times(jobs, delays_us, test)
     fio_features.translate(jobs, test)
