@@ -24,6 +24,7 @@ def test_a_campaign_is_launched_watched_and_reported_and_another_cancelled(lab):
         page.goto("/new")
         page.get_by_label("Token").fill(lab.server.admin_token)
         page.keyboard.press("Enter")
+        page.wait_for_url(lambda url: "/login" not in url)
         page.get_by_label("Spec as YAML").fill(json.dumps(paced(50)))
         expect(page.get_by_label("Test name").first).to_have_value("paced")
         page.get_by_label("Name", exact=True).and_(page.locator("input")).fill("<i>first</i>")

@@ -41,6 +41,7 @@ def test_the_launch_dialog_lists_each_action_and_asks_for_consent(lab):
         page.goto("/new")
         page.get_by_label("Token").fill(lab.server.admin_token)
         page.keyboard.press("Enter")
+        page.wait_for_url(lambda url: "/login" not in url)
         page.get_by_label("Spec as YAML").fill(json.dumps(spec))
         expect(page.locator("#refusal")).to_contain_text('tick "Allow faults"')
         expect(page.locator("[data-rest]")).to_have_text("Also in the YAML: faults")

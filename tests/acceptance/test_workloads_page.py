@@ -21,6 +21,7 @@ def test_a_job_file_becomes_the_draft_without_consent_to_write(lab):
         page.goto("/new")
         page.get_by_label("Token").fill(lab.server.admin_token)
         page.keyboard.press("Enter")
+        page.wait_for_url(lambda url: "/login" not in url)
         page.get_by_label("Allow writes").check()
         page.get_by_role("button", name="Load a job file").click()
         page.get_by_label("A fio job file").set_input_files(job)
