@@ -91,6 +91,7 @@ def test_invalid_runs_and_another_fleet_make_no_change_point(server, ids):
     assert load["changes"] == []
 
 
+@pytest.mark.long
 def test_the_trend_page_marks_a_change_and_long_tags_can_be_read(page, ids):
     page.goto("/trend?name=nightly")
     chart = drawn(page, "[data-chart=trendRates]")
@@ -120,6 +121,7 @@ def test_a_charts_points_are_read_and_opened_by_keyboard(page, ids):
     page.wait_for_url(f"/campaigns/{ids.nightly[12]}")
 
 
+@pytest.mark.long
 def test_after_back_a_picker_names_what_is_shown(page, ids):
     page.goto("/trend?name=nightly")
     with page.expect_navigation():
@@ -184,6 +186,7 @@ def test_a_missed_run_is_told_from_a_refused_one(page):
     expect(page.locator("#outcome")).to_contain_text(re.compile(r"Missed\..*no orchestrator", re.S))
 
 
+@pytest.mark.long
 def test_a_baseline_is_marked_and_stays_in_the_picker(server, page, ids):
     with shelf_of(server) as shelf:
         copies = """
@@ -260,6 +263,7 @@ def test_so_does_the_report_on_paper(server, visit, ids, tmp_path):
     assert not visit.problems
 
 
+@pytest.mark.long
 def test_probes_full_runs_and_a_search_without_an_answer_look_different(page, ids):
     page.goto(f"/campaigns/{ids.answered}")
     curve = page.locator(".curve")
@@ -272,6 +276,7 @@ def test_probes_full_runs_and_a_search_without_an_answer_look_different(page, id
     expect(curve.locator(".notice")).to_contain_text(re.compile("No answer yet.*3 probes and 0"))
 
 
+@pytest.mark.long
 def test_each_compared_line_has_its_whole_name_its_own_colour_and_a_link(page, ids):
     page.goto(compare(*ids.drives))
     links = page.locator(".curve .key a")
@@ -295,6 +300,7 @@ def test_two_p99s_of_one_campaign_are_explained(server, page, ids):
     expect(page.locator(".comparison")).to_contain_text("geometric means of the repeats")
 
 
+@pytest.mark.long
 def test_a_narrow_window_keeps_intervals_and_the_limits_own_figure(page, ids):
     page.set_viewport_size(NARROW)
     page.goto(f"/campaigns/{ids.answered}")
