@@ -297,7 +297,7 @@ function latencyCurve({ axis, points, limit }, theme) {
   return { traces, annotations, shapes, xaxis, yaxis: latencyAxis([...traces.flatMap(({ y }) => y), ...Object.values(limit)]) };
 }
 
-function scaling({ axis, points: all }, theme) {
+function scaling({ axis, points: all }, theme, width) {
   const points = all.some((point) => !point.held) ? all.filter((point) => !point.held) : all;
   const scales = points.every((point) => point.linear_pct != null && point.x > 0);
   const x = points.map((point, index) => (scales ? point.x : index));
@@ -323,13 +323,16 @@ function scaling({ axis, points: all }, theme) {
   const along = Array.from({ length: 81 }, (_, index) => x[0] * ratio ** (index / 80));
   const linear = { name: "linear", x: along, y: along.map((n) => (y[0] * n) / x[0]), mode: "lines", hoverinfo: "skip" };
   const log = ratio >= 8;
+  // A search's points crowd around its answer, where their labels would overlap.
+  const px = (n) => (width - 72) * (log ? Math.log(n / x[0]) / Math.log(ratio) : (n - x[0]) / (x.at(-1) - x[0]));
+  const labelled = points.reduce((kept, point) => (kept.length && px(point.x) - px(kept.at(-1).x) < 7 * point.tick.length + 8 ? kept : [...kept, point]), []);
   return {
     traces: [
       { ...measured, mode: "lines+markers", line: { width: 1.75 }, marker: { ...markers(points), symbol: points.map(symbol) } },
       { ...linear, line: { color: theme.muted, width: 1.25, dash: "dash" } },
     ],
     annotations: markNotes(points, theme, (point) => ({ x: log ? Math.log10(point.x) : point.x, y: point.iops })),
-    xaxis: { ...xaxis, type: log ? "log" : "linear" },
+    xaxis: { ...xaxis, tickvals: labelled.map((point) => point.x), ticktext: labelled.map((point) => asText(point.tick)), type: log ? "log" : "linear" },
     yaxis,
   };
 }
