@@ -4,6 +4,7 @@ import base64
 from dataclasses import replace
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from iofleet.analysis import histograms
 from iofleet.engine.ingest import ingest
@@ -81,7 +82,8 @@ def test_a_worker_with_two_loads_is_their_sum_and_counts_once(cluster):  # noqa:
     progress = progress_of(cluster.db, campaign_id)
     assert (progress.live.iops, progress.live.workers, progress.step.workers) == (4000, 2, 2)
     assert sorted(own[-1] for own in Feed(campaign_id).seconds(cluster.db)["heat"]) == [1000, 3000]
-    (rates,) = (each for each in load_metrics(cluster.db) if each.name == "iofleet_worker_iops")
+    families = text_string_to_metric_families(load_metrics(cluster.db).decode())
+    (rates,) = (each for each in families if each.name == "iofleet_worker_iops")
     assert sorted(each.value for each in rates.samples) == [1000, 3000]
     step, series = finished(cluster, campaign_id)
     assert step.summary.workers.expected == 2

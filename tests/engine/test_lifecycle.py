@@ -4,6 +4,7 @@ import base64
 from dataclasses import replace
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from iofleet.engine import admission, agents
 from iofleet.engine import campaign_lifecycle as lifecycle
@@ -146,7 +147,8 @@ def test_a_step_goes_through_its_phases_and_closes_with_the_sum_of_its_workers(c
 def test_progress_the_charts_and_the_metrics_tell_the_same_second(cluster):
     campaign_id = cluster.submit()
     cluster.until(campaign_id, "measuring")
-    metrics = {family.name: family.samples for family in load_metrics(cluster.db)}
+    families = text_string_to_metric_families(load_metrics(cluster.db).decode())
+    metrics = {family.name: family.samples for family in families}
     assert [each.labels["phase"] for each in metrics["iofleet_step_info"]] == ["measuring"]
     assert sum(each.value for each in metrics["iofleet_worker_iops"]) == pytest.approx(2000)
     assert progress_of(cluster.db, campaign_id).live.iops == pytest.approx(2000)

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from psycopg.rows import dict_row
 
 from harness.product import wait_for
+from iofleet.engine.metric_text import Family, labelled
 from iofleet.engine.metrics import load_metrics
 from iofleet_agent.config import Address
 from iofleet_agent.contract import histogram
@@ -80,7 +81,7 @@ def test_totals_count_each_sample_once_and_end_with_the_step(server, agent, load
     assert found["worker_bytes_per_second"] == pytest.approx(4096000)
     assert (found["step_info"], found["workers busy"], found["workers ready"]) == (1, 1, 0)
     with connect(server) as db:
-        another_process = ours(load_metrics(db), agent)
+        another_process = ours(text_string_to_metric_families(load_metrics(db).decode()), agent)
     assert another_process.items() <= found.items()
 
     end(server, agent, load)
@@ -175,3 +176,10 @@ def test_a_bad_exporter_is_refused_by_agent_and_orchestrator(agent, tmp_path, te
 def test_an_exporter_is_a_name_or_an_address(tmp_path, text, host):
     (tmp_path / "w").write_text(f'node_exporter: "{text}"')
     assert load_workers(tmp_path / "w").node_exporter == Address(host, 9100)
+
+
+def test_a_label_stays_text():
+    family, name = Family("iops", "gauge", "About."), 'a"} 1\nb\\'
+    family.add(labelled(worker=name), 2.5)
+    (parsed,) = text_string_to_metric_families(family.text.decode())
+    assert [(each.labels, each.value) for each in parsed.samples] == [({"worker": name}, 2.5)]

@@ -10,12 +10,7 @@ from typing import get_args
 
 import numpy as np
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from iofleet.analysis.running_totals import (
     BUCKETS,
@@ -29,6 +24,7 @@ from iofleet.analysis.running_totals import (
 from iofleet.analysis.table import Numbers
 from iofleet.engine import holds
 from iofleet.engine.live.running_step import RunningStep, observe, reporting
+from iofleet.engine.metric_text import Family, labelled
 from iofleet.model.campaign import CampaignStatus
 from iofleet.store import campaigns, running_totals, steps
 from iofleet.store.database.pool import Connection, Pool, now
@@ -37,8 +33,6 @@ from iofleet.store.listing import count_by_status
 from iofleet_agent.contract import VERSION
 from iofleet_agent.contract.drivers import driver_of
 
-_HOST = ("cluster", "host", "direction")
-_WORKER = ("cluster", "host", "worker", "direction")
 _BOUNDS = [repr(edge_ns / 1e9) for edge_ns in EDGES_NS]
 _WORKER_STATES = ("ready", "busy", "unusable", "offline")
 
@@ -53,8 +47,8 @@ class _Scrape:
 
 def scrape(pool: Pool) -> bytes:
     with pool.connection() as db:
-        stored = [*_state_metrics(db), *load_metrics(db)]
-    return generate_latest(_Scrape([*stored, *_health_metrics(pool)]))
+        state, load = _state_metrics(db), load_metrics(db)
+    return load + generate_latest(_Scrape([*state, *_health_metrics(pool)]))
 
 
 def _health_metrics(pool: Pool) -> Iterator[Metric]:
@@ -108,7 +102,7 @@ def _state_metrics(db: Connection) -> list[Metric]:
     return [agents, workers, campaigns, held]
 
 
-def load_metrics(db: Connection) -> list[Metric]:
+def load_metrics(db: Connection) -> bytes:
     """Of the running steps and their workers. These series end with their step."""
     now_at = now(db)
     labels = ("cluster", "campaign", "name", "test", "step", "phase")
@@ -121,14 +115,16 @@ def load_metrics(db: Connection) -> list[Metric]:
             about = campaign.id, campaign.name, step.plan.test, step.id, own.phase
             info.add_metric((cluster, *about), 1)
     workers = [worker for own in running for worker in _workers(db, own, now_at)]
-    return [info, *_rates(workers), *_totals(workers), *_ages(running, now_at)]
+    few = generate_latest(_Scrape([info, *_ages(running, now_at)]))
+    return b"".join([few, *(family.text for family in [*_rates(workers), *_totals(workers)])])
 
 
 @dataclass(frozen=True)
 class _Direction:
     """Of one worker, over all of its loads."""
 
-    labels: tuple[str, ...]
+    labels: str
+    host_labels: str
     has_latency: bool
     sums: Numbers
     # I/Os and bytes a second. NaN if its newest samples are too old.
@@ -149,53 +145,49 @@ def _workers(db: Connection, running: RunningStep, now_at: float) -> Iterator[_D
     for place, way in np.argwhere((sums[:, :, IOS] > 0) | (rates[:, :, IOS] > 0)).tolist():
         member = running.members[ids[place]]
         direction = "mixed" if undirected else DIRECTIONS[way]
-        labels = member.cluster, member.host, member.facts.name, direction
-        yield _Direction(labels, has_latency, sums[place, way], rates[place, way])
+        host = labelled(cluster=member.cluster, direction=direction, host=member.host)
+        labels = f"{host},{labelled(worker=member.facts.name)}"
+        yield _Direction(labels, host, has_latency, sums[place, way], rates[place, way])
 
 
-def _rates(workers: Sequence[_Direction]) -> list[Metric]:
+def _rates(workers: Sequence[_Direction]) -> list[Family]:
     lately = f"over the worker's last {RATE_SAMPLES} samples."
-    iops = GaugeMetricFamily("iofleet_worker_iops", f"I/Os a second, {lately}", labels=_WORKER)
-    bandwidth = GaugeMetricFamily(
-        "iofleet_worker_bytes_per_second", f"Bytes a second, {lately}", labels=_WORKER
-    )
+    iops = Family("iofleet_worker_iops", "gauge", f"I/Os a second, {lately}")
+    bandwidth = Family("iofleet_worker_bytes_per_second", "gauge", f"Bytes a second, {lately}")
     for each in workers:
         if each.rates[IOS] >= 0:
-            iops.add_metric(each.labels, each.rates[IOS])
-            bandwidth.add_metric(each.labels, each.rates[BYTES])
+            iops.add(each.labels, float(each.rates[IOS]))
+            bandwidth.add(each.labels, float(each.rates[BYTES]))
     return [iops, bandwidth]
 
 
-def _totals(workers: Sequence[_Direction]) -> list[Metric]:
-    ios = CounterMetricFamily("iofleet_worker_ios", "I/Os completed in this step.", labels=_WORKER)
-    moved = CounterMetricFamily("iofleet_worker_bytes", "Bytes moved in this step.", labels=_WORKER)
-    latency = HistogramMetricFamily(
-        "iofleet_worker_latency_seconds", "Total latency of this step's I/Os.", labels=_WORKER
+def _totals(workers: Sequence[_Direction]) -> list[Family]:
+    ios = Family("iofleet_worker_ios_total", "counter", "I/Os completed in this step.")
+    moved = Family("iofleet_worker_bytes_total", "counter", "Bytes moved in this step.")
+    latency = Family(
+        "iofleet_worker_latency_seconds", "histogram", "Total latency of this step's I/Os."
     )
-    host_latency = HistogramMetricFamily(
-        "iofleet_host_latency_seconds", "Total latency over the host's workers.", labels=_HOST
+    host_latency = Family(
+        "iofleet_host_latency_seconds", "histogram", "Total latency over the host's workers."
     )
-    hosts: dict[tuple[str, ...], list[Numbers]] = defaultdict(list)
+    hosts: dict[str, list[Numbers]] = defaultdict(list)
     for each in workers:
         if each.sums[IOS] > 0:
-            ios.add_metric(each.labels, each.sums[IOS])
-            moved.add_metric(each.labels, each.sums[BYTES])
+            ios.add(each.labels, float(each.sums[IOS]))
+            moved.add(each.labels, float(each.sums[BYTES]))
             if each.has_latency:
                 # Workers are many, so they get every second edge.
                 _add_histogram(latency, each.labels, each.sums, stride=2)
-                cluster, host, _, direction = each.labels
-                hosts[cluster, host, direction].append(each.sums)
+                hosts[each.host_labels].append(each.sums)
     for labels, own in hosts.items():
         _add_histogram(host_latency, labels, sum(own[1:], own[0]), stride=1)
     return [ios, moved, latency, host_latency]
 
 
-def _add_histogram(
-    family: HistogramMetricFamily, labels: Sequence[str], sums: Numbers, *, stride: int
-) -> None:
+def _add_histogram(family: Family, labels: str, sums: Numbers, *, stride: int) -> None:
     *below, count = sums[BUCKETS].cumsum().tolist()
-    buckets = [*zip(_BOUNDS[::stride], below[::stride], strict=True), ("+Inf", count)]
-    family.add_metric(labels, buckets, sums[LATENCY_NS] / 1e9)
+    total_s = float(sums[LATENCY_NS]) / 1e9
+    family.add_histogram(labels, _BOUNDS[::stride], [*below[::stride], count], total_s)
 
 
 def _ages(running: Sequence[RunningStep], now_at: float) -> list[Metric]:
