@@ -58,7 +58,7 @@ def export_archive(pool: Pool, campaign_id: str) -> bytes:
 
         def roll_up(step_id: str, kept: dict[int, Row]) -> Iterator[Row]:
             step = steps.get_step(db, campaign_id, step_id, breakdown=False)
-            return rolled(db, step, campaign.members, kept)
+            return rolled(db, step, campaign.members, kept.__setitem__)
 
         write_records(db, archive, campaign_id, roll_up)
         _add_result(db, archive, campaign)

@@ -6,7 +6,10 @@ and the cluster's histogram of each second.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO
 
 from iofleet.analysis import figures
 from iofleet.analysis.intervals import counted, join_bunched
@@ -19,9 +22,12 @@ from iofleet.store import assignments, campaigns, live_seconds, rollups, samples
 from iofleet.store.database.pool import Connection, Pool, allow_long_pauses
 from iofleet.store.rollups import Row
 
+# Beyond this, the assignments' columns wait in a file. Written at once, they would lock their rows.
+_MOST_HELD_BYTES = 8 * 2**20
+
 
 def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
-    with pool.connection() as db:
+    with pool.connection() as db, tempfile.SpooledTemporaryFile(_MOST_HELD_BYTES) as kept:
         try:
             members = campaigns.get(db, campaign_id).members
             step = steps.get_step(db, campaign_id, step_id, breakdown=False)
@@ -30,25 +36,35 @@ def roll_up(pool: Pool, campaign_id: str, step_id: str) -> None:
         # An outcome comes after all of its samples. Without one, more may yet arrive.
         unended = assignments.awaits_outcomes(db, step_id)
         allow_long_pauses(db)
-        kept: dict[int, Row] = {}
-        for row in rolled(db, step, members, None if unended else kept):
+
+        def keep(key: int, row: Row) -> None:
+            pickle.dump((key, row), kept)
+
+        for row in rolled(db, step, members, None if unended else keep):
             rollups.add_series(db, step_id, row)
-        if kept:
-            rollups.replace_samples(db, step_id, kept)
+        if kept.tell():
+            rollups.replace_samples(db, step_id, _read_back(kept))
         live_seconds.forget(db, step_id)
 
 
+def _read_back(kept: IO[bytes]) -> Iterator[tuple[int, Row]]:
+    end = kept.tell()
+    kept.seek(0)
+    while kept.tell() < end:
+        yield pickle.load(kept)
+
+
 def rolled(
-    db: Connection, step: Step, members: Sequence[Member], kept: dict[int, Row] | None
+    db: Connection, step: Step, members: Sequence[Member], keep: Callable[[int, Row], None] | None
 ) -> Iterator[Row]:
-    """The rows of its series. Meanwhile each assignment's columns are put into `kept`."""
+    """The rows of its series. Meanwhile `keep` is given each assignment's id and columns."""
     hosts = {member.name: member.host for member in members}
 
     def each_load(key: int, own: samples.LoadSamples) -> None:
-        if kept is not None:
+        if keep is not None:
             intervals = join_bunched(own.whole())
             within = counted(intervals, step.window) if step.window else Intervals()
-            kept[key] = rollups.kept_row(intervals, figures.of_worker(within))
+            keep(key, rollups.kept_row(intervals, figures.of_worker(within)))
 
     if grid := sampled_grid(db, step):
         for level in step_levels(db, step, members, grid, each_load):

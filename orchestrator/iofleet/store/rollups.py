@@ -18,6 +18,7 @@ from iofleet_agent.contract.blocks import FLOWS
 
 COLUMNS = tuple(Series.__annotations__)
 _IF_MEASURED = ("errors", "lag_s", "trim_iops", "flush_iops")
+_KEPT = ("intervals", *(f"{way}_histogram" for way in FLOWS))
 # By column.
 Row = dict[str, Any]
 # Counts are mostly noise, so trying harder saves little.
@@ -57,15 +58,15 @@ def kept_row(intervals: Intervals, window: Tallies) -> Row:
     return {"intervals": pack_intervals(intervals), **packed}
 
 
-def replace_samples(db: Connection, step_id: str, kept: Mapping[int, Row]) -> None:
-    """`kept` is by assignment."""
+def replace_samples(db: Connection, step_id: str, kept: Iterable[tuple[int, Row]]) -> None:
+    """`kept` has each assignment's id and its `kept_row`."""
     # In the order in which ingest locks them.
     query = "SELECT id FROM assignments WHERE step_id = %s ORDER BY id FOR NO KEY UPDATE"
     db.execute("DELETE FROM tallies WHERE assignment_id = ANY(%s)", (column(db, query, step_id),))
-    changes = ", ".join(f"{name} = %b" for name in next(iter(kept.values())))
+    changes = ", ".join(f"{name} = %b" for name in _KEPT)
     db.cursor().executemany(
         f"UPDATE assignments SET {changes} WHERE id = %s AND intervals IS NULL",
-        ((*row.values(), key) for key, row in kept.items()),
+        ((*(row[name] for name in _KEPT), key) for key, row in kept),
     )
     db.execute("DELETE FROM blocks WHERE step_id = %s", (step_id,))
 
