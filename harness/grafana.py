@@ -231,7 +231,7 @@ def clone_campaign(
     tables: dict[str, tuple[str, Json]] = {
         "campaigns": (
             f"id = '{campaign_id}'",
-            {"id": copy, "idempotency_key": "NULL", "members_hash": None},
+            {"id": copy, "idempotency_key": "NULL", "members_hash": None, "member_count": None},
         ),
         "steps": (own, {"id": step}),
         "events": (own, {"id": None}),

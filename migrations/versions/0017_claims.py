@@ -1,4 +1,4 @@
-"""Which orchestrator does a campaign's slow work, and a short name for a campaign's members."""
+"""Which orchestrator does a campaign's slow work, and the hash and number of its members."""
 
 from alembic import op
 
@@ -14,7 +14,8 @@ CREATE TABLE claims (
 );
 
 ALTER TABLE campaigns
-    ADD members_hash bigint GENERATED ALWAYS AS (hashtextextended(members::text, 0)) STORED;
+    ADD members_hash bigint GENERATED ALWAYS AS (hashtextextended(members::text, 0)) STORED,
+    ADD member_count integer GENERATED ALWAYS AS (json_array_length(members)) STORED;
 """
 
 

@@ -105,7 +105,7 @@ def campaign_listings(
     rows = db.execute(
         rf"""
         SELECT {_HEADING}, digest,
-            CASE WHEN digest IS NULL THEN coalesce(nullif(json_array_length(members), 0), (
+            CASE WHEN digest IS NULL THEN coalesce(nullif(member_count, 0), (
                 SELECT max((s.shape->>'workers')::int) FROM steps s
                 WHERE s.campaign_id = listed.id), 0) END AS workers,
             CASE WHEN digest IS NULL THEN ARRAY(
