@@ -63,12 +63,14 @@ class Shortcut:
         if token is None:
             return await self._app(scope, receive, send)
         try:
-            text = await request.body()
+            text = b"".join([part async for part in request.stream()])
             body = endpoint.asked.validate_json(text)
         except ClientDisconnect:
             return None
         except ValidationError:
             return await self._app(scope, _again(text, receive), send)
+        # Or each report that waits for its turn would be held twice.
+        del text
         try:
             result = await endpoint.call(request, body)
         except Exception as error:
