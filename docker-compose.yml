@@ -1,4 +1,4 @@
-# deploy/make-env && docker compose up -d        See docs/compose.md.
+# deploy/make-env && docker compose up -d        See docs/how-to/fleet.md.
 name: iofleet
 
 x-service: &service

@@ -1,4 +1,4 @@
-"""The SQL views that dashboards read. They are a public contract: see docs/grafana.md.
+"""The SQL views that dashboards read. They are public: see docs/reference/monitoring.md.
 
 JSON is parsed in lateral subqueries that end in OFFSET 0. That keeps PostgreSQL from parsing a
 document again for each column, while a filter on campaign_id or step_id still reaches its index,

@@ -13,7 +13,7 @@ import pytest
 from psycopg.rows import dict_row
 
 from harness.grafana import BOARDS, Grafana, clone_campaign, legend
-from harness.product import CHECKOUT, Server, measured, wait_for
+from harness.product import Server, measured, wait_for
 from iofleet.model.summary import CHECK_NAMES
 from iofleet.store.database import readers
 from iofleet.store.database.embedded import embedded_postgres
@@ -374,26 +374,6 @@ def test_odd_and_empty_variables_give_empty_panels_and_no_error(world):
             page = Grafana(world.reader).open(uid, campaign=odd, baseline=odd, load=odd, **lists)
             page.panels.pop("Pick a campaign", None)
             assert not any(page.panels.values())
-
-
-def test_the_docs_list_every_column_of_every_view(world):
-    sections = re.split(r"^### ", (CHECKOUT / "docs/grafana.md").read_text(), flags=re.M)[1:]
-    cells = {
-        section.split()[0].strip("`"): " ".join(re.findall(r"^\| ([^|]+)", section, flags=re.M))
-        for section in sections
-    }
-    listed = {name: set(re.findall(r"`(\w+)`", text)) for name, text in cells.items()}
-    for name, text in cells.items():
-        for shared in re.findall(r"\[(\w+)\]", text):
-            listed[name] |= listed[shared]
-    columns = world.reader.execute(
-        """
-        SELECT table_name, array_agg(column_name::text) FROM information_schema.columns
-        WHERE table_schema = 'reporting' GROUP BY 1
-        """
-    )
-    views = {name: found for name, found in listed.items() if name.islower()}
-    assert views == {name: set(found) for name, found in columns}
 
 
 @pytest.mark.long

@@ -359,7 +359,7 @@ def test_the_envelope_is_valid_on_capped_disks(lab):
 @pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_the_how_to_leads_to_a_valid_envelope_on_ceph(tmp_path, stack):
-    """The steps of docs/qualify-ceph.md. The bed has no keys, and its scrubs are off already."""
+    """The steps of docs/how-to/qualify-ceph.md. The bed has no keys, and its scrubs are off."""
     bed = stack.enter_context(ceph_bed("6G"))
 
     def start(*arguments):

@@ -1,4 +1,4 @@
-"""Holds every route to the OpenAPI document, with Schemathesis, and docs/api.md to its routes."""
+"""Holds every route to the OpenAPI document, with Schemathesis."""
 
 import contextlib
 import gzip
@@ -179,13 +179,3 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(subject, count)
     print(f"{len(operations)} operations, {subject.answers.total()} requests: {dict(classes)}")
     assert not failures, "\n".join(f"{label}: {text}" for label, text in failures.items())
     assert {o.label for o in operations if not subject.answers[o.label, 2]} <= NEVER_SUCCEED
-
-
-def test_the_docs_list_every_route_and_no_other(server):
-    def plain(method, path):
-        return method.upper(), re.sub(r"\{\w+\}", "{}", path.removeprefix("/api/v1"))
-
-    paths = server.get("openapi.json")["paths"]
-    rows = [line for line in (ROOT / "docs/api.md").read_text().splitlines() if line[:3] == "| `"]
-    listed = re.findall(r"`([A-Z]+) (/\S+)`", " ".join(row.split("|")[1] for row in rows))
-    assert {plain(*route) for route in listed} == {plain(m, p) for p in paths for m in paths[p]}

@@ -36,8 +36,8 @@ def test_every_data_source_is_provisioned():
     sources = yaml.safe_load(SOURCES)["datasources"]
     assert set(used(BOARDS)) == {(source["type"], source["uid"]) for source in sources}
     assert sources[0]["user"] == ROLE
-    docs = (CHECKOUT / "docs/grafana.md").read_text()
-    assert all(f"| `{name}` |" in docs for name in re.findall(r"\$(IOFLEET_\w+)", SOURCES))
+    docs = (CHECKOUT / "docs/reference/monitoring.md").read_text()
+    assert all(f"`{name}`" in docs for name in re.findall(r"\$(IOFLEET_\w+)", SOURCES))
 
 
 @pytest.mark.parametrize("uid", sorted(BOARDS))

@@ -1,4 +1,4 @@
-"""The how-to of docs/provisioning.md, from first command to last, on one host with one VM."""
+"""docs/how-to/fleet.md with Ansible, from first command to last, on one host with one VM."""
 
 import contextlib
 import tempfile

@@ -1,4 +1,4 @@
-"""The records of an archive, as docs/archive.md lists them.
+"""The records of an archive, as docs/reference/formats.md lists them.
 
 Old archives have to open in every later release. So a field that is added needs a default, and one
 whose meaning changes needs a new FORMAT_VERSION and a conversion on reading. Unknown fields are
