@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import multiprocessing
 import resource
 import time
@@ -55,7 +56,7 @@ def run(hosts: int = 250, workers: int = 8, seconds: int = 600) -> None:
         reports = pipe.recv()
         show("POST agent/report", tail(np.concatenate(reports).tolist()))
         fifths = zip(*(np.array_split(own, _PARTS) for own in reports), strict=True)
-        p99_ms = (1000 * np.percentile(np.concatenate(fifth), 99) for fifth in fifths)
+        p99_ms = (1000 * np.percentile(own, 99) for own in map(np.concatenate, fifths) if own.size)
         show("  its p99", f"by fifths {' '.join(f'{each:,.0f}' for each in p99_ms)} ms")
         for name, took in reads.items():
             show(f"GET {name}", tail(took))
@@ -84,6 +85,8 @@ def _cpus_s(server: Server, parts: dict[str, psutil.Process]) -> NDArray[np.floa
 
 def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) -> None:
     """In a process of its own, so that its threads don't delay the client that reads."""
+    # It shares the CPUs with what is measured.
+    gc.set_threshold(200_000)
     with simulated_fleet(url, token, "sim", hosts=hosts, workers=workers, drives=8) as fleet:
         pipe.send("registered")
         pipe.recv()

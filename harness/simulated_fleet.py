@@ -353,14 +353,17 @@ def simulated_fleet(
     fleet: list[Host] = []
     duties: list[asyncio.Task[None]] = []
 
+    async def enter(number: int) -> None:
+        disks = [disk_of(number, worker) for worker in range(workers)]
+        fleet.append(host := Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks, drives))
+        await host.register()
+        duties.extend(map(asyncio.create_task, (host.take_orders(), host.work())))
+
     async def join() -> None:
-        for number in range(hosts):
-            disks = [disk_of(number, worker) for worker in range(workers)]
-            fleet.append(
-                host := Host(url, token, f"{cluster}-{number + 1:02}", cluster, disks, drives)
-            )
-            await host.register()
-            duties.extend(map(asyncio.create_task, (host.take_orders(), host.work())))
+        """A small fleet one by one, so that its ids are in the order of its names."""
+        at_once = 1 + hosts // 100
+        for first in range(0, hosts, at_once):
+            await asyncio.gather(*map(enter, range(first, min(first + at_once, hosts))))
 
     async def leave() -> None:
         try:
