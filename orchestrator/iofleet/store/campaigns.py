@@ -21,6 +21,7 @@ from iofleet.store.database.pool import (
     from_json,
     from_json_text,
     insert,
+    large_json,
     now,
     one,
     to_json,
@@ -84,7 +85,7 @@ def create(
     """
     taken = "ON CONFLICT (token_id, idempotency_key) DO NOTHING RETURNING id"
     columns = {
-        "members": to_json(members, list[Member]),
+        "members": large_json(members, list[Member]),
         "clusters": sorted({member.cluster for member in members}),
         "baseline_id": spec.baseline,
     }
@@ -208,7 +209,7 @@ def mark_running(db: Connection, campaign_id: str) -> None:
 
 
 def save_members(db: Connection, campaign_id: str, members: Sequence[Member]) -> None:
-    update(db, "campaigns", campaign_id, inspected=True, members=to_json(members, list[Member]))
+    update(db, "campaigns", campaign_id, inspected=True, members=large_json(members, list[Member]))
 
 
 def set_clusters(db: Connection, campaign_id: str, clusters: list[str]) -> None:

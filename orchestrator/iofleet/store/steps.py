@@ -8,7 +8,16 @@ from iofleet.errors import NotFoundError
 from iofleet.model.plan import Finished, History, Shape, StepPlan
 from iofleet.model.step import Step
 from iofleet.model.summary import Conclusion, Summary
-from iofleet.store.database.pool import Connection, from_json, insert, now, one, to_json, update
+from iofleet.store.database.pool import (
+    Connection,
+    from_json,
+    insert,
+    large_json,
+    now,
+    one,
+    to_json,
+    update,
+)
 
 _STEP = ", ".join(name for name in Step.__annotations__ if name != "breakdown")
 
@@ -93,7 +102,7 @@ def conclusion_columns(conclusion: Conclusion) -> dict[str, object]:
         "status": conclusion.status,
         "error": conclusion.error,
         "summary": to_json(conclusion.summary),
-        "breakdown": to_json(conclusion.breakdown),
+        "breakdown": large_json(conclusion.breakdown),
     }
 
 

@@ -130,6 +130,11 @@ def to_json(value: object, shape: Any = None) -> Json:
     return Json(_adapter(shape or type(value)).dump_python(value, mode="json"))
 
 
+def large_json(value: object, shape: Any = None) -> Json:
+    """Straight to text: as dicts and lists, it would take several times the memory."""
+    return Json(json_text(value, shape), str)
+
+
 def json_text(value: object, shape: Any = None) -> str:
     return _adapter(shape or type(value)).dump_json(value).decode()
 
