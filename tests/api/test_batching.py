@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import psycopg
 
@@ -40,3 +41,22 @@ def test_a_database_that_is_away_is_not_asked_again_for_each():
 
     assert outcomes(range(250), together, lambda item: item) == [away] * 250
     assert calls == [100]
+
+
+def test_a_crowd_is_served_beside_a_batch_that_waits():
+    begun, crowd_served = threading.Event(), threading.Event()
+
+    def together(items):
+        if items == ["slow"]:
+            begun.set()
+            return [crowd_served.wait(30)]
+        crowd_served.set()
+        return items
+
+    async def ask():
+        batcher = Batcher(together, None, 0)
+        slow = asyncio.ensure_future(batcher("slow"))
+        await asyncio.to_thread(begun.wait)
+        return await asyncio.gather(slow, *map(batcher, range(40)))
+
+    assert asyncio.run(ask()) == [True, *range(40)]

@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 _MOST_ITEMS = 100
 # The larger a batch, the longer the next is gathered, so a small fleet hardly waits.
 _GATHER_EACH_S = 0.006
+# So many that wait behind a batch are taken beside it, while that one waits for the database.
+_CROWD = 30
 
 
 class _TryAloneError(Exception):
@@ -32,6 +34,12 @@ class _TryAloneError(Exception):
 class _Queue(Generic[Item, Result]):
     waiting: list[tuple[Item, asyncio.Future[Result]]] = field(default_factory=list)
     task: asyncio.Task[None] | None = None
+    beside: asyncio.Task[None] | None = None
+    answering: bool = False
+
+    def take(self) -> list[tuple[Item, asyncio.Future[Result]]]:
+        batch, self.waiting = self.waiting[:_MOST_ITEMS], self.waiting[_MOST_ITEMS:]
+        return batch
 
 
 class Batcher(Generic[Item, Result]):
@@ -55,6 +63,8 @@ class Batcher(Generic[Item, Result]):
         future: asyncio.Future[Result] = loop.create_future()
         queue.waiting.append((item, future))
         queue.task = queue.task or loop.create_task(self._serve(queue))
+        if queue.answering and not queue.beside and len(queue.waiting) >= _CROWD:
+            queue.beside = loop.create_task(self._serve_crowd(queue))
         with contextlib.suppress(_TryAloneError):
             return await future
         return await self.alone(item)
@@ -64,14 +74,21 @@ class Batcher(Generic[Item, Result]):
 
     async def _serve(self, queue: _Queue[Item, Result]) -> None:
         while queue.waiting:
-            batch, queue.waiting = queue.waiting[:_MOST_ITEMS], queue.waiting[_MOST_ITEMS:]
+            batch = queue.take()
             due = asyncio.get_running_loop().time() + min(
                 self._gather_s, _GATHER_EACH_S * len(batch)
             )
+            queue.answering = True
             await self._answer(batch, queue)
+            queue.answering = False
             if 1 < len(batch) < _MOST_ITEMS:
                 await asyncio.sleep(due - asyncio.get_running_loop().time())
         queue.task = None
+
+    async def _serve_crowd(self, queue: _Queue[Item, Result]) -> None:
+        while len(queue.waiting) >= _CROWD:
+            await self._answer(queue.take(), queue)
+        queue.beside = None
 
     async def _answer(
         self, batch: list[tuple[Item, asyncio.Future[Result]]], queue: _Queue[Item, Result]
