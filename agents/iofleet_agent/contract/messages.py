@@ -2,7 +2,7 @@
 
     POST /register   Registration -> 204
     GET  /clock                   -> Clock
-    POST /poll       Poll         -> Orders    (held for up to POLL_S; it is the heartbeat too)
+    POST /poll       Poll         -> Orders    (the heartbeat; held for POLL_S, or 3 s more)
                                   -> 204       (it named assignments, and the last Orders stand)
     POST /report     Report       -> 204, or Pace  (idempotent)
     POST /leave      Farewell     -> 204

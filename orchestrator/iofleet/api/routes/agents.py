@@ -33,6 +33,8 @@ _GATHER_PACED_S = 0.125
 # While a large step closes, its hosts' counters keep a pace too: one that a later step, which waits
 # four seconds for them, can bear.
 _STAYS_PACED_S, _RAREST_IDLE_S = 120, 3.0
+# With so many polls held, those of agents at work are held longer. An agent waits POLL_S + 5.
+_MANY_POLLS, _LONG_POLL_S = 200, POLL_S + 3
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
 
 
@@ -42,14 +44,18 @@ class Polls:
     def __init__(self, pool: Pool, signals: Signals) -> None:
         self._signals = signals
         self._free_s = 0.0
+        self._held: set[asyncio.Event] = set()
         self._read = in_one_transaction(pool, agents.orders_for, _GATHER_POLLS_S)
 
     async def orders(self, token_id: int, poll: Poll) -> Orders | None:
         changed, loop = asyncio.Event(), asyncio.get_running_loop()
         wake = functools.partial(loop.call_soon_threadsafe, changed.set)
+        long = poll.assignments and len(self._held) >= _MANY_POLLS
         # Unevenly, or the agents that one step woke would come back together for ever.
-        deadline = time.monotonic() + POLL_S * random.uniform(0.6, 1)
+        deadline = time.monotonic() + (_LONG_POLL_S if long else POLL_S) - random.uniform(0, 2)
         with contextlib.ExitStack() as stack:
+            self._held.add(changed)
+            stack.callback(self._held.remove, changed)
 
             def listen(host_id: int) -> None:
                 stack.enter_context(self._signals.calling(host_topic(host_id), wake))

@@ -68,14 +68,14 @@ _remembered: dict[str, tuple[Step, float, Progress]] = {}
 
 
 def progress_of(db: Connection, campaign_id: str, trouble: str | None = None) -> Progress:
-    """A large step's workers are read only twice between their reports, however many ask."""
+    """A large step's workers are read only as often as they report, however many ask."""
     step = steps.running_step(db, campaign_id)
     if step is None or report_every_s(step) == 1:
         _remembered.pop(campaign_id, None)
         return _progress(db, campaign_id, trouble)
     same, at, progress = _remembered.get(campaign_id, (None, 0.0, None))
     age_s = time.monotonic() - at
-    if progress is None or same != step or age_s > report_every_s(step) / 2:
+    if progress is None or same != step or age_s > report_every_s(step):
         progress, age_s = _progress(db, campaign_id, trouble), 0.0
         _remembered[campaign_id] = step, time.monotonic(), progress
     left_s = progress.left_s and max(0.0, progress.left_s - age_s)
