@@ -77,7 +77,7 @@ def read(data):
         raise RefusedError
     ids, owners = np.unique(block.assignments, return_inverse=True)
     totals = RunningTotals(list(ids), [Received() for _ in ids], np.zeros(len(ids), TOTALS))
-    totals.add(block, owners, list(histograms.stacked(packed)))
+    totals.add(block, owners, list(block.own.stacked(np.arange(len(packed)))))
     merged, sheets = packing.merged(block, [102.0], 950)
     block_format.unpack_sheets(block_format.pack_sheets(sheets))
     own, joint = map(block_format.pack_histograms, (merged.own, merged.merged))

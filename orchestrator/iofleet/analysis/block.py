@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from iofleet.analysis.histograms import Stack, stacked_from
 from iofleet.analysis.table import (
     COLUMNS,
     CPU_MS,
@@ -73,6 +74,11 @@ class Histograms:
         ends, data = self.lengths.cumsum()[which], self.data
         starts = ends - self.lengths[which]
         return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+    def stacked(self, which: Rows) -> Iterator[Stack]:
+        """Of samples as they were sent."""
+        lengths = self.lengths[which]
+        return stacked_from(self.data, self.lengths.cumsum()[which] - lengths, lengths)
 
 
 NO_HISTOGRAMS = Histograms.of([], [], [])

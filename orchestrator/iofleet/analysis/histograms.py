@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from iofleet_agent.contract import histogram
@@ -67,6 +68,27 @@ def stacked(packed: Sequence[bytes]) -> Iterator[Stack]:
             ):
                 cells[start:stop] = part[row][skip:]
             matrix = np.frombuffer(cells, f"<u{width}").reshape(len(rows), -1)
+            yield base + rows, slice(low, high), matrix
+
+
+def stacked_from(data: bytes, starts: NDArray[np.intp], sizes: NDArray[np.intp]) -> Iterator[Stack]:
+    """As `stacked`, of the non-empty ones at these places in `data`, without a loop over them."""
+    skip, margin = histogram.HEADER.size, bytes(8 * histogram.BUCKETS)
+    padded = np.frombuffer(b"".join([margin, data, margin]), np.uint8)
+    for base in range(0, len(starts), _STACKED):
+        ats, lengths = starts[base : base + _STACKED] + len(margin), sizes[base : base + _STACKED]
+        heads = padded[ats[:, None] + np.arange(skip)].view(_HEADER)[:, 0]
+        for width in np.unique(heads["width"]).tolist():
+            rows = np.flatnonzero(heads["width"] == width)
+            firsts = heads["first"][rows].astype(np.intp)
+            stops = firsts + (lengths[rows] - skip) // width
+            low, high = int(firsts.min()), int(stops.max())
+            # Each row is cut out with its neighbours' bytes around it, which are then cleared.
+            windows = sliding_window_view(padded, (high - low) * width)
+            matrix = windows[ats[rows] + skip - (firsts - low) * width].view(f"<u{width}")
+            buckets = np.arange(low, high, dtype=np.int16)
+            begun = buckets >= firsts.astype(np.int16)[:, None]
+            matrix *= begun & (buckets < stops.astype(np.int16)[:, None])
             yield base + rows, slice(low, high), matrix
 
 

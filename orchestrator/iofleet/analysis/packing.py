@@ -40,15 +40,14 @@ def merged(block: Block, edges: Sequence[float], slow_bucket: int) -> tuple[Bloc
     stretch = stretches(whole, edges)
     keys = (owners * (stretch.max() + 1) + stretch)[own.rows] * len(FLOWS) + own.flows
     which = which[keys[which].argsort(kind="stable")]
-    packed = own.packed(which)
     grid = grid_of([(whole.start_at.min(), whole.end_at.max())])
     sums: dict[int, histograms.Counts] = defaultdict(histograms.empty)
     seconds = SecondCounts()
-    for places, buckets, matrix in histograms.stacked(packed):
+    for places, buckets, matrix in own.stacked(which):
         entries, cut = which[places], max(0, slow_bucket - buckets.start)
-        for place in places[matrix[:, cut:].any(axis=1)].tolist():
-            kept_which.append(which[place])
-            kept_packed.append(_from_bucket(packed[place], slow_bucket))
+        slow = entries[matrix[:, cut:].any(axis=1)]
+        kept_which += slow.tolist()
+        kept_packed += [_from_bucket(each, slow_bucket) for each in own.packed(slow)]
         fast = matrix[:, :cut]
         for first, stop in _runs(keys[entries]):
             counts = sums[int(keys[entries[first]])][buckets.start :]
