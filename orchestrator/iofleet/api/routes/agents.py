@@ -32,7 +32,7 @@ _MOST_SHARED_BYTES = 500_000
 _GATHER_PACED_S = 0.125
 # While a large step closes, its hosts' counters keep a pace too: one that a later step, which waits
 # four seconds for them, can bear.
-_STAYS_PACED_S, _RAREST_IDLE_S = 120, 3.0
+_STAYS_PACED_S, _RAREST_IDLE_S = 900, 3.0
 # With so many polls held, those of agents at work are held longer. An agent waits POLL_S + 5.
 _MANY_POLLS, _LONG_POLL_S = 200, POLL_S + 3
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
