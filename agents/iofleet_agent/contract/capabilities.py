@@ -32,6 +32,8 @@ class Driver:
     random_data: bool = True
     # One job can go round several targets.
     goes_round: bool = True
+    # Several of its processes can have one target open.
+    shares_targets: bool = True
     # A write ends only when it is on stable storage, whatever `sync` says.
     durable: bool = False
     # It behaves like this whatever it is told.

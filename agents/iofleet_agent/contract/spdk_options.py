@@ -14,6 +14,7 @@ _PLUGIN = Driver(
     actions=("fill",),
     kernel_counters=False,
     polls=True,
+    shares_targets=False,
     # These are the kernel's business, so the plugins would ignore them.
     always={"direct": True, "sync": False, "fsync": 0, "fdatasync": 0},
 )

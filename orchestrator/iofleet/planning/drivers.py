@@ -77,8 +77,8 @@ def _lacking(test: Test, driver: Driver) -> Iterator[str]:
         yield "trims"
     if test.verify and "verify" not in driver.actions:
         yield "verify"
-    # Each load is a process of its own, and only one of them can have an SPDK device.
-    if driver.key == "spdk" and any(group.shares_workers for group in test.groups):
+    # Each load is a process of its own.
+    if not driver.shares_targets and any(group.shares_workers for group in test.groups):
         yield "share_workers"
     if driver.self_timed:
         if test.groups:

@@ -1,7 +1,7 @@
 """Finds a result file's format from its content, and reads it.
 
-Not every interruption shows. Iometer's CSV has no sign of one, nor has SPDK's output without -LL or
-progress lines, nor fio's terse or normal output once the signal's message is gone.
+Not every interruption shows. Iometer's CSV has no sign of one, nor has fio's terse or normal output
+once the signal's message is gone.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """The output of spdk_nvme_perf, with what its command, exit status and standard error add.
 
 It prints neither its load nor its duration, and prints a whole report even when it was
-interrupted or its target died.
+interrupted or its target died. Without -LL or progress lines, nothing shows an interruption.
 """
 
 from __future__ import annotations
