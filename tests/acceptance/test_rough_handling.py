@@ -82,7 +82,7 @@ def test_nothing_is_loaded_before_ctrl_c_can_be_answered():
 
 
 def test_ctrl_c_while_the_agent_loads(tmp_path):
-    done = interrupted(tmp_path, "iofleet_agent", "yaml", "plainly", "--version")
+    done = interrupted(tmp_path, "iofleet_agent", "iofleet_agent.executor", "plainly", "--version")
     assert (done.code, done.stdout, done.stderr) == (-signal.SIGINT, "", "")
 
 
