@@ -15,6 +15,7 @@ from iofleet_agent.contract.messages import Core, TargetFacts, WorkerFacts
 from iofleet_agent.drivers.table import RUNNERS
 
 ABLE = Driver("the new tool", engine="new", key="new")
+SHARING = {"share_workers": True, "groups": {"a": {"rw": "read"}, "b": {"rw": "write"}}}
 
 
 def fitted(monkeypatch, driver, spec, test):
@@ -38,11 +39,12 @@ def test_every_row_has_the_code_that_runs_it():
         ({"actions": ("fill",)}, {}, {"verify": True}, "can't do verify"),
         ({"self_timed": True}, {}, {"warmup": "auto"}, "can't do warmup: auto"),
         ({"histograms": False}, {}, {"expect": {"read.iops": ">= 1"}}, "can't do an expectation"),
+        ({"shares_targets": False}, {}, SHARING, "can't do share_workers"),
         ({"always": {"sync": False}}, {}, {"sync": True}, "can't do sync"),
         ({"takes": ("rw",)}, {}, {"rate_iops": 100}, "can't do .*rate_iops"),
     ],
 )
 def test_a_spec_is_refused_only_for_what_the_row_lacks(monkeypatch, lacks, spec, test, refusal):
-    assert fitted(monkeypatch, ABLE, spec, test).tests[0].options["ioengine"] == "new"
+    assert set(fitted(monkeypatch, ABLE, spec, test).tests[0].values("ioengine")) == {"new"}
     with pytest.raises(RefusedError, match=f"the new tool {refusal}"):
         fitted(monkeypatch, replace(ABLE, **lacks), spec, test)
