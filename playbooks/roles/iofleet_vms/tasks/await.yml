@@ -16,13 +16,21 @@
 
 - name: Wait for cloud-init
   ansible.builtin.command:
-    argv: [timeout, "{{ iofleet_guest_boot.timeout_s }}", cloud-init, status, --wait]
+    argv: [timeout, "{{ iofleet_guest_boot.timeout_s }}", cloud-init, status, --wait, --long]
   become: true
   when: iofleet_guest_boot.cloud_init
   register: iofleet_vms_seeded
   changed_when: false
+  failed_when: false
+
+- name: Say why cloud-init failed
+  ansible.builtin.fail:
+    msg: >-
+      cloud-init failed on {{ inventory_hostname }}: {{ iofleet_vms_seeded.stdout | default('') }}
+      {{ iofleet_vms_seeded.stderr | default(iofleet_vms_seeded.msg | default('')) }}
+      See {{ iofleet_guest_boot.console }} on {{ iofleet_guest_host }}.
   # 2 is done, with warnings.
-  failed_when: iofleet_vms_seeded.rc not in [0, 2]
+  when: iofleet_vms_seeded is not skipped and iofleet_vms_seeded.rc | default(1) not in [0, 2]
 
 - name: Find the data disks by their serials
   ansible.builtin.wait_for:
