@@ -141,12 +141,14 @@ def _targets_per_drive(step: MeasuredStep) -> dict[str, float] | None:
 def _ratios(iops: Mapping[str, float]) -> dict[str, float]:
     """Each one's IOPS over the median of the others; over their mean if most did nothing."""
     values = np.array(list(iops.values()))
-    ratios = {}
-    for index, name in enumerate(iops):
-        others = np.delete(values, index)
-        if usual := float(np.median(others) or others.mean()):
-            ratios[name] = iops[name] / usual
-    return ratios
+    ordered, others = np.sort(values), len(values) - 1
+    # Where one is taken out of the order, those above it move down a place.
+    low, high = (
+        np.where(values > ordered[middle], ordered[middle], ordered[middle + 1])
+        for middle in ((others - 1) // 2, others // 2)
+    )
+    usual = np.where(high > 0, (low + high) / 2, (values.sum() - values) / others)
+    return {name: iops[name] / own for name, own in zip(iops, usual.tolist(), strict=True) if own}
 
 
 def _outliers(iops: Mapping[str, float], noun: str, least: float) -> Iterator[_Outlier]:

@@ -85,14 +85,16 @@ def machines_of(
     """Rates are over `span`. A drive has them only if its agent's samples cover `outer`."""
     unheard = {load.host for load in loads} - {host.name for host in hosts}
     hosts = [*hosts, *(HostEvidence(name, None, []) for name in sorted(unheard))]
-    agents = grouped(hosts, lambda host: (host.facts and host.facts.machine) or host.name)
-    return [_machine(each, loads, span, outer) for each in agents.values()]
+    kernels = {host.name: (host.facts and host.facts.machine) or host.name for host in hosts}
+    agents = grouped(hosts, lambda host: kernels[host.name])
+    driven = grouped(loads, lambda load: kernels[load.host])
+    return [_machine(own, driven.get(kernel, []), span, outer) for kernel, own in agents.items()]
 
 
 def _machine(
-    hosts: Sequence[HostEvidence], loads: Sequence[WorkerLoad], span: Window, outer: Window
+    hosts: Sequence[HostEvidence], loads: list[WorkerLoad], span: Window, outer: Window
 ) -> Machine:
-    name, names = hosts[0].name, {host.name for host in hosts}
+    name = hosts[0].name
     usages = {host.name: usage for host in hosts if (usage := usage_of(host.samples, span))}
     facts = [host.facts for host in hosts if host.facts]
     speeds = {nic.name: nic.bits_per_s or 0 for each in facts for nic in each.nics}
@@ -101,7 +103,7 @@ def _machine(
     return Machine(
         name,
         facts[0] if facts else None,
-        [load for load in loads if load.host in names],
+        loads,
         _drives(name, hosts, usages, outer),
         next(filter(None, map(_problem, hosts)), None),
         sum(speeds.values()) / 8 if speeds and all(speeds.values()) else None,

@@ -26,9 +26,10 @@ def check(step: MeasuredStep) -> CheckResult:
 
 
 def _emptied_by_trims(step: MeasuredStep) -> CheckResult | None:
+    by_worker = grouped(step.stored, lambda load: load.name)
     for load in (each for each in step.stored if each.only_trims):
         ranges = list(load.extents())
-        for reader in (e for e in step.stored if e.name == load.name and e.rates.read_ios):
+        for reader in (each for each in by_worker[load.name] if each.rates.read_ios):
             if any(own.overlaps(other) for own in ranges for other in reader.extents()):
                 return CheckResult(
                     "warn",

@@ -16,6 +16,7 @@ from iofleet.checks.check_result import (
     skipped,
 )
 from iofleet.checks.loads import workers_of
+from iofleet.checks.machines import MeasuredDrive
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.members import listing
@@ -82,7 +83,7 @@ def _seen(step: MeasuredStep, arrival: Arrival) -> CheckResult:
         f"The drives saw {' and '.join(_words(step, share) for share in arrival.shares)} "
         f"({wording.iops(seen.ios)} IOPS, for {wording.iops(expected.ios)} expected)."
     )
-    idle = [drive.name for drive in step.drives if drive not in step.working_drives]
+    idle = [drive.name for drive in _idle_drives(step)]
     if idle and step.working_drives and step.listed:
         saw += f" {listing(idle, 3)} stayed idle."
     if short := [share for share in arrival.shares if share.surely_short]:
@@ -133,7 +134,12 @@ def _drive_is_missing(step: MeasuredStep) -> bool:
     if not step.distributed and step.arrival and step.arrival.shares[-1].estimate < 2 * ENOUGH:
         return False
     models = {drive.facts.model for drive in step.working_drives}
-    return any(d.facts.model in models and d not in step.working_drives for d in step.drives)
+    return any(drive.facts.model in models for drive in _idle_drives(step))
+
+
+def _idle_drives(step: MeasuredStep) -> list[MeasuredDrive]:
+    working = {drive.name for drive in step.working_drives}
+    return [drive for drive in step.drives if drive.name not in working]
 
 
 def _words(step: MeasuredStep, share: Share) -> str:
