@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from iofleet.analysis.stalls import longest_pause_s, stalls_of
+from iofleet.analysis.pauses import longest_pause_s
+from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import FLUSH, Latencies
 from iofleet.model.step import Window
 from iofleet.planning.rates import demand_of

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from iofleet.analysis.conclusion import conclude_load
-from iofleet.analysis.stalls import Demand, stalls_of
+from iofleet.analysis.demand import Demand
+from iofleet.analysis.stalls import stalls_of
 from iofleet.model.step import Window
 from tests.support.models import interval, member, worker_run
 

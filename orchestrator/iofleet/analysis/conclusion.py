@@ -10,7 +10,8 @@ import numpy as np
 
 from iofleet.analysis import due, figures, histograms
 from iofleet.analysis.intervals import LATE_S, counted
-from iofleet.analysis.stalls import Stalls, longest_of, longest_pause_s
+from iofleet.analysis.pauses import longest_of, longest_pause_s
+from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.table import Intervals
 from iofleet.model.actions import ActionRun
 from iofleet.model.figures import Rate

@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Sequence
 
 from iofleet.analysis.conclusion import WorkerRun
+from iofleet.analysis.pauses import longest_of
 from iofleet.analysis.series import series_of
-from iofleet.analysis.stalls import longest_of
 from iofleet.model.campaign import Event
 from iofleet.model.step import Window
 from iofleet.model.summary import Impact

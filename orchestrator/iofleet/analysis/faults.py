@@ -13,7 +13,7 @@ from iofleet.analysis.conclusion import WorkerRun
 from iofleet.analysis.disturbance import dip_of, disturbances
 from iofleet.analysis.events import BASELINE_S, PAUSE_START_ERROR_S, RECOVERED_FOR_S
 from iofleet.analysis.intervals import pauses_apart, touching
-from iofleet.analysis.stalls import longest_of
+from iofleet.analysis.pauses import longest_of
 from iofleet.model.actions import ActionRun
 from iofleet.model.step import Window
 from iofleet.model.summary import Impact, Period

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from iofleet.analysis.conclusion import WorkerRun, packed, packed_due
 from iofleet.analysis.figures import Tallies, merge
 from iofleet.analysis.intervals import counted
-from iofleet.analysis.stalls import longest_of
+from iofleet.analysis.pauses import longest_of
 from iofleet.model.spec import Group
 from iofleet.model.step import Window
 from iofleet.model.summary import GroupResult, Phase

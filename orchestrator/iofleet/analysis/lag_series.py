@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from iofleet.analysis.demand import SHORTEST_PAUSE_S
 from iofleet.analysis.second_counts import pieces_of
-from iofleet.analysis.stalls import SHORTEST_PAUSE_S, Stalls, lag_before_s
+from iofleet.analysis.stalls import Stalls, lag_before_s
 from iofleet.analysis.table import Intervals, Numbers
 
 

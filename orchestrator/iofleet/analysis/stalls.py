@@ -6,32 +6,22 @@ fio reports neither. Both are worked out for each interval, from its count and i
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from iofleet.analysis import histograms
-from iofleet.analysis.intervals import (
-    BUNCHED_S,
-    LATE_S,
-    pauses_apart,
-    stretches,
-    touching,
-    usual_iops,
-)
+from iofleet.analysis.demand import SHORTEST_PAUSE_S, Demand
+from iofleet.analysis.intervals import BUNCHED_S, LATE_S, stretches
 from iofleet.analysis.table import FLOW_COLUMNS, OWN_S, Intervals, Numbers, Rows
 from iofleet.model.step import Window
 from iofleet_agent.contract.histogram import BUCKETS
 
-# Anything shorter is a slow I/O, and no pause.
-SHORTEST_PAUSE_S = 0.1
 # An I/O that takes this many times the median holds its job up. Up to there it is ordinary.
 _SLOW = 4
 _SNAPSHOT_S = 1.0
-# How far a count may stray before it shows anything: a share of it, and standard deviations.
-_RATE_ERROR, _SIGMAS = 0.02, 5
 # A shortfall too small to show in one interval shows in this many together.
 _SMOOTHED = 15
 FULL_QUEUE = 0.9
@@ -39,44 +29,6 @@ FULL_QUEUE = 0.9
 _LONGEST_CATCH_UP = 20
 _MIDPOINTS_S = histograms.LONG_MIDPOINTS_US / 1e6
 _LAST_BUCKET_S = _MIDPOINTS_S[BUCKETS - 1]
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What a worker's jobs were asked to do."""
-
-    jobs: int = 1
-    # The I/Os that one job may have in flight, and the fewest that it has while it is stuck.
-    depth: float = 1
-    least_depth: float = 1
-    # Of all jobs together; None without a rate limit.
-    iops: float | None = None
-    # The standard deviation of the gaps between a job's I/Os, over their mean.
-    variation: float = 0.0
-    # The time of a flush is in no I/O's latency, and not every fio reports it apart.
-    flushes: bool = False
-    # The share of `iops` that are reads.
-    reads: float = 1.0
-
-    @property
-    def gap_s(self) -> float:
-        """Between two I/Os of one job."""
-        return self.jobs / self.iops if self.iops else 0.0
-
-    @property
-    def least_slow_s(self) -> float:
-        """A faster I/O holds nothing up, whatever the usual latency."""
-        return self.gap_s if self.iops else SHORTEST_PAUSE_S
-
-    @property
-    def longest_gap_s(self) -> float:
-        """Of Poisson gaps, one in ten million is longer."""
-        return self.gap_s * (1 + 15 * self.variation**2)
-
-    def noise_s(self, span_s: Numbers) -> Numbers:
-        """How much load, in seconds of it, a count over that time may be off by chance."""
-        scatter = self.variation * np.sqrt(span_s * self.gap_s / self.jobs)
-        return 2 * self.gap_s + _RATE_ERROR * span_s + _SIGMAS * scatter
 
 
 @dataclass(frozen=True)
@@ -377,46 +329,3 @@ def _catch_up(
     added_s = added_s[troubled & (slow.seconds(len(ios), _LAST_BUCKET_S) == 0)]
     added = max(0.0, float(added_s.sum() / stopped_s.sum())) if stopped_s.any() else 0.0
     return min((depth + added) / spare, _LONGEST_CATCH_UP)
-
-
-def longest_pause_s(intervals: Intervals, stalls: Stalls | None, span: Window) -> float | None:
-    """The longest time, reaching into the span, for which one of the jobs completed nothing.
-
-    None if no pause was seen, as a short one can't be.
-    """
-    own = touching(intervals, span)
-    parts = touching(pauses_apart(own, intervals), span)
-    busy = parts.ios > 0
-    spells_s = np.bincount(busy.cumsum(), parts.length_s * ~busy).astype(np.float64)
-    if parts.errors.any() and (usual := usual_iops(intervals)):
-        spells_s += _failing_edges_s(parts, usual, len(spells_s))
-    idle_s = spells_s.max(initial=0)
-    if stalls is not None and len(own):
-        # At a low rate, a job sleeps through its snapshots.
-        idle_s *= idle_s > stalls.demand.longest_gap_s
-        rows = stalls.rows(own.span)
-        # A long stall ends with its sample, so it may have begun after the span.
-        end_at = np.append(stalls.start_at[1:], intervals.end_at[-1])[rows]
-        stall_s = stalls.stall_s[rows]
-        idle_s = stall_s[end_at - stall_s < span.end_at].max(initial=idle_s)
-    return float(idle_s) if idle_s >= SHORTEST_PAUSE_S else None
-
-
-def _failing_edges_s(parts: Intervals, usual: float, spells: int) -> Numbers:
-    """For each run of idle intervals, how far a spell of errors reached into the busy ones by it.
-
-    That is the time which their I/Os would not have taken at the usual rate.
-    """
-    busy, added_s = parts.ios > 0, np.zeros(spells)
-    failing = np.pad(~busy & (parts.errors > 0), 1)
-    spell = busy.cumsum()
-    spare_s = np.maximum(parts.length_s - parts.ios / usual, 0) * busy * (parts.errors > 0)
-    ends, begins = failing[:-2], failing[2:]
-    spare_s /= 1 + (ends & begins)
-    np.add.at(added_s, spell[ends] - 1, spare_s[ends])
-    np.add.at(added_s, spell[begins], spare_s[begins])
-    return added_s
-
-
-def longest_of(pauses_s: Iterable[float | None]) -> float | None:
-    return max(filter(None, pauses_s), default=None)

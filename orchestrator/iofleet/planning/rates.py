@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from iofleet.analysis.stalls import Demand
+from iofleet.analysis.demand import Demand
 from iofleet_agent.contract.messages import Job
 from iofleet_agent.contract.options import (
     Value,
