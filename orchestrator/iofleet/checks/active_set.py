@@ -24,9 +24,10 @@ def check(step: MeasuredStep) -> CheckResult:
     if step.evidence.plan.self_timed:
         return skipped("This engine goes over whole namespaces, and doesn't say how large.")
     active = _active_bytes(step.stored)
-    memory = 0 if _past_memory(step) else sum(map(_memory_bytes, step.machines))
+    past_memory = _past_memory(step)
+    memory = 0 if past_memory else sum(map(_memory_bytes, step.machines))
     cache = _cache_bytes(step)
-    unknown = [m.name for m in step.machines if not m.memory_bytes and not _past_memory(step)]
+    unknown = [m.name for m in step.machines if not m.memory_bytes and not past_memory]
     figures: dict[str, float] = {"active_bytes": active, "cache_bytes": cache}
     spans = f"The load spans {format_size(active)}"
     if capacity := step.system.capacity_bytes:
@@ -38,7 +39,7 @@ def check(step: MeasuredStep) -> CheckResult:
             f"`shared: true` in both offers. {spans}."
         )
         return CheckResult("warn", detail, figures)
-    if _past_memory(step) and not cache:
+    if past_memory and not cache:
         drives = step.physical and step.cache_ruled_out
         why = "the drives were seen to serve it" if drives else "it went past the page cache"
         return CheckResult("pass", f"{spans}, and {why}.", figures)
