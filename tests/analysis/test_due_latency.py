@@ -45,10 +45,8 @@ def judged(*runs, level=None):
     workers = []
     for run in runs:
         own = counted(run.intervals, WINDOW)
-        jobs, tallies = [Job(["/dev/x"], READS)], run.tallies(own)
-        workers.append(
-            WorkerEvidence(run.member, None, jobs, run.intervals, own, tallies, b"", run.stalls)
-        )
+        with_jobs = replace(run, jobs=[Job(["/dev/x"], READS)])
+        workers.append(WorkerEvidence.of(with_jobs, own, run.tallies(own)))
     plan = StepPlan("k", "measure", "t", 1, {}, level=level)
     conclusion = conclude_load(runs, WINDOW, cancelled=False)
     return judge(Evidence(plan, conclusion, WINDOW, workers, [], System(), None), Waivers()).summary

@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from iofleet.analysis import figures, histograms
+from iofleet.analysis import figures
 from iofleet.analysis.conclusion import conclude_load
 from iofleet.analysis.intervals import counted
 from iofleet.analysis.stalls import stalls_of
@@ -42,7 +42,7 @@ def evidence(
     plain = {"direct": True, "numjobs": 1, "iodepth": depth, "bs": bs}
     job = Job([disk.path], plain | {"rw": "rw" if writes else "read"} | (options or {}))
     rates = [iops * speed for speed in [*speeds, *[1] * (hosts * workers - len(speeds))]]
-    found = []
+    found, runs = [], []
     for n, rate in enumerate(rates):
         who = member(n + 1, f"h{n // workers + 1}", [disk], cpus=4, machine=f"vm{n}")
         intervals, first_at = [], 100 + rng.random()
@@ -52,11 +52,9 @@ def evidence(
             intervals.append(Interval(at, at + 1, 1.0, cpu_ms, *flows))
         intervals = table(intervals)
         part = counted(intervals, window)
-        tallies = figures.of_worker(part)
-        latencies = histograms.pack(tallies.total.counts)
-        bare = tallies.without_counts()
         stalls = stalls_of(intervals, intervals, demand_of([job]), [window.start_at, window.end_at])
-        found.append(WorkerEvidence(who, None, [job], intervals, part, bare, latencies, stalls))
+        runs.append(replace(worker_run(who, intervals), stalls=stalls, jobs=[job]))
+        found.append(WorkerEvidence.of(runs[-1], part, figures.of_worker(part)))
 
     drive = {"listed": True, "model": "m"} | (drive or {})
     each = [h.DriveFacts(f"d{n}", **drive) for n in range(drives)]
@@ -83,7 +81,6 @@ def evidence(
         first_at = 98 + rng.random()
         samples = [as_counters(sample(first_at + second)) for second in range(seconds + 7)]
         recorded.append(HostEvidence(f"h{n + 1}", replace(facts, machine=f"m{n}"), samples))
-    runs = [replace(worker_run(w.member, w.intervals), stalls=w.stalls) for w in found]
     plan = StepPlan("k", "measure", "t", 1, params or {}, checksums=checksums)
     conclusion = conclude_load(runs, window, cancelled=False)
     return Evidence(plan, conclusion, window, found, recorded, system or System(), Window(99, 100))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -26,7 +26,7 @@ from iofleet.model.summary import (
     Summary,
     WorkerResult,
 )
-from iofleet_agent.contract.messages import Outcome
+from iofleet_agent.contract.messages import Job, Outcome
 
 _CUT_SHORT = "it was stopped before the step's end"
 # An agent that dies with its host takes the samples that it had not yet sent with it.
@@ -47,6 +47,7 @@ class WorkerRun:
     # Its group's turn never came.
     held: bool = False
     stalls: Stalls | None = None
+    jobs: list[Job] = field(default_factory=list)
 
     def seconds_of(self, counted: Intervals) -> float:
         """The time in which their I/Os were done."""
@@ -65,6 +66,10 @@ class WorkerRun:
         return longest_pause_s(self.intervals, self.stalls, span)
 
 
+# Is given a run that counts, those of its intervals that do, and what it did in them.
+Counted = Callable[[WorkerRun, Intervals, figures.Tallies], None]
+
+
 def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
     """A fill has no figures: it never counts as a result."""
     results = [
@@ -75,10 +80,10 @@ def conclude_fill(runs: Sequence[WorkerRun], *, cancelled: bool) -> Conclusion:
     return _conclusion(failed, results, cancelled, Summary(Attendance.of(results)), [])
 
 
-def measure(
+def _measure(
     run: WorkerRun, window: Window, timed: StepPlan | None
 ) -> tuple[Intervals, figures.Tallies]:
-    """The intervals that count, and what the worker did. `timed` is a self-timed load's plan."""
+    """The intervals that count, and what the worker did."""
     if timed is None:
         intervals = counted(run.intervals, window)
         return intervals, figures.of_worker(intervals, run.seconds_of(intervals))
@@ -119,49 +124,35 @@ def conclude_load(
     cancelled: bool,
     timed: StepPlan | None = None,
     failed_hosts: Mapping[str, float] | None = None,
+    each_counted: Counted = lambda _run, _intervals, _tallies: None,
 ) -> Conclusion:
     """Only workers that were measured through the whole window count, and those that a fault took.
 
-    It holds one worker's runs at a time, so those have to come together. `failed_hosts` is None for
-    a step without faults; see `hosts_failed_by`.
+    It holds one worker's runs and one host's histograms at a time, so the runs of each have to come
+    together. `timed` is a self-timed load's plan. `failed_hosts` is None for a step without faults;
+    see `hosts_failed_by`.
     """
-    results, failed = [], set()
-    hosts: dict[str, figures.Tallies] = {}
+    results, hosts, failed = [], [], set()
     parts: list[_Part] = []
     starts: list[float] = []
-    for name, grouped in groupby(runs, lambda run: run.member.name):
-        own = list(grouped)
-        starts += [each.start_at for run in own for each in run.outcome.totals]
-        if any(map(_failed, own)):
-            failed.add(name)
-        errors = [_absence_of_totals(r, window) if timed else _absence(r, window) for r in own]
-        broken = [(run, error) for run, error in zip(own, errors, strict=True) if error]
-        absences = [e for run, e in broken if timed or not _taken_by_fault(run, failed_hosts or {})]
-        if absences or window is None:
-            cause = min(absences, key=lambda error: error == _CUT_SHORT, default=None)
-            results.append(_result(own[0], cause))
-            continue
-        measured = [
-            _part(r, window, timed, taken=bool(e)) for r, e in zip(own, errors, strict=True)
-        ]
-        tallies, mine = figures.merge(t for t, _ in measured), [part for _, part in measured]
-        parts += mine
-        host = own[0].member.host
-        hosts[host] = figures.merge([hosts[host], tallies]) if host in hosts else tallies
-        error = f"it went missing with the fault: {broken[0][1]}" if broken else None
-        results.append(
-            replace(
-                _result(own[0], error),
-                **vars(tallies.measurement()),
-                counted_s=max(part.counted_s for part in mine),
-                longest_pause_s=longest_of(part.longest_pause_s for part in mine),
-                errors=None if failed_hosts is None or timed else sum(p.errors for p in mine),
-                lost=bool(broken),
-            )
-        )
+    cluster = figures.Tallies()
+    for host, of_host in groupby(runs, lambda run: run.member.host):
+        together: figures.Tallies | None = None
+        for name, of_worker in groupby(of_host, lambda run: run.member.name):
+            own = list(of_worker)
+            starts += [each.start_at for run in own for each in run.outcome.totals]
+            if any(map(_failed, own)):
+                failed.add(name)
+            result, tallies, mine = _worker(own, window, timed, failed_hosts, each_counted)
+            results.append(result)
+            parts += mine
+            if tallies:
+                together = figures.merge([together, tallies]) if together else tallies
+        if together:
+            hosts.append(HostResult(host=host, **vars(together.measurement())))
+            cluster = figures.merge([cluster, together])
     summary = Summary(Attendance.of(results))
     if hosts and window is not None:
-        cluster = figures.merge(hosts.values())
         summary = Summary(
             summary.workers,
             cluster.measurement(),
@@ -176,14 +167,43 @@ def conclude_load(
         )
         if starts:
             summary = replace(summary, start_skew_s=round(max(starts) - min(starts), 3))
-    host_results = [HostResult(host=name, **vars(t.measurement())) for name, t in hosts.items()]
-    return _conclusion(failed, results, cancelled, summary, host_results)
+    return _conclusion(failed, results, cancelled, summary, hosts)
+
+
+def _worker(
+    runs: Sequence[WorkerRun],
+    window: Window | None,
+    timed: StepPlan | None,
+    failed_hosts: Mapping[str, float] | None,
+    each_counted: Counted,
+) -> tuple[WorkerResult, figures.Tallies | None, list[_Part]]:
+    """Without tallies and parts if it doesn't count."""
+    errors = [_absence_of_totals(r, window) if timed else _absence(r, window) for r in runs]
+    broken = [(run, error) for run, error in zip(runs, errors, strict=True) if error]
+    absences = [e for run, e in broken if timed or not _taken_by_fault(run, failed_hosts or {})]
+    if absences or window is None:
+        cause = min(absences, key=lambda error: error == _CUT_SHORT, default=None)
+        return _result(runs[0], cause), None, []
+    measured = []
+    for run, error in zip(runs, errors, strict=True):
+        intervals, tallies = _measure(run, window, timed)
+        each_counted(run, intervals, tallies)
+        measured.append(_part(run, intervals, tallies, window, taken=bool(error)))
+    tallies, parts = figures.merge(t for t, _ in measured), [part for _, part in measured]
+    result = replace(
+        _result(runs[0], f"it went missing with the fault: {broken[0][1]}" if broken else None),
+        **vars(tallies.measurement()),
+        counted_s=max(part.counted_s for part in parts),
+        longest_pause_s=longest_of(part.longest_pause_s for part in parts),
+        errors=None if failed_hosts is None or timed else sum(part.errors for part in parts),
+        lost=bool(broken),
+    )
+    return result, tallies, parts
 
 
 def _part(
-    run: WorkerRun, window: Window, timed: StepPlan | None, *, taken: bool
+    run: WorkerRun, intervals: Intervals, tallies: figures.Tallies, window: Window, *, taken: bool
 ) -> tuple[figures.Tallies, _Part]:
-    intervals, tallies = measure(run, window, timed)
     span, stalls = intervals.span if intervals else window, run.stalls
     if stalls:
         tallies = due.with_due(tallies, stalls, span)

@@ -6,7 +6,7 @@ it catches up, so the I/Os that were due meanwhile look fast. A client would hav
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,12 +16,29 @@ from iofleet.analysis.stalls import FULL_QUEUE, Stalls, lag_before_s
 from iofleet.analysis.table import Numbers
 from iofleet.model.step import Window
 
+# An I/O that is issued this late was part of a backlog.
+BACKLOG_S = 0.25
 _EDGES_S = histograms.EDGES_US / 1e6
 
 
-def share_late(stalls: Stalls, span: Window, waits_s: Numbers) -> Numbers:
-    """For each of `waits_s`, the share of the span's I/Os that were issued later than that."""
-    return _late(stalls, span, waits_s)[0]
+@dataclass(frozen=True)
+class Pace:
+    """How a load kept to its rate."""
+
+    # Of its I/Os, those that were issued more than BACKLOG_S after they were due.
+    late_share: float
+    # The share of its rate that it fell short by, if chance can't explain that.
+    miss: float | None
+
+
+def pace_of(stalls: Stalls | None, span: Window) -> Pace | None:
+    """None without a rate limit."""
+    if stalls is None or not stalls.demand.iops:
+        return None
+    shares, _ = _late(stalls, span, np.array([BACKLOG_S]))
+    short_s, asked_s = stalls.shortfall_s(span)
+    missed = abs(short_s) > stalls.demand.noise_s(np.array(asked_s))
+    return Pace(float(shares[0]), short_s / asked_s if missed else None)
 
 
 def max_lag_s(stalls: Stalls, span: Window) -> float:

@@ -13,12 +13,13 @@ from iofleet_agent.contract.messages import ProcessTotals
 from iofleet_agent.contract.options import READ_PATTERNS, WRITE_PATTERNS, Value
 
 Number = TypeVar("Number", int, float)
+_LATENCIES = ("mean", *(f"p{percent}" for percent in PERCENTILES), "max")
 # Shared by the thousands of tallies that have no I/O.
 _NO_COUNTS = histograms.empty()
 _NO_COUNTS.flags.writeable = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tally:
     ios: int = 0
     iops: float = 0.0
@@ -43,21 +44,23 @@ class Tally:
         )
 
 
+_NO_IO = Tally()
+
+
 def latency_us(mean_us: float | None, counts: histograms.Counts) -> dict[str, float | None]:
-    names = [*(f"p{percent}" for percent in PERCENTILES), "max"]
     values = histograms.percentiles_us(counts, [*PERCENTILES, 100])
-    return {"mean": mean_us} | dict(zip(names, values, strict=True))
+    return dict(zip(_LATENCIES, [mean_us, *values], strict=True))
 
 
 @dataclass(frozen=True)
 class Tallies:
-    read: Tally = field(default_factory=Tally)
-    write: Tally = field(default_factory=Tally)
+    read: Tally = _NO_IO
+    write: Tally = _NO_IO
     # Reads and writes that the generator counted together.
-    undirected: Tally = field(default_factory=Tally)
+    undirected: Tally = _NO_IO
     # These two are no part of the total.
-    trim: Tally = field(default_factory=Tally)
-    flush: Tally = field(default_factory=Tally)
+    trim: Tally = _NO_IO
+    flush: Tally = _NO_IO
 
     @property
     def total(self) -> Tally:
@@ -70,7 +73,8 @@ class Tallies:
         return self.trim if self.trim.ios and not total.ios else total
 
     def without_counts(self) -> Tallies:
-        return Tallies(*(replace(tally, counts=_NO_COUNTS) for tally in vars(self).values()))
+        each = vars(self).values()
+        return Tallies(*(own if own is _NO_IO else replace(own, counts=_NO_COUNTS) for own in each))
 
     def thinned(self, share: float) -> Tallies:
         """The same I/Os, as the work of a longer time of which they took that share."""
@@ -144,7 +148,7 @@ def merge(workers: Iterable[Tallies]) -> Tallies:
 def _tally(sums: Numbers, latencies: Latencies, seconds: float) -> Tally:
     ios, moved, latency_ns = sums.tolist()
     if not ios or seconds <= 0:
-        return Tally(int(ios))
+        return Tally(int(ios)) if ios else _NO_IO
     counts = histograms.merged(latencies.packed)
     return Tally(int(ios), ios / seconds, moved / seconds, latency_ns, counts)
 
@@ -152,6 +156,8 @@ def _tally(sums: Numbers, latencies: Latencies, seconds: float) -> Tally:
 def _merged(tallies: Sequence[Tally]) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
+    if not any(tally.ios or tally.due for tally in tallies):
+        return _NO_IO
     filled = [tally.counts for tally in tallies if tally.counts is not _NO_COUNTS] or [_NO_COUNTS]
     any_due = any(tally.due for tally in tallies)
     return Tally(

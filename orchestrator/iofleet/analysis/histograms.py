@@ -48,6 +48,12 @@ def add(counts: Counts, packed: bytes) -> None:
     counts[first : first + length] += np.frombuffer(packed[histogram.HEADER.size :], f"<u{width}")
 
 
+def reaching(packed: Sequence[bytes], bucket: int) -> list[int]:
+    """The indices of those that have an I/O in that bucket or a later one."""
+    layouts = enumerate(map(histogram.layout, packed))
+    return [index for index, (first, _, length) in layouts if first + length > bucket]
+
+
 def stacked(packed: Sequence[bytes]) -> Iterator[Stack]:
     """The histograms as rows of a few matrices."""
     skip = histogram.HEADER.size

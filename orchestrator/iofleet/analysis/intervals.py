@@ -88,10 +88,14 @@ def condensed(intervals: Intervals, edges: Sequence[float]) -> Intervals:
 def coarsened(intervals: Intervals, edges: Sequence[float], most: int) -> Intervals:
     """Without latencies, and with up to `most` rows at a time joined where the load was level.
 
-    It serves for sums and rates only, since a joined row would pass for a stall.
+    It serves for sums and rates only, since a joined row would pass for a stall. If it has reads or
+    writes, its table ends with their columns.
     """
+    columns = intervals.table.T
+    if columns[READ.start].any() or columns[WRITE.start].any():
+        columns = columns[: WRITE.stop]
     if most < 2:
-        return Intervals(intervals.table)
+        return Intervals(columns.copy().T)
     numbers, near = np.arange(len(intervals)), np.zeros(len(intervals), np.bool_)
     for row in [0, len(intervals), *intervals.start_at.searchsorted(edges).tolist()]:
         near[max(0, row - _NEAR_ROWS) : row + _NEAR_ROWS] = True
@@ -106,7 +110,7 @@ def coarsened(intervals: Intervals, edges: Sequence[float], most: int) -> Interv
             off = np.abs(ios - level) > _LEVEL * level + _FEW_IOS
             begins |= np.logical_or.reduceat(off, firsts)[lot]
     firsts = np.flatnonzero(begins)
-    table = np.add.reduceat(intervals.table.T, firsts, axis=1).T
+    table = np.add.reduceat(columns, firsts, axis=1).T
     table[:, START_AT] = intervals.start_at[firsts]
     table[:, END_AT] = intervals.end_at[np.append(firsts[1:], len(intervals)) - 1]
     return Intervals(table)

@@ -91,12 +91,12 @@ def stalls_of(
     counts = histograms.merged([*joined.read.packed, *joined.write.packed] or joined.trim.packed)
     usual_s = (histograms.percentile_us(counts, 50) or 0.0) / 1e6
     slow_s = max(_SLOW * usual_s, demand.least_slow_s)
-    slow = _slow_ios(samples, slow_s)
+    slow, late_s = _slow_ios(samples, slow_s), _late_s(samples)
     # With a rate limit, fio waits for all that a job has in flight before it lets the job sleep.
     stall_s = _nth_slowest_s(slow, 1 if demand.iops else demand.least_depth, len(samples))
-    if not demand.iops:
-        stall_s = np.maximum(stall_s, _split_stalls_s(samples, slow, demand))
-    held_s = _held_s(samples, stall_s, demand)
+    if not demand.iops and late_s.any():
+        stall_s = np.maximum(stall_s, _split_stalls_s(samples, late_s, slow, demand))
+    held_s = _held_s(samples, late_s, stall_s, demand)
     span_s = np.maximum(samples.table[:, OWN_S] + np.diff(held_s, prepend=0), 0)
     lag_s, catch_up, holdups = np.zeros(len(samples)), 1.0, Holdups(*np.zeros((3, 0)))
     busy = 0.0
@@ -117,7 +117,7 @@ def stalls_of(
     if samples.errors.any():
         # A spell of nothing but errors is sure to show only if a whole sample lies in it.
         visible_s = max(visible_s, 2 * _SNAPSHOT_S)
-    transit_s = _transit_s(samples, demand) * (held_s == 0) * (not blind)
+    transit_s = _transit_s(samples, late_s, demand) * (held_s == 0) * (not blind)
     each = samples.start_at.copy(), samples.ios, span_s, transit_s, stall_s, lag_s
     return Stalls(demand, usual_s, visible_s, *each, holdups, catch_up, busy)
 
@@ -149,11 +149,12 @@ def _slow_ios(samples: Intervals, slow_s: float) -> _Cells:
     first = first_bucket(slow_s)
     found = [np.zeros((3, 0), np.intp)]
     for latencies in samples.latencies:
-        for which, buckets, matrix in histograms.stacked(latencies.packed):
+        reaching = histograms.reaching(latencies.packed, first)
+        for which, buckets, matrix in histograms.stacked([latencies.packed[n] for n in reaching]):
             low = max(first, buckets.start)
             part = matrix[:, low - buckets.start :]
             rows, columns = np.nonzero(part)
-            cells = latencies.rows[which[rows]], low + columns, part[rows, columns]
+            cells = latencies.rows[reaching][which[rows]], low + columns, part[rows, columns]
             found.append(np.array(cells, np.intp))
     rows, columns, counts = np.concatenate(found, axis=1)
     return _Cells(rows, columns, counts.astype(np.float64))
@@ -161,6 +162,8 @@ def _slow_ios(samples: Intervals, slow_s: float) -> _Cells:
 
 def _nth_slowest_s(slow: _Cells, nth: float, samples: int) -> Numbers:
     """0 for a sample that has fewer slow I/Os."""
+    if not len(slow.rows):
+        return np.zeros(samples)
     order = np.lexsort((-slow.buckets, slow.rows))
     rows, counts = slow.rows[order], slow.counts[order]
     totals = np.bincount(rows, counts, samples)
@@ -170,7 +173,7 @@ def _nth_slowest_s(slow: _Cells, nth: float, samples: int) -> Numbers:
     return longest_s
 
 
-def _split_stalls_s(samples: Intervals, slow: _Cells, demand: Demand) -> Numbers:
+def _split_stalls_s(samples: Intervals, late_s: Numbers, slow: _Cells, demand: Demand) -> Numbers:
     """A snapshot that waited for a job comes as its stuck I/Os come back, and may part them."""
     slowest_s, later = _nth_slowest_s(slow, 1, len(samples)), slow.rows > 0
     with_next = _Cells(
@@ -179,28 +182,32 @@ def _split_stalls_s(samples: Intervals, slow: _Cells, demand: Demand) -> Numbers
         np.append(slow.counts, slow.counts[later]),
     )
     both_s = np.minimum(slowest_s, _nth_slowest_s(with_next, demand.least_depth, len(samples)))
-    return np.where(_held_s(samples, slowest_s, demand) > 0, both_s, 0.0)
+    return np.where(_held_s(samples, late_s, slowest_s, demand) > 0, both_s, 0.0)
 
 
-def _held_s(samples: Intervals, stall_s: Numbers, demand: Demand) -> Numbers:
+def _held_s(samples: Intervals, late_s: Numbers, stall_s: Numbers, demand: Demand) -> Numbers:
     """How long each snapshot waited for a job.
 
     fio reads its clock, waits for every job to come round, and only then takes its counts. So such
     a snapshot arrives late for its time. One that was only slow to arrive has no other sign.
     """
-    own_s, late_s = samples.table[:, OWN_S], _late_s(samples)
+    if not late_s.any():
+        return late_s
+    own_s = samples.table[:, OWN_S]
     signs = (np.append(own_s[1:], 0) > LATE_S) | (stall_s > 0.8 * late_s)
     if demand.iops:
         signs |= own_s - samples.ended / demand.iops > demand.noise_s(own_s)
     return np.where(signs, late_s, 0.0)
 
 
-def _transit_s(samples: Intervals, demand: Demand) -> Numbers:
+def _transit_s(samples: Intervals, late_s: Numbers, demand: Demand) -> Numbers:
     """The lateness of each snapshot whose counts were taken on time.
 
     Then the next sample has the I/Os of the wait, and so is no slower by fio's clock.
     """
-    own_s, ios, late_s = samples.table[:, OWN_S], samples.ios, _late_s(samples)
+    if not late_s.any():
+        return late_s
+    own_s, ios = samples.table[:, OWN_S], samples.ios
     next_s, next_ios = np.append(own_s[1:], 0), np.append(ios[1:], 0)
     kept_pace = (ios > 0) & (next_ios * own_s > ios * (next_s - late_s / 2))
     # At a low rate, a snapshot waits for a job that sleeps. A long wait is a bunch or a stall.

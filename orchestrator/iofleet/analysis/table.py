@@ -93,7 +93,9 @@ class Intervals:
         return float(self.length_s.sum())
 
     def where(self, chosen: NDArray[np.bool_]) -> Intervals:
-        rows = np.flatnonzero(chosen)
+        (rows,) = chosen.nonzero()
+        if len(rows) == len(self):
+            return self
         places = np.full(len(self), -1)
         places[rows] = np.arange(len(rows))
         # One stretch of rows needs no copy.

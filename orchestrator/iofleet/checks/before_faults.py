@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iofleet.analysis import figures, histograms
+from iofleet.analysis import figures
 from iofleet.analysis.conclusion import UNHEARD_S, WorkerRun, conclude_load, hosts_failed_by
 from iofleet.analysis.intervals import counted
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
@@ -40,9 +40,10 @@ def before_faults(evidence: Evidence) -> Evidence | None:
     if not all(own and own.start_at[-1] >= start_at for own in earlier):
         return None
     window = Window(start_at, min(evidence.window.end_at, *(own.span.end_at for own in earlier)))
+    stopped = Outcome(0, "stopped")
     runs = [
-        WorkerRun(worker.member, own, len(own), True, Outcome(0, "stopped"), stalls=worker.stalls)
-        for worker, own in zip(evidence.workers, earlier, strict=True)
+        WorkerRun(w.member, own, len(own), True, stopped, w.group, stalls=w.stalls, jobs=w.jobs)
+        for w, own in zip(evidence.workers, earlier, strict=True)
     ]
     conclusion = conclude_load(runs, window, cancelled=False, failed_hosts={})
     summary = replace(conclusion.summary, settling=evidence.conclusion.summary.settling)
@@ -50,7 +51,7 @@ def before_faults(evidence: Evidence) -> Evidence | None:
         evidence,
         conclusion=replace(conclusion, summary=summary),
         window=window,
-        workers=[_worker(*both, window) for both in zip(evidence.workers, runs, strict=True)],
+        workers=[_worker(run, window) for run in runs],
         hosts=[_host(host, at) for host in evidence.hosts],
         actions=[],
     )
@@ -67,16 +68,9 @@ def _heard_until(evidence: Evidence, at: float) -> float:
     return min([at, *(end_at for end_at in ends if end_at >= at - UNHEARD_S)])
 
 
-def _worker(worker: WorkerEvidence, run: WorkerRun, window: Window) -> WorkerEvidence:
+def _worker(run: WorkerRun, window: Window) -> WorkerEvidence:
     own = counted(run.intervals, window)
-    tallies = figures.of_worker(own, run.seconds_of(own))
-    return replace(
-        worker,
-        intervals=run.intervals,
-        counted=own,
-        tallies=tallies.without_counts(),
-        histogram=histograms.pack(tallies.total.counts),
-    )
+    return WorkerEvidence.of(run, own, figures.of_worker(own, run.seconds_of(own)))
 
 
 def _host(host: HostEvidence, at: float) -> HostEvidence:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from iofleet.analysis import histograms
+from iofleet.analysis.conclusion import WorkerRun
+from iofleet.analysis.due import Pace, pace_of
 from iofleet.analysis.figures import Tallies
 from iofleet.analysis.host_counters import Counters
+from iofleet.analysis.intervals import coarsened
 from iofleet.analysis.stalls import Stalls
 from iofleet.analysis.table import Intervals
 from iofleet.model.actions import ActionRun
@@ -33,7 +37,27 @@ class WorkerEvidence:
     # Their latencies are in `histogram`, packed: unpacked, they take 45 KB for each worker.
     tallies: Tallies
     histogram: bytes
-    stalls: Stalls | None = None
+    pace: Pace | None
+    # Only a step with faults is sure to have them.
+    stalls: Stalls | None
+
+    @classmethod
+    def of(cls, run: WorkerRun, counted: Intervals, tallies: Tallies) -> WorkerEvidence:
+        """`tallies` are of the `counted` intervals."""
+        return cls(
+            *(run.member, run.group, run.jobs, run.intervals, counted),
+            tallies.without_counts(),
+            histograms.pack(tallies.total.counts),
+            pace_of(run.stalls, counted.span),
+            run.stalls,
+        )
+
+    def reduced(self, joined_rows: int) -> WorkerEvidence:
+        """To what the checks need of a step without faults."""
+        span = self.counted.span
+        own = coarsened(self.intervals, [span.start_at, span.end_at], joined_rows)
+        counted = own.where((own.start_at >= span.start_at) & (own.end_at <= span.end_at))
+        return replace(self, intervals=own, counted=counted, stalls=None)
 
 
 @dataclass(frozen=True)
@@ -44,7 +68,7 @@ class HostEvidence:
     # None if its agent is offline, or sent nothing.
     facts: HostFacts | None
     # In order, from the start of `Evidence.quiet` to the step's end. Some may be missing.
-    # In the warm-up and where all workers are counted, one stands for many seconds.
+    # Except near the edges of the counted time, one stands for many seconds.
     samples: list[Counters]
 
 

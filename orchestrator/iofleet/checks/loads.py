@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from iofleet.analysis.figures import Tally
-from iofleet.analysis.table import CPU_MS, READ, WRITE, Numbers
+from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals, Numbers
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet.model.grouping import grouped
@@ -160,18 +160,27 @@ class WorkerLoad:
         rates = (np.einsum("i,ij", shares, own.table) / (span.end_at - span.start_at)).tolist()
         return Rates(*rates[READ][:2], *rates[WRITE][:2])
 
-    def ios_between(self, edges: Numbers) -> Numbers:
-        return self._between(self.worker.intervals.ios, edges)
 
-    def bytes_between(self, edges: Numbers) -> Numbers:
-        """A row of what it read, and one of what it wrote."""
-        table = self.worker.intervals.table
-        return np.array([self._between(table[:, way][:, 1], edges) for way in (READ, WRITE)])
+def ios_between(loads: Sequence[WorkerLoad], edges: Numbers) -> Numbers:
+    """What they did together from each edge to the next."""
+    return _between(loads, lambda own: own.ios, edges)
 
-    def _between(self, counts: Numbers, edges: Numbers) -> Numbers:
-        own = self.worker.intervals
-        times, totals = np.r_[own.start_at[0], own.end_at], np.r_[0, counts.cumsum()]
-        return np.diff(np.interp(edges, times, totals))
+
+def bytes_between(loads: Sequence[WorkerLoad], edges: Numbers) -> Numbers:
+    """A row of what they read, and one of what they wrote."""
+    read = _between(loads, lambda own: own.table[:, READ][:, 1], edges)
+    return np.array([read, _between(loads, lambda own: own.table[:, WRITE][:, 1], edges)])
+
+
+def _between(
+    loads: Sequence[WorkerLoad], counts_of: Callable[[Intervals], Numbers], edges: Numbers
+) -> Numbers:
+    together = np.zeros_like(edges[1:])
+    for own in (load.worker.intervals for load in loads):
+        times = np.concatenate([own.start_at[:1], own.end_at])
+        reached = np.interp(edges, times, np.concatenate([[0], counts_of(own).cumsum()]))
+        together += reached[1:] - reached[:-1]
+    return together
 
 
 def by_group(loads: Iterable[WorkerLoad]) -> dict[str | None, list[WorkerLoad]]:

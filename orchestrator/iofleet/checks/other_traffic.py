@@ -9,6 +9,7 @@ import numpy as np
 from iofleet.checks import back_end, usage
 from iofleet.checks.arrival import SURPLUS, Arrival
 from iofleet.checks.check_result import pct
+from iofleet.checks.loads import bytes_between
 from iofleet.checks.machines import by_agent
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
@@ -97,11 +98,10 @@ def _burst(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
     edges = np.arange(step.span.start_at, step.span.end_at, 1.0)
     if len(edges) < 2 or not _bounded(step, arrival) or not all(e.direct for e in step.stored):
         return None
-    asked = np.sum([load.bytes_between(edges) for load in step.stored], axis=0)
-    moved = np.sum(
-        [usage.bytes_between(host.samples, names, edges) for host, names in by_agent(step.drives)],
-        axis=0,
-    )
+    asked = bytes_between(step.stored, edges)
+    moved = np.zeros_like(asked)
+    for host, names in by_agent(step.drives):
+        moved += usage.bytes_between(host.samples, names, edges)
     usual = np.median(moved, axis=1) / np.maximum(np.median(asked, axis=1), 1)
     padded = np.pad(asked, ((0, 0), (1, 1)), mode="edge")
     most_nearby = np.maximum.reduce([padded[:, :-2], asked, padded[:, 2:]])

@@ -7,6 +7,7 @@ import numpy as np
 from iofleet.analysis import histograms
 from iofleet.analysis.table import Numbers
 from iofleet.checks.arrival import mean_latency_s
+from iofleet.checks.loads import ios_between
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.summary import ROUNDS
@@ -72,7 +73,7 @@ def cap(step: MeasuredStep) -> str | None:
 
 def _seconds(step: MeasuredStep, start_at: float) -> Numbers:
     edges = np.arange(start_at, step.span.end_at + 0.01, 1.0)
-    return np.asarray(np.sum([load.ios_between(edges) for load in step.loads], axis=0))
+    return ios_between(step.loads, edges)
 
 
 def _spread(iops: Numbers) -> float:

@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from iofleet.analysis import due
-from iofleet.analysis.stalls import Stalls
+from iofleet.analysis.due import BACKLOG_S
 from iofleet.checks.check_result import CheckResult, and_others, pct, skipped
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
-from iofleet.model.step import Window
 
-# With this share of the I/Os issued this late, p99 shows the backlog rather than the load.
-LATE_SHARE, LATE_S = 0.01, 0.25
+# With this share of the I/Os issued late, p99 shows the backlog rather than the load.
+LATE_SHARE = 0.01
 
 
 def check(step: MeasuredStep) -> CheckResult:
     rate = step.evidence.conclusion.summary.rate
     if rate is None:
         return skipped("The load has no rate limit.")
-    paced = {
-        load.label: (stalls, load.worker.counted.span)
-        for load in step.loads
-        if (stalls := load.worker.stalls) and stalls.demand.iops
-    }
+    paced = {load.label: load.worker.pace for load in step.loads if load.worker.pace}
     got = rate.asked_iops * rate.delivered_pct / 100
     detail = f"Asked {wording.iops(rate.asked_iops)}, got {wording.iops(got)} IOPS"
-    late = {name: _share_late(*own) for name, own in paced.items()}
+    late = {name: own.late_share for name, own in paced.items()}
     figures = vars(rate) | {"late_pct": 100 * max(late.values())}
-    misses = {name: miss for name, own in paced.items() if (miss := _miss(*own))}
+    misses = {name: own.miss for name, own in paced.items() if own.miss}
     if step.evidence.plan.level and misses:
         return skipped(f"{detail}. A search tries rates that may be too high.")
     noun = step.load_noun
@@ -39,25 +31,15 @@ def check(step: MeasuredStep) -> CheckResult:
         return CheckResult(
             "warn",
             f"{detail}, but {behind[0]}{and_others(behind, noun)} fell behind: "
-            f"{pct(late[behind[0]])} of its I/Os began over {LATE_S:g} s after they were due, and "
-            f"some {rate.max_lag_s:.1f} s after. Go by the latency from the due time; fio's own "
-            "leaves that wait out.",
+            f"{pct(late[behind[0]])} of its I/Os began over {BACKLOG_S:g} s after they were due, "
+            f"and some {rate.max_lag_s:.1f} s after. Go by the latency from the due time; fio's "
+            "own leaves that wait out.",
             figures,
             at_fault=behind,
         )
     reached = f"the rate that was asked for, which was reached at {wording.iops(got)} IOPS"
     all_paced = all(load.label in paced for load in step.loads)
     return CheckResult("pass", f"{detail}.", figures, reached if all_paced else None)
-
-
-def _share_late(stalls: Stalls, span: Window) -> float:
-    return float(due.share_late(stalls, span, np.array([LATE_S]))[0])
-
-
-def _miss(stalls: Stalls, span: Window) -> float | None:
-    """The share of its rate that it fell short by, if chance can't explain that."""
-    short_s, asked_s = stalls.shortfall_s(span)
-    return short_s / asked_s if abs(short_s) > stalls.demand.noise_s(np.array(asked_s)) else None
 
 
 def _missed(

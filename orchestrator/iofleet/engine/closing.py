@@ -5,21 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import starmap
 
 from iofleet import checks
-from iofleet.analysis import histograms, steadiness
+from iofleet.analysis import steadiness
 from iofleet.analysis.conclusion import (
     WorkerRun,
     conclude_fill,
     conclude_load,
     hosts_failed_by,
-    measure,
 )
 from iofleet.analysis.events import impacts
 from iofleet.analysis.faults import FaultTimes, fault_impacts, period_edges, times_of, with_periods
+from iofleet.analysis.figures import Tallies
 from iofleet.analysis.groups import group_results
-from iofleet.analysis.intervals import LATE_S, coarsened, condensed, join_bunched
+from iofleet.analysis.intervals import LATE_S, condensed, join_bunched
 from iofleet.analysis.stalls import stalls_of
 from iofleet.analysis.table import Intervals
 from iofleet.checks import arrival
@@ -59,15 +58,24 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
             _apply_read_back(db, campaign, step, runs)
         return checks.judge_unmeasured(conclusion)
     posted = campaigns.events_of(db, campaign.id, step.started_at)
-    gathered = _Gathered(step, whole=bool(step.plan.faults or step.plan.groups or posted))
+    read = _runs(db, campaign, step, jobs, [fault_at])
+    # Faults, events and groups are worked out from whole runs. The checks need less.
+    runs = list(read) if step.plan.faults or step.plan.groups or posted else []
+    workers: list[WorkerEvidence] = []
+
+    def keep(run: WorkerRun, counted: Intervals, tallies: Tallies) -> None:
+        if counted:
+            evidence = WorkerEvidence.of(run, counted, tallies)
+            workers.append(evidence if runs else evidence.reduced(_joined_rows(step)))
+
     conclusion = conclude_load(
-        starmap(gathered.keep, _runs(db, campaign, step, jobs, [fault_at])),
+        runs or read,
         step.window,
         cancelled=cancelled,
         timed=_timed(step),
         failed_hosts=hosts_failed_by(acted) if step.plan.faults else None,
+        each_counted=keep,
     )
-    runs = gathered.runs
     summary = replace(conclusion.summary, settling=_settling(step))
     if step.plan.kind == "prepare":
         bare = Summary(summary.workers, settling=summary.settling)
@@ -88,7 +96,7 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
         felt = fault_impacts(faults, present, lost, step.warmed_at, readings)
         # Only now are the periods known. Reading again is cheaper than holding every histogram.
         read = _runs(db, campaign, step, jobs, period_edges(faults, felt))
-        again = [run for run, _ in read if run.member.name in counting]
+        again = [run for run in read if run.member.name in counting]
         felt = with_periods(faults, felt, again, step.warmed_at, window)
         # A self-timed driver counts no errors.
         events += [replace(each, errors=None) for each in felt] if _timed(step) else felt
@@ -98,7 +106,6 @@ def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
             summary, groups=group_results(step.plan.groups, present, step.warmed_at, window)
         )
     conclusion = replace(conclusion, summary=summary)
-    workers = [each for each in gathered.workers if each.member.name in counting]
     if not workers:
         return checks.judge_unmeasured(conclusion)
     quiet = _quiet(step, samples.span_of(db, step.id))
@@ -140,7 +147,7 @@ def _runs(
     step: Step,
     jobs: Mapping[int, list[Job]],
     cuts: Sequence[float | None],
-) -> Iterator[tuple[WorkerRun, list[Job]]]:
+) -> Iterator[WorkerRun]:
     """Their latencies can be told apart at the `cuts` too."""
     edges = sorted([*edges_of(db, step), *(at for at in cuts if at is not None)])
     for member, state, own, _ in loads_of(db, step.id, campaign.members):
@@ -157,11 +164,12 @@ def _runs(
                 intervals=intervals,
                 stored=len(whole),
                 contiguous=own.contiguous,
+                jobs=jobs[state.id],
                 stalls=stalls_of(whole, intervals, demand_of(jobs[state.id]), edges),
             )
         # Or this host's block would be held while the next is read.
         del own
-        yield run, jobs[state.id]
+        yield run
 
 
 def _runs_without_samples(db: Connection, campaign: Campaign, step: Step) -> list[WorkerRun]:
@@ -174,64 +182,24 @@ def _runs_without_samples(db: Connection, campaign: Campaign, step: Step) -> lis
     return sorted(runs, key=lambda run: (run.member.host, run.member.name))
 
 
-class _Gathered:
-    """What is still needed of each run once it has been counted.
-
-    Faults, events and groups are worked out from the `whole` runs. The checks need less.
-    """
-
-    def __init__(self, step: Step, *, whole: bool) -> None:
-        self._step, self._whole = step, whole
-        seconds = step.window.end_at - step.started_at if step.window else 0
-        self._joined_rows = math.ceil(step.shape.workers * seconds / _MOST_ROWS)
-        self.runs: list[WorkerRun] = []
-        self.workers: list[WorkerEvidence] = []
-
-    def keep(self, run: WorkerRun, jobs: list[Job]) -> WorkerRun:
-        if self._whole:
-            self.runs.append(run)
-        if self._step.window is None:
-            return run
-        counted, tallies = measure(run, self._step.window, _timed(self._step))
-        if not counted:
-            return run
-        intervals, stalls = run.intervals, run.stalls
-        if not self._whole:
-            span = counted.span
-            intervals = coarsened(intervals, [span.start_at, span.end_at], self._joined_rows)
-            within = (intervals.start_at >= span.start_at) & (intervals.end_at <= span.end_at)
-            counted = intervals.where(within)
-            stalls = stalls if stalls and stalls.demand.iops else None
-        latencies = histograms.pack(tallies.total.counts)
-        self.workers.append(
-            WorkerEvidence(
-                run.member,
-                run.group,
-                jobs,
-                intervals,
-                counted,
-                tallies.without_counts(),
-                latencies,
-                stalls,
-            )
-        )
-        return run
+def _joined_rows(step: Step) -> int:
+    seconds = step.window.end_at - step.started_at if step.window else 0
+    return math.ceil(step.shape.workers * seconds / _MOST_ROWS)
 
 
 def _coarse(
     workers: Sequence[WorkerEvidence], loaded_at: float, fault_at: float | None
 ) -> list[Window]:
-    """The warm-up, and the time in which every worker is counted, short of the first fault.
+    """The warm-up, the time in which every worker is counted before any fault, and the wind-down.
 
-    Every span over which a check reads the hosts' counters holds all of either, or none.
+    Every span over which a check reads the hosts' counters holds all of each, or none.
     """
     starts = [worker.counted.span.start_at for worker in workers]
     ends = [worker.counted.span.end_at for worker in workers]
-    if fault_at is not None:
-        ends.append(fault_at - LATE_S)
     return [
         Window(loaded_at, min(starts) - arrival.MARGIN_S),
-        Window(max(starts), min(ends)),
+        Window(max(starts), min(ends if fault_at is None else [*ends, fault_at - LATE_S])),
+        Window(max(ends) + arrival.MARGIN_S, math.inf),
     ]
 
 

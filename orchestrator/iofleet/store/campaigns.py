@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -47,6 +48,7 @@ _CAMPAIGN = ", ".join(name for name in Campaign.__annotations__ if name != "memb
 # that were read last are kept by their hashes, up to this many lists and members.
 _KEPT_LISTS, _KEPT_MEMBERS = 32, 15_000
 _kept: dict[int, list[Member]] = {}
+_parsing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,18 @@ class Standing:
     cancelled_at: float | None
 
 
-def _members(kept: dict[int, list[Member]], key: int, text: str | None) -> list[Member]:
+def _parsed(key: int, texts: list[str]) -> list[Member]:
+    """One by one, since parsing them as a list takes twice their memory on top."""
+    # Several threads may have missed the same list.
+    with _parsing:
+        return _keep(key, _kept.get(key) or [from_json_text(Member, text) for text in texts])
+
+
+def _keep(key: int, members: list[Member]) -> list[Member]:
     """Threads only ever swap `_kept` whole."""
     global _kept
-    members = kept[key] if text is None else from_json_text(list[Member], text)
     newest, room = {key: members}, _KEPT_MEMBERS - len(members)
-    for other, some in kept.items():
+    for other, some in _kept.items():
         if other != key and len(some) <= room and len(newest) < _KEPT_LISTS:
             newest[other], room = some, room - len(some)
     _kept = newest
@@ -111,15 +119,17 @@ def get(db: Connection, campaign_id: str) -> Campaign:
     kept = _kept
     row = db.execute(
         f"""
-        SELECT {_CAMPAIGN}, members_hash,
-               CASE WHEN members_hash <> ALL(%s::bigint[]) THEN members::text END AS members
+        SELECT {_CAMPAIGN}, members_hash, CASE WHEN members_hash <> ALL(%s::bigint[])
+            THEN ARRAY(SELECT json_array_elements(members)::text) END AS members
         FROM campaigns WHERE id = %s
         """,
         (list(kept), campaign_id),
+        binary=True,
     ).fetchone()
     if row is None:
         raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
-    members = _members(kept, row["members_hash"], row["members"])
+    key = row["members_hash"]
+    members = _keep(key, kept[key]) if key in kept else _parsed(key, row["members"])
     return replace(from_json(Campaign, row | {"members": []}), members=members)
 
 

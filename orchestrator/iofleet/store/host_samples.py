@@ -15,7 +15,7 @@ from iofleet.analysis.host_counters import FIGURES, Counters, condensed, sample_
 from iofleet.analysis.table import Numbers
 from iofleet.model.step import Window
 from iofleet.store import host_blocks
-from iofleet.store.database.pool import Connection, array_of, from_json, to_json
+from iofleet.store.database.pool import Connection, array_of, from_json, from_json_text, to_json
 from iofleet.store.host_blocks import BLOCK_SAMPLES, ROW_COLUMNS, Row
 from iofleet_agent.contract.back_ends import BackEndState
 from iofleet_agent.contract.hosts import HostFacts
@@ -137,7 +137,7 @@ def of_campaign(
     """Each host's name, facts and samples from that time on. Within a `coarse` span, summed."""
     hosts = db.execute(
         """
-        SELECT r.id, h.name, before FROM recordings r JOIN hosts h ON h.id = r.host_id
+        SELECT r.id, h.name, before::text FROM recordings r JOIN hosts h ON h.id = r.host_id
         WHERE campaign_id = %s AND stopped_at IS NULL ORDER BY h.name
         """,
         (campaign_id,),
@@ -145,7 +145,7 @@ def of_campaign(
     return [
         (
             row["name"],
-            row["before"] and from_json(HostFacts, row["before"]),
+            row["before"] and from_json_text(HostFacts, row["before"]),
             _since(db, row["id"], since_at, coarse),
         )
         for row in hosts.fetchall()

@@ -126,9 +126,8 @@ def of_host(db: Connection, step_id: str, host: str) -> HostSamples:
         SELECT id, packed, numbers, histograms, merged FROM blocks
         WHERE step_id = %s AND host = %s ORDER BY id
     """
-    cursor = db.cursor(binary=True, row_factory=tuple_row)
-    with cursor:
-        rows = cursor.execute(query, (step_id, host)).fetchall()
+    # Fetched at once, they would be held twice.
+    rows = list(db.cursor(row_factory=tuple_row).stream(query, (step_id, host), binary=True))
     block = block_format.unpack([Stored._make(row[1:]) for row in rows])
     loads = {key: LoadSamples(block, own) for key, own in block.by_assignment()}
     return HostSamples(loads, [key for key, packed, *_ in rows if packed])
