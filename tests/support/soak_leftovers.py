@@ -16,6 +16,8 @@ _ROWS = """
     UNION ALL SELECT 'assignment ' || id FROM assignments WHERE outcome IS NULL
     UNION ALL SELECT 'action ' || id FROM action_runs WHERE NOT settled AND released_at IS NULL
     UNION ALL SELECT 'a recording of ' || campaign_id FROM recordings WHERE stopped_at IS NULL
+    UNION ALL SELECT DISTINCT 'the samples of ' || step_id FROM blocks b
+        WHERE NOT EXISTS (SELECT FROM assignments WHERE step_id = b.step_id AND presumed)
     UNION ALL SELECT 'the roll-up of ' || (args->>'step_id') || ', ' || status
         FROM procrastinate_jobs WHERE task_name = 'roll_up' AND status <> 'succeeded'
 """

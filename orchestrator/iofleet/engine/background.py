@@ -13,7 +13,7 @@ import procrastinate
 import psycopg
 from procrastinate.exceptions import ConnectorException
 
-from iofleet.engine.rollup import roll_up
+from iofleet.engine.rollup import catch_up, roll_up
 from iofleet.engine.webhooks import TIMEOUT_S, deliver
 from iofleet.store.database.pool import Pool
 from iofleet.store.jobs import Task
@@ -22,7 +22,12 @@ from iofleet.store.removal import expire
 log = logging.getLogger(__name__)
 
 # Each takes the pool and the job's arguments, and may be run more than once.
-TASKS: dict[Task, Callable[..., None]] = {"roll_up": roll_up, "deliver": deliver, "expire": expire}
+TASKS: dict[Task, Callable[..., None]] = {
+    "roll_up": roll_up,
+    "catch_up": catch_up,
+    "deliver": deliver,
+    "expire": expire,
+}
 # The waits are 3 s, 9 s and so on up to 36 minutes.
 _RETRIES = procrastinate.RetryStrategy(max_attempts=7, exponential_wait=3)
 
@@ -48,6 +53,7 @@ def _app(database_url: str, pool: Pool, retain_s: float | None) -> procrastinate
     for name, task in TASKS.items():
         bound = functools.update_wrapper(functools.partial(task, pool), task)
         app.task(name=name, retry=_RETRIES)(bound)
+    app.periodic(cron="* * * * *")(app.tasks["catch_up"])
     if retain_s is not None:
         app.periodic(cron="*/10 * * * *", task_kwargs={"keep_s": retain_s})(app.tasks["expire"])
 

@@ -299,9 +299,10 @@ def _jobs(db: Connection, condition: str, *values: object) -> dict[int, list[Job
     return {row["id"]: parsed(row["jobs"]) for row in db.execute(query, values)}
 
 
-def awaits_outcomes(db: Connection, step_id: str) -> bool:
-    query = "SELECT FROM assignments WHERE step_id = %s AND (outcome IS NULL OR presumed)"
-    return exists(db, query, step_id)
+def awaited_of_step(db: Connection, step_id: str) -> list[int]:
+    """Those whose agents have yet to say how they ended."""
+    query = "SELECT id FROM assignments WHERE step_id = %s AND (outcome IS NULL OR presumed)"
+    return column(db, query, step_id)
 
 
 def any_io(db: Connection, campaign_id: str) -> bool:

@@ -11,7 +11,7 @@ from procrastinate.types import TimeDeltaParams
 
 from iofleet.store.database.pool import Connection
 
-Task = Literal["roll_up", "deliver", "expire"]
+Task = Literal["roll_up", "catch_up", "deliver", "expire"]
 
 # Never opened: each job is written through the caller's connection.
 _APP = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())

@@ -26,6 +26,39 @@ _LEVEL = 3
 _LENGTH = struct.Struct("<H")
 
 
+def lock(db: Connection, step_id: str) -> None:
+    """One roll-up at a time, or one would read the samples that another is deleting."""
+    db.execute("SELECT pg_advisory_xact_lock(hashtext('roll-up'), hashtext(%s))", (step_id,))
+
+
+def overdue(db: Connection, patience_s: float) -> list[tuple[str, str]]:
+    """The campaigns and ids of the ended steps that have samples, and await no more of them.
+
+    A step with a job is left to it, even if that has failed for good. One from an archive stays
+    as it came.
+    """
+    query = """
+        SELECT campaign_id, id FROM steps s
+        WHERE status <> 'running' AND EXISTS (SELECT FROM blocks WHERE step_id = s.id)
+            AND NOT (SELECT restored FROM campaigns WHERE id = campaign_id)
+            AND (finished_at < epoch_now() - %s OR NOT EXISTS (
+                SELECT FROM assignments WHERE step_id = s.id AND (outcome IS NULL OR presumed)))
+            AND NOT EXISTS (
+                SELECT FROM procrastinate_jobs
+                WHERE task_name = 'roll_up' AND args->>'step_id' = s.id)
+    """
+    return [(row["campaign_id"], row["id"]) for row in db.execute(query, (patience_s,))]
+
+
+def forget_provisional_series(db: Connection, step_id: str) -> None:
+    """Those of a step that still has its samples."""
+    query = """
+        DELETE FROM series
+        WHERE step_id = %(step)s AND EXISTS (SELECT FROM blocks WHERE step_id = %(step)s)
+    """
+    db.execute(query, {"step": step_id})
+
+
 def series_row(grid: range, level: ScopedSeries, hosts: Mapping[str, str]) -> Row:
     row: Row = {name: getattr(level.series, name) for name in COLUMNS}
     for name in _IF_MEASURED:
@@ -59,7 +92,7 @@ def kept_row(intervals: Intervals, window: Tallies) -> Row:
 
 
 def replace_samples(db: Connection, step_id: str, kept: Iterable[tuple[int, Row]]) -> None:
-    """`kept` has each assignment's id and its `kept_row`."""
+    """`kept` has each assignment's id and its `kept_row`, of which the first stands."""
     # In the order in which ingest locks them.
     query = "SELECT id FROM assignments WHERE step_id = %s ORDER BY id FOR NO KEY UPDATE"
     db.execute("DELETE FROM tallies WHERE assignment_id = ANY(%s)", (column(db, query, step_id),))
