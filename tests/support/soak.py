@@ -16,7 +16,7 @@ from tests.support import soak_faults, soak_oracle
 from tests.support.soak_cluster import KINDS, Cluster
 from tests.support.soak_plan import Trial
 from tests.support.soak_service import Service
-from tests.support.soak_summary import blames_itself, ending
+from tests.support.soak_summary import blames_itself, ending, verdicts
 from tests.support.witness import Witness
 
 # A campaign may wait out a lease, and then one more for each attempt that is lost.
@@ -88,7 +88,7 @@ class Soak:
     def run(self, trials):
         self._waiting = list(trials)
         lanes = len(self.clusters)
-        with ThreadPoolExecutor(2) as self._judges, ThreadPoolExecutor(lanes) as pool:
+        with ThreadPoolExecutor(lanes) as self._judges, ThreadPoolExecutor(lanes) as pool:
             try:
                 list(pool.map(self._work, self.clusters))
             finally:
@@ -139,8 +139,9 @@ class Soak:
         errors = [each.off_kernel for each in readings if each.off_kernel is not None]
         checks = (check for step in run.campaign["steps"] for check in step["checks"])
         notes = sorted({c["name"] for c in checks if c["outcome"] != "pass" and _counts(c)})
-        notes += [f"{max(errors):.1%} off"] if errors else []
-        self.say(f"{count:4} {run} {ending(run)} {' '.join(notes)} {run.campaign['error'] or ''}")
+        notes += ["off by", *(f"{each:.2%}" for each in errors)] if errors else []
+        ended = f"{ending(run)} [{verdicts(run.campaign['steps'])}]"
+        self.say(f"{count:4} {run} {ended} {' '.join(notes)} {run.campaign['error'] or ''}")
         for reading in readings:
             for complaint in reading.complaints:
                 self.complain(complaint)

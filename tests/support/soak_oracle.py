@@ -1,9 +1,7 @@
 """Holds the numbers of a soak's valid steps to the kernel's counters.
 
-A worker's IOPS must be within 3% of the kernel's count for the very time that was counted. Three
-causes are logged as EXPLAINED instead: a sample at the window's edge came up to 0.3 s late, which
-is a true error of at most 0.5% in 60 s; a burst of I/O ended while a sample was on its way; or the
-soak's own readings have a gap.
+A worker's IOPS must be within 3% of the kernel's count for the very time that was counted. One that
+is not is logged with its samples, as a PROBLEM, or as EXPLAINED if it has one of the `CAUSES`.
 """
 
 from dataclasses import dataclass, field
@@ -18,9 +16,17 @@ from tests.support.soak_cluster import DISK_BYTES, SPDK_IOPS
 from tests.support.witness import INTERVAL_S
 
 TOLERANCE = 0.03
+CAUSES = {
+    "few I/Os": "an I/O at each end may fall either side of it",
+    "gap": "the soak's own readings are too far apart to tell",
+    "burst": "its rate is right for a span as long, and at most 0.1 s earlier",
+    # The only one that makes the figure wrong: by at most 0.5% in 60 s.
+    "late sample": "its count is right, but by fio's clock its time is up to 0.3 s out",
+}
+_EDGE_IOS, _CLOSE = 2, 0.01
 _ROLLUP_S = 300
 # A sample is timed as it arrives, which is about this long after fio took it.
-_ON_THE_WAY_S = (0.01, 0.02, 0.04, 0.06, 0.08, 0.1)
+_ON_THE_WAY_S = np.arange(0, 0.105, 0.005)
 # A sample that is later than this is joined to the next, so it must not bear on a rate.
 _LATEST_S = 0.3
 
@@ -33,7 +39,8 @@ class Reading:
     # How far its IOPS are from the kernel's, over the very time that it counted.
     off_kernel: float | None
     complaints: list[str] = field(default_factory=list)
-    # Why it is off by more than TOLERANCE, where that is known.
+    # Why it is off by more than TOLERANCE, where that is known: one of CAUSES, and the whole story.
+    cause: str | None = None
     explanation: str | None = None
 
 
@@ -112,38 +119,56 @@ def _of_worker(soak, run, step, worker):
     if run.cluster.kind == "read-only" or (ways == ["write"] and run.cluster.kind != "directory"):
         fewest, _, most = kernel(_at(step, "started_at"), _at(step, "finished_at"))
         claims["I/Os in all samples"] = (intervals.ios.sum(), seen_to_end * fewest - 1, most + 1)
-    complaints, explanation = _complaints(where, claims), None
-    likely = kernel(start_at + min(misdated_s, 0), end_at - max(misdated_s, 0))[1]
+    complaints, cause, explanation = _complaints(where, claims), None, None
+    span = start_at + min(misdated_s, 0), end_at - max(misdated_s, 0)
+    likely = kernel(*span)[1]
     off = abs(figures["ios"] - likely) / max(likely, 1)
     if off > TOLERANCE:
         own_s = intervals.table[rows, OWN_S].sum()
         said = f"{where}: {figures['ios']} I/Os in {counted_s:.2f} s ({own_s:.2f} s by fio's clock)"
-        said += f", the kernel {likely:.0f}: {off:.1%} off"
-        if cause := _cause(figures["ios"], kernel, start_at, end_at, own_s):
-            explanation = f"{said}. {cause}"
+        said += f", the kernel {likely:.1f}: {off:.1%} off"
+        evidence = _evidence(intervals, rows, kernel)
+        if cause := _cause(figures["ios"], kernel, *span, own_s):
+            explanation = f"{said}; {cause}: {CAUSES[cause]}{evidence}"
         else:
-            complaints.append(said)
-    return Reading(where, off, complaints, explanation)
+            complaints.append(said + evidence)
+    return Reading(where, off, complaints, cause, explanation)
 
 
 def _cause(ios, kernel, start_at, end_at, own_s):
-    """One that, by evidence other than the count itself, brings it within TOLERANCE."""
+    """One of CAUSES. It must account for the whole difference, not just bring it under 3%."""
 
     def agrees(start_at, end_at):
         counts = (kernel(start_at - by_s, end_at - by_s)[1] for by_s in _ON_THE_WAY_S)
-        return any(abs(ios - count) <= TOLERANCE * count for count in counts)
+        return any(abs(ios - count) <= max(1, _CLOSE * count) for count in counts)
 
+    fewest, likely, most = kernel(start_at, end_at)
+    if abs(ios - likely) <= _EDGE_IOS:
+        return "few I/Os"
+    if most - fewest > 2 * TOLERANCE * likely + _EDGE_IOS and fewest <= ios <= most:
+        return "gap"
     if agrees(start_at, end_at):
-        return "Its rate is right for a span under 0.1 s earlier: a burst lay at one end"
+        return "burst"
     first_late_s = own_s - (end_at - start_at)
     if abs(first_late_s) <= _LATEST_S and agrees(
         start_at - max(first_late_s, 0), end_at + min(first_late_s, 0)
     ):
-        return f"Its count is right, but a sample at one end came {abs(first_late_s):.2f} s late"
-    fewest, _, most = kernel(start_at, end_at)
-    if (1 - TOLERANCE) * fewest <= ios <= (1 + TOLERANCE) * most:
-        return f"The witness's readings allow {fewest:.0f} to {most:.0f}"
+        return "late sample"
     return None
+
+
+def _evidence(intervals, rows, kernel):
+    """Each sample beside the kernel's count. Those in brackets were not counted."""
+    lines = []
+    for row in range(max(rows.start - 2, 0), min(rows.stop + 2, len(intervals))):
+        start_at, end_at = intervals.start_at[row], intervals.end_at[row]
+        fewest, likely, most = kernel(start_at, end_at)
+        line = (
+            f"{end_at - start_at:.3f} s, by fio's clock {intervals.table[row, OWN_S]:.3f}: "
+            f"{intervals.ios[row]:.0f} I/Os, the kernel {likely:.1f} ({fewest:.0f} to {most:.0f})"
+        )
+        lines.append(line if rows.start <= row < rows.stop else f"[{line}]")
+    return "".join(f"\n{'':13}{line}" for line in lines)
 
 
 def _counted_rows(intervals, opened_at, counted_s, ios):

@@ -10,7 +10,7 @@ def summary(runs, readings, took_s):
     lines = [
         f"{len(runs)} campaigns in {took_s:.0f} s: {tally(map(ending, runs))}",
         f"{len(steps)} steps, {sum(step['attempt'] > 1 for step in steps)} of them retries: "
-        + tally(f"{step['status']}/{step['verdict']}" for step in steps),
+        + verdicts(steps),
         f"{'fault':24}{'dealt':>6}{'struck':>7}  campaigns",
     ]
     for fault in (None, *FAULTS):
@@ -26,7 +26,8 @@ def summary(runs, readings, took_s):
             f"{len(errors)} valid IOPS against the kernel's count: median error "
             f"{errors[len(errors) // 2][0]:.1%}, worst {errors[-1][0]:.1%} in {errors[-1][1]}"
         )
-    lines += [f"explained: {each.explanation}" for each in readings if each.explanation]
+    if causes := [each.cause for each in readings if each.cause]:
+        lines.append(f"over 3%, and explained in the log: {tally(causes)}")
     return "\n".join(lines)
 
 
@@ -36,6 +37,14 @@ def ending(run):
         return status
     verdicts = {step["verdict"] for step in run.campaign["steps"] if step["status"] == "completed"}
     return next((worst for worst in ("invalid", "suspect", "valid") if worst in verdicts), status)
+
+
+def verdicts(steps):
+    """A preparation has no figures, so its verdict is left out."""
+    return tally(
+        f"{step['status']}/{'prepare' if step['kind'] == 'prepare' else step['verdict']}"
+        for step in steps
+    )
 
 
 def blames_itself(campaign):

@@ -33,12 +33,16 @@ class Witness:
         self.loads_seen = set()
         self._closing = threading.Event()
         self._read()
-        self._thread = threading.Thread(target=self._watch)
-        self._thread.start()
+        # Apart, since on a busy machine a census would leave a gap in the readings.
+        duties = (self._read, every_s), (self._take_census, _LATELY_S)
+        self._threads = [threading.Thread(target=self._repeat, args=each) for each in duties]
+        for thread in self._threads:
+            thread.start()
 
     def close(self):
         self._closing.set()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
         for descriptor in self._stats.values():
             os.close(descriptor)
 
@@ -93,13 +97,9 @@ class Witness:
     def _after(self, at):
         return min(bisect.bisect_left(self._began, at), len(self._ended) - 1)
 
-    def _watch(self):
-        for count in itertools.count():
-            if self._closing.wait(self._every_s):
-                return
-            self._read()
-            if count % self._lately == 0:
-                self._take_census()
+    def _repeat(self, duty, every_s):
+        while not self._closing.wait(every_s):
+            duty()
 
     def _read(self):
         self._began.append(time.time())
@@ -123,7 +123,7 @@ class Witness:
 
 
 def _fio_pids():
-    """Without pathlib, which would hold up the readings."""
+    """Without pathlib, which is slow."""
     for pid in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
         with contextlib.suppress(OSError):
             if os.readlink(f"/proc/{pid}/exe").endswith("/fio"):  # noqa: PTH115
