@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from iofleet.analysis import histograms
 from iofleet.analysis.block import ROW, Block, SentRows, first_fault, split
@@ -24,6 +23,7 @@ from iofleet.engine import action_results, packing
 from iofleet.engine.live.running_step import report_every_s
 from iofleet.errors import ConflictError, ForbiddenError, InputError
 from iofleet.model.grouping import grouped
+from iofleet.model.values import from_base64
 from iofleet.store import (
     assignments,
     fleet,
@@ -42,8 +42,6 @@ from iofleet_agent.contract.messages import Outcome, Pace, Report
 
 # A sample's times are on our own clock; this only keeps nonsense from sizing a series.
 _SLACK_S = 24 * 3600
-# Several times as fast as the standard library.
-_BASE64 = TypeAdapter(bytes, config=ConfigDict(val_json_bytes="base64"))
 _FLUSH_FLOW = FLOWS.index("flush")
 
 
@@ -103,7 +101,7 @@ def _read(reports: Sequence[Report]) -> _Arrived:
         counts.append(0)
         if report.block:
             try:
-                own, packed = split(_decoded(report.block))
+                own, packed = split(from_base64(report.block))
             except ValueError as problem:
                 raise InputError(f"the block of samples can't be read: {problem}") from None
             numbers.append(own.tobytes())
@@ -115,13 +113,6 @@ def _read(reports: Sequence[Report]) -> _Arrived:
     if len(rows) and (fault := first_fault(arrived.block)):
         raise arrived.refusal(*fault)
     return arrived
-
-
-def _decoded(text: str) -> bytes:
-    try:
-        return _BASE64.validate_python(text)
-    except ValidationError:
-        raise ValueError("it is not in base64") from None
 
 
 def _add_samples(
@@ -153,10 +144,14 @@ def _add_samples(
         blocks = _loose_blocks(step.id, new, hosts)
         samples.add(db, [block for _, block in blocks])
         by_host = grouped((known[key] for key in ids), lambda each: each.host_id)
+        due = []
         for host, block in blocks:
             heard = (each.last_at for each in by_host[host.id])
-            if packing.is_due(host, max(filter(None, heard), default=block.start_at), block.end_at):
-                packing.pack(db, step, host, now_at)
+            before_at = max(filter(None, heard), default=block.start_at)
+            if packing.is_due(host, before_at, block.end_at, every_s):
+                due.append(host)
+        if due:
+            packing.pack(db, step, due, now_at)
     return paces
 
 

@@ -1,6 +1,8 @@
-"""Each minute, replaces a host's loose blocks by one pack, which is all that closing then reads."""
+"""Every minute or two, replaces a host's loose blocks by one pack, which closing then reads."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from iofleet.analysis import packing
 from iofleet.analysis.stalls import first_bucket
@@ -11,15 +13,17 @@ from iofleet.store.database.pool import Connection
 from iofleet.store.fleet import Host
 from iofleet_agent.contract.histogram import BUCKETS
 
-EVERY_S = 60
+# A pack costs much the same whatever it holds, so a fleet that reports rarely is packed rarely.
+_EVERY_S, _LEAST_REPORTS = 60, 12
 # A backlog is worked off over several minutes, so that no report waits long for it.
 _MOST_SAMPLES, _MOST_PACKS = 8000, 4
 
 
-def is_due(host: Host, before_at: float, reached_at: float) -> bool:
-    """Whether its samples have passed its turn in the minute, which spreads the work."""
-    turn_s = host.id * 0.618 % 1 * EVERY_S
-    return (before_at + turn_s) // EVERY_S < (reached_at + turn_s) // EVERY_S
+def is_due(host: Host, before_at: float, reached_at: float, report_every_s: float) -> bool:
+    """Whether its samples have passed its turn. Hosts take turns, which spreads the work."""
+    every_s = max(_EVERY_S, _LEAST_REPORTS * report_every_s)
+    turn_s = host.id * 0.618 % 1 * every_s
+    return (before_at + turn_s) // every_s < (reached_at + turn_s) // every_s
 
 
 def edges_of(db: Connection, step: Step) -> list[float]:
@@ -30,15 +34,23 @@ def edges_of(db: Connection, step: Step) -> list[float]:
     return sorted(at for at in (step.warmed_at, *window, *joins) if at is not None)
 
 
-def pack(db: Connection, step: Step, host: Host, now_at: float) -> None:
+def pack(db: Connection, step: Step, hosts: Sequence[Host], now_at: float) -> None:
     """The caller holds the lock on an assignment of the step, which keeps a roll-up away."""
     live_seconds.forget(db, step.id, now_at - live_seconds.REACH_S)
     if step.plan.action == "load" and step.window is None:
         return
     edges, slow_bucket = edges_of(db, step), BUCKETS
     if step.plan.action == "load":
-        jobs = {id(own): own for own in assignments.jobs_of_step(db, step.id, host.id).values()}
-        slow_bucket = first_bucket(min(demand_of(own).least_slow_s for own in jobs.values()))
+        loads = assignments.jobs_of_step(db, step.id, [host.id for host in hosts])
+        distinct = {id(jobs): jobs for jobs in loads.values()}.values()
+        slow_bucket = first_bucket(min(demand_of(jobs).least_slow_s for jobs in distinct))
+    for host in hosts:
+        _pack_host(db, step, host, edges, slow_bucket)
+
+
+def _pack_host(
+    db: Connection, step: Step, host: Host, edges: Sequence[float], slow_bucket: int
+) -> None:
     for _ in range(_MOST_PACKS):
         block = samples.take_loose(db, step.id, host.name, _MOST_SAMPLES)
         if not len(block.table):

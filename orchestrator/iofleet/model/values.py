@@ -7,7 +7,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     PlainSerializer,
+    TypeAdapter,
+    ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     WithJsonSchema,
@@ -20,6 +23,15 @@ AS_CLIENT = "client"
 
 JsonObject = dict[str, Any]
 _T = TypeVar("_T")
+_BASE64 = TypeAdapter(bytes, config=ConfigDict(val_json_bytes="base64"))
+
+
+def from_base64(text: str) -> bytes:
+    """Several times as fast as the standard library. Raises ValueError."""
+    try:
+        return _BASE64.validate_python(text)
+    except ValidationError:
+        raise ValueError("it is not in base64") from None
 
 
 def _iso(epoch_s: float) -> str:

@@ -280,12 +280,14 @@ def _progress(db: Connection, condition: str, value: object) -> list[AssignmentS
     ]
 
 
-def jobs_of_step(db: Connection, step_id: str, host_id: int | None = None) -> dict[int, list[Job]]:
+def jobs_of_step(
+    db: Connection, step_id: str, host_ids: list[int] | None = None
+) -> dict[int, list[Job]]:
     """By assignment."""
-    if host_id is None:
+    if host_ids is None:
         return _jobs(db, "step_id = %s", step_id)
-    workers = "ARRAY(SELECT id FROM workers WHERE host_id = %s)"
-    return _jobs(db, f"step_id = %s AND worker_id = ANY({workers})", step_id, host_id)
+    workers = "ARRAY(SELECT id FROM workers WHERE host_id = ANY(%s))"
+    return _jobs(db, f"step_id = %s AND worker_id = ANY({workers})", step_id, host_ids)
 
 
 def jobs_of(db: Connection, ids: Sequence[int]) -> dict[int, list[Job]]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from psycopg.rows import tuple_row
 
 from iofleet.errors import ForbiddenError, InputError
+from iofleet.model.values import from_base64
 from iofleet.store import host_samples
 from iofleet.store.database.pool import (
     Connection,
@@ -131,13 +131,9 @@ def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
             host_samples.pack(db, [snapshot.recording])
 
 
-def _block_of(report: Report) -> bytes:
-    return base64.b64decode(report.host_counters)
-
-
 def _rows_of(report: Report) -> list[Row]:
     try:
-        return [row_of(*sample) for sample in counters.split(_block_of(report))]
+        return [row_of(*sample) for sample in counters.split(from_base64(report.host_counters))]
     except ValueError as problem:
         raise InputError(f"a sample of the host's counters: {problem}") from None
 

@@ -1,6 +1,6 @@
 """The workers' samples, in blocks of one host each, until their step is rolled up.
 
-A block is loose as it arrives. Each minute, a host's loose ones are replaced by one pack.
+A block is loose as it arrives. Later, engine/packing.py puts a pack in the place of many.
 """
 
 from __future__ import annotations

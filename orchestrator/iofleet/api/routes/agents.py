@@ -28,13 +28,15 @@ from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Pace, Po
 _GATHER_POLLS_S, _GATHER_REPORTS_S = 0.25, 0.04
 # A larger report is a backlog, which the other agents should not wait for.
 _MOST_SHARED_BYTES = 500_000
-# A batch costs as much as several reports, and those that come seconds apart can wait a little.
-_GATHER_PACED_S = 0.125
+# A batch costs as much as twenty reports, so those that come seconds apart wait for each other:
+# this long for each host that keeps a pace, up to a bound.
+_GATHER_EACH_PACED_S, _GATHER_PACED_S = 0.0005, 0.4
 # While a large step closes, its hosts' counters keep a pace too: one that a later step, which waits
 # four seconds for them, can bear.
 _STAYS_PACED_S, _RAREST_IDLE_S = 900, 3.0
-# With so many polls held, those of agents at work are held longer. An agent waits POLL_S + 5.
-_MANY_POLLS, _LONG_POLL_S = 200, POLL_S + 3
+# With so many polls held, those of agents at work wait for each other, and are held longer. An
+# agent waits POLL_S + 5.
+_MANY_POLLS, _GATHER_MANY_POLLS_S, _LONG_POLL_S = 200, 0.5, POLL_S + 3
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
 
 
@@ -60,6 +62,8 @@ class Polls:
             def listen(host_id: int) -> None:
                 stack.enter_context(self._signals.calling(host_topic(host_id), wake))
 
+            if long:
+                await _next_multiple(_GATHER_MANY_POLLS_S)
             orders = await self._read(agents.OrdersRequest(token_id, poll, listen))
             # After a quiet wait it doesn't read again: the agent's next poll does so at once.
             with contextlib.suppress(TimeoutError):
@@ -92,7 +96,7 @@ class Reports:
         if time.monotonic() > paced_at + _STAYS_PACED_S:
             last = None
         if last:
-            await asyncio.sleep(-time.monotonic() % _GATHER_PACED_S)
+            await _next_multiple(min(_GATHER_EACH_PACED_S * len(self._paced), _GATHER_PACED_S))
         backlog = len(report.block) + len(report.host_counters) > _MOST_SHARED_BYTES
         pace = await (self._store.alone if backlog else self._store)((token_id, report))
         if pace:
@@ -103,6 +107,11 @@ class Reports:
             return Pace(min(last.every_s, _RAREST_IDLE_S))
         self._paced.pop(report.host, None)
         return None
+
+
+async def _next_multiple(seconds: float) -> None:
+    """All who wait for it go on together."""
+    await asyncio.sleep(-time.monotonic() % seconds)
 
 
 def _takes_turns(work: Assignment) -> bool:

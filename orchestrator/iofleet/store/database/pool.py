@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
 import psycopg
+import pydantic_core
 from psycopg.rows import DictRow, dict_row, scalar_row
 from psycopg.types.json import Json
 from psycopg_pool import ConnectionPool
@@ -101,7 +101,7 @@ def update(db: Connection, table: str, row_id: str | int, **columns: object) -> 
 
 def array_of(numbers: Iterable[float | None]) -> str:
     """As SQL writes it, which is many times quicker than having a list adapted."""
-    return f"{{{json.dumps(list(numbers))[1:-1]}}}"
+    return f"{{{pydantic_core.to_json(list(numbers))[1:-1].decode()}}}"
 
 
 def one(cursor: psycopg.Cursor[DictRow]) -> DictRow:
