@@ -195,6 +195,12 @@ def test_an_iometer_name_may_hold_commas() -> None:
     assert (run.name, run.params) == ("mix,4K,aligned", runs(IOMETER)[0].params)
 
 
+def test_an_iometer_cell_may_hold_a_line_break() -> None:
+    assert runs(IOMETER.replace(",x,", ',"rack 1,\nleft",')) == runs(
+        IOMETER.replace(",x,", ',"rack 1, left",')
+    )
+
+
 def test_an_iometer_load_that_lacks_a_column_is_not_guessed() -> None:
     (run,) = runs(IOMETER.replace("% random,", "").replace("75,100,0", "75,0"))
     assert (iops(run), run.params) == (1024, {"iodepth": 4})

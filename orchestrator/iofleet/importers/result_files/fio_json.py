@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from iofleet.importers.result_files import fio_jobs, fio_runs
 from iofleet.importers.result_files.fio_jobs import (
@@ -18,17 +17,14 @@ from iofleet.importers.result_files.fio_jobs import (
     advanced,
     continues,
 )
+from iofleet.importers.result_files.fio_json_entries import Json, job_of, optional, section
 from iofleet.importers.result_files.model import (
-    Distribution,
-    IoFigures,
     ResultFormat,
     Results,
     ToolOutput,
 )
-from iofleet.importers.result_files.text import UnreadableError, label, number
+from iofleet.importers.result_files.text import UnreadableError, label
 from iofleet.model.grouping import grouped
-from iofleet_agent.contract.histogram import BUCKETS, midpoint_ns
-from iofleet_agent.contract.options import FLUSH_OPTIONS
 
 MAX_NESTING = 32
 # Any of these comes first once a tool such as jq has sorted or filtered the keys.
@@ -37,11 +33,6 @@ _MARK = re.compile(r'"fio version"\s*:|"jobname"\s*:')
 # With a status interval or from a server, fio's messages can land between the lines of its JSON.
 _INTERJECTION = re.compile(r"^(?:fio: |note: |Jobs: [0-9]|<[^>\n]{1,255}> ).*", re.MULTILINE)
 _NO_ETA = 2**31 - 1
-_LAST_DATE_S = 2**33
-# Histograms are summed in 64 bits.
-_MOST_IN_A_BIN = 10**15
-
-Json = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -156,10 +147,10 @@ def _report(document: Json, messages: str, notes: list[str]) -> _JsonReport:
         return _clients(document, messages, notes)
     entries = _objects(document, "jobs")
     shared = fio_jobs.main_names(next(iter(_objects(document, "global options")), {}))
-    elapsed = max((_optional(entry, "elapsed") for entry in entries), default=0)
-    now = _optional(document, "timestamp_ms") / 1000 or _optional(document, "timestamp")
+    elapsed = max((optional(entry, "elapsed") for entry in entries), default=0)
+    now = optional(document, "timestamp_ms") / 1000 or optional(document, "timestamp")
     began = now - elapsed if now and elapsed else None
-    jobs = _counted([_job(entry, shared, None, began) for entry in entries])
+    jobs = _counted([job_of(entry, shared, None, began) for entry in entries])
     if _overlapped(jobs, elapsed):
         jobs = [replace(job, group=0) for job in jobs]
     eta = any(entry.get("eta") not in (None, 0, _NO_ETA) for entry in entries)
@@ -210,13 +201,13 @@ def _clients(document: Json, messages: str, notes: list[str]) -> _JsonReport:
     addresses = {_address(entry) for entry in own}
     one_port_each = len({host for host, _ in addresses}) == len(addresses)
     only = next(iter(listed.values())) if len(listed) == 1 else {}
-    now = _optional(document, "timestamp")
+    now = optional(document, "timestamp")
     series: dict[object, list[ReportedJob]] = {}
     for entry in own:
         address = _address(entry)
         host = (address[0] if one_port_each else ":".join(address)) or "server"
-        job = _job(entry, listed.get(address, only), host, now)
-        key = (host, job.group, job.name, str(_section(entry, "job options")))
+        job = job_of(entry, listed.get(address, only), host, now)
+        key = (host, job.group, job.name, str(section(entry, "job options")))
         series.setdefault(key, []).append(job)
     jobs = _counted([job for reports in series.values() for job in _latest(reports)])
     if len(jobs) < len(own):
@@ -266,169 +257,6 @@ def _latest(reports: Sequence[ReportedJob]) -> Sequence[ReportedJob]:
     if not width:
         return reports
     return reports[-1:] if options else reports[-width:]
-
-
-def _section(parent: Json, key: str) -> Json:
-    value = parent.get(key, {})
-    if not isinstance(value, dict):
-        raise UnreadableError(f'"{key}" is not an object; import the JSON as fio wrote it')
-    return value
-
-
-def _optional(parent: Json, key: str) -> float:
-    return number(parent.get(key, 0), f'"{key}"')
-
-
-def _job(
-    entry: Json, shared: Mapping[str, str], host: str | None, began: float | None
-) -> ReportedJob:
-    own = fio_jobs.main_names(_section(entry, "job options"))
-    options = {**shared, **own}
-    directions = [name for name in ("read", "write", "trim") if name in entry] or ["mixed"]
-    if directions[0] not in entry:
-        raise UnreadableError("a job has no figures for reads or writes; is this fio's own JSON?")
-    total = fio_jobs.is_set(options, "lat_percentiles")
-    flows = {name: flow for name in directions if (flow := _flow(_section(entry, name), total))}
-    runtime_ms = max(_optional(_section(entry, name), "runtime") for name in directions)
-    count, why_unlike = _count(entry, options, runtime_ms)
-    start = _optional(entry, "job_start") / 1000 or began
-    levels = _section(entry, "iodepth_level")
-    flush = _flush(_section(entry, "sync"), options, flows.get("write"), runtime_ms / 1000)
-    flushed = any(fio_jobs.is_set(options, name) for name in FLUSH_OPTIONS)
-    job = ReportedJob(
-        name=label(entry.get("jobname", "")) or "job",
-        group=int(_optional(entry, "groupid")),
-        errno=int(_optional(entry, "error") or _optional(entry, "first_error")),
-        flows=flows,
-        runtime_s=runtime_ms / 1000,
-        host=host,
-        options=options,
-        count=count,
-        depth=int(_optional(entry, "latency_depth")) or None,
-        never_queued=_optional(levels, "1") >= 100 and not _optional(levels, "2"),
-        started_at=start if start and 0 < start < _LAST_DATE_S else None,
-        flush=flush,
-        untimed_flushes=flushed and not flush and bool(flows.keys() & {"write", "mixed"}),
-        # What a client was given on its command line is not listed.
-        all_options="rw" in options and host is None,
-    )
-    if not why_unlike and "group_reporting" in options:
-        if label(own.get("name", job.name)) != job.name:
-            why_unlike = f'its options are those of "{label(own["name"])}"'
-        elif fio_jobs.contradicts_options(job):
-            why_unlike = "its figures don't fit its options"
-        job = replace(job, count=None) if why_unlike else job
-    return _of_unlike_jobs(job, own, why_unlike) if why_unlike else job
-
-
-def _of_unlike_jobs(job: ReportedJob, own: Mapping[str, str], why: str) -> ReportedJob:
-    """A group's entry has its first job's name, and its last job's options."""
-    dropped = sorted(filter(fio_jobs.is_load, own))
-    note = (
-        f'The entry "{job.name}" sums jobs that may be unlike ({why}). fio lists the options of '
-        f"only one, so these are left out of its load: {label(', '.join(dropped))}."
-    )
-    return replace(
-        job,
-        options={k: v for k, v in job.options.items() if k not in (*dropped, "numjobs")},
-        depth=None,
-        all_options=False,
-        notes=(note,) if dropped else (),
-    )
-
-
-def _count(
-    entry: Json, options: Mapping[str, str], runtime_ms: float
-) -> tuple[int | None, str | None]:
-    """How many jobs the entry sums, and why the options shown may not be those of them all."""
-    # job_runtime is the sum over the jobs. Options given on the command line may not be shown.
-    summed_ms = _optional(entry, "job_runtime")
-    summed = summed_ms / runtime_ms if runtime_ms >= 1 else 0.0
-    stated = fio_jobs.count(options, "numjobs")
-    # Nor are flags without a value, up to 3.33 at least. Jobs of one section have one name.
-    renamed = options.get("name", entry.get("jobname")) != entry.get("jobname")
-    slack = 0.1 if renamed or "group_reporting" in options else 0.5
-    as_group = summed > 1 + slack and "verify" not in options
-    if not as_group and not fio_jobs.is_set(options, "group_reporting"):
-        return (1 if summed or options else None), None
-    if as_group and summed > (stated or 1) + slack:
-        nearly_whole = abs(summed - round(summed)) < 0.1
-        why = f"job_runtime is {summed_ms:,.0f} ms against a runtime of {runtime_ms:,.0f} ms"
-        return (round(summed) if nearly_whole else None), why
-    return stated or (1 if summed else None), None
-
-
-def _flush(
-    side: Json, options: Mapping[str, str], write: IoFigures | None, runtime_s: float
-) -> IoFigures | None:
-    stats = _section(side, "lat_ns")
-    if not _optional(stats, "mean") or not runtime_s:
-        return None
-    latencies = _latencies(stats, 1000, total=True)
-    binned = sum((latencies.counts or {}).values()) if latencies else 0
-    # Early 3.x has no N, and most versions leave fdatasync out of total_ios.
-    ios = int(_optional(stats, "N") or binned or _optional(side, "total_ios")) or None
-    every = next(filter(None, (fio_jobs.count(options, name) for name in FLUSH_OPTIONS)), None)
-    iops = ios / runtime_s if ios else write.iops / every if write and every else None
-    if not iops:
-        return None
-    mean_us, max_us = (_optional(stats, name) / 1000 for name in ("mean", "max"))
-    return IoFigures(iops, ios, None, mean_us, max_us or None, latencies)
-
-
-def _flow(side: Json, lat_percentiles: bool) -> IoFigures | None:
-    iops = number(side.get("iops"), '"iops"')
-    if not iops and not _optional(side, "io_bytes"):
-        return None
-    runtime_s = _optional(side, "runtime") / 1000
-    rate: float | None = None
-    if "bw_bytes" in side:
-        rate = _optional(side, "bw_bytes")
-    elif "io_kbytes" in side and runtime_s >= 0.001:
-        # Before io_kbytes came, io_bytes was in KiB.
-        rate = _optional(side, "io_bytes") / runtime_s
-    elif "bw" in side:
-        rate = _optional(side, "bw") * 1024
-    suffix, per_us = ("_ns", 1000) if "lat_ns" in side or "clat_ns" in side else ("", 1)
-    lat, clat = _section(side, "lat" + suffix), _section(side, "clat" + suffix)
-    ios = int(_optional(side, "total_ios")) or None
-    if ios and iops == int(iops) and runtime_s and 0 <= ios / runtime_s - iops < 1:
-        # Old versions round down to whole I/Os a second.
-        iops = iops if suffix else ios / runtime_s
-    return IoFigures(
-        iops=iops,
-        ios=ios,
-        bytes_per_s=rate,
-        mean_us=_optional(lat, "mean") / per_us or None,
-        max_us=_optional(lat, "max") / per_us or None,
-        # Early 3.x files the percentiles of the total latency under clat.
-        latencies=_latencies(lat, per_us, True) or _latencies(clat, per_us, lat_percentiles),
-    )
-
-
-def _latencies(stats: Json, per_us: int, total: bool) -> Distribution | None:
-    printed = [
-        (number(share, "a percentile"), number(value, "a percentile") / per_us)
-        for share, value in _section(stats, "percentile").items()
-    ]
-    bins = _section(stats, "bins")
-    # 2.x keys its bins by index, and says so by listing the histogram's constants.
-    indexed = "FIO_IO_U_PLAT_BITS" in bins
-    if indexed and bins["FIO_IO_U_PLAT_BITS"] != 6:
-        bins = {}
-    counts: dict[float, int] = {}
-    for key, value in bins.items():
-        if key.startswith("FIO_") or not (count := int(number(value, "a bin's count"))):
-            continue
-        if count > _MOST_IN_A_BIN:
-            raise UnreadableError(
-                "a bin's count is beyond any run's; import the JSON as fio wrote it"
-            )
-        latency = number(key, "a bin")
-        if indexed:
-            latency = midpoint_ns(min(int(latency), BUCKETS - 1))
-        counts[latency / per_us] = counts.get(latency / per_us, 0) + count
-    return Distribution.of("total" if total else "completion", printed, counts)
 
 
 FORMAT = ResultFormat(

@@ -25,6 +25,8 @@ _HEADER = re.compile(
     r"""Target Type"? ?([,;\t|])|([,;\t|]) ?"?['\u2018\u2019]?Target Type"? ?$""",
     re.IGNORECASE | re.MULTILINE,
 )
+# It may hold a line break. Iometer itself doesn't quote, so a long one may be two stray marks.
+_SHORT_QUOTED_CELL = re.compile(r'(?<![^,;\t|\n])"[^"]{0,200}"(?![^,;\t|\n])')
 _TYPE_COLUMN, _NAME_COLUMN = "target type", "access specification name"
 _ACCESS_COLUMNS = ("size", "% of size", "% reads", "% random")
 _SECTION_ENDS = {"end access specifications", "time stamp", "test type"}
@@ -44,7 +46,8 @@ def recognises(output: ToolOutput) -> bool:
 def read(output: ToolOutput) -> Results:
     header = _HEADER.search(output.text)
     separator = (header[1] or header[2]) if header else ","
-    lines = [cells for line in output.text.split("\n") if any(cells := _cells(line, separator))]
+    text = _SHORT_QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), output.text)
+    lines = [cells for line in text.split("\n") if any(cells := _cells(line, separator))]
     runs = [_run(accesses, rows) for accesses, rows in _blocks(lines, separator) if rows]
     if not runs:
         raise UnreadableError("Iometer wrote its headings but no results")
