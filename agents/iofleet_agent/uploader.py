@@ -15,7 +15,7 @@ from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
 LINGER_S = 0.15
 REPORT_TIMEOUT_S = 30.0
-_RAREST_S = 10
+_RAREST_S = 15
 
 log = logging.getLogger(__name__)
 

@@ -44,7 +44,7 @@ _PASSES: dict[str, Phase] = {
     "verify": "verifying",
 }
 # Each so many workers add a second between reports, and to the age of a healthy one's newest.
-_FRESH_S, _WORKERS_PER_S, _RAREST_REPORTS_S = 4, 400, 10.0
+_FRESH_S, _WORKERS_PER_S, _RAREST_REPORTS_S = 4, 400, 15.0
 # A worker on a slow disk may take this many times the median of its newest samples' lengths.
 _INTERVALS = 3
 # A load that times itself stops reporting this close to the end of our window.
