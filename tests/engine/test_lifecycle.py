@@ -163,6 +163,21 @@ def test_an_offline_worker_is_a_refusal(cluster):
     assert not campaigns.active_ids(cluster.db, 0)
 
 
+@pytest.mark.parametrize(
+    ("visitors", "selector", "expected"),
+    [
+        (["slow"], "{}", ["fast"]),
+        (["slow"], "{cluster: lab}", ["fast"]),
+        (["slow"], "{host: [fast, slow]}", ["fast", "slow"]),
+        (["fast", "slow"], "{}", ["fast", "slow"]),
+    ],
+)
+def test_the_workers_of_one_command_join_others_only_by_name(cluster, visitors, selector, expected):
+    cluster.db.execute("UPDATE hosts SET transient = name = ANY(%s)", (visitors,))
+    campaign_id = cluster.submit(f"{{workers: {selector}, tests: [{{rw: randread}}]}}")
+    assert [each.host for each in campaigns.get(cluster.db, campaign_id).members] == expected
+
+
 def test_a_write_without_consent_is_not_admitted(cluster):
     with pytest.raises(InputError, match="--allow-writes"):
         cluster.submit(READ.replace("randread", "randwrite"))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from iofleet.engine import comparing, inspection
 from iofleet.errors import PlanChangedError, RefusedError, WorkersNotReadyError
-from iofleet.model.members import Member, listing, select
+from iofleet.model.members import Member, listing, open_to, select
 from iofleet.model.spec import Spec
 from iofleet.planning import actions, drivers, fio_limits, preflight
 from iofleet.planning.fitting import fit, fit_and_check
@@ -78,7 +78,7 @@ def submit(
 
 def _online_members(db: Connection, spec: Spec, min_workers: int) -> list[Member]:
     fleet = list_workers(db)
-    members = select(spec, [worker.member for worker in fleet])
+    members = select(spec, open_to(spec.workers, fleet))
     online = {worker.member.id for worker in fleet if worker.online}
     offline = [f"{m.host}/{m.facts.name}" for m in members if m.id not in online]
     if offline:

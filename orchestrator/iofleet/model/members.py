@@ -126,3 +126,15 @@ class FleetWorker:
     agent_version: str
     seen_at: float
     inspected_at: float
+
+
+def open_to(selector: dict[str, list[str]], fleet: Sequence[FleetWorker]) -> list[Member]:
+    """A transient agent serves one command, which names its host. Its workers join no other
+    campaign's lasting ones, or a colleague's trial would become a part of the nightly run.
+    """
+    lasting = [worker.member for worker in fleet if not worker.transient]
+    if not selector.keys() & {"host", "name"} and any(
+        matches(member, selector) for member in lasting
+    ):
+        return lasting
+    return [worker.member for worker in fleet]
