@@ -87,6 +87,8 @@ class Spool:
         # The newest sample of each assignment without an outcome, and those in the segment.
         self._loads: dict[int, Sample] = {}
         self._heard: set[int] = set()
+        # The segment has a load's first sample, without which no window can be placed.
+        self._has_a_start = False
         # The last whole second that all of them had passed when a segment was sealed.
         self._sealed_at = 0
 
@@ -106,7 +108,8 @@ class Spool:
                 self._loaded_s = time.monotonic()
                 self._loads[sample.assignment] = sample
                 self._heard.add(sample.assignment)
-                if self._awaited and self._has_a_second():
+                self._has_a_start |= sample.sequence == 0
+                if sample.sequence == 0 or (self._awaited and self._has_a_second()):
                     self._changed.notify_all()
             elif time.monotonic() < self._loaded_s + _RIDES_WITHIN_S:
                 return
@@ -134,10 +137,11 @@ class Spool:
 
         With `for_one_each`, no longer than until it completes a second for every running load.
         Once those are settled, it waits for that even beyond `linger_s`: the live page would.
+        Without it, no longer than until a load begins.
         """
 
         def enough() -> bool:
-            whole = for_one_each and self._has_a_second()
+            whole = self._has_a_second() if for_one_each else self._has_a_start
             return whole or self._urgent or len(self._queue) > 1
 
         with self._changed:
@@ -217,6 +221,7 @@ class Spool:
         file, self._file = self._file, None
         self._records = self._bytes = 0
         self._heard.clear()
+        self._has_a_start = False
         self._sealed_at = self._passed_at()
         if file is not None:
             with contextlib.suppress(OSError):

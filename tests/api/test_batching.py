@@ -21,8 +21,8 @@ def test_requests_that_come_together_share_calls_and_each_gets_its_own_result():
         calls.append(len(items))
         return [-item for item in items]
 
-    assert outcomes(range(250), together, None) == [-item for item in range(250)]
-    assert calls == [100, 100, 50]
+    assert outcomes(range(125), together, None) == [-item for item in range(125)]
+    assert calls == [50, 50, 25]
 
 
 def test_a_bad_item_fails_alone():
@@ -40,7 +40,7 @@ def test_a_database_that_is_away_is_not_asked_again_for_each():
         raise away
 
     assert outcomes(range(250), together, lambda item: item) == [away] * 250
-    assert calls == [100]
+    assert calls == [50]
 
 
 def test_a_crowd_is_served_beside_a_batch_that_waits():

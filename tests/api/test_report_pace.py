@@ -4,7 +4,7 @@ from iofleet.api.routes import agents
 from iofleet_agent.contract.messages import Pace, Report
 
 
-def test_a_pace_begins_unevenly_outlasts_its_step_and_ends_with_a_small_one(monkeypatch):
+def test_a_pace_begins_unevenly_each_time(monkeypatch):
     async def store(sent):
         return Pace(5) if sent[1].block == "large" else None
 
@@ -14,7 +14,7 @@ def test_a_pace_begins_unevenly_outlasts_its_step_and_ends_with_a_small_one(monk
     monkeypatch.setattr(agents, "in_one_transaction", lambda *_: store)
     monkeypatch.setattr(agents, "_GATHER_PACED_S", 0.001)
     reports = agents.Reports(None)
-    idle, first, *later = asyncio.run(answers("", "large", "large", "", "small", ""))
-    assert idle is None
+    first, second, small, again = asyncio.run(answers("large", "large", "small", "large"))
+    assert (second, small) == (Pace(5), None)
     assert 1 <= first.every_s < 5
-    assert later == [Pace(5), Pace(3), None, None]
+    assert 1 <= again.every_s < 5

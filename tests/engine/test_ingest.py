@@ -125,6 +125,15 @@ def test_a_large_fleet_is_told_to_report_less_often_until_its_work_ends(running,
     assert send(1, 5, outcomes=[Outcome(1, "stopped")]) is None
 
 
+def test_an_idle_host_keeps_the_pace_unless_it_has_a_back_end(cluster, running, monkeypatch):  # noqa: F811
+    _, send = running
+    assert send(1, 5, block="") is None
+    monkeypatch.setattr(running_step, "_WORKERS_PER_S", 0.5)
+    assert send(1, 5, block="") == Pace(4)
+    cluster.db.execute("UPDATE hosts SET back_end = 'ceph'")
+    assert send(1, 5, block="") is None
+
+
 def test_an_old_agent_and_a_damaged_block_are_refused_by_name(cluster, running):  # noqa: F811
     step, send = running
     before = assignments.progress_of_step(cluster.db, step.id)

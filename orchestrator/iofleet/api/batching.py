@@ -19,7 +19,8 @@ from iofleet.store.database.pool import Connection, Pool, shorten_timeouts
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_ITEMS = 100
+# A report takes up to a megabyte while it is worked on.
+_MOST_ITEMS = 50
 # The larger a batch, the longer the next is gathered, so a small fleet hardly waits.
 _GATHER_EACH_S = 0.006
 # So many that wait behind a batch are taken beside it, while that one waits for the database.

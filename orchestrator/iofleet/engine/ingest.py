@@ -89,7 +89,20 @@ def ingest(db: Connection, sent: Sequence[tuple[int, Report]]) -> list[Pace | No
         fleet.record_facts(db, host.id, [*report.facts, *inspected])
     recordings.add_reports(db, reports)
     action_results.add_reports(db, reports)
+    paces |= _paces_without_load(db, reports)
     return [None if report.outcomes else paces.get(n) for n, (_, report) in enumerate(reports)]
+
+
+def _paces_without_load(db: Connection, reports: Sequence[tuple[Host, Report]]) -> dict[int, Pace]:
+    """A host's counters keep the pace of its campaign's step, also while that is being closed."""
+    idle = {host.id: n for n, (host, report) in enumerate(reports) if not report.block}
+    step_ids = recordings.running_steps(db, list(idle)) if idle else {}
+    if not step_ids:
+        return {}
+    every_s = {step.id: report_every_s(step) for step in steps.by_id(db, set(step_ids.values()))}
+    return {
+        idle[key]: Pace(every_s[own]) for key, own in step_ids.items() if every_s.get(own, 1) > 1
+    }
 
 
 def _read(reports: Sequence[Report]) -> _Arrived:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from iofleet.engine import back_end_waits, step_timing
+from iofleet.engine.live.running_step import pace_s
 from iofleet.engine.step_actions import StepActions
 from iofleet.model.campaign import Campaign
 from iofleet.model.plan import START_TIMEOUT_S
@@ -14,7 +15,8 @@ from iofleet.store import assignments, recordings, samples, steps
 from iofleet.store.assignments import AssignmentState
 from iofleet.store.database.pool import Connection
 
-HOSTS_WAIT_S = 4
+# For the hosts' counters, beyond the time between their reports.
+HOSTS_WAIT_S = 3
 # This long before the window's end, each report may be the one that stops the load.
 _ENDING_S = 1.5
 
@@ -63,10 +65,10 @@ def advance_step(
 
 
 def _awaits_hosts(db: Connection, campaign: Campaign, step: Step, now_at: float) -> bool:
-    """The checks need the hosts' counters up to the load's end, and those come once a second."""
+    """The checks need the hosts' counters up to the load's end."""
     if step.window is None or step.stopped_at is None or step.plan.kind == "prepare":
         return False
-    patient = now_at < step.stopped_at + HOSTS_WAIT_S
+    patient = now_at < step.stopped_at + pace_s(len(campaign.members)) + HOSTS_WAIT_S
     if patient and recordings.lag_behind(db, campaign.id, step.stopped_at):
         return True
     return back_end_waits.after_load(db, campaign, step.window.end_at, step.stopped_at, now_at)

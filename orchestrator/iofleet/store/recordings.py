@@ -100,6 +100,16 @@ def current(db: Connection, host_ids: Sequence[int]) -> dict[int, int]:
     return {row["host_id"]: row["id"] for row in rows}
 
 
+def running_steps(db: Connection, host_ids: Sequence[int]) -> dict[int, str]:
+    """By host id, the step that each records. A host that reads a back end is left out."""
+    query = """
+        SELECT host_id, s.id FROM recordings r JOIN hosts h ON h.id = host_id
+             JOIN steps s ON s.campaign_id = r.campaign_id AND s.status = 'running'
+        WHERE host_id = ANY(%s::bigint[]) AND r.stopped_at IS NULL AND h.back_end IS NULL
+    """
+    return dict(db.cursor(row_factory=tuple_row).execute(query, (array_of(host_ids),)).fetchall())
+
+
 def add_reports(db: Connection, reports: Sequence[tuple[Host, Report]]) -> None:
     """A restarted agent numbers its samples anew, so they are told apart by their times."""
     rows: list[Row] = []

@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-import math
 import random
 import time
 from typing import Any
@@ -31,10 +30,7 @@ _MOST_SHARED_BYTES = 500_000
 # A batch costs as much as twenty reports, so those that come seconds apart wait for each other:
 # this long for each host that keeps a pace, up to a bound.
 _GATHER_EACH_PACED_S, _GATHER_PACED_S = 0.0005, 0.4
-# While a large step closes, its hosts' counters keep a pace too: one that a later step, which waits
-# four seconds for them, can bear.
-_STAYS_PACED_S, _RAREST_IDLE_S = 900, 3.0
-# With so many polls held, those of agents at work wait for each other, and are held longer. An
+# With so many polls held, each is held longer, and those of agents at work wait for each other. An
 # agent waits POLL_S + 5.
 _MANY_POLLS, _GATHER_MANY_POLLS_S, _LONG_POLL_S = 200, 0.5, POLL_S + 3
 _APART_S, _REPORT_EVERY_S = 0.004, 1.0
@@ -52,9 +48,9 @@ class Polls:
     async def orders(self, token_id: int, poll: Poll) -> Orders | None:
         changed, loop = asyncio.Event(), asyncio.get_running_loop()
         wake = functools.partial(loop.call_soon_threadsafe, changed.set)
-        long = poll.assignments and len(self._held) >= _MANY_POLLS
+        many = len(self._held) >= _MANY_POLLS
         # Unevenly, or the agents that one step woke would come back together for ever.
-        deadline = time.monotonic() + (_LONG_POLL_S if long else POLL_S) - random.uniform(0, 2)
+        deadline = time.monotonic() + (_LONG_POLL_S if many else POLL_S) - random.uniform(0, 2)
         with contextlib.ExitStack() as stack:
             self._held.add(changed)
             stack.callback(self._held.remove, changed)
@@ -62,7 +58,7 @@ class Polls:
             def listen(host_id: int) -> None:
                 stack.enter_context(self._signals.calling(host_topic(host_id), wake))
 
-            if long:
+            if many and poll.assignments:
                 await _next_multiple(_GATHER_MANY_POLLS_S)
             orders = await self._read(agents.OrdersRequest(token_id, poll, listen))
             # After a quiet wait it doesn't read again: the agent's next poll does so at once.
@@ -88,25 +84,20 @@ class Polls:
 class Reports:
     def __init__(self, pool: Pool) -> None:
         self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
-        # By host, when its samples were last answered with a pace, and that pace.
-        self._paced: dict[str, tuple[float, Pace]] = {}
+        # The hosts that were last answered with a pace.
+        self._paced: set[str] = set()
 
     async def take(self, token_id: int, report: Report) -> Pace | None:
-        paced_at, last = self._paced.get(report.host, (-math.inf, None))
-        if time.monotonic() > paced_at + _STAYS_PACED_S:
-            last = None
-        if last:
+        if was_paced := report.host in self._paced:
             await _next_multiple(min(_GATHER_EACH_PACED_S * len(self._paced), _GATHER_PACED_S))
         backlog = len(report.block) + len(report.host_counters) > _MOST_SHARED_BYTES
         pace = await (self._store.alone if backlog else self._store)((token_id, report))
-        if pace:
-            self._paced[report.host] = time.monotonic(), pace
-            # The first wait is uneven, or all would report within the same second.
-            return pace if last else Pace(random.uniform(1, pace.every_s))
-        if last and (report.outcomes or not report.block):
-            return Pace(min(last.every_s, _RAREST_IDLE_S))
-        self._paced.pop(report.host, None)
-        return None
+        if pace is None:
+            self._paced.discard(report.host)
+            return None
+        self._paced.add(report.host)
+        # The first wait is uneven, or all would report within the same second.
+        return pace if was_paced else Pace(random.uniform(1, pace.every_s))
 
 
 async def _next_multiple(seconds: float) -> None:

@@ -95,9 +95,11 @@ def fresh_s(workers: int) -> float:
 
 def report_every_s(step: Step) -> float:
     """A large fleet reports less often, unless a fault may take a host with what it holds."""
-    if step.plan.faults:
-        return 1.0
-    return min(max(1.0, step.shape.workers / _WORKERS_PER_S), _RAREST_REPORTS_S)
+    return 1.0 if step.plan.faults else pace_s(step.shape.workers)
+
+
+def pace_s(workers: int) -> float:
+    return min(max(1.0, workers / _WORKERS_PER_S), _RAREST_REPORTS_S)
 
 
 def reporting(workers: Sequence[AssignmentState], now_at: float) -> list[AssignmentState]:
