@@ -140,13 +140,14 @@ class Bed:
 
 
 @contextmanager
-def ceph_bed(osd_size="2G"):
+def ceph_bed(osd_size="2G", copies=3):
     require_root()
     system_program("ceph-osd")
     # pytest's folders have paths that are too long for the daemons' sockets.
     folder = Path(tempfile.mkdtemp(prefix="ceph-"))
     try:
-        _output(SCRIPTS / "up", folder, env=os.environ | {"OSD_SIZE": osd_size})
+        settings = {"OSD_SIZE": osd_size, "POOL_SIZE": str(copies)}
+        _output(SCRIPTS / "up", folder, env=os.environ | settings)
         yield Bed(folder)
     finally:
         _output(SCRIPTS / "down", folder)

@@ -1,7 +1,6 @@
 """Runs a soak's campaigns on several clusters side by side, each with its fault."""
 
 import contextlib
-import itertools
 import random
 import threading
 import time
@@ -13,7 +12,7 @@ import psutil
 
 from harness.product import wait_for
 from tests.support import soak_faults, soak_oracle
-from tests.support.soak_cluster import KINDS, Cluster
+from tests.support.soak_cluster import Cluster
 from tests.support.soak_plan import Trial
 from tests.support.soak_service import Service
 from tests.support.soak_summary import blames_itself, ending, verdicts
@@ -43,18 +42,16 @@ class Run:
 class Soak:
     """It goes on after a bad campaign. Each is judged as it ends, with a line in the `log` file."""
 
-    def __init__(self, stack, directory, clusters, log):
+    def __init__(self, stack, directory, log, make_clusters, witness=Witness):
         self.runs, self.readings, self.problems = [], [], []
-        self._log, self._began_s = stack.enter_context(log.open("w", 1)), time.monotonic()
+        self._log, self._began_s = stack.enter_context(log.open("a", 1)), time.monotonic()
         self._lock, self._ending, self._waiting = threading.Lock(), threading.Event(), []
         self.service = Service(stack, directory)
-        self.clusters = [
-            Cluster(stack, directory, self.service, f"c{n}", kind, two_hosts=n % 5 < 2)
-            for n, kind in zip(range(clusters), itertools.cycle(KINDS))
-        ]
+        self.clusters = make_clusters(stack, directory, self.service)
+        self.fio_servers = [cluster.fio for cluster in self.clusters if cluster.fio]
         self.agents = [agent for cluster in self.clusters for agent in cluster.agents]
         disks = [disk for cluster in self.clusters for disk in cluster.disks.values()]
-        self.witness = stack.enter_context(contextlib.closing(Witness(disks, every_s=0.02)))
+        self.witness = stack.enter_context(contextlib.closing(witness(disks, every_s=0.02)))
         workers = sum(len(cluster.disks) or 1 for cluster in self.clusters)
         wait_for(lambda: len(self.service.get("workers")) == workers, "the agents", STUCK_S)
 
@@ -78,7 +75,7 @@ class Soak:
             "orchestrators": used(each.process for each in self.service.orchestrators),
             "agents": used(agents),
             "their fio and shells": used(agents, waited_for),
-            "fio servers": used((each.fio.listener for each in self.clusters), slice(0, 4)),
+            "fio servers": used((each.listener for each in self.fio_servers), slice(0, 4)),
         }
 
     def complain(self, text):
@@ -154,7 +151,9 @@ class Soak:
         """The campaign's id, or None and why: the cluster may have yet to get over a fault."""
         soak_faults.prepare(trial.fault, cluster, random.Random(trial.seed))
         key = {"Idempotency-Key": f"soak-{trial.number}"}
-        answer = self.service.ask("POST", "campaigns", json=trial.spec(cluster), headers=key)
+        # The answer waits for an inspection, and each further request would begin another.
+        request = {"json": trial.spec(cluster), "headers": key, "timeout": 90}
+        answer = self.service.ask("POST", "campaigns", **request)
         return answer.json().get("id"), answer.json().get("detail")
 
     def _submit(self, cluster, trial):

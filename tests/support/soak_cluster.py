@@ -1,6 +1,7 @@
 """One of the soak's clusters: its targets, a fio server, and agents that can be got at."""
 
 import contextlib
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -126,7 +127,25 @@ class Cluster:
         self.agents = [Agent(stack, directory, service, each, self._cgroup) for each in offers]
 
     def start_fio(self):
-        self.fio = self._servers.enter_context(fio_server(self._directory, cgroup=self._cgroup))
+        """At real-time priority until it listens.
+
+        As it starts, fio times ten sleeps, and ever after it spins for as long as the worst took
+        before each paced I/O. On a busy machine that would take a third of the soak's CPU.
+        """
+        with contextlib.suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        try:
+            self.fio = self._servers.enter_context(fio_server(self._directory, cgroup=self._cgroup))
+        finally:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        os.sched_setscheduler(self.fio.listener.pid, os.SCHED_OTHER, os.sched_param(0))
+
+    @contextlib.contextmanager
+    def stalled(self, dice):
+        cap = dice.choice(self.caps)
+        cap.set(read_iops=1, write_iops=1)
+        yield
+        cap.set(read_iops=CAP_IOPS, write_iops=CAP_IOPS)
 
     def was_wronged(self):
         """Whether a disk that is offered read-only has been written."""
@@ -161,6 +180,13 @@ class Cluster:
             "mark": {"do": ["touch", self.mark], "undo": ["rm", "-f", self.mark]},
             "throttle": {"do": limit(20), "undo": limit(CAP_IOPS)},
         }
+
+
+def clusters_of_disks(stack, directory, service, count):
+    return [
+        Cluster(stack, directory, service, f"c{n}", kind, two_hosts=n % 5 < 2)
+        for n, kind in zip(range(count), itertools.cycle(KINDS))
+    ]
 
 
 def _written_disk(stack, directory):

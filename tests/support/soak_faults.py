@@ -6,7 +6,7 @@ import signal
 import time
 from dataclasses import dataclass
 
-from tests.support.soak_cluster import CAP_IOPS, Cluster
+from tests.support.soak_cluster import Cluster
 from tests.support.soak_service import Service
 from tests.support.witness import Witness
 
@@ -156,10 +156,9 @@ def fio_garbage(scene):
 
 def disk_stalled(scene):
     """A load at a set rate falls behind, and then catches up."""
-    cap, struck = scene.dice.choice(scene.cluster.caps), scene.loaded()
-    cap.set(read_iops=1, write_iops=1)
-    time.sleep(scene.dice.choice([0.2, 0.4, 0.8, 1.5, 3, 6]))
-    cap.set(read_iops=CAP_IOPS, write_iops=CAP_IOPS)
+    struck = scene.loaded()
+    with scene.cluster.stalled(scene.dice):
+        time.sleep(scene.dice.choice([0.2, 0.4, 0.8, 1.5, 3, 6]))
     return struck
 
 

@@ -27,7 +27,8 @@ FAULTS = [name for name in SHARES if name]
 SHAPES = {"plain": 130, "sweep": 14, "fill": 20, "hooks": 16, "action": 16, "search": 4}
 # After these a cluster may stay leased for up to 140 s, so none is left until the end.
 _LINGERING = {"agent_given_up", "agent_killed", "fio_killed", "fio_frozen", "fio_garbage"}
-_NEED_FIO = {"fio_killed", "fio_frozen", "fio_garbage", "disk_stalled", "action", "search", "sweep"}
+NEED_A_SERVER = {"fio_killed", "fio_frozen", "fio_garbage"}
+_NEED_FIO = {*NEED_A_SERVER, "disk_stalled", "action", "search", "sweep"}
 _EARLY_SHARE = 0.2
 
 
@@ -95,14 +96,15 @@ class Trial:
         }
 
 
-def trials(seed, count):
+def trials(seed, count, without=()):
     """As far as there are enough, each shape comes once, and each fault once while a load runs."""
     dice = random.Random(seed)
 
     def moment(at_once):
         return "at once" if at_once else "early" if dice.random() < _EARLY_SHARE else "any"
 
-    deck = [(fault, moment(first or not fault)) for fault, first in _dealt(dice, SHARES, count)]
+    shares = {fault: share for fault, share in SHARES.items() if fault not in without}
+    deck = [(fault, moment(first or not fault)) for fault, first in _dealt(dice, shares, count)]
     deck.sort(key=lambda card: dice.uniform(0, 0.6 if card[0] in _LINGERING else 1))
     shapes = [shape for shape, _ in _dealt(dice, SHAPES, count)]
     dice.shuffle(shapes)

@@ -11,8 +11,6 @@ from pathlib import Path
 
 _EVERY_S = 0.05
 _LATELY_S = 0.4
-# During a step, every read that is not a load's has this size. No load's has.
-_LOOK_BYTES = 4096
 # A worker counts the intervals that begin in the window. Each is about a second, or 1.5 at most.
 INTERVAL_S = 1.5
 # Samples are timed as they arrive, so either end of the counted time may be this far out.
@@ -20,10 +18,14 @@ JITTER_S = 0.1
 
 
 class Witness:
+    # During a step, every read that is not a load's has this size. No load's has.
+    look_bytes = 4096
+
     def __init__(self, disks, every_s=_EVERY_S):
         self._every_s, self._lately = every_s, round(_LATELY_S / every_s)
         self._paths = {disk.path for disk in disks}
-        self._stats = {disk.path: os.open(disk.sysfs / "stat", os.O_RDONLY) for disk in disks}
+        self._files = contextlib.ExitStack()
+        self._counters = {disk.path: self.counters_of(disk) for disk in disks}
         # When each reading of all the disks began and ended, on the database's clock.
         self._began, self._ended = array("d"), array("d")
         self._excess_bytes = {path: array("q") for path in self._paths}
@@ -43,8 +45,18 @@ class Witness:
         self._closing.set()
         for thread in self._threads:
             thread.join()
-        for descriptor in self._stats.values():
-            os.close(descriptor)
+        self._files.close()
+
+    def counters_of(self, disk):
+        """A function that gives the bytes read, less `look_bytes` for each read, and written."""
+        descriptor = os.open(disk.sysfs / "stat", os.O_RDONLY)
+        self._files.callback(os.close, descriptor)
+
+        def counters():
+            reads, _, sectors, _, _, _, written = map(int, os.pread(descriptor, 256, 0).split()[:7])
+            return 512 * sectors - self.look_bytes * reads, 512 * written
+
+        return counters
 
     def loaded(self, disks):
         """Whether all of them were used again and again in the last few readings."""
@@ -60,7 +72,7 @@ class Witness:
         """The same for a "read" or a "write", with the likeliest count in between."""
         # Writes go by their bytes alone: no look writes, and a flush counts as a write of none.
         excess = (self._excess_bytes if way == "read" else self._written_bytes)[disk.path]
-        unit_bytes = block_bytes - _LOOK_BYTES * (way == "read")
+        unit_bytes = block_bytes - self.look_bytes * (way == "read")
 
         def likely(at):
             before, after = self._before(at), self._after(at)
@@ -103,10 +115,10 @@ class Witness:
 
     def _read(self):
         self._began.append(time.time())
-        for path, descriptor in self._stats.items():
-            reads, _, sectors, _, _, _, written = map(int, os.pread(descriptor, 256, 0).split()[:7])
-            self._excess_bytes[path].append(512 * sectors - _LOOK_BYTES * reads)
-            self._written_bytes[path].append(512 * written)
+        for path, counters in self._counters.items():
+            excess_bytes, written_bytes = counters()
+            self._excess_bytes[path].append(excess_bytes)
+            self._written_bytes[path].append(written_bytes)
         self._ended.append(time.time())
 
     def _take_census(self):
