@@ -71,7 +71,8 @@ class Stalls:
     def misdated_s(self, span: Window) -> float:
         """By how much a run of samples seems too long, since its ends are timed as they arrive."""
         rows = self.rows(span)
-        before, last = (self.transit_s[n - 1] if n else 0.0 for n in (rows.start, rows.stop))
+        # The very first start is worked out from its sample's arrival, and so is as late as that.
+        before, last = (self.transit_s[max(n - 1, 0)] for n in (rows.start, rows.stop))
         return float(last - before)
 
     def shortfall_s(self, span: Window) -> tuple[float, float]:
