@@ -182,7 +182,14 @@ class Soak:
         scene = soak_faults.Scene(
             self.service, self.clusters, self.witness, cluster, campaign_id, dice
         )
-        return trial.fault is not None and getattr(soak_faults, trial.fault)(scene)
+        if trial.fault is None:
+            return False
+        began_s, struck = time.monotonic(), getattr(soak_faults, trial.fault)(scene)
+        # A fault of the service hits every cluster's campaign.
+        self.say(
+            f"     {trial.fault} of soak-{trial.number} took {time.monotonic() - began_s:.0f} s"
+        )
+        return struck
 
     def _phase(self, campaign_id):
         return self.service.get(f"campaigns/{campaign_id}/progress")["phase"]

@@ -127,6 +127,8 @@ def _of_worker(soak, run, step, worker):
         own_s = intervals.table[rows, OWN_S].sum()
         said = f"{where}: {figures['ios']} I/Os in {counted_s:.2f} s ({own_s:.2f} s by fio's clock)"
         said += f", the kernel {likely:.1f}: {off:.1%} off"
+        waived = [c["name"] for c in step["checks"] if c["outcome"] == "warn" and c.get("waived")]
+        said += f" (waived: {', '.join(waived) or 'nothing'})"
         evidence = _evidence(intervals, rows, kernel)
         if cause := _cause(figures["ios"], kernel, *span, own_s):
             explanation = f"{said}; {cause}: {CAUSES[cause]}{evidence}"
