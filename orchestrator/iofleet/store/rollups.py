@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import struct
 import zlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from psycopg import postgres
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
 
 from iofleet.analysis import histograms
 from iofleet.analysis.figures import Tallies
-from iofleet.analysis.series import ScopedSeries, Series
+from iofleet.analysis.series import Column, ScopedSeries, Series
 from iofleet.analysis.table import ERRORS, Intervals
-from iofleet.store.database.pool import Connection, array_of, column
+from iofleet.store.database.pool import Connection, column
 from iofleet_agent.contract.blocks import FLOWS
 
 COLUMNS = tuple(Series.__annotations__)
@@ -24,6 +28,9 @@ Row = dict[str, Any]
 # Counts are mostly noise, so trying harder saves little.
 _LEVEL = 3
 _LENGTH = struct.Struct("<H")
+_REAL = postgres.types["real"]
+# Its dimensions, whether it has a null, its values' type, its length and its first index.
+_ARRAY_HEAD = struct.Struct(">5i")
 
 
 def lock(db: Connection, step_id: str) -> None:
@@ -75,13 +82,31 @@ def series_row(grid: range, level: ScopedSeries, hosts: Mapping[str, str]) -> Ro
     }
 
 
+class _RealsDumper(Dumper):
+    """A column as a real[]. As text, or value by value, it takes half of a roll-up's time."""
+
+    format = Format.BINARY
+    oid = _REAL.array_oid
+
+    def dump(self, obj: Column) -> bytes:
+        numbers = np.array(obj, np.float64)
+        null = np.isnan(numbers)
+        # Each value comes after its length. A null has the length -1, and no value.
+        words = np.empty((len(numbers), 2), ">i4")
+        words[:, 0], words.view(">f4")[:, 1] = np.where(null, -1, 4), numbers
+        head = _ARRAY_HEAD.pack(1, bool(null.any()), _REAL.oid, len(numbers), 1)
+        return head + np.delete(words, 2 * np.flatnonzero(null) + 1).tobytes()
+
+
 def add_series(db: Connection, step_id: str, row: Row) -> None:
-    values = ", ".join("%s::real[]" if name in COLUMNS else "%s" for name in row)
-    db.execute(
+    cursor = db.cursor()
+    cursor.adapters.register_dumper(list, _RealsDumper)
+    cursor.execute(
         f"""
-        INSERT INTO series (step_id, {", ".join(row)}) VALUES (%s, {values}) ON CONFLICT DO NOTHING
+        INSERT INTO series (step_id, {", ".join(row)}) VALUES (%s{", %s" * len(row)})
+        ON CONFLICT DO NOTHING
         """,
-        (step_id, *(v and array_of(v) if name in COLUMNS else v for name, v in row.items())),
+        (step_id, *row.values()),
     )
 
 
@@ -138,9 +163,10 @@ def pack_intervals(intervals: Intervals) -> bytes:
 
 def pack_histograms(seconds: Iterable[bytes]) -> bytes:
     """Packed histograms, each after its length."""
-    deflater = zlib.compressobj(_LEVEL)
-    parts = [deflater.compress(_LENGTH.pack(len(each)) + each) for each in seconds]
-    return b"".join([*parts, deflater.flush()])
+    deflater, packed = zlib.compressobj(_LEVEL), io.BytesIO()
+    packed.writelines(deflater.compress(_LENGTH.pack(len(each)) + each) for each in seconds)
+    packed.write(deflater.flush())
+    return packed.getvalue()
 
 
 def unpack_histograms(packed: bytes) -> list[bytes]:
