@@ -48,7 +48,7 @@ _CAMPAIGN = ", ".join(name for name in Campaign.__annotations__ if name != "memb
 # that were read last are kept by their hashes, up to this many lists and members.
 _KEPT_LISTS, _KEPT_MEMBERS = 32, 15_000
 _kept: dict[int, list[Member]] = {}
-_parsing = threading.Lock()
+_reading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,20 @@ class Standing:
     cancelled_at: float | None
 
 
-def _parsed(key: int, texts: list[str]) -> list[Member]:
-    """One by one, since parsing them as a list takes twice their memory on top."""
+def _members(db: Connection, campaign_id: str, key: int, count: int) -> list[Member] | None:
+    """Those with that hash; None if they have been replaced meanwhile."""
+    if (members := _kept.get(key)) is not None:
+        return _keep(key, members)
+    # As rows, since a list takes twice its size to parse, and a connection's buffer never shrinks.
+    query = """
+        SELECT json_array_elements(members)::text FROM campaigns WHERE id = %s AND members_hash = %s
+    """
     # Several threads may have missed the same list.
-    with _parsing:
-        return _keep(key, _kept.get(key) or [from_json_text(Member, text) for text in texts])
+    with _reading:
+        members = _kept.get(key) or [
+            from_json_text(Member, text) for text in column(db, query, campaign_id, key)
+        ]
+        return _keep(key, members) if len(members) == count else None
 
 
 def _keep(key: int, members: list[Member]) -> list[Member]:
@@ -116,21 +125,12 @@ def find_by_key(db: Connection, receipt: Receipt) -> str | None:
 
 
 def get(db: Connection, campaign_id: str) -> Campaign:
-    kept = _kept
-    row = db.execute(
-        f"""
-        SELECT {_CAMPAIGN}, members_hash, CASE WHEN members_hash <> ALL(%s::bigint[])
-            THEN ARRAY(SELECT json_array_elements(members)::text) END AS members
-        FROM campaigns WHERE id = %s
-        """,
-        (list(kept), campaign_id),
-        binary=True,
-    ).fetchone()
-    if row is None:
-        raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
-    key = row["members_hash"]
-    members = _keep(key, kept[key]) if key in kept else _parsed(key, row["members"])
-    return replace(from_json(Campaign, row | {"members": []}), members=members)
+    query = f"SELECT {_CAMPAIGN}, members_hash, member_count FROM campaigns WHERE id = %s"
+    while row := db.execute(query, (campaign_id,)).fetchone():
+        members = _members(db, campaign_id, row["members_hash"], row["member_count"])
+        if members is not None:
+            return replace(from_json(Campaign, row | {"members": []}), members=members)
+    raise NotFoundError(f'there is no campaign "{campaign_id}"; see `iofleet list`')
 
 
 def retag(db: Connection, campaign_id: str, changes: Mapping[str, str | None]) -> None:
