@@ -246,7 +246,9 @@ def _mean(shares: Sequence[Sequence[float]], seconds: Numbers) -> Sequence[float
     if len(single := [each for each in shares if isinstance(each, bytes)]) == len(shares):
         table = np.frombuffer(b"".join(single), np.uint8).reshape(len(single), len(single[0]))
     else:
-        table = np.array([memoryview(e) if isinstance(e, bytes) else e for e in shares])
+        table = np.array(
+            [np.frombuffer(e, np.uint8) if isinstance(e, bytes) else e for e in shares]
+        )
     return _doubles((seconds @ table / seconds.sum()).tobytes())
 
 

@@ -96,10 +96,10 @@ def coarsened(intervals: Intervals, edges: Sequence[float], most: int) -> Interv
         columns = columns[: WRITE.stop]
     if most < 2:
         return Intervals(columns.copy().T)
-    numbers, near = np.arange(len(intervals)), np.zeros(len(intervals), np.bool_)
+    begins = np.zeros(len(intervals), np.bool_)
+    begins[::most] = True
     for row in [0, len(intervals), *intervals.start_at.searchsorted(edges).tolist()]:
-        near[max(0, row - _NEAR_ROWS) : row + _NEAR_ROWS] = True
-    begins = (numbers % most == 0) | near | np.roll(near, 1)
+        begins[max(0, row - _NEAR_ROWS) : row + _NEAR_ROWS + 1] = True
     firsts, lot = np.flatnonzero(begins), begins.cumsum() - 1
     length_s = intervals.length_s
     share = length_s / np.maximum(np.add.reduceat(length_s, firsts), 1e-9)[lot]
@@ -118,9 +118,9 @@ def coarsened(intervals: Intervals, edges: Sequence[float], most: int) -> Interv
 
 def stretches(intervals: Intervals, edges: Sequence[float]) -> Rows:
     """A rising number for each interval, which only those between the same two edges share."""
-    passed = np.zeros(len(intervals), np.intp)
+    passed, sorted_at = np.zeros(len(intervals), np.intp), np.array(edges, np.float64)
     for times in (intervals.start_at, intervals.end_at):
-        passed += np.searchsorted(edges, times) + np.searchsorted(edges, times, "right")
+        passed += sorted_at.searchsorted(times) + sorted_at.searchsorted(times, "right")
     return passed
 
 

@@ -40,6 +40,13 @@ class Latencies:
             return Latencies(self.packed, rows)
         return Latencies([self.packed[index] for index in kept.tolist()], rows[kept])
 
+    def part(self, first: int, stop: int) -> Latencies:
+        """Those of that stretch of rows."""
+        if not self.packed:
+            return self
+        low, high = self.rows.searchsorted((first, stop)).tolist()
+        return Latencies(self.packed[low:high], self.rows[low:high] - first)
+
 
 _NONE = Latencies((), np.zeros(0, np.intp))
 
@@ -67,7 +74,7 @@ class Intervals:
     @property
     def span(self) -> Window:
         """From the start of the first to the end of the last."""
-        return Window(float(self.start_at[0]), float(self.end_at[-1]))
+        return Window(self.table.item(0, START_AT), self.table.item(-1, END_AT))
 
     @property
     def length_s(self) -> Numbers:
@@ -96,12 +103,14 @@ class Intervals:
         (rows,) = chosen.nonzero()
         if len(rows) == len(self):
             return self
+        first, stop = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+        # One stretch of rows needs no copy.
+        if stop - first == len(rows):
+            parts = (each.part(first, stop) for each in self.latencies)
+            return Intervals(self.table[first:stop], *parts)
         places = np.full(len(self), -1)
         places[rows] = np.arange(len(rows))
-        # One stretch of rows needs no copy.
-        unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-        table = self.table[rows[0] : rows[-1] + 1] if unbroken else self.table[rows]
-        return self.rearranged(table, places)
+        return self.rearranged(self.table[rows], places)
 
     def rearranged(self, table: Numbers, places: Rows) -> Intervals:
         """Another table, into whose rows `places` puts the histograms of each of these."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -67,6 +66,9 @@ class WorkerLoad:
         ]
         self.jobs = sum(jobs for jobs, _ in shapes)
         self.depth = sum(jobs * depth for jobs, depth in shapes)
+        self.counted_s = worker.counted.whole_s
+        cpu_s = float(worker.counted.table[:, CPU_MS].sum()) / 1000
+        self.busy_cpus = cpu_s / self.counted_s if self.counted_s else 0.0
 
     @property
     def label(self) -> str:
@@ -121,15 +123,6 @@ class WorkerLoad:
         """Its CPUs; empty unless every job is pinned."""
         lists = [str(job.options.get("cpus_allowed", "")) for job in self.worker.jobs]
         return {cpu for each in lists for cpu in each.split(",")} if all(lists) else set()
-
-    @cached_property
-    def counted_s(self) -> float:
-        return self.worker.counted.whole_s
-
-    @cached_property
-    def busy_cpus(self) -> float:
-        cpu_s = float(self.worker.counted.table[:, CPU_MS].sum()) / 1000
-        return cpu_s / self.counted_s if self.counted_s else 0.0
 
     @property
     def in_flight(self) -> float:

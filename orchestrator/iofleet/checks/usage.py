@@ -18,7 +18,7 @@ _SEAM_S = 0.05
 _QUIET_TICKS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rates:
     """Each is per second."""
 
@@ -37,7 +37,8 @@ class Rates:
 
 
 def total(rates: Iterable[Rates]) -> Rates:
-    return Rates(*map(sum, zip(*(vars(each).values() for each in rates), strict=True)))
+    rows = ((each.read_ios, each.read_bytes, each.write_ios, each.write_bytes) for each in rates)
+    return Rates(*map(sum, zip(*rows, strict=True)))
 
 
 @dataclass(frozen=True)
