@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import select
 import socket
 import struct
 import threading
@@ -11,6 +12,7 @@ import pytest
 from iofleet_agent.config import Address
 from iofleet_agent.drivers.base import DriverError
 from iofleet_agent.drivers.wire.client import exchange, probe
+from iofleet_agent.drivers.wire.connection import Connection, Deadline
 from iofleet_agent.drivers.wire.frames import Decoder, Opcode, encode
 
 
@@ -65,6 +67,22 @@ def test_a_closed_port_is_named_with_the_fix():
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(DriverError, match=r"Connection refused.*start `fio --server`"):
             probe(Address(*unheard.getsockname()), 30)
+
+
+def test_a_server_finds_the_request_in_a_new_connection_and_so_does_not_sleep():
+    def comes_with_its_request():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.settimeout(30)
+            address = Address(*listener.getsockname())
+            with contextlib.closing(Connection(address, 97, Deadline(address, 30))) as connection:
+                if select.select([listener], [], [], 0.01)[0]:
+                    return False
+                connection.send((Opcode.RUN, b""))
+                with listener.accept()[0] as accepted:
+                    return accepted.recv(100) == encode(97, Opcode.RUN)
+
+    # The kernel waits only 0.2 s for the request, which a busy machine may miss.
+    assert any(comes_with_its_request() for _ in range(20))
 
 
 def test_a_flood_of_text_is_cut_off():

@@ -26,6 +26,8 @@ _BUFFERED_BYTES = 512 * 1024
 _READ_BYTES = 64 * 1024
 # fio writes each fragment by itself. Waking for every one would cost more than decoding them.
 _GATHER_S = 0.01
+# Linux's 40 ms, and a tick of its coarsest clock. See `keep_acknowledgements_prompt`.
+_DIALOGUE_S = 0.05
 # No fio speaks this version, so every server answers it with an error in its own.
 _NO_VERSION = 1
 # Only root can dial from these. Linux's NAT maps them to one another.
@@ -76,6 +78,16 @@ class Connection:
         self._socket = (_connect_unix if address.is_socket else _connect_tcp)(address, deadline)
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)
+
+    def keep_acknowledgements_prompt(self) -> None:
+        """Call it before a first write that the server may not read to its end.
+
+        If that follows a handshake that was held back within 40 ms, Linux delays what it
+        acknowledges. A server that rejects a job would then hang up with its reason still unsent.
+        """
+        with contextlib.suppress(AttributeError, OSError):
+            if self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT):
+                time.sleep(_DIALOGUE_S)
 
     def send(self, *messages: tuple[Opcode, bytes]) -> None:
         """One write for all: an idle server sleeps for a second whenever it finds nothing."""
@@ -222,6 +234,7 @@ def _dial(
             peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # Room for a whole snapshot, so that one waking takes it.
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFERED_BYTES)
+            _arrive_with_the_request(peer)
         if from_port:
             # They are few, and one can serve a connection to each server.
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -241,6 +254,16 @@ def _dial(
         peer.settimeout(_SEND_TIMEOUT_S)
         unless_connected.pop_all()
         return peer
+
+
+def _arrive_with_the_request(peer: socket.socket) -> None:
+    """A server that finds a new connection empty sleeps for a second before it looks again.
+
+    On a client, this Linux option holds the handshake's last packet back for the first write, or
+    for 0.2 s. So the server learns of the connection and the request at once.
+    """
+    with contextlib.suppress(AttributeError, OSError):
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
 
 
 def _unreachable(address: Address, reason: str) -> SilenceError:

@@ -98,6 +98,8 @@ class WireSession:
         if job_file is not None:
             messages += [(Opcode.JOB, payloads.job(job_file)), (Opcode.RUN, b"")]
         self._connection = open_connection(self._address, deadline)
+        if job_file is not None:
+            self._connection.keep_acknowledgements_prompt()
         try:
             deadline.next_wait_s()
         except (AbandonedError, DriverError):
