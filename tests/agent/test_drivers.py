@@ -158,6 +158,24 @@ def test_a_load_gives_contiguous_samples_and_writes_only_its_own_ranges(bench):
     assert read.read_bytes() == bytes(MIB)
 
 
+@pytest.mark.parametrize(
+    ("bench", "rw"),
+    [("local", "read"), ("wire", "write"), ("new wire", "read")],
+    indirect=["bench"],
+)
+def test_the_first_snapshot_comes_just_after_a_second_and_holds_only_the_load(bench, rw):
+    options = {"rw": rw, "size": MIB, "rate_iops": 20}
+
+    def first_sample_s():
+        assert bench.load((bench.target(), options), runtime_s=2).status == "finished"
+        flows = [flow for each in bench.samples for flow in (each.read, each.write) if flow]
+        assert sum(flow.ios for flow in flows) <= 20 * sum(s.own_s for s in bench.samples) + 2
+        return bench.samples[0].own_s
+
+    # A busy machine may move it.
+    assert any(1.1 < first_sample_s() < 1.5 for _ in range(10))
+
+
 @on("local", "new wire")
 def test_data_and_offsets_differ_between_jobs_and_between_runs(bench):
     options = {"rw": "randwrite", "size": 16 * MIB, "rate_iops": 50}

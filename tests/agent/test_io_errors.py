@@ -152,7 +152,7 @@ def test_what_is_not_counted_fails_the_load(bench, tmp_path, options, count_erro
 
 def test_the_check_of_a_targets_length_stays_fatal():
     job = Job(["/dev/x"], {"rw": "write", "size": MIB})
-    _, length, load = load_job_file([job], 5, count_errors=True).split("\n\n")
+    _, length, _, load = load_job_file([job], 5, count_errors=True).split("\n\n")
     assert "ignore_error" in load
     assert "error" not in length
     assert "ignore_error" not in load_job_file([job], 5)

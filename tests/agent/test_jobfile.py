@@ -38,6 +38,15 @@ def test_the_furthest_byte_to_be_written_is_read_first():
     assert [found[f"[job{n}]"]["wait_for"] for n in (0, 1)] == ["length0", "length1"]
 
 
+def test_only_a_lone_job_has_its_snapshots_moved_by_an_idle_one_that_begins_with_it():
+    options = {"rw": "write", "size": 4096}
+    found = sections(load_job_file([Job(["/a"], options)], 1))
+    assert list(found) == ["[global]", "[length0]", "[phase]", "[job0]"]
+    assert found["[phase]"]["wait_for"] == found["[job0]"]["wait_for"]
+    assert (found["[phase]"]["ioengine"], found["[phase]"].get("filename")) == ("null", None)
+    assert "[phase]" not in load_job_file([Job(["/a"], options | {"numjobs": 2})], 1)
+
+
 @pytest.mark.parametrize(
     ("options", "size"),
     [

@@ -32,7 +32,7 @@ def jobs(options, fio="3.33", kind="file"):
     ],
 )
 def test_a_rate_reaches_fio_in_terms_that_every_release_keeps_to(options, line):
-    lines = load_job_file(jobs(options), 1).splitlines()
+    lines = load_job_file(jobs(options), 1).partition("[job0]")[2].splitlines()
     assert [each for each in lines if each.startswith(("rate=", "rate_iops="))] == [line]
 
 

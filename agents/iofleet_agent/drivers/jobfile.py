@@ -37,6 +37,9 @@ MAX_LINE = 4000
 # From here on, making the threads takes long enough to meet a snapshot. See `_snapshot_delay`.
 MANY_THREADS = 128
 _DELAY_LEAD_MS, _DELAY_HOLD_MS = 1500, 3500
+# How long after the load's whole seconds its snapshots come. See `_snapshot_phase`. The first
+# sample is longer by this much, and must stay well short of the 1.5 s that mean a stall.
+SNAPSHOT_PHASE_MS = 250
 FILL_DEPTH = 8
 # Bounds what the last flush of a buffered fill has to do.
 FILL_BLOCKS_PER_FLUSH = 64
@@ -156,6 +159,9 @@ def load_job_file(
         sections.append([*lines, "time_based=1", f"runtime={runtime_s:d}"])
     if threads >= MANY_THREADS:
         sections.append([*_snapshot_delay(), *last_wait])
+    # Several jobs count as loaded from a snapshot on, so a later one would gain them nothing.
+    elif threads == 1 and plugin is None:
+        sections.insert(-1, [*_snapshot_phase(), *last_wait])
     if threads > MAX_THREADS:
         raise InputError(
             f"the load needs {threads:,} jobs on one worker and fio runs at most {MAX_THREADS:,}; "
@@ -347,6 +353,27 @@ def _snapshot_delay() -> list[str]:
         "size=1024",
         f"thinktime={_DELAY_HOLD_MS}ms",
         "thinktime_blocks=2",
+        "stats=0",
+    ]
+
+
+def _snapshot_phase() -> list[str]:
+    """A short, idle job that moves the snapshots to just after the load's whole seconds.
+
+    fio starts their timer 0.1 s before its jobs. So a warm-up would end just after a snapshot, and
+    the step would wait most of a second for the next. When a job has found its depth for a latency
+    target, fio starts that timer again. It resets the counters of that job alone.
+    """
+    return [
+        "[phase]",
+        "ioengine=null",
+        "rw=read",
+        "bs=512",
+        "size=51200",
+        "rate_iops=20",
+        "latency_target=3600s",
+        # It is looked at after each I/O.
+        f"latency_window={SNAPSHOT_PHASE_MS - 10}ms",
         "stats=0",
     ]
 
