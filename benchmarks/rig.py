@@ -98,6 +98,7 @@ def _agent(server: Server, folder: Path, host: str, ports: list[int], writable: 
         {
             "name": f"{host}-vm{number}",
             "server": f"127.0.0.1:{port}",
+            "labels": {"port": str(port)},
             "targets": [_target(folder / f"{port}.dat", writable)],
         }
         for number, port in enumerate(ports, 1)
