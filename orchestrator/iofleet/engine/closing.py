@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from iofleet import checks
+from iofleet import checks, memory
 from iofleet.analysis import steadiness
 from iofleet.analysis.conclusion import (
     WorkerRun,
@@ -45,6 +45,7 @@ _MOST_ROWS = 400_000
 _START_MARGIN_S = 0.1
 
 
+@memory.trimmed()
 def conclude_step(db: Connection, campaign: Campaign, step: Step) -> Conclusion:
     """Call it once every assignment of the step has an outcome."""
     jobs = assignments.jobs_of_step(db, step.id)

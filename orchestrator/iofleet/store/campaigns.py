@@ -12,7 +12,7 @@ from psycopg.types.json import Jsonb
 from iofleet.errors import ConflictError, NotFoundError
 from iofleet.model.campaign import Campaign, CampaignStatus, Event
 from iofleet.model.comparison import Comparison
-from iofleet.model.members import Member
+from iofleet.model.members import Member, compact
 from iofleet.model.spec import Spec
 from iofleet.specs.tags import checked_tags
 from iofleet.store.database.pool import (
@@ -72,7 +72,7 @@ def _members(db: Connection, campaign_id: str, key: int, count: int) -> list[Mem
     # Several threads may have missed the same list.
     with _reading:
         members = _kept.get(key) or [
-            from_json_text(Member, text) for text in column(db, query, campaign_id, key)
+            compact(from_json_text(Member, text)) for text in column(db, query, campaign_id, key)
         ]
         return _keep(key, members) if len(members) == count else None
 

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from iofleet.errors import (
     BusyError,
@@ -16,13 +17,14 @@ from iofleet.errors import (
     UnauthorizedError,
 )
 from iofleet.model.actions import HostActions
-from iofleet.model.members import FleetHost, FleetWorker, Member
+from iofleet.model.members import FleetHost, FleetWorker, Member, compact
 from iofleet.store import tokens
 from iofleet.store.database.pool import (
     Connection,
     column,
     exists,
     from_json,
+    from_json_text,
     insert,
     json_text,
     one,
@@ -183,12 +185,17 @@ def list_workers(db: Connection) -> list[FleetWorker]:
     """The fleet, offline workers included. Those of a transient agent leave with it."""
     rows = db.execute(
         f"""
-        SELECT w.id, w.name, w.facts, w.inspected_at, h.name AS host, h.cluster, h.seen_at,
+        SELECT w.id, w.name, w.facts::text, w.inspected_at, h.name AS host, h.cluster, h.seen_at,
                h.version AS agent_version, h.transient, {ONLINE} AS online
         {_WORKERS} ORDER BY h.name, w.name
         """
     )
-    return [from_json(FleetWorker, row | {"member": row}) for row in rows]
+    return [from_json(FleetWorker, row | {"member": _member(row)}) for row in rows]
+
+
+def _member(row: Mapping[str, Any]) -> Member:
+    facts = from_json_text(WorkerFacts, row["facts"])
+    return compact(Member(row["id"], row["name"], row["host"], row["cluster"], facts))
 
 
 def retire_worker(db: Connection, host: str, name: str) -> None:
