@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from iofleet.analysis import figures, histograms, packing
 from iofleet.analysis.block import ROW, Block, first_fault, split
-from iofleet.analysis.intervals import coarsened
 from iofleet.analysis.running_totals import TOTALS, Received, RunningTotals
 from iofleet.analysis.table import READ, TRIM
+from iofleet.analysis.throughput import Throughput
 from iofleet.store import block_format
 from iofleet_agent.contract import histogram
 from iofleet_agent.contract.blocks import ROW as SENT_ROW
@@ -110,16 +110,18 @@ def test_each_sequence_number_is_new_once_in_any_order(numbers):
 
 def test_coarsening_keeps_the_sums_the_edges_and_any_dip():
     whole = table([*steady(0, 50, 1000), interval(50, 51, 100), *steady(51, 149, 1000)])
-    coarse = coarsened(whole, [123.0], 10)
-    assert len(coarse) < 45
-    assert np.array_equal(coarse.table[:, 2:].sum(axis=0), whole.table[:, 2:10].sum(axis=0))
-    assert np.array_equal(coarse.start_at[1:], coarse.end_at[:-1])
-    assert {50, 51, 123} <= set(coarse.start_at)
-    assert coarse.ios.sum() / coarse.whole_s == figures.of_worker(whole).read.iops
+    coarse = Throughput.of(whole).coarsened([123.0], 10)
+    start_at, end_at = coarse.times
+    assert len(start_at) < 45
+    assert np.array_equal(start_at[1:], end_at[:-1])
+    assert {50, 51, 123} <= set(start_at)
+    assert coarse.span == whole.span
+    read = figures.of_worker(whole).read
+    assert coarse.rates_over(whole.span) == [read.iops, read.bytes_per_s, 0, 0]
 
 
 @pytest.mark.parametrize("most", [1, 10])
 def test_coarsening_keeps_the_trims_of_a_load_that_has_nothing_else(most):
     whole = table(steady(0, 50, 1000))
     whole.table[:, TRIM], whole.table[:, READ] = whole.table[:, READ], 0
-    assert coarsened(whole, [], most).ios.sum() == 50_000
+    assert Throughput.of(whole).coarsened([], most).ios.sum() == 50_000

@@ -9,6 +9,7 @@ from iofleet.analysis.conclusion import conclude_load, hosts_failed_by
 from iofleet.analysis.intervals import counted
 from iofleet.analysis.table import ERRORS
 from iofleet.checks import judge
+from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.waivers import Waivers
 from iofleet.model.actions import ActionRun
 from iofleet_agent.contract.actions import ActionResult, CommandResult
@@ -34,10 +35,9 @@ def judged(found, *, at=FAULT_AT, role="fault", ends=None):
         host = worker.member.host
         own = worker.intervals.where(worker.intervals.end_at <= ends.get(host, 999))
         run = worker_run(worker.member, own, "lost" if host in ends else "stopped")
-        runs.append(replace(run, stalls=worker.stalls))
+        runs.append(replace(run, stalls=worker.stalls, jobs=worker.jobs))
         part = counted(own, found.window)
-        tallies = figures.of_worker(part).without_counts()
-        workers.append(replace(worker, intervals=own, counted=part, tallies=tallies))
+        workers.append(WorkerEvidence.of(runs[-1], part, figures.of_worker(part)))
     hosts = [
         replace(host, samples=[s for s in host.samples if s.end_at <= ends.get(host.name, 999)])
         for host in found.hosts

@@ -63,7 +63,7 @@ def test_flushes_take_their_part_of_the_depth(flush_share, outcome):
     found = evidence(writes=1, depth=1, full=0.3, options={"rw": "write", "fsync": 1})
     (own,) = found.workers
     ios = own.tallies.write.ios if flush_share else 0
-    flush = Tally(ios, latency_ns=flush_share * own.counted.whole_s * 1e9)
+    flush = Tally(ios, latency_ns=flush_share * own.counted_s * 1e9)
     own = replace(own, tallies=replace(own.tallies, flush=flush))
     summary = judge(replace(found, workers=[own]), Waivers()).summary
     assert named(summary, "littles_law").outcome == outcome

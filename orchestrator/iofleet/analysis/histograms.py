@@ -6,6 +6,7 @@ import base64
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -25,6 +26,8 @@ EDGES_US = (
     np.array([i if i < 128 else (64 + i % 64) << (i // 64 - 1) for i in range(LONG_BUCKETS + 1)])
     / 1000
 )
+# As Python's floats, which the percentiles of thousands of workers then share.
+_SHARED_US = LONG_MIDPOINTS_US.astype(object)
 # Bounds the memory that stacking takes.
 _STACKED = 2048
 _WORTH_STACKING = 32
@@ -155,7 +158,7 @@ def percentile_us(counts: Counts, percent: float) -> float | None:
 
 
 def percentiles_us(
-    counts: Counts, percents: Sequence[float], buckets_us: NDArray[np.float64] = LONG_MIDPOINTS_US
+    counts: Counts, percents: Sequence[float], buckets_us: NDArray[Any] = _SHARED_US
 ) -> list[float | None]:
     """`buckets_us` is the latency that each bucket stands for, where they are not fio's."""
     cumulative = counts.cumsum(dtype=np.uint64)

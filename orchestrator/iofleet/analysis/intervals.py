@@ -13,10 +13,7 @@ from iofleet.analysis.table import (
     END_AT,
     ERRORS,
     OWN_S,
-    READ,
     START_AT,
-    TRIM,
-    WRITE,
     Intervals,
     Latencies,
     Rows,
@@ -30,9 +27,7 @@ BUNCHED_S = 0.3
 # Fewer histograms than this are not worth merging.
 _FEW = 8
 # Counts differ by this many by chance.
-_FEW_IOS = 20
-# Rows are joined only if each is within this share of their mean rate, and none is near an edge.
-_LEVEL, _NEAR_ROWS = 0.25, 2
+FEW_IOS = 20
 
 
 def regular(intervals: Intervals) -> NDArray[np.bool_]:
@@ -49,7 +44,7 @@ def join_bunched(whole: Intervals) -> Intervals:
     """
     own_s, ios = whole.table[1:, OWN_S], whole.ios
     # A stall holds a snapshot up too. Then fio skips the next or catches up in it: the dip is real.
-    stalled = (own_s > LATE_S) | (ios[1:] > 2 * ios[:-1] + _FEW_IOS)
+    stalled = (own_s > LATE_S) | (ios[1:] > 2 * ios[:-1] + FEW_IOS)
     early = np.flatnonzero((own_s - whole.length_s[1:] > BUNCHED_S) & ~stalled) + 1
     if not len(early):
         return whole
@@ -83,37 +78,6 @@ def condensed(intervals: Intervals, edges: Sequence[float]) -> Intervals:
     """
     stretch = stretches(intervals, edges)
     return Intervals(intervals.table, *(_merged(each, stretch) for each in intervals.latencies))
-
-
-def coarsened(intervals: Intervals, edges: Sequence[float], most: int) -> Intervals:
-    """Without latencies, and with up to `most` rows at a time joined where the load was level.
-
-    It serves for sums and rates only, since a joined row would pass for a stall. If it has reads or
-    writes, its table ends with their columns.
-    """
-    columns = intervals.table.T
-    if columns[READ.start].any() or columns[WRITE.start].any():
-        columns = columns[: WRITE.stop]
-    if most < 2:
-        return Intervals(columns.copy().T)
-    begins = np.zeros(len(intervals), np.bool_)
-    begins[::most] = True
-    for row in [0, len(intervals), *intervals.start_at.searchsorted(edges).tolist()]:
-        begins[max(0, row - _NEAR_ROWS) : row + _NEAR_ROWS + 1] = True
-    firsts, lot = np.flatnonzero(begins), begins.cumsum() - 1
-    length_s = intervals.length_s
-    share = length_s / np.maximum(np.add.reduceat(length_s, firsts), 1e-9)[lot]
-    for flow in (READ, WRITE, TRIM):
-        ios = intervals.table[:, flow.start]
-        if ios.any():
-            level = np.add.reduceat(ios, firsts)[lot] * share
-            off = np.abs(ios - level) > _LEVEL * level + _FEW_IOS
-            begins |= np.logical_or.reduceat(off, firsts)[lot]
-    firsts = np.flatnonzero(begins)
-    table = np.add.reduceat(columns, firsts, axis=1).T
-    table[:, START_AT] = intervals.start_at[firsts]
-    table[:, END_AT] = intervals.end_at[np.append(firsts[1:], len(intervals)) - 1]
-    return Intervals(table)
 
 
 def stretches(intervals: Intervals, edges: Sequence[float]) -> Rows:

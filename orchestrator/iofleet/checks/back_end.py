@@ -162,8 +162,8 @@ def _accounts(evidence: Evidence) -> list[_Account]:
 def _load(evidence: Evidence) -> Window:
     """From the first I/O to the last that counts."""
     return Window(
-        min(worker.intervals.span.start_at for worker in evidence.workers),
-        max(worker.counted.span.end_at for worker in evidence.workers),
+        min(worker.throughput.span.start_at for worker in evidence.workers),
+        max(worker.counted.end_at for worker in evidence.workers),
     )
 
 

@@ -19,7 +19,7 @@ from iofleet_agent.contract.messages import Outcome
 def fault_at(evidence: Evidence) -> float | None:
     """When the first fault began. None if none did while the load was measured."""
     at = first_fault_at(evidence.actions)
-    measured_until = max(worker.counted.span.end_at for worker in evidence.workers)
+    measured_until = max(worker.counted.end_at for worker in evidence.workers)
     return at if at is not None and at < measured_until else None
 
 

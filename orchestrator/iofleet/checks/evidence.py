@@ -9,9 +9,9 @@ from iofleet.analysis.conclusion import WorkerRun
 from iofleet.analysis.due import Pace, pace_of
 from iofleet.analysis.figures import Tallies
 from iofleet.analysis.host_counters import Counters
-from iofleet.analysis.intervals import coarsened
 from iofleet.analysis.stalls import Stalls
-from iofleet.analysis.table import Intervals
+from iofleet.analysis.table import CPU_MS, Intervals
+from iofleet.analysis.throughput import Throughput
 from iofleet.model.actions import ActionRun
 from iofleet.model.members import Member
 from iofleet.model.plan import StepPlan
@@ -21,8 +21,10 @@ from iofleet.model.summary import Conclusion
 from iofleet_agent.contract.hosts import HostFacts
 from iofleet_agent.contract.messages import Job
 
+_NO_INTERVALS = Intervals()
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class WorkerEvidence:
     """Of one assignment. A worker that runs several loads at once has one for each."""
 
@@ -30,34 +32,43 @@ class WorkerEvidence:
     # In a mixed load.
     group: str | None
     jobs: list[Job]
-    # All of its intervals, and those that the window counts. Only a step with faults is sure to
-    # have their latencies, and a row for each: see `coarsened`.
-    intervals: Intervals
-    counted: Intervals
+    # Of all of its intervals.
+    throughput: Throughput
+    # Those that the window counts: their span, their length together, and fio's CPU time in them.
+    counted: Window
+    counted_s: float
+    cpu_s: float
     # Their latencies are in `histogram`, packed: unpacked, they take 45 KB for each worker.
     tallies: Tallies
     histogram: bytes
     pace: Pace | None
-    # Only a step with faults is sure to have them.
+    # Only a step with faults is sure to have these two.
+    intervals: Intervals
     stalls: Stalls | None
 
     @classmethod
     def of(cls, run: WorkerRun, counted: Intervals, tallies: Tallies) -> WorkerEvidence:
         """`tallies` are of the `counted` intervals."""
         return cls(
-            *(run.member, run.group, run.jobs, run.intervals, counted),
+            run.member,
+            run.group,
+            run.jobs,
+            Throughput.of(run.intervals),
+            counted.span,
+            counted.whole_s,
+            float(counted.table[:, CPU_MS].sum()) / 1000,
             tallies.without_counts(),
             histograms.pack(tallies.total.counts),
             pace_of(run.stalls, counted.span),
+            run.intervals,
             run.stalls,
         )
 
-    def reduced(self, joined_rows: int) -> WorkerEvidence:
+    def reduced(self, most_joined: int) -> WorkerEvidence:
         """To what the checks need of a step without faults."""
-        span = self.counted.span
-        own = coarsened(self.intervals, [span.start_at, span.end_at], joined_rows)
-        counted = own.where((own.start_at >= span.start_at) & (own.end_at <= span.end_at))
-        return replace(self, intervals=own, counted=counted, stalls=None)
+        edges = self.counted.start_at, self.counted.end_at
+        coarse = self.throughput.coarsened(edges, most_joined)
+        return replace(self, throughput=coarse, intervals=_NO_INTERVALS, stalls=None)
 
 
 @dataclass(frozen=True)

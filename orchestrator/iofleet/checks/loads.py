@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from iofleet.analysis.figures import Tally
-from iofleet.analysis.table import CPU_MS, READ, WRITE, Intervals, Numbers
 from iofleet.checks.evidence import WorkerEvidence
 from iofleet.checks.usage import Rates
 from iofleet.model.grouping import grouped
@@ -66,9 +63,8 @@ class WorkerLoad:
         ]
         self.jobs = sum(jobs for jobs, _ in shapes)
         self.depth = sum(jobs * depth for jobs, depth in shapes)
-        self.counted_s = worker.counted.whole_s
-        cpu_s = float(worker.counted.table[:, CPU_MS].sum()) / 1000
-        self.busy_cpus = cpu_s / self.counted_s if self.counted_s else 0.0
+        self.counted_s = worker.counted_s
+        self.busy_cpus = worker.cpu_s / self.counted_s if self.counted_s else 0.0
 
     @property
     def label(self) -> str:
@@ -144,36 +140,7 @@ class WorkerLoad:
                 yield TargetRange(target, start, start + later + length)
 
     def rates_over(self, span: Window) -> Rates:
-        """An interval that reaches out of the span counts in proportion."""
-        own = self.worker.intervals
-        overlap_s = np.minimum(own.end_at, span.end_at) - np.maximum(own.start_at, span.start_at)
-        # One without a length counts in full, if it lies within.
-        shares = ((own.end_at > span.start_at) & (own.start_at < span.end_at)).astype(np.float64)
-        np.divide(overlap_s, own.length_s, out=shares, where=overlap_s > 0)
-        rates = (np.einsum("i,ij", shares, own.table) / (span.end_at - span.start_at)).tolist()
-        return Rates(*rates[READ][:2], *rates[WRITE][:2])
-
-
-def ios_between(loads: Sequence[WorkerLoad], edges: Numbers) -> Numbers:
-    """What they did together from each edge to the next."""
-    return _between(loads, lambda own: own.ios, edges)
-
-
-def bytes_between(loads: Sequence[WorkerLoad], edges: Numbers) -> Numbers:
-    """A row of what they read, and one of what they wrote."""
-    read = _between(loads, lambda own: own.table[:, READ][:, 1], edges)
-    return np.array([read, _between(loads, lambda own: own.table[:, WRITE][:, 1], edges)])
-
-
-def _between(
-    loads: Sequence[WorkerLoad], counts_of: Callable[[Intervals], Numbers], edges: Numbers
-) -> Numbers:
-    together = np.zeros_like(edges[1:])
-    for own in (load.worker.intervals for load in loads):
-        times = np.concatenate([own.start_at[:1], own.end_at])
-        reached = np.interp(edges, times, np.concatenate([[0], counts_of(own).cumsum()]))
-        together += reached[1:] - reached[:-1]
-    return together
+        return Rates(*self.worker.throughput.rates_over(span))
 
 
 def by_group(loads: Iterable[WorkerLoad]) -> dict[str | None, list[WorkerLoad]]:

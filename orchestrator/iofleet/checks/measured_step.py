@@ -69,14 +69,14 @@ class MeasuredStep:
     def outer(self) -> Window:
         """From the start of the first counted interval to the end of the last."""
         counted = [worker.counted for worker in self.evidence.workers]
-        return Window(min(c.span.start_at for c in counted), max(c.span.end_at for c in counted))
+        return Window(min(c.start_at for c in counted), max(c.end_at for c in counted))
 
     @cached_property
     def span(self) -> Window:
         """The part of `outer` in which every worker was measured."""
-        measured = [worker.intervals for worker in self.evidence.workers]
-        start_at = max(self.outer.start_at, *(each.span.start_at for each in measured))
-        end_at = min(self.outer.end_at, *(each.span.end_at for each in measured))
+        measured = [worker.throughput.span for worker in self.evidence.workers]
+        start_at = max(self.outer.start_at, *(each.start_at for each in measured))
+        end_at = min(self.outer.end_at, *(each.end_at for each in measured))
         return Window(start_at, end_at) if end_at > start_at else self.outer
 
     @property

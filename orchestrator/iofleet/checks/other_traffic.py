@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from iofleet.analysis.throughput import bytes_between
 from iofleet.checks import back_end, usage
 from iofleet.checks.arrival import SURPLUS, Arrival
 from iofleet.checks.check_result import pct
-from iofleet.checks.loads import bytes_between
 from iofleet.checks.machines import by_agent
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
@@ -98,7 +98,7 @@ def _burst(step: MeasuredStep, arrival: Arrival) -> OtherTraffic | None:
     edges = np.arange(step.span.start_at, step.span.end_at, 1.0)
     if len(edges) < 2 or not _bounded(step, arrival) or not all(e.direct for e in step.stored):
         return None
-    asked = bytes_between(step.stored, edges)
+    asked = bytes_between([load.worker.throughput for load in step.stored], edges)
     moved = np.zeros_like(asked)
     for host, names in by_agent(step.drives):
         moved += usage.bytes_between(host.samples, names, edges)

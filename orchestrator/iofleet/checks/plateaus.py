@@ -6,8 +6,8 @@ import numpy as np
 
 from iofleet.analysis import histograms
 from iofleet.analysis.table import Numbers
+from iofleet.analysis.throughput import ios_between
 from iofleet.checks.arrival import mean_latency_s
-from iofleet.checks.loads import ios_between
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.summary import ROUNDS
@@ -26,7 +26,7 @@ def burst_ended(step: MeasuredStep) -> str | None:
     """The warm-up counts too, since that is where most credits are spent."""
     if step.evidence.plan.groups or any(load.rate_limited for load in step.loads):
         return None
-    iops = _seconds(step, max(load.worker.intervals.span.start_at for load in step.loads))
+    iops = _seconds(step, max(load.worker.throughput.span.start_at for load in step.loads))
     if len(iops) < 2 * FEWEST_SECONDS:
         return None
     # A series that steps down once is furthest ahead of its mean at the step.
@@ -73,7 +73,7 @@ def cap(step: MeasuredStep) -> str | None:
 
 def _seconds(step: MeasuredStep, start_at: float) -> Numbers:
     edges = np.arange(start_at, step.span.end_at + 0.01, 1.0)
-    return ios_between(step.loads, edges)
+    return ios_between((load.worker.throughput for load in step.loads), edges)
 
 
 def _spread(iops: Numbers) -> float:

@@ -36,7 +36,7 @@ def _emptied_by_trims(step: MeasuredStep) -> CheckResult | None:
                     f"{reader.label} reads blocks that {load.group} trims, and those are then read "
                     "without touching the media. Part the two with `offset` and `size`.",
                 )
-        trimmed = load.total.bytes_per_s * load.worker.intervals.whole_s
+        trimmed = load.total.bytes_per_s * float(load.worker.throughput.length_s.sum())
         if (passes := trimmed / sum(own.end - own.start for own in ranges)) > MOST_PASSES:
             return CheckResult(
                 "warn",

@@ -8,9 +8,9 @@ import numpy as np
 
 from iofleet.analysis import steadiness
 from iofleet.analysis.steadiness import DRIFT_PCT, RANGE_PCT
+from iofleet.analysis.throughput import ios_between
 from iofleet.checks.arrival import LONGEST_IO, mean_latency_s
 from iofleet.checks.check_result import CheckResult, skipped
-from iofleet.checks.loads import ios_between
 from iofleet.checks.measured_step import MeasuredStep
 from iofleet.model import wording
 from iofleet.model.summary import ROUNDS
@@ -48,7 +48,8 @@ def _window(step: MeasuredStep) -> CheckResult:
     start_at = max(window.start_at, step.span.start_at)
     round_s = (window.end_at - start_at) / ROUNDS
     edges = np.array([start_at + n * round_s for n in range(ROUNDS + 1)])
-    rounds = (ios_between(step.loads, edges) / round_s).tolist()
+    ios = ios_between((load.worker.throughput for load in step.loads), edges)
+    rounds = (ios / round_s).tolist()
     poisson = any(load.options.get("rate_process") == "poisson" for load in step.loads)
     fewest = FEWEST_POISSON_IOS if poisson else FEWEST_IOS
     found = steadiness.judge(rounds)

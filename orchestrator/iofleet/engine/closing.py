@@ -195,8 +195,8 @@ def _coarse(
 
     Every span over which a check reads the hosts' counters holds all of each, or none.
     """
-    starts = [worker.counted.span.start_at for worker in workers]
-    ends = [worker.counted.span.end_at for worker in workers]
+    starts = [worker.counted.start_at for worker in workers]
+    ends = [worker.counted.end_at for worker in workers]
     return [
         Window(loaded_at, min(starts) - arrival.MARGIN_S),
         Window(max(starts), min(ends if fault_at is None else [*ends, fault_at - LATE_S])),
