@@ -65,7 +65,8 @@ def run(pairs: int = 36, seconds: int = 1, engine: str = "null") -> None:
             with _bare(cluster.folder, job_file, own) as bare:
                 step, cpu = _step(cluster, spec | {"workers": {"port": str(port)}}, server, bare)
             server.cpu_affinity(others or [own])
-            measured.append(_sides(step, cpu, cluster.folder / "bare_iops.1.log"))
+            (log,) = cluster.folder.glob("bare_iops.*.log")
+            measured.append(_sides(step, cpu, log))
     ours, bare = (Side(*columns) for columns in np.transpose(measured, (1, 2, 0)))
     show("through iofleet", spread(list(ours.iops / ours.cpu / 1e6), "M I/Os a CPU-second"))
     show("bare fio", spread(list(bare.iops / bare.cpu / 1e6), "M I/Os a CPU-second"))
