@@ -196,7 +196,7 @@ class TaskPool:
     def _end(self, task: _Task, outcome: Outcome) -> None:
         outcome = replace(outcome, samples=task.samples)
         if task.spool_error is not None:
-            outcome = replace(outcome, status="failed", error=task.spool_error)
+            outcome = replace(outcome, status="failed", error=task.spool_error, unsound=True)
         elif task.shutdown is not None and outcome.status == "stopped":
             outcome = replace(outcome, status="lost", error=task.shutdown)
         assignment = task.assignment

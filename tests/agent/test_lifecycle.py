@@ -310,7 +310,7 @@ def test_a_full_disk_stops_the_load_with_a_named_error(bench, mock, monkeypatch)
     bench.start_load()
     monkeypatch.setattr(bench.spool, "_write", full)
     outcome = mock.outcome(1)
-    assert outcome["status"] == "failed"
+    assert (outcome["status"], outcome["unsound"]) == ("failed", True)
     assert "can't write its spool" in outcome["error"]
     assert "No space left" in outcome["error"]
     assert mock.sequences(1) == list(range(outcome["samples"]))

@@ -341,7 +341,8 @@ class Outcome:
     totals: list[ProcessTotals] = field(default_factory=list)
     # A load was stopped while fio, though alive, waited for its storage. That is its last sample.
     stalled: bool = False
-    # A load failed, and its last samples hold I/Os that moved no data.
+    # A load failed, and no fault excuses that: its last samples hold I/Os that moved no data, or
+    # the agent couldn't keep them.
     unsound: bool = False
 
 
