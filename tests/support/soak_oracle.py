@@ -20,9 +20,12 @@ CAUSES = {
     "few I/Os": "an I/O at each end may fall either side of it",
     "gap": "the soak's own readings are too far apart to tell",
     "burst": "its rate is right for a span as long, and at most 0.1 s earlier",
-    # The only one that makes the figure wrong: by at most 0.5% in 60 s.
+    # These two make the figure wrong: this one by at most 0.5% in 60 s.
     "late sample": "its count is right, but by fio's clock its time is up to 0.3 s out",
+    "unseen": "the result says that it went missing with the step's fault, but its load went on",
 }
+# To the orchestrator, they look just like a fault that took the host or its guest down.
+_BLINDING = ("agent_given_up", "agent_killed", "fio_garbage")
 _EDGE_IOS, _CLOSE = 2, 0.01
 _ROLLUP_S = 300
 # A sample is timed as it arrives, which is about this long after fio took it.
@@ -98,9 +101,12 @@ def _of_worker(soak, run, step, worker):
     ways = [way for way in ("read", "write") if step[way]]
     intervals, seen_to_end = _stored(soak.service, step["id"], worker)
     opened_at = _at(step, "window_start_at")
-    if (rows := _counted_rows(intervals, opened_at, counted_s, figures["ios"])) is None:
+    closed_at = opened_at + step["window_s"]
+    # A worker that went missing with the step's fault counts as idle for the rest of the window.
+    absent_s = max(closed_at - intervals.end_at[-1], 0) if own["lost"] else 0
+    if (rows := _counted_rows(intervals, opened_at, counted_s - absent_s, figures["ios"])) is None:
         return Reading(where, None, [f"{where}: no run of its samples has its I/Os and time"])
-    start_at, end_at = intervals.start_at[rows][0], intervals.end_at[rows][-1]
+    start_at, end_at = intervals.start_at[rows][0], intervals.end_at[rows][-1] + absent_s
     # A sample at one end may have been slow to arrive, which its counted time leaves out.
     misdated_s = end_at - start_at - counted_s
 
@@ -108,7 +114,6 @@ def _of_worker(soak, run, step, worker):
         disk = run.cluster.disks[worker]
         return np.sum([soak.witness.ios(disk, w, block_bytes, start_at, end_at) for w in ways], 0)
 
-    closed_at = opened_at + step["window_s"]
     claims = {
         "IOPS times counted seconds": (figures["iops"] * counted_s, *_just(figures["ios"])),
         "window's seconds before its count": (start_at - opened_at, -np.inf, INTERVAL_S),
@@ -118,19 +123,21 @@ def _of_worker(soak, run, step, worker):
     # Around a load, the guard reads a writable target in blocks of many sizes.
     if run.cluster.kind == "read-only" or (ways == ["write"] and run.cluster.kind != "directory"):
         fewest, _, most = kernel(_at(step, "started_at"), _at(step, "finished_at"))
-        claims["I/Os in all samples"] = (intervals.ios.sum(), seen_to_end * fewest - 1, most + 1)
+        least = fewest - 1 if seen_to_end and not own["lost"] else 0
+        claims["I/Os in all samples"] = (intervals.ios.sum(), least, most + 1)
     complaints, cause, explanation = _complaints(where, claims), None, None
     span = start_at + min(misdated_s, 0), end_at - max(misdated_s, 0)
     likely = kernel(*span)[1]
     off = abs(figures["ios"] - likely) / max(likely, 1)
     if off > TOLERANCE:
-        own_s = intervals.table[rows, OWN_S].sum()
+        own_s = intervals.table[rows, OWN_S].sum() + absent_s
         said = f"{where}: {figures['ios']} I/Os in {counted_s:.2f} s ({own_s:.2f} s by fio's clock)"
         said += f", the kernel {likely:.1f}: {off:.1%} off"
         waived = [c["name"] for c in step["checks"] if c["outcome"] == "warn" and c.get("waived")]
         said += f" (waived: {', '.join(waived) or 'nothing'})"
         evidence = _evidence(intervals, rows, kernel)
-        if cause := _cause(figures["ios"], kernel, *span, own_s):
+        unseen = absent_s and run.trial.fault in _BLINDING
+        if cause := "unseen" if unseen else _cause(figures["ios"], kernel, *span, own_s):
             explanation = f"{said}; {cause}: {CAUSES[cause]}{evidence}"
         else:
             complaints.append(said + evidence)
@@ -140,20 +147,20 @@ def _of_worker(soak, run, step, worker):
 def _cause(ios, kernel, start_at, end_at, own_s):
     """One of CAUSES. It must account for the whole difference, not just bring it under 3%."""
 
-    def agrees(start_at, end_at):
+    def agrees(start_at, end_at, within):
         counts = (kernel(start_at - by_s, end_at - by_s)[1] for by_s in _ON_THE_WAY_S)
-        return any(abs(ios - count) <= max(1, _CLOSE * count) for count in counts)
+        return any(abs(ios - count) <= max(within, _CLOSE * count) for count in counts)
 
     fewest, likely, most = kernel(start_at, end_at)
     if abs(ios - likely) <= _EDGE_IOS:
         return "few I/Os"
     if most - fewest > 2 * TOLERANCE * likely + _EDGE_IOS and fewest <= ios <= most:
         return "gap"
-    if agrees(start_at, end_at):
+    if agrees(start_at, end_at, 1):
         return "burst"
     first_late_s = own_s - (end_at - start_at)
     if abs(first_late_s) <= _LATEST_S and agrees(
-        start_at - max(first_late_s, 0), end_at + min(first_late_s, 0)
+        start_at - max(first_late_s, 0), end_at + min(first_late_s, 0), _EDGE_IOS
     ):
         return "late sample"
     return None
