@@ -43,8 +43,16 @@ def test_only_a_lone_job_has_its_snapshots_moved_by_an_idle_one_that_begins_with
     found = sections(load_job_file([Job(["/a"], options)], 1))
     assert list(found) == ["[global]", "[length0]", "[phase]", "[job0]"]
     assert found["[phase]"]["wait_for"] == found["[job0]"]["wait_for"]
-    assert (found["[phase]"]["ioengine"], found["[phase]"].get("filename")) == ("null", None)
+    assert (found["[phase]"]["rw"], found["[phase]"]["filename"]) == ("read", "/dev/zero")
     assert "[phase]" not in load_job_file([Job(["/a"], options | {"numjobs": 2})], 1)
+
+
+@pytest.mark.parametrize("numjobs", [1, 200])
+def test_a_load_has_the_null_engine_to_itself(numjobs):
+    options = {"rw": "read", "size": 4096, "ioengine": "null", "iodepth": 4, "numjobs": numjobs}
+    found = sections(load_job_file([Job(["/a"], options)], 1))
+    assert len(found) == 3
+    assert [name for name, own in found.items() if own.get("ioengine") == "null"] == ["[job0]"]
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,9 @@ _ALWAYS = (
     # By default each write is the same buffer with a few bytes changed, which compresses well.
     "refill_buffers=1",
 )
+# Of a job that only times the snapshots. The null engine won't do: its jobs share one flag for
+# their depth, so this one would make a load on that engine synchronous, or crash it.
+_IDLE = ("ioengine=psync", "filename=/dev/zero", "rw=read", "bs=512", "stats=0")
 
 
 @dataclass(frozen=True)
@@ -346,14 +349,11 @@ def _snapshot_delay() -> list[str]:
     is under the 5 s after which a job that waits for the snapshot fails.
     """
     return [
-        "[gate]",
-        "ioengine=null",
-        "rw=read",
-        "bs=512",
+        "[delay]",
+        *_IDLE,
         "size=1024",
         f"thinktime={_DELAY_HOLD_MS}ms",
         "thinktime_blocks=2",
-        "stats=0",
     ]
 
 
@@ -366,15 +366,12 @@ def _snapshot_phase() -> list[str]:
     """
     return [
         "[phase]",
-        "ioengine=null",
-        "rw=read",
-        "bs=512",
+        *_IDLE,
         "size=51200",
         "rate_iops=20",
         "latency_target=3600s",
         # It is looked at after each I/O.
         f"latency_window={SNAPSHOT_PHASE_MS - 10}ms",
-        "stats=0",
     ]
 
 
