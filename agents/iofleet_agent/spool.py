@@ -87,7 +87,7 @@ class Spool:
         # The newest sample of each assignment without an outcome, and those in the segment.
         self._loads: dict[int, Sample] = {}
         self._heard: set[int] = set()
-        # The segment has a load's first sample, without which no window can be placed.
+        # The segment has a load's first sample at full strength, which the window is placed by.
         self._has_a_start = False
         # The last whole second that all of them had passed when a segment was sealed.
         self._sealed_at = 0
@@ -106,10 +106,12 @@ class Spool:
                 ) from None
             if isinstance(sample, Sample):
                 self._loaded_s = time.monotonic()
+                before = self._loads.get(sample.assignment)
+                starts = not sample.ramping and (before is None or before.ramping)
                 self._loads[sample.assignment] = sample
                 self._heard.add(sample.assignment)
-                self._has_a_start |= sample.sequence == 0
-                if sample.sequence == 0 or (self._awaited and self._has_a_second()):
+                self._has_a_start |= starts
+                if starts or (self._awaited and self._has_a_second()):
                     self._changed.notify_all()
             elif time.monotonic() < self._loaded_s + _RIDES_WITHIN_S:
                 return

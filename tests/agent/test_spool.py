@@ -171,13 +171,18 @@ def test_the_wait_for_more_samples_ends_once_each_load_has_one(spool):
     assert not uploader.is_alive()
 
 
-def test_a_long_pace_does_not_hold_back_the_start_of_a_load(spool):
-    spool.add_sample(sample(5))
+@pytest.mark.parametrize("ramping", [0, 2])
+def test_a_long_pace_does_not_hold_back_the_start_of_a_load(spool, ramping):
+    spool.add_sample(sample(0))
+    drain(spool)
+    spool.add_sample(sample(1))
+    for number in range(ramping):
+        spool.add_sample(dataclasses.replace(sample(number), assignment=2, ramping=True))
     uploader = threading.Thread(target=spool.wait, args=(600,), daemon=True)
     uploader.start()
     uploader.join(0.1)
     assert uploader.is_alive()
-    spool.add_sample(dataclasses.replace(sample(0), assignment=2))
+    spool.add_sample(dataclasses.replace(sample(ramping), assignment=2))
     uploader.join(30)
     assert not uploader.is_alive()
 

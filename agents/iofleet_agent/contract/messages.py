@@ -24,9 +24,13 @@ from iofleet_agent.contract.options import Value
 
 PROTOCOL = 2
 POLL_S = 5.0
+# The longest `Pace` that an agent keeps to.
+RAREST_REPORTS_S = 15.0
 # No fill job runs for longer than this, and an agent begins none unless the orchestrator has
 # answered within as long. So a fill ends at most twice this after the agent was last heard.
 FILL_CHUNK_S = 30
+# The jobs that only time fio's snapshots read this. It is no target.
+IDLE_FILE = "/dev/zero"
 # A pod's worker has this label, with the name of the machine that it runs on.
 NODE_LABEL = "node"
 # Only such an identity shows by itself that two machines have the same device.

@@ -16,7 +16,7 @@ from iofleet.planning.rates import asked_iops, gap_variation
 from iofleet.store import assignments, running_totals
 from iofleet.store.assignments import AssignmentState, progress_of_step
 from iofleet.store.database.pool import Connection
-from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S
+from iofleet_agent.contract.messages import FILL_CHUNK_S, POLL_S, RAREST_REPORTS_S
 from iofleet_agent.contract.options import Value
 
 Phase = Literal[
@@ -44,7 +44,7 @@ _PASSES: dict[str, Phase] = {
     "verify": "verifying",
 }
 # Each so many workers add a second between reports, and to the age of a healthy one's newest.
-_FRESH_S, _WORKERS_PER_S, _RAREST_REPORTS_S = 4, 400, 15.0
+_FRESH_S, _WORKERS_PER_S = 4, 400
 # A worker on a slow disk may take this many times the median of its newest samples' lengths.
 _INTERVALS = 3
 # A load that times itself stops reporting this close to the end of our window.
@@ -99,7 +99,7 @@ def report_every_s(step: Step) -> float:
 
 
 def pace_s(workers: int) -> float:
-    return min(max(1.0, workers / _WORKERS_PER_S), _RAREST_REPORTS_S)
+    return min(max(1.0, workers / _WORKERS_PER_S), RAREST_REPORTS_S)
 
 
 def reporting(workers: Sequence[AssignmentState], now_at: float) -> list[AssignmentState]:
