@@ -168,11 +168,12 @@ def test_an_offline_worker_is_a_refusal(cluster):
     [
         (["slow"], "{}", ["fast"]),
         (["slow"], "{cluster: lab}", ["fast"]),
+        (["slow"], "{name: [w1]}", ["fast"]),
         (["slow"], "{host: [fast, slow]}", ["fast", "slow"]),
         (["fast", "slow"], "{}", ["fast", "slow"]),
     ],
 )
-def test_the_workers_of_one_command_join_others_only_by_name(cluster, visitors, selector, expected):
+def test_the_workers_of_one_command_join_others_only_by_host(cluster, visitors, selector, expected):
     cluster.db.execute("UPDATE hosts SET transient = name = ANY(%s)", (visitors,))
     campaign_id = cluster.submit(f"{{workers: {selector}, tests: [{{rw: randread}}]}}")
     assert [each.host for each in campaigns.get(cluster.db, campaign_id).members] == expected

@@ -139,8 +139,6 @@ def open_to(selector: dict[str, list[str]], fleet: Sequence[FleetWorker]) -> lis
     campaign's lasting ones, or a colleague's trial would become a part of the nightly run.
     """
     lasting = [worker.member for worker in fleet if not worker.transient]
-    if not selector.keys() & {"host", "name"} and any(
-        matches(member, selector) for member in lasting
-    ):
+    if "host" not in selector and any(matches(member, selector) for member in lasting):
         return lasting
     return [worker.member for worker in fleet]
