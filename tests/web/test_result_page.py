@@ -90,5 +90,6 @@ def test_a_step_with_nothing_but_a_rate_shows_dashes_and_leaves_the_rest_out():
 
 def test_job_files_are_shown_once_unless_more_than_their_file_names_differ():
     texts = {"a": "filename=/a\nbs=1", "b": "filename=/b\nbs=1", "c": "filename=/c\nbs=2", "d": ""}
+    texts = {name: text and f"filename=/dev/zero\n{text}" for name, text in texts.items()}
     found = job_files((name, Outcome(1, "stopped", job_file=text)) for name, text in texts.items())
     assert {file.worker: file.others for file in found} == {"a": {"b": ["filename=/b"]}, "c": {}}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from iofleet_agent.config import PATH_PATTERN
 from iofleet_agent.contract.drivers import driver_of
 from iofleet_agent.contract.errors import InputError
-from iofleet_agent.contract.messages import Job
+from iofleet_agent.contract.messages import IDLE_FILE, Job
 from iofleet_agent.contract.options import (
     DIRECTED_OPTIONS,
     DIRECTIONS,
@@ -67,7 +67,7 @@ _ALWAYS = (
 )
 # Of a job that only times the snapshots. The null engine won't do: its jobs share one flag for
 # their depth, so this one would make a load on that engine synchronous, or crash it.
-_IDLE = ("ioengine=psync", "filename=/dev/zero", "rw=read", "bs=512", "stats=0")
+_IDLE = ("ioengine=psync", f"filename={IDLE_FILE}", "rw=read", "bs=512", "stats=0")
 
 
 @dataclass(frozen=True)

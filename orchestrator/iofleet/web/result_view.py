@@ -25,7 +25,7 @@ from iofleet.store.campaign_timing import CampaignTiming, timing_of
 from iofleet.store.database.pool import Connection, to_json
 from iofleet.web import chart_data, fault_view, result_environment
 from iofleet.web.event_view import EventRow, event_rows
-from iofleet_agent.contract.messages import Outcome
+from iofleet_agent.contract.messages import IDLE_FILE, Outcome
 
 # More lines than this can't be told apart.
 _MOST_LINES = 8
@@ -156,9 +156,10 @@ def step_view(db: Connection, campaign: Campaign, step: str, *, in_full: bool = 
 
 def job_files(outcomes: Iterable[tuple[str, Outcome]]) -> list[JobFile]:
     alike: dict[tuple[str, ...], JobFile] = {}
+    idle = f"filename={IDLE_FILE}"
     for worker, outcome in outcomes:
         lines = outcome.job_file.splitlines()
-        own = [line for line in lines if line.startswith("filename=")]
+        own = [line for line in lines if line.startswith("filename=") and line != idle]
         shape = tuple("filename=" if line in own else line for line in lines)
         if shape in alike:
             alike[shape].others[worker] = own
