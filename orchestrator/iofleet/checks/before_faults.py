@@ -7,9 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iofleet.analysis import figures
 from iofleet.analysis.conclusion import UNHEARD_S, WorkerRun, conclude_load, hosts_failed_by
-from iofleet.analysis.intervals import counted
 from iofleet.checks.evidence import Evidence, HostEvidence, WorkerEvidence
 from iofleet.model.actions import first_fault_at
 from iofleet.model.step import Window
@@ -45,13 +43,20 @@ def before_faults(evidence: Evidence) -> Evidence | None:
         WorkerRun(w.member, own, len(own), True, stopped, w.group, stalls=w.stalls, jobs=w.jobs)
         for w, own in zip(evidence.workers, earlier, strict=True)
     ]
-    conclusion = conclude_load(runs, window, cancelled=False, failed_hosts={})
+    workers: list[WorkerEvidence] = []
+    conclusion = conclude_load(
+        runs,
+        window,
+        cancelled=False,
+        failed_hosts={},
+        each_counted=lambda *measured: workers.append(WorkerEvidence.of(*measured)),
+    )
     summary = replace(conclusion.summary, settling=evidence.conclusion.summary.settling)
     return replace(
         evidence,
         conclusion=replace(conclusion, summary=summary),
         window=window,
-        workers=[_worker(run, window) for run in runs],
+        workers=workers,
         hosts=[_host(host, at) for host in evidence.hosts],
         actions=[],
     )
@@ -66,11 +71,6 @@ def _heard_until(evidence: Evidence, at: float) -> float:
         if host.name in failed
     )
     return min([at, *(end_at for end_at in ends if end_at >= at - UNHEARD_S)])
-
-
-def _worker(run: WorkerRun, window: Window) -> WorkerEvidence:
-    own = counted(run.intervals, window)
-    return WorkerEvidence.of(run, own, figures.of_worker(own, run.seconds_of(own)))
 
 
 def _host(host: HostEvidence, at: float) -> HostEvidence:

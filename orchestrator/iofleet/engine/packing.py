@@ -1,4 +1,4 @@
-"""Every minute or two, replaces a host's loose blocks by one pack, which closing then reads."""
+"""Every one to three minutes, replaces a host's loose blocks by one pack, which closing reads."""
 
 from __future__ import annotations
 
