@@ -100,8 +100,8 @@ def _simulate(url: str, token: str, hosts: int, workers: int, pipe: Connection) 
 def _watch(server: Server, campaign_id: str, seconds: float) -> dict[str, list[float]]:
     """It asks for the progress as often as a waiting `iofleet run` does, and for a listing too."""
     paths = {"progress": f"campaigns/{campaign_id}/progress", "campaigns": "campaigns"}
-    reads, lags, cpus = defaultdict(list), [], []
-    psutil.cpu_times_percent()
+    reads, lags = defaultdict(list), []
+    before = psutil.cpu_times()
     until = time.monotonic() + seconds
     with psycopg.connect(server.database_url, autocommit=True) as db:
         while time.monotonic() < until:
@@ -109,10 +109,9 @@ def _watch(server: Server, campaign_id: str, seconds: float) -> dict[str, list[f
                 reads[name].append(timed(functools.partial(server.get, path)))
             lags += [lag_s for (lag_s,) in db.execute(_LAG) if lag_s is not None]
             time.sleep(0.3)
-            cpus.append(psutil.cpu_times_percent())
     parts = " ".join(f"{part.mean():.2f}" for part in np.array_split(lags, _PARTS))
     show("age of the stalest worker's newest sample", f"by fifths {parts} s; max {max(lags):.2f} s")
-    for name in ("idle", "iowait", "steal"):
-        fifths = np.array_split([getattr(each, name) for each in cpus], _PARTS)
-        show(f"the machine's {name}", f"by fifths {' '.join(f'{f.mean():.0f}' for f in fifths)}%")
+    spent = dict(zip(before._fields, np.subtract(psutil.cpu_times(), before), strict=True))
+    shares = (f"{n} {spent[n] / sum(spent.values()):.0%}" for n in ("idle", "iowait", "steal"))
+    show("the machine", ", ".join(shares))
     return reads
