@@ -85,6 +85,11 @@ class World:
         return [name for name in page.empty if found.get(name, True)]
 
 
+def live_workers(pages):
+    (live,) = (page for page in pages if page.uid == "iofleet-live")
+    return {series["metric"]["worker"] for series in live.panels["IOPS by worker"]}
+
+
 @pytest.fixture(scope="module")
 def world(template, tmp_path_factory):
     require("fio")
@@ -116,12 +121,16 @@ def world(template, tmp_path_factory):
         def opened():
             return [grafana.open(uid) for uid in BOARDS]
 
+        def filled(pages):
+            """One worker may begin well after the other."""
+            return not any(map(world.unexplained, pages)) and len(live_workers(pages)) == 2
+
         # Rates need two scrapes. If the wait is in vain, a test says which panels stayed empty.
         deadline = time.monotonic() + 90
         grafana.prometheus.await_series("rate(iofleet_host_latency_seconds_count[20s]) > 0")
         grafana.prometheus.await_series("rate(node_cpu_seconds_total[20s])")
         world.during = opened()
-        while any(map(world.unexplained, world.during)) and time.monotonic() < deadline:
+        while not filled(world.during) and time.monotonic() < deadline:
             world.during = opened()
         server.api.post(f"campaigns/{second}/cancel").raise_for_status()
         world.cancelled = server.result(second)
@@ -146,10 +155,7 @@ def test_live_names_the_running_step_and_shows_its_rate(world):
     (live,) = (page for page in world.during if page.uid == "iofleet-live")
     running = live.panels["Campaigns"][0]["running step"]
     assert re.fullmatch(r"#\d held randrw 70/30 4k qd1 total_iops=200", running)
-    assert {series["metric"]["worker"] for series in live.panels["IOPS by worker"]} == {
-        "vm1",
-        "vm2",
-    }
+    assert live_workers(world.during) == {"vm1", "vm2"}
 
 
 def test_the_baseline_is_the_campaign_before(world):

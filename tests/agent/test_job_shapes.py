@@ -156,8 +156,9 @@ def test_samples_are_ramping_until_all_of_many_jobs_run(rig, count):
 def test_each_flush_is_counted_and_timed(rig):
     options = {"rw": "write", "ioengine": "psync", "fdatasync": 2, "rate_iops": 200}
     samples = rig.load(options, lambda samples: ios(samples, "flush") > 0)
-    # The last write's flush may not have begun.
-    assert ios(samples, "write") // 2 - ios(samples, "flush") in (0, 1)
+    # The last write's flush may not have begun, and fio flushes once more for each new pass.
+    passes = ios(samples, "write") * 4 * KIB // (SIZE * len(rig.targets))
+    assert -passes <= ios(samples, "write") // 2 - ios(samples, "flush") <= 1
     flushes = [sample.flush for sample in samples if sample.flush]
     counts = histograms.from_texts(flow.histogram for flow in flushes)
     assert counts.sum() == ios(samples, "flush")
