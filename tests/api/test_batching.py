@@ -3,7 +3,7 @@ import threading
 
 import psycopg
 
-from iofleet.api.batching import Batcher
+from iofleet.api.batching import Batcher, Gathering
 
 
 def outcomes(items, together, alone):
@@ -23,6 +23,27 @@ def test_requests_that_come_together_share_calls_and_each_gets_its_own_result():
 
     assert outcomes(range(125), together, None) == [-item for item in range(125)]
     assert calls == [50, 50, 25]
+
+
+def test_requests_that_were_gathered_make_one_batch_each_time():
+    calls, gathering = [], Gathering()
+
+    def together(items):
+        calls.append(len(items))
+        return items
+
+    async def rounds():
+        batcher = Batcher(together, None, 0)
+
+        async def request(item):
+            # Only the first one's time counts.
+            await gathering.join(0.01 + item)
+            return await batcher(item)
+
+        return [await asyncio.gather(*map(request, range(count))) for count in (5, 3)]
+
+    assert asyncio.run(rounds()) == [[0, 1, 2, 3, 4], [0, 1, 2]]
+    assert calls == [5, 3]
 
 
 def test_a_bad_item_fails_alone():

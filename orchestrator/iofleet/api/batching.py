@@ -110,6 +110,24 @@ class Batcher(Generic[Item, Result]):
                 future.set_result(result)
 
 
+class Gathering:
+    """Holds requests back, and lets them go on in the same turn of the loop, and so as one batch.
+
+    Timers of their own would not, even if all were set for the same moment.
+    """
+
+    def __init__(self) -> None:
+        self._ends: dict[asyncio.AbstractEventLoop, asyncio.Event] = {}
+
+    async def join(self, seconds: float) -> None:
+        """The first to come waits that long."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._ends:
+            self._ends[loop] = asyncio.Event()
+            loop.call_later(seconds, lambda: self._ends.pop(loop).set())
+        await self._ends[loop].wait()
+
+
 def in_one_transaction(
     pool: Pool, work: Callable[[Connection, Sequence[Item]], Sequence[Result]], gather_s: float
 ) -> Batcher[Item, Result]:

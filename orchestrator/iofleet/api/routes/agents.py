@@ -14,7 +14,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request
 
-from iofleet.api.batching import in_one_transaction
+from iofleet.api.batching import Gathering, in_one_transaction
 from iofleet.api.context import AGENT, Caller, Services
 from iofleet.engine import agents
 from iofleet.engine.ingest import ingest
@@ -43,6 +43,7 @@ class Polls:
         self._signals = signals
         self._free_s = 0.0
         self._held: set[asyncio.Event] = set()
+        self._gathering = Gathering()
         self._read = in_one_transaction(pool, agents.orders_for, _GATHER_POLLS_S)
 
     async def orders(self, token_id: int, poll: Poll) -> Orders | None:
@@ -59,7 +60,7 @@ class Polls:
                 stack.enter_context(self._signals.calling(host_topic(host_id), wake))
 
             if many and poll.assignments:
-                await _next_multiple(_GATHER_MANY_POLLS_S)
+                await self._gathering.join(_GATHER_MANY_POLLS_S)
             orders = await self._read(agents.OrdersRequest(token_id, poll, listen))
             # After a quiet wait it doesn't read again: the agent's next poll does so at once.
             with contextlib.suppress(TimeoutError):
@@ -86,10 +87,12 @@ class Reports:
         self._store = in_one_transaction(pool, ingest, _GATHER_REPORTS_S)
         # The hosts that were last answered with a pace.
         self._paced: set[str] = set()
+        self._gathering = Gathering()
 
     async def take(self, token_id: int, report: Report) -> Pace | None:
         if was_paced := report.host in self._paced:
-            await _next_multiple(min(_GATHER_EACH_PACED_S * len(self._paced), _GATHER_PACED_S))
+            wait_s = min(_GATHER_EACH_PACED_S * len(self._paced), _GATHER_PACED_S)
+            await self._gathering.join(wait_s)
         backlog = len(report.block) + len(report.host_counters) > _MOST_SHARED_BYTES
         pace = await (self._store.alone if backlog else self._store)((token_id, report))
         if pace is None:
@@ -98,11 +101,6 @@ class Reports:
         self._paced.add(report.host)
         # The first wait is uneven, or all would report within the same second.
         return pace if was_paced else Pace(random.uniform(1, pace.every_s))
-
-
-async def _next_multiple(seconds: float) -> None:
-    """All who wait for it go on together."""
-    await asyncio.sleep(-time.monotonic() % seconds)
 
 
 def _takes_turns(work: Assignment) -> bool:
