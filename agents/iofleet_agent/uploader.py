@@ -11,7 +11,7 @@ from typing import Any
 
 from iofleet_agent.client import Client, RejectedError, UnansweredError
 from iofleet_agent.contract import blocks, counters
-from iofleet_agent.contract.messages import RAREST_REPORTS_S
+from iofleet_agent.contract.messages import EARLY_S, RAREST_REPORTS_S
 from iofleet_agent.spool import REJECTED_FILE, Batch, Record, Spool
 
 LINGER_S = 0.15
@@ -89,7 +89,7 @@ class Uploader:
                 self._spoiled.setdefault(message.get("assignment"), str(refusal))
             return [(records[0], str(refusal))]
         every_s: Any = (answer or {}).get("every_s")
-        known = isinstance(every_s, (int, float)) and 1 <= every_s <= RAREST_REPORTS_S
+        known = isinstance(every_s, (int, float)) and 1 <= every_s <= RAREST_REPORTS_S + EARLY_S
         self._every_s = every_s if known else 1.0
         return []
 

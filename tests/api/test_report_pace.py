@@ -1,20 +1,19 @@
-import asyncio
+import numpy as np
+import pytest
 
-from iofleet.api.routes import agents
-from iofleet_agent.contract.messages import Pace, Report
+from iofleet.api.routes.agents import until_its_turn
+from iofleet_agent.contract.messages import EARLY_S, Pace
 
 
-def test_a_pace_begins_unevenly_each_time(monkeypatch):
-    async def store(sent):
-        return Pace(5) if sent[1].block == "large" else None
-
-    async def answers(*blocks):
-        return [await reports.take(1, Report("h", block)) for block in blocks]
-
-    monkeypatch.setattr(agents, "in_one_transaction", lambda *_: store)
-    monkeypatch.setattr(agents, "_GATHER_PACED_S", 0.001)
-    reports = agents.Reports(None)
-    first, second, small, again = asyncio.run(answers("large", "large", "small", "large"))
-    assert (second, small) == (Pace(5), None)
-    assert 1 <= first.every_s < 5
-    assert 1 <= again.every_s < 5
+@pytest.mark.parametrize(("every_s", "late_s"), [(15, -1.5), (15, 3), (5, 0), (2, -0.8), (2, 0.5)])
+def test_hosts_that_begin_together_spread_over_the_period_and_keep_to_it(every_s, late_s):
+    """`late_s` is how much later than it was told to each report comes."""
+    hosts, times = [f"node{number}" for number in range(500)], [np.zeros(500)]
+    for _ in range(6):
+        paces = map(until_its_turn, hosts, [Pace(every_s)] * len(hosts), times[-1])
+        waits = np.array([pace.every_s for pace in paces])
+        assert 1 <= waits.min() <= waits.max() <= every_s + EARLY_S
+        times.append(times[-1] + waits + late_s)
+    fifths, _ = np.histogram(times[-1] % every_s, 5, (0, every_s))
+    assert fifths == pytest.approx(100, abs=30)
+    assert times[-1] - times[-2] == pytest.approx(every_s)

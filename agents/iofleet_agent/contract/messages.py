@@ -24,8 +24,9 @@ from iofleet_agent.contract.options import Value
 
 PROTOCOL = 2
 POLL_S = 5.0
-# The longest `Pace` that an agent keeps to.
-RAREST_REPORTS_S = 15.0
+# The longest time between a host's turns to report. A report that comes up to EARLY_S before its
+# turn stands for it, so a `Pace` may be longer by that much.
+RAREST_REPORTS_S, EARLY_S = 15.0, 2.0
 # No fill job runs for longer than this, and an agent begins none unless the orchestrator has
 # answered within as long. So a fill ends at most twice this after the agent was last heard.
 FILL_CHUNK_S = 30

@@ -22,14 +22,14 @@ from iofleet.store.database.pool import Pool, now
 from iofleet.store.database.signals import REPORTS, Signals, host_topic
 from iofleet_agent.contract import messages
 from iofleet_agent.contract.drivers import driver_of
-from iofleet_agent.contract.messages import POLL_S, Assignment, Orders, Pace, Poll, Report
+from iofleet_agent.contract.messages import EARLY_S, POLL_S, Assignment, Orders, Pace, Poll, Report
 
 _GATHER_POLLS_S, _GATHER_REPORTS_S = 0.25, 0.04
 # A larger report is a backlog, which the other agents should not wait for.
 _MOST_SHARED_BYTES = 500_000
 # A batch costs as much as twenty reports, so those that come seconds apart wait for each other:
 # this long for each host that keeps a pace, up to a bound.
-_GATHER_EACH_PACED_S, _GATHER_PACED_S = 0.0005, 0.4
+_GATHER_EACH_PACED_S, _GATHER_PACED_S = 0.0004, 0.25
 # With so many polls held, each is held longer, and those of agents at work wait for each other. An
 # agent waits POLL_S + 5.
 _MANY_POLLS, _GATHER_MANY_POLLS_S, _LONG_POLL_S = 200, 0.5, POLL_S + 3
@@ -90,7 +90,7 @@ class Reports:
         self._gathering = Gathering()
 
     async def take(self, token_id: int, report: Report) -> Pace | None:
-        if was_paced := report.host in self._paced:
+        if report.host in self._paced:
             wait_s = min(_GATHER_EACH_PACED_S * len(self._paced), _GATHER_PACED_S)
             await self._gathering.join(wait_s)
         backlog = len(report.block) + len(report.host_counters) > _MOST_SHARED_BYTES
@@ -99,8 +99,13 @@ class Reports:
             self._paced.discard(report.host)
             return None
         self._paced.add(report.host)
-        # The first wait is uneven, or all would report within the same second.
-        return pace if was_paced else Pace(random.uniform(1, pace.every_s))
+        return until_its_turn(report.host, pace, time.time())
+
+
+def until_its_turn(host: str, pace: Pace, now_at: float) -> Pace:
+    """Each host has its own moment in the period, or those answered together would stay so."""
+    turn_s, early_s = random.Random(host).uniform(0, pace.every_s), min(EARLY_S, pace.every_s / 2)
+    return Pace(max(1.0, early_s + (turn_s - now_at - early_s) % pace.every_s))
 
 
 def _takes_turns(work: Assignment) -> bool:
