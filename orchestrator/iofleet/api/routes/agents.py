@@ -71,13 +71,17 @@ class Polls:
                     orders = await self._read(agents.OrdersRequest(token_id, poll))
         work = orders.assignments if orders else []
         if any(_takes_turns(each) for each in work if each.id not in poll.assignments):
-            await asyncio.sleep(self._turn_s())
+            # Loads that begin together report together, each second.
+            await asyncio.sleep(self._turn_s(_REPORT_EVERY_S))
+        elif many and orders and set(orders.stopped) - set(poll.stopped):
+            # A host that stops sends all that it holds, and what waits to be stored takes memory.
+            await asyncio.sleep(min(self._turn_s(POLL_S), deadline - time.monotonic()))
         return orders
 
-    def _turn_s(self) -> float:
-        """Loads that begin together report together, each second. So hosts begin in turn."""
+    def _turn_s(self, most_s: float) -> float:
+        """How long a host waits, so that those that have news at once hear it one after another."""
         now_s = time.monotonic()
-        wait_s = max(0.0, self._free_s - now_s) % _REPORT_EVERY_S
+        wait_s = max(0.0, self._free_s - now_s) % most_s
         self._free_s = now_s + wait_s + _APART_S
         return wait_s
 
